@@ -1,0 +1,50 @@
+cmake_minimum_required(VERSION 3.21)
+project(libprof VERSION 0.1.0 LANGUAGES C CXX)
+
+option(LIBPROF_BUILD_TESTS "Build the tests and benchmarks" OFF)
+option(LIBPROF_WERROR "Treat compiler warnings as errors" OFF)
+set(LIBPROF_SANITIZERS "" CACHE STRING "A value for -fsanitize=, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion
+                    -Wno-missing-field-initializers -ffunction-sections -fdata-sections
+                    $<$<BOOL:${LIBPROF_WERROR}>:-Werror>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  add_compile_options(-Wno-restrict)  # It misfires inside std::string.
+endif()
+if(LIBPROF_SANITIZERS)
+  add_compile_options(-fsanitize=${LIBPROF_SANITIZERS} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${LIBPROF_SANITIZERS})
+endif()
+add_compile_definitions(LIBPROF_VERSION="${PROJECT_VERSION}")
+include_directories(${PROJECT_SOURCE_DIR})
+include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
+
+find_package(Protobuf REQUIRED)
+find_package(Python3 3.8 REQUIRED COMPONENTS Interpreter)
+find_package(fmt REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(tsl-robin-map REQUIRED)
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+
+add_subdirectory(proto)
+add_subdirectory(collector)
+add_subdirectory(preload)
+add_subdirectory(merge)
+if(LIBPROF_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,75 @@
+#include "collector/clock.h"
+
+#include <ctime>
+#include <filesystem>
+
+#include "collector/host.h"
+#include "proto/settings.h"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
+namespace libprof {
+namespace {
+
+uint64_t ReadNs(clockid_t clock) {
+  timespec time{};
+  clock_gettime(clock, &time);
+  return static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + static_cast<uint64_t>(time.tv_nsec);
+}
+
+// The counter must tick at one rate in every power state, and agree between cores. The kernel
+// checks the second, and withdraws the clock source where it fails.
+bool CounterIsTrusted() {
+#if defined(__x86_64__)
+  constexpr unsigned kPowerLeaf = 0x80000007;
+  constexpr unsigned kInvariantBit = 1U << 8;
+  unsigned unused = 0;
+  unsigned features = 0;
+  if (__get_cpuid(kPowerLeaf, &unused, &unused, &unused, &features) == 0) return false;
+  const std::string folder = "/sys/devices/system/clocksource/clocksource0/";
+  // Hypervisors often hide the bit from a guest whose kernel runs on the counter all the same.
+  return ReadSmallFile(folder + "current_clocksource") == "tsc\n" ||
+         ((features & kInvariantBit) != 0 &&
+          ReadSmallFile(folder + "available_clocksource").find("tsc ") != std::string::npos);
+#else
+  return false;
+#endif
+}
+
+}  // namespace
+
+void Clock::Choose() { use_counter_ = kClockSetting.Read() != "system" && CounterIsTrusted(); }
+
+uint64_t Clock::SystemTicks() noexcept { return ReadNs(CLOCK_MONOTONIC) >> 2; }
+
+uint64_t Clock::UnixNs() noexcept { return ReadNs(CLOCK_REALTIME); }
+
+ClockPoint Clock::ReadPoint() noexcept {
+  // The tightest of a few tries, since an interrupt between the reads would skew the rate.
+  ClockPoint best;
+  uint64_t best_spread = ~uint64_t{0};
+  for (int attempt = 0; attempt < 4; ++attempt) {
+    const uint64_t before = Now();
+    const uint64_t ns = ReadNs(CLOCK_MONOTONIC);
+    const uint64_t spread = Now() - before;
+    if (spread < best_spread) {
+      best_spread = spread;
+      best = {.ticks = before + spread / 2, .monotonic_ns = ns};
+    }
+  }
+  return best;
+}
+
+std::string Clock::Domain() {
+  std::string boot = ReadSmallFile("/proc/sys/kernel/random/boot_id");
+  boot = boot.empty() ? HostName() : boot.substr(0, boot.find('\n'));
+  if (use_counter_) return "counter " + boot;
+  // A time namespace shifts CLOCK_MONOTONIC, and leaves the counter alone.
+  std::error_code ignored;
+  return "system " + boot + " " +
+         std::filesystem::read_symlink("/proc/self/ns/time", ignored).string();
+}
+
+}  // namespace libprof

@@ -1,0 +1,81 @@
+#include "collector/log.h"
+
+#include <spdlog/logger.h>
+#include <spdlog/sinks/base_sink.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <csignal>
+#include <mutex>
+
+#include "collector/errno_guard.h"
+#include "proto/settings.h"
+#include "proto/text.h"
+
+namespace libprof::log {
+namespace {
+
+// A closed pipe or a file size limit on standard error must not kill a program that would never
+// have written there.
+void WriteWithoutSignals(std::string_view line) {
+  sigset_t quiet;
+  sigemptyset(&quiet);
+  sigaddset(&quiet, SIGPIPE);
+  sigaddset(&quiet, SIGXFSZ);
+  sigset_t before;
+  pthread_sigmask(SIG_BLOCK, &quiet, &before);
+  sigset_t pending;
+  sigpending(&pending);
+  if (write(STDERR_FILENO, line.data(), line.size()) < 0 && (errno == EPIPE || errno == EFBIG)) {
+    const int raised = errno == EPIPE ? SIGPIPE : SIGXFSZ;
+    sigemptyset(&quiet);
+    sigaddset(&quiet, raised);
+    const timespec now{};
+    if (sigismember(&pending, raised) == 0) sigtimedwait(&quiet, nullptr, &now);
+  }
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+}
+
+// One write a line, so that ranks do not interleave, and none through the program's stdio.
+class StandardErrorSink final : public spdlog::sinks::base_sink<std::mutex> {
+ protected:
+  void sink_it_(const spdlog::details::log_msg& message) override {
+    const char* prefix = message.level == spdlog::level::warn ? "libprof: warning: " : "libprof: ";
+    WriteWithoutSignals(prefix + Printable({message.payload.data(), message.payload.size()}) +
+                        "\n");
+  }
+  void flush_() override {}
+};
+
+spdlog::logger* MakeLogger() {
+  auto* logger = new spdlog::logger("libprof", std::make_shared<StandardErrorSink>());
+  const std::string name = kLogSetting.Read();
+  // spdlog takes every unknown name for "off".
+  const spdlog::level::level_enum level = spdlog::level::from_str(name);
+  logger->set_level(level == spdlog::level::off && name != "off" ? spdlog::level::info : level);
+  return logger;
+}
+
+void Write(spdlog::level::level_enum level, std::string_view message) noexcept {
+  const ErrnoGuard errno_guard;
+  try {
+    // Never destroyed: programs call MPI from static destructors.
+    static spdlog::logger* const logger = MakeLogger();
+    logger->log(level, spdlog::string_view_t(message.data(), message.size()));
+  } catch (const std::exception&) {
+    WriteWithoutSignals("libprof: warning: out of memory\n");
+  }
+}
+
+}  // namespace
+
+void Debug(std::string_view message) noexcept { Write(spdlog::level::debug, message); }
+void Info(std::string_view message) noexcept { Write(spdlog::level::info, message); }
+void Warn(std::string_view message) noexcept { Write(spdlog::level::warn, message); }
+
+void WarnOnce(std::string_view message) noexcept {
+  static std::atomic_flag warned;
+  Write(warned.test_and_set() ? spdlog::level::debug : spdlog::level::warn, message);
+}
+
+}  // namespace libprof::log

@@ -1,0 +1,85 @@
+#include "collector/owned_file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <string>
+#include <system_error>
+#include <utility>
+
+namespace libprof {
+namespace {
+
+// Out of the way of the low numbers that the program would get from open or pick for dup2.
+constexpr int kLowestDescriptor = 200;
+
+}  // namespace
+
+OwnedFile::OwnedFile(std::filesystem::path path) : path_(std::move(path)) {
+  Open(O_CREAT | O_EXCL);
+  struct stat status {};
+  fstat(fd_, &status);
+  device_ = status.st_dev;
+  inode_ = status.st_ino;
+}
+
+OwnedFile::~OwnedFile() {
+  if (HoldsDescriptor()) close(fd_);
+}
+
+void OwnedFile::Open(int flags) {
+  fd_ = open(path_.c_str(), O_RDWR | O_CLOEXEC | O_NOFOLLOW | flags, 0666);
+  if (fd_ < 0) Fail(errno);
+  const int moved = fcntl(fd_, F_DUPFD_CLOEXEC, kLowestDescriptor);
+  if (moved >= 0) close(std::exchange(fd_, moved));
+}
+
+bool OwnedFile::HoldsDescriptor() const noexcept {
+  struct stat status {};
+  return fstat(fd_, &status) == 0 && status.st_dev == device_ && status.st_ino == inode_;
+}
+
+void OwnedFile::Fail(int error) const {
+  throw std::system_error(error, std::generic_category(), path_.string());
+}
+
+void OwnedFile::Append(std::string_view bytes) {
+  if (!HoldsDescriptor()) {
+    Open(0);
+    if (!HoldsDescriptor()) {
+      close(std::exchange(fd_, -1));
+      Fail(ESTALE);
+    }
+  }
+  // Writing past the limit would raise SIGXFSZ.
+  rlimit limit{};
+  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && size_ + bytes.size() > limit.rlim_cur) Fail(EFBIG);
+
+  for (size_t done = 0; done < bytes.size();) {
+    const ssize_t wrote =
+        pwrite(fd_, bytes.data() + done, bytes.size() - done, static_cast<off_t>(size_ + done));
+    if (wrote > 0) {
+      done += static_cast<size_t>(wrote);
+    } else if (wrote == 0 || errno != EINTR) {
+      const int error = wrote == 0 ? ENOSPC : errno;
+      std::ignore = ftruncate(fd_, static_cast<off_t>(size_));
+      Fail(error);
+    }
+  }
+  size_ += bytes.size();
+}
+
+void* OwnedFile::AppendMapped(size_t bytes) {
+  const auto offset = static_cast<off_t>(size_);
+  Append(std::string(bytes, '\0'));
+  void* mapping = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd_, offset);
+  if (mapping == MAP_FAILED) Fail(errno);
+  return mapping;
+}
+
+void OwnedFile::Remove() noexcept { unlink(path_.c_str()); }
+
+}  // namespace libprof

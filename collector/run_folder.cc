@@ -1,0 +1,82 @@
+#include "collector/run_folder.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <chrono>
+#include <functional>
+#include <system_error>
+
+#include "proto/format.h"
+
+namespace libprof {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kMaxLaunchesPerId = 100'000;
+
+bool FitsInName(char c) {
+  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_' ||
+         c == '-';
+}
+
+// For example 20261225-015104-lmp-3fa2c1. The time is UTC: reading the zone would fix it for the
+// rest of the program.
+std::string NewRunName(const ProcessInfo& process) {
+  namespace chrono = std::chrono;
+  const chrono::sys_seconds now{chrono::seconds(process.start_unix_ns / 1'000'000'000)};
+  const chrono::sys_days day = chrono::floor<chrono::days>(now);
+  const chrono::year_month_day date(day);
+  const chrono::hh_mm_ss time(now - day);
+
+  std::string program = process.command.empty() ? "" : fs::path(process.command[0]).filename();
+  program.resize(std::min<size_t>(program.size(), 32));
+  std::ranges::replace_if(program, std::not_fn(FitsInName), '_');
+  return fmt::format("{:04}{:02}{:02}-{:02}{:02}{:02}-{}-{:06x}", int{date.year()},
+                     unsigned{date.month()}, unsigned{date.day()}, time.hours().count(),
+                     time.minutes().count(), time.seconds().count(), program,
+                     process.id & 0xffffff);
+}
+
+// The link is never followed. Its text is the name, taken only if it stays inside runs/.
+std::string Claim(const fs::path& link, const std::string& name, bool& won) {
+  std::error_code error;
+  fs::create_symlink(name, link, error);
+  won = !error;
+  if (won) return name;
+  if (error == std::errc::file_exists) {
+    std::string theirs = fs::read_symlink(link, error);
+    if (!error && std::ranges::all_of(theirs, FitsInName)) return theirs;
+  }
+  // No links on this file system, or not one of ours: every process can still derive this name.
+  return "launch-" + link.filename().string();
+}
+
+}  // namespace
+
+JoinedRun JoinRun(const fs::path& log_directory, const ProcessInfo& process) {
+  const fs::path runs = log_directory / kRunsFolder;
+  const fs::path launches = log_directory / ".launches";
+  fs::create_directories(runs);
+  fs::create_directory(launches);
+
+  const std::string own_name = NewRunName(process);
+  for (int attempt = 0;; ++attempt) {
+    JoinedRun run;
+    bool won = false;
+    const std::string name =
+        Claim(launches / fmt::format("{:016x}-{}", process.launch_id, attempt), own_name, won);
+    run.folder = runs / name;
+    const bool created = fs::create_directory(run.folder);
+    run.founded = name.starts_with("launch-") ? created : won;
+    try {
+      run.file = std::make_unique<TraceFile>(run.folder / RankStem(process.rank), process);
+      return run;
+    } catch (const std::system_error& error) {
+      if (error.code() != std::errc::file_exists || attempt == kMaxLaunchesPerId) throw;
+    }
+  }
+}
+
+}  // namespace libprof

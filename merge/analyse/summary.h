@@ -1,0 +1,47 @@
+// The totals of a run: what `prof report` shows.
+#pragma once
+
+#include "merge/read/thread_reader.h"
+
+namespace libprof {
+
+struct Summary {
+  struct Rank {
+    uint32_t rank = 0;
+    std::string host;
+    std::optional<int64_t>
+        wall_ns;             // From its first call's begin to its last's end, if it has any.
+    int64_t mpi_ns = 0;      // Summed over its threads.
+    int64_t startup_ns = 0;  // The part of mpi_ns in MPI_Init and MPI_Finalize.
+  };
+  struct Call {
+    std::string name;
+    uint64_t count = 0;
+    int64_t time_ns = 0;  // Less the time of calls made from inside it.
+  };
+  struct Traffic {
+    int32_t from = 0;
+    int32_t to = 0;
+    uint64_t count = 0;
+    uint64_t bytes = 0;
+  };
+  struct Messages {
+    uint64_t matched = 0;
+    uint64_t unmatched_sends = 0;
+    uint64_t unmatched_receives = 0;
+    uint64_t backwards = 0;       // Matched, and received before they were sent.
+    std::vector<Traffic> matrix;  // By sender, then receiver.
+  };
+
+  bool complete = false;
+  std::optional<uint64_t>
+      lost_events;  // Nothing if a trace stops early and does not say how early.
+  std::vector<std::string> warnings;
+  std::vector<Rank> ranks;
+  std::vector<Call> calls;  // Longest first.
+  Messages messages;
+};
+
+Summary Summarise(const Run& run, ReadContext& context);
+
+}  // namespace libprof

@@ -1,0 +1,79 @@
+#include "merge/base/file.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <random>
+#include <system_error>
+#include <utility>
+
+#include "merge/base/error.h"
+
+namespace libprof {
+
+File::File(std::filesystem::path path, int flags)
+    : path_(std::move(path)),
+      fd_(open(path_.c_str(), flags | O_CLOEXEC, 0666)),
+      temporary_((flags & O_CREAT) != 0) {
+  if (fd_ < 0) Fail(temporary_ ? "write" : "read");
+}
+
+File::~File() {
+  close(fd_);
+  Hide();
+}
+
+// Not blocking, in case the name is a FIFO's.
+File File::OpenToRead(const std::filesystem::path& path) { return {path, O_RDONLY | O_NONBLOCK}; }
+
+File File::CreateTemporary(const std::filesystem::path& folder) {
+  return {folder / fmt::format(".prof-{:08x}.tmp", std::random_device()()),
+          O_RDWR | O_CREAT | O_EXCL};
+}
+
+void File::Fail(std::string_view verb) const {
+  const std::string cause = std::generic_category().message(errno);
+  if (verb == "read") throw Error(fmt::format("cannot read {}: {}", Show(path_), cause));
+  throw Error(fmt::format("cannot write in {}: {}.\nName another place with --output.",
+                          Show(path_.parent_path()), cause));
+}
+
+uint64_t File::Size() const {
+  struct stat status {};
+  if (fstat(fd_, &status) != 0) Fail("read");
+  return static_cast<uint64_t>(status.st_size);
+}
+
+void File::Read(uint64_t offset, size_t bytes, std::string& out) const {
+  out.resize(bytes);
+  size_t done = 0;
+  while (done < bytes) {
+    const ssize_t got = pread(fd_, &out[done], bytes - done, static_cast<off_t>(offset + done));
+    if (got < 0) Fail("read");
+    if (got == 0) break;
+    done += static_cast<size_t>(got);
+  }
+  out.resize(done);
+}
+
+void File::Write(uint64_t offset, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t wrote = pwrite(fd_, bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    if (wrote <= 0) Fail("write");
+    offset += static_cast<uint64_t>(wrote);
+    bytes.remove_prefix(static_cast<size_t>(wrote));
+  }
+}
+
+void File::Publish(const std::filesystem::path& path) {
+  if (rename(path_.c_str(), path.c_str()) != 0) Fail("write");
+  temporary_ = false;
+}
+
+void File::Hide() {
+  if (std::exchange(temporary_, false)) unlink(path_.c_str());
+}
+
+}  // namespace libprof

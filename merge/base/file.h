@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace libprof {
+
+// An open file. Every failure throws an Error that names it.
+class File {
+ public:
+  static File OpenToRead(const std::filesystem::path& path);
+  // Under a new hidden name in `folder`. It is removed again unless it is published.
+  static File CreateTemporary(const std::filesystem::path& folder);
+
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File();
+
+  uint64_t Size() const;
+  // `out` comes back shorter than `bytes` at the end of the file.
+  void Read(uint64_t offset, size_t bytes, std::string& out) const;
+  void Write(uint64_t offset, std::string_view bytes);
+
+  // Renames a temporary file to `path` in one step.
+  void Publish(const std::filesystem::path& path);
+  // Removes a temporary file's name now, so that it is gone even if we are killed.
+  void Hide();
+
+ private:
+  File(std::filesystem::path path, int flags);
+  [[noreturn]] void Fail(std::string_view verb) const;
+
+  std::filesystem::path path_;
+  int fd_;
+  bool temporary_;
+};
+
+}  // namespace libprof

@@ -1,0 +1,19 @@
+// Numbers and lists as people read them.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace libprof {
+
+std::string Count(uint64_t count);                         // 1,234,567
+std::string Count(uint64_t count, std::string_view noun);  // 1 rank; 2 ranks
+std::string Duration(int64_t ns);                          // 12.3 ms
+std::string Size(uint64_t bytes);                          // 1.50 MiB
+
+// "rank 3" or "ranks 0-2, 7", from ascending ranks. A long list is cut short, and says so.
+std::string Ranks(std::span<const uint32_t> ranks);
+
+}  // namespace libprof

@@ -1,0 +1,47 @@
+// prof's commands, with their arguments parsed. Each returns its exit status, or throws an Error.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "merge/read/run.h"
+#include "merge/write/selection.h"
+
+namespace libprof {
+
+struct RunOptions {
+  std::map<std::string, std::string> settings;  // By variable.
+  std::vector<std::string> command;
+};
+int RunCommand(const RunOptions& options);
+
+struct MergeOptions {
+  std::string run;
+  std::string output;
+  Selection selection;
+};
+int MergeCommand(const MergeOptions& options);
+
+struct ReportOptions {
+  std::string run;
+  bool json = false;
+};
+int ReportCommand(const ReportOptions& options);
+
+struct ViewOptions {
+  std::string run;
+  std::optional<uint16_t> port;
+};
+int ViewCommand(const ViewOptions& options);
+
+// The run that a RUN argument means, on one clock.
+Run OpenRun(const std::string& argument);
+
+// Writes the timeline with a progress bar, and prints its warnings. Returns a line on what it
+// holds.
+std::string Merge(const Run& run, const Selection& selection, const std::filesystem::path& path);
+
+}  // namespace libprof

@@ -1,0 +1,174 @@
+// prof's command line.
+
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+
+#include "merge/base/error.h"
+#include "merge/cli/commands.h"
+#include "merge/cli/console.h"
+#include "proto/settings.h"
+
+namespace libprof {
+namespace {
+
+constexpr int kExitFailed = 1;
+constexpr int kExitUsage = 2;
+
+// The table in docs/reference.md.
+std::string SettingsTable() {
+  std::string table = "| Option | Variable | Values | Default | Meaning |\n|---|---|---|---|---|\n";
+  for (const Setting* setting : kSettings) {
+    const std::vector<std::string> choices = setting->Choices();
+    table += fmt::format("| `{} {}` | `{}` | {} | `{}` | {} |\n", setting->option,
+                         setting->value_name, setting->variable,
+                         choices.empty() ? "any" : fmt::format("`{}`", fmt::join(choices, "`, `")),
+                         setting->fallback, setting->help);
+  }
+  return table;
+}
+
+void AddRunArgument(CLI::App& command, std::string& run) {
+  command
+      .add_option("RUN", run,
+                  "A run's folder, or a log directory for its newest run (default: $LIBPROF_DIR "
+                  "or libprof-out)")
+      ->type_name("");
+}
+
+// The command of `prof run` never meets the parser, which would take its options and split a word
+// such as [a,b]. It starts after --, or at the first word that is neither an option nor its value.
+std::vector<std::string> SplitOffCommand(std::vector<std::string>& words) {
+  size_t end = 1;
+  while (end < words.size() && words[end] != "--" && words[end].starts_with('-')) {
+    const bool takes_value =
+        std::ranges::find(kSettings, words[end], &Setting::option) != kSettings.end();
+    end = std::min(words.size(), end + (takes_value ? 2 : 1));
+  }
+  const size_t start = end + (end < words.size() && words[end] == "--" ? 1 : 0);
+  std::vector<std::string> command(words.begin() + static_cast<ptrdiff_t>(start), words.end());
+  words.resize(end);
+  return command;
+}
+
+CLI::App* AddRun(CLI::App& app, RunOptions& options) {
+  CLI::App* command = app.add_subcommand("run", "Profile a launch, and return its exit status");
+  for (const Setting* setting : kSettings) {
+    CLI::Option* option =
+        command
+            ->add_option(std::string(setting->option), options.settings[setting->variable],
+                         fmt::format("{} (default: {})", setting->help, setting->fallback))
+            ->type_name(std::string(setting->value_name))
+            ->envname(setting->variable);
+    if (!setting->choices.empty()) option->check(CLI::IsMember(setting->Choices()));
+  }
+  command
+      ->add_flag_callback("--settings-table",
+                          [] {
+                            PrintResult(SettingsTable());
+                            throw CLI::Success();
+                          })
+      ->group("");
+  command->footer("The command follows --, as in:\n  prof run -- mpirun -n 4 ./app");
+  return command;
+}
+
+CLI::App* AddMerge(CLI::App& app, MergeOptions& options) {
+  CLI::App* command = app.add_subcommand("merge", "Join a run's ranks into one timeline for XProf");
+  AddRunArgument(*command, options.run);
+  command->add_option("--format", "The timeline's format")
+      ->type_name("FORMAT")
+      ->check(CLI::IsMember({"xplane"}));
+  command
+      ->add_option("-o,--output", options.output,
+                   "Another log directory to write to, or a file whose name ends in .pb")
+      ->type_name("PATH");
+  const auto add_selector = [&](const std::string& name, void (Selection::*set)(std::string_view),
+                                const std::string& help) {
+    return command->add_option_function<std::string>(
+        name,
+        [&options, name, set](const std::string& text) {
+          try {
+            (options.selection.*set)(text);
+          } catch (const std::invalid_argument& error) {
+            throw CLI::ValidationError(name, error.what());
+          }
+        },
+        help);
+  };
+  add_selector("--ranks", &Selection::SetRanks, "Show only these ranks")->type_name("LIST");
+  add_selector("--window", &Selection::SetWindow, "Show only this time, in seconds from the start")
+      ->type_name("BEGIN:END");
+  command->footer("Examples:\n  prof merge\n  prof merge --ranks 0-3,8 --window 1.5:2");
+  return command;
+}
+
+CLI::App* AddReport(CLI::App& app, ReportOptions& options) {
+  CLI::App* command = app.add_subcommand("report", "Show where the time went");
+  AddRunArgument(*command, options.run);
+  command->add_flag("--json", options.json, "Print JSON, in seconds and bytes");
+  command->footer("Example:\n  prof report --json > report.json");
+  return command;
+}
+
+CLI::App* AddView(CLI::App& app, ViewOptions& options) {
+  CLI::App* command = app.add_subcommand("view", "Merge if needed, and serve XProf on localhost");
+  AddRunArgument(*command, options.run);
+  command
+      ->add_option("--port", options.port, "The port (default: 8791, or another if that is taken)")
+      ->type_name("PORT");
+  command->footer("Example:\n  prof view --port 6006");
+  return command;
+}
+
+int Main(std::vector<std::string> words) {
+  CLI::App app("A profiler for MPI programs that need not be rebuilt.", "prof");
+  app.set_version_flag("--version", "prof " LIBPROF_VERSION);
+  app.require_subcommand(0, 1);
+  app.footer("Example:\n  prof run -- mpirun -n 4 ./app\n  prof report\n  prof view");
+  RunOptions run;
+  MergeOptions merge;
+  ReportOptions report;
+  ViewOptions view;
+  const CLI::App* run_command = AddRun(app, run);
+  const CLI::App* merge_command = AddMerge(app, merge);
+  const CLI::App* report_command = AddReport(app, report);
+  const CLI::App* view_command = AddView(app, view);
+
+  if (!words.empty() && words[0] == "run") run.command = SplitOffCommand(words);
+  try {
+    std::ranges::reverse(words);  // As the parser takes them.
+    app.parse(words);
+    if (*run_command && run.command.empty()) {
+      throw CLI::ValidationError("no command to run, as in `prof run -- mpirun -n 4 ./app`");
+    }
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() == 0) return app.exit(error);
+    const std::string command =
+        app.get_subcommands().empty() ? "" : app.get_subcommands()[0]->get_name() + " ";
+    PrintMessage(fmt::format("{}\nSee `prof {}--help`.", error.what(), command));
+    return kExitUsage;
+  }
+
+  if (*run_command) return RunCommand(run);
+  if (*merge_command) return MergeCommand(merge);
+  if (*report_command) return ReportCommand(report);
+  if (*view_command) return ViewCommand(view);
+  std::fputs(app.help().c_str(), stderr);
+  return kExitUsage;
+}
+
+}  // namespace
+}  // namespace libprof
+
+int main(int argc, char** argv) {
+  try {
+    return libprof::Main({argv + 1, argv + argc});
+  } catch (const std::filesystem::filesystem_error& error) {
+    libprof::PrintMessage("cannot use " + libprof::Show(error.path1()) + ": " +
+                          error.code().message());
+  } catch (const std::exception& error) {
+    libprof::PrintMessage(error.what());
+  }
+  return libprof::kExitFailed;
+}

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+#include <tuple>
+#include <vector>
+
+#include "merge/match/message.h"
+#include "merge/read/run.h"
+
+namespace libprof {
+
+// Pairs sends with receives. Each side of a channel must arrive in its posting order. It holds only
+// the ends whose other end has not come yet.
+//
+// Between two whole traces it counts for itself. Where either has a gap it goes by the numbers that
+// the recorder stored, and leaves an end with none unmatched rather than guess.
+class Matcher {
+ public:
+  Matcher(const Run& run, MessageObserver& observer);
+
+  void Add(Side side, const MessageEnd& end);
+
+  // For a gap that the run's index did not know of: nothing more of this rank's is matched.
+  void Distrust(uint32_t rank) { distrusted_[rank] = true; }
+
+  // Reports all that still waits as unmatched.
+  void Finish();
+
+ private:
+  using Key = std::tuple<Channel, Side, uint64_t>;
+
+  const Run& run_;
+  MessageObserver& observer_;
+  std::vector<bool> distrusted_;
+  std::map<Key, MessageEnd> waiting_;
+  uint64_t arrivals_ = 0;
+};
+
+}  // namespace libprof

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+
+namespace libprof {
+
+// Within one of these, the nth send is received by the nth receive posted. Ranks are world ranks.
+struct Channel {
+  uint32_t communicator = 0;  // The Catalog's.
+  int32_t from = 0;
+  int32_t to = 0;
+  int32_t tag = 0;
+
+  auto operator<=>(const Channel&) const = default;
+};
+
+// Where a step is in the run.
+struct StepPlace {
+  uint32_t rank = 0;    // An index into Run::ranks.
+  uint32_t thread = 0;  // An index into that rank's threads.
+  uint64_t step = 0;    // Counts the thread's steps.
+};
+
+// A send or a receive.
+struct MessageEnd {
+  Channel channel;
+  StepPlace place;
+  // When the send's call began, or when the call that completed the receive ended. Nothing for a
+  // receive that was not seen to complete.
+  std::optional<int64_t> time_ns;
+  uint64_t bytes = 0;
+  std::optional<uint32_t> number;  // Its place on the channel, where the trace tells.
+};
+
+enum class Side : uint8_t { kSend, kReceive };
+
+// Is told of every end once.
+class MessageObserver {
+ public:
+  virtual ~MessageObserver() = default;
+  virtual void OnMessage(const MessageEnd& send, const MessageEnd& receive) = 0;
+  virtual void OnUnmatched(Side side, const MessageEnd& end) = 0;
+};
+
+}  // namespace libprof

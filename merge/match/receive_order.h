@@ -1,0 +1,71 @@
+#pragma once
+
+#include <tsl/robin_map.h>
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <vector>
+
+#include "merge/match/message.h"
+
+namespace libprof {
+
+// Puts one rank's receives into the order that MPI matched them in, which is the order of posting.
+// A trace has them in the order of completion, and only then knows a wildcard's channel. So a
+// receive is held back while one that was posted before it, and may be on its channel, is open.
+//
+// Of two postings that overlapped in time, on different threads, either may have been first. They
+// keep the order of completion, by which no message arrives before it was sent.
+class ReceiveOrder {
+ public:
+  using Sink = std::function<void(const MessageEnd&)>;
+
+  explicit ReceiveOrder(Sink sink) : sink_(std::move(sink)) {}
+
+  // The posting's channel may hold kAnyPeer and kAnyTag.
+  void Post(uint64_t request, const MessageEnd& posting, int64_t begin_ns, int64_t end_ns);
+  void Complete(uint64_t request, const MessageEnd& receive);
+  void Cancel(uint64_t request);
+  void AddBlocking(const MessageEnd& receive, int64_t begin_ns);
+
+  // After a gap. Receives that were held, or open, may have been overtaken by lost ones, so they
+  // lose their numbers. Call Reopen for each receive known to be open; `unlisted` more are.
+  void Resume(uint64_t unlisted);
+  void Reopen(uint64_t request, const MessageEnd& posting);
+
+  // Passes on the receives that never completed, and those held behind them.
+  void Finish();
+
+ private:
+  struct Held {
+    MessageEnd receive;
+    int64_t posted_ns;
+    uint64_t request;  // Breaks ties in time. A blocking receive is after all that were open.
+    bool numbered;
+  };
+  struct Open {
+    MessageEnd posting;
+    int64_t begin_ns;
+    int64_t end_ns;
+    bool numbered;
+    std::vector<Held> behind;
+  };
+  using OpenByChannel = std::map<std::pair<Channel, uint64_t>, Open>;
+
+  void Close(uint64_t request, const MessageEnd* receive);
+  void Admit(Held held);
+  void Advance(const Held& held);
+  Open* FindBlocker(const Held& held);
+
+  Sink sink_;
+  OpenByChannel open_;
+  tsl::robin_map<uint64_t, OpenByChannel::iterator> by_request_;
+  size_t open_wildcards_ = 0;
+  uint64_t unlisted_ = 0;
+  // The recorder numbers receives as they complete. Those of a channel's held receives are dealt
+  // out again in the order of posting.
+  std::map<Channel, std::deque<std::optional<uint32_t>>> numbers_;
+};
+
+}  // namespace libprof

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "merge/match/message.h"
+#include "merge/read/thread_reader.h"
+
+namespace libprof {
+
+class RunObserver : public MessageObserver {
+ public:
+  // `rank` is an index into Run::ranks. Each thread's events come in its own order.
+  virtual void OnEvent(uint32_t rank, const RunEvent& event) = 0;
+};
+
+// Shows `observer` every event and every message of the run, in one pass. The ranks advance
+// together in time, so memory follows their number and the messages in flight.
+void Sweep(const Run& run, ReadContext& context, RunObserver& observer);
+
+// Which end of a message the step is, if it is one. A posted receive is not: its completion is.
+std::optional<Side> SideOf(const Step& step);
+
+}  // namespace libprof

@@ -1,0 +1,47 @@
+#include "merge/read/frame_scanner.h"
+
+#include <fmt/format.h>
+
+#include "proto/format.h"
+
+namespace libprof {
+
+std::optional<FrameView> FrameScanner::Next() {
+  for (uint64_t offset = next_offset_; offset < size_; offset = FindFrame(offset + 1)) {
+    if (const std::optional<FrameView> frame = ReadAt(offset)) {
+      damaged_bytes_ += offset - next_offset_;
+      next_offset_ = offset + frame_.size();
+      return frame;
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<FrameView> FrameScanner::ReadAt(uint64_t offset) {
+  file_.Read(offset, kFramePrefixBytes, frame_);
+  const std::optional<size_t> bytes = FrameSize(frame_);
+  if (!bytes || offset + *bytes > size_) return std::nullopt;
+  file_.Read(offset, *bytes, frame_);
+  return ParseFrame(frame_);
+}
+
+uint64_t FrameScanner::FindFrame(uint64_t from) {
+  constexpr size_t kBlockBytes = size_t{64} << 10;
+  for (; from < size_; from += kBlockBytes) {
+    file_.Read(from, kBlockBytes + kFramePrefixBytes, frame_);
+    for (size_t at = 0; at < std::min(kBlockBytes, frame_.size()); ++at) {
+      if (FrameSize(std::string_view(frame_).substr(at))) return from + at;
+    }
+  }
+  return size_;
+}
+
+void RequireKnownVersion(const std::filesystem::path& path, uint64_t version) {
+  if (version <= kFormatVersion) return;
+  throw NewerFormatError(
+      fmt::format("{} is in trace format version {}, and this prof reads up to version {}.\n"
+                  "Use the prof that came with the library that wrote it, or a newer one.",
+                  Show(path), version, kFormatVersion));
+}
+
+}  // namespace libprof

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "merge/base/error.h"
+#include "merge/base/file.h"
+#include "proto/framing.h"
+
+namespace libprof {
+
+// Walks the intact frames of a trace, stepping over damage.
+class FrameScanner {
+ public:
+  explicit FrameScanner(const File& file) : file_(file), size_(file.Size()) {}
+
+  // The view is valid until the next call.
+  std::optional<FrameView> Next();
+
+  // Of the frame returned last.
+  uint64_t offset() const { return next_offset_ - frame_.size(); }
+  size_t bytes() const { return frame_.size(); }
+
+  // Bytes stepped over between intact frames, and after the last.
+  uint64_t damaged_bytes() const { return damaged_bytes_; }
+  uint64_t trailing_bytes() const { return size_ - std::min(size_, next_offset_); }
+
+ private:
+  std::optional<FrameView> ReadAt(uint64_t offset);
+  uint64_t FindFrame(uint64_t from);
+
+  const File& file_;
+  const uint64_t size_;
+  uint64_t next_offset_ = kFileHeaderBytes;
+  uint64_t damaged_bytes_ = 0;
+  std::string frame_;
+};
+
+class NewerFormatError : public Error {
+ public:
+  using Error::Error;
+};
+
+// Throws a NewerFormatError that names the file if `version` is newer than this build reads.
+void RequireKnownVersion(const std::filesystem::path& path, uint64_t version);
+
+}  // namespace libprof

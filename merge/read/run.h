@@ -1,0 +1,81 @@
+// A run as it lies on disk: who took part, and where each thread's chunks are.
+#pragma once
+
+#include <algorithm>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "proto/buffer_layout.h"
+#include "proto/messages.h"
+
+namespace libprof {
+
+// From a process's ticks to nanoseconds since the start of the run.
+struct TickScale {
+  uint64_t origin_ticks = 0;
+  int64_t origin_ns = 0;
+  double ns_per_tick = 1;
+
+  int64_t Length(uint64_t ticks) const { return Clamp(static_cast<double>(ticks) * ns_per_tick); }
+  int64_t Time(uint64_t ticks) const {
+    return origin_ns +
+           Clamp(static_cast<double>(static_cast<int64_t>(ticks - origin_ticks)) * ns_per_tick);
+  }
+
+ private:
+  // About two years: no trace, however damaged, can overflow a sum of times.
+  static int64_t Clamp(double ns) { return static_cast<int64_t>(std::clamp(ns, -6e16, 6e16)); }
+};
+
+struct ChunkPlace {
+  uint64_t sequence = 0;
+  uint64_t begin_ticks = 0;
+  uint64_t end_ticks = 0;
+  uint64_t calls_before = 0;
+  uint64_t calls = 0;
+  uint64_t offset = 0;  // Of its frame in the trace.
+  uint64_t bytes = 0;
+  std::string leftover;  // Instead, the Chunk message made from a buffer that was never sealed.
+};
+
+struct ThreadTrace {
+  uint32_t index = 0;  // Chunk.thread.
+  uint32_t os_thread_id = 0;
+  std::string name;
+  std::vector<ChunkPlace> chunks;  // By sequence, each once.
+  std::optional<OpenCall> open_call;
+};
+
+struct RankTrace {
+  std::filesystem::path path;
+  ProcessInfo process;
+  std::vector<ThreadTrace> threads;
+  ClockPoint last_clock;
+  TickScale scale;  // Set by AlignClocks.
+
+  bool finished = false;  // It returned from MPI_Finalize.
+  bool has_gaps = false;  // Calls are missing from before its last one.
+  uint64_t lost_calls = 0;
+  bool tail_unknown = false;  // Calls may be missing after its last one, and cannot be counted.
+};
+
+struct Run {
+  std::string id;
+  std::filesystem::path folder;
+  uint32_t world_size = 0;
+  std::vector<RankTrace> ranks;  // By rank; those that left no trace are absent.
+  std::vector<uint32_t> missing_ranks;
+  std::vector<std::string> warnings;
+
+  // An index into `ranks`.
+  std::optional<uint32_t> Find(int32_t rank) const;
+  uint64_t ChunkBytes() const;
+};
+
+// Checks every frame, and turns what is damaged or missing into warnings. Throws an Error if no
+// trace is usable, or if one is of a newer format.
+Run LoadRun(const std::filesystem::path& folder);
+
+}  // namespace libprof

@@ -1,0 +1,164 @@
+#include "merge/read/thread_reader.h"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "merge/base/error.h"
+#include "merge/base/file.h"
+#include "proto/framing.h"
+#include "proto/trace.pb.h"
+
+namespace libprof {
+namespace {
+
+pb::Chunk ReadChunk(const RankTrace& rank, const ChunkPlace& place) {
+  std::string frame;
+  std::string_view message = place.leftover;
+  if (message.empty()) {
+    File::OpenToRead(rank.path).Read(place.offset, place.bytes, frame);
+    const std::optional<FrameView> view = ParseFrame(frame);
+    if (!view) throw DecodeError("it changed while it was being read");
+    message = view->message;
+  }
+  pb::Chunk chunk;
+  if (!chunk.ParseFromArray(message.data(), static_cast<int>(message.size()))) {
+    throw DecodeError("it is not a Chunk");
+  }
+  return chunk;
+}
+
+}  // namespace
+
+ThreadReader::ThreadReader(const RankTrace& rank, const ThreadTrace& thread, ReadContext& context)
+    : rank_(rank), thread_(thread), context_(context) {}
+
+bool ThreadReader::Next() {
+  resumption_.reset();
+  bool load = false;
+  while (true) {
+    try {
+      if (load) LoadChunk(thread_.chunks[next_chunk_++]);
+      if (NextInChunk()) return true;
+    } catch (const DecodeError& error) {
+      context_.warnings.push_back(fmt::format(
+          "a chunk of {} is damaged ({}). The rest of it was left out, and the rank's later "
+          "messages are not matched.",
+          Show(rank_.path), error.what()));
+      context_.lost_calls += unread_calls_;
+      failed_ = true;
+      decoder_.Start({}, 0);
+    }
+    if (next_chunk_ == thread_.chunks.size()) return TakeOpenCall();
+    load = true;
+  }
+}
+
+inline void ThreadReader::Translate(Shape& shape) const {
+  if (shape.site >= sites_.size() || sites_[shape.site] == 0) {
+    throw DecodeError("a site is not defined");
+  }
+  shape.site = sites_[shape.site];
+  if (shape.communicator == 0) return;
+  const auto known = communicators_.find(shape.communicator);
+  if (known == communicators_.end()) throw DecodeError("a communicator is not defined");
+  shape.communicator = known->second;
+}
+
+inline bool ThreadReader::NextInChunk() {
+  if (!decoder_.Next(event_)) return false;
+  for (Step& step : event_.steps) Translate(step.shape);
+  uint64_t calls = event_.kind == Event::Kind::kCall ? 1 : 0;
+  for (PollCount& polls : event_.polls) {
+    Shape shape = decoder_.shapes()[polls.shape - 1];
+    Translate(shape);
+    polls.shape = shape.site;
+    calls += polls.calls;
+  }
+  unread_calls_ -= std::min(unread_calls_, calls);
+  event_.begin_ns = rank_.scale.Time(event_.begin_ticks);
+  event_.end_ns = std::max(event_.begin_ns, rank_.scale.Time(event_.end_ticks));
+  event_.first_step = steps_;
+  steps_ += event_.steps.size();
+  return true;
+}
+
+void ThreadReader::LoadChunk(const ChunkPlace& place) {
+  context_.NoteRead(place);
+  unread_calls_ = place.calls;
+  pb::Chunk chunk = ReadChunk(rank_, place);
+  Catalog& catalog = context_.catalog;
+
+  std::map<uint32_t, Catalog::Site> modules{{0, {}}};
+  for (const pb::Module& module : chunk.modules()) {
+    const Catalog::Site base{0, module.path(), module.build_id(), module.load_bias()};
+    modules[module.id()] = base;
+    if (thread_.open_call) {
+      modules_[module.end_address()] = {base, module.begin_address()};
+    }
+  }
+  sites_.assign(static_cast<size_t>(chunk.sites_size()) + 1, 0);
+  for (const pb::Site& site : chunk.sites()) {
+    const auto module = modules.find(site.module());
+    if (site.id() >= sites_.size() || module == modules.end()) {
+      throw DecodeError("a site is malformed");
+    }
+    sites_[site.id()] =
+        catalog.InternSite({catalog.InternFunction(site.function()), module->second.module,
+                            module->second.build_id, site.address()});
+  }
+  communicators_.clear();
+  for (const pb::Communicator& communicator : chunk.communicators()) {
+    const uint32_t id =
+        catalog.InternCommunicator({.key = communicator.key(),
+                                    .size = communicator.size() + communicator.remote_size(),
+                                    .origin = communicator.origin(),
+                                    .name = communicator.name()});
+    communicators_[communicator.id()] = id;
+    // The newest holder of a handle is the one that counts.
+    KnownHandle& known = handles_[communicator.handle()];
+    if (communicator.id() >= known.serial)
+      known = {communicator.id(), id, communicator.in_world_order()};
+  }
+
+  events_ = std::move(*chunk.mutable_events());
+  decoder_.Start(events_, chunk.begin_ticks());
+  if (place.sequence != next_sequence_ || failed_ || resumption_) {
+    resumption_ = {decoder_.open_at_start(), decoder_.unlisted_receives(), failed_};
+    for (OpenRequest& open : resumption_->open_receives) Translate(open.shape);
+  }
+  next_sequence_ = place.sequence + 1;
+}
+
+bool ThreadReader::TakeOpenCall() {
+  if (!thread_.open_call || std::exchange(open_call_taken_, true)) return false;
+  const OpenCall& open = *thread_.open_call;
+  // The thread died after it had recorded the call, or part of it, and before it had said so.
+  const bool recorded = event_.kind == Event::Kind::kPolls ? open.begin_ticks < event_.end_ticks
+                                                           : open.begin_ticks == event_.begin_ticks;
+  if (recorded) return false;
+
+  Catalog::Site site;
+  const auto module = modules_.upper_bound(open.return_address);
+  if (module != modules_.end() && open.return_address >= module->second.begin_address) {
+    site = module->second.base;
+  }
+  site.address = open.return_address - site.address;
+  const std::string_view name(open.function.data(), open.function.size());
+  site.function = context_.catalog.InternFunction(std::string(name.substr(0, name.find('\0'))));
+
+  Shape shape{.site = context_.catalog.InternSite(site), .tag = std::max(open.tag, kNoTag)};
+  if (const auto known = handles_.find(open.communicator_handle); known != handles_.end()) {
+    shape.communicator = known->second.communicator;
+    if (known->second.in_world_order && open.peer >= 0) shape.peer = open.peer;
+  }
+  event_ = {};
+  event_.kind = Event::Kind::kUnfinished;
+  event_.begin_ticks = event_.end_ticks = open.begin_ticks;
+  event_.begin_ns = event_.end_ns = rank_.scale.Time(open.begin_ticks);
+  event_.first_step = steps_;
+  event_.steps.push_back({.shape = shape});
+  return true;
+}
+
+}  // namespace libprof

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <functional>
+
+#include "merge/read/catalog.h"
+#include "merge/read/run.h"
+#include "proto/event_decoder.h"
+
+namespace libprof {
+
+// An Event on the run's clock. Its steps' sites and communicators are the Catalog's, and so is the
+// site in each PollCount::shape.
+struct RunEvent : Event {
+  int64_t begin_ns = 0;
+  int64_t end_ns = 0;
+  uint64_t first_step = 0;  // How many steps the thread had before.
+};
+
+// What the readers of a run share.
+class ReadContext {
+ public:
+  ReadContext() = default;
+  // `on_progress` gets the fraction done of reading the run `passes` times.
+  ReadContext(const Run& run, int passes, std::function<void(double)> on_progress)
+      : on_progress_(std::move(on_progress)),
+        total_bytes_(static_cast<double>(run.ChunkBytes()) * passes) {}
+
+  void NoteRead(const ChunkPlace& chunk) {
+    read_bytes_ += static_cast<double>(chunk.bytes);
+    if (on_progress_) on_progress_(read_bytes_ / total_bytes_);
+  }
+
+  Catalog catalog;
+  // Of chunks that passed their checksum and still would not decode.
+  std::vector<std::string> warnings;
+  uint64_t lost_calls = 0;
+
+ private:
+  std::function<void(double)> on_progress_;
+  double total_bytes_ = 0;
+  double read_bytes_ = 0;
+};
+
+// Streams one thread's events in the order that they ended. It holds one chunk and no open file.
+class ThreadReader {
+ public:
+  // What the chunks before event() no longer tell.
+  struct Resumption {
+    std::vector<OpenRequest> open_receives;
+    uint64_t unlisted_receives = 0;
+    bool unforeseen = false;  // The gap is not one that RankTrace::has_gaps announced.
+  };
+
+  ThreadReader(const RankTrace& rank, const ThreadTrace& thread, ReadContext& context);
+
+  // False at the end.
+  bool Next();
+  const RunEvent& event() const { return event_; }
+
+  // Set if event() is the first after a gap.
+  const std::optional<Resumption>& resumption() const { return resumption_; }
+
+ private:
+  struct KnownHandle {
+    uint32_t serial = 0;  // Communicator.id.
+    uint32_t communicator = 0;
+    bool in_world_order = false;
+  };
+  struct KnownModule {
+    Catalog::Site base;  // Its address is the load bias.
+    uint64_t begin_address = 0;
+  };
+
+  bool NextInChunk();
+  void LoadChunk(const ChunkPlace& place);
+  void Translate(Shape& shape) const;
+  bool TakeOpenCall();
+
+  const RankTrace& rank_;
+  const ThreadTrace& thread_;
+  ReadContext& context_;
+
+  size_t next_chunk_ = 0;
+  uint64_t next_sequence_ = 0;
+  uint64_t unread_calls_ = 0;  // In this chunk.
+  bool failed_ = false;        // A chunk would not decode.
+  bool open_call_taken_ = false;
+  std::string events_;
+  EventDecoder decoder_;
+  std::vector<uint32_t> sites_;                       // By the chunk's id.
+  tsl::robin_map<uint32_t, uint32_t> communicators_;  // By the chunk's id.
+  tsl::robin_map<uint64_t, KnownHandle> handles_;     // For the open call.
+  std::map<uint64_t, KnownModule> modules_;           // For the open call, by end address.
+  uint64_t steps_ = 0;
+  RunEvent event_;
+  std::optional<Resumption> resumption_;
+};
+
+}  // namespace libprof

@@ -1,0 +1,185 @@
+#include "merge/write/event_painter.h"
+
+#include <fmt/format.h>
+
+#include "merge/base/words.h"
+#include "merge/match/sweep.h"
+
+namespace libprof {
+namespace {
+
+// XProf's flow stat: the direction in the low two bits, and the arrow's id above them.
+constexpr uint64_t kFlowIn = 1;
+constexpr uint64_t kFlowOut = 2;
+
+constexpr int64_t kMaxMarkPs = 1'000'000;
+
+int64_t Picoseconds(int64_t ns) {
+  constexpr int64_t kMaxNs = std::numeric_limits<int64_t>::max() / 2000;
+  return std::clamp<int64_t>(ns, 0, kMaxNs) * 1000;
+}
+
+const char* NoteOn(const Step& step) {
+  if ((step.shape.flags & kFailed) != 0) return "returned an error";
+  if (step.outcome == Outcome::kFreed) return "freed before it was seen to complete";
+  if ((step.shape.flags & kWildcard) != 0 && step.stage != Step::Stage::kPosted) return "wildcard";
+  return nullptr;
+}
+
+// A lone send carries its own arrow. Every other end of a message gets a mark inside its call.
+bool HasMark(const RunEvent& event, size_t step) {
+  const std::optional<Side> side = SideOf(event.steps[step]);
+  return side && (side == Side::kReceive || step != 0);
+}
+
+}  // namespace
+
+EventPainter::EventPainter(XSpaceWriter& writer, const Catalog& catalog, FlowTable& flows,
+                           int64_t run_end_ns)
+    : writer_(writer), catalog_(catalog), flows_(flows), run_end_ns_(run_end_ns) {}
+
+void EventPainter::Paint(const RunEvent& event, const TickScale& scale, const StepPlace& place) {
+  if (event.kind == Event::Kind::kPolls) return PaintPolls(event, scale);
+  if (event.kind != Event::Kind::kContinued) PaintCall(event, place);
+  PaintMarks(event, place);
+}
+
+void EventPainter::PaintCall(const RunEvent& event, const StepPlace& place) {
+  const Step& own = event.steps[0];
+  stats_.clear();
+  Describe(own);
+  if (SideOf(own) == Side::kSend) AddFlow(Side::kSend, place);
+  if (event.steps.size() == 2 && event.steps[1].shape.action == Action::kCreate) {
+    AddText(created_, CommunicatorText(event.steps[1].shape.communicator));
+  } else if (event.steps.size() == 2 && event.steps[1].stage == Step::Stage::kCompleted &&
+             own.shape.communicator == 0) {
+    Describe(event.steps[1]);
+  }
+
+  Id type = 0;
+  int64_t end_ns = event.end_ns;
+  if (event.kind == Event::Kind::kUnfinished) {
+    const std::string& function = catalog_.functions()[catalog_.site(own.shape.site).function];
+    type = writer_.AddEventType(function + " (unfinished)", "", {});
+    AddText(site_, writer_.InternText(SiteText(own.shape.site)));
+    end_ns = std::max(end_ns, run_end_ns_);
+  } else {
+    type = CallType(own.shape.site);
+  }
+  const int64_t begin_ps = Picoseconds(event.begin_ns);
+  writer_.AddEvent(type, begin_ps, Picoseconds(end_ns) - begin_ps, stats_);
+}
+
+// An event can carry one arrow, and the viewer ends it where the event begins. So each receive is a
+// short mark at the end of its call, where the message is known to have arrived, and further sends
+// are marks at the start.
+void EventPainter::PaintMarks(const RunEvent& event, StepPlace place) {
+  int64_t marks = 0;
+  int64_t receives = 0;
+  for (size_t i = 0; i < event.steps.size(); ++i) {
+    if (!HasMark(event, i)) continue;
+    ++marks;
+    receives += SideOf(event.steps[i]) == Side::kReceive ? 1 : 0;
+  }
+  if (marks == 0) return;
+  const int64_t begin_ps = Picoseconds(event.begin_ns);
+  const int64_t end_ps = Picoseconds(event.end_ns);
+  const int64_t width_ps = std::min((end_ps - begin_ps) / 16, kMaxMarkPs) / marks;
+  int64_t send_ps = begin_ps;
+  int64_t receive_ps = end_ps - receives * width_ps;
+  for (size_t i = 0; i < event.steps.size(); ++i, ++place.step) {
+    if (!HasMark(event, i)) continue;
+    const bool sends = SideOf(event.steps[i]) == Side::kSend;
+    stats_.clear();
+    Describe(event.steps[i]);
+    AddFlow(sends ? Side::kSend : Side::kReceive, place);
+    int64_t& at_ps = sends ? send_ps : receive_ps;
+    writer_.AddEvent(sends ? send_type_ : receive_type_, at_ps, width_ps, stats_);
+    at_ps += width_ps;
+  }
+}
+
+// The run's span includes the work between the polls. The time inside them is drawn within it, in
+// one piece for each site, so that op stats count that time alone.
+void EventPainter::PaintPolls(const RunEvent& event, const TickScale& scale) {
+  int64_t at_ps = Picoseconds(event.begin_ns);
+  const int64_t end_ps = Picoseconds(event.end_ns);
+  stats_.clear();
+  AddText(note_, writer_.InternText("polls that found nothing, folded together"));
+  writer_.AddEvent(polling_type_, at_ps, end_ps - at_ps, stats_);
+  for (const PollCount& polls : event.polls) {
+    const int64_t duration_ps = std::min(Picoseconds(scale.Length(polls.ticks)), end_ps - at_ps);
+    stats_.clear();
+    AddNumber(calls_, polls.calls);
+    writer_.AddEvent(CallType(static_cast<uint32_t>(polls.shape)), at_ps, duration_ps, stats_);
+    at_ps += duration_ps;
+  }
+}
+
+void EventPainter::Describe(const Step& step) {
+  const Shape& shape = step.shape;
+  const Id peer = shape.action == Action::kCollective ? root_ : peer_;
+  if (shape.peer >= 0) AddNumber(peer, static_cast<uint64_t>(shape.peer));
+  if (shape.peer == kAnyPeer) AddText(peer, any_);
+  if (shape.peer == kNullPeer) AddText(peer, writer_.InternText("MPI_PROC_NULL"));
+  if (shape.peer == kUnknownPeer) AddText(peer, writer_.InternText("outside this job"));
+  if (shape.tag >= 0) AddNumber(tag_, static_cast<uint64_t>(shape.tag));
+  if (shape.tag == kAnyTag) AddText(tag_, any_);
+  if (shape.bytes != kNoBytes) AddNumber(bytes_, shape.bytes);
+  if (shape.received_bytes != kNoBytes) AddNumber(received_bytes_, shape.received_bytes);
+  if (shape.communicator != 0) AddText(communicator_, CommunicatorText(shape.communicator));
+  if (step.request != 0) AddNumber(request_, step.request);
+  if (step.outcome == Outcome::kCancelled) {
+    AddText(note_, writer_.InternText("cancelled"));
+  } else if (const char* note = NoteOn(step)) {
+    AddText(note_, writer_.InternText(note));
+  }
+}
+
+void EventPainter::AddFlow(Side side, const StepPlace& place) {
+  if (const uint64_t flow = flows_.Get(place); flow != 0) {
+    AddNumber(flow_, flow << 2 | (side == Side::kSend ? kFlowOut : kFlowIn));
+  }
+}
+
+void EventPainter::AddNumber(Id name, uint64_t value) {
+  stats_.push_back({name, Stat::Kind::kUnsigned, value});
+}
+
+void EventPainter::AddText(Id name, Id text) {
+  stats_.push_back({name, Stat::Kind::kText, static_cast<uint64_t>(text)});
+}
+
+// Op stats take only events named "name:type".
+EventPainter::Id EventPainter::CallType(uint32_t site) {
+  if (site >= call_types_.size()) call_types_.resize(site + 1);
+  if (call_types_[site] == 0) {
+    const std::string& function = catalog_.functions()[catalog_.site(site).function];
+    const auto where = static_cast<uint64_t>(writer_.InternText(SiteText(site)));
+    call_types_[site] = writer_.AddEventType(function + ":" + function, function,
+                                             {{site_, Stat::Kind::kText, where}});
+  }
+  return call_types_[site];
+}
+
+std::string EventPainter::SiteText(uint32_t site) const {
+  const Catalog::Site& where = catalog_.site(site);
+  const std::string module = std::filesystem::path(where.module).filename();
+  return fmt::format("{}{}{:#x}", module, module.empty() ? "" : "+", where.address);
+}
+
+EventPainter::Id EventPainter::CommunicatorText(uint32_t communicator) {
+  if (communicator >= communicator_texts_.size()) communicator_texts_.resize(communicator + 1);
+  Id& text = communicator_texts_[communicator];
+  if (text == 0) {
+    const Catalog::Communicator& known = catalog_.communicator(communicator);
+    text = writer_.InternText(
+        !known.name.empty()
+            ? known.name
+            : fmt::format("{:08x} ({}{}{})", known.key >> 32, Count(known.size, "rank"),
+                          known.origin.empty() ? "" : ", from ", known.origin));
+  }
+  return text;
+}
+
+}  // namespace libprof

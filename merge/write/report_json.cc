@@ -1,0 +1,72 @@
+#include <nlohmann/json.hpp>
+
+#include "merge/write/report.h"
+
+namespace libprof {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kSchema = 1;
+
+double Seconds(int64_t ns) { return static_cast<double>(ns) / 1e9; }
+
+Json RunSection(const Run& run, const Summary& summary) {
+  const ProcessInfo& first = run.ranks.front().process;
+  Json section{{"id", run.id},
+               {"ranks", run.world_size},
+               {"complete", summary.complete},
+               {"missing_ranks", run.missing_ranks},
+               {"lost_events", nullptr},
+               {"warnings", summary.warnings},
+               {"command", first.command},
+               {"mpi_library", first.mpi_library},
+               {"start_unix_s", Seconds(static_cast<int64_t>(first.start_unix_ns))}};
+  if (summary.lost_events) {
+    section["lost_events"] = *summary.lost_events;
+  } else {
+    section["lost_events_unavailable"] = "a trace stops early and does not say how much followed";
+  }
+  return section;
+}
+
+Json RankEntry(const Summary::Rank& rank) {
+  Json entry{{"rank", rank.rank}, {"host", rank.host}};
+  const auto time = [&](int64_t ns) { return rank.wall_ns ? Json(Seconds(ns)) : Json(); };
+  entry["wall_s"] = time(rank.wall_ns.value_or(0));
+  entry["mpi_s"] = time(rank.mpi_ns);
+  entry["startup_s"] = time(rank.startup_ns);
+  if (!rank.wall_ns) entry["times_unavailable"] = "none of the rank's calls could be read";
+  return entry;
+}
+
+Json MessagesSection(const Summary::Messages& messages) {
+  Json matrix = Json::array();
+  for (const Summary::Traffic& cell : messages.matrix) {
+    matrix.push_back(
+        {{"from", cell.from}, {"to", cell.to}, {"count", cell.count}, {"bytes", cell.bytes}});
+  }
+  return {{"matched", messages.matched},
+          {"unmatched_sends", messages.unmatched_sends},
+          {"unmatched_receives", messages.unmatched_receives},
+          {"backwards", messages.backwards},
+          {"matrix", std::move(matrix)}};
+}
+
+}  // namespace
+
+std::string JsonReport(const Run& run, const Summary& summary) {
+  Json report{{"schema", kSchema},
+              {"run", RunSection(run, summary)},
+              {"ranks", Json::array()},
+              {"calls", Json::array()},
+              {"messages", MessagesSection(summary.messages)}};
+  for (const Summary::Rank& rank : summary.ranks) report["ranks"].push_back(RankEntry(rank));
+  for (const Summary::Call& call : summary.calls) {
+    report["calls"].push_back(
+        {{"name", call.name}, {"count", call.count}, {"time_s", Seconds(call.time_ns)}});
+  }
+  return report.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace libprof

@@ -1,0 +1,110 @@
+#include <fmt/chrono.h>
+#include <fmt/format.h>
+
+#include <set>
+
+#include "merge/base/words.h"
+#include "merge/write/report.h"
+#include "merge/write/text_table.h"
+#include "proto/text.h"
+
+namespace libprof {
+namespace {
+
+constexpr size_t kMaxRankRows = 16;
+constexpr size_t kMaxTrafficRows = 10;
+
+double Ratio(int64_t part, int64_t whole) {
+  return whole > 0 ? static_cast<double>(part) / static_cast<double>(whole) : 0;
+}
+
+std::string Percent(int64_t part, int64_t whole) {
+  return whole > 0 ? fmt::format("{:.1f}%", 100 * Ratio(part, whole)) : "-";
+}
+
+// Starting and ending MPI can dwarf a short run, and say nothing about the program.
+int64_t WorkingNs(const Summary::Rank& rank) { return rank.wall_ns.value_or(0) - rank.startup_ns; }
+int64_t WorkingMpiNs(const Summary::Rank& rank) { return rank.mpi_ns - rank.startup_ns; }
+
+std::string Heading(const Run& run, const Summary& summary) {
+  const ProcessInfo& first = run.ranks.front().process;
+  std::vector<std::string> command;
+  for (const std::string& word : first.command) command.push_back(ShellWord(word));
+  std::set<std::string> hosts;
+  for (const Summary::Rank& rank : summary.ranks) hosts.insert(rank.host);
+  const auto start = static_cast<std::time_t>(first.start_unix_ns / 1'000'000'000);
+  std::string state = summary.complete ? "complete" : "INCOMPLETE: see the warnings";
+  return fmt::format(
+      "Run {}\n  command  {}\n  started  {:%Y-%m-%d %H:%M:%S} UTC\n  job      {} on {}; {}\n"
+      "  trace    {}\n",
+      Printable(run.id), fmt::join(command, " "), fmt::gmtime(start), Count(run.world_size, "rank"),
+      Count(hosts.size(), "host"), Printable(first.mpi_library), state);
+}
+
+std::string RanksSection(const Summary& summary) {
+  std::vector<Summary::Rank> ranks = summary.ranks;
+  std::string title = "Ranks";
+  if (ranks.size() > kMaxRankRows) {
+    std::ranges::stable_sort(ranks, std::greater(), [](const Summary::Rank& rank) {
+      return Ratio(WorkingMpiNs(rank), WorkingNs(rank));
+    });
+    ranks.erase(ranks.begin() + kMaxRankRows / 2, ranks.end() - kMaxRankRows / 2);
+    title += fmt::format(": the {0} most and {0} least in MPI, of {1} (--json has all)",
+                         kMaxRankRows / 2, Count(summary.ranks.size()));
+  }
+  TextTable table("><>>>>", {"rank", "host", "wall", "init+finalize", "other MPI", "MPI share*"});
+  for (const Summary::Rank& rank : ranks) {
+    if (!rank.wall_ns) {
+      table.AddRow({std::to_string(rank.rank), rank.host, "no calls"});
+      continue;
+    }
+    table.AddRow({std::to_string(rank.rank), rank.host, Duration(*rank.wall_ns),
+                  Duration(rank.startup_ns), Duration(WorkingMpiNs(rank)),
+                  Percent(WorkingMpiNs(rank), WorkingNs(rank))});
+  }
+  return title + "\n" + table.Render() + "  * of the time between MPI_Init and MPI_Finalize\n";
+}
+
+std::string CallsSection(const Summary& summary) {
+  double total_ns = 0;
+  for (const Summary::Call& call : summary.calls) total_ns += static_cast<double>(call.time_ns);
+  TextTable table("<>>>>", {"function", "calls", "time", "mean", "share"});
+  for (const Summary::Call& call : summary.calls) {
+    table.AddRow({call.name, Count(call.count), Duration(call.time_ns),
+                  Duration(static_cast<int64_t>(static_cast<uint64_t>(call.time_ns) / call.count)),
+                  Percent(call.time_ns, static_cast<int64_t>(std::min(total_ns, 9e18)))});
+  }
+  return "MPI calls, all ranks\n" + table.Render();
+}
+
+std::string MessagesSection(const Summary::Messages& messages) {
+  std::string text = fmt::format(
+      "Point-to-point messages\n  {} matched; {} and {} unmatched; {} received before being sent\n",
+      Count(messages.matched), Count(messages.unmatched_sends, "send"),
+      Count(messages.unmatched_receives, "receive"), Count(messages.backwards));
+  if (messages.matrix.empty()) return text;
+
+  std::vector<Summary::Traffic> pairs = messages.matrix;
+  std::ranges::stable_sort(pairs, std::greater(), &Summary::Traffic::bytes);
+  pairs.resize(std::min(pairs.size(), kMaxTrafficRows));
+  TextTable table(">>>>", {"from", "to", "messages", "size"});
+  for (const Summary::Traffic& pair : pairs) {
+    table.AddRow(
+        {std::to_string(pair.from), std::to_string(pair.to), Count(pair.count), Size(pair.bytes)});
+  }
+  text += table.Render();
+  if (pairs.size() < messages.matrix.size()) {
+    text += fmt::format("  and {} with less traffic (--json has all)\n",
+                        Count(messages.matrix.size() - pairs.size(), "pair"));
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string TextReport(const Run& run, const Summary& summary) {
+  return fmt::format("{}\n{}\n{}\n{}", Heading(run, summary), RanksSection(summary),
+                     CallsSection(summary), MessagesSection(summary.messages));
+}
+
+}  // namespace libprof

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace libprof {
+
+// Columns for a terminal. Cells are made Printable.
+class TextTable {
+ public:
+  // `alignment` has a '<' or a '>' for each heading.
+  TextTable(std::string_view alignment, std::vector<std::string> headings);
+
+  void AddRow(std::vector<std::string> cells);
+  std::string Render() const;
+
+ private:
+  std::string_view alignment_;
+  std::vector<std::vector<std::string>> rows_;
+};
+
+}  // namespace libprof

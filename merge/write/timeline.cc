@@ -1,0 +1,125 @@
+#include "merge/write/timeline.h"
+
+#include <fmt/format.h>
+
+#include "merge/base/error.h"
+#include "merge/base/words.h"
+#include "merge/match/sweep.h"
+#include "merge/write/event_painter.h"
+
+namespace libprof {
+namespace {
+
+namespace fs = std::filesystem;
+
+// XProf's overview and op stats read only the plane of this name, so every rank is a line of it.
+constexpr std::string_view kPlane = "/host:CPU";
+constexpr std::string_view kHost = "ranks";
+
+// Gives each message that the timeline shows whole an arrow.
+class ArrowFinder final : public RunObserver {
+ public:
+  ArrowFinder(const Run& run, const Selection& selection, FlowTable& flows, Timeline& timeline)
+      : run_(run), selection_(selection), flows_(flows), timeline_(timeline) {}
+
+  void OnEvent(uint32_t /*rank*/, const RunEvent& event) override {
+    end_ns_ = std::max(end_ns_, event.end_ns);
+  }
+
+  void OnMessage(const MessageEnd& send, const MessageEnd& receive) override {
+    if (!Shows(send) || !Shows(receive)) return;
+    flows_.Set(send.place, ++timeline_.arrows);
+    flows_.Set(receive.place, timeline_.arrows);
+  }
+
+  void OnUnmatched(Side /*side*/, const MessageEnd& /*end*/) override { ++timeline_.unmatched; }
+
+  int64_t end_ns() const { return end_ns_; }
+
+ private:
+  bool Shows(const MessageEnd& end) const {
+    return end.time_ns && selection_.Overlaps(*end.time_ns, *end.time_ns) &&
+           selection_.HasRank(run_.ranks[end.place.rank].process.rank);
+  }
+
+  const Run& run_;
+  const Selection& selection_;
+  FlowTable& flows_;
+  Timeline& timeline_;
+  int64_t end_ns_ = 0;
+};
+
+std::string LineName(const RankTrace& rank, const ThreadTrace& thread) {
+  const std::string threads =
+      rank.threads.size() > 1 ? fmt::format(" thread {}", thread.index) : "";
+  return fmt::format("rank {}{} ({})", rank.process.rank, threads, rank.process.host);
+}
+
+// XProf trusts any cache that it finds beside a timeline. Other files there are the user's.
+void RemoveCaches(const fs::path& folder) {
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    const std::string name = entry.path().filename();
+    if (name.ends_with("SSTABLE") || name.ends_with("op_stats.pb") ||
+        name == ".cached_tools.json" || name == "cache_version.txt") {
+      fs::remove(entry);
+    }
+  }
+}
+
+}  // namespace
+
+fs::path TimelinePath(const fs::path& log_directory, const Run& run) {
+  return log_directory / "plugins" / "profile" / run.id / (std::string(kHost) + ".xplane.pb");
+}
+
+Timeline WriteTimeline(const Run& run, const Selection& selection, const fs::path& path,
+                       const std::function<void(double)>& on_progress) {
+  if (std::ranges::none_of(
+          run.ranks, [&](const RankTrace& rank) { return selection.HasRank(rank.process.rank); })) {
+    throw Error(fmt::format("--ranks names no rank with a trace.\nThe run has ranks 0 to {}.",
+                            run.world_size - 1));
+  }
+  const fs::path folder = fs::absolute(path).parent_path();
+  std::error_code ignored;  // Creating the file reports it.
+  fs::create_directories(folder, ignored);
+  File file = File::CreateTemporary(folder);
+
+  ReadContext context(run, 2, on_progress);
+  Timeline timeline{.warnings = run.warnings};
+  FlowTable flows(run, folder);
+  ArrowFinder arrows(run, selection, flows, timeline);
+  Sweep(run, context, arrows);
+  timeline.warnings.insert(timeline.warnings.end(), context.warnings.begin(),
+                           context.warnings.end());
+  if (!selection.Overlaps(0, arrows.end_ns())) {
+    throw Error(fmt::format("--window begins after the run has ended.\nIt lasted {}.",
+                            Duration(arrows.end_ns())));
+  }
+
+  XSpaceWriter writer(file, kPlane);
+  EventPainter painter(writer, context.catalog, flows, arrows.end_ns());
+  for (uint32_t r = 0; r < run.ranks.size(); ++r) {
+    const RankTrace& rank = run.ranks[r];
+    if (!selection.HasRank(rank.process.rank)) continue;
+    ++timeline.ranks;
+    for (uint32_t t = 0; t < rank.threads.size(); ++t) {
+      writer.BeginLine(LineName(rank, rank.threads[t]));
+      for (ThreadReader reader(rank, rank.threads[t], context); reader.Next();) {
+        const RunEvent& event = reader.event();
+        const int64_t end_ns =
+            event.kind == Event::Kind::kUnfinished ? arrows.end_ns() : event.end_ns;
+        if (selection.Overlaps(event.begin_ns, end_ns)) {
+          painter.Paint(event, rank.scale, {r, t, event.first_step});
+        }
+      }
+    }
+  }
+  writer.Finish(kHost, timeline.warnings);
+  timeline.events = writer.events();
+
+  RemoveCaches(folder);
+  file.Publish(path);
+  return timeline;
+}
+
+}  // namespace libprof

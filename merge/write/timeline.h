@@ -1,0 +1,28 @@
+// `prof merge`: a run as one XSpace.
+#pragma once
+
+#include <functional>
+
+#include "merge/read/run.h"
+#include "merge/write/selection.h"
+
+namespace libprof {
+
+struct Timeline {
+  uint64_t ranks = 0;
+  uint64_t events = 0;
+  uint64_t arrows = 0;
+  uint64_t unmatched = 0;  // Ends of messages, in the whole run.
+  std::vector<std::string> warnings;
+};
+
+// Where XProf, given `log_directory`, looks for the run's timeline.
+std::filesystem::path TimelinePath(const std::filesystem::path& log_directory, const Run& run);
+
+// Replaces the file at `path` in one step, and removes what XProf has cached of it. `on_progress`
+// gets the fraction done.
+Timeline WriteTimeline(const Run& run, const Selection& selection,
+                       const std::filesystem::path& path,
+                       const std::function<void(double)>& on_progress);
+
+}  // namespace libprof

@@ -1,0 +1,24 @@
+set(generated ${CMAKE_CURRENT_BINARY_DIR})
+add_custom_command(
+  OUTPUT ${generated}/wrappers.cc ${generated}/exports.map
+  COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/mpi/generate_wrappers.py ${generated}
+  DEPENDS mpi/generate_wrappers.py mpi/function_table.py mpi/functions.table
+  VERBATIM)
+
+add_library(libprof_mpi STATIC
+  mpi/communicator.cc mpi/communicator_table.cc mpi/intercept.cc mpi/launch_id.cc mpi/library.cc
+  mpi/mpi_thread.cc mpi/request_table.cc mpi/session.cc mpi/symbols.cc
+  mpi/probes/collective.cc mpi/probes/communicator_life.cc mpi/probes/completion.cc
+  mpi/probes/plain.cc mpi/probes/point_to_point.cc)
+target_link_libraries(libprof_mpi PUBLIC libprof_collector ${CMAKE_DL_LIBS})
+
+add_library(libprof SHARED launcher.cc ${generated}/wrappers.cc)
+set_target_properties(libprof PROPERTIES OUTPUT_NAME prof LINK_DEPENDS ${generated}/exports.map)
+target_link_libraries(libprof PRIVATE libprof_mpi)
+target_link_options(libprof PRIVATE
+  LINKER:--version-script=${generated}/exports.map LINKER:--gc-sections LINKER:--as-needed
+  LINKER:-z,nodelete)
+# The sanitizers' runtime needs the shared C++ library.
+if(NOT LIBPROF_SANITIZERS)
+  target_link_options(libprof PRIVATE -static-libstdc++ -static-libgcc LINKER:-z,defs)
+endif()

@@ -1,0 +1,133 @@
+// What differs between the binary interfaces of MPI libraries. Every MPI argument is an integer or
+// a pointer, so with these values one wrapper serves them all and no mpi.h is needed to build it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <string_view>
+
+namespace libprof::mpi {
+
+// Any MPI handle, as it arrives in a register. Where handles are 32 bits the upper half is junk
+// until Abi::Clean has removed it.
+using Handle = uintptr_t;
+
+struct HandleHash {
+  size_t operator()(Handle handle) const noexcept { return handle * 0x9e3779b97f4a7c15 >> 32; }
+};
+
+// Room for any ABI's MPI_Status.
+struct alignas(8) StatusStorage {
+  std::byte bytes[32];  // NOLINT(modernize-avoid-c-arrays): left uninitialised on the hot path.
+};
+
+struct Status {
+  int source;
+  int tag;
+  uint64_t bytes;
+  bool cancelled;
+};
+
+struct Abi {
+  enum class Family : uint8_t { kOpenMpi, kMpich };
+
+  Family family;
+  std::string_view name;
+  size_t handle_bytes;
+  size_t status_bytes;
+  intptr_t status_ignore;
+  intptr_t in_place;
+  int any_source;
+  int any_tag;
+  int proc_null;
+  int root;
+  int undefined;
+  int thread_multiple;
+  int err_truncate;
+  int err_in_status;
+  // Open MPI's are addresses, known only once it is loaded.
+  Handle comm_world;
+  Handle comm_self;
+  Handle comm_null;
+
+  Handle Clean(Handle handle) const noexcept {
+    return handle_bytes == 4 ? static_cast<uint32_t>(handle) : handle;
+  }
+
+  Handle HandleAt(const void* array, size_t index) const noexcept {
+    return handle_bytes == 4 ? Load<uint32_t>(array, index * 4) : Load<Handle>(array, index * 8);
+  }
+
+  bool IsIgnored(const void* status) const noexcept {
+    return reinterpret_cast<intptr_t>(status) == status_ignore;
+  }
+
+  bool IsInPlace(const void* buffer) const noexcept {
+    return reinterpret_cast<intptr_t>(buffer) == in_place;
+  }
+
+  const void* StatusAt(const void* statuses, size_t index) const noexcept {
+    return static_cast<const std::byte*>(statuses) + index * status_bytes;
+  }
+
+  Status ReadStatus(const void* status) const noexcept {
+    if (family == Family::kOpenMpi) {
+      return {.source = Load<int>(status, 0),
+              .tag = Load<int>(status, 4),
+              .bytes = Load<uint64_t>(status, 16),
+              .cancelled = Load<int>(status, 12) != 0};
+    }
+    const auto high_and_cancelled = Load<uint32_t>(status, 4);
+    return {.source = Load<int>(status, 8),
+            .tag = Load<int>(status, 12),
+            .bytes = uint64_t{high_and_cancelled >> 1} << 32 | Load<uint32_t>(status, 0),
+            .cancelled = (high_and_cancelled & 1) != 0};
+  }
+
+ private:
+  template <typename T>
+  static T Load(const void* base, size_t offset) noexcept {
+    T value;
+    std::memcpy(&value, static_cast<const std::byte*>(base) + offset, sizeof value);
+    return value;
+  }
+};
+
+inline constexpr Abi kOpenMpiAbi{.family = Abi::Family::kOpenMpi,
+                                 .name = "openmpi",
+                                 .handle_bytes = 8,
+                                 .status_bytes = 24,
+                                 .status_ignore = 0,
+                                 .in_place = 1,
+                                 .any_source = -1,
+                                 .any_tag = -1,
+                                 .proc_null = -2,
+                                 .root = -4,
+                                 .undefined = -32766,
+                                 .thread_multiple = 3,
+                                 .err_truncate = 15,
+                                 .err_in_status = 18,
+                                 .comm_world = 0,
+                                 .comm_self = 0,
+                                 .comm_null = 0};
+
+inline constexpr Abi kMpichAbi{.family = Abi::Family::kMpich,
+                               .name = "mpich",
+                               .handle_bytes = 4,
+                               .status_bytes = 20,
+                               .status_ignore = 1,
+                               .in_place = -1,
+                               .any_source = -2,
+                               .any_tag = -1,
+                               .proc_null = -1,
+                               .root = -3,
+                               .undefined = -32766,
+                               .thread_multiple = 3,
+                               .err_truncate = 14,
+                               .err_in_status = 17,
+                               .comm_world = 0x44000000,
+                               .comm_self = 0x44000001,
+                               .comm_null = 0x04000000};
+
+}  // namespace libprof::mpi

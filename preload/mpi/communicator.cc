@@ -1,0 +1,56 @@
+#include "preload/mpi/communicator.h"
+
+#include <utility>
+
+namespace libprof::mpi {
+namespace {
+
+// In all communicators together, about 1 MiB. Some programs never repeat a tag.
+constexpr size_t kMaxCountedChannels = 1 << 14;
+std::atomic<size_t> counted_channels = 0;
+
+}  // namespace
+
+Communicator::Communicator(const Library& library, CommunicatorInfo info)
+    : library_(library), info_(std::move(info)) {}
+
+Communicator::~Communicator() { counted_channels -= channels_.size(); }
+
+int32_t Communicator::WorldRank(int peer) {
+  if (peer < 0 || peer >= peers()) return kUnknownPeer;
+  if (info_.in_world_order) return peer;
+  const std::lock_guard lock(mutex_);
+  if (const auto known = world_ranks_.find(peer); known != world_ranks_.end()) return known->second;
+  if (freed_) return kUnknownPeer;
+  return world_ranks_[peer] = library_.WorldRanks(info_.handle, PeerSide(), peer, 1)[0];
+}
+
+ChannelCounter* Communicator::CounterFor(const Shape& shape) {
+  if (!HasChannel(shape)) return nullptr;
+  if (shape.action == Action::kCollective) return &collectives_;
+  const uint64_t channel = static_cast<uint64_t>(shape.tag) << 32 |
+                           static_cast<uint64_t>(shape.peer) << 1 |
+                           (shape.action == Action::kSend ? 1 : 0);
+  const std::lock_guard lock(mutex_);
+  if (const auto known = channels_.find(channel); known != channels_.end()) return &known->second;
+  // Closed for good: a channel refused once would start from the wrong number later.
+  channels_closed_ = channels_closed_ || counted_channels >= kMaxCountedChannels;
+  if (channels_closed_) return nullptr;
+  ChannelCounter& counter = channels_[channel];
+  ++counted_channels;
+  return &counter;
+}
+
+void Communicator::PrepareForFree() {
+  if (!has_users() || info_.in_world_order) return;
+  const std::vector<int> ranks = library_.WorldRanks(info_.handle, PeerSide(), 0, peers());
+  const std::lock_guard lock(mutex_);
+  for (int peer = 0; peer < peers(); ++peer) world_ranks_[peer] = ranks[static_cast<size_t>(peer)];
+}
+
+void Communicator::MarkFreed() {
+  const std::lock_guard lock(mutex_);
+  freed_ = true;
+}
+
+}  // namespace libprof::mpi

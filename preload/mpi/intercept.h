@@ -1,0 +1,79 @@
+// The body of every generated wrapper.
+//
+// A wrapper's frame holds nothing with a destructor and catches nothing. An error handler may throw
+// through it, and the program's unwinder must then have no business with our private C++ runtime.
+#pragma once
+
+#include <atomic>
+#include <type_traits>
+
+#include "collector/clock.h"
+#include "preload/mpi/mpi_thread.h"
+
+namespace libprof::mpi {
+
+// Where one wrapper forwards to.
+class Next {
+ public:
+  constexpr explicit Next(const char* symbol) : symbol_(symbol) {}
+
+  template <typename... Arguments>
+  [[gnu::always_inline]] int operator()(Arguments... arguments) {
+    void* target = target_.load(std::memory_order_relaxed);
+    if (target == nullptr) [[unlikely]]
+      target = Resolve();
+    return reinterpret_cast<int (*)(Arguments...)>(target)(arguments...);
+  }
+
+ private:
+  [[gnu::cold]] void* Resolve() noexcept;
+
+  const char* const symbol_;
+  std::atomic<void*> target_ = nullptr;
+};
+
+// A probe holds a call's arguments and knows what they mean. It has
+//   CallTarget Target(const Abi&) const;
+//   void Record(MpiThread&, const Call&, int result) noexcept;
+// and may have
+//   void Prepare(MpiThread&) noexcept;
+// which runs first, and may change the arguments that `forward` passes on.
+template <typename Probe, typename Forward>
+[[gnu::always_inline]] inline int Intercept(const Function& function, const void* return_address,
+                                            Probe&& probe, Forward forward) {
+  static_assert(std::is_trivially_destructible_v<std::remove_reference_t<Probe>>);
+  MpiThread* thread = ready_thread;
+  if (thread == nullptr) [[unlikely]] {
+    thread = AttachThread();
+    if (thread == nullptr) return forward();
+  }
+  if constexpr (requires { probe.Prepare(*thread); }) probe.Prepare(*thread);
+
+  Call call;  // NOLINT(cppcoreguidelines-pro-type-member-init): filled in as the call goes.
+  call.function = &function;
+  call.return_address = reinterpret_cast<uintptr_t>(return_address);
+  call.begin_ticks = Clock::Now();
+  thread->recorder().Enter(call, probe.Target(thread->abi()));
+  const int result = forward();
+  call.end_ticks = Clock::Now();
+  probe.Record(*thread, call, result);
+  return result;
+}
+
+// MPI_Init and MPI_Init_thread, before which there is nowhere to record.
+struct Init {};
+
+void RecordInit(const Function& function, const void* return_address,
+                uint64_t begin_ticks) noexcept;
+
+template <typename Forward>
+int Intercept(const Function& function, const void* return_address, Init /*probe*/,
+              Forward forward) {
+  if (!BeginStartup()) return forward();
+  const uint64_t begin_ticks = Clock::Now();
+  const int result = forward();
+  RecordInit(function, return_address, begin_ticks);
+  return result;
+}
+
+}  // namespace libprof::mpi

@@ -1,0 +1,54 @@
+// The probe for collective operations.
+#pragma once
+
+#include "preload/mpi/mpi_thread.h"
+
+namespace libprof::mpi {
+
+// The blocks of a buffer, one for each peer. MPI ignores some arguments on some ranks, and those
+// may be null or junk, so nothing is looked at until it is asked for.
+class Blocks {
+ public:
+  Blocks() = default;
+  Blocks(int64_t count, Handle type) : count_(count), type_(type) {}
+  Blocks(const int* counts, Handle type) : counts_(counts), type_(type) {}
+  Blocks(const int* counts, const void* types) : counts_(counts), types_(types) {}
+
+  uint64_t One(const Library& library, int index = 0) const noexcept;
+  uint64_t All(const Library& library, int blocks) const noexcept;
+
+ private:
+  int64_t Count(int index) const noexcept { return counts_ != nullptr ? counts_[index] : count_; }
+
+  int64_t count_ = 0;
+  const int* counts_ = nullptr;
+  Handle type_ = 0;
+  const void* types_ = nullptr;
+};
+
+struct Collective {
+  // What this rank puts into the operation and takes out of it. Its own block counts, in place or
+  // not.
+  struct Volume {
+    uint64_t sent = 0;
+    uint64_t received = 0;
+  };
+  using Pattern = Volume (*)(const Collective&, const Communicator&, const Library&);
+
+  Pattern pattern;
+  Handle comm;
+  int root = kNoArgument;
+  Blocks send{};
+  Blocks receive{};
+  const void* in_place = nullptr;  // The buffer argument that may be MPI_IN_PLACE.
+
+  CallTarget Target(const Abi& abi) const noexcept { return {abi.Clean(comm), root}; }
+  void Record(MpiThread& thread, const Call& call, int result) const noexcept;
+};
+
+// Those with one buffer description take it as `send`.
+using Pattern = std::remove_pointer_t<Collective::Pattern>;
+Pattern Barrier, Broadcast, Reduce, AllReduce, ExclusiveScan, ReduceScatter, Gather, Scatter,
+    AllGather, AllToAll;
+
+}  // namespace libprof::mpi

@@ -1,0 +1,74 @@
+#include "preload/mpi/symbols.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <atomic>
+#include <string>
+#include <vector>
+
+#include "collector/errno_guard.h"
+
+namespace libprof::mpi {
+namespace {
+
+// A failed look-up must not leave a message for the program's next dlerror.
+void* LookUp(void* scope, const char* name) {
+  void* symbol = dlsym(scope, name);
+  if (symbol == nullptr) dlerror();
+  return symbol;
+}
+
+const void* ModuleOf(const void* address) {
+  Dl_info info{};
+  return dladdr(address, &info) != 0 ? info.dli_fbase : nullptr;
+}
+
+std::vector<std::string> LoadedLibraries() {
+  std::vector<std::string> paths;
+  dl_iterate_phdr(
+      [](dl_phdr_info* object, size_t /*size*/, void* context) noexcept {
+        try {
+          if (*object->dlpi_name != '\0') {
+            static_cast<std::vector<std::string>*>(context)->emplace_back(object->dlpi_name);
+          }
+          return 0;
+        } catch (const std::bad_alloc&) {
+          return 1;
+        }
+      },
+      &paths);
+  return paths;
+}
+
+// A library that came with a plugin, as mpi4py's does, is outside the global scope. The handle is
+// never closed, since we keep pointers into the library.
+void* LocalMpiLibrary() {
+  static std::atomic<void*> found = nullptr;
+  if (void* library = found) return library;
+  for (const std::string& path : LoadedLibraries()) {
+    void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+    if (library == nullptr) {
+      dlerror();
+      continue;
+    }
+    const void* init = LookUp(library, "MPI_Init");
+    if (init != nullptr && ModuleOf(init) != ModuleOf(&found)) return found = library;
+    dlclose(library);
+  }
+  return nullptr;
+}
+
+void* Find(void* first_scope, const char* name) {
+  const ErrnoGuard errno_guard;
+  if (void* symbol = LookUp(first_scope, name)) return symbol;
+  void* library = LocalMpiLibrary();
+  return library != nullptr ? LookUp(library, name) : nullptr;
+}
+
+}  // namespace
+
+void* FindNext(const char* name) noexcept { return Find(RTLD_NEXT, name); }
+void* FindVariable(const char* name) noexcept { return Find(RTLD_DEFAULT, name); }
+
+}  // namespace libprof::mpi

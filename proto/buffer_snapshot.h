@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "proto/buffer_layout.h"
+
+namespace libprof {
+
+// What a buffer's thread had committed, taken by somebody else.
+struct BufferSnapshot {
+  std::string definitions;  // A Chunk message with no events and no end.
+  std::string events;
+  uint64_t end_ticks = 0;
+  uint64_t calls = 0;
+  std::optional<OpenCall> open_call;
+};
+
+// Nothing if the buffer is idle. Throws DecodeError if it is damaged.
+std::optional<BufferSnapshot> TakeSnapshot(const Buffer& buffer);
+
+}  // namespace libprof

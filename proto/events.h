@@ -1,0 +1,100 @@
+// The vocabulary of a chunk's event stream. docs/trace-format.md has the grammar.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace libprof {
+
+// What a call, or one step of it, does. The values are stored.
+enum class Action : uint8_t {
+  kNone = 0,
+  kSend = 1,
+  kReceive = 2,
+  kCollective = 3,
+  kProbe = 4,
+  kCreate = 5,   // Brings the shape's communicator into being.
+  kStartup = 6,  // MPI_Init and MPI_Finalize.
+};
+inline constexpr int kActionBits = 4;
+
+// Bits of Shape::flags. The values are stored.
+inline constexpr uint8_t kPosts = 1;     // Opens a request, which a later call completes.
+inline constexpr uint8_t kWildcard = 2;  // Asked for any source or any tag.
+inline constexpr uint8_t kFailed = 4;    // Returned an error.
+
+// A peer is a world rank or one of these.
+inline constexpr int32_t kNoPeer = -1;
+inline constexpr int32_t kAnyPeer = -2;
+inline constexpr int32_t kNullPeer = -3;     // MPI_PROC_NULL.
+inline constexpr int32_t kUnknownPeer = -4;  // A process outside this world.
+
+inline constexpr int32_t kNoTag = -1;
+inline constexpr int32_t kAnyTag = -2;
+
+inline constexpr uint64_t kNoBytes = ~uint64_t{0};
+
+// All that repeats from one call to the next. A chunk stores each shape once.
+struct Shape {
+  uint32_t site = 0;
+  Action action = Action::kNone;
+  uint8_t flags = 0;
+  uint32_t communicator = 0;  // 0: none.
+  int32_t peer = kNoPeer;     // A collective's root.
+  int32_t tag = kNoTag;
+  uint64_t bytes = kNoBytes;           // For a collective, what this rank gives.
+  uint64_t received_bytes = kNoBytes;  // Collectives only.
+
+  bool operator==(const Shape&) const = default;
+};
+
+// Whether the shape's steps are numbered: its channel is known, or it is a collective.
+inline bool HasChannel(const Shape& shape) {
+  if (shape.action == Action::kCollective) return true;
+  return (shape.action == Action::kSend || shape.action == Action::kReceive) && shape.peer >= 0 &&
+         shape.tag >= 0;
+}
+
+// How a request ended. The values are stored.
+enum class Outcome : uint8_t { kDone = 0, kCancelled = 1, kFreed = 2 };
+
+// A record's first varint is `shape << 1 | 1` for a call, `age << 2 | 2` for a completion, and
+// `opcode << 2` for the rest. The values are stored.
+enum class Opcode : uint8_t {
+  kDefineShape = 1,
+  kEnclosingCall = 2,
+  kContinuedCall = 3,
+  kPolls = 4,
+  kStep = 5,
+  kNumber = 6,
+  kRequestId = 7,
+  kOpenRequest = 8,
+  kUnlistedReceives = 9,
+  kStatus = 10,
+  kOutcome = 11,
+};
+
+// In place of a shape's id: the shape defined last.
+inline constexpr uint32_t kNewestShape = 0;
+
+struct PollCount {
+  uint64_t shape = 0;
+  uint64_t calls = 0;
+  uint64_t ticks = 0;  // Inside the calls.
+
+  bool operator==(const PollCount&) const = default;
+};
+
+// Consecutive polls that found nothing, from up to kMaxShapes places.
+struct PollRun {
+  static constexpr size_t kMaxShapes = 8;
+
+  uint64_t base_ticks;  // The end of the record before.
+  uint64_t begin_ticks;
+  uint64_t end_ticks;
+  uint64_t shapes;
+  std::array<PollCount, kMaxShapes> counts;
+};
+
+}  // namespace libprof

@@ -1,0 +1,26 @@
+// Encodes the messages of trace.proto without the protobuf runtime, which the profiled program may
+// bring its own copy of. Each function appends to `out`.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "proto/messages.h"
+
+namespace libprof {
+
+// Whole messages.
+void WriteProcess(const ProcessInfo& process, std::string& out);
+void WriteEnding(ClockPoint clock, uint64_t calls, uint64_t unrecorded_calls, std::string& out);
+
+// Fields of a Chunk, which may be joined in any order.
+void WriteChunkStart(const ChunkStart& start, std::string& out);
+void WriteModule(uint32_t id, const ModuleInfo& module, std::string& out);
+void WriteSite(uint32_t id, std::string_view function, uint32_t module, uint64_t address,
+               std::string& out);
+void WriteCommunicator(const CommunicatorInfo& communicator, std::string& out);
+// The event stream, of `event_bytes`, must follow directly.
+void WriteChunkEnd(uint64_t end_ticks, uint64_t calls, size_t event_bytes, std::string& out);
+
+}  // namespace libprof

@@ -1,0 +1,62 @@
+// Plain mirrors of the messages in trace.proto, which documents the fields.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace libprof {
+
+struct ClockPoint {
+  uint64_t ticks = 0;
+  uint64_t monotonic_ns = 0;
+};
+
+struct ProcessInfo {
+  uint64_t id = 0;
+  uint64_t launch_id = 0;
+  uint32_t rank = 0;
+  uint32_t world_size = 0;
+  std::string host;
+  uint32_t pid = 0;
+  std::vector<std::string> command;
+  std::string mpi_library;
+  std::string mpi_abi;
+  std::string clock_domain;
+  ClockPoint start;
+  uint64_t start_unix_ns = 0;
+};
+
+struct ChunkStart {
+  uint32_t thread = 0;
+  uint64_t sequence = 0;
+  uint64_t begin_ticks = 0;
+  uint64_t calls_before = 0;
+  ClockPoint clock;
+  uint32_t os_thread_id = 0;
+  std::string_view thread_name;
+  uint64_t unrecorded_calls = 0;
+};
+
+struct ModuleInfo {
+  std::string_view path;
+  std::string_view build_id;
+  uint64_t load_bias = 0;
+  uint64_t begin_address = 0;
+  uint64_t end_address = 0;
+};
+
+struct CommunicatorInfo {
+  uint32_t id = 0;
+  uint64_t key = 0;
+  uint64_t handle = 0;
+  uint32_t size = 0;
+  uint32_t rank = 0;
+  uint32_t remote_size = 0;
+  bool in_world_order = false;
+  std::string_view origin;
+  std::string name;
+};
+
+}  // namespace libprof
