@@ -12,8 +12,6 @@ namespace {
 constexpr uint64_t kFlowIn = 1;
 constexpr uint64_t kFlowOut = 2;
 
-constexpr int64_t kMaxMarkPs = 1'000'000;
-
 int64_t Picoseconds(int64_t ns) {
   constexpr int64_t kMaxNs = std::numeric_limits<int64_t>::max() / 2000;
   return std::clamp<int64_t>(ns, 0, kMaxNs) * 1000;
@@ -26,12 +24,6 @@ const char* NoteOn(const Step& step) {
   return nullptr;
 }
 
-// A lone send carries its own arrow. Every other end of a message gets a mark inside its call.
-bool HasMark(const RunEvent& event, size_t step) {
-  const std::optional<Side> side = SideOf(event.steps[step]);
-  return side && (side == Side::kReceive || step != 0);
-}
-
 }  // namespace
 
 EventPainter::EventPainter(XSpaceWriter& writer, const Catalog& catalog, FlowTable& flows,
@@ -40,15 +32,31 @@ EventPainter::EventPainter(XSpaceWriter& writer, const Catalog& catalog, FlowTab
 
 void EventPainter::Paint(const RunEvent& event, const TickScale& scale, const StepPlace& place) {
   if (event.kind == Event::Kind::kPolls) return PaintPolls(event, scale);
-  if (event.kind != Event::Kind::kContinued) PaintCall(event, place);
-  PaintMarks(event, place);
+  FindMarks(event, place);
+  if (event.kind != Event::Kind::kContinued) PaintCall(event);
+  PaintMarks(event);
 }
 
-void EventPainter::PaintCall(const RunEvent& event, const StepPlace& place) {
+void EventPainter::FindMarks(const RunEvent& event, StepPlace place) {
+  marks_.clear();
+  for (const Step& step : event.steps) {
+    if (const std::optional<Side> side = SideOf(step)) {
+      marks_.push_back({&step, *side, flows_.Get(place)});
+    }
+    ++place.step;
+  }
+}
+
+void EventPainter::PaintCall(const RunEvent& event) {
   const Step& own = event.steps[0];
   stats_.clear();
   Describe(own);
-  if (SideOf(own) == Side::kSend) AddFlow(Side::kSend, place);
+  // A send that returned well before its message arrived needs no mark: see PaintMarks.
+  if (SideOf(own) == Side::kSend &&
+      (marks_[0].flow.id == 0 || event.end_ns - event.begin_ns <= marks_[0].flow.flight_ns / 2)) {
+    AddFlow(marks_[0]);
+    marks_.erase(marks_.begin());
+  }
   if (event.steps.size() == 2 && event.steps[1].shape.action == Action::kCreate) {
     AddText(created_, CommunicatorText(event.steps[1].shape.communicator));
   } else if (event.steps.size() == 2 && event.steps[1].stage == Step::Stage::kCompleted &&
@@ -70,29 +78,27 @@ void EventPainter::PaintCall(const RunEvent& event, const StepPlace& place) {
   writer_.AddEvent(type, begin_ps, Picoseconds(end_ns) - begin_ps, stats_);
 }
 
-// An event can carry one arrow, and the viewer ends it where the event begins. So each receive is a
-// short mark at the end of its call, where the message is known to have arrived, and further sends
-// are marks at the start.
-void EventPainter::PaintMarks(const RunEvent& event, StepPlace place) {
-  int64_t marks = 0;
-  int64_t receives = 0;
-  for (size_t i = 0; i < event.steps.size(); ++i) {
-    if (!HasMark(event, i)) continue;
-    ++marks;
-    receives += SideOf(event.steps[i]) == Side::kReceive ? 1 : 0;
-  }
-  if (marks == 0) return;
+// An event can carry one arrow. The viewer draws it from the end of one event to the begin of the
+// other, and drops it if the second begins first. So a receive is a mark at the end of its call and
+// a send one at the start, both short beside the message's time in flight.
+void EventPainter::PaintMarks(const RunEvent& event) {
+  if (marks_.empty()) return;
   const int64_t begin_ps = Picoseconds(event.begin_ns);
   const int64_t end_ps = Picoseconds(event.end_ns);
-  const int64_t width_ps = std::min((end_ps - begin_ps) / 16, kMaxMarkPs) / marks;
+  int64_t room_ps = (end_ps - begin_ps) / 4;
+  int64_t receives = 0;
+  for (const Mark& mark : marks_) {
+    if (mark.flow.id != 0) room_ps = std::min(room_ps, Picoseconds(mark.flow.flight_ns) / 4);
+    receives += mark.side == Side::kReceive ? 1 : 0;
+  }
+  const int64_t width_ps = room_ps / std::ssize(marks_);
   int64_t send_ps = begin_ps;
   int64_t receive_ps = end_ps - receives * width_ps;
-  for (size_t i = 0; i < event.steps.size(); ++i, ++place.step) {
-    if (!HasMark(event, i)) continue;
-    const bool sends = SideOf(event.steps[i]) == Side::kSend;
+  for (const Mark& mark : marks_) {
+    const bool sends = mark.side == Side::kSend;
     stats_.clear();
-    Describe(event.steps[i]);
-    AddFlow(sends ? Side::kSend : Side::kReceive, place);
+    Describe(*mark.step);
+    AddFlow(mark);
     int64_t& at_ps = sends ? send_ps : receive_ps;
     writer_.AddEvent(sends ? send_type_ : receive_type_, at_ps, width_ps, stats_);
     at_ps += width_ps;
@@ -136,10 +142,9 @@ void EventPainter::Describe(const Step& step) {
   }
 }
 
-void EventPainter::AddFlow(Side side, const StepPlace& place) {
-  if (const uint64_t flow = flows_.Get(place); flow != 0) {
-    AddNumber(flow_, flow << 2 | (side == Side::kSend ? kFlowOut : kFlowIn));
-  }
+void EventPainter::AddFlow(const Mark& mark) {
+  if (mark.flow.id == 0) return;
+  AddNumber(flow_, mark.flow.id << 2 | (mark.side == Side::kSend ? kFlowOut : kFlowIn));
 }
 
 void EventPainter::AddNumber(Id name, uint64_t value) {

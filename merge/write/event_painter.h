@@ -19,11 +19,19 @@ class EventPainter {
   using Id = XSpaceWriter::Id;
   using Stat = XSpaceWriter::Stat;
 
+  // An end of a message.
+  struct Mark {
+    const Step* step;
+    Side side;
+    Flow flow;
+  };
+
   void PaintPolls(const RunEvent& event, const TickScale& scale);
-  void PaintCall(const RunEvent& event, const StepPlace& place);
-  void PaintMarks(const RunEvent& event, StepPlace place);
+  void FindMarks(const RunEvent& event, StepPlace place);
+  void PaintCall(const RunEvent& event);
+  void PaintMarks(const RunEvent& event);
   void Describe(const Step& step);
-  void AddFlow(Side side, const StepPlace& place);
+  void AddFlow(const Mark& mark);
   void AddNumber(Id name, uint64_t value);
   void AddText(Id name, Id text);
   Id CallType(uint32_t site);
@@ -52,6 +60,7 @@ class EventPainter {
   const Id receive_type_ = writer_.AddEventType("receive", "", {});
   const Id polling_type_ = writer_.AddEventType("polling", "", {});
 
+  std::vector<Mark> marks_;
   std::vector<Stat> stats_;
   std::vector<Id> call_types_;          // By site.
   std::vector<Id> communicator_texts_;  // By communicator.

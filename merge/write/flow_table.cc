@@ -19,13 +19,13 @@ FlowTable::FlowTable(const Run& run, const std::filesystem::path& scratch_folder
   }
 }
 
-uint64_t& FlowTable::Slot(const StepPlace& place) {
-  constexpr size_t kPageBytes = kPageSteps * sizeof(uint64_t);
+Flow& FlowTable::Slot(const StepPlace& place) {
+  constexpr size_t kPageBytes = kPageSteps * sizeof(Flow);
   Thread& thread = threads_[place.rank][place.thread];
   Page& page = thread.page;
   const uint64_t index = thread.first_page + place.step / kPageSteps;
   if (page.flows.empty()) {
-    page = {.index = index, .flows = std::vector<uint64_t>(kPageSteps)};
+    page = {.index = index, .flows = std::vector<Flow>(kPageSteps)};
   } else if (page.index != index) {
     if (page.dirty) {
       file_.Write(page.index * kPageBytes,
@@ -40,11 +40,11 @@ uint64_t& FlowTable::Slot(const StepPlace& place) {
   return page.flows[place.step % kPageSteps];
 }
 
-void FlowTable::Set(const StepPlace& place, uint64_t flow) {
+void FlowTable::Set(const StepPlace& place, const Flow& flow) {
   Slot(place) = flow;
   threads_[place.rank][place.thread].page.dirty = true;
 }
 
-uint64_t FlowTable::Get(const StepPlace& place) { return Slot(place); }
+Flow FlowTable::Get(const StepPlace& place) { return Slot(place); }
 
 }  // namespace libprof

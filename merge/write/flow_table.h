@@ -8,6 +8,11 @@
 
 namespace libprof {
 
+struct Flow {
+  uint64_t id = 0;        // 0: no arrow.
+  int64_t flight_ns = 0;  // From the begin of the send's call to the end of the receive's.
+};
+
 // The arrow of every step that has one. Matching finds them across the ranks, and the timeline
 // needs them a thread at a time, so they wait in a sparse scratch file with a page per thread in
 // memory.
@@ -15,23 +20,23 @@ class FlowTable {
  public:
   FlowTable(const Run& run, const std::filesystem::path& scratch_folder);
 
-  void Set(const StepPlace& place, uint64_t flow);
-  uint64_t Get(const StepPlace& place);  // 0 for none.
+  void Set(const StepPlace& place, const Flow& flow);
+  Flow Get(const StepPlace& place);
 
  private:
-  static constexpr size_t kPageSteps = 1024;
+  static constexpr size_t kPageSteps = 512;
 
   struct Page {
     uint64_t index = 0;
     bool dirty = false;
-    std::vector<uint64_t> flows;  // Empty until first used.
+    std::vector<Flow> flows;  // Empty until first used.
   };
   struct Thread {
     uint64_t first_page = 0;
     Page page;
   };
 
-  uint64_t& Slot(const StepPlace& place);
+  Flow& Slot(const StepPlace& place);
 
   File file_;
   std::vector<std::vector<Thread>> threads_;

@@ -28,8 +28,9 @@ class ArrowFinder final : public RunObserver {
 
   void OnMessage(const MessageEnd& send, const MessageEnd& receive) override {
     if (!Shows(send) || !Shows(receive)) return;
-    flows_.Set(send.place, ++timeline_.arrows);
-    flows_.Set(receive.place, timeline_.arrows);
+    const Flow flow{.id = ++timeline_.arrows, .flight_ns = *receive.time_ns - *send.time_ns};
+    flows_.Set(send.place, flow);
+    flows_.Set(receive.place, flow);
   }
 
   void OnUnmatched(Side /*side*/, const MessageEnd& /*end*/) override { ++timeline_.unmatched; }
@@ -55,14 +56,16 @@ std::string LineName(const RankTrace& rank, const ThreadTrace& thread) {
   return fmt::format("rank {}{} ({})", rank.process.rank, threads, rank.process.host);
 }
 
+bool IsXprofCache(std::string_view name) {
+  return name.ends_with("SSTABLE") || name.ends_with(".events.parquet") ||
+         name.ends_with("cache_version.txt") || name == ".cached_tools.json" ||
+         (name.ends_with(".pb") && name.find(".op_stats") != std::string_view::npos);
+}
+
 // XProf trusts any cache that it finds beside a timeline. Other files there are the user's.
 void RemoveCaches(const fs::path& folder) {
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    const std::string name = entry.path().filename();
-    if (name.ends_with("SSTABLE") || name.ends_with("op_stats.pb") ||
-        name == ".cached_tools.json" || name == "cache_version.txt") {
-      fs::remove(entry);
-    }
+    if (IsXprofCache(entry.path().filename().string())) fs::remove(entry);
   }
 }
 
