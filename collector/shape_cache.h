@@ -24,7 +24,7 @@ struct Function {
 // Numbers the steps on one channel, across threads. It remembers which chunk took the last number,
 // so a chunk states a number only where its reader could not count to it.
 struct ChannelCounter {
-  std::atomic<uint64_t> state = 0;  // The chunk's stamp << 32 | the next number.
+  std::atomic<uint64_t> state = 0;  // The next number << 32 | the chunk's stamp.
 };
 
 // A Shape as the hot path sees it, before anything is looked up or translated.

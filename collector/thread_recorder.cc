@@ -32,7 +32,7 @@ ThreadRecorder::ThreadRecorder(TraceFile& file, uint64_t begin_ticks, bool concu
 
 ThreadRecorder::~ThreadRecorder() {
   if (abandoned_) return;
-  if ((flags_ & CommitWord::kInCall) != 0) file_.CountUnrecordedCall();
+  if (open_call_ != nullptr) file_.CountUnrecordedCall();
   SealChunk();
   file_.ReleaseBuffer(buffer_);
 }
@@ -40,17 +40,64 @@ ThreadRecorder::~ThreadRecorder() {
 // The buffer stays as it was last committed, for TraceFile::Finish or a reader to take.
 void ThreadRecorder::Abandon() noexcept { abandoned_ = true; }
 
-// An open call higher up the stack encloses this one. Any other was left by an exception or a
-// longjmp, and will never be recorded.
-bool ThreadRecorder::IsNested(const Call& call) noexcept {
-  if (std::less<>()(&call, open_call_)) return true;
-  file_.CountUnrecordedCall();
-  return false;
+void ThreadRecorder::Enter(Call& call, const CallTarget& target) noexcept {
+  call.busy_ticks = busy_ticks_;
+  // An open call higher up the stack encloses this one. Any other was left by an exception or a
+  // longjmp, and will never be recorded.
+  if (open_call_ != nullptr && std::less<>()(&call, open_call_)) return;
+  if (open_call_ != nullptr) file_.CountUnrecordedCall();
+  open_call_ = &call;
+  Describe(call, target);
+}
+
+void ThreadRecorder::Describe(const Call& call, const CallTarget& target) noexcept {
+  OpenCall& open = buffer_.header.open_call;
+  open.function = call.function->name;
+  open.begin_ticks = call.begin_ticks;
+  open.return_address = call.return_address;
+  open.communicator_handle = target.communicator_handle;
+  open.peer = static_cast<int32_t>(target.peer);
+  open.tag = static_cast<int32_t>(target.tag);
+  in_call_ = CommitWord::kInCall;
+  Publish();
+}
+
+void ThreadRecorder::Commit(const Call& call) noexcept {
+  if (open_call_ == &call) open_call_ = nullptr;
+  UpdateLimits();
+  // The enclosing call's shape may be gone from the memo, or from the chunk.
+  if (open_call_ != nullptr) quick_limit_ = buffer_.data.data();
+  Publish();
+}
+
+void ThreadRecorder::Publish() noexcept {
+  __atomic_store_n(&buffer_.header.commit, Committed() + (open_call_ != nullptr ? in_call_ : 0),
+                   __ATOMIC_RELEASE);
+}
+
+void ThreadRecorder::UpdateLimits() noexcept {
+  uint8_t* const start = buffer_.data.data();
+  const size_t free_bytes = buffer_.data.size() - definition_bytes_;
+  limit_ = start + free_bytes - std::min(kStepBytes, free_bytes);
+  quick_limit_ = polling_ ? start : limit_;
+  commit_base_ = (polling_ ? CommitWord::kPolling : 0) +
+                 (definition_bytes_ << CommitWord::kDefinitionsShift) -
+                 reinterpret_cast<uintptr_t>(start);
+}
+
+void ThreadRecorder::AddContestedNumber(ChannelCounter& counter) noexcept {
+  uint64_t state = counter.state.load(std::memory_order_relaxed);
+  const auto after = [&] { return ((state & ~(kOneNumber - 1)) + kOneNumber) | chunk_stamp_; };
+  while (!counter.state.compare_exchange_weak(state, after(), std::memory_order_relaxed)) {
+  }
+  if (static_cast<uint32_t>(state) != chunk_stamp_) {
+    cursor_ = encode::Record(cursor_, Opcode::kNumber, state / kOneNumber);
+  }
 }
 
 void ThreadRecorder::MakeRoom() {
   EndPolls();
-  if (cursor_ <= limit_) return;
+  if (HasRoom()) return;
   SealChunk();
   OpenChunk();
   if (preamble_ != nullptr) preamble_->WritePreamble();
@@ -68,7 +115,8 @@ void ThreadRecorder::SealChunk() noexcept {
 void ThreadRecorder::OpenChunk() {
   const ErrnoGuard errno_guard;
   cursor_ = buffer_.data.data();
-  flags_ &= CommitWord::kInCall;
+  definition_bytes_ = 0;
+  if (CommitWord::OpenShape(in_call_) != 0) in_call_ = 0;
   last_request_ = 0;
   chunk_stamp_ = file_.NextChunkStamp();
   shape_count_ = 0;
@@ -91,11 +139,11 @@ void ThreadRecorder::OpenChunk() {
 }
 
 void ThreadRecorder::StoreDefinitions() noexcept {
-  flags_ += new_definitions_.size() << CommitWord::kDefinitionsShift;
-  uint8_t* start = buffer_.data.data() + buffer_.data.size() - CommitWord::DefinitionBytes(flags_);
-  std::ranges::copy(new_definitions_, start);
+  definition_bytes_ += new_definitions_.size();
+  std::ranges::copy(new_definitions_,
+                    buffer_.data.data() + buffer_.data.size() - definition_bytes_);
   new_definitions_.clear();
-  limit_ = start - std::min<size_t>(kStepBytes, static_cast<size_t>(start - buffer_.data.data()));
+  UpdateLimits();
 }
 
 const CachedShape& ThreadRecorder::DefineShape(const ShapeKey& key, Shape shape,
@@ -116,6 +164,7 @@ void ThreadRecorder::DefineCommunicator(const CommunicatorInfo& communicator) {
 // Calls made from inside this one are already in the stream, so it begins before the last end. A
 // counter that steps back, as when a virtual machine moves, comes here too and is held still.
 void ThreadRecorder::AddEnclosingCall(const Call& call, const CachedShape& shape) noexcept {
+  ++calls_;
   const uint64_t inner = busy_ticks_ - call.busy_ticks;
   const uint64_t begin = inner == 0 ? last_ticks_ : std::min(call.begin_ticks, last_ticks_);
   const uint64_t end = std::max(call.end_ticks, last_ticks_);
@@ -131,7 +180,7 @@ void ThreadRecorder::ContinueCall(const Call& call, const CachedShape& shape) no
 }
 
 void ThreadRecorder::AddFirstPoll(const Call& call, const CachedShape& shape) noexcept {
-  if (call.begin_ticks < last_ticks_ || call.end_ticks < call.begin_ticks) {
+  if (!IsInOrder(call)) {
     EndPolls();
     AddCall(call, shape);
     return;
@@ -140,11 +189,12 @@ void ThreadRecorder::AddFirstPoll(const Call& call, const CachedShape& shape) no
   if (call.begin_ticks - last_ticks_ > kMaxPollGapTicks || run.shapes == PollRun::kMaxShapes) {
     EndPolls();
   }
-  if ((flags_ & CommitWord::kPolling) == 0) {
+  if (!polling_) {
     run.base_ticks = last_ticks_;
     run.begin_ticks = call.begin_ticks;
     run.shapes = 0;
-    flags_ |= CommitWord::kPolling;
+    polling_ = true;
+    UpdateLimits();
   }
   // The shape may be new. It must be committed before a committed run can name it.
   if (run.shapes != 0) Publish();
@@ -154,14 +204,15 @@ void ThreadRecorder::AddFirstPoll(const Call& call, const CachedShape& shape) no
 }
 
 void ThreadRecorder::EndPolls() noexcept {
-  if ((flags_ & CommitWord::kPolling) == 0) return;
+  if (!polling_) return;
   const PollRun& run = buffer_.header.polls;
   const PollCount& first = run.counts[0];
   cursor_ = run.shapes == 1 && first.calls == 1
-                ? encode::Call(cursor_, static_cast<uint32_t>(first.shape),
+                ? encode::Call(cursor_, encode::CallHead(static_cast<uint32_t>(first.shape)),
                                run.begin_ticks - run.base_ticks, first.ticks)
                 : encode::Polls(cursor_, run);
-  flags_ &= ~CommitWord::kPolling;
+  polling_ = false;
+  UpdateLimits();
   Publish();
   std::atomic_signal_fence(std::memory_order_seq_cst);  // Before the run's fields are reused.
 }

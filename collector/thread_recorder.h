@@ -15,8 +15,8 @@ namespace libprof {
 // What a call is aimed at, as far as is known before it runs. See OpenCall.
 struct CallTarget {
   uint64_t communicator_handle = 0;
-  int32_t peer = kNoArgument;
-  int32_t tag = kNoArgument;
+  int64_t peer = kNoArgument;
+  int64_t tag = kNoArgument;
 };
 
 // A call on its way through a wrapper. It lives on the wrapper's stack, so calls may nest.
@@ -26,7 +26,19 @@ struct Call {
   uint64_t begin_ticks;
   uint64_t end_ticks;
   uint64_t busy_ticks;  // The thread's time in recorded calls when this one began.
-  bool nested;
+};
+
+// A shape of the current chunk, in the forms that the hot path stores.
+struct KnownShape {
+  KnownShape() = default;
+  explicit KnownShape(uint32_t shape_id)
+      : head(shape_id),
+        in_call(CommitWord::kInCall | uint64_t{shape_id} << CommitWord::kShapeShift),
+        id(shape_id) {}
+
+  encode::CallHead head;
+  uint64_t in_call = 0;
+  uint64_t id = 0;
 };
 
 // Writes one thread's calls into its buffer, and the buffer into the trace when it is full.
@@ -55,41 +67,39 @@ class ThreadRecorder {
   ~ThreadRecorder();
 
   // Notes in the buffer which call the thread is in, and completes `call`.
-  [[gnu::always_inline]] void Enter(Call& call, const CallTarget& target) noexcept {
-    call.busy_ticks = busy_ticks_;
-    call.nested = (flags_ & CommitWord::kInCall) != 0 && IsNested(call);
-    if (call.nested) [[unlikely]]
-      return;
-    open_call_ = &call;
-    OpenCall& open = buffer_.header.open_call;
-    open.function = call.function->name;
-    open.begin_ticks = call.begin_ticks;
-    open.return_address = call.return_address;
-    open.communicator_handle = target.communicator_handle;
-    open.peer = target.peer;
-    open.tag = target.tag;
-    flags_ |= CommitWord::kInCall;
-    Publish();
-  }
+  void Enter(Call& call, const CallTarget& target) noexcept;
 
-  [[gnu::always_inline]] void BeginCall() {
-    if ((flags_ & CommitWord::kPolling) != 0 || cursor_ > limit_) [[unlikely]]
-      MakeRoom();
+  // Enter, for a call that repeats a shape. False, with nothing done, inside another call. Before
+  // such a call is recorded by any but the Try functions, Describe must follow.
+  [[gnu::always_inline]] bool TryEnter(Call& call, const KnownShape& shape) noexcept {
+    if (open_call_ != nullptr) [[unlikely]]
+      return false;
+    open_call_ = &call;
+    call.busy_ticks = busy_ticks_;
+    in_call_ = shape.in_call;
+    BufferHeader& header = buffer_.header;
+    header.open_call.begin_ticks = call.begin_ticks;
+    __atomic_store_n(&header.commit, Committed() + shape.in_call, __ATOMIC_RELEASE);
+    return true;
   }
+  void Describe(const Call& call, const CallTarget& target) noexcept;
+
+  void BeginCall() { MakeRoom(); }
 
   // True if a new chunk was started: the owner must then call ContinueCall.
-  [[gnu::always_inline]] bool BeginStep() {
-    if (cursor_ <= limit_) [[likely]]
-      return false;
+  bool BeginStep() {
+    if (HasRoom()) return false;
     MakeRoom();
     return true;
   }
 
   // In place of BeginCall, for a poll that found nothing. AddPoll and Commit follow.
-  [[gnu::always_inline]] void BeginPoll() {
-    if (cursor_ > limit_) [[unlikely]]
-      MakeRoom();
+  void BeginPoll() {
+    if (!HasRoom()) MakeRoom();
   }
+
+  // Whether BeginStep would do nothing.
+  [[gnu::always_inline]] bool HasRoom() const noexcept { return cursor_ <= limit_; }
 
   [[gnu::always_inline]] const CachedShape* FindShape(const ShapeKey& key) const noexcept {
     return shapes_.Find(key, chunk_stamp_);
@@ -102,34 +112,44 @@ class ThreadRecorder {
   bool KnowsCommunicator(uint32_t id) const noexcept { return communicators_.contains(id); }
   void DefineCommunicator(const CommunicatorInfo& communicator);
 
-  [[gnu::always_inline]] void AddCall(const Call& call, const CachedShape& shape) noexcept {
-    ++calls_;
-    if (call.begin_ticks < last_ticks_ || call.end_ticks < call.begin_ticks) [[unlikely]] {
+  void AddCall(const Call& call, const CachedShape& shape) noexcept {
+    if (IsInOrder(call)) {
+      AddCallInOrder(call, encode::CallHead(Reference(shape)));
+    } else {
       AddEnclosingCall(call, shape);
-      return;
     }
-    const uint64_t duration = call.end_ticks - call.begin_ticks;
-    cursor_ = encode::Call(cursor_, Reference(shape), call.begin_ticks - last_ticks_, duration);
-    last_ticks_ = call.end_ticks;
-    busy_ticks_ += duration;
+  }
+
+  // In place of BeginCall and AddCall, for a shape of this chunk. False, with nothing done, if the
+  // call needs more than its record.
+  [[gnu::always_inline]] bool TryAddCall(const Call& call, const KnownShape& shape) noexcept {
+    if (cursor_ >= quick_limit_ || !IsInOrder(call)) [[unlikely]]
+      return false;
+    AddCallInOrder(call, shape.head);
+    return true;
   }
 
   // `shape` is the call's, with no action of its own.
   void ContinueCall(const Call& call, const CachedShape& shape) noexcept;
 
-  [[gnu::always_inline]] void AddPoll(const Call& call, const CachedShape& shape) noexcept {
+  void AddPoll(const Call& call, const CachedShape& shape) noexcept {
+    if (!TryAddPoll(call, shape.id)) AddFirstPoll(call, shape);
+  }
+
+  // The same for BeginPoll and AddPoll. It succeeds if the poll extends a run.
+  [[gnu::always_inline]] bool TryAddPoll(const Call& call, uint64_t shape) noexcept {
+    if (!polling_ || call.begin_ticks - last_ticks_ > kMaxPollGapTicks ||
+        call.end_ticks < call.begin_ticks) [[unlikely]] {
+      return false;
+    }
     PollRun& run = buffer_.header.polls;
-    if ((flags_ & CommitWord::kPolling) != 0 &&
-        call.begin_ticks - last_ticks_ <= kMaxPollGapTicks && call.end_ticks >= call.begin_ticks)
-        [[likely]] {
-      for (uint64_t i = 0; i < run.shapes; ++i) {
-        if (run.counts[i].shape == shape.id) [[likely]] {
-          CountPoll(call, run.counts[i]);
-          return;
-        }
+    for (uint64_t i = 0; i < run.shapes; ++i) {
+      if (run.counts[i].shape == shape) [[likely]] {
+        CountPoll(call, run.counts[i]);
+        return true;
       }
     }
-    AddFirstPoll(call, shape);
+    return false;
   }
 
   void AddStep(const CachedShape& shape) noexcept {
@@ -139,19 +159,11 @@ class ThreadRecorder {
   // Gives the last step the next number on its channel.
   [[gnu::always_inline]] void AddNumber(ChannelCounter* counter) noexcept {
     if (counter == nullptr) return;
-    const uint64_t stamp = uint64_t{chunk_stamp_} << 32;
-    const auto after = [&](uint64_t state) { return stamp | static_cast<uint32_t>(state + 1); };
-    uint64_t state = counter->state.load(std::memory_order_relaxed);
-    if (concurrent_) {
-      while (
-          !counter->state.compare_exchange_weak(state, after(state), std::memory_order_relaxed)) {
-      }
-    } else {
-      counter->state.store(after(state), std::memory_order_relaxed);
+    const uint64_t state = counter->state.load(std::memory_order_relaxed);
+    if (static_cast<uint32_t>(state) != chunk_stamp_ || concurrent_) [[unlikely]] {
+      return AddContestedNumber(*counter);
     }
-    if (state >> 32 != chunk_stamp_) [[unlikely]] {
-      cursor_ = encode::Record(cursor_, Opcode::kNumber, static_cast<uint32_t>(state));
-    }
+    counter->state.store(state + kOneNumber, std::memory_order_relaxed);
   }
 
   // Names the request that the last step opened. A thread's ids must rise.
@@ -159,7 +171,7 @@ class ThreadRecorder {
     if (request != last_request_ + 1) [[unlikely]] {
       cursor_ = encode::Record(cursor_, Opcode::kRequestId, request);
     }
-    last_request_ = std::max(last_request_, request);
+    last_request_ = request;
   }
 
   // Describes a request that this chunk did not post.
@@ -185,10 +197,12 @@ class ThreadRecorder {
     cursor_ = encode::Record(cursor_, Opcode::kOutcome, outcome);
   }
 
-  [[gnu::always_inline]] void Commit(const Call& call) noexcept {
-    if (!call.nested) [[likely]]
-      flags_ &= ~CommitWord::kInCall;
-    Publish();
+  void Commit(const Call& call) noexcept;
+
+  // Commit, after TryEnter.
+  [[gnu::always_inline]] void CommitRepeat() noexcept {
+    open_call_ = nullptr;
+    __atomic_store_n(&buffer_.header.commit, Committed(), __ATOMIC_RELEASE);
   }
 
   // Gives up on a call whose recording threw. The thread records nothing afterwards.
@@ -200,19 +214,35 @@ class ThreadRecorder {
   }
 
   uint32_t chunk_stamp() const noexcept { return chunk_stamp_; }
+  uint32_t thread() const noexcept { return thread_; }
 
  private:
   // Polls further apart than this (about 100 us) stay apart, so the timeline shows the work
   // between.
   static constexpr uint64_t kMaxPollGapTicks = 1 << 15;
 
-  [[gnu::always_inline]] void Publish() noexcept {
-    const auto event_bytes = static_cast<uint64_t>(cursor_ - buffer_.data.data());
-    __atomic_store_n(&buffer_.header.commit, flags_ | event_bytes, __ATOMIC_RELEASE);
+  static constexpr uint64_t kOneNumber = uint64_t{1} << 32;
+
+  // The CommitWord, less what it says of the open call.
+  [[gnu::always_inline]] uint64_t Committed() const noexcept {
+    return commit_base_ + reinterpret_cast<uintptr_t>(cursor_);
   }
 
   [[gnu::always_inline]] uint32_t Reference(const CachedShape& shape) const noexcept {
     return shape.id == shape_count_ ? kNewestShape : shape.id;
+  }
+
+  [[gnu::always_inline]] bool IsInOrder(const Call& call) const noexcept {
+    return last_ticks_ <= call.begin_ticks && call.begin_ticks <= call.end_ticks;
+  }
+
+  [[gnu::always_inline]] void AddCallInOrder(const Call& call, encode::CallHead head) noexcept {
+    const uint64_t duration = call.end_ticks - call.begin_ticks;
+    const uint64_t gap = call.begin_ticks - last_ticks_;
+    last_ticks_ = call.end_ticks;
+    busy_ticks_ += duration;
+    ++calls_;
+    cursor_ = encode::Call(cursor_, head, gap, duration);
   }
 
   [[gnu::always_inline]] void CountPoll(const Call& call, PollCount& count) noexcept {
@@ -224,7 +254,9 @@ class ThreadRecorder {
     ++calls_;
   }
 
-  [[gnu::cold]] bool IsNested(const Call& call) noexcept;
+  void Publish() noexcept;
+  void UpdateLimits() noexcept;
+  void AddContestedNumber(ChannelCounter& counter) noexcept;
   void MakeRoom();
   void OpenChunk();
   void SealChunk() noexcept;
@@ -235,21 +267,25 @@ class ThreadRecorder {
 
   Buffer& buffer_;
   uint8_t* cursor_ = nullptr;
-  uint8_t* limit_ = nullptr;  // While cursor_ is not past this, any one step fits.
-  uint64_t flags_ = 0;        // The CommitWord, less the size of the events.
+  uint8_t* limit_ = nullptr;        // While cursor_ is not past this, any one step fits.
+  uint8_t* quick_limit_ = nullptr;  // The same, but the start while TryAddCall must fail.
+  uint64_t commit_base_ = 0;
+  uint64_t in_call_ = 0;  // What the CommitWord says of open_call_, if there is one.
   uint64_t last_ticks_;
   uint64_t busy_ticks_ = 0;
   uint64_t calls_ = 0;  // In this chunk.
   uint64_t last_request_ = 0;
-  const Call* open_call_ = nullptr;
-  uint32_t chunk_stamp_ = 0;  // Unique in the process.
+  const Call* open_call_ = nullptr;  // The outermost.
+  uint32_t chunk_stamp_ = 0;         // Unique in the process.
   uint32_t shape_count_ = 0;
   const bool concurrent_;
+  bool polling_ = false;
   bool abandoned_ = false;
 
   TraceFile& file_;
   Preamble* const preamble_;
   const uint32_t thread_;
+  size_t definition_bytes_ = 0;
   uint64_t sequence_ = 0;
   uint64_t calls_before_ = 0;
   std::string new_definitions_;

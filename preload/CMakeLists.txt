@@ -5,6 +5,9 @@ add_custom_command(
   DEPENDS mpi/generate_wrappers.py mpi/function_table.py mpi/functions.table
   VERBATIM)
 
+# Vector moves that span fresh scalar stores stall, and the hot path is made of those.
+add_compile_options($<$<NOT:$<CONFIG:Debug>>:-O2> -fno-tree-vectorize -fno-tree-slp-vectorize)
+
 add_library(libprof_mpi STATIC
   mpi/communicator.cc mpi/communicator_table.cc mpi/intercept.cc mpi/launch_id.cc mpi/library.cc
   mpi/mpi_thread.cc mpi/request_table.cc mpi/session.cc mpi/symbols.cc

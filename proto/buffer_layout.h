@@ -33,13 +33,16 @@ struct OpenCall {
 // Says what in a buffer is whole. It is stored last and in one piece, so a reader that finds the
 // buffer after a kill sees no half of anything.
 struct CommitWord {
+  static constexpr int kDefinitionsShift = 20;
+  static constexpr int kShapeShift = 40;
+  static constexpr uint64_t kFieldMask = (uint64_t{1} << kDefinitionsShift) - 1;
   static constexpr uint64_t kInCall = uint64_t{1} << 62;   // BufferHeader::open_call holds.
   static constexpr uint64_t kPolling = uint64_t{1} << 63;  // BufferHeader::polls holds.
-  static constexpr int kDefinitionsShift = 24;
-  static constexpr uint64_t kSizeMask = (uint64_t{1} << kDefinitionsShift) - 1;
 
-  static size_t EventBytes(uint64_t word) { return word & kSizeMask; }
-  static size_t DefinitionBytes(uint64_t word) { return word >> kDefinitionsShift & kSizeMask; }
+  static size_t EventBytes(uint64_t word) { return word & kFieldMask; }
+  static size_t DefinitionBytes(uint64_t word) { return word >> kDefinitionsShift & kFieldMask; }
+  // If not 0, the open call repeats this shape of the chunk, and of OpenCall only the begin holds.
+  static uint32_t OpenShape(uint64_t word) { return word >> kShapeShift & kFieldMask; }
 };
 
 struct BufferHeader {

@@ -49,6 +49,10 @@ std::optional<BufferSnapshot> TakeSnapshot(const Buffer& buffer) {
     snapshot.calls += event.kind == Event::Kind::kCall ? 1 : 0;
     for (const PollCount& polls : event.polls) snapshot.calls += polls.calls;
   }
+  if (const uint32_t id = CommitWord::OpenShape(commit); id != 0) {
+    if (id > decoder.shapes().size()) throw DecodeError("the open call's shape is not defined");
+    snapshot.open_shape = decoder.shapes()[id - 1];
+  }
   return snapshot;
 }
 

@@ -14,6 +14,7 @@ struct BufferSnapshot {
   uint64_t end_ticks = 0;
   uint64_t calls = 0;
   std::optional<OpenCall> open_call;
+  std::optional<Shape> open_shape;  // If set, only the begin of open_call holds.
 };
 
 // Nothing if the buffer is idle. Throws DecodeError if it is damaged.

@@ -19,7 +19,7 @@ class DecodeError : public std::runtime_error {
 
 // One thing that a call did.
 struct Step {
-  enum class Stage : uint8_t { kWhole, kPosted, kCompleted };
+  enum class Stage : uint8_t { kWhole, kPosted, kCompleted, kUnfinished };
 
   Shape shape;  // For a completion: as posted, but with the peer, tag and size that arrived.
   Stage stage = Stage::kWhole;

@@ -9,17 +9,19 @@
 
 namespace libprof::encode {
 
-inline constexpr size_t kMaxRecordBytes = 10 * (4 + 3 * PollRun::kMaxShapes);
+inline constexpr size_t kMaxRecordBytes = 10 * (5 + 3 * PollRun::kMaxShapes);
+
+inline constexpr uint64_t kOneByteLimit = 1 << 7;
+inline constexpr uint64_t kTwoByteLimit = 1 << 14;
 
 // May overwrite one byte past the cursor that it returns.
 [[gnu::always_inline]] inline uint8_t* Varint(uint8_t* out, uint64_t value) {
-  while (value >= (1U << 14)) [[unlikely]] {
+  while (value >= kTwoByteLimit) [[unlikely]] {
       *out++ = static_cast<uint8_t>(value | 0x80);
       value >>= 7;
     }
-  // No branch between one byte and two: durations hover around that edge and would mispredict.
-  const uint64_t second = value > 0x7f ? 1 : 0;
-  const auto bytes = static_cast<uint16_t>((value & 0x7f) | second << 7 | (value >> 7) << 8);
+  const uint64_t second = value >= kOneByteLimit ? 1 : 0;
+  const auto bytes = static_cast<uint16_t>(value + (value & 0x3f80) + (second << 7));
   std::memcpy(out, &bytes, sizeof bytes);
   return out + 1 + second;
 }
@@ -31,14 +33,39 @@ inline uint8_t* Record(uint8_t* out, Opcode opcode, Values... values) {
   return out;
 }
 
-[[gnu::always_inline]] inline uint8_t* Call(uint8_t* out, uint32_t shape, uint64_t gap_ticks,
+// The first varint of a call's record, encoded ahead.
+struct CallHead {
+  CallHead() = default;
+  explicit CallHead(uint32_t shape) {
+    std::array<uint8_t, 8> encoded{};
+    length =
+        static_cast<uint32_t>(Varint(encoded.data(), uint64_t{shape} << 1 | 1) - encoded.data());
+    std::memcpy(&bytes, encoded.data(), sizeof bytes);
+  }
+
+  uint32_t bytes = 0;
+  uint32_t length = 0;
+};
+
+[[gnu::always_inline]] inline uint8_t* Call(uint8_t* out, CallHead head, uint64_t gap_ticks,
                                             uint64_t duration_ticks) {
-  return Varint(Varint(Varint(out, uint64_t{shape} << 1 | 1), gap_ticks), duration_ticks);
+  std::memcpy(out, &head.bytes, sizeof head.bytes);
+  out += head.length;
+  if ((gap_ticks | duration_ticks) >= kOneByteLimit) {
+    return Varint(Varint(out, gap_ticks), duration_ticks);
+  }
+  out[0] = static_cast<uint8_t>(gap_ticks);
+  out[1] = static_cast<uint8_t>(duration_ticks);
+  return out + 2;
 }
 
 // `age` is the highest request id seen in the chunk, less this request's.
 [[gnu::always_inline]] inline uint8_t* Completion(uint8_t* out, uint64_t age) {
-  return Varint(out, age << 2 | 2);
+  const uint64_t head = age << 2 | 2;
+  if (head >= kOneByteLimit) [[unlikely]]
+    return Varint(out, head);
+  *out = static_cast<uint8_t>(head);
+  return out + 1;
 }
 
 // Every field is shifted so that its lowest special value is stored as 0.

@@ -145,7 +145,9 @@ class RankSweep {
 }  // namespace
 
 std::optional<Side> SideOf(const Step& step) {
-  if (!IsPeer(step.shape.peer) || step.outcome == Outcome::kCancelled) return std::nullopt;
+  if (!IsPeer(step.shape.peer) || step.outcome == Outcome::kCancelled ||
+      step.stage == Step::Stage::kUnfinished)
+    return std::nullopt;
   if (step.shape.action == Action::kSend && step.stage != Step::Stage::kCompleted) {
     return Side::kSend;
   }

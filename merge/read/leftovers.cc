@@ -54,8 +54,8 @@ Leftovers ReadLeftovers(const std::filesystem::path& trace_path) {
         if (!snapshot) continue;
         std::string chunk = std::move(snapshot->definitions);
         WriteChunkEnd(snapshot->end_ticks, snapshot->calls, snapshot->events.size(), chunk);
-        leftovers.buffers.push_back(
-            {buffer->header.process_id, chunk + snapshot->events, snapshot->open_call});
+        leftovers.buffers.push_back({buffer->header.process_id, chunk + snapshot->events,
+                                     snapshot->open_call, snapshot->open_shape});
       } catch (const DecodeError&) {
         leftovers.damaged = true;
       }

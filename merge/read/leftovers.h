@@ -14,6 +14,7 @@ struct Leftover {
   uint64_t process_id = 0;
   std::string chunk;  // A whole Chunk message.
   std::optional<OpenCall> open_call;
+  std::optional<Shape> open_shape;
 };
 
 struct Leftovers {

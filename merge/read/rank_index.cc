@@ -85,7 +85,10 @@ class Indexer {
         leftovers.damaged = true;
       } else if (ChunkPlace* place = AddChunk(0, leftover.chunk.size())) {
         place->leftover = std::move(leftover.chunk);
-        if (!trace_.finished) threads_[chunk_.thread()].trace.open_call = leftover.open_call;
+        if (trace_.finished) continue;
+        ThreadTrace& thread = threads_[chunk_.thread()].trace;
+        thread.open_call = leftover.open_call;
+        thread.open_shape = leftover.open_shape;
       }
     }
     if (leftovers.damaged) {
@@ -101,6 +104,8 @@ class Indexer {
     uint64_t kept_calls = 0;
     for (auto& [index, thread] : threads_) {
       thread.trace.index = index;
+      // A live thread has moved on if a later chunk is in the trace.
+      if (thread.chunks.rbegin()->second.leftover.empty()) thread.trace.open_call.reset();
       for (auto& [sequence, place] : thread.chunks) {
         kept_calls += place.calls;
         thread.trace.chunks.push_back(std::move(place));

@@ -46,6 +46,7 @@ struct ThreadTrace {
   std::string name;
   std::vector<ChunkPlace> chunks;  // By sequence, each once.
   std::optional<OpenCall> open_call;
+  std::optional<Shape> open_shape;  // Of the last chunk. If set, only the begin of open_call holds.
 };
 
 struct RankTrace {

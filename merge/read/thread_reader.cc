@@ -40,6 +40,7 @@ bool ThreadReader::Next() {
     try {
       if (load) LoadChunk(thread_.chunks[next_chunk_++]);
       if (NextInChunk()) return true;
+      if (next_chunk_ == thread_.chunks.size()) return TakeOpenCall();
     } catch (const DecodeError& error) {
       context_.warnings.push_back(fmt::format(
           "a chunk of {} is damaged ({}). The rest of it was left out, and the rank's later "
@@ -48,8 +49,8 @@ bool ThreadReader::Next() {
       context_.lost_calls += unread_calls_;
       failed_ = true;
       decoder_.Start({}, 0);
+      if (next_chunk_ == thread_.chunks.size()) return false;
     }
-    if (next_chunk_ == thread_.chunks.size()) return TakeOpenCall();
     load = true;
   }
 }
@@ -130,14 +131,7 @@ void ThreadReader::LoadChunk(const ChunkPlace& place) {
   next_sequence_ = place.sequence + 1;
 }
 
-bool ThreadReader::TakeOpenCall() {
-  if (!thread_.open_call || std::exchange(open_call_taken_, true)) return false;
-  const OpenCall& open = *thread_.open_call;
-  // The thread died after it had recorded the call, or part of it, and before it had said so.
-  const bool recorded = event_.kind == Event::Kind::kPolls ? open.begin_ticks < event_.end_ticks
-                                                           : open.begin_ticks == event_.begin_ticks;
-  if (recorded) return false;
-
+Shape ThreadReader::ShapeOf(const OpenCall& open) {
   Catalog::Site site;
   const auto module = modules_.upper_bound(open.return_address);
   if (module != modules_.end() && open.return_address >= module->second.begin_address) {
@@ -152,12 +146,35 @@ bool ThreadReader::TakeOpenCall() {
     shape.communicator = known->second.communicator;
     if (known->second.in_world_order && open.peer >= 0) shape.peer = open.peer;
   }
+  return shape;
+}
+
+// What arrived for the call that this one repeats says nothing about this one.
+Shape ThreadReader::RepeatedShape(Shape shape) const {
+  Translate(shape);
+  if (shape.action == Action::kReceive) shape.bytes = kNoBytes;
+  if ((shape.flags & kWildcard) != 0) {
+    shape.peer = kNoPeer;
+    shape.tag = kNoTag;
+  }
+  return shape;
+}
+
+bool ThreadReader::TakeOpenCall() {
+  if (!thread_.open_call || std::exchange(open_call_taken_, true)) return false;
+  const OpenCall& open = *thread_.open_call;
+  // The thread died after it had recorded the call, or part of it, and before it had said so.
+  const bool recorded = event_.kind == Event::Kind::kPolls ? open.begin_ticks < event_.end_ticks
+                                                           : open.begin_ticks == event_.begin_ticks;
+  if (recorded) return false;
+
+  const Shape shape = thread_.open_shape ? RepeatedShape(*thread_.open_shape) : ShapeOf(open);
   event_ = {};
   event_.kind = Event::Kind::kUnfinished;
   event_.begin_ticks = event_.end_ticks = open.begin_ticks;
   event_.begin_ns = event_.end_ns = rank_.scale.Time(open.begin_ticks);
   event_.first_step = steps_;
-  event_.steps.push_back({.shape = shape});
+  event_.steps.push_back({.shape = shape, .stage = Step::Stage::kUnfinished});
   return true;
 }
 

@@ -74,6 +74,8 @@ class ThreadReader {
   bool NextInChunk();
   void LoadChunk(const ChunkPlace& place);
   void Translate(Shape& shape) const;
+  Shape ShapeOf(const OpenCall& open);
+  Shape RepeatedShape(Shape shape) const;
   bool TakeOpenCall();
 
   const RankTrace& rank_;

@@ -4,7 +4,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <string_view>
 
 namespace libprof::mpi {
@@ -12,6 +11,8 @@ namespace libprof::mpi {
 // Any MPI handle, as it arrives in a register. Where handles are 32 bits the upper half is junk
 // until Abi::Clean has removed it.
 using Handle = uintptr_t;
+
+inline constexpr Handle kNarrowHandles = 0xffffffff;
 
 struct HandleHash {
   size_t operator()(Handle handle) const noexcept { return handle * 0x9e3779b97f4a7c15 >> 32; }
@@ -23,8 +24,8 @@ struct alignas(8) StatusStorage {
 };
 
 struct Status {
-  int source;
-  int tag;
+  int64_t source;
+  int64_t tag;
   uint64_t bytes;
   bool cancelled;
 };
@@ -34,7 +35,7 @@ struct Abi {
 
   Family family;
   std::string_view name;
-  size_t handle_bytes;
+  Handle handle_mask;
   size_t status_bytes;
   intptr_t status_ignore;
   intptr_t in_place;
@@ -51,12 +52,11 @@ struct Abi {
   Handle comm_self;
   Handle comm_null;
 
-  Handle Clean(Handle handle) const noexcept {
-    return handle_bytes == 4 ? static_cast<uint32_t>(handle) : handle;
-  }
+  Handle Clean(Handle handle) const noexcept { return handle & handle_mask; }
 
   Handle HandleAt(const void* array, size_t index) const noexcept {
-    return handle_bytes == 4 ? Load<uint32_t>(array, index * 4) : Load<Handle>(array, index * 8);
+    return handle_mask == kNarrowHandles ? Load<uint32_t>(array, index * 4)
+                                         : Load<Handle>(array, index * 8);
   }
 
   bool IsIgnored(const void* status) const noexcept {
@@ -88,15 +88,14 @@ struct Abi {
  private:
   template <typename T>
   static T Load(const void* base, size_t offset) noexcept {
-    T value;
-    std::memcpy(&value, static_cast<const std::byte*>(base) + offset, sizeof value);
-    return value;
+    // Volatile, so that fields which MPI has just stored one by one are loaded one by one.
+    return *reinterpret_cast<const volatile T*>(static_cast<const std::byte*>(base) + offset);
   }
 };
 
 inline constexpr Abi kOpenMpiAbi{.family = Abi::Family::kOpenMpi,
                                  .name = "openmpi",
-                                 .handle_bytes = 8,
+                                 .handle_mask = ~Handle{0},
                                  .status_bytes = 24,
                                  .status_ignore = 0,
                                  .in_place = 1,
@@ -114,7 +113,7 @@ inline constexpr Abi kOpenMpiAbi{.family = Abi::Family::kOpenMpi,
 
 inline constexpr Abi kMpichAbi{.family = Abi::Family::kMpich,
                                .name = "mpich",
-                               .handle_bytes = 4,
+                               .handle_mask = kNarrowHandles,
                                .status_bytes = 20,
                                .status_ignore = 1,
                                .in_place = -1,

@@ -41,8 +41,8 @@ ChannelCounter* Communicator::CounterFor(const Shape& shape) {
   return &counter;
 }
 
-void Communicator::PrepareForFree() {
-  if (!has_users() || info_.in_world_order) return;
+void Communicator::TranslateAllPeers() {
+  if (info_.in_world_order) return;
   const std::vector<int> ranks = library_.WorldRanks(info_.handle, PeerSide(), 0, peers());
   const std::lock_guard lock(mutex_);
   for (int peer = 0; peer < peers(); ++peer) world_ranks_[peer] = ranks[static_cast<size_t>(peer)];

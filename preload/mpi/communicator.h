@@ -3,6 +3,7 @@
 #include <tsl/robin_map.h>
 
 #include <atomic>
+#include <memory>
 #include <mutex>
 #include <unordered_map>
 
@@ -15,7 +16,7 @@ namespace libprof::mpi {
 // What we know of one communicator. It may outlive MPI's, for the sake of open requests.
 //
 // Threads: any thread may call anything.
-class Communicator {
+class Communicator : public std::enable_shared_from_this<Communicator> {
  public:
   Communicator(const Library& library, CommunicatorInfo info);
   Communicator(const Communicator&) = delete;
@@ -37,19 +38,9 @@ class Communicator {
   // Counts the communicators made from this one, which every member does in the same order.
   uint64_t NextChild() noexcept { return children_++; }
 
-  // Call before MPI frees it: an open wildcard receive may yet name any peer.
-  void PrepareForFree();
+  // For before MPI frees it, if an open wildcard receive may yet name any peer.
+  void TranslateAllPeers();
   void MarkFreed();
-
-  // Open requests keep the object alive. `concurrent` says whether another thread may be here.
-  void AddUsers(int change, bool concurrent) noexcept {
-    if (concurrent) {
-      users_.fetch_add(change, std::memory_order_acq_rel);
-    } else {
-      users_.store(users_.load(std::memory_order_relaxed) + change, std::memory_order_relaxed);
-    }
-  }
-  bool has_users() const noexcept { return users_ != 0; }
 
  private:
   Library::Side PeerSide() const noexcept {
@@ -58,7 +49,7 @@ class Communicator {
 
   const Library& library_;
   const CommunicatorInfo info_;
-  std::atomic<int> users_ = 0;
+
   std::atomic<uint64_t> children_ = 0;
   ChannelCounter collectives_;
 

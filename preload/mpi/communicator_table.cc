@@ -14,7 +14,8 @@ constexpr size_t kRecentlyFreed = 16;
 
 }  // namespace
 
-CommunicatorTable::CommunicatorTable(const Library& library) : library_(library) {
+CommunicatorTable::CommunicatorTable(const Library& library, RequestTable& requests)
+    : library_(library), requests_(requests) {
   CommunicatorInfo world = Describe(library.abi().comm_world, "");
   world.name = "MPI_COMM_WORLD";
   world.key = HashBytes(world.name);
@@ -81,12 +82,24 @@ CommunicatorTable::Pointer CommunicatorTable::AddByMembers(Handle handle, uint64
   return Add(std::move(info));
 }
 
-void CommunicatorTable::Remove(const Communicator& freed) {
+uint32_t CommunicatorTable::PrepareRemoval(Handle handle) {
+  const Pointer known = Find(handle);
+  if (!known) return 0;
+  if (requests_.Pin(known)) known->TranslateAllPeers();
+  return known->info().id;
+}
+
+CommunicatorTable::Pointer CommunicatorTable::Remove(Handle handle, uint32_t id) {
   const std::lock_guard lock(mutex_);
-  const auto entry = live_.find(freed.info().handle);
-  if (entry == live_.end() || entry->second.get() != &freed) return;
-  Retire(entry->second);
-  live_.erase(entry);
+  if (const auto entry = live_.find(handle);
+      entry != live_.end() && entry->second->info().id == id) {
+    Retire(entry->second);
+    live_.erase(entry);
+  }
+  for (const Retired& retired : retired_) {
+    if (retired.communicator->info().id == id) return retired.communicator;
+  }
+  return nullptr;
 }
 
 CommunicatorInfo CommunicatorTable::Describe(Handle handle, std::string_view origin) const {
@@ -124,13 +137,10 @@ CommunicatorTable::Pointer CommunicatorTable::Add(CommunicatorInfo info) {
 
 void CommunicatorTable::Retire(Pointer communicator) {
   communicator->MarkFreed();
-  ++epoch_;
+  requests_.Pin(communicator);
+  ++handle_epoch;
   retired_.push_back({std::move(communicator), Clock::Now()});
-  if (retired_.size() <= kRecentlyFreed) return;
-  const auto recent = retired_.end() - kRecentlyFreed;
-  retired_.erase(std::remove_if(retired_.begin(), recent,
-                                [](const Retired& old) { return !old.communicator->has_users(); }),
-                 recent);
+  if (retired_.size() > kRecentlyFreed) retired_.pop_front();
 }
 
 }  // namespace libprof::mpi

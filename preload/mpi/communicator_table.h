@@ -3,13 +3,17 @@
 #include <tsl/robin_map.h>
 
 #include <atomic>
+#include <deque>
 #include <memory>
 #include <mutex>
-#include <vector>
 
 #include "preload/mpi/communicator.h"
+#include "preload/mpi/request_table.h"
 
 namespace libprof::mpi {
+
+// Advances whenever a handle that was known may have come to mean something else.
+[[gnu::visibility("hidden")]] inline std::atomic<uint64_t> handle_epoch = 1;
 
 // The process's communicators by handle, each under a key that all its members work out alike
 // without talking. Handles passed here are Clean.
@@ -19,10 +23,7 @@ class CommunicatorTable {
  public:
   using Pointer = std::shared_ptr<Communicator>;
 
-  explicit CommunicatorTable(const Library& library);
-
-  // Changes whenever a handle that was known comes to mean something else.
-  uint64_t epoch() const noexcept { return epoch_.load(std::memory_order_acquire); }
+  CommunicatorTable(const Library& library, RequestTable& requests);
 
   // Null if the handle is not known. Safe for a handle that MPI has not accepted.
   Pointer Find(Handle handle);
@@ -40,8 +41,12 @@ class CommunicatorTable {
   // Made by a call of its own members only. `salt` is whatever else they all passed.
   Pointer AddByMembers(Handle handle, uint64_t salt, std::string_view origin);
 
-  // Forgets `freed`, unless another thread has been given its handle since.
-  void Remove(const Communicator& freed);
+  // Before MPI frees a handle. Returns the id to give Remove, or 0 if the handle is not known.
+  uint32_t PrepareRemoval(Handle handle);
+
+  // After MPI has freed it, by when another thread may have been given the handle. Null if the
+  // communicator is long gone.
+  Pointer Remove(Handle handle, uint32_t id);
 
  private:
   struct Retired {
@@ -55,11 +60,11 @@ class CommunicatorTable {
   void Retire(Pointer communicator);
 
   const Library& library_;
-  std::atomic<uint64_t> epoch_ = 1;
+  RequestTable& requests_;
 
   std::mutex mutex_;  // Guards all below. Never held across a call into MPI.
   tsl::robin_map<Handle, Pointer, HandleHash> live_;
-  std::vector<Retired> retired_;
+  std::deque<Retired> retired_;
   tsl::robin_map<uint64_t, uint64_t> creations_;  // By members and salt.
   uint32_t last_id_ = 0;
 };

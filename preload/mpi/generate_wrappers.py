@@ -21,7 +21,7 @@ extern "C" [[gnu::visibility("default")]] int {name}({parameters}) {{
   static constexpr Function kFunction("{name}");
   static constinit Next next("{name}");
   return Intercept(kFunction, __builtin_return_address(0), {probe},
-                   [&]() __attribute__((always_inline)) {{ return next({arguments}); }});
+                   [&]() LIBPROF_INLINE {{ return next({arguments}); }});
 }}
 """
 

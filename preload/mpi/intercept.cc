@@ -28,8 +28,7 @@ void RecordInit(const Function& function, const void* return_address,
                   .return_address = reinterpret_cast<uintptr_t>(return_address),
                   .begin_ticks = begin_ticks,
                   .end_ticks = Clock::Now(),
-                  .busy_ticks = 0,
-                  .nested = false};
+                  .busy_ticks = 0};
   if (MpiThread* thread = EndStartup(begin_ticks)) {
     thread->Record(call, [&] { thread->AddCall(call, {.action = Action::kStartup}); });
   }

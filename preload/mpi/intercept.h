@@ -37,7 +37,11 @@ class Next {
 //   void Record(MpiThread&, const Call&, int result) noexcept;
 // and may have
 //   void Prepare(MpiThread&) noexcept;
-// which runs first, and may change the arguments that `forward` passes on.
+// which runs first, and may change the arguments that `forward` passes on. One whose calls go into
+// the memo also has
+//   Arguments Key() const;
+//   bool Repeat(MpiThread&, const Call&, const CallMemo::Entry&) noexcept;
+// which records a successful call from its entry, or returns false and leaves it to Record.
 template <typename Probe, typename Forward>
 [[gnu::always_inline]] inline int Intercept(const Function& function, const void* return_address,
                                             Probe&& probe, Forward forward) {
@@ -49,14 +53,43 @@ template <typename Probe, typename Forward>
   }
   if constexpr (requires { probe.Prepare(*thread); }) probe.Prepare(*thread);
 
+  const auto site = reinterpret_cast<uintptr_t>(return_address);
+  constexpr bool kRepeats = requires { probe.Key(); };
+  const CallMemo::Entry* entry = nullptr;
+  if constexpr (kRepeats) entry = thread->Recall(&function, site, probe.Key());
+
+  ThreadRecorder& recorder = thread->recorder();
   Call call;  // NOLINT(cppcoreguidelines-pro-type-member-init): filled in as the call goes.
   call.function = &function;
-  call.return_address = reinterpret_cast<uintptr_t>(return_address);
+  call.return_address = site;
   call.begin_ticks = Clock::Now();
-  thread->recorder().Enter(call, probe.Target(thread->abi()));
+  if (entry == nullptr || !recorder.TryEnter(call, entry->shape)) [[unlikely]] {
+    entry = nullptr;
+    recorder.Enter(call, probe.Target(thread->abi()));
+  }
   const int result = forward();
   call.end_ticks = Clock::Now();
+  if constexpr (kRepeats) {
+    if (entry != nullptr) [[likely]] {
+      if (result == 0 && probe.Repeat(*thread, call, *entry)) [[likely]]
+        return result;
+      if (ready_thread != nullptr) recorder.Describe(call, probe.Target(thread->abi()));
+    }
+  }
   probe.Record(*thread, call, result);
+  return result;
+}
+
+// MPI_Type_free, which is not recorded. It makes every thread forget the sizes that it knows, both
+// before and after, since another thread may be given the handle in between.
+struct FreeType {};
+
+template <typename Forward>
+int Intercept(const Function& /*function*/, const void* /*return_address*/, FreeType /*probe*/,
+              Forward forward) {
+  ++handle_epoch;
+  const int result = forward();
+  ++handle_epoch;
   return result;
 }
 

@@ -10,24 +10,41 @@ namespace {
 
 constexpr size_t kMaxListedReceives = 256;
 
+ShapeKey KeyOf(const Call& call, const Operation& operation) {
+  const Communicator* communicator = operation.communicator;
+  return {.return_address = call.return_address,
+          .function = call.function,
+          .communicator = communicator != nullptr ? communicator->info().id : 0,
+          .action = static_cast<uint16_t>(operation.action),
+          .flags = operation.flags,
+          .peer = static_cast<int32_t>(operation.peer),
+          .tag = static_cast<int32_t>(operation.tag),
+          .bytes = operation.bytes,
+          .received_bytes = operation.received_bytes};
+}
+
 }  // namespace
 
 MpiThread::MpiThread(Session& session, uint64_t begin_ticks)
-    : session_(session), recorder_(*session.file, begin_ticks, session.concurrent, this) {}
+    : session_(session),
+      abi_(session.library.abi()),
+      recorder_(*session.file, begin_ticks, session.concurrent, this) {}
 
 void MpiThread::GiveUp() noexcept {
   recorder_.Abandon();
   log::WarnOnce("out of memory: a thread's further calls are counted but not recorded");
 }
 
-void MpiThread::Refill(CachedCommunicator& cached, Handle handle, const Call& call) {
+Communicator& MpiThread::Resolve(Handle handle, const Call& call) {
+  handle = abi_.Clean(handle);
+  CachedCommunicator& cached = communicators_[HandleHash()(handle) % communicators_.size()];
+  if (cached.handle == handle && cached.epoch == epoch_) return *cached.communicator;
   const ErrnoGuard errno_guard;
   CommunicatorTable& table = session_.communicators;
-  const uint64_t epoch = table.epoch();
-  CommunicatorTable::Pointer found = table.FindOrAdopt(handle, call.begin_ticks);
+  cached = {handle, epoch_, table.FindOrAdopt(handle, call.begin_ticks)};
   // One that was freed during the call serves for this call only.
-  const bool live = table.Find(handle) == found;
-  cached = {handle, live ? epoch : 0, std::move(found)};
+  if (table.Find(handle) != cached.communicator) ++handle_epoch;
+  return *cached.communicator;
 }
 
 int32_t MpiThread::WorldPeer(int peer, Communicator* communicator) {
@@ -38,7 +55,12 @@ int32_t MpiThread::WorldPeer(int peer, Communicator* communicator) {
   return communicator->WorldRank(peer);
 }
 
-const CachedShape& MpiThread::Define(ShapeKey key, Communicator* communicator) {
+inline const CachedShape& MpiThread::Intern(const ShapeKey& key, Communicator* communicator) {
+  const CachedShape* shape = recorder_.FindShape(key);
+  return shape != nullptr ? *shape : Define(key, communicator);
+}
+
+const CachedShape& MpiThread::Define(const ShapeKey& key, Communicator* communicator) {
   const ErrnoGuard errno_guard;
   Shape shape{.action = static_cast<Action>(key.action),
               .flags = static_cast<uint8_t>(key.flags),
@@ -55,6 +77,29 @@ const CachedShape& MpiThread::Define(ShapeKey key, Communicator* communicator) {
   return recorder_.DefineShape(key, shape, communicator->CounterFor(shape));
 }
 
+inline void MpiThread::Number(const CachedShape& shape, Communicator* communicator,
+                              const void* request) noexcept {
+  if (request != nullptr) return Open(shape.key, shape.counter, communicator, request);
+  recorder_.AddNumber(shape.counter);
+}
+
+void MpiThread::AddCall(const Call& call, const Operation& operation, const Arguments* arguments,
+                        const void* request) {
+  recorder_.BeginCall();
+  const CachedShape& shape = Intern(KeyOf(call, operation), operation.communicator);
+  recorder_.AddCall(call, shape);
+  if (arguments != nullptr) memo_.Put(*arguments, Era(epoch_), shape, operation.communicator);
+  Number(shape, operation.communicator, request);
+}
+
+void MpiThread::AddPoll(const Call& call, Handle comm) {
+  Communicator* communicator = comm != 0 ? &Resolve(comm, call) : nullptr;
+  recorder_.BeginPoll();
+  const CachedShape& shape = Intern(KeyOf(call, {.communicator = communicator}), communicator);
+  recorder_.AddPoll(call, shape);
+  memo_.Put({comm}, Era(epoch_), shape, communicator);
+}
+
 void MpiThread::AddPlainCall(const Call& call, int result) {
   AddCall(call, {.flags = result != 0 ? kFailed : uint8_t{0}});
 }
@@ -69,7 +114,7 @@ void MpiThread::AddStep(const Call& call, const Operation& operation, const void
   BeginStep(call);
   const CachedShape& shape = Intern(KeyOf(call, operation), operation.communicator);
   recorder_.AddStep(shape);
-  Number(shape, operation, request);
+  Number(shape, operation.communicator, request);
 }
 
 inline void MpiThread::AddArrival(const Request& request, const void* status) {
@@ -79,51 +124,48 @@ inline void MpiThread::AddArrival(const Request& request, const void* status) {
     return;
   }
   const ShapeKey& posted = request.key;
-  if (arrived.source == posted.peer && arrived.tag == posted.tag && arrived.bytes == posted.bytes) {
-    recorder_.AddNumber(request.counter);
-    return;
-  }
+  if (ArrivedAs(posted, status)) return recorder_.AddNumber(request.counter);
   ShapeKey key = posted;
   // Only a wildcard's is taken from the status: not every library fills it in after an error.
-  if (posted.peer == abi().any_source) key.peer = arrived.source;
-  if (posted.tag == abi().any_tag) key.tag = arrived.tag;
+  if (posted.peer == abi().any_source) key.peer = static_cast<int32_t>(arrived.source);
+  if (posted.tag == abi().any_tag) key.tag = static_cast<int32_t>(arrived.tag);
   key.bytes = arrived.bytes;
   const CachedShape& shape = Intern(key, request.communicator);
   recorder_.AddStatus(shape);
   recorder_.AddNumber(shape.counter);
 }
 
-void MpiThread::AddCompletion(const Call& call, Handle request, uint64_t newest,
-                              const void* status) {
-  Request open;  // NOLINT(cppcoreguidelines-pro-type-member-init): Take fills it.
-  if (!session_.requests.Take(request, newest, this, open)) return;
+void MpiThread::AddAnyCompletion(const Call& call, Handle request, uint64_t newest,
+                                 const void* status) {
+  const std::optional<Request> taken = session_.requests.Take(request, newest, recorder_.thread());
+  if (!taken) return;
+  const Request& open = *taken;
   BeginStep(call);
   if (open.chunk_stamp != recorder_.chunk_stamp()) [[unlikely]] {
     recorder_.AddOpenRequest(open.id, Intern(open.key, open.communicator));
   }
   recorder_.AddCompletion(open.id);
-  const bool receives = open.key.action == static_cast<uint16_t>(Action::kReceive) &&
-                        open.key.peer != abi().proc_null;
+  const bool receives = open.IsReceive() && open.key.peer != abi().proc_null;
   if (status == nullptr) [[unlikely]] {
     recorder_.AddOutcome(Outcome::kFreed);
     if (receives) recorder_.AddNumber(open.counter);
   } else if (receives) {
     AddArrival(open, status);
   }
-  if (open.communicator != nullptr) open.communicator->AddUsers(-1, session_.concurrent);
 }
 
 // Receives are matched in posting order, so a reader that starts here must know which are open.
 void MpiThread::WritePreamble() {
   const ErrnoGuard errno_guard;
-  size_t unlisted = session_.requests.ListReceives(kMaxListedReceives, open_receives_);
+  open_receives_.reserve(kMaxListedReceives);
+  size_t unlisted = session_.requests.ListReceives(open_receives_);
   for (const Request& open : open_receives_) {
     if (recorder_.HasRoomForPreamble()) {
       recorder_.AddOpenRequest(open.id, Intern(open.key, open.communicator));
       --unlisted;
     }
-    open.communicator->AddUsers(-1, session_.concurrent);
   }
+  open_receives_.clear();
   if (unlisted != 0) recorder_.AddUnlistedReceives(unlisted);
 }
 
@@ -133,8 +175,9 @@ MpiThread::Scratch MpiThread::BorrowScratch(size_t bytes) noexcept {
   const ErrnoGuard errno_guard;
   std::free(scratch.memory);
   scratch.memory = std::malloc(2 * bytes);
-  scratch.bytes = scratch.memory != nullptr ? 2 * bytes : 0;
-  return scratch;
+  if (scratch.memory != nullptr) return {scratch.memory, 2 * bytes};
+  Guarded([] { throw std::bad_alloc(); });
+  return {};
 }
 
 void MpiThread::ReturnScratch(Scratch scratch) noexcept {

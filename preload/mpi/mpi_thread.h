@@ -3,7 +3,11 @@
 #include <cstdlib>
 
 #include "collector/thread_recorder.h"
+#include "preload/mpi/call_memo.h"
 #include "preload/mpi/session.h"
+
+// For lambdas, which take the attribute in no other form before C++23.
+#define LIBPROF_INLINE __attribute__((always_inline))
 
 namespace libprof::mpi {
 
@@ -12,8 +16,8 @@ struct Operation {
   Action action = Action::kNone;
   uint8_t flags = 0;
   Communicator* communicator = nullptr;
-  int peer = kNoArgument;
-  int tag = kNoArgument;
+  int64_t peer = kNoArgument;
+  int64_t tag = kNoArgument;
   uint64_t bytes = kNoBytes;
   uint64_t received_bytes = kNoBytes;
 };
@@ -30,7 +34,7 @@ class MpiThread final : private ThreadRecorder::Preamble {
 
   Session& session() noexcept { return session_; }
   const Library& library() const noexcept { return session_.library; }
-  const Abi& abi() const noexcept { return session_.library.abi(); }
+  const Abi& abi() const noexcept { return abi_; }
   ThreadRecorder& recorder() noexcept { return recorder_; }
 
   // Runs `work`, which may call all below. If it throws, the thread stops recording.
@@ -54,46 +58,107 @@ class MpiThread final : private ThreadRecorder::Preamble {
   // Guarded, for `work` that adds `call` and its steps.
   template <typename Work>
   [[gnu::always_inline]] void Record(const Call& call, Work work) noexcept {
-    Guarded([&]() __attribute__((always_inline)) {
+    Guarded([&]() LIBPROF_INLINE {
+      epoch_ = handle_epoch.load(std::memory_order_acquire);
       work();
       recorder_.Commit(call);
     });
   }
 
-  // For a handle that MPI has just accepted. Valid until the next look-up.
-  [[gnu::always_inline]] Communicator& Resolve(Handle handle, const Call& call) {
-    handle = abi().Clean(handle);
-    CachedCommunicator& cached = communicators_[HandleHash()(handle) % communicators_.size()];
-    if (cached.handle != handle || cached.epoch != session_.communicators.epoch()) [[unlikely]] {
-      Refill(cached, handle, call);
-    }
-    return *cached.communicator;
+  // Before a call: the entry of one that it repeats, if the memo has it.
+  [[gnu::always_inline]] const CallMemo::Entry* Recall(const Function* function,
+                                                       uintptr_t return_address,
+                                                       const Arguments& arguments) const noexcept {
+    return memo_.Find(function, return_address, arguments,
+                      Era(handle_epoch.load(std::memory_order_acquire)));
   }
 
-  // The call itself. If the operation has kPosts, `request` points at its handle.
-  [[gnu::always_inline]] void AddCall(const Call& call, const Operation& operation,
-                                      const void* request = nullptr) {
-    recorder_.BeginCall();
-    const CachedShape& shape = Intern(KeyOf(call, operation), operation.communicator);
-    recorder_.AddCall(call, shape);
-    Number(shape, operation, request);
+  // Records a call that was recalled. `add` returns false, having added nothing, if the call needs
+  // the full path after all.
+  template <typename Add>
+  [[gnu::always_inline]] bool RecordRepeat(Add add) noexcept {
+    if (ready_thread == nullptr) [[unlikely]]
+      return false;
+    ready_thread = nullptr;
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    const bool added = add();
+    if (added) [[likely]]
+      recorder_.CommitRepeat();
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    ready_thread = this;
+    return added;
   }
+
+  // For a call with no step but itself.
+  [[gnu::always_inline]] bool RepeatCall(const Call& call, const CallMemo::Entry& entry) noexcept {
+    return RecordRepeat([&]() LIBPROF_INLINE {
+      if (!recorder_.TryAddCall(call, entry.shape)) [[unlikely]]
+        return false;
+      recorder_.AddNumber(entry.counter);
+      return true;
+    });
+  }
+
+  [[gnu::always_inline]] bool RepeatPost(const Call& call, const CallMemo::Entry& entry,
+                                         const void* request) noexcept {
+    return RecordRepeat([&]() LIBPROF_INLINE {
+      if (!recorder_.TryAddCall(call, entry.shape)) [[unlikely]]
+        return false;
+      Open(entry.key, entry.counter, entry.communicator, request);
+      return true;
+    });
+  }
+
+  [[gnu::always_inline]] bool RepeatPoll(const Call& call, const CallMemo::Entry& entry) noexcept {
+    return RecordRepeat([&]()
+                            LIBPROF_INLINE { return recorder_.TryAddPoll(call, entry.shape.id); });
+  }
+
+  // For a handle that MPI has just accepted. Valid until the next look-up.
+  Communicator& Resolve(Handle handle, const Call& call);
+
+  // The call itself. If the operation has kPosts, `request` points at its handle. With `arguments`,
+  // which must decide the operation, the call goes into the memo.
+  void AddCall(const Call& call, const Operation& operation, const Arguments* arguments = nullptr,
+               const void* request = nullptr);
 
   // A call that did nothing that we record, or that was refused.
   void AddPlainCall(const Call& call, int result);
 
-  [[gnu::always_inline]] void AddPoll(const Call& call, const Operation& operation) {
-    recorder_.BeginPoll();
-    recorder_.AddPoll(call, Intern(KeyOf(call, operation), operation.communicator));
-  }
+  // A poll that found nothing. It has no peer or tag, so that polls of many in turn still fold, and
+  // goes into the memo under `comm` alone, which is 0 if it has none.
+  void AddPoll(const Call& call, Handle comm);
 
   // Further steps of the call added last.
   void AddStep(const Call& call, const Operation& operation, const void* request = nullptr);
-  // `status` is null if the request was freed. See RequestTable::Take for `newest`.
-  void AddCompletion(const Call& call, Handle request, uint64_t newest, const void* status);
+  // See RequestTable::TryEnd for `newest`.
+  [[gnu::always_inline]] void AddCompletion(const Call& call, Handle request, uint64_t newest,
+                                            const void* status) {
+    const auto add_if_usual = [&](const Request& open) LIBPROF_INLINE {
+      if (open.chunk_stamp != recorder_.chunk_stamp() || !recorder_.HasRoom()) [[unlikely]]
+        return false;
+      const bool receives = open.IsReceive();
+      if (receives && !ArrivedAs(open.key, status)) [[unlikely]]
+        return false;
+      recorder_.AddCompletion(open.id);
+      if (receives) recorder_.AddNumber(open.counter);
+      return true;
+    };
+    if (!session_.requests.TryEnd(request, newest, recorder_.thread(), add_if_usual)) [[unlikely]] {
+      AddAnyCompletion(call, request, newest, status);
+    }
+  }
+  // The same, and `status` may be null, for a request that was freed.
+  void AddAnyCompletion(const Call& call, Handle request, uint64_t newest, const void* status);
 
-  // Memory for one call, kept for the next. Calls may nest, so it is lent whole. Null if there is
-  // none to be had.
+  [[gnu::always_inline]] bool ArrivedAs(const ShapeKey& key, const void* status) const noexcept {
+    const Status arrived = abi_.ReadStatus(status);
+    return arrived.source == key.peer && arrived.tag == key.tag && arrived.bytes == key.bytes &&
+           !arrived.cancelled;
+  }
+
+  // Memory for one call, kept for the next. Calls may nest, so it is lent whole. If there is
+  // none to be had it is null, and the thread stops recording.
   struct Scratch {
     void* memory = nullptr;
     size_t bytes = 0;
@@ -108,54 +173,44 @@ class MpiThread final : private ThreadRecorder::Preamble {
     CommunicatorTable::Pointer communicator;
   };
 
-  [[gnu::always_inline]] static ShapeKey KeyOf(const Call& call, const Operation& operation) {
-    const Communicator* communicator = operation.communicator;
-    return {.return_address = call.return_address,
-            .function = call.function,
-            .communicator = communicator != nullptr ? communicator->info().id : 0,
-            .action = static_cast<uint16_t>(operation.action),
-            .flags = operation.flags,
-            .peer = operation.peer,
-            .tag = operation.tag,
-            .bytes = operation.bytes,
-            .received_bytes = operation.received_bytes};
+  // Both parts only rise, so their sum changes whenever either does.
+  [[gnu::always_inline]] uint64_t Era(uint64_t epoch) const noexcept {
+    return epoch + recorder_.chunk_stamp();
   }
 
-  [[gnu::always_inline]] const CachedShape& Intern(const ShapeKey& key,
-                                                   Communicator* communicator) {
-    const CachedShape* shape = recorder_.FindShape(key);
-    return shape != nullptr ? *shape : Define(key, communicator);
-  }
-
-  [[gnu::always_inline]] void Number(const CachedShape& shape, const Operation& operation,
-                                     const void* request) {
-    const bool posts = (operation.flags & kPosts) != 0;
+  // Opens the request that the last step posted.
+  [[gnu::always_inline]] void Open(const ShapeKey& key, ChannelCounter* counter,
+                                   Communicator* communicator, const void* request) noexcept {
     // A receive's channel is settled only when it completes.
-    if (!posts || operation.action != Action::kReceive) recorder_.AddNumber(shape.counter);
-    if (posts) {
-      recorder_.AddRequestId(session_.requests.Add(abi().HandleAt(request, 0),
-                                                   {.key = shape.key,
-                                                    .id = 0,
-                                                    .communicator = operation.communicator,
-                                                    .counter = shape.counter,
-                                                    .thread = this,
-                                                    .chunk_stamp = recorder_.chunk_stamp()}));
-    }
+    if (key.action != static_cast<uint16_t>(Action::kReceive)) recorder_.AddNumber(counter);
+    recorder_.AddRequestId(
+        session_.requests.Add(abi_.HandleAt(request, 0), [&](Request& open) LIBPROF_INLINE {
+          open.key = key;
+          open.communicator = communicator;
+          open.counter = counter;
+          open.chunk_stamp = recorder_.chunk_stamp();
+          open.thread = recorder_.thread();
+        }));
   }
 
-  [[gnu::cold]] const CachedShape& Define(ShapeKey key, Communicator* communicator);
-  [[gnu::cold]] void Refill(CachedCommunicator& cached, Handle handle, const Call& call);
+  const CachedShape& Intern(const ShapeKey& key, Communicator* communicator);
+  const CachedShape& Define(const ShapeKey& key, Communicator* communicator);
+  void Number(const CachedShape& shape, Communicator* communicator, const void* request) noexcept;
   [[gnu::cold]] void GiveUp() noexcept;
   int32_t WorldPeer(int peer, Communicator* communicator);
   void BeginStep(const Call& call);
+
   void AddArrival(const Request& request, const void* status);
   void WritePreamble() override;
 
   Session& session_;
+  const Abi abi_;
+  uint64_t epoch_ = 0;  // As it was before the call being recorded was looked into.
   std::array<CachedCommunicator, 16> communicators_;
   std::vector<Request> open_receives_;
   Scratch spare_;
   ThreadRecorder recorder_;
+  CallMemo memo_;
 };
 
 }  // namespace libprof::mpi

@@ -1,104 +1,119 @@
 #include "preload/mpi/request_table.h"
 
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "collector/errno_guard.h"
+#include "collector/log.h"
+
 namespace libprof::mpi {
 namespace {
 
-constexpr uint32_t kNoNode = ~uint32_t{0};
 constexpr size_t kInitialRequests = 256;
+constexpr size_t kBucketsPerRequest = 4;
 
-// A program may drop the handles of finished sends without harm, so it must cost us nothing either.
-constexpr uint32_t kMaxRingSize = 1 << 13;
-
-bool IsReceive(const Request& request) {
-  return request.key.action == static_cast<uint16_t>(Action::kReceive);
-}
+// A program may drop the handles of finished sends without harm, so it must cost us little too.
+constexpr size_t kMaxSharingOneHandle = 1 << 13;
 
 }  // namespace
 
-RequestTable::RequestTable(bool concurrent) : concurrent_(concurrent), first_free_(kNoNode) {
-  rings_.reserve(kInitialRequests);
-  nodes_.reserve(kInitialRequests);
-}
+RequestTable::RequestTable(bool concurrent) : concurrent_(concurrent) { Grow(); }
 
-inline std::unique_lock<std::mutex> RequestTable::Lock() noexcept {
-  return concurrent_ ? std::unique_lock(mutex_) : std::unique_lock<std::mutex>();
-}
-
-inline void RequestTable::Unlink(Rings::iterator ring, uint32_t index) noexcept {
-  Node& node = nodes_[index];
-  if (--ring.value().size == 0) {
-    rings_.erase(ring->first, HandleHash()(ring->first));
-  } else {
-    nodes_[node.older].newer = node.newer;
-    nodes_[node.newer].older = node.older;
-    if (ring->second.oldest == index) ring.value().oldest = node.newer;
+void RequestTable::Grow() {
+  const size_t nodes = std::max(kInitialRequests, 2 * nodes_.size());
+  const std::vector<Bucket> old =
+      std::exchange(buckets_, std::vector<Bucket>(std::bit_ceil(nodes * kBucketsPerRequest)));
+  bucket_mask_ = buckets_.size() - 1;
+  for (const Bucket& bucket : old) {
+    for (Node* next = bucket.oldest; next != nullptr;) {
+      Node* node = std::exchange(next, next->newer);
+      Append(BucketOf(node->handle), node);
+    }
   }
-  open_receives_ -= IsReceive(node.request) ? 1 : 0;
-  node.request.id = 0;
-  node.newer = first_free_;
-  first_free_ = index;
+  while (nodes_.size() < nodes) {
+    Node& node = nodes_.emplace_back();
+    node.newer = std::exchange(free_, &node);
+  }
 }
 
-uint64_t RequestTable::Add(Handle handle, const Request& request) {
-  const std::unique_lock lock = Lock();
-  if (first_free_ == kNoNode) [[unlikely]] {
-    nodes_.emplace_back().newer = kNoNode;
-    first_free_ = static_cast<uint32_t>(nodes_.size() - 1);
+bool RequestTable::Replenish(Handle handle) noexcept {
+  Bucket& bucket = BucketOf(handle);
+  size_t sharing = 0;
+  for (Node* next = bucket.newest; next != nullptr;) {
+    Node* node = std::exchange(next, next->older);
+    if (node->handle != handle || ++sharing <= kMaxSharingOneHandle / 2) continue;
+    if (nodes_.size() < kMaxSharingOneHandle) break;
+    node->request.pin.reset();
+    Release(bucket, node);
   }
-  const uint32_t index = first_free_;
-  const auto ring = rings_.try_emplace(handle, Ring{index, 0}).first;
-  Node& node = nodes_[index];
-  first_free_ = node.newer;
-
-  node.request = request;
-  const uint64_t id = node.request.id = newest() + 1;
-  newest_.store(id, std::memory_order_relaxed);
-  open_receives_ += IsReceive(request) ? 1 : 0;
-  if (request.communicator != nullptr) request.communicator->AddUsers(1, concurrent_);
-
-  Node& oldest = nodes_[ring->second.oldest];
-  node.newer = ring->second.oldest;
-  node.older = ring->second.size == 0 ? index : oldest.older;
-  nodes_[node.older].newer = index;
-  oldest.older = index;
-  if (++ring.value().size > kMaxRingSize) [[unlikely]] {
-    if (Communicator* used = oldest.request.communicator) used->AddUsers(-1, concurrent_);
-    Unlink(ring, ring->second.oldest);
+  try {
+    const ErrnoGuard errno_guard;
+    if (free_ == nullptr) Grow();
+  } catch (const std::bad_alloc&) {
+    log::WarnOnce("out of memory: some requests will not be seen to complete");
   }
-  return id;
+  return free_ != nullptr;
 }
 
-bool RequestTable::Take(Handle handle, uint64_t newest, const void* thread,
-                        Request& taken) noexcept {
-  const std::unique_lock lock = Lock();
-  const auto ring = rings_.find(handle);
-  if (ring == rings_.end()) return false;
-  uint32_t index = ring->second.oldest;
-  const Request& oldest = nodes_[index].request;
-  if (oldest.id > newest) return false;
-  // Sends that share a handle are taken in order. Otherwise the handle was recycled, and this call
-  // was given its latest meaning from before the call began.
-  if (ring->second.size > 1 && (IsReceive(oldest) || oldest.thread != thread ||
-                                IsReceive(nodes_[nodes_[index].older].request))) {
-    do {
-      index = nodes_[index].older;
-    } while (nodes_[index].request.id > newest);
+// A thread's sends that share a handle are taken in order. Otherwise the handle was recycled, and
+// the call was given its latest meaning from before the call began.
+RequestTable::Node* RequestTable::Choose(const Bucket& bucket, Handle handle, uint64_t newest,
+                                         uint32_t thread) noexcept {
+  Node* latest = bucket.newest;
+  while (latest != nullptr && (latest->handle != handle || latest->request.id > newest)) {
+    latest = latest->older;
   }
-  taken = nodes_[index].request;
-  Unlink(ring, index);
-  return true;
+  if (latest == nullptr || latest->request.IsReceive()) return latest;
+  Node* oldest = bucket.oldest;
+  while (oldest->handle != handle) oldest = oldest->newer;
+  return oldest->request.thread == thread && !oldest->request.IsReceive() ? oldest : latest;
 }
 
-size_t RequestTable::ListReceives(size_t most, std::vector<Request>& listed) {
-  const std::unique_lock lock = Lock();
+Request RequestTable::PinnedCopy(const Request& request) noexcept {
+  Request copy = request;
+  if (copy.communicator != nullptr && !copy.pin)
+    copy.pin = copy.communicator->weak_from_this().lock();
+  return copy;
+}
+
+std::optional<Request> RequestTable::Take(Handle handle, uint64_t newest,
+                                          uint32_t thread) noexcept {
+  std::optional<Request> taken;
+  Lock();
+  Bucket& bucket = BucketOf(handle);
+  if (Node* node = Find(bucket, handle, newest, thread)) {
+    taken = PinnedCopy(node->request);
+    node->request.pin.reset();
+    Release(bucket, node);
+  }
+  Unlock();
+  return taken;
+}
+
+bool RequestTable::Pin(const std::shared_ptr<Communicator>& communicator) noexcept {
+  bool pinned = false;
+  Lock();
+  for (Node& node : nodes_) {
+    if (node.request.id == 0 || node.request.communicator != communicator.get()) continue;
+    node.request.pin = communicator;
+    pinned = true;
+  }
+  Unlock();
+  return pinned;
+}
+
+size_t RequestTable::ListReceives(std::vector<Request>& listed) noexcept {
+  Lock();
   listed.clear();
+  size_t open = 0;
   for (const Node& node : nodes_) {
-    if (listed.size() == std::min(most, open_receives_)) break;
-    if (node.request.id == 0 || !IsReceive(node.request)) continue;
-    listed.push_back(node.request);
-    node.request.communicator->AddUsers(1, concurrent_);
+    if (node.request.id == 0 || !node.request.IsReceive()) continue;
+    if (open++ >= listed.capacity()) continue;
+    listed.push_back(PinnedCopy(node.request));
   }
-  return open_receives_;
+  Unlock();
+  return open;
 }
 
 }  // namespace libprof::mpi

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <tsl/robin_map.h>
-
 #include <atomic>
-#include <mutex>
+#include <deque>
+#include <optional>
 #include <vector>
 
+#include "collector/spin_lock.h"
 #include "preload/mpi/communicator.h"
 
 namespace libprof::mpi {
@@ -14,10 +14,13 @@ namespace libprof::mpi {
 struct Request {
   ShapeKey key;
   uint64_t id;
-  Communicator* communicator;  // Has this request among its users. May be null.
+  Communicator* communicator;  // May be null.
   ChannelCounter* counter;
-  const void* thread;
   uint32_t chunk_stamp;  // Of the chunk that holds its posting.
+  uint32_t thread;
+  std::shared_ptr<Communicator> pin;  // Set once the communicator is freed, and in every copy.
+
+  bool IsReceive() const noexcept { return key.action == static_cast<uint16_t>(Action::kReceive); }
 };
 
 // Open requests by handle. A handle may stand for several at once: MPI libraries give all sends
@@ -32,40 +35,108 @@ class RequestTable {
   // The id of the request posted last.
   uint64_t newest() const noexcept { return newest_.load(std::memory_order_relaxed); }
 
-  // Gives the request its id, which it returns.
-  uint64_t Add(Handle handle, const Request& request);
+  // `describe` fills in the request, all but the id, which is returned. With no memory to keep the
+  // request, its completion will go unrecorded.
+  template <typename Describe>
+  [[gnu::always_inline]] uint64_t Add(Handle handle, Describe describe) noexcept {
+    Lock();
+    const uint64_t id = newest() + 1;
+    newest_.store(id, std::memory_order_relaxed);
+    if (free_ != nullptr || Replenish(handle)) [[likely]] {
+      Node* node = free_;
+      free_ = node->newer;
+      node->handle = handle;
+      describe(node->request);
+      node->request.id = id;
+      Append(BucketOf(handle), node);
+    }
+    Unlock();
+    return id;
+  }
 
-  // Moves to `taken` the request that `thread` has just completed, in a call that began when the
-  // newest request was `newest`. The caller then answers for its use of the communicator.
-  bool Take(Handle handle, uint64_t newest, const void* thread, Request& taken) noexcept;
+  // Ends the request that `thread` has just completed, in a call that began when the newest request
+  // was `newest`, if `accept` returns true for it. That runs under the lock, and is not offered a
+  // pinned request. False if the request is known and still open.
+  template <typename Accept>
+  [[gnu::always_inline]] bool TryEnd(Handle handle, uint64_t newest, uint32_t thread,
+                                     Accept accept) noexcept {
+    Lock();
+    Bucket& bucket = BucketOf(handle);
+    Node* node = Find(bucket, handle, newest, thread);
+    const bool ended = node != nullptr && !node->request.pin && accept(node->request);
+    if (ended) [[likely]]
+      Release(bucket, node);
+    Unlock();
+    return ended || node == nullptr;
+  }
 
-  // Copies up to `most` open receives, each with a use of its communicator that the caller answers
-  // for, and returns how many are open in all.
-  size_t ListReceives(size_t most, std::vector<Request>& listed);
+  // Ends the same request, and returns it.
+  std::optional<Request> Take(Handle handle, uint64_t newest, uint32_t thread) noexcept;
+
+  // Copies as many open receives as `listed` has capacity for, and returns how many are open.
+  size_t ListReceives(std::vector<Request>& listed) noexcept;
+
+  // Keeps a communicator alive for its open requests. False if it has none.
+  bool Pin(const std::shared_ptr<Communicator>& communicator) noexcept;
 
  private:
-  // In a ring of the requests that share a handle, or in the free list.
+  // In its bucket's list, or by `newer` in the free list with an id of 0.
   struct Node {
     Request request;
-    uint32_t older;
-    uint32_t newer;
+    Handle handle;
+    Node* older;
+    Node* newer;
   };
-  struct Ring {
-    uint32_t oldest;
-    uint32_t size;
+  struct Bucket {
+    Node* oldest = nullptr;
+    Node* newest = nullptr;
   };
-  using Rings = tsl::robin_map<Handle, Ring, HandleHash>;
 
-  std::unique_lock<std::mutex> Lock() noexcept;
-  void Unlink(Rings::iterator ring, uint32_t index) noexcept;
+  void Lock() noexcept {
+    if (concurrent_) lock_.lock();
+  }
+  void Unlock() noexcept {
+    if (concurrent_) lock_.unlock();
+  }
+
+  Bucket& BucketOf(Handle handle) noexcept { return buckets_[HandleHash()(handle) & bucket_mask_]; }
+
+  static void Append(Bucket& bucket, Node* node) noexcept {
+    node->older = bucket.newest;
+    node->newer = nullptr;
+    (bucket.newest != nullptr ? bucket.newest->newer : bucket.oldest) = node;
+    bucket.newest = node;
+  }
+
+  void Release(Bucket& bucket, Node* node) noexcept {
+    (node->older != nullptr ? node->older->newer : bucket.oldest) = node->newer;
+    (node->newer != nullptr ? node->newer->older : bucket.newest) = node->older;
+    node->request.id = 0;
+    node->newer = free_;
+    free_ = node;
+  }
+
+  [[gnu::always_inline]] static Node* Find(const Bucket& bucket, Handle handle, uint64_t newest,
+                                           uint32_t thread) noexcept {
+    Node* node = bucket.oldest;
+    if (node != bucket.newest) [[unlikely]]
+      return Choose(bucket, handle, newest, thread);
+    return node != nullptr && node->handle == handle && node->request.id <= newest ? node : nullptr;
+  }
+
+  static Node* Choose(const Bucket& bucket, Handle handle, uint64_t newest,
+                      uint32_t thread) noexcept;
+  static Request PinnedCopy(const Request& request) noexcept;
+  [[gnu::cold]] bool Replenish(Handle handle) noexcept;
+  void Grow();
 
   const bool concurrent_;
+  SpinLock lock_;
   std::atomic<uint64_t> newest_ = 0;
-  std::mutex mutex_;
-  Rings rings_;
-  std::vector<Node> nodes_;
-  uint32_t first_free_;
-  size_t open_receives_ = 0;
+  Node* free_ = nullptr;
+  size_t bucket_mask_ = 0;
+  std::vector<Bucket> buckets_;
+  std::deque<Node> nodes_;
 };
 
 }  // namespace libprof::mpi

@@ -17,14 +17,14 @@ struct Session {
       : library(loaded),
         concurrent(library.AllowsConcurrentCalls()),
         file(std::move(trace)),
-        communicators(library),
-        requests(concurrent) {}
+        requests(concurrent),
+        communicators(library, requests) {}
 
   const Library library;
   const bool concurrent;
   const std::unique_ptr<TraceFile> file;
-  CommunicatorTable communicators;
   RequestTable requests;
+  CommunicatorTable communicators;
 };
 
 // The calling thread's recorder. Null before its first call, and while it is busy recording, so

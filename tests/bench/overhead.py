@@ -40,7 +40,10 @@ def launch(program: Path, mpi: str, tool: str, arguments: list[str]) -> Sample:
         "libprof": ["env", f"LD_PRELOAD={LIBRARY}"],
         "eztrace": ["eztrace", "-t", mpi],
     }[tool]
-    environment = os.environ | {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+    environment = os.environ | {
+        "OMPI_ALLOW_RUN_AS_ROOT": "1",
+        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    }
     with tempfile.TemporaryDirectory() as folder:
         command = [f"mpirun.{mpi}", "-n", "2", "--bind-to", "core", *prefix, program, *arguments]
         done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
@@ -126,7 +129,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for mpi in [options.mpi] if options.mpi else ["openmpi", "mpich"]:
             program = Path(folder) / mpi
-            subprocess.run([f"mpicc.{mpi}", "-O2", HERE / "overhead.c", "-o", program], check=True)
+            subprocess.run(
+                [f"mpicc.{mpi}", "-O2", "-w", HERE / "overhead.c", "-o", program], check=True
+            )
             print_times(program, mpi, options.launches, ["multiple"] if options.multiple else [])
             print_memory(program, mpi)
 

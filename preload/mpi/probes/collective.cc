@@ -104,17 +104,25 @@ Volume AllToAll(const Collective& call, const Communicator& comm, const Library&
           .received = received};
 }
 
-void Collective::Record(MpiThread& thread, const Call& call, int result) const noexcept {
+void Collective::Record(MpiThread& thread, const Call& call, int result,
+                        const Arguments* arguments) const noexcept {
   thread.Record(call, [&] {
     if (result != 0) return thread.AddPlainCall(call, result);
     Communicator& communicator = thread.Resolve(comm, call);
     const Volume volume = pattern(*this, communicator, thread.library());
-    thread.AddCall(call, {.action = Action::kCollective,
-                          .communicator = &communicator,
-                          .peer = root,
-                          .bytes = volume.sent,
-                          .received_bytes = volume.received});
+    thread.AddCall(call,
+                   {.action = Action::kCollective,
+                    .communicator = &communicator,
+                    .peer = root,
+                    .bytes = volume.sent,
+                    .received_bytes = volume.received},
+                   arguments);
   });
+}
+
+void Uniform::Record(MpiThread& thread, const Call& call, int result) const noexcept {
+  Collective{pattern, arguments.comm, arguments.peer, {arguments.count, arguments.type}}.Record(
+      thread, call, result, &arguments);
 }
 
 }  // namespace libprof::mpi

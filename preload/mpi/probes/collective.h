@@ -37,12 +37,29 @@ struct Collective {
 
   Pattern pattern;
   Handle comm;
-  int root = kNoArgument;
+  int64_t root = kNoArgument;
   Blocks send{};
   Blocks receive{};
   const void* in_place = nullptr;  // The buffer argument that may be MPI_IN_PLACE.
 
   CallTarget Target(const Abi& abi) const noexcept { return {abi.Clean(comm), root}; }
+  void Record(MpiThread& thread, const Call& call, int result,
+              const Arguments* arguments = nullptr) const noexcept;
+};
+
+// A collective with one count and one type, which the memo can hold. The peer is its root.
+struct Uniform {
+  Collective::Pattern pattern;
+  Arguments arguments;
+
+  CallTarget Target(const Abi& abi) const noexcept {
+    return {abi.Clean(arguments.comm), arguments.peer};
+  }
+  const Arguments& Key() const noexcept { return arguments; }
+  [[gnu::always_inline]] static bool Repeat(MpiThread& thread, const Call& call,
+                                            const CallMemo::Entry& entry) noexcept {
+    return thread.RepeatCall(call, entry);
+  }
   void Record(MpiThread& thread, const Call& call, int result) const noexcept;
 };
 

@@ -36,7 +36,7 @@ void Create::Record(MpiThread& thread, const Call& call, int result) const noexc
                    {.action = kind == Kind::kGroup ? Action::kNone : Action::kCollective,
                     .flags = request != nullptr ? kPosts : uint8_t{0},
                     .communicator = &from},
-                   request);
+                   nullptr, request);
     if (made) thread.AddStep(call, {.action = Action::kCreate, .communicator = made.get()});
   });
 }
@@ -46,21 +46,16 @@ void FreeCommunicator::Prepare(MpiThread& thread) noexcept {
   thread.Guarded([&] {
     const ErrnoGuard errno_guard;
     handle_ = thread.abi().HandleAt(comm_, 0);
-    if (const CommunicatorTable::Pointer known = thread.session().communicators.Find(handle_)) {
-      known->PrepareForFree();
-      known->AddUsers(1, thread.session().concurrent);
-      freed_ = known.get();
-    }
+    id_ = thread.session().communicators.PrepareRemoval(handle_);
   });
 }
 
 void FreeCommunicator::Record(MpiThread& thread, const Call& call, int result) const noexcept {
   thread.Record(call, [&] {
+    if (result != 0) return thread.AddPlainCall(call, result);
     const ErrnoGuard errno_guard;
-    thread.AddCall(call, {.flags = result != 0 ? kFailed : uint8_t{0}, .communicator = freed_});
-    if (freed_ == nullptr) return;
-    if (result == 0) thread.session().communicators.Remove(*freed_);
-    freed_->AddUsers(-1, thread.session().concurrent);
+    const CommunicatorTable::Pointer freed = thread.session().communicators.Remove(handle_, id_);
+    thread.AddCall(call, {.communicator = freed.get()});
   });
 }
 

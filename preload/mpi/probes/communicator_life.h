@@ -35,7 +35,7 @@ class FreeCommunicator {
  private:
   const void* comm_;
   Handle handle_ = 0;
-  Communicator* freed_ = nullptr;  // Has this call among its users.
+  uint32_t id_ = 0;
 };
 
 }  // namespace libprof::mpi

@@ -22,13 +22,44 @@ class Completion : public Plain {
   Completion(int count, const void* requests, void*& statuses, Results results)
       : count_(count), requests_(requests), statuses_(statuses), results_(results) {}
 
-  void Prepare(MpiThread& thread) noexcept;
+  [[gnu::always_inline]] void Prepare(MpiThread& thread) noexcept {
+    const Abi& abi = thread.abi();
+    newest_ = thread.session().requests.newest();
+    const size_t count = count_ < 0 || requests_ == nullptr ? 0 : static_cast<size_t>(count_);
+    count_ = static_cast<int>(count);
+    Handle* handles = inline_handles_.data();
+    void* own_statuses = inline_statuses_.data();
+    if (count > kInlineRequests) [[unlikely]] {
+      scratch_ = thread.BorrowScratch(count * (sizeof(Handle) + sizeof(StatusStorage)));
+      if (scratch_.memory == nullptr) return;
+      handles = static_cast<Handle*>(scratch_.memory);
+      own_statuses = handles + count;
+    }
+    handles_ = handles;
+    for (size_t i = 0; i < count; ++i) handles[i] = abi.HandleAt(requests_, i);
+    if (abi.IsIgnored(statuses_) && count != 0) statuses_ = own_statuses;
+  }
+
+  static Arguments Key() noexcept { return {}; }
+  [[gnu::always_inline]] bool Repeat(MpiThread& thread, const Call& call,
+                                     const CallMemo::Entry& entry) const noexcept {
+    if (scratch_.memory != nullptr) [[unlikely]]
+      return false;
+    return FoundNothing(thread.abi()) ? thread.RepeatPoll(call, entry)
+                                      : RepeatDone(thread, call, entry);
+  }
+
   void Record(MpiThread& thread, const Call& call, int result) noexcept;
 
  private:
   static constexpr size_t kInlineRequests = 16;
 
-  bool FoundNothing(const Abi& abi) const noexcept;
+  bool FoundNothing(const Abi& abi) const noexcept {
+    if (results_.count != nullptr) return *results_.count == 0;
+    if (results_.flag == nullptr) return false;
+    return *results_.flag == 0 || (results_.index != nullptr && *results_.index == abi.undefined);
+  }
+  bool RepeatDone(MpiThread& thread, const Call& call, const CallMemo::Entry& entry) const noexcept;
   void AddCompletions(MpiThread& thread, const Call& call, bool failed) const;
 
   int count_;  // After Prepare: how many handles were copied.

@@ -3,12 +3,12 @@
 namespace libprof::mpi {
 namespace {
 
-[[gnu::always_inline]] inline uint8_t WildcardFlag(const Abi& abi, const Message& message) {
+uint8_t WildcardFlag(const Abi& abi, const Arguments& message) {
   return message.peer == abi.any_source || message.tag == abi.any_tag ? kWildcard : 0;
 }
 
-[[gnu::always_inline]] inline Operation AsGiven(MpiThread& thread, const Call& call, Action action,
-                                                uint8_t flags, const Message& message) {
+Operation AsGiven(MpiThread& thread, const Call& call, Action action, uint8_t flags,
+                  const Arguments& message) {
   const bool moves_data = message.peer != thread.abi().proc_null;
   const uint64_t bytes = moves_data ? thread.library().Bytes(message.count, message.type) : 0;
   return {.action = action,
@@ -19,9 +19,8 @@ namespace {
           .bytes = bytes};
 }
 
-[[gnu::always_inline]] inline Operation AsArrived(MpiThread& thread, const Call& call,
-                                                  Action action, const Receive& receive,
-                                                  int result) {
+Operation AsArrived(MpiThread& thread, const Call& call, Action action, const Arrival& receive,
+                    int result) {
   const Abi& abi = thread.abi();
   Operation operation{
       .action = action,
@@ -48,14 +47,14 @@ bool Received(const MpiThread& thread, int result) {
 void Send::Record(MpiThread& thread, const Call& call, int result) const noexcept {
   thread.Record(call, [&] {
     if (result != 0) return thread.AddPlainCall(call, result);
-    thread.AddCall(call, AsGiven(thread, call, Action::kSend, 0, *this));
+    thread.AddCall(call, AsGiven(thread, call, Action::kSend, 0, *this), this);
   });
 }
 
 void PostSend::Record(MpiThread& thread, const Call& call, int result) const noexcept {
   thread.Record(call, [&] {
     if (result != 0) return thread.AddPlainCall(call, result);
-    thread.AddCall(call, AsGiven(thread, call, Action::kSend, kPosts, *this), request);
+    thread.AddCall(call, AsGiven(thread, call, Action::kSend, kPosts, *this), this, request);
   });
 }
 
@@ -63,14 +62,15 @@ void PostReceive::Record(MpiThread& thread, const Call& call, int result) const 
   thread.Record(call, [&] {
     if (result != 0) return thread.AddPlainCall(call, result);
     const auto flags = static_cast<uint8_t>(kPosts | WildcardFlag(thread.abi(), *this));
-    thread.AddCall(call, AsGiven(thread, call, Action::kReceive, flags, *this), request);
+    thread.AddCall(call, AsGiven(thread, call, Action::kReceive, flags, *this), this, request);
   });
 }
 
 void Receive::Record(MpiThread& thread, const Call& call, int result) const noexcept {
   thread.Record(call, [&] {
     if (!Received(thread, result)) return thread.AddPlainCall(call, result);
-    thread.AddCall(call, AsArrived(thread, call, Action::kReceive, *this, result));
+    thread.AddCall(call, AsArrived(thread, call, Action::kReceive, *this, result),
+                   result == 0 ? this : nullptr);
   });
 }
 
@@ -88,8 +88,7 @@ void Probe::Record(MpiThread& thread, const Call& call, int result) const noexce
     if (found == nullptr || *found != 0) {
       return thread.AddCall(call, AsArrived(thread, call, Action::kProbe, *this, result));
     }
-    // With no peer or tag, so that polls of many peers in turn still fold.
-    thread.AddPoll(call, {.communicator = &thread.Resolve(comm, call)});
+    thread.AddPoll(call, comm);
   });
 }
 

@@ -6,13 +6,7 @@
 namespace libprof::mpi {
 
 // One end of a message, as the program described it.
-struct Message {
-  Handle comm;
-  int peer;
-  int tag;
-  int64_t count = 0;
-  Handle type = 0;
-
+struct Message : Arguments {
   CallTarget Target(const Abi& abi) const noexcept { return {abi.Clean(comm), peer, tag}; }
 };
 
@@ -33,43 +27,70 @@ class StatusArgument {
 };
 
 struct Send : Message {
+  const Arguments& Key() const noexcept { return *this; }
+  [[gnu::always_inline]] static bool Repeat(MpiThread& thread, const Call& call,
+                                            const CallMemo::Entry& entry) noexcept {
+    return thread.RepeatCall(call, entry);
+  }
   void Record(MpiThread& thread, const Call& call, int result) const noexcept;
 };
 
-struct PostSend : Message {
+struct Post : Message {
   const void* request;
 
+  const Arguments& Key() const noexcept { return *this; }
+  [[gnu::always_inline]] bool Repeat(MpiThread& thread, const Call& call,
+                                     const CallMemo::Entry& entry) const noexcept {
+    return thread.RepeatPost(call, entry, request);
+  }
+};
+
+struct PostSend : Post {
   void Record(MpiThread& thread, const Call& call, int result) const noexcept;
 };
 
-struct PostReceive : Message {
-  const void* request;
-
+struct PostReceive : Post {
   void Record(MpiThread& thread, const Call& call, int result) const noexcept;
 };
 
-struct Receive : Message {
-  Receive(const Message& message, void*& argument) : Message(message), status(argument) {}
+// A call that is told of one message through a status.
+struct Arrival : Message {
+  Arrival(const Arguments& arguments, void*& argument) : Message{arguments}, status(argument) {}
 
   void Prepare(MpiThread& thread) noexcept { status.Prepare(thread.abi()); }
-  void Record(MpiThread& thread, const Call& call, int result) const noexcept;
 
   StatusArgument status;
 };
 
-struct SendReceive : Receive {
-  SendReceive(const Message& out, const Message& in, void*& argument)
-      : Receive(in, argument), sent(out) {}
+struct Receive : Arrival {
+  using Arrival::Arrival;
+
+  const Arguments& Key() const noexcept { return *this; }
+  [[gnu::always_inline]] bool Repeat(MpiThread& thread, const Call& call,
+                                     const CallMemo::Entry& entry) const noexcept {
+    return thread.ArrivedAs(entry.key, status.get()) && thread.RepeatCall(call, entry);
+  }
+  void Record(MpiThread& thread, const Call& call, int result) const noexcept;
+};
+
+struct SendReceive : Arrival {
+  SendReceive(const Arguments& out, const Arguments& in, void*& argument)
+      : Arrival(in, argument), sent(out) {}
 
   void Record(MpiThread& thread, const Call& call, int result) const noexcept;
 
-  Message sent;
+  Arguments sent;
 };
 
-struct Probe : Receive {
-  Probe(const Message& message, void*& argument, const int* flag = nullptr)
-      : Receive(message, argument), found(flag) {}
+struct Probe : Arrival {
+  Probe(const Arguments& arguments, void*& argument, const int* flag = nullptr)
+      : Arrival(arguments, argument), found(flag) {}
 
+  Arguments Key() const noexcept { return {comm}; }
+  [[gnu::always_inline]] bool Repeat(MpiThread& thread, const Call& call,
+                                     const CallMemo::Entry& entry) const noexcept {
+    return found != nullptr && *found == 0 && thread.RepeatPoll(call, entry);
+  }
   void Record(MpiThread& thread, const Call& call, int result) const noexcept;
 
   const int* found;  // Null for a blocking probe.
