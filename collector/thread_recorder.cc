@@ -65,8 +65,9 @@ void ThreadRecorder::Describe(const Call& call, const CallTarget& target) noexce
 void ThreadRecorder::Commit(const Call& call) noexcept {
   if (open_call_ == &call) open_call_ = nullptr;
   UpdateLimits();
+  after_nested_ = open_call_ != nullptr;
   // The enclosing call's shape may be gone from the memo, or from the chunk.
-  if (open_call_ != nullptr) quick_limit_ = buffer_.data.data();
+  if (after_nested_) quick_limit_ = buffer_.data.data();
   Publish();
 }
 
@@ -166,7 +167,7 @@ void ThreadRecorder::DefineCommunicator(const CommunicatorInfo& communicator) {
 void ThreadRecorder::AddEnclosingCall(const Call& call, const CachedShape& shape) noexcept {
   ++calls_;
   const uint64_t inner = busy_ticks_ - call.busy_ticks;
-  const uint64_t begin = inner == 0 ? last_ticks_ : std::min(call.begin_ticks, last_ticks_);
+  const uint64_t begin = after_nested_ ? std::min(call.begin_ticks, last_ticks_) : last_ticks_;
   const uint64_t end = std::max(call.end_ticks, last_ticks_);
   cursor_ = encode::Record(cursor_, Opcode::kEnclosingCall, Reference(shape), last_ticks_ - begin,
                            end - begin, inner);

@@ -280,6 +280,7 @@ class ThreadRecorder {
   uint32_t shape_count_ = 0;
   const bool concurrent_;
   bool polling_ = false;
+  bool after_nested_ = false;  // The call recorded last was inside another.
   bool abandoned_ = false;
 
   TraceFile& file_;

@@ -85,7 +85,11 @@ std::optional<size_t> FrameSize(std::string_view bytes) {
     return std::nullopt;
   }
   const size_t size = kFieldHeaderBytes + UnpadLength(LoadFixed<uint32_t>(bytes, 0));
-  if (size < kFramePrefixBytes + kFieldHeaderBytes || size > kMaxFrameBytes) return std::nullopt;
+  if (size < kFramePrefixBytes + kFieldHeaderBytes || size > kMaxFrameBytes ||
+      PadLength(size - kFieldHeaderBytes) != LoadFixed<uint32_t>(bytes, 0) ||
+      bytes[kChecksumAt] != kChecksumTag) {
+    return std::nullopt;
+  }
   return size;
 }
 

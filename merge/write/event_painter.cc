@@ -17,6 +17,12 @@ int64_t Picoseconds(int64_t ns) {
   return std::clamp<int64_t>(ns, 0, kMaxNs) * 1000;
 }
 
+// A call can be shorter than a tick, and XProf gives an event of no length no bar and no arrow.
+int64_t EndPs(int64_t begin_ns, int64_t end_ns) {
+  constexpr int64_t kShortestPs = 100;
+  return std::max(Picoseconds(end_ns), Picoseconds(begin_ns) + kShortestPs);
+}
+
 const char* NoteOn(const Step& step) {
   if ((step.shape.flags & kFailed) != 0) return "returned an error";
   if (step.outcome == Outcome::kFreed) return "freed before it was seen to complete";
@@ -75,7 +81,7 @@ void EventPainter::PaintCall(const RunEvent& event) {
     type = CallType(own.shape.site);
   }
   const int64_t begin_ps = Picoseconds(event.begin_ns);
-  writer_.AddEvent(type, begin_ps, Picoseconds(end_ns) - begin_ps, stats_);
+  writer_.AddEvent(type, begin_ps, EndPs(event.begin_ns, end_ns) - begin_ps, stats_);
 }
 
 // An event can carry one arrow. The viewer draws it from the end of one event to the begin of the
@@ -84,14 +90,14 @@ void EventPainter::PaintCall(const RunEvent& event) {
 void EventPainter::PaintMarks(const RunEvent& event) {
   if (marks_.empty()) return;
   const int64_t begin_ps = Picoseconds(event.begin_ns);
-  const int64_t end_ps = Picoseconds(event.end_ns);
+  const int64_t end_ps = EndPs(event.begin_ns, event.end_ns);
   int64_t room_ps = (end_ps - begin_ps) / 4;
   int64_t receives = 0;
   for (const Mark& mark : marks_) {
     if (mark.flow.id != 0) room_ps = std::min(room_ps, Picoseconds(mark.flow.flight_ns) / 4);
     receives += mark.side == Side::kReceive ? 1 : 0;
   }
-  const int64_t width_ps = room_ps / std::ssize(marks_);
+  const int64_t width_ps = std::max<int64_t>(room_ps / std::ssize(marks_), 1);
   int64_t send_ps = begin_ps;
   int64_t receive_ps = end_ps - receives * width_ps;
   for (const Mark& mark : marks_) {
@@ -109,12 +115,12 @@ void EventPainter::PaintMarks(const RunEvent& event) {
 // one piece for each site, so that op stats count that time alone.
 void EventPainter::PaintPolls(const RunEvent& event, const TickScale& scale) {
   int64_t at_ps = Picoseconds(event.begin_ns);
-  const int64_t end_ps = Picoseconds(event.end_ns);
+  const int64_t end_ps = EndPs(event.begin_ns, event.end_ns);
   stats_.clear();
   AddText(note_, writer_.InternText("polls that found nothing, folded together"));
   writer_.AddEvent(polling_type_, at_ps, end_ps - at_ps, stats_);
   for (const PollCount& polls : event.polls) {
-    const int64_t duration_ps = std::min(Picoseconds(scale.Length(polls.ticks)), end_ps - at_ps);
+    const int64_t duration_ps = std::min(EndPs(0, scale.Length(polls.ticks)), end_ps - at_ps);
     stats_.clear();
     AddNumber(calls_, polls.calls);
     writer_.AddEvent(CallType(static_cast<uint32_t>(polls.shape)), at_ps, duration_ps, stats_);

@@ -23,7 +23,9 @@ class ArrowFinder final : public RunObserver {
       : run_(run), selection_(selection), flows_(flows), timeline_(timeline) {}
 
   void OnEvent(uint32_t /*rank*/, const RunEvent& event) override {
-    end_ns_ = std::max(end_ns_, event.end_ns);
+    // A call that was the very last thing to happen must still be wide enough to see.
+    const bool unfinished = event.kind == Event::Kind::kUnfinished;
+    end_ns_ = std::max(end_ns_, event.end_ns + (unfinished ? event.end_ns / 50 : 0));
   }
 
   void OnMessage(const MessageEnd& send, const MessageEnd& receive) override {

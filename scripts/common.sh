@@ -1,0 +1,61 @@
+# shellcheck shell=bash
+# What the scripts share. Sourcing it moves to the top of the checkout.
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+BUILD_PACKAGES=(g++ cmake ninja-build python3 protobuf-compiler libprotobuf-dev libprotozero-dev
+  libspdlog-dev libfmt-dev libcli11-dev nlohmann-json3-dev libxxhash-dev robin-map-dev)
+MPI_PACKAGES=(openmpi-bin libopenmpi-dev mpich libmpich-dev)
+TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${MPI_PACKAGES[@]}" libgtest-dev libgmock-dev
+  librapidcheck-dev lammps lammps-examples chromium fonts-dejavu-core)
+export BUILD_PACKAGES MPI_PACKAGES TEST_PACKAGES
+
+say() {
+  printf '\n== %s\n' "$*" >&2
+}
+
+# Installs those of the named Debian packages that are missing. Where it cannot, it names them and
+# goes on: they may have been installed another way.
+need_packages() {
+  local package missing=() sudo=()
+  if ! command -v dpkg-query >/dev/null; then
+    say "Not a Debian system. This needs the equivalents of: $*"
+    return
+  fi
+  for package; do
+    if [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) != installed ]]; then
+      missing+=("$package")
+    fi
+  done
+  ((${#missing[@]})) || return 0
+  if ((EUID != 0)); then
+    sudo=(sudo)
+    if ! command -v sudo >/dev/null || ! { sudo -n true 2>/dev/null || { [[ -t 0 ]] && sudo -v; }; }; then
+      say "Without root these packages cannot be installed; trying without them: ${missing[*]}"
+      return
+    fi
+  fi
+  say "Installing ${missing[*]}"
+  "${sudo[@]}" apt-get update -qq || say "Some package lists could not be updated"
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Installs Python packages into .venv. The arguments are pip's.
+need_python_packages() {
+  if [[ ! -x .venv/bin/pip ]]; then
+    need_packages python3-venv
+    python3 -m venv .venv || return
+  fi
+  .venv/bin/pip install --quiet --disable-pip-version-check "$@"
+}
+
+# build PRESET [TARGET...]
+build() {
+  local preset=$1
+  shift
+  say "Building ($preset)"
+  cmake --preset "$preset" --log-level=WARNING >/dev/null
+  cmake --build --preset "$preset" ${1:+--target} "$@"
+}

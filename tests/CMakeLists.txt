@@ -1,0 +1,25 @@
+find_package(GTest REQUIRED)
+find_package(Threads REQUIRED)
+find_package(rapidcheck REQUIRED)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+# A target mpi_<name> for each MPI, from what its compiler wrapper would pass.
+set(test_mpis openmpi mpich)
+foreach(mpi IN LISTS test_mpis)
+  execute_process(COMMAND mpicc.${mpi} -show OUTPUT_VARIABLE command COMMAND_ERROR_IS_FATAL ANY)
+  string(REGEX MATCHALL " -I[^ \n]+" includes "${command}")
+  string(REGEX MATCHALL " -[Ll][^ \n]+" libraries "${command}")
+  list(TRANSFORM includes REPLACE "^ -I" "")
+  list(TRANSFORM libraries STRIP)
+  add_library(mpi_${mpi} INTERFACE)
+  target_include_directories(mpi_${mpi} SYSTEM INTERFACE ${includes})
+  target_compile_definitions(mpi_${mpi} INTERFACE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+  # GCC takes MPICH's MPI_STATUSES_IGNORE for an array of no size.
+  target_compile_options(mpi_${mpi} INTERFACE $<$<C_COMPILER_ID:GNU>:-Wno-stringop-overflow>)
+  target_link_libraries(mpi_${mpi} INTERFACE ${libraries})
+endforeach()
+
+add_subdirectory(unit)
+if(NOT LIBPROF_SANITIZERS)
+  add_subdirectory(programs)
+endif()

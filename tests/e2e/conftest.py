@@ -1,0 +1,14 @@
+import pytest
+from harness import MPIS, Workspace
+
+
+@pytest.fixture(params=MPIS)
+def job(request, tmp_path):
+    """An empty folder in which to launch, once under each MPI."""
+    return Workspace(tmp_path, request.param)
+
+
+@pytest.fixture
+def any_job(tmp_path):
+    """The same, for a test that does not depend on the MPI."""
+    return Workspace(tmp_path, "mpich")

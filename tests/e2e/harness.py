@@ -1,0 +1,118 @@
+"""Launches real MPI jobs under the preload, and runs prof on what they leave."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+from timeline import Timeline
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / "build"
+LIBRARY = BUILD / "lib" / "libprof.so"
+PROF = Path(os.environ.get("LIBPROF_TEST_PROF", BUILD / "bin" / "prof"))
+MPIS = ["openmpi", "mpich"]
+
+ENVIRONMENT = {name: value for name, value in os.environ.items() if "LIBPROF" not in name} | {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    # Shared memory and loopback only.
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "self,vader",
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+    "UCX_TLS": "self,sm",
+}
+
+
+class Workspace:
+    def __init__(self, folder, mpi):
+        self.folder = folder
+        self.mpi = mpi
+        self.logs = folder / "libprof-out"
+
+    def program(self, name):
+        return BUILD / "tests" / self.mpi / name
+
+    def mpirun(self, ranks):
+        return [f"mpirun.{self.mpi}", "-n", ranks]
+
+    @contextlib.contextmanager
+    def start(self, *command, env=None, **options):
+        """A process in a group of its own, all of which ends with the block."""
+        defaults = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "cwd": self.folder}
+        with subprocess.Popen(
+            [str(word) for word in command],
+            env=ENVIRONMENT | {name: str(value) for name, value in (env or {}).items()},
+            stdin=subprocess.DEVNULL,
+            text=True,
+            errors="backslashreplace",
+            start_new_session=True,
+            **defaults | options,
+        ) as process:
+            try:
+                yield process
+            finally:
+                if process.poll() is None:
+                    os.killpg(process.pid, signal.SIGTERM)
+
+    def run(self, *command, status=0, **options):
+        with self.start(*command, **options) as process:
+            stdout, stderr = process.communicate(timeout=300)
+        assert status in (None, process.returncode), f"{command}\n{stdout}\n{stderr}"
+        return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
+
+    def launch(self, ranks, program, *arguments, preload=True, env=None, **options):
+        """As a user does, with the preload on the launcher."""
+        env = ({"LD_PRELOAD": LIBRARY} if preload else {}) | (env or {})
+        return self.run(*self.mpirun(ranks), self.program(program), *arguments, env=env, **options)
+
+    def launch_unchanged(self, *arguments, **options):
+        """Launches with and without the preload, and requires the same output and status."""
+        bare = self.launch(*arguments, preload=False, **options)
+        traced = self.launch(*arguments, **options)
+        assert sorted(traced.stdout.splitlines()) == sorted(bare.stdout.splitlines())
+        assert traced.returncode == bare.returncode
+        return traced
+
+    def prof(self, *arguments, **options):
+        return self.run(PROF, *arguments, **options)
+
+    def report(self, *arguments):
+        return json.loads(self.prof("report", "--json", *arguments).stdout)
+
+    def runs(self):
+        return sorted((self.logs / "runs").iterdir())
+
+    def trace(self, rank):
+        (run,) = self.runs()
+        return run / f"rank-{rank}.trace.pb"
+
+    def timeline(self, *arguments):
+        self.prof("merge", *arguments)
+        (path,) = self.logs.glob("plugins/profile/*/*.xplane.pb")
+        return Timeline(path)
+
+
+def counts(report):
+    return {call["name"]: call["count"] for call in report["calls"]}
+
+
+def matrix(report):
+    cells = report["messages"]["matrix"]
+    return {(cell["from"], cell["to"]): (cell["count"], cell["bytes"]) for cell in cells}
+
+
+def assert_whole(report, matched):
+    """The run is complete, and has that many messages, all matched and none backwards."""
+    assert report["run"]["warnings"] == []
+    assert (report["run"]["complete"], report["run"]["lost_events"]) == (True, 0)
+    totals = {key: value for key, value in report["messages"].items() if key != "matrix"}
+    assert totals == {
+        "matched": matched,
+        "unmatched_sends": 0,
+        "unmatched_receives": 0,
+        "backwards": 0,
+    }

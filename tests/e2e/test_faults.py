@@ -1,0 +1,116 @@
+"""The program is never harmed, and a job that dies keeps its trace. See programs/faults.c."""
+
+import os
+
+import pytest
+from harness import LIBRARY, assert_whole, counts
+
+MANY_CALLS = 50000
+
+
+@pytest.mark.parametrize("death", ["kill", "segv", "abort", "exit"])
+def test_a_job_that_dies_keeps_every_call(job, death):
+    bare = job.launch(2, "faults", "die", death, preload=False, status=None)
+    traced = job.launch(2, "faults", "die", death, status=None)
+    assert bare.returncode != 0
+    # Hydra's status depends on which rank it reaps first.
+    assert traced.returncode == bare.returncode or (job.mpi == "mpich" and traced.returncode != 0)
+    report = job.report()
+    assert counts(report) == {
+        "MPI_Init": 2,
+        "MPI_Allreduce": 2 * MANY_CALLS,
+        "MPI_Send": 1,
+        "MPI_Recv": 1,
+        "MPI_Iprobe": 1000,
+    }
+    assert (report["run"]["complete"], report["run"]["lost_events"]) == (False, 0)
+    assert report["run"]["warnings"][0].startswith("ranks 0-1 did not finish MPI_Finalize")
+    unfinished = [e for e in job.timeline().events if e.name.endswith("(unfinished)")]
+    assert [(e.rank, e.name, *e.get("peer", "tag")) for e in unfinished] == [
+        (0, "MPI_Recv (unfinished)", 1, 5),
+        *([(1, "MPI_Abort (unfinished)", None, None)] if death == "abort" else []),
+    ]
+    assert all(e.args["site"].startswith("faults+0x") for e in unfinished)
+
+
+def test_error_codes_are_unchanged_and_truncated_messages_match(job):
+    job.launch_unchanged(2, "faults", "errors")
+    assert_whole(job.report(), 4)
+    timeline = job.timeline()
+    assert [e.args["note"] for e in timeline.find("MPI_Send", 1)] == ["returned an error"] * 3
+    assert timeline.find("MPI_Recv")[-1].get("bytes", "note") == (8, None)
+
+
+def test_errno_is_unchanged(job):
+    job.launch(1, "faults", "errno")
+    assert counts(job.report())["MPI_Send"] == MANY_CALLS
+
+
+def test_fork_system_exec_and_chdir(job):
+    job.launch_unchanged(2, "faults", "children")
+    report = job.report()
+    assert_whole(report, 0)
+    assert counts(report) == {
+        "MPI_Init": 2,
+        "MPI_Finalize": 2,
+        "MPI_Allreduce": 2 * (MANY_CALLS + 10),
+    }
+    assert sorted(os.listdir(job.runs()[0])) == ["rank-0.trace.pb", "rank-1.trace.pb"]
+
+
+def test_a_program_may_take_our_descriptors(job):
+    job.launch(2, "faults", "descriptors")
+    report = job.report()
+    assert_whole(report, 0)
+    assert counts(report)["MPI_Allreduce"] == 2 * MANY_CALLS
+
+
+def test_chunks_that_cannot_be_written_are_counted(job):
+    done = job.launch(1, "faults", "file-limit")
+    assert done.stderr.count("warning: cannot write the trace") == 1
+    report = job.report()
+    assert report["run"]["lost_events"] > 0
+    assert sum(counts(report).values()) + report["run"]["lost_events"] == 3 * MANY_CALLS + 2
+    assert not report["run"]["complete"]
+
+
+def test_calls_from_callbacks_are_recorded_and_timed_once(job):
+    job.launch(2, "faults", "callbacks")
+    report = job.report()
+    assert_whole(report, 4)
+    timeline = job.timeline()
+    for rank in report["ranks"]:
+        outermost = [
+            e for e in timeline.events if e.rank == rank["rank"] and e.name.startswith("MPI_")
+        ]
+        seconds = sum(e.end_us - e.begin_us for e in outermost if e.name != "MPI_Sendrecv") / 1e6
+        assert rank["mpi_s"] == pytest.approx(seconds, abs=1e-6)
+    assert len(timeline.arrows()) == 4
+
+
+def test_finalize_from_atexit(job):
+    job.launch(2, "faults", "at-exit")
+    assert_whole(job.report(), 0)
+
+
+def test_a_program_with_its_own_protobuf_that_throws_through_us(job):
+    done = job.launch_unchanged(1, "own_runtime")
+    assert done.stdout == "caught from the handler\nseconds: 42\n"
+    report = job.report()
+    assert counts(report) == {"MPI_Init": 1, "MPI_Barrier": 1, "MPI_Finalize": 1}
+    assert report["run"]["lost_events"] == 1
+
+
+def test_nowhere_to_write(job):
+    (job.folder / "file").touch()
+    done = job.launch_unchanged(1, "halo", env={"LIBPROF_DIR": "file/logs"})
+    (warning,) = done.stderr.splitlines()
+    assert "file/logs: Not a directory" in warning and "LIBPROF_DIR" in warning
+
+
+def test_a_closed_pipe_on_standard_error_kills_nobody(any_job):
+    reader, writer = os.pipe()
+    os.close(reader)
+    any_job.run(any_job.program("halo"), env={"LD_PRELOAD": LIBRARY}, stderr=writer)
+    os.close(writer)
+    assert_whole(any_job.report(), 400)

@@ -1,0 +1,25 @@
+# Each program is built once for each MPI, as build/tests/<mpi>/<name>.
+foreach(mpi IN LISTS test_mpis)
+  foreach(source halo.c messages.c collectives.c threads.c faults.c own_runtime.cc)
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name}_${mpi} ${source})
+    list(APPEND targets_${mpi} ${name}_${mpi})
+    set_target_properties(${name}_${mpi} PROPERTIES OUTPUT_NAME ${name})
+  endforeach()
+  target_link_libraries(own_runtime_${mpi} PRIVATE protobuf::libprotobuf)
+
+  add_library(halo_plugin_${mpi} MODULE halo.c)
+  set_target_properties(halo_plugin_${mpi} PROPERTIES OUTPUT_NAME halo)
+
+  foreach(target IN LISTS targets_${mpi} ITEMS halo_plugin_${mpi})
+    target_link_libraries(${target} PRIVATE mpi_${mpi} Threads::Threads)
+    # Lines, and a site of its own for each call in the source.
+    target_compile_options(${target} PRIVATE -g -O0)
+    set_target_properties(${target} PROPERTIES
+      RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/${mpi}
+      LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/${mpi})
+  endforeach()
+endforeach()
+
+add_executable(plugin_host plugin_host.c)
+set_target_properties(plugin_host PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

@@ -1,0 +1,20 @@
+add_executable(unit_tests
+  collector/round_trip_test.cc collector/run_folder_test.cc
+  merge/clocks_test.cc merge/flow_table_test.cc merge/matching_test.cc merge/words_test.cc
+  preload/request_table_test.cc
+  proto/encoding_test.cc proto/text_test.cc)
+target_link_libraries(unit_tests PRIVATE
+  libprof_merge libprof_mpi GTest::gmock GTest::gtest_main rapidcheck)
+include(GoogleTest)
+gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES ENVIRONMENT RC_PARAMS=seed=1)
+
+# These start MPI, whose leaks are not ours to find.
+if(NOT LIBPROF_SANITIZERS)
+  foreach(mpi IN LISTS test_mpis)
+    add_executable(abi_test_${mpi} preload/abi_test.cc)
+    target_link_libraries(abi_test_${mpi} PRIVATE libprof_mpi GTest::gtest_main mpi_${mpi})
+    add_test(NAME Abi.${mpi} COMMAND abi_test_${mpi})
+    set_tests_properties(Abi.${mpi} PROPERTIES ENVIRONMENT
+      "OMPI_ALLOW_RUN_AS_ROOT=1;OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1;OMPI_MCA_btl=self;UCX_TLS=self,sm")
+  endforeach()
+endif()

@@ -1,0 +1,252 @@
+// Any sequence of events comes back from the reader as it went into the recorder: from a finished
+// trace, from one that was never finished, and from any one chunk alone.
+
+#include <gtest/gtest.h>
+#include <rapidcheck.h>
+
+#include <map>
+#include <random>
+
+#include "collector/thread_recorder.h"
+#include "merge/read/thread_reader.h"
+#include "tests/unit/scratch_folder.h"
+
+namespace libprof {
+namespace {
+
+constexpr std::array kFunctions{Function("MPI_A"), Function("MPI_B"),
+                                Function("MPI_A_name_of_all_the_32_letters")};
+
+// An event in terms that depend on no chunk. A site is its function's index << 32 | its address.
+struct Plain {
+  struct Part {
+    uint64_t site = 0;
+    Step step;
+    bool operator==(const Part&) const = default;
+  };
+  uint64_t begin_ticks = 0;
+  uint64_t end_ticks = 0;
+  uint64_t inner_ticks = 0;
+  std::vector<Part> parts;
+  bool operator==(const Plain&) const = default;
+};
+
+struct History {
+  std::vector<Plain> calls;
+  std::map<uint64_t, std::pair<uint64_t, uint64_t>> polls;  // By site: calls and ticks.
+  bool operator==(const History&) const = default;
+};
+
+constexpr uint32_t kPollAddress = 0x1000;
+
+// Drives a recorder at random, and keeps what a reader should find.
+class Author {
+ public:
+  Author(TraceFile& file, uint64_t seed) : random_(seed), recorder_(file, now_, false, nullptr) {}
+
+  void AddEvent(size_t depth = 0) {
+    const uint64_t kind = Below(100);
+    // Nested calls lie lower in memory, as on a stack.
+    Call& call = calls_.at(calls_.size() - 1 - depth);
+    call = {&kFunctions.at(Below(kFunctions.size())),
+            kind < 20 ? kPollAddress + Below(12) : Below(40), now_ += Ticks(), 0, 0};
+    recorder_.Enter(call, {});
+    if (kind < 20) return AddPoll(call);
+    const uint64_t busy_before = busy_ticks_;
+    while (kind < 24 && depth < 2 && Below(2) == 0) AddEvent(depth + 1);
+    call.end_ticks = now_ += Ticks() + 1;
+
+    Plain& plain = history_.calls.emplace_back(
+        Plain{call.begin_ticks, call.end_ticks, busy_ticks_ - busy_before, {}});
+    busy_ticks_ = busy_before + call.end_ticks - call.begin_ticks;
+    recorder_.BeginCall();
+    Plain::Part own = NewPart(call);
+    recorder_.AddCall(call, Intern(own));
+    plain.parts.push_back(Finish(own));
+    for (uint64_t steps = kind == 99 ? Below(3000) : Below(3); steps > 0; --steps) {
+      if (recorder_.BeginStep()) recorder_.ContinueCall(call, Intern({SiteOf(call), {}}));
+      plain.parts.push_back(!open_.empty() && Below(2) == 0 ? Complete() : AddStep(call));
+    }
+    recorder_.Commit(call);
+  }
+
+  const History& history() const { return history_; }
+
+ private:
+  uint64_t Below(uint64_t limit) { return random_() % limit; }
+  // Mostly small, as real ones are, and of every length that a varint has.
+  uint64_t Spread(uint64_t most_bits) {
+    return random_() >> (63 - Below(Below(8) == 0 ? most_bits : 3));
+  }
+  uint64_t Ticks() { return Spread(44); }
+
+  static uint64_t SiteOf(const Call& call) {
+    return static_cast<uint64_t>(call.function - kFunctions.data()) << 32 | call.return_address;
+  }
+
+  void AddPoll(Call& call) {
+    call.end_ticks = now_ += Ticks();
+    recorder_.BeginPoll();
+    recorder_.AddPoll(call, Intern({SiteOf(call), {}}));
+    recorder_.Commit(call);
+    auto& [calls, ticks] = history_.polls[SiteOf(call)];
+    ++calls;
+    ticks += call.end_ticks - call.begin_ticks;
+    busy_ticks_ += call.end_ticks - call.begin_ticks;
+  }
+
+  Plain::Part NewPart(const Call& call) {
+    Shape shape{.action = static_cast<Action>(Below(7)),
+                .flags = static_cast<uint8_t>(Below(8)),
+                .peer = static_cast<int32_t>(Spread(30)) + kUnknownPeer,
+                .bytes = Spread(64) - 1};
+    if (shape.action == Action::kCollective) {
+      shape.received_bytes = Spread(64) - 1;
+    } else {
+      shape.tag = static_cast<int32_t>(Spread(31)) + kAnyTag;
+    }
+    return {SiteOf(call), {.shape = shape}};
+  }
+
+  const CachedShape& Intern(const Plain::Part& part) {
+    const Shape& shape = part.step.shape;
+    const ShapeKey key{static_cast<uint32_t>(part.site),
+                       &kFunctions.at(part.site >> 32),
+                       0,
+                       static_cast<uint16_t>(shape.action),
+                       shape.flags,
+                       shape.peer,
+                       shape.tag,
+                       shape.bytes,
+                       shape.received_bytes};
+    const CachedShape* known = recorder_.FindShape(key);
+    return known != nullptr ? *known : recorder_.DefineShape(key, shape, nullptr);
+  }
+
+  void Number(Step& step) {
+    const Shape& shape = step.shape;
+    if (!HasChannel(shape)) return;
+    const bool collective = shape.action == Action::kCollective;
+    auto& [counter, next] = channels_[{shape.action, collective ? 0 : shape.peer, shape.tag}];
+    recorder_.AddNumber(&counter);
+    step.number = next++;
+    if (Below(20) == 0) {  // As if another thread had taken the next.
+      counter.state = uint64_t{++next} << 32;
+    }
+  }
+
+  Plain::Part Finish(Plain::Part part) {
+    Step& step = part.step;
+    const bool posts = (step.shape.flags & kPosts) != 0;
+    if (!posts || step.shape.action != Action::kReceive) Number(step);
+    if (posts) {
+      step.stage = Step::Stage::kPosted;
+      step.request = last_request_ += 1 + Spread(10) / 4;
+      recorder_.AddRequestId(step.request);
+      open_.emplace_back(part, recorder_.chunk_stamp());
+    }
+    return part;
+  }
+
+  Plain::Part AddStep(const Call& call) {
+    const Plain::Part part = NewPart(call);
+    recorder_.AddStep(Intern(part));
+    return Finish(part);
+  }
+
+  Plain::Part Complete() {
+    std::swap(open_[Below(open_.size())], open_.back());
+    auto [part, chunk_stamp] = open_.back();
+    open_.pop_back();
+    Step& step = part.step;
+    if (chunk_stamp != recorder_.chunk_stamp())
+      recorder_.AddOpenRequest(step.request, Intern(part));
+    recorder_.AddCompletion(step.request);
+    step.stage = Step::Stage::kCompleted;
+    step.number.reset();
+    if (step.shape.action != Action::kReceive) return part;
+    step.outcome = static_cast<Outcome>(Below(3));
+    if (step.outcome != Outcome::kDone) {
+      recorder_.AddOutcome(step.outcome);
+    } else if (Below(2) == 0) {
+      step.shape.peer = static_cast<int32_t>(Below(4));
+      step.shape.bytes = Spread(40);
+      recorder_.AddStatus(Intern(part));
+    }
+    if (step.outcome != Outcome::kCancelled) Number(step);
+    return part;
+  }
+
+  std::mt19937_64 random_;
+  uint64_t now_ = 1000;
+  uint64_t busy_ticks_ = 0;
+  uint64_t last_request_ = 0;
+  std::map<std::tuple<Action, int32_t, int32_t>, std::pair<ChannelCounter, uint32_t>> channels_;
+  std::vector<std::pair<Plain::Part, uint32_t>> open_;
+  std::array<Call, 3> calls_{};
+  History history_;
+  ThreadRecorder recorder_;
+};
+
+void Read(const RankTrace& rank, const ThreadTrace& thread, History& history) {
+  ReadContext context;
+  const auto site_of = [&](uint64_t id) {
+    const Catalog::Site& site = context.catalog.site(static_cast<uint32_t>(id));
+    const auto* function =
+        std::ranges::find(kFunctions, context.catalog.functions()[site.function], &Function::Name);
+    return static_cast<uint64_t>(function - kFunctions.begin()) << 32 | site.address;
+  };
+  const auto add_polls = [&](uint64_t site, uint64_t calls, uint64_t ticks) {
+    history.polls[site].first += calls;
+    history.polls[site].second += ticks;
+  };
+  for (ThreadReader reader(rank, thread, context); reader.Next();) {
+    const RunEvent& event = reader.event();
+    for (const PollCount& polls : event.polls)
+      add_polls(site_of(polls.shape), polls.calls, polls.ticks);
+    if (event.steps.empty()) continue;
+    if (const uint64_t site = site_of(event.steps[0].shape.site); (site & kPollAddress) != 0) {
+      add_polls(site, 1, event.end_ticks - event.begin_ticks);
+      continue;
+    }
+    const bool continued = event.kind == Event::Kind::kContinued;
+    if (!continued)
+      history.calls.push_back({event.begin_ticks, event.end_ticks, event.inner_ticks, {}});
+    for (size_t i = continued ? 1 : 0; i < event.steps.size(); ++i) {
+      Plain::Part& part = history.calls.back().parts.emplace_back();
+      part = {site_of(event.steps[i].shape.site), event.steps[i]};
+      part.step.shape.site = 0;
+    }
+  }
+  RC_ASSERT(context.warnings.empty());
+}
+
+TEST(RoundTrip, AnySequenceSurvives) {
+  size_t most_chunks = 0;
+  EXPECT_TRUE(rc::check([&](uint64_t seed, bool finished) {
+    const int events = *rc::gen::inRange(0, 3000);
+    const ScratchFolder folder;
+    TraceFile file(folder.path() / "rank-0", {.id = 1, .world_size = 1});
+    const auto author = std::make_unique<Author>(file, seed);
+    for (int i = 0; i < events; ++i) author->AddEvent();
+    if (finished) file.Finish();
+
+    const libprof::Run run = LoadRun(folder.path());
+    const RankTrace& rank = run.ranks.at(0);
+    RC_ASSERT(rank.finished == finished);
+    RC_ASSERT(rank.lost_calls == 0U && !rank.has_gaps && !rank.tail_unknown);
+    History whole;
+    History by_chunk;
+    for (const ThreadTrace& thread : rank.threads) {
+      Read(rank, thread, whole);
+      for (const ChunkPlace& chunk : thread.chunks) Read(rank, {.chunks = {chunk}}, by_chunk);
+      most_chunks = std::max(most_chunks, thread.chunks.size());
+    }
+    RC_ASSERT(whole == author->history());
+    RC_ASSERT(by_chunk == author->history());
+  }));
+  EXPECT_GT(most_chunks, 3U);
+}
+
+}  // namespace
+}  // namespace libprof

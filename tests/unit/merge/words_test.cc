@@ -1,0 +1,35 @@
+#include "merge/base/words.h"
+
+#include <gtest/gtest.h>
+
+#include <vector>
+
+namespace libprof {
+namespace {
+
+TEST(Words, Counts) {
+  EXPECT_EQ(Count(999), "999");
+  EXPECT_EQ(Count(1234567), "1,234,567");
+  EXPECT_EQ(Count(1, "rank"), "1 rank");
+  EXPECT_EQ(Count(0, "rank"), "0 ranks");
+}
+
+TEST(Words, QuantitiesKeepThreeDigits) {
+  EXPECT_EQ(Duration(0), "0 ns");
+  EXPECT_EQ(Duration(12'345), "12.3 us");
+  EXPECT_EQ(Duration(999'900), "1.00 ms");
+  EXPECT_EQ(Duration(7'200'000'000'000), "7200 s");
+  EXPECT_EQ(Size(1023), "1023 B");
+  EXPECT_EQ(Size(3 << 19), "1.50 MiB");
+}
+
+TEST(Words, RanksFoldIntoRanges) {
+  EXPECT_EQ(Ranks(std::vector<uint32_t>{3}), "rank 3");
+  EXPECT_EQ(Ranks(std::vector<uint32_t>{0, 1, 2, 7}), "ranks 0-2, 7");
+  std::vector<uint32_t> even;
+  for (uint32_t rank = 0; rank < 40; rank += 2) even.push_back(rank);
+  EXPECT_EQ(Ranks(even), "ranks 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22 and 8 more");
+}
+
+}  // namespace
+}  // namespace libprof

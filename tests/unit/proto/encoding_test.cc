@@ -1,0 +1,65 @@
+#include <gmock/gmock.h>
+#include <rapidcheck.h>
+
+#include "proto/event_decoder.h"
+#include "proto/event_encoder.h"
+#include "proto/framing.h"
+
+namespace libprof {
+namespace {
+
+using testing::ElementsAre;
+
+// The example in docs/trace-format.md.
+TEST(Encoding, AShapeAndItsCallsHaveTheDocumentedBytes) {
+  std::array<uint8_t, 3 * encode::kMaxRecordBytes> bytes{};
+  uint8_t* end = encode::DefineShape(
+      bytes.data(),
+      {.site = 1, .action = Action::kSend, .communicator = 1, .peer = 3, .tag = 7, .bytes = 8});
+  end = encode::Call(end, encode::CallHead(kNewestShape), 5, 40);
+  end = encode::Call(end, encode::CallHead(1), 300, 41);
+  EXPECT_THAT(std::vector(bytes.data(), end),
+              ElementsAre(0x04, 1, 1, 1, 7, 9, 9, 0x01, 5, 40, 0x03, 0xac, 0x02, 41));
+}
+
+TEST(Encoding, ArbitraryBytesDecodeOrAreRefused) {
+  size_t events = 0;
+  size_t refusals = 0;
+  EXPECT_TRUE(rc::check([&] {
+    const auto tail = *rc::gen::container<std::string>(rc::gen::inRange<char>(-2, 48));
+    const std::string stream = "\x04\x01\x12\x01\x07\x09\x09\x01\x05\x28" + tail;
+    EventDecoder decoder;
+    try {
+      decoder.Start(stream, 0);
+      for (Event event; decoder.Next(event); ++events)
+        RC_ASSERT(event.begin_ticks <= event.end_ticks);
+    } catch (const DecodeError&) {
+      ++refusals;
+    }
+  }));
+  EXPECT_GT(events, 0U);
+  EXPECT_GT(refusals, 0U);
+}
+
+TEST(Framing, AFrameHoldsItsPiecesJoined) {
+  std::string frame;
+  AppendFrame(FrameKind::kChunk, {"ab", "", std::string(300, 'c')}, frame);
+  EXPECT_EQ(FrameSize(frame), frame.size());
+  const std::optional<FrameView> view = ParseFrame(frame);
+  ASSERT_TRUE(view);
+  EXPECT_EQ(view->kind, FrameKind::kChunk);
+  EXPECT_EQ(view->message, "ab" + std::string(300, 'c'));
+}
+
+TEST(Framing, EveryFlippedBitIsNoticed) {
+  std::string frame;
+  AppendFrame(FrameKind::kEnding, {"content"}, frame);
+  for (size_t bit = 0; bit < 8 * frame.size(); ++bit) {
+    std::string damaged = frame;
+    damaged[bit / 8] = static_cast<char>(damaged[bit / 8] ^ 1 << bit % 8);
+    EXPECT_FALSE(ParseFrame(damaged)) << "bit " << bit;
+  }
+}
+
+}  // namespace
+}  // namespace libprof
