@@ -45,11 +45,20 @@ def launch(program: Path, mpi: str, tool: str, arguments: list[str]) -> Sample:
         "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     }
     with tempfile.TemporaryDirectory() as folder:
-        command = [f"mpirun.{mpi}", "-n", "2", "--bind-to", "core", *prefix, program, *arguments]
+        command = [
+            f"mpirun.{mpi}",
+            "-n",
+            "2",
+            "--bind-to",
+            "core",
+            *prefix,
+            str(program),
+            *arguments,
+        ]
         done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
         lines = [line for line in done.stdout.splitlines() if line.startswith("{")]
         if not lines:
-            sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr}")
+            sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
         written = sum(path.stat().st_size for path in Path(folder).rglob("*") if path.is_file())
     return Sample(**json.loads(lines[0]), disk_bytes=written)
 

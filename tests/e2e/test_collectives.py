@@ -41,7 +41,7 @@ def test_every_blocking_collective(job):
     assert volumes(timeline) == VOLUMES
     rooted = {event.name for event in timeline.events if event.args.get("root") == 1}
     assert rooted == {
-        f"MPI_{name}" for name in "Bcast Reduce Gather Gatherv Scatter Scatterv".split()
+        f"MPI_{name}" for name in ("Bcast", "Reduce", "Gather", "Gatherv", "Scatter", "Scatterv")
     }
 
 

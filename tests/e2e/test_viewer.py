@@ -62,7 +62,8 @@ def test_the_viewer_shows_ranks_in_order_and_arrows_forwards(any_job):
             f"""() => {{
                 const view = document.querySelector('tr-ui-timeline-view');
                 const mark = {MODEL}.flowEvents[0].endSlice;
-                view.brushingStateController.changeSelectionFromTimeline(new tr.model.EventSet([mark]));
+                const selection = new tr.model.EventSet([mark]);
+                view.brushingStateController.changeSelectionFromTimeline(selection);
             }}"""
         )
         expect(viewer.get_by_text('"MPI_COMM_WORLD"').first).to_be_visible(timeout=60_000)
