@@ -8,7 +8,7 @@
 #include <csignal>
 #include <mutex>
 
-#include "collector/errno_guard.h"
+#include "collector/guards.h"
 #include "proto/settings.h"
 #include "proto/text.h"
 
@@ -57,7 +57,7 @@ spdlog::logger* MakeLogger() {
 }
 
 void Write(spdlog::level::level_enum level, std::string_view message) noexcept {
-  const ErrnoGuard errno_guard;
+  const IoGuard io_guard;
   try {
     // Never destroyed: programs call MPI from static destructors.
     static spdlog::logger* const logger = MakeLogger();

@@ -54,6 +54,8 @@ void OwnedFile::Append(std::string_view bytes) {
       Fail(ESTALE);
     }
   }
+  struct stat status {};
+  if (fstat(fd_, &status) == 0 && status.st_nlink == 0) Fail(ENOENT);
   // Writing past the limit would raise SIGXFSZ.
   rlimit limit{};
   if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && size_ + bytes.size() > limit.rlim_cur) Fail(EFBIG);

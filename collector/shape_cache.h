@@ -10,7 +10,7 @@ namespace libprof {
 
 // An intercepted function. Its address is its identity, so it must be static.
 struct Function {
-  constexpr explicit Function(std::string_view text) : name{} {
+  constexpr explicit Function(std::string_view text) {
     for (size_t i = 0; i < text.size(); ++i) name.at(i) = text[i];
   }
   std::string_view Name() const noexcept {
@@ -18,7 +18,7 @@ struct Function {
     return padded.substr(0, padded.find('\0'));
   }
 
-  FunctionName name;
+  FunctionName name{};
 };
 
 // Numbers the steps on one channel, across threads. It remembers which chunk took the last number,

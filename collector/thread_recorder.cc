@@ -7,7 +7,7 @@
 #include <functional>
 
 #include "collector/clock.h"
-#include "collector/errno_guard.h"
+#include "collector/guards.h"
 #include "proto/message_writer.h"
 
 namespace libprof {

@@ -5,7 +5,7 @@
 #include <system_error>
 
 #include "collector/clock.h"
-#include "collector/errno_guard.h"
+#include "collector/guards.h"
 #include "collector/log.h"
 #include "proto/buffer_snapshot.h"
 #include "proto/format.h"
@@ -18,8 +18,8 @@ namespace {
 void WarnOfLoss(const std::exception& error) noexcept {
   try {
     log::WarnOnce(std::string("cannot write the trace (") + error.what() +
-                  "). The program goes on, and the calls lost are counted. Make room there, or "
-                  "set LIBPROF_DIR to another place.");
+                  "). The program goes on without the calls lost. Keep LIBPROF_DIR in place, on a "
+                  "disk with room.");
   } catch (const std::bad_alloc&) {
     log::WarnOnce("out of memory; part of the trace is lost");
   }
@@ -98,7 +98,7 @@ bool TraceFile::AppendChunk(std::string_view definitions, std::string_view event
 }
 
 void TraceFile::Seal(Buffer& buffer, uint64_t end_ticks, uint64_t calls) noexcept {
-  const ErrnoGuard errno_guard;
+  const IoGuard io_guard;
   const std::lock_guard lock(mutex_);
   BufferHeader& header = buffer.header;
   const std::string_view data(reinterpret_cast<const char*>(buffer.data.data()),
@@ -121,7 +121,7 @@ bool TraceFile::SealSnapshot(const Buffer& buffer) {
 }
 
 void TraceFile::Finish() noexcept {
-  const ErrnoGuard errno_guard;
+  const IoGuard io_guard;
   const std::lock_guard lock(mutex_);
   if (!trace_) return;
   try {

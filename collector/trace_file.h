@@ -38,6 +38,7 @@ class TraceFile {
   void Finish() noexcept;
 
   uint32_t NextThread() noexcept { return threads_++; }
+  uint32_t threads() const noexcept { return threads_; }
   uint32_t NextChunkStamp() noexcept { return ++chunk_stamps_; }
   void CountUnrecordedCall() noexcept { ++unrecorded_calls_; }
   uint64_t unrecorded_calls() const noexcept { return unrecorded_calls_; }

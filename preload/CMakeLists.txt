@@ -10,7 +10,7 @@ add_compile_options($<$<NOT:$<CONFIG:Debug>>:-O2> -fno-tree-vectorize -fno-tree-
 
 add_library(libprof_mpi STATIC
   mpi/communicator.cc mpi/communicator_table.cc mpi/intercept.cc mpi/launch_id.cc mpi/library.cc
-  mpi/mpi_thread.cc mpi/request_table.cc mpi/session.cc mpi/symbols.cc
+  mpi/mpi_thread.cc mpi/request_table.cc mpi/session.cc mpi/symbols.cc mpi/type_sizes.cc
   mpi/probes/collective.cc mpi/probes/communicator_life.cc mpi/probes/completion.cc
   mpi/probes/plain.cc mpi/probes/point_to_point.cc)
 target_link_libraries(libprof_mpi PUBLIC libprof_collector ${CMAKE_DL_LIBS})

@@ -10,7 +10,7 @@
 #include <filesystem>
 #include <string>
 
-#include "collector/errno_guard.h"
+#include "collector/guards.h"
 #include "proto/settings.h"
 
 namespace libprof {

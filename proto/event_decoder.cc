@@ -22,6 +22,11 @@ int32_t Unshift(uint64_t stored, int32_t lowest) {
   return static_cast<int32_t>(static_cast<int64_t>(stored) + lowest);
 }
 
+uint64_t Advance(uint64_t ticks, uint64_t by) {
+  if (ticks + by < ticks) throw DecodeError("a time is out of range");
+  return ticks + by;
+}
+
 bool TakesNumber(const Step& step) {
   if (!HasChannel(step.shape) || step.outcome == Outcome::kCancelled) return false;
   return step.stage !=
@@ -44,11 +49,6 @@ inline uint64_t EventDecoder::Varint() {
     if (byte < 0x80) return value;
   }
   throw DecodeError("a record is cut short");
-}
-
-inline uint64_t EventDecoder::Advance(uint64_t ticks, uint64_t by) const {
-  if (ticks + by < ticks) throw DecodeError("a time is out of range");
-  return ticks + by;
 }
 
 inline uint32_t EventDecoder::ShapeId(uint64_t id) const {

@@ -85,7 +85,7 @@ class EventDecoder {
   };
 
   uint64_t Varint();
-  uint64_t Advance(uint64_t ticks, uint64_t by) const;
+
   uint32_t ShapeId(uint64_t id) const;
   void DefineShape();
   uint64_t ReadOpenRequest();

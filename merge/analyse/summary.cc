@@ -42,7 +42,8 @@ class Totals final : public RunObserver {
   void OnMessage(const MessageEnd& send, const MessageEnd& receive) override {
     ++summary_.messages.matched;
     if (receive.time_ns && receive.time_ns < send.time_ns) ++summary_.messages.backwards;
-    AddTraffic(send);
+    // The size of a send is not known if its type was freed while it ran.
+    AddTraffic(send.bytes != 0 || !receive.time_ns ? send : receive);
   }
 
   void OnUnmatched(Side side, const MessageEnd& end) override {

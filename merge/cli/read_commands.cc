@@ -10,6 +10,7 @@
 #include "merge/read/locate.h"
 #include "merge/write/report.h"
 #include "merge/write/timeline.h"
+#include "proto/format.h"
 
 namespace libprof {
 namespace {
@@ -56,6 +57,12 @@ std::string Merge(const Run& run, const Selection& selection, const fs::path& pa
 
 int MergeCommand(const MergeOptions& options) {
   const Run run = OpenRun(options.run);
+  if (options.output.ends_with(kTraceSuffix)) {
+    throw Error(
+        fmt::format("{} is the name of a rank's trace, which must not be overwritten.\nEnd the "
+                    "timeline's name in .xplane.pb.",
+                    Show(options.output)));
+  }
   if (options.output.ends_with(".pb")) {
     PrintResult(Merge(run, options.selection, options.output) + "\n");
     return 0;

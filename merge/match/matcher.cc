@@ -8,7 +8,8 @@ Matcher::Matcher(const Run& run, MessageObserver& observer)
 void Matcher::Add(Side side, const MessageEnd& end) {
   const bool sends = side == Side::kSend;
   const std::optional<uint32_t> peer = run_.Find(sends ? end.channel.to : end.channel.from);
-  if (!peer || end.channel.tag < 0 || distrusted_[end.place.rank]) {
+  if (end.channel.IsWildcard()) unresolved_.insert(end.channel);
+  if (!peer || distrusted_[end.place.rank] || (!sends && IsShifted(end.channel))) {
     return observer_.OnUnmatched(side, end);
   }
   const bool by_number = run_.ranks[end.place.rank].has_gaps || run_.ranks[*peer].has_gaps;
@@ -25,6 +26,13 @@ void Matcher::Add(Side side, const MessageEnd& end) {
                   .second) {
     observer_.OnUnmatched(side, end);
   }
+}
+
+bool Matcher::IsShifted(const Channel& channel) const {
+  for (int which = 0; which < Channel::kPatterns && !unresolved_.empty(); ++which) {
+    if (unresolved_.contains(channel.Pattern(which))) return true;
+  }
+  return false;
 }
 
 void Matcher::Finish() {

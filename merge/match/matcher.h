@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <tuple>
 #include <vector>
 
@@ -29,10 +30,14 @@ class Matcher {
  private:
   using Key = std::tuple<Channel, Side, uint64_t>;
 
+  bool IsShifted(const Channel& channel) const;
+
   const Run& run_;
   MessageObserver& observer_;
   std::vector<bool> distrusted_;
   std::map<Key, MessageEnd> waiting_;
+  // Of wildcard receives that took a message unseen. Any channel that fits may be off by one since.
+  std::set<Channel> unresolved_;
   uint64_t arrivals_ = 0;
 };
 

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <optional>
 
+#include "proto/events.h"
+
 namespace libprof {
 
 // Within one of these, the nth send is received by the nth receive posted. Ranks are world ranks.
@@ -13,7 +15,15 @@ struct Channel {
   int32_t to = 0;
   int32_t tag = 0;
 
-  auto operator<=>(const Channel&) const = default;
+  // A receive's may be a pattern, with kAnyPeer or kAnyTag. Four patterns fit a channel; 0 is
+  // itself.
+  static constexpr int kPatterns = 4;
+  Channel Pattern(int which) const {
+    return {communicator, (which & 1) != 0 ? kAnyPeer : from, to, (which & 2) != 0 ? kAnyTag : tag};
+  }
+  bool IsWildcard() const { return from == kAnyPeer || tag == kAnyTag; }
+
+  auto operator<=>(const Channel&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 // Where a step is in the run.

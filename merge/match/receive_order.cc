@@ -1,18 +1,12 @@
 #include "merge/match/receive_order.h"
 
-#include <algorithm>
 #include <limits>
-
-#include "proto/events.h"
+#include <utility>
 
 namespace libprof {
 namespace {
 
 constexpr int64_t kLongAgo = std::numeric_limits<int64_t>::min();
-
-bool IsWildcard(const Channel& channel) {
-  return channel.from == kAnyPeer || channel.tag == kAnyTag;
-}
 
 }  // namespace
 
@@ -21,7 +15,7 @@ void ReceiveOrder::Post(uint64_t request, const MessageEnd& posting, int64_t beg
   if (by_request_.contains(request)) return;
   const Open open{posting, begin_ns, end_ns, /*numbered=*/begin_ns != kLongAgo, {}};
   by_request_[request] = open_.emplace(std::pair(posting.channel, request), open).first;
-  open_wildcards_ += IsWildcard(posting.channel) ? 1 : 0;
+  open_wildcards_ += posting.channel.IsWildcard() ? 1 : 0;
 }
 
 void ReceiveOrder::Reopen(uint64_t request, const MessageEnd& posting) {
@@ -35,83 +29,92 @@ void ReceiveOrder::Complete(uint64_t request, const MessageEnd& receive) {
 void ReceiveOrder::Cancel(uint64_t request) { Close(request, nullptr); }
 
 void ReceiveOrder::AddBlocking(const MessageEnd& receive, int64_t begin_ns) {
-  Admit({receive, begin_ns, std::numeric_limits<uint64_t>::max(), /*numbered=*/true});
+  Admit({begin_ns, std::numeric_limits<uint64_t>::max()}, {receive, /*numbered=*/true});
 }
 
 void ReceiveOrder::Close(uint64_t request, const MessageEnd* receive) {
   const auto known = by_request_.find(request);
   if (known == by_request_.end()) {  // Posted in a gap.
-    if (receive != nullptr) Admit({*receive, kLongAgo, request, /*numbered=*/false});
+    if (receive != nullptr) Admit({kLongAgo, request}, {*receive, /*numbered=*/false});
     unlisted_ -= unlisted_ != 0 ? 1 : 0;
     return;
   }
   Open open = std::move(known->second->second);
   open_.erase(known->second);
   by_request_.erase(known);
-  open_wildcards_ -= IsWildcard(open.posting.channel) ? 1 : 0;
+  open_wildcards_ -= open.posting.channel.IsWildcard() ? 1 : 0;
 
-  if (receive != nullptr) Admit({*receive, open.begin_ns, request, open.numbered});
-  std::ranges::stable_sort(
-      open.behind, {}, [](const Held& held) { return std::pair(held.posted_ns, held.request); });
-  for (const Held& held : open.behind) Advance(held);
+  if (receive != nullptr) Admit({open.begin_ns, request}, {*receive, open.numbered});
+  for (const Channel& channel : open.blocked) Drain(channel);
 }
 
-void ReceiveOrder::Admit(Held held) {
+void ReceiveOrder::Admit(const Posted& posted, Held held) {
   held.numbered = held.numbered && unlisted_ == 0;
-  if (numbers_.empty() && FindBlocker(held) == nullptr) {
-    if (!held.numbered) held.receive.number.reset();
-    return sink_(held.receive);
+  const Channel channel = held.receive.channel;
+  if (queues_.empty() && FindBlocker(channel, posted) == open_.end()) {
+    return Emit(held, held.receive.number);
   }
-  numbers_[held.receive.channel].push_back(held.receive.number);
-  Advance(held);
+  Queue& queue = queues_[channel];
+  queue.numbers.push_back(held.receive.number);
+  queue.held.emplace(posted, held);
+  Drain(channel);
 }
 
-void ReceiveOrder::Advance(const Held& held) {
-  if (Open* blocker = FindBlocker(held)) return blocker->behind.push_back(held);
+// Whatever holds up a channel's first receive holds up the rest.
+void ReceiveOrder::Drain(const Channel& channel) {
+  const auto found = queues_.find(channel);
+  if (found == queues_.end()) return;
+  for (Queue& queue = found->second; !queue.held.empty(); queue.held.erase(queue.held.begin())) {
+    const auto& [posted, held] = *queue.held.begin();
+    if (const auto blocker = FindBlocker(channel, posted); blocker != open_.end()) {
+      const uint64_t request = blocker->first.second;
+      if (std::exchange(queue.blocker, request) != request)
+        blocker->second.blocked.push_back(channel);
+      return;
+    }
+    Emit(held, queue.numbers.front());
+    queue.numbers.pop_front();
+  }
+  queues_.erase(found);
+}
+
+ReceiveOrder::OpenByChannel::iterator ReceiveOrder::FindBlocker(const Channel& channel,
+                                                                const Posted& posted) {
+  for (int which = 0; which < (open_wildcards_ != 0 ? Channel::kPatterns : 1); ++which) {
+    const Channel pattern = channel.Pattern(which);
+    const auto first = open_.lower_bound({pattern, 0});
+    if (first != open_.end() && first->first.first == pattern &&
+        first->first.second < posted.second && first->second.end_ns <= posted.first) {
+      return first;
+    }
+  }
+  return open_.end();
+}
+
+void ReceiveOrder::Emit(const Held& held, std::optional<uint32_t> number) {
   MessageEnd receive = held.receive;
-  const auto numbers = numbers_.find(receive.channel);
-  receive.number = held.numbered ? numbers->second.front() : std::nullopt;
-  numbers->second.pop_front();
-  if (numbers->second.empty()) numbers_.erase(numbers);
+  receive.number = held.numbered ? number : std::nullopt;
   sink_(receive);
 }
 
-ReceiveOrder::Open* ReceiveOrder::FindBlocker(const Held& held) {
-  const int patterns = open_wildcards_ != 0 ? 4 : 1;
-  for (int pattern = 0; pattern < patterns; ++pattern) {
-    Channel channel = held.receive.channel;
-    if ((pattern & 1) != 0) channel.from = kAnyPeer;
-    if ((pattern & 2) != 0) channel.tag = kAnyTag;
-    const auto first = open_.lower_bound({channel, 0});
-    if (first != open_.end() && first->first.first == channel &&
-        first->first.second < held.request && first->second.end_ns <= held.posted_ns) {
-      return &first->second;
-    }
-  }
-  return nullptr;
-}
-
 void ReceiveOrder::Resume(uint64_t unlisted) {
-  for (auto& [key, open] : open_) {
-    for (Held& held : open.behind) {
-      held.receive.number.reset();
-      sink_(held.receive);
-    }
+  for (const auto& [channel, queue] : queues_) {
+    for (const auto& [posted, held] : queue.held) Emit(held, std::nullopt);
   }
   open_.clear();
   by_request_.clear();
-  numbers_.clear();
+  queues_.clear();
   open_wildcards_ = 0;
   unlisted_ = unlisted;
 }
 
 void ReceiveOrder::Finish() {
-  std::map<uint64_t, MessageEnd> postings;
-  for (auto& [key, open] : open_) {
-    postings[key.second] = open.posting;
-    // Whether this one took a message, and a number, is not known.
-    for (Held& held : open.behind) held.numbered = false;
+  // Whether an open receive took a message, and a number, is not known.
+  for (auto& [channel, queue] : queues_) {
+    for (auto& [posted, held] : queue.held) held.numbered = false;
   }
+  std::map<uint64_t, MessageEnd> postings;
+  for (const auto& [key, open] : open_) postings[key.second] = open.posting;
   for (const auto& [request, posting] : postings) Close(request, &posting);
 }
 

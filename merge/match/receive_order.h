@@ -38,34 +38,41 @@ class ReceiveOrder {
   void Finish();
 
  private:
+  // When a receive was posted. The request breaks ties; a blocking receive is after all that were
+  // open.
+  using Posted = std::pair<int64_t, uint64_t>;
+
   struct Held {
     MessageEnd receive;
-    int64_t posted_ns;
-    uint64_t request;  // Breaks ties in time. A blocking receive is after all that were open.
     bool numbered;
+  };
+  // The recorder numbers receives as they complete, and the numbers are dealt out again in order.
+  struct Queue {
+    std::multimap<Posted, Held> held;
+    std::deque<std::optional<uint32_t>> numbers;
+    uint64_t blocker = 0;  // The request that its first is known to wait for.
   };
   struct Open {
     MessageEnd posting;
     int64_t begin_ns;
     int64_t end_ns;
     bool numbered;
-    std::vector<Held> behind;
+    std::vector<Channel> blocked;
   };
   using OpenByChannel = std::map<std::pair<Channel, uint64_t>, Open>;
 
   void Close(uint64_t request, const MessageEnd* receive);
-  void Admit(Held held);
-  void Advance(const Held& held);
-  Open* FindBlocker(const Held& held);
+  void Admit(const Posted& posted, Held held);
+  void Drain(const Channel& channel);
+  OpenByChannel::iterator FindBlocker(const Channel& channel, const Posted& posted);
+  void Emit(const Held& held, std::optional<uint32_t> number);
 
   Sink sink_;
   OpenByChannel open_;
   tsl::robin_map<uint64_t, OpenByChannel::iterator> by_request_;
   size_t open_wildcards_ = 0;
   uint64_t unlisted_ = 0;
-  // The recorder numbers receives as they complete. Those of a channel's held receives are dealt
-  // out again in the order of posting.
-  std::map<Channel, std::deque<std::optional<uint32_t>>> numbers_;
+  std::map<Channel, Queue> queues_;
 };
 
 }  // namespace libprof

@@ -18,7 +18,7 @@ class Catalog {
     std::string build_id;
     uint64_t address = 0;
 
-    auto operator<=>(const Site&) const = default;
+    auto operator<=>(const Site&) const = default;  // NOLINT(modernize-use-nullptr)
   };
 
   struct Communicator {

@@ -55,7 +55,7 @@ class SmallMessage {
     size_ += static_cast<size_t>(protozero::add_varint_to_buffer(&bytes_[size_], value));
   }
 
-  std::array<char, 512> bytes_;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  std::array<char, 512> bytes_;
   size_t size_ = 0;
 };
 

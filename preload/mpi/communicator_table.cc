@@ -82,10 +82,10 @@ CommunicatorTable::Pointer CommunicatorTable::AddByMembers(Handle handle, uint64
   return Add(std::move(info));
 }
 
-uint32_t CommunicatorTable::PrepareRemoval(Handle handle) {
+uint32_t CommunicatorTable::PrepareRemoval(Handle handle, bool threaded) {
   const Pointer known = Find(handle);
   if (!known) return 0;
-  if (requests_.Pin(known)) known->TranslateAllPeers();
+  if (requests_.Pin(known) || threaded) known->TranslateAllPeers();
   return known->info().id;
 }
 

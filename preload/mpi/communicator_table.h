@@ -42,7 +42,8 @@ class CommunicatorTable {
   Pointer AddByMembers(Handle handle, uint64_t salt, std::string_view origin);
 
   // Before MPI frees a handle. Returns the id to give Remove, or 0 if the handle is not known.
-  uint32_t PrepareRemoval(Handle handle);
+  // `threaded`: whether another thread may be in a call on it.
+  uint32_t PrepareRemoval(Handle handle, bool threaded);
 
   // After MPI has freed it, by when another thread may have been given the handle. Null if the
   // communicator is long gone.

@@ -59,7 +59,7 @@ template <typename Probe, typename Forward>
   if constexpr (kRepeats) entry = thread->Recall(&function, site, probe.Key());
 
   ThreadRecorder& recorder = thread->recorder();
-  Call call;  // NOLINT(cppcoreguidelines-pro-type-member-init): filled in as the call goes.
+  Call call;
   call.function = &function;
   call.return_address = site;
   call.begin_ticks = Clock::Now();
@@ -82,11 +82,14 @@ template <typename Probe, typename Forward>
 
 // MPI_Type_free, which is not recorded. It makes every thread forget the sizes that it knows, both
 // before and after, since another thread may be given the handle in between.
-struct FreeType {};
+struct FreeType {
+  const void* type;
+};
 
 template <typename Forward>
-int Intercept(const Function& /*function*/, const void* /*return_address*/, FreeType /*probe*/,
+int Intercept(const Function& /*function*/, const void* /*return_address*/, FreeType probe,
               Forward forward) {
+  NoteFreedType(probe.type);
   ++handle_epoch;
   const int result = forward();
   ++handle_epoch;

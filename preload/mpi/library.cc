@@ -81,6 +81,7 @@ bool Library::FindQueries() noexcept {
          Bind(comm_remote_group_, "PMPI_Comm_remote_group") &&
          Bind(group_size_, "PMPI_Group_size") &&
          Bind(group_translate_ranks_, "PMPI_Group_translate_ranks") &&
+         Bind(request_get_status_, "PMPI_Request_get_status") &&
          Bind(group_free_, "PMPI_Group_free") && Bind(error_class_, "PMPI_Error_class") &&
          Bind(initialized_, "PMPI_Initialized") && Bind(finalized_, "PMPI_Finalized") &&
          Bind(query_thread_, "PMPI_Query_thread");
@@ -98,6 +99,11 @@ int Library::Size(Handle comm) const noexcept { return Ask(comm_size_, comm); }
 
 int Library::RemoteSize(Handle comm) const noexcept {
   return Ask(comm_test_inter_, comm) != 0 ? Ask(comm_remote_size_, comm) : 0;
+}
+
+bool Library::PeekStatus(Handle request, StatusStorage& status) const noexcept {
+  int complete = 0;
+  return request_get_status_(request, &complete, &status) == 0 && complete != 0;
 }
 
 std::vector<int> Library::WorldRanks(Handle comm, Side side, int first, int count) const {

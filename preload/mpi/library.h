@@ -23,17 +23,18 @@ class Library {
   bool AllowsConcurrentCalls() const noexcept;
   int ErrorClass(int code) const noexcept;
 
-  // The type is not looked at where the count is 0: it may then be null.
-  uint64_t Bytes(int64_t count, Handle type) const noexcept {
-    if (count <= 0) return 0;
-    int64_t size = 0;
+  uint64_t TypeSize(Handle type) const noexcept {
+    uint64_t size = 0;
     type_size_(type, &size);
-    return static_cast<uint64_t>(count) * static_cast<uint64_t>(size);
+    return size;
   }
 
   int Rank(Handle comm) const noexcept;
   int Size(Handle comm) const noexcept;
   int RemoteSize(Handle comm) const noexcept;  // 0 for an intracommunicator.
+
+  // Fills `status` if the request is complete, and leaves it open.
+  bool PeekStatus(Handle request, StatusStorage& status) const noexcept;
 
   enum class Side : uint8_t { kLocal, kRemote };
 
@@ -58,6 +59,7 @@ class Library {
   Query group_size_ = nullptr;
   int (*group_translate_ranks_)(Handle, int, const int*, Handle, int*) = nullptr;
   int (*group_free_)(void*) = nullptr;
+  int (*request_get_status_)(Handle, int*, void*) = nullptr;
   int (*error_class_)(int, int*) = nullptr;
   int (*initialized_)(int*) = nullptr;
   int (*finalized_)(int*) = nullptr;

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "collector/errno_guard.h"
+#include "collector/guards.h"
 #include "collector/log.h"
 
 namespace libprof::mpi {
@@ -47,7 +47,7 @@ Communicator& MpiThread::Resolve(Handle handle, const Call& call) {
   return *cached.communicator;
 }
 
-int32_t MpiThread::WorldPeer(int peer, Communicator* communicator) {
+int32_t MpiThread::WorldPeer(int peer, Communicator* communicator) const {
   if (peer == kNoArgument || communicator == nullptr) return kNoPeer;
   if (peer == abi().any_source) return kAnyPeer;
   if (peer == abi().proc_null) return kNullPeer;

@@ -114,6 +114,10 @@ class MpiThread final : private ThreadRecorder::Preamble {
                             LIBPROF_INLINE { return recorder_.TryAddPoll(call, entry.shape.id); });
   }
 
+  Sizer SizerFor(const Call& call) noexcept {
+    return {library(), session_.freed_types, call.begin_ticks};
+  }
+
   // For a handle that MPI has just accepted. Valid until the next look-up.
   Communicator& Resolve(Handle handle, const Call& call);
 
@@ -197,7 +201,7 @@ class MpiThread final : private ThreadRecorder::Preamble {
   const CachedShape& Define(const ShapeKey& key, Communicator* communicator);
   void Number(const CachedShape& shape, Communicator* communicator, const void* request) noexcept;
   [[gnu::cold]] void GiveUp() noexcept;
-  int32_t WorldPeer(int peer, Communicator* communicator);
+  int32_t WorldPeer(int peer, Communicator* communicator) const;
   void BeginStep(const Call& call);
 
   void AddArrival(const Request& request, const void* status);

@@ -4,7 +4,7 @@
 #include <bit>
 #include <utility>
 
-#include "collector/errno_guard.h"
+#include "collector/guards.h"
 #include "collector/log.h"
 
 namespace libprof::mpi {

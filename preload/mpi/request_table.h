@@ -18,6 +18,7 @@ struct Request {
   ChannelCounter* counter;
   uint32_t chunk_stamp;  // Of the chunk that holds its posting.
   uint32_t thread;
+  uint64_t cancelled_id;              // Equal to `id` once the program has asked to cancel it.
   std::shared_ptr<Communicator> pin;  // Set once the communicator is freed, and in every copy.
 
   bool IsReceive() const noexcept { return key.action == static_cast<uint16_t>(Action::kReceive); }
@@ -72,6 +73,14 @@ class RequestTable {
 
   // Ends the same request, and returns it.
   std::optional<Request> Take(Handle handle, uint64_t newest, uint32_t thread) noexcept;
+
+  // Shows the same request to `visit`, under the lock, if there is one.
+  template <typename Visitor>
+  void Visit(Handle handle, uint64_t newest, uint32_t thread, Visitor visit) noexcept {
+    Lock();
+    if (Node* node = Find(BucketOf(handle), handle, newest, thread)) visit(node->request);
+    Unlock();
+  }
 
   // Copies as many open receives as `listed` has capacity for, and returns how many are open.
   size_t ListReceives(std::vector<Request>& listed) noexcept;

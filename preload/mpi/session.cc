@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "collector/clock.h"
-#include "collector/errno_guard.h"
+#include "collector/guards.h"
 #include "collector/log.h"
 #include "collector/process_trace.h"
 #include "preload/mpi/launch_id.h"
@@ -72,7 +72,7 @@ MpiThread* Attach(uint64_t begin_ticks) {
   if (!attached) {
     attached = true;
     try {
-      const ErrnoGuard errno_guard;
+      const IoGuard io_guard;
       auto* thread = new MpiThread(*session, begin_ticks);
       pthread_setspecific(thread_key, thread);
       return ready_thread = thread;
@@ -89,7 +89,7 @@ MpiThread* Attach(uint64_t begin_ticks) {
 bool BeginStartup() noexcept {
   State asleep = State::kAsleep;
   if (!state.compare_exchange_strong(asleep, State::kStarting)) return false;
-  const ErrnoGuard errno_guard;
+  const IoGuard io_guard;
   try {
     if (startup == nullptr) startup = new Startup;
     startup->process = DescribeProcess();
@@ -104,7 +104,7 @@ bool BeginStartup() noexcept {
 }
 
 MpiThread* EndStartup(uint64_t begin_ticks) noexcept {
-  const ErrnoGuard errno_guard;
+  const IoGuard io_guard;
   try {
     state = Start();
   } catch (const std::exception&) {
@@ -118,6 +118,11 @@ MpiThread* AttachThread() noexcept {
   // MPI may have been started by a route that we do not see.
   if (state == State::kAsleep && BeginStartup()) return EndStartup(Clock::Now());
   return state == State::kRecording ? Attach(Clock::Now()) : nullptr;
+}
+
+void NoteFreedType(const void* type) noexcept {
+  if (state != State::kRecording || type == nullptr) return;
+  session->freed_types.Add(session->library.abi().HandleAt(type, 0));
 }
 
 void EndSession() noexcept {

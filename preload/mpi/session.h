@@ -6,6 +6,7 @@
 #include "collector/trace_file.h"
 #include "preload/mpi/communicator_table.h"
 #include "preload/mpi/request_table.h"
+#include "preload/mpi/type_sizes.h"
 
 namespace libprof::mpi {
 
@@ -25,6 +26,7 @@ struct Session {
   const std::unique_ptr<TraceFile> file;
   RequestTable requests;
   CommunicatorTable communicators;
+  FreedTypes freed_types;
 };
 
 // The calling thread's recorder. Null before its first call, and while it is busy recording, so
@@ -38,6 +40,9 @@ struct Session {
 // follow, and returns the thread's recorder, whose time begins at `begin_ticks`, or null.
 bool BeginStartup() noexcept;
 MpiThread* EndStartup(uint64_t begin_ticks) noexcept;
+
+// Before MPI_Type_free, with its argument.
+void NoteFreedType(const void* type) noexcept;
 
 // After MPI_Finalize.
 void EndSession() noexcept;

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "collector/errno_guard.h"
+#include "collector/guards.h"
 
 namespace libprof::mpi {
 namespace {

@@ -74,6 +74,15 @@ def test_chunks_that_cannot_be_written_are_counted(job):
     assert not report["run"]["complete"]
 
 
+def test_a_deleted_trace_is_warned_of(any_job):
+    assert any_job.launch(1, "faults", "deleted").stderr.count("cannot write the trace") == 1
+
+
+def test_a_thread_is_not_cancelled_inside_the_recorder(job):
+    job.launch(1, "threads", "cancelled")
+    assert counts(job.report())["MPI_Send"] == 100000
+
+
 def test_calls_from_callbacks_are_recorded_and_timed_once(job):
     job.launch(2, "faults", "callbacks")
     report = job.report()

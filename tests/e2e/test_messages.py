@@ -142,3 +142,10 @@ def test_requests_completed_by_short_lived_threads(job):
     job.launch(2, "threads", "hand-over")
     assert_whole(job.report(), 100)
     assert [send.args["bytes"] for send, _ in job.timeline().arrows()] == list(range(100))
+
+
+def test_a_type_and_a_communicator_freed_under_a_send(job):
+    job.launch(2, "threads", "free-in-use")
+    report = job.report()
+    assert_whole(report, 1)
+    assert matrix(report) == {(0, 1): (1, 16)}

@@ -104,6 +104,11 @@ static void FileLimit(void) {
   Reductions(kManyCalls);
 }
 
+static void Deleted(void) {
+  CHECK(system("rm -r libprof-out") == 0);
+  Reductions(kManyCalls);
+}
+
 static int OnDelete(MPI_Comm comm, int key, void* value, void* state) {
   (void)comm, (void)key, (void)value, (void)state;
   int in = 0;
@@ -139,6 +144,7 @@ int main(int argc, char** argv) {
                                 {"descriptors", Descriptors},
                                 {"file-limit", FileLimit},
                                 {"callbacks", Callbacks},
-                                {"at-exit", AtExit}};
+                                {"at-exit", AtExit},
+                                {"deleted", Deleted}};
   return RunScenario(argc, argv, MPI_THREAD_SINGLE, scenarios, COUNT(scenarios));
 }

@@ -78,7 +78,7 @@ static void Chain(void) {
 }
 
 // Five messages on one channel, of 1 to 5 bytes, which complete in the reverse of posting order.
-// A cancelled receive comes first, and one of the five is freed.
+// Two cancelled receives come first, one of them freed. One of the five is freed too.
 static void Overtaking(void) {
   if (rank == 0) {
     Synchronise();
@@ -86,6 +86,9 @@ static void Overtaking(void) {
     return;
   }
   MPI_Request requests[5];
+  MPI_Irecv(in, 9, MPI_BYTE, MPI_ANY_SOURCE, 7, WORLD, &requests[0]);
+  MPI_Cancel(&requests[0]);
+  MPI_Request_free(&requests[0]);
   MPI_Irecv(in, 9, MPI_BYTE, 0, 7, WORLD, &requests[0]);
   MPI_Cancel(&requests[0]);
   MPI_Irecv(in + 10, 9, MPI_BYTE, MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, &requests[1]);

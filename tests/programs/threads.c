@@ -61,8 +61,53 @@ static void HandOver(void) {
   }
 }
 
+static MPI_Comm shared_comm;
+static MPI_Datatype shared_type;
+
+static void* SendOnShared(void* unused) {
+  const int data[4] = {0};
+  MPI_Ssend(data, 1, shared_type, 0, 0, shared_comm);
+  return unused;
+}
+
+// Rank 0 frees the type and the communicator of a send that another thread is in.
+static void FreeInUse(void) {
+  int data[4];
+  MPI_Comm_split(WORLD, 0, -rank, &shared_comm);
+  if (rank == 1) {
+    MPI_Probe(1, 0, shared_comm, MPI_STATUS_IGNORE);
+    Synchronise();
+    Synchronise();
+    MPI_Recv(data, 4, MPI_INT, 1, 0, shared_comm, MPI_STATUS_IGNORE);
+    MPI_Comm_free(&shared_comm);
+    return;
+  }
+  MPI_Type_contiguous(4, MPI_INT, &shared_type);
+  MPI_Type_commit(&shared_type);
+  pthread_t sender;
+  CHECK(pthread_create(&sender, NULL, SendOnShared, NULL) == 0);
+  Synchronise();
+  MPI_Type_free(&shared_type);
+  MPI_Comm_free(&shared_comm);
+  Synchronise();
+  pthread_join(sender, NULL);
+}
+
+// The thread has a cancellation pending while it fills many buffers.
+static void* SendWhileCancelled(void* unused) {
+  pthread_cancel(pthread_self());
+  for (int i = 0; i < 100000; ++i) MPI_Send(NULL, 0, MPI_INT, MPI_PROC_NULL, 0, WORLD);
+  pthread_testcancel();
+  return unused;
+}
+
+static void Cancelled(void) { RunThreads(SendWhileCancelled, 1); }
+
 int main(int argc, char** argv) {
-  const Scenario scenarios[] = {
-      {"pairs", Pairs}, {"one-channel", OneChannel}, {"hand-over", HandOver}};
+  const Scenario scenarios[] = {{"pairs", Pairs},
+                                {"one-channel", OneChannel},
+                                {"hand-over", HandOver},
+                                {"free-in-use", FreeInUse},
+                                {"cancelled", Cancelled}};
   return RunScenario(argc, argv, MPI_THREAD_MULTIPLE, scenarios, COUNT(scenarios));
 }

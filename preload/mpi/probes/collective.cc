@@ -16,91 +16,89 @@ Role RoleOf(const Collective& call, const Communicator& comm, const Abi& abi) {
   return {.root = call.root == comm.rank(), .leaf = true};
 }
 
-bool IsInPlace(const Collective& call, const Communicator& comm, const Library& library) {
-  return !comm.is_inter() && library.abi().IsInPlace(call.in_place);
+bool IsInPlace(const Collective& call, const Communicator& comm, const Sizer& sizer) {
+  return !comm.is_inter() && sizer.abi().IsInPlace(call.in_place);
 }
 
 }  // namespace
 
-uint64_t Blocks::One(const Library& library, int index) const noexcept {
+uint64_t Blocks::One(Sizer& sizer, int index) const {
   const int64_t count = Count(index);
-  if (count <= 0 || types_ == nullptr) return library.Bytes(count, type_);
-  return library.Bytes(count, library.abi().HandleAt(types_, static_cast<size_t>(index)));
+  if (count <= 0 || types_ == nullptr) return sizer.Bytes(count, type_);
+  return sizer.Bytes(count, sizer.abi().HandleAt(types_, static_cast<size_t>(index)));
 }
 
-uint64_t Blocks::All(const Library& library, int blocks) const noexcept {
-  if (counts_ == nullptr) return library.Bytes(count_ * blocks, type_);
+uint64_t Blocks::All(Sizer& sizer, int blocks) const {
+  if (counts_ == nullptr) return sizer.Bytes(count_ * blocks, type_);
   uint64_t bytes = 0;
   int64_t count = 0;
   for (int i = 0; i < blocks; ++i) {
     if (types_ != nullptr) {
-      bytes += One(library, i);
+      bytes += One(sizer, i);
     } else {
       count += Count(i);
     }
   }
-  return bytes + library.Bytes(count, type_);
+  return bytes + sizer.Bytes(count, type_);
 }
 
-Volume Barrier(const Collective& /*call*/, const Communicator& /*comm*/,
-               const Library& /*library*/) {
+Volume Barrier(const Collective& /*call*/, const Communicator& /*comm*/, Sizer& /*sizer*/) {
   return {};
 }
 
-Volume Broadcast(const Collective& call, const Communicator& comm, const Library& library) {
-  const Role role = RoleOf(call, comm, library.abi());
-  if (role.root) return {.sent = call.send.One(library)};
-  return {.received = role.leaf ? call.send.One(library) : 0};
+Volume Broadcast(const Collective& call, const Communicator& comm, Sizer& sizer) {
+  const Role role = RoleOf(call, comm, sizer.abi());
+  if (role.root) return {.sent = call.send.One(sizer)};
+  return {.received = role.leaf ? call.send.One(sizer) : 0};
 }
 
-Volume Reduce(const Collective& call, const Communicator& comm, const Library& library) {
-  const Role role = RoleOf(call, comm, library.abi());
-  const uint64_t bytes = role.root || role.leaf ? call.send.One(library) : 0;
+Volume Reduce(const Collective& call, const Communicator& comm, Sizer& sizer) {
+  const Role role = RoleOf(call, comm, sizer.abi());
+  const uint64_t bytes = role.root || role.leaf ? call.send.One(sizer) : 0;
   return {.sent = role.leaf ? bytes : 0, .received = role.root ? bytes : 0};
 }
 
-Volume AllReduce(const Collective& call, const Communicator& /*comm*/, const Library& library) {
-  const uint64_t bytes = call.send.One(library);
+Volume AllReduce(const Collective& call, const Communicator& /*comm*/, Sizer& sizer) {
+  const uint64_t bytes = call.send.One(sizer);
   return {.sent = bytes, .received = bytes};
 }
 
-Volume ExclusiveScan(const Collective& call, const Communicator& comm, const Library& library) {
-  const uint64_t bytes = call.send.One(library);
+Volume ExclusiveScan(const Collective& call, const Communicator& comm, Sizer& sizer) {
+  const uint64_t bytes = call.send.One(sizer);
   return {.sent = bytes, .received = comm.rank() == 0 ? 0 : bytes};
 }
 
-Volume ReduceScatter(const Collective& call, const Communicator& comm, const Library& library) {
-  return {.sent = call.send.All(library, comm.size()),
-          .received = call.send.One(library, comm.rank())};
+Volume ReduceScatter(const Collective& call, const Communicator& comm, Sizer& sizer) {
+  return {.sent = call.send.All(sizer, comm.size()), .received = call.send.One(sizer, comm.rank())};
 }
 
-Volume Gather(const Collective& call, const Communicator& comm, const Library& library) {
-  const Role role = RoleOf(call, comm, library.abi());
-  Volume volume{.received = role.root ? call.receive.All(library, comm.peers()) : 0};
-  if (role.root && IsInPlace(call, comm, library)) {
-    volume.sent = call.receive.One(library, comm.rank());
+Volume Gather(const Collective& call, const Communicator& comm, Sizer& sizer) {
+  const Role role = RoleOf(call, comm, sizer.abi());
+  Volume volume{.received = role.root ? call.receive.All(sizer, comm.peers()) : 0};
+  if (role.root && IsInPlace(call, comm, sizer)) {
+    volume.sent = call.receive.One(sizer, comm.rank());
   } else if (role.leaf) {
-    volume.sent = call.send.One(library);
+    volume.sent = call.send.One(sizer);
   }
   return volume;
 }
 
-Volume Scatter(const Collective& call, const Communicator& comm, const Library& library) {
+Volume Scatter(const Collective& call, const Communicator& comm, Sizer& sizer) {
   Collective mirrored = call;
   std::swap(mirrored.send, mirrored.receive);
-  const Volume volume = Gather(mirrored, comm, library);
+  const Volume volume = Gather(mirrored, comm, sizer);
   return {.sent = volume.received, .received = volume.sent};
 }
 
-Volume AllGather(const Collective& call, const Communicator& comm, const Library& library) {
-  return {.sent = IsInPlace(call, comm, library) ? call.receive.One(library, comm.rank())
-                                                 : call.send.One(library),
-          .received = call.receive.All(library, comm.peers())};
+Volume AllGather(const Collective& call, const Communicator& comm, Sizer& sizer) {
+  return {.sent = IsInPlace(call, comm, sizer) ? call.receive.One(sizer, comm.rank())
+                                               : call.send.One(sizer),
+          .received = call.receive.All(sizer, comm.peers())};
 }
 
-Volume AllToAll(const Collective& call, const Communicator& comm, const Library& library) {
-  const uint64_t received = call.receive.All(library, comm.peers());
-  return {.sent = IsInPlace(call, comm, library) ? received : call.send.All(library, comm.peers()),
+Volume AllToAll(const Collective& call, const Communicator& comm, Sizer& sizer) {
+  const uint64_t received = call.receive.All(sizer, comm.peers());
+  return {.sent = IsInPlace(call, comm, sizer) ? received : call.send.All(sizer, comm.peers()),
           .received = received};
 }
 
@@ -109,13 +107,14 @@ void Collective::Record(MpiThread& thread, const Call& call, int result,
   thread.Record(call, [&] {
     if (result != 0) return thread.AddPlainCall(call, result);
     Communicator& communicator = thread.Resolve(comm, call);
-    const Volume volume = pattern(*this, communicator, thread.library());
+    Sizer sizer = thread.SizerFor(call);
+    const Volume volume = pattern(*this, communicator, sizer);
     thread.AddCall(call,
                    {.action = Action::kCollective,
                     .communicator = &communicator,
                     .peer = root,
-                    .bytes = volume.sent,
-                    .received_bytes = volume.received},
+                    .bytes = sizer.Checked(volume.sent),
+                    .received_bytes = sizer.Checked(volume.received)},
                    arguments);
   });
 }

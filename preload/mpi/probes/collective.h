@@ -14,8 +14,8 @@ class Blocks {
   Blocks(const int* counts, Handle type) : counts_(counts), type_(type) {}
   Blocks(const int* counts, const void* types) : counts_(counts), types_(types) {}
 
-  uint64_t One(const Library& library, int index = 0) const noexcept;
-  uint64_t All(const Library& library, int blocks) const noexcept;
+  uint64_t One(Sizer& sizer, int index = 0) const;
+  uint64_t All(Sizer& sizer, int blocks) const;
 
  private:
   int64_t Count(int index) const noexcept { return counts_ != nullptr ? counts_[index] : count_; }
@@ -33,7 +33,7 @@ struct Collective {
     uint64_t sent = 0;
     uint64_t received = 0;
   };
-  using Pattern = Volume (*)(const Collective&, const Communicator&, const Library&);
+  using Pattern = Volume (*)(const Collective&, const Communicator&, Sizer&);
 
   Pattern pattern;
   Handle comm;

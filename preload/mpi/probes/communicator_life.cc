@@ -1,6 +1,6 @@
 #include "preload/mpi/probes/communicator_life.h"
 
-#include "collector/errno_guard.h"
+#include "collector/guards.h"
 #include "proto/hash.h"
 
 namespace libprof::mpi {
@@ -46,7 +46,9 @@ void FreeCommunicator::Prepare(MpiThread& thread) noexcept {
   thread.Guarded([&] {
     const ErrnoGuard errno_guard;
     handle_ = thread.abi().HandleAt(comm_, 0);
-    id_ = thread.session().communicators.PrepareRemoval(handle_);
+    Session& session = thread.session();
+    id_ = session.communicators.PrepareRemoval(handle_,
+                                               session.concurrent && session.file->threads() > 1);
   });
 }
 

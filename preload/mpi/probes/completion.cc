@@ -1,5 +1,7 @@
 #include "preload/mpi/probes/completion.h"
 
+#include "collector/guards.h"
+
 namespace libprof::mpi {
 
 [[gnu::always_inline]] inline void Completion::AddCompletions(MpiThread& thread, const Call& call,
@@ -47,15 +49,38 @@ void Completion::Record(MpiThread& thread, const Call& call, int result) noexcep
   if (scratch_.memory != nullptr) thread.ReturnScratch(scratch_);
 }
 
-void FreeRequest::Prepare(MpiThread& thread) noexcept {
+void OnRequest::Prepare(MpiThread& thread) noexcept {
   if (request_ != nullptr) handle_ = thread.abi().HandleAt(request_, 0);
   newest_ = thread.session().requests.newest();
+}
+
+void Cancel::Record(MpiThread& thread, const Call& call, int result) const noexcept {
+  thread.Record(call, [&] {
+    thread.AddPlainCall(call, result);
+    thread.session().requests.Visit(handle_, newest_, thread.recorder().thread(),
+                                    [](Request& open) { open.cancelled_id = open.id; });
+  });
+}
+
+// To cancel a receive and free it is common, and only MPI knows whether it took a message. Others
+// are not asked about: that would report an error which the program has chosen not to see.
+void FreeRequest::Prepare(MpiThread& thread) noexcept {
+  OnRequest::Prepare(thread);
+  thread.Guarded([&] {
+    bool cancelled = false;
+    thread.session().requests.Visit(
+        handle_, newest_, thread.recorder().thread(),
+        [&](const Request& open) { cancelled = open.IsReceive() && open.cancelled_id == open.id; });
+    const ErrnoGuard errno_guard;
+    has_status_ = cancelled && thread.library().PeekStatus(handle_, status_);
+  });
 }
 
 void FreeRequest::Record(MpiThread& thread, const Call& call, int result) const noexcept {
   thread.Record(call, [&] {
     thread.AddPlainCall(call, result);
-    if (result == 0) thread.AddAnyCompletion(call, handle_, newest_, nullptr);
+    if (result == 0)
+      thread.AddAnyCompletion(call, handle_, newest_, has_status_ ? &status_ : nullptr);
   });
 }
 

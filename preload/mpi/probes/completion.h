@@ -18,7 +18,6 @@ class Completion : public Plain {
     const int* indices = nullptr;
   };
 
-  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): Prepare fills the rest.
   Completion(int count, const void* requests, void*& statuses, Results results)
       : count_(count), requests_(requests), statuses_(statuses), results_(results) {}
 
@@ -73,17 +72,36 @@ class Completion : public Plain {
   std::array<StatusStorage, kInlineRequests> inline_statuses_;
 };
 
-class FreeRequest : public Plain {
+// A call on one request, whose handle it may change.
+class OnRequest : public Plain {
  public:
-  explicit FreeRequest(const void* request) : request_(request) {}
+  explicit OnRequest(const void* request) : request_(request) {}
+
+  void Prepare(MpiThread& thread) noexcept;
+
+ protected:
+  const void* request_;
+  Handle handle_ = 0;
+  uint64_t newest_ = 0;
+};
+
+class Cancel : public OnRequest {
+ public:
+  using OnRequest::OnRequest;
+
+  void Record(MpiThread& thread, const Call& call, int result) const noexcept;
+};
+
+class FreeRequest : public OnRequest {
+ public:
+  using OnRequest::OnRequest;
 
   void Prepare(MpiThread& thread) noexcept;
   void Record(MpiThread& thread, const Call& call, int result) const noexcept;
 
  private:
-  const void* request_;
-  Handle handle_ = 0;
-  uint64_t newest_ = 0;
+  bool has_status_ = false;
+  StatusStorage status_{};
 };
 
 // A test that leaves the request as it is.

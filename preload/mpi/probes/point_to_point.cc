@@ -10,7 +10,8 @@ uint8_t WildcardFlag(const Abi& abi, const Arguments& message) {
 Operation AsGiven(MpiThread& thread, const Call& call, Action action, uint8_t flags,
                   const Arguments& message) {
   const bool moves_data = message.peer != thread.abi().proc_null;
-  const uint64_t bytes = moves_data ? thread.library().Bytes(message.count, message.type) : 0;
+  Sizer sizer = thread.SizerFor(call);
+  const uint64_t bytes = moves_data ? sizer.Checked(sizer.Bytes(message.count, message.type)) : 0;
   return {.action = action,
           .flags = flags,
           .communicator = &thread.Resolve(message.comm, call),

@@ -13,7 +13,6 @@ struct Message : Arguments {
 // A status argument, swapped for one of ours where the program ignores it.
 class StatusArgument {
  public:
-  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): MPI fills own_.
   explicit StatusArgument(void*& argument) : argument_(argument) {}
 
   void Prepare(const Abi& abi) noexcept {

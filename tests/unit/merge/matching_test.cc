@@ -115,6 +115,19 @@ TEST(Matching, AReceiveThatNeverCompletedStillTookItsMessage) {
   EXPECT_THAT(scene.unmatched, ElementsAre(Pair(Side::kReceive, 98)));
 }
 
+TEST(Matching, AWildcardThatTookAMessageUnseenStopsItsChannels) {
+  Scene scene(false);
+  scene.Send(Scene::End(1, 0, 10));
+  scene.Send(Scene::End(1, 0, 20));
+  scene.Send(Scene::End(1, 1, 30));
+  scene.receives.Post(1, Scene::End(kAnyPeer, 0, 99), 0, 1);
+  scene.receives.Complete(1, Scene::End(kAnyPeer, 0, 99));
+  scene.receives.AddBlocking(Scene::End(1, 0, 20), 2);
+  scene.receives.AddBlocking(Scene::End(1, 1, 30), 3);
+  scene.Finish();
+  EXPECT_THAT(scene.pairs, ElementsAre(Pair(30, 30)));
+}
+
 TEST(Matching, PostingsThatOverlapKeepTheOrderOfCompletion) {
   Scene scene(false);
   scene.Send(Scene::End(1, 0, 10));

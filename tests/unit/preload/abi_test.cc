@@ -58,7 +58,7 @@ TEST(Abi, AgreesWithTheHeader) {
     EXPECT_EQ(read.bytes, kOver32Bits);
     EXPECT_EQ(read.cancelled, cancelled);
   }
-  EXPECT_EQ(library->Bytes(1'000'000'000, AsHandle(MPI_DOUBLE)), 8'000'000'000U);
+  EXPECT_EQ(library->TypeSize(AsHandle(MPI_DOUBLE)), 8U);
   MPI_Finalize();
 }
 
