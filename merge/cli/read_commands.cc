@@ -29,7 +29,7 @@ fs::path Shortest(const fs::path& path) {
 }  // namespace
 
 Run OpenRun(const std::string& argument) {
-  Run run = LoadRun(LocateRun(argument));
+  Run run = LoadRun({LocateRun(argument)});
   AlignClocks(run);
   return run;
 }

@@ -118,6 +118,7 @@ class Indexer {
     const uint64_t dropped_calls = std::max({made_calls, ending_calls_, kept_calls}) - kept_calls;
     trace_.has_gaps = trace_.has_gaps || dropped_calls != 0 || damaged_bytes_ != 0 ||
                       (trace_.tail_unknown && threads_.size() > 1);
+    std::ranges::sort(trace_.clock_points, {}, &ClockPoint::ticks);
     trace_.lost_calls = dropped_calls + unrecorded_calls_;
     if (damaged_bytes_ != 0) {
       warnings_.push_back(fmt::format("{} is damaged: {} of it were left out.", Show(trace_.path),
@@ -132,6 +133,7 @@ class Indexer {
   };
 
   void NoteProgress(const pb::ClockPoint& clock, uint64_t unrecorded_calls) {
+    trace_.clock_points.push_back(FromMessage(clock));
     if (clock.ticks() > trace_.last_clock.ticks) trace_.last_clock = FromMessage(clock);
     unrecorded_calls_ = std::max(unrecorded_calls_, unrecorded_calls);
   }

@@ -55,7 +55,7 @@ void NoteMissingRanks(Run& run) {
   run.warnings.push_back(fmt::format(
       "{} left no usable trace; the results cover the other {}.\n"
       "Every rank needs the preload and the log directory. Open MPI does not pass them to other "
-      "nodes: add `-x LD_PRELOAD -x LIBPROF_DIR`.",
+      "nodes: use `prof run`. If ranks wrote to node-local disks, name all their folders.",
       Ranks(run.missing_ranks), Count(run.ranks.size())));
 }
 
@@ -111,13 +111,15 @@ uint64_t Run::ChunkBytes() const {
   return bytes;
 }
 
-Run LoadRun(const std::filesystem::path& folder) {
+Run LoadRun(const std::vector<std::filesystem::path>& folders) {
   Run run;
-  run.folder = folder;
-  run.id = std::filesystem::canonical(folder).filename();
-  for (const std::filesystem::path& path : TraceFiles(folder)) {
-    if (std::optional<RankTrace> trace = IndexRank(path, run.warnings)) {
-      run.ranks.push_back(std::move(*trace));
+  run.folder = folders.front();
+  run.id = std::filesystem::canonical(run.folder).filename();
+  for (const std::filesystem::path& folder : folders) {
+    for (const std::filesystem::path& path : TraceFiles(folder)) {
+      if (std::optional<RankTrace> trace = IndexRank(path, run.warnings)) {
+        run.ranks.push_back(std::move(*trace));
+      }
     }
   }
   if (run.ranks.empty()) {
@@ -125,7 +127,7 @@ Run LoadRun(const std::filesystem::path& folder) {
     run.warnings.resize(std::min(run.warnings.size(), kMaxNamed));
     throw Error(
         fmt::format("{}\nNo usable trace is left in {}. Name another run, or profile again.",
-                    fmt::join(run.warnings, "\n"), Show(folder)));
+                    fmt::join(run.warnings, "\n"), Show(run.folder)));
   }
   DropStrangers(run);
   NoteMissingRanks(run);

@@ -7,27 +7,11 @@
 #include <string>
 #include <vector>
 
+#include "merge/read/tick_scale.h"
 #include "proto/buffer_layout.h"
 #include "proto/messages.h"
 
 namespace libprof {
-
-// From a process's ticks to nanoseconds since the start of the run.
-struct TickScale {
-  uint64_t origin_ticks = 0;
-  int64_t origin_ns = 0;
-  double ns_per_tick = 1;
-
-  int64_t Length(uint64_t ticks) const { return Clamp(static_cast<double>(ticks) * ns_per_tick); }
-  int64_t Time(uint64_t ticks) const {
-    return origin_ns +
-           Clamp(static_cast<double>(static_cast<int64_t>(ticks - origin_ticks)) * ns_per_tick);
-  }
-
- private:
-  // About two years: no trace, however damaged, can overflow a sum of times.
-  static int64_t Clamp(double ns) { return static_cast<int64_t>(std::clamp(ns, -6e16, 6e16)); }
-};
 
 struct ChunkPlace {
   uint64_t sequence = 0;
@@ -53,6 +37,7 @@ struct RankTrace {
   std::filesystem::path path;
   ProcessInfo process;
   std::vector<ThreadTrace> threads;
+  std::vector<ClockPoint> clock_points;  // Of every chunk, in order of time.
   ClockPoint last_clock;
   TickScale scale;  // Set by AlignClocks.
 
@@ -64,11 +49,12 @@ struct RankTrace {
 
 struct Run {
   std::string id;
-  std::filesystem::path folder;
+  std::filesystem::path folder;  // The first, if it is spread over several.
   uint32_t world_size = 0;
   std::vector<RankTrace> ranks;  // By rank; those that left no trace are absent.
   std::vector<uint32_t> missing_ranks;
   std::vector<std::string> warnings;
+  ClockQuality clocks;
 
   // An index into `ranks`.
   std::optional<uint32_t> Find(int32_t rank) const;
@@ -77,6 +63,6 @@ struct Run {
 
 // Checks every frame, and turns what is damaged or missing into warnings. Throws an Error if no
 // trace is usable, or if one is of a newer format.
-Run LoadRun(const std::filesystem::path& folder);
+Run LoadRun(const std::vector<std::filesystem::path>& folders);
 
 }  // namespace libprof

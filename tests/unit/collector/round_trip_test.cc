@@ -231,7 +231,7 @@ TEST(RoundTrip, AnySequenceSurvives) {
     for (int i = 0; i < events; ++i) author->AddEvent();
     if (finished) file.Finish();
 
-    const libprof::Run run = LoadRun(folder.path());
+    const libprof::Run run = LoadRun({folder.path()});
     const RankTrace& rank = run.ranks.at(0);
     RC_ASSERT(rank.finished == finished);
     RC_ASSERT(rank.lost_calls == 0U && !rank.has_gaps && !rank.tail_unknown);
