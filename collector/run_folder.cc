@@ -62,16 +62,22 @@ JoinedRun JoinRun(const fs::path& log_directory, const ProcessInfo& process) {
   fs::create_directory(launches);
 
   const std::string own_name = NewRunName(process);
-  for (int attempt = 0;; ++attempt) {
+  const auto link = [&](int attempt) {
+    return launches / fmt::format("{:016x}-{}", process.launch_id, attempt);
+  };
+  int attempt = 0;
+  // A spawned process belongs to the latest launch of its id.
+  while (process.world != 0 && fs::is_symlink(link(attempt + 1))) ++attempt;
+  for (;; ++attempt) {
     JoinedRun run;
     bool won = false;
-    const std::string name =
-        Claim(launches / fmt::format("{:016x}-{}", process.launch_id, attempt), own_name, won);
+    const std::string name = Claim(link(attempt), own_name, won);
     run.folder = runs / name;
     const bool created = fs::create_directory(run.folder);
     run.founded = name.starts_with("launch-") ? created : won;
     try {
-      run.file = std::make_unique<TraceFile>(run.folder / RankStem(process.rank), process);
+      run.file =
+          std::make_unique<TraceFile>(run.folder / RankStem(process.rank, process.world), process);
       return run;
     } catch (const std::system_error& error) {
       if (error.code() != std::errc::file_exists || attempt == kMaxLaunchesPerId) throw;

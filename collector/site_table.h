@@ -20,6 +20,10 @@ class SiteTable {
 
   void Clear() noexcept;
 
+  bool Contains(const Function& function, uintptr_t return_address) const noexcept {
+    return sites_.contains({&function, return_address});
+  }
+
   // The site's id. If it is new, appends its definition, and its module's, to `definitions`.
   uint32_t Intern(const Function& function, uintptr_t return_address, std::string& definitions);
 

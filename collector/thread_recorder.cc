@@ -81,7 +81,7 @@ void ThreadRecorder::UpdateLimits() noexcept {
   const size_t free_bytes = buffer_.data.size() - definition_bytes_;
   limit_ = start + free_bytes - std::min(kStepBytes, free_bytes);
   quick_limit_ = polling_ ? start : limit_;
-  commit_base_ = (polling_ ? CommitWord::kPolling : 0) +
+  commit_base_ = (polling_ ? CommitWord::kPolling : 0) + (paused_ ? CommitWord::kPaused : 0) +
                  (definition_bytes_ << CommitWord::kDefinitionsShift) -
                  reinterpret_cast<uintptr_t>(start);
 }
@@ -98,8 +98,12 @@ void ThreadRecorder::AddContestedNumber(ChannelCounter& counter) noexcept {
 
 void ThreadRecorder::MakeRoom() {
   EndPolls();
-  if (HasRoom()) return;
+  if (!HasRoom()) StartChunk(paused_);
+}
+
+void ThreadRecorder::StartChunk(bool paused) {
   SealChunk();
+  paused_ = paused;
   OpenChunk();
   if (preamble_ != nullptr) preamble_->WritePreamble();
 }
@@ -109,7 +113,7 @@ void ThreadRecorder::SealChunk() noexcept {
   Publish();
   file_.Seal(buffer_, last_ticks_, calls_);
   ++sequence_;
-  calls_before_ += calls_;
+  (paused_ ? paused_calls_ : calls_before_) += calls_;
   calls_ = 0;
 }
 
@@ -133,7 +137,8 @@ void ThreadRecorder::OpenChunk() {
                    .clock = Clock::ReadPoint(),
                    .os_thread_id = static_cast<uint32_t>(syscall(SYS_gettid)),
                    .thread_name = name.data(),
-                   .unrecorded_calls = file_.unrecorded_calls()},
+                   .unrecorded_calls = file_.unrecorded_calls(),
+                   .paused_calls = paused_calls_},
                   new_definitions_);
   StoreDefinitions();
   Publish();

@@ -84,6 +84,13 @@ class ThreadRecorder {
   }
   void Describe(const Call& call, const CallTarget& target) noexcept;
 
+  // Before BeginCall or BeginPoll. While paused, all goes on as ever and the chunks are thrown
+  // away, so that numbers and requests are right afterwards. A reader sees a gap.
+  void SetPaused(bool paused) {
+    if (paused != paused_) [[unlikely]]
+      StartChunk(paused);
+  }
+
   void BeginCall() { MakeRoom(); }
 
   // True if a new chunk was started: the owner must then call ContinueCall.
@@ -109,6 +116,9 @@ class ThreadRecorder {
   // of this key.
   const CachedShape& DefineShape(const ShapeKey& key, Shape shape, ChannelCounter* counter);
 
+  bool KnowsSite(const ShapeKey& key) const noexcept {
+    return sites_.Contains(*key.function, key.return_address);
+  }
   bool KnowsCommunicator(uint32_t id) const noexcept { return communicators_.contains(id); }
   void DefineCommunicator(const CommunicatorInfo& communicator);
 
@@ -258,6 +268,7 @@ class ThreadRecorder {
   void UpdateLimits() noexcept;
   void AddContestedNumber(ChannelCounter& counter) noexcept;
   void MakeRoom();
+  void StartChunk(bool paused);
   void OpenChunk();
   void SealChunk() noexcept;
   void EndPolls() noexcept;
@@ -280,6 +291,7 @@ class ThreadRecorder {
   uint32_t shape_count_ = 0;
   const bool concurrent_;
   bool polling_ = false;
+  bool paused_ = false;
   bool after_nested_ = false;  // The call recorded last was inside another.
   bool abandoned_ = false;
 
@@ -289,6 +301,7 @@ class ThreadRecorder {
   size_t definition_bytes_ = 0;
   uint64_t sequence_ = 0;
   uint64_t calls_before_ = 0;
+  uint64_t paused_calls_ = 0;
   std::string new_definitions_;
   SiteTable sites_;
   tsl::robin_set<uint32_t> communicators_;

@@ -81,15 +81,19 @@ void TraceFile::ReleaseBuffer(Buffer& buffer) {
   idle_buffers_.push_back(&buffer);
 }
 
+void TraceFile::AppendMessage(FrameKind kind, std::initializer_list<std::string_view> pieces) {
+  frame_.clear();
+  AppendFrame(kind, pieces, frame_);
+  trace_->Append(frame_);
+}
+
 bool TraceFile::AppendChunk(std::string_view definitions, std::string_view events,
                             uint64_t end_ticks, uint64_t calls) noexcept {
   calls_ += calls;
   try {
     chunk_end_.clear();
     WriteChunkEnd(end_ticks, calls, events.size(), chunk_end_);
-    frame_.clear();
-    AppendFrame(FrameKind::kChunk, {definitions, chunk_end_, events}, frame_);
-    trace_->Append(frame_);
+    AppendMessage(FrameKind::kChunk, {definitions, chunk_end_, events});
     return true;
   } catch (const std::exception& error) {
     WarnOfLoss(error);
@@ -103,12 +107,24 @@ void TraceFile::Seal(Buffer& buffer, uint64_t end_ticks, uint64_t calls) noexcep
   BufferHeader& header = buffer.header;
   const std::string_view data(reinterpret_cast<const char*>(buffer.data.data()),
                               buffer.data.size());
-  if (trace_) {
+  if (trace_ && (header.commit & CommitWord::kPaused) == 0) {
     AppendChunk(data.substr(data.size() - CommitWord::DefinitionBytes(header.commit)),
                 data.substr(0, CommitWord::EventBytes(header.commit)), end_ticks, calls);
   }
   __atomic_store_n(&header.commit, 0, __ATOMIC_SEQ_CST);
   __atomic_store_n(&header.generation, header.generation + 1, __ATOMIC_SEQ_CST);
+}
+
+void TraceFile::AddLink(const LinkInfo& link) noexcept {
+  const IoGuard io_guard;
+  const std::lock_guard lock(mutex_);
+  try {
+    std::string message;
+    WriteLink(link, message);
+    if (trace_) AppendMessage(FrameKind::kLink, {message});
+  } catch (const std::exception& error) {
+    WarnOfLoss(error);
+  }
 }
 
 // Other threads' recorders are not ours to touch, so their buffers are read as a reader would.
@@ -129,9 +145,7 @@ void TraceFile::Finish() noexcept {
     for (const Buffer* buffer : buffers_) all_sealed = SealSnapshot(*buffer) && all_sealed;
     std::string ending;
     WriteEnding(Clock::ReadPoint(), calls_, unrecorded_calls_, ending);
-    frame_.clear();
-    AppendFrame(FrameKind::kEnding, {ending}, frame_);
-    trace_->Append(frame_);
+    AppendMessage(FrameKind::kEnding, {ending});
     if (all_sealed) buffers_file_->Remove();
   } catch (const std::exception& error) {
     WarnOfLoss(error);

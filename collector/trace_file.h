@@ -9,6 +9,7 @@
 
 #include "collector/owned_file.h"
 #include "proto/buffer_layout.h"
+#include "proto/framing.h"
 #include "proto/messages.h"
 
 namespace libprof {
@@ -34,6 +35,8 @@ class TraceFile {
   // with a warning; the counts in later chunks and in the ending show the loss.
   void Seal(Buffer& buffer, uint64_t end_ticks, uint64_t calls) noexcept;
 
+  void AddLink(const LinkInfo& link) noexcept;
+
   // Seals what every thread has committed and ends the trace. Later chunks are discarded.
   void Finish() noexcept;
 
@@ -44,6 +47,7 @@ class TraceFile {
   uint64_t unrecorded_calls() const noexcept { return unrecorded_calls_; }
 
  private:
+  void AppendMessage(FrameKind kind, std::initializer_list<std::string_view> pieces);
   bool AppendChunk(std::string_view definitions, std::string_view events, uint64_t end_ticks,
                    uint64_t calls) noexcept;
   bool SealSnapshot(const Buffer& buffer);

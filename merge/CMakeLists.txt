@@ -4,7 +4,7 @@ find_package(nlohmann_json REQUIRED)
 add_library(libprof_merge STATIC
   base/file.cc base/words.cc
   read/catalog.cc read/frame_scanner.cc read/leftovers.cc read/locate.cc read/rank_index.cc
-  read/run.cc read/thread_reader.cc
+  read/run.cc read/thread_reader.cc read/worlds.cc
   align/clocks.cc
   match/matcher.cc match/receive_order.cc match/sweep.cc
   analyse/summary.cc

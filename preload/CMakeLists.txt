@@ -1,6 +1,6 @@
 set(generated ${CMAKE_CURRENT_BINARY_DIR})
 add_custom_command(
-  OUTPUT ${generated}/wrappers.cc ${generated}/exports.map
+  OUTPUT ${generated}/wrappers.cc ${generated}/fortran_entries.cc ${generated}/exports.map
   COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/mpi/generate_wrappers.py ${generated}
   DEPENDS mpi/generate_wrappers.py mpi/function_table.py mpi/functions.table
   VERBATIM)
@@ -8,14 +8,18 @@ add_custom_command(
 # Vector moves that span fresh scalar stores stall, and the hot path is made of those.
 add_compile_options($<$<NOT:$<CONFIG:Debug>>:-O2> -fno-tree-vectorize -fno-tree-slp-vectorize)
 
+# What needs no wrapper, and so can be tested apart.
 add_library(libprof_mpi STATIC
-  mpi/communicator.cc mpi/communicator_table.cc mpi/intercept.cc mpi/launch_id.cc mpi/library.cc
-  mpi/mpi_thread.cc mpi/request_table.cc mpi/session.cc mpi/symbols.cc mpi/type_sizes.cc
-  mpi/probes/collective.cc mpi/probes/communicator_life.cc mpi/probes/completion.cc
-  mpi/probes/plain.cc mpi/probes/point_to_point.cc)
+  mpi/communicator.cc mpi/communicator_table.cc mpi/imports.cc mpi/launch_id.cc mpi/library.cc
+  mpi/request_table.cc mpi/symbols.cc mpi/type_sizes.cc mpi/worlds.cc)
 target_link_libraries(libprof_mpi PUBLIC libprof_collector ${CMAKE_DL_LIBS})
 
-add_library(libprof SHARED launcher.cc ${generated}/wrappers.cc)
+add_library(libprof SHARED
+  launcher.cc ${generated}/wrappers.cc ${generated}/fortran_entries.cc
+  mpi/fortran.cc mpi/hooks.cc mpi/intercept.cc mpi/mpi_thread.cc mpi/next.cc mpi/session.cc
+  mpi/probes/access.cc mpi/probes/collective.cc mpi/probes/completion.cc mpi/probes/matched.cc
+  mpi/probes/object_life.cc mpi/probes/persistent.cc mpi/probes/plain.cc
+  mpi/probes/point_to_point.cc)
 set_target_properties(libprof PROPERTIES OUTPUT_NAME prof LINK_DEPENDS ${generated}/exports.map)
 target_link_libraries(libprof PRIVATE libprof_mpi)
 target_link_options(libprof PRIVATE

@@ -36,6 +36,7 @@ struct CommitWord {
   static constexpr int kDefinitionsShift = 20;
   static constexpr int kShapeShift = 40;
   static constexpr uint64_t kFieldMask = (uint64_t{1} << kDefinitionsShift) - 1;
+  static constexpr uint64_t kPaused = uint64_t{1} << 61;   // The events are not to be kept.
   static constexpr uint64_t kInCall = uint64_t{1} << 62;   // BufferHeader::open_call holds.
   static constexpr uint64_t kPolling = uint64_t{1} << 63;  // BufferHeader::polls holds.
 

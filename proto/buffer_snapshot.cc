@@ -26,7 +26,7 @@ std::optional<BufferSnapshot> TakeSnapshot(const Buffer& buffer) {
   const uint64_t commit = __atomic_load_n(&buffer.header.commit, __ATOMIC_ACQUIRE);
   const size_t event_bytes = CommitWord::EventBytes(commit);
   const size_t definition_bytes = CommitWord::DefinitionBytes(commit);
-  if (definition_bytes == 0) return std::nullopt;
+  if (definition_bytes == 0 || (commit & CommitWord::kPaused) != 0) return std::nullopt;
   if (event_bytes + definition_bytes > buffer.data.size()) {
     throw DecodeError("the sizes are out of range");
   }

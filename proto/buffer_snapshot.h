@@ -17,7 +17,7 @@ struct BufferSnapshot {
   std::optional<Shape> open_shape;  // If set, only the begin of open_call holds.
 };
 
-// Nothing if the buffer is idle. Throws DecodeError if it is damaged.
+// Nothing if the buffer is idle or paused. Throws DecodeError if it is damaged.
 std::optional<BufferSnapshot> TakeSnapshot(const Buffer& buffer);
 
 }  // namespace libprof

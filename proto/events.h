@@ -15,20 +15,24 @@ enum class Action : uint8_t {
   kCollective = 3,
   kProbe = 4,
   kCreate = 5,   // Brings the shape's communicator into being.
-  kStartup = 6,  // MPI_Init and MPI_Finalize.
+  kStartup = 6,  // MPI_Init, MPI_Finalize and their like for sessions.
+  kWrite = 7,    // To a file, or to the peer's part of a window.
+  kRead = 8,
 };
 inline constexpr int kActionBits = 4;
 
 // Bits of Shape::flags. The values are stored.
-inline constexpr uint8_t kPosts = 1;     // Opens a request, which a later call completes.
-inline constexpr uint8_t kWildcard = 2;  // Asked for any source or any tag.
-inline constexpr uint8_t kFailed = 4;    // Returned an error.
+inline constexpr uint8_t kPosts = 1;        // Opens a request, which a later call completes.
+inline constexpr uint8_t kWildcard = 2;     // Asked for any source or any tag.
+inline constexpr uint8_t kFailed = 4;       // Returned an error.
+inline constexpr uint8_t kAsPosted = 8;     // A receive whose status says nothing.
+inline constexpr uint8_t kNeighbours = 16;  // A collective among neighbours only.
 
-// A peer is a world rank or one of these.
+// A peer is a world rank, a number from a Link in trace.proto, or one of these.
 inline constexpr int32_t kNoPeer = -1;
 inline constexpr int32_t kAnyPeer = -2;
 inline constexpr int32_t kNullPeer = -3;     // MPI_PROC_NULL.
-inline constexpr int32_t kUnknownPeer = -4;  // A process outside this world.
+inline constexpr int32_t kUnknownPeer = -4;  // A process that no Link reaches.
 
 inline constexpr int32_t kNoTag = -1;
 inline constexpr int32_t kAnyTag = -2;

@@ -23,8 +23,9 @@ inline constexpr std::string_view kTraceSuffix = ".trace.pb";
 inline constexpr std::string_view kBuffersSuffix = ".buffers";
 
 // The name of a rank's files, less the suffix.
-inline std::string RankStem(uint32_t rank) {
-  return std::string(kRankPrefix) + std::to_string(rank);
+inline std::string RankStem(uint32_t rank, uint32_t world) {
+  return std::string(kRankPrefix) + std::to_string(rank) +
+         (world != 0 ? ".world-" + std::to_string(world) : "");
 }
 
 }  // namespace libprof

@@ -14,7 +14,7 @@ namespace libprof {
 inline constexpr size_t kFileHeaderBytes = 14;
 inline constexpr size_t kFramePrefixBytes = 23;
 
-enum class FrameKind : uint8_t { kProcess = 3, kChunk = 4, kEnding = 5 };
+enum class FrameKind : uint8_t { kProcess = 3, kChunk = 4, kEnding = 5, kLink = 6 };
 
 void AppendFileHeader(std::string& out);
 

@@ -44,6 +44,17 @@ void WriteProcess(const ProcessInfo& process, std::string& out) {
   AddText(message, Field::kClockDomainFieldNumber, process.clock_domain);
   AddClockPoint(message, Field::kStartFieldNumber, process.start);
   AddNumber(message, Field::kStartUnixNsFieldNumber, process.start_unix_ns);
+  AddNumber(message, Field::kWorldFieldNumber, process.world);
+}
+
+void WriteLink(const LinkInfo& link, std::string& out) {
+  using Field = pb::Link;
+  pbf_writer message(out);
+  AddNumber(message, Field::kFirstPeerFieldNumber, link.first_peer);
+  AddNumber(message, Field::kSizeFieldNumber, link.size);
+  AddNumber(message, Field::kRankFieldNumber, link.rank);
+  message.add_fixed64(Field::kSpawnFieldNumber, link.spawn);
+  AddNumber(message, Field::kUnixNsFieldNumber, link.unix_ns);
 }
 
 void WriteEnding(ClockPoint clock, uint64_t calls, uint64_t unrecorded_calls, std::string& out) {
@@ -65,6 +76,7 @@ void WriteChunkStart(const ChunkStart& start, std::string& out) {
   AddNumber(chunk, Field::kOsThreadIdFieldNumber, start.os_thread_id);
   AddText(chunk, Field::kThreadNameFieldNumber, start.thread_name);
   AddNumber(chunk, Field::kUnrecordedCallsFieldNumber, start.unrecorded_calls);
+  AddNumber(chunk, Field::kPausedCallsFieldNumber, start.paused_calls);
 }
 
 void WriteModule(uint32_t id, const ModuleInfo& module, std::string& out) {
@@ -103,6 +115,8 @@ void WriteCommunicator(const CommunicatorInfo& communicator, std::string& out) {
   AddNumber(message, Field::kInWorldOrderFieldNumber, communicator.in_world_order ? 1 : 0);
   AddText(message, Field::kOriginFieldNumber, communicator.origin);
   AddText(message, Field::kNameFieldNumber, communicator.name);
+  AddNumber(message, Field::kRenamingsFieldNumber, communicator.renamings);
+  AddNumber(message, Field::kKindFieldNumber, static_cast<uint64_t>(communicator.kind));
 }
 
 void WriteChunkEnd(uint64_t end_ticks, uint64_t calls, size_t event_bytes, std::string& out) {

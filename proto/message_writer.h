@@ -12,6 +12,7 @@ namespace libprof {
 
 // Whole messages.
 void WriteProcess(const ProcessInfo& process, std::string& out);
+void WriteLink(const LinkInfo& link, std::string& out);
 void WriteEnding(ClockPoint clock, uint64_t calls, uint64_t unrecorded_calls, std::string& out);
 
 // Fields of a Chunk, which may be joined in any order.

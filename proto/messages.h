@@ -26,6 +26,15 @@ struct ProcessInfo {
   std::string clock_domain;
   ClockPoint start;
   uint64_t start_unix_ns = 0;
+  uint32_t world = 0;
+};
+
+struct LinkInfo {
+  uint32_t first_peer = 0;
+  uint32_t size = 0;
+  uint32_t rank = 0;
+  uint64_t spawn = 0;
+  uint64_t unix_ns = 0;
 };
 
 struct ChunkStart {
@@ -37,6 +46,7 @@ struct ChunkStart {
   uint32_t os_thread_id = 0;
   std::string_view thread_name;
   uint64_t unrecorded_calls = 0;
+  uint64_t paused_calls = 0;
 };
 
 struct ModuleInfo {
@@ -46,6 +56,8 @@ struct ModuleInfo {
   uint64_t begin_address = 0;
   uint64_t end_address = 0;
 };
+
+enum class ObjectKind : uint8_t { kCommunicator = 0, kWindow = 1, kFile = 2 };
 
 struct CommunicatorInfo {
   uint32_t id = 0;
@@ -57,6 +69,8 @@ struct CommunicatorInfo {
   bool in_world_order = false;
   std::string_view origin;
   std::string name;
+  uint32_t renamings = 0;
+  ObjectKind kind = ObjectKind::kCommunicator;
 };
 
 }  // namespace libprof

@@ -3,12 +3,16 @@ find_package(Threads REQUIRED)
 find_package(rapidcheck REQUIRED)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-# A target mpi_<name> for each MPI, from what its compiler wrapper would pass.
+# A target mpi_<name> for each MPI, from what mpicc.<name> would pass. scripts/compat adds more.
 set(test_mpis openmpi mpich)
+if(DEFINED ENV{LIBPROF_TEST_MPIS})
+  string(REPLACE " " ";" test_mpis $ENV{LIBPROF_TEST_MPIS})
+endif()
 foreach(mpi IN LISTS test_mpis)
   execute_process(COMMAND mpicc.${mpi} -show OUTPUT_VARIABLE command COMMAND_ERROR_IS_FATAL ANY)
+  string(REPLACE "\"" "" command "${command}")
   string(REGEX MATCHALL " -I[^ \n]+" includes "${command}")
-  string(REGEX MATCHALL " -[Ll][^ \n]+" libraries "${command}")
+  string(REGEX MATCHALL " -([Ll]|Wl,-rpath,)[^ \n]+" libraries "${command}")
   list(TRANSFORM includes REPLACE "^ -I" "")
   list(TRANSFORM libraries STRIP)
   add_library(mpi_${mpi} INTERFACE)

@@ -107,6 +107,14 @@ Summary Summarise(const Run& run, ReadContext& context) {
 
   summary.warnings = run.warnings;
   summary.warnings.insert(summary.warnings.end(), context.warnings.begin(), context.warnings.end());
+  if (!summary.calls.empty() && std::ranges::all_of(summary.ranks, [](const Summary::Rank& rank) {
+        return rank.mpi_ns == rank.startup_ns;
+      })) {
+    summary.warnings.emplace_back(
+        "no call was seen between the start of MPI and its end. If the program makes some, they "
+        "reach MPI past the preload: "
+        "load MPI without RTLD_DEEPBIND, and look its functions up in the global scope.");
+  }
   uint64_t lost = context.lost_calls;
   for (const RankTrace& rank : run.ranks) lost += rank.lost_calls;
   if (std::ranges::none_of(run.ranks, &RankTrace::tail_unknown)) summary.lost_events = lost;

@@ -20,7 +20,9 @@ uint32_t Catalog::InternFunction(const std::string& name) {
 uint32_t Catalog::InternSite(const Site& site) { return Intern(site_ids_, site, sites_, site); }
 
 uint32_t Catalog::InternCommunicator(const Communicator& communicator) {
-  return Intern(communicator_ids_, communicator.key, communicators_, communicator);
+  const uint32_t id = Intern(communicator_ids_, communicator.key, communicators_, communicator);
+  if (communicator.renamings > communicators_[id].renamings) communicators_[id] = communicator;
+  return id;
 }
 
 }  // namespace libprof

@@ -6,6 +6,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "proto/messages.h"
+
 namespace libprof {
 
 // The functions, sites and communicators of a whole run, each under one id. It fills as chunks are
@@ -26,6 +28,8 @@ class Catalog {
     uint32_t size = 0;  // Both groups of an intercommunicator.
     std::string origin;
     std::string name;
+    uint32_t renamings = 0;
+    ObjectKind kind = ObjectKind::kCommunicator;
   };
 
   uint32_t InternFunction(const std::string& name);

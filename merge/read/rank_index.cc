@@ -55,7 +55,8 @@ ProcessInfo ReadProcess(const fs::path& path, const File& file, FrameScanner& sc
           .mpi_abi = message.mpi_abi(),
           .clock_domain = message.clock_domain(),
           .start = FromMessage(message.start()),
-          .start_unix_ns = message.start_unix_ns()};
+          .start_unix_ns = message.start_unix_ns(),
+          .world = message.world()};
 }
 
 class Indexer {
@@ -66,8 +67,12 @@ class Indexer {
   void ReadFrames(FrameScanner& scanner) {
     while (const std::optional<FrameView> frame = scanner.Next()) {
       pb::Ending ending;
+      pb::Link link;
       if (frame->kind == FrameKind::kChunk && Parse(frame->message, chunk_)) {
         AddChunk(scanner.offset(), scanner.bytes());
+      } else if (frame->kind == FrameKind::kLink && Parse(frame->message, link)) {
+        trace_.links.push_back(
+            {link.first_peer(), link.size(), link.rank(), link.spawn(), link.unix_ns()});
       } else if (frame->kind == FrameKind::kEnding && Parse(frame->message, ending)) {
         trace_.finished = true;
         ending_calls_ = ending.calls();
@@ -104,6 +109,7 @@ class Indexer {
     uint64_t kept_calls = 0;
     for (auto& [index, thread] : threads_) {
       thread.trace.index = index;
+      trace_.paused_calls += thread.paused_calls;
       // A live thread has moved on if a later chunk is in the trace.
       if (thread.chunks.rbegin()->second.leftover.empty()) thread.trace.open_call.reset();
       for (auto& [sequence, place] : thread.chunks) {
@@ -130,6 +136,7 @@ class Indexer {
   struct Thread {
     ThreadTrace trace;
     std::map<uint64_t, ChunkPlace> chunks;
+    uint64_t paused_calls = 0;
   };
 
   void NoteProgress(const pb::ClockPoint& clock, uint64_t unrecorded_calls) {
@@ -143,6 +150,7 @@ class Indexer {
     Thread& thread = threads_[chunk_.thread()];
     thread.trace.os_thread_id = chunk_.os_thread_id();
     thread.trace.name = chunk_.thread_name();
+    thread.paused_calls = std::max(thread.paused_calls, chunk_.paused_calls());
     NoteProgress(chunk_.clock(), chunk_.unrecorded_calls());
     const auto [entry, added] = thread.chunks.try_emplace(
         chunk_.sequence(), ChunkPlace{.sequence = chunk_.sequence(),

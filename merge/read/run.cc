@@ -8,36 +8,39 @@
 #include "merge/base/words.h"
 #include "merge/read/locate.h"
 #include "merge/read/rank_index.h"
+#include "merge/read/worlds.h"
 #include "proto/format.h"
 
 namespace libprof {
 namespace {
 
 bool HasOwnName(const RankTrace& trace) {
-  return trace.path.filename() == RankStem(trace.process.rank) + std::string(kTraceSuffix);
+  return trace.path.filename() ==
+         RankStem(trace.process.rank, trace.process.world) + std::string(kTraceSuffix);
 }
 
 // Keeps the launch that most traces belong to, and one trace of each of its ranks.
 void DropStrangers(Run& run) {
-  const auto launch_of = [](const RankTrace& trace) {
-    return std::pair(trace.process.launch_id, trace.process.world_size);
+  const auto place_of = [](const RankTrace& trace) {
+    return std::pair(trace.process.world, trace.process.rank);
   };
-  std::ranges::stable_sort(run.ranks, {}, [](const RankTrace& trace) {
-    return std::pair(trace.process.rank, !HasOwnName(trace));
+  std::ranges::stable_sort(run.ranks, {}, [&](const RankTrace& trace) {
+    return std::pair(place_of(trace), !HasOwnName(trace));
   });
-  std::map<std::pair<uint64_t, uint32_t>, size_t> votes;
-  auto launch = launch_of(run.ranks.front());
+  std::map<uint64_t, size_t> votes;
+  uint64_t launch = run.ranks.front().process.launch_id;
   for (const RankTrace& trace : run.ranks) {
-    if (++votes[launch_of(trace)] > votes[launch]) launch = launch_of(trace);
+    if (++votes[trace.process.launch_id] > votes[launch]) launch = trace.process.launch_id;
   }
-  run.world_size = launch.second;
 
   std::vector<RankTrace> kept;
   for (RankTrace& trace : run.ranks) {
-    if (launch_of(trace) != launch) {
+    const bool same_world = !kept.empty() && kept.back().process.world == trace.process.world;
+    if (trace.process.launch_id != launch ||
+        (same_world && kept.back().process.world_size != trace.process.world_size)) {
       run.warnings.push_back(fmt::format(
           "{} is from another launch and was left out. Move it to its own run.", Show(trace.path)));
-    } else if (!kept.empty() && kept.back().process.rank == trace.process.rank) {
+    } else if (same_world && kept.back().process.rank == trace.process.rank) {
       run.warnings.push_back(fmt::format("{} is a second trace of rank {} and was left out.",
                                          Show(trace.path), trace.process.rank));
     } else {
@@ -89,6 +92,19 @@ void NoteLosses(Run& run) {
   }
 }
 
+void NotePauses(Run& run) {
+  std::vector<uint32_t> ranks;
+  uint64_t calls = 0;
+  for (const RankTrace& trace : run.ranks) {
+    if (trace.paused_calls != 0) ranks.push_back(trace.process.rank);
+    calls += trace.paused_calls;
+  }
+  if (calls == 0) return;
+  run.warnings.push_back(
+      fmt::format("MPI_Pcontrol left out {} of {}. Messages with one end in a pause are unmatched.",
+                  Count(calls, "call"), Ranks(ranks)));
+}
+
 }  // namespace
 
 std::optional<uint32_t> Run::Find(int32_t rank) const {
@@ -130,8 +146,10 @@ Run LoadRun(const std::vector<std::filesystem::path>& folders) {
                     fmt::join(run.warnings, "\n"), Show(run.folder)));
   }
   DropStrangers(run);
+  JoinWorlds(run);
   NoteMissingRanks(run);
   NoteLosses(run);
+  NotePauses(run);
   return run;
 }
 

@@ -35,7 +35,10 @@ struct ThreadTrace {
 
 struct RankTrace {
   std::filesystem::path path;
-  ProcessInfo process;
+  ProcessInfo process;  // Its rank is the run's: spawned worlds follow the first.
+  std::vector<LinkInfo> links;
+  uint32_t first_rank = 0;            // Of its world.
+  std::vector<int32_t> linked_ranks;  // The run's rank for each peer past its world.
   std::vector<ThreadTrace> threads;
   std::vector<ClockPoint> clock_points;  // Of every chunk, in order of time.
   ClockPoint last_clock;
@@ -44,13 +47,23 @@ struct RankTrace {
   bool finished = false;  // It returned from MPI_Finalize.
   bool has_gaps = false;  // Calls are missing from before its last one.
   uint64_t lost_calls = 0;
+  uint64_t paused_calls = 0;
   bool tail_unknown = false;  // Calls may be missing after its last one, and cannot be counted.
+
+  // The run's rank for a peer as the trace has it.
+  int32_t RunRank(int32_t peer) const {
+    if (peer < 0) return peer;
+    const auto number = static_cast<uint32_t>(peer);
+    if (number < process.world_size) return static_cast<int32_t>(first_rank + number);
+    const size_t linked = number - process.world_size;
+    return linked < linked_ranks.size() ? linked_ranks[linked] : kUnknownPeer;
+  }
 };
 
 struct Run {
   std::string id;
   std::filesystem::path folder;  // The first, if it is spread over several.
-  uint32_t world_size = 0;
+  uint32_t world_size = 0;       // Of all its worlds together.
   std::vector<RankTrace> ranks;  // By rank; those that left no trace are absent.
   std::vector<uint32_t> missing_ranks;
   std::vector<std::string> warnings;

@@ -60,6 +60,7 @@ inline void ThreadReader::Translate(Shape& shape) const {
     throw DecodeError("a site is not defined");
   }
   shape.site = sites_[shape.site];
+  shape.peer = rank_.RunRank(shape.peer);
   if (shape.communicator == 0) return;
   const auto known = communicators_.find(shape.communicator);
   if (known == communicators_.end()) throw DecodeError("a communicator is not defined");
@@ -114,7 +115,9 @@ void ThreadReader::LoadChunk(const ChunkPlace& place) {
         catalog.InternCommunicator({.key = communicator.key(),
                                     .size = communicator.size() + communicator.remote_size(),
                                     .origin = communicator.origin(),
-                                    .name = communicator.name()});
+                                    .name = communicator.name(),
+                                    .renamings = communicator.renamings(),
+                                    .kind = static_cast<ObjectKind>(communicator.kind())});
     communicators_[communicator.id()] = id;
     // The newest holder of a handle is the one that counts.
     KnownHandle& known = handles_[communicator.handle()];
@@ -144,7 +147,7 @@ Shape ThreadReader::ShapeOf(const OpenCall& open) {
   Shape shape{.site = context_.catalog.InternSite(site), .tag = std::max(open.tag, kNoTag)};
   if (const auto known = handles_.find(open.communicator_handle); known != handles_.end()) {
     shape.communicator = known->second.communicator;
-    if (known->second.in_world_order && open.peer >= 0) shape.peer = open.peer;
+    if (known->second.in_world_order && open.peer >= 0) shape.peer = rank_.RunRank(open.peer);
   }
   return shape;
 }

@@ -25,6 +25,8 @@ int64_t EndPs(int64_t begin_ns, int64_t end_ns) {
 
 const char* NoteOn(const Step& step) {
   if ((step.shape.flags & kFailed) != 0) return "returned an error";
+  if ((step.shape.flags & kAsPosted) != 0 && step.stage == Step::Stage::kCompleted)
+    return "size as posted";
   if (step.outcome == Outcome::kFreed) return "freed before it was seen to complete";
   if ((step.shape.flags & kWildcard) != 0 && step.stage != Step::Stage::kPosted) return "wildcard";
   return nullptr;
@@ -65,7 +67,7 @@ void EventPainter::PaintCall(const RunEvent& event) {
   }
   if (event.steps.size() == 2 && event.steps[1].shape.action == Action::kCreate) {
     AddText(created_, CommunicatorText(event.steps[1].shape.communicator));
-  } else if (event.steps.size() == 2 && event.steps[1].stage == Step::Stage::kCompleted &&
+  } else if (event.steps.size() == 2 && event.steps[1].stage != Step::Stage::kWhole &&
              own.shape.communicator == 0) {
     Describe(event.steps[1]);
   }
@@ -139,7 +141,12 @@ void EventPainter::Describe(const Step& step) {
   if (shape.tag == kAnyTag) AddText(tag_, any_);
   if (shape.bytes != kNoBytes) AddNumber(bytes_, shape.bytes);
   if (shape.received_bytes != kNoBytes) AddNumber(received_bytes_, shape.received_bytes);
-  if (shape.communicator != 0) AddText(communicator_, CommunicatorText(shape.communicator));
+  if (shape.communicator != 0) {
+    const ObjectKind kind = catalog_.communicator(shape.communicator).kind;
+    const Id other = kind == ObjectKind::kFile ? file_ : window_;
+    AddText(kind == ObjectKind::kCommunicator ? communicator_ : other,
+            CommunicatorText(shape.communicator));
+  }
   if (step.request != 0) AddNumber(request_, step.request);
   if (step.outcome == Outcome::kCancelled) {
     AddText(note_, writer_.InternText("cancelled"));

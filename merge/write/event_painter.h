@@ -49,6 +49,8 @@ class EventPainter {
   const Id bytes_ = writer_.InternText("bytes");
   const Id received_bytes_ = writer_.InternText("received_bytes");
   const Id communicator_ = writer_.InternText("communicator");
+  const Id window_ = writer_.InternText("window");
+  const Id file_ = writer_.InternText("file");
   const Id created_ = writer_.InternText("created");
   const Id request_ = writer_.InternText("request");
   const Id site_ = writer_.InternText("site");

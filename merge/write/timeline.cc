@@ -55,7 +55,11 @@ class ArrowFinder final : public RunObserver {
 std::string LineName(const RankTrace& rank, const ThreadTrace& thread) {
   const std::string threads =
       rank.threads.size() > 1 ? fmt::format(" thread {}", thread.index) : "";
-  return fmt::format("rank {}{} ({})", rank.process.rank, threads, rank.process.host);
+  const std::string spawned =
+      rank.process.world != 0
+          ? fmt::format(", spawned rank {}", rank.process.rank - rank.first_rank)
+          : "";
+  return fmt::format("rank {}{} ({}{})", rank.process.rank, threads, rank.process.host, spawned);
 }
 
 bool IsXprofCache(std::string_view name) {

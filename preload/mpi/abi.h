@@ -31,7 +31,7 @@ struct Status {
 };
 
 struct Abi {
-  enum class Family : uint8_t { kOpenMpi, kMpich };
+  enum class Family : uint8_t { kOpenMpi, kMpich, kStandard };
 
   Family family;
   std::string_view name;
@@ -47,10 +47,15 @@ struct Abi {
   int thread_multiple;
   int err_truncate;
   int err_in_status;
+  int cartesian;
+  int graph;
   // Open MPI's are addresses, known only once it is loaded.
   Handle comm_world;
   Handle comm_self;
   Handle comm_null;
+  // The standard ABI keeps a status's size private, so the library is asked.
+  int (*get_elements)(const void*, Handle, int64_t*) = nullptr;
+  int (*test_cancelled)(const void*, int*) = nullptr;
 
   Handle Clean(Handle handle) const noexcept { return handle & handle_mask; }
 
@@ -78,6 +83,8 @@ struct Abi {
               .bytes = Load<uint64_t>(status, 16),
               .cancelled = Load<int>(status, 12) != 0};
     }
+    if (family == Family::kStandard) [[unlikely]]
+      return AskForStatus(status);
     const auto high_and_cancelled = Load<uint32_t>(status, 4);
     return {.source = Load<int>(status, 8),
             .tag = Load<int>(status, 12),
@@ -85,7 +92,22 @@ struct Abi {
             .cancelled = (high_and_cancelled & 1) != 0};
   }
 
+  // Set by the calls that complete several requests.
+  int ErrorIn(const void* status) const noexcept {
+    return Load<int>(status, family == Family::kMpich ? 16 : 8);
+  }
+
  private:
+  [[gnu::noinline]] Status AskForStatus(const void* status) const noexcept {
+    constexpr Handle kByte = 0x247;
+    int64_t bytes = 0;
+    int cancelled = 0;
+    get_elements(status, kByte, &bytes);
+    test_cancelled(status, &cancelled);
+    return {Load<int>(status, 0), Load<int>(status, 4), static_cast<uint64_t>(bytes),
+            cancelled != 0};
+  }
+
   template <typename T>
   static T Load(const void* base, size_t offset) noexcept {
     // Volatile, so that fields which MPI has just stored one by one are loaded one by one.
@@ -107,6 +129,8 @@ inline constexpr Abi kOpenMpiAbi{.family = Abi::Family::kOpenMpi,
                                  .thread_multiple = 3,
                                  .err_truncate = 15,
                                  .err_in_status = 18,
+                                 .cartesian = 1,
+                                 .graph = 2,
                                  .comm_world = 0,
                                  .comm_self = 0,
                                  .comm_null = 0};
@@ -125,8 +149,31 @@ inline constexpr Abi kMpichAbi{.family = Abi::Family::kMpich,
                                .thread_multiple = 3,
                                .err_truncate = 14,
                                .err_in_status = 17,
+                               .cartesian = 2,
+                               .graph = 1,
                                .comm_world = 0x44000000,
                                .comm_self = 0x44000001,
                                .comm_null = 0x04000000};
+
+// Of MPI 5.
+inline constexpr Abi kStandardAbi{.family = Abi::Family::kStandard,
+                                  .name = "standard",
+                                  .handle_mask = ~Handle{0},
+                                  .status_bytes = 32,
+                                  .status_ignore = 0,
+                                  .in_place = 1,
+                                  .any_source = -1,
+                                  .any_tag = -2,
+                                  .proc_null = -3,
+                                  .root = -4,
+                                  .undefined = -32766,
+                                  .thread_multiple = 4096,
+                                  .err_truncate = 15,
+                                  .err_in_status = 19,
+                                  .cartesian = 211,
+                                  .graph = 212,
+                                  .comm_world = 0x101,
+                                  .comm_self = 0x102,
+                                  .comm_null = 0x100};
 
 }  // namespace libprof::mpi

@@ -9,20 +9,42 @@ namespace {
 constexpr size_t kMaxCountedChannels = 1 << 14;
 std::atomic<size_t> counted_channels = 0;
 
+// The end of a long path says most.
+std::string_view Tail(std::string_view name) {
+  constexpr size_t kMaxNameBytes = 768;
+  return name.substr(name.size() - std::min(name.size(), kMaxNameBytes));
+}
+
 }  // namespace
 
-Communicator::Communicator(const Library& library, CommunicatorInfo info)
-    : library_(library), info_(std::move(info)) {}
+Communicator::Communicator(Worlds& worlds, CommunicatorInfo info,
+                           std::shared_ptr<Communicator> under)
+    : worlds_(worlds), under_(std::move(under)), info_(std::move(info)), name_(Tail(info_.name)) {}
 
 Communicator::~Communicator() { counted_channels -= channels_.size(); }
+
+CommunicatorInfo Communicator::Definition() {
+  CommunicatorInfo definition = info_;
+  const std::lock_guard lock(mutex_);
+  definition.name = name_;
+  definition.renamings = renamings_;
+  return definition;
+}
+
+void Communicator::Rename(std::string_view name) {
+  const std::lock_guard lock(mutex_);
+  name_ = Tail(name);
+  ++renamings_;
+}
 
 int32_t Communicator::WorldRank(int peer) {
   if (peer < 0 || peer >= peers()) return kUnknownPeer;
   if (info_.in_world_order) return peer;
+  if (under_) return under_->WorldRank(peer);
   const std::lock_guard lock(mutex_);
   if (const auto known = world_ranks_.find(peer); known != world_ranks_.end()) return known->second;
   if (freed_) return kUnknownPeer;
-  return world_ranks_[peer] = library_.WorldRanks(info_.handle, PeerSide(), peer, 1)[0];
+  return world_ranks_[peer] = worlds_.Translate(info_.handle, PeerSide(), peer, 1)[0];
 }
 
 ChannelCounter* Communicator::CounterFor(const Shape& shape) {
@@ -41,9 +63,13 @@ ChannelCounter* Communicator::CounterFor(const Shape& shape) {
   return &counter;
 }
 
-void Communicator::TranslateAllPeers() {
-  if (info_.in_world_order) return;
-  const std::vector<int> ranks = library_.WorldRanks(info_.handle, PeerSide(), 0, peers());
+void Communicator::KeepPeer(int peer) {
+  if (WorldRank(peer) == kUnknownPeer) keeps_all_peers_ = true;
+}
+
+void Communicator::PrepareForFree(bool in_use) {
+  if (info_.in_world_order || under_ || !(in_use || keeps_all_peers_)) return;
+  const std::vector<int> ranks = worlds_.Translate(info_.handle, PeerSide(), 0, peers());
   const std::lock_guard lock(mutex_);
   for (int peer = 0; peer < peers(); ++peer) world_ranks_[peer] = ranks[static_cast<size_t>(peer)];
 }

@@ -12,22 +12,19 @@ namespace {
 // Freed communicators kept for calls that other threads are still in.
 constexpr size_t kRecentlyFreed = 16;
 
+CommunicatorInfo CopyOf(const Communicator& parent, uint64_t salt, std::string_view origin) {
+  CommunicatorInfo info = parent.info();
+  info.key = HashWords({info.key, salt});
+  info.handle = 0;
+  info.origin = origin;
+  info.name.clear();
+  return info;
+}
+
 }  // namespace
 
-CommunicatorTable::CommunicatorTable(const Library& library, RequestTable& requests)
-    : library_(library), requests_(requests) {
-  CommunicatorInfo world = Describe(library.abi().comm_world, "");
-  world.name = "MPI_COMM_WORLD";
-  world.key = HashBytes(world.name);
-  world.in_world_order = true;
-
-  CommunicatorInfo self = Describe(library.abi().comm_self, "");
-  self.name = "MPI_COMM_SELF";
-  self.key = HashWords({HashBytes(self.name), world.rank});
-
-  Add(std::move(world));
-  Add(std::move(self));
-}
+CommunicatorTable::CommunicatorTable(const Library& library, Worlds& worlds, RequestTable& requests)
+    : library_(library), worlds_(worlds), requests_(requests) {}
 
 CommunicatorTable::Pointer CommunicatorTable::Find(Handle handle) {
   const std::lock_guard lock(mutex_);
@@ -45,9 +42,23 @@ CommunicatorTable::Pointer CommunicatorTable::FindOrAdopt(Handle handle, uint64_
       }
     }
   }
+  return Adopt(handle);
+}
+
+CommunicatorTable::Pointer CommunicatorTable::Adopt(Handle handle) {
+  const Abi& abi = library_.abi();
   CommunicatorInfo info = Describe(handle, "");
-  info.key = HashMembers(info, /*first_only=*/false);
-  return Add(std::move(info));
+  info.in_world_order = handle == abi.comm_world;
+  if (info.in_world_order) {
+    info.name = "MPI_COMM_WORLD";
+  } else if (handle == abi.comm_self) {
+    info.name = "MPI_COMM_SELF";
+  }
+  info.key = HashWords({world_, HashBytes(info.name), HashMembers(info, info.in_world_order)});
+  Pointer made = Make(std::move(info), nullptr);
+  // Another thread may have been quicker, and be counting on its own.
+  const std::lock_guard lock(mutex_);
+  return live_.try_emplace(handle, std::move(made)).first->second;
 }
 
 CommunicatorTable::Pointer CommunicatorTable::AddChild(Communicator& parent, Handle handle,
@@ -62,11 +73,8 @@ CommunicatorTable::Pointer CommunicatorTable::AddChild(Communicator& parent, Han
 
 CommunicatorTable::Pointer CommunicatorTable::AddCopy(Communicator& parent, Handle handle,
                                                       std::string_view origin) {
-  CommunicatorInfo info = parent.info();
-  info.key = HashWords({info.key, parent.NextChild()});
+  CommunicatorInfo info = CopyOf(parent, parent.NextChild(), origin);
   info.handle = handle;
-  info.origin = origin;
-  info.name.clear();
   return Add(std::move(info));
 }
 
@@ -75,17 +83,45 @@ CommunicatorTable::Pointer CommunicatorTable::AddByMembers(Handle handle, uint64
   if (handle == library_.abi().comm_null) return nullptr;
   CommunicatorInfo info = Describe(handle, origin);
   const uint64_t kind = HashWords({HashMembers(info, /*first_only=*/false), salt});
-  {
-    const std::lock_guard lock(mutex_);
-    info.key = HashWords({kind, creations_[kind]++});
-  }
+  info.key = HashWords({kind, CountCreation(kind)});
   return Add(std::move(info));
+}
+
+CommunicatorTable::Pointer CommunicatorTable::AddSpawned(Handle handle, std::string_view origin) {
+  CommunicatorInfo info = Describe(handle, origin);
+  info.key = HashWords({HashBytes("spawn"), info.size + info.remote_size});
+  return Add(std::move(info));
+}
+
+CommunicatorTable::Pointer CommunicatorTable::AddOver(Communicator& parent, const Object& object,
+                                                      std::string_view origin,
+                                                      std::string_view name) {
+  CommunicatorInfo info = CopyOf(parent, parent.NextChild(), origin);
+  info.handle = object.Key(library_.abi());
+  info.kind = object.kind;
+  info.name = name;
+  if (object.kind == ObjectKind::kWindow) parent.KeepPeer(kAnyPeer);
+  return Add(std::move(info), parent.shared_from_this());
+}
+
+CommunicatorTable::Pointer CommunicatorTable::Derive(Communicator& parent, uint64_t salt,
+                                                     std::string_view origin) {
+  CommunicatorInfo info = CopyOf(parent, salt, origin);
+  if (const std::string name = parent.Definition().name; !name.empty()) {
+    info.name = name + " (" + std::string(origin) + ")";
+  }
+  return Make(std::move(info), parent.shared_from_this());
+}
+
+uint64_t CommunicatorTable::CountCreation(uint64_t kind) {
+  const std::lock_guard lock(mutex_);
+  return creations_[kind]++;
 }
 
 uint32_t CommunicatorTable::PrepareRemoval(Handle handle, bool threaded) {
   const Pointer known = Find(handle);
   if (!known) return 0;
-  if (requests_.Pin(known) || threaded) known->TranslateAllPeers();
+  known->PrepareForFree(requests_.Pin(known) || threaded);
   return known->info().id;
 }
 
@@ -112,23 +148,34 @@ CommunicatorInfo CommunicatorTable::Describe(Handle handle, std::string_view ori
   return info;
 }
 
-// The same on both sides of an intercommunicator.
+// The same on both sides of an intercommunicator. Worlds number each other's processes differently,
+// so of one that spans worlds only the size counts; its peers tell its messages apart.
 uint64_t CommunicatorTable::HashMembers(const CommunicatorInfo& info, bool first_only) const {
+  bool spans_worlds = false;
   const auto hash = [&](Library::Side side, uint32_t size) -> uint64_t {
     if (size == 0) return 0;
-    const std::vector<int> ranks =
-        library_.WorldRanks(info.handle, side, 0, first_only ? 1 : static_cast<int>(size));
-    return HashBytes({reinterpret_cast<const char*>(ranks.data()), ranks.size() * sizeof(int)});
+    const std::vector<int> ranks = worlds_.Translate(
+        info.handle, side, 0, first_only && !may_span_worlds_ ? 1 : static_cast<int>(size));
+    const auto is_foreign = [&](int rank) { return rank < 0 || rank >= worlds_.size(); };
+    spans_worlds = spans_worlds || std::ranges::any_of(ranks, is_foreign);
+    return HashBytes({reinterpret_cast<const char*>(ranks.data()),
+                      (first_only ? 1 : ranks.size()) * sizeof(int)});
   };
   const uint64_t local = hash(Library::Side::kLocal, info.size);
   const uint64_t remote = hash(Library::Side::kRemote, info.remote_size);
+  if (spans_worlds) return info.size + info.remote_size;
   return HashWords({std::min(local, remote), std::max(local, remote)});
 }
 
-CommunicatorTable::Pointer CommunicatorTable::Add(CommunicatorInfo info) {
-  const std::lock_guard lock(mutex_);
+CommunicatorTable::Pointer CommunicatorTable::Make(CommunicatorInfo info, Pointer under) {
   info.id = ++last_id_;
-  Pointer added = std::make_shared<Communicator>(library_, std::move(info));
+  return std::make_shared<Communicator>(worlds_, std::move(info), std::move(under));
+}
+
+CommunicatorTable::Pointer CommunicatorTable::Add(CommunicatorInfo info, Pointer under) {
+  if (info.remote_size != 0) may_span_worlds_ = true;
+  Pointer added = Make(std::move(info), std::move(under));
+  const std::lock_guard lock(mutex_);
   if (Pointer replaced = std::exchange(live_[added->info().handle], added)) {
     Retire(std::move(replaced));
   }

@@ -16,14 +16,17 @@ namespace libprof::mpi {
 [[gnu::visibility("hidden")]] inline std::atomic<uint64_t> handle_epoch = 1;
 
 // The process's communicators by handle, each under a key that all its members work out alike
-// without talking. Handles passed here are Clean.
+// without talking. Handles passed here are Object keys.
 //
 // Threads: any thread may call anything.
 class CommunicatorTable {
  public:
   using Pointer = std::shared_ptr<Communicator>;
 
-  CommunicatorTable(const Library& library, RequestTable& requests);
+  CommunicatorTable(const Library& library, Worlds& worlds, RequestTable& requests);
+
+  // Before anything is added, in a world that was spawned.
+  void SetWorld(uint32_t world) { world_ = world; }
 
   // Null if the handle is not known. Safe for a handle that MPI has not accepted.
   Pointer Find(Handle handle);
@@ -41,6 +44,19 @@ class CommunicatorTable {
   // Made by a call of its own members only. `salt` is whatever else they all passed.
   Pointer AddByMembers(Handle handle, uint64_t salt, std::string_view origin);
 
+  // Between the two sides of a spawn, which know nothing of each other but their sizes.
+  Pointer AddSpawned(Handle handle, std::string_view origin);
+
+  // A window or a file.
+  Pointer AddOver(Communicator& parent, const Object& object, std::string_view origin,
+                  std::string_view name);
+
+  // Something over `parent` with no handle. Its key comes from `salt`.
+  Pointer Derive(Communicator& parent, uint64_t salt, std::string_view origin);
+
+  // How many of this kind the process has made before.
+  uint64_t CountCreation(uint64_t kind);
+
   // Before MPI frees a handle. Returns the id to give Remove, or 0 if the handle is not known.
   // `threaded`: whether another thread may be in a call on it.
   uint32_t PrepareRemoval(Handle handle, bool threaded);
@@ -57,17 +73,22 @@ class CommunicatorTable {
 
   CommunicatorInfo Describe(Handle handle, std::string_view origin) const;
   uint64_t HashMembers(const CommunicatorInfo& info, bool first_only) const;
-  Pointer Add(CommunicatorInfo info);
+  Pointer Adopt(Handle handle);
+  Pointer Make(CommunicatorInfo info, Pointer under);
+  Pointer Add(CommunicatorInfo info, Pointer under = nullptr);
   void Retire(Pointer communicator);
 
   const Library& library_;
+  Worlds& worlds_;
   RequestTable& requests_;
+  uint32_t world_ = 0;
+  std::atomic<bool> may_span_worlds_ = false;  // Only through an intercommunicator can one come to.
+  std::atomic<uint32_t> last_id_ = 0;
 
   std::mutex mutex_;  // Guards all below. Never held across a call into MPI.
   tsl::robin_map<Handle, Pointer, HandleHash> live_;
   std::deque<Retired> retired_;
   tsl::robin_map<uint64_t, uint64_t> creations_;  // By members and salt.
-  uint32_t last_id_ = 0;
 };
 
 }  // namespace libprof::mpi

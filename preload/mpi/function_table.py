@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 TABLE = Path(__file__).with_name("functions.table")
 
-_PROTOTYPE = re.compile(r"([\w|]+)\((.*)\)")
+_PROTOTYPE = re.compile(r"([\w|*+]+)\((.*)\)")
 _PARAMETER = re.compile(r"(.+?) ?(\w+)")
 
 
@@ -23,16 +24,55 @@ class Function:
     name: str
     parameters: tuple[Parameter, ...]
     probe: str
+    exported: bool
+
+    def fortran_names(self) -> list[str]:
+        """Its symbols in the bindings of mpif.h, `use mpi` and `use mpi_f08`, in any MPI."""
+        name = self.name.lower()
+        has_buffer = any(p.c_type.endswith("void*") for p in self.parameters)
+        f08 = ["f08", "f08ts"] if has_buffer else ["f08"]
+        if name.endswith("_c"):
+            return [f"{stem}_" for f in f08 for stem in (f"{name}_{f}", f"{name[:-2]}_{f}_large")]
+        pointer = [f"{name}_cptr_"] if name.startswith("mpi_win_allocate") else []
+        return [f"{name}_", *(f"{name}_{form}_" for form in f08), *pointer]
 
 
 def _parameters(text: str) -> tuple[Parameter, ...]:
     parameters = []
     for declaration in filter(None, text.split(", ")):
-        match = _PARAMETER.fullmatch(declaration)
-        if not match:
+        if declaration == "...":
+            parameters.append(Parameter("...", ""))
+        elif match := _PARAMETER.fullmatch(declaration):
+            parameters.append(Parameter(*match.groups()))
+        else:
             raise ValueError(f"{TABLE.name}: cannot read the parameter '{declaration}'")
-        parameters.append(Parameter(*match.groups()))
     return tuple(parameters)
+
+
+def _forms(marked_name: str, parameters: tuple[Parameter, ...], probe: str) -> Iterator[Function]:
+    name = marked_name.lstrip("*+")
+    yield Function(name, parameters, probe, exported=not marked_name.startswith("+"))
+    if marked_name.startswith("*"):
+        request = Parameter("MPI_Request*", "request")
+        info = Parameter("MPI_Info", "info")
+        yield Function(
+            f"MPI_I{name[4:].lower()}", (*parameters, request), f"Posted({probe}, request)", True
+        )
+        yield Function(
+            f"{name}_init", (*parameters, info, request), f"Planned({probe}, request)", False
+        )
+
+
+def _widths(function: Function) -> Iterator[Function]:
+    def typed(count: str, displacement: str) -> tuple[Parameter, ...]:
+        return tuple(
+            replace(p, c_type=p.c_type.replace("COUNT", count).replace("DISP", displacement))
+            for p in function.parameters
+        )
+
+    yield replace(function, parameters=typed("int", "int"))
+    if (large := typed("MPI_Count", "MPI_Aint")) != function.parameters:
+        yield replace(function, name=f"{function.name}_c", parameters=large, exported=False)
 
 
 def read_table() -> list[Function]:
@@ -40,7 +80,9 @@ def read_table() -> list[Function]:
     pending: list[tuple[str, tuple[Parameter, ...]]] = []
     for line in re.sub(r"\n {4,}", " ", TABLE.read_text()).splitlines():
         if line.startswith("  = ") and pending:
-            functions += [Function(name, parameters, line[4:]) for name, parameters in pending]
+            for name, parameters in pending:
+                for form in _forms(name, parameters, line[4:]):
+                    functions += _widths(form)
             pending = []
         elif match := _PROTOTYPE.fullmatch(line):
             pending += [(name, _parameters(match[2])) for name in match[1].split("|")]

@@ -12,22 +12,54 @@ _FILE = """\
 {includes}
 
 namespace libprof::mpi {{
-{wrappers}
+{body}
 }}  // namespace libprof::mpi
 """
 
 _WRAPPER = """
-extern "C" [[gnu::visibility("default")]] int {name}({parameters}) {{
+static constinit Next next_{name}("{name}", "P{name}");
+extern "C" int libprof_{name}({parameters}) {{
   static constexpr Function kFunction("{name}");
-  static constinit Next next("{name}");
-  return Intercept(kFunction, __builtin_return_address(0), {probe},
-                   [&]() LIBPROF_INLINE {{ return next({arguments}); }});
+  const Origin origin = TakeOrigin(__builtin_return_address(0));
+  return Intercept(kFunction, origin.site, {probe},
+                   [&]() LIBPROF_INLINE {{ return next_{name}.Call(origin.route{arguments}); }});
+}}
+static int FromBinding_{name}({parameters}) {{
+  return FromBinding(next_{name}, libprof_{name}{arguments});
 }}
 """
+
+_EXPORT = """\
+extern "C" [[gnu::visibility("default"), gnu::alias("libprof_{name}")]] int {name}({parameters});
+"""
+
+_HOOK = """\
+    {{"{name}", {exported}, reinterpret_cast<void*>(libprof_{name}),
+     reinterpret_cast<void*>(FromBinding_{name})}},
+"""
+
+_HOOKS = """
+std::span<const Hook> Hooks() {{
+  static const Hook kHooks[] = {{
+{hooks}  }};
+  return kHooks;
+}}
+"""
+
+_FORTRAN = """
+extern "C" [[gnu::visibility("default")]] Word {name}({parameters}) {{
+  static constinit FortranEntry entry("{name}", "{c_name}");
+  return entry.Call(__builtin_return_address(0){arguments});
+}}
+"""
+
+_INTEGERS = {"MPI_Aint", "MPI_Count", "MPI_Offset"}
 
 
 def neutral_type(c_type: str) -> str:
     """The type that carries a parameter in every ABI."""
+    for integer in _INTEGERS:
+        c_type = c_type.replace(integer, "int64_t")
     if "MPI_" not in c_type:
         return c_type
     if not c_type.endswith("*"):
@@ -35,33 +67,64 @@ def neutral_type(c_type: str) -> str:
     return "const void*" if c_type.startswith("const ") else "void*"
 
 
+def signature(parameters: list[tuple[str, str]]) -> dict[str, str]:
+    return {
+        "parameters": ", ".join(f"{c_type} {name}" for c_type, name in parameters),
+        "arguments": "".join(f", {name}" for _, name in parameters),
+    }
+
+
+def words(count: int) -> list[tuple[str, str]]:
+    return [("Word", f"word{i}") for i in range(count)]
+
+
 def wrapper(function: Function) -> str:
-    return _WRAPPER.format(
-        name=function.name,
-        parameters=", ".join(f"{neutral_type(p.c_type)} {p.name}" for p in function.parameters),
-        arguments=", ".join(p.name for p in function.parameters),
-        probe=function.probe,
+    parameters = [(neutral_type(p.c_type), p.name) for p in function.parameters if p.name]
+    if len(parameters) < len(function.parameters):
+        parameters += words(5)  # Another tool may give a meaning to what follows in the registers.
+    template = _WRAPPER + (_EXPORT if function.exported else "")
+    return template.format(name=function.name, probe=function.probe, **signature(parameters))
+
+
+def fortran_entries(function: Function) -> str:
+    # The error code follows, and the length of each string.
+    count = len(function.parameters) + 1 + sum("char" in p.c_type for p in function.parameters)
+    return "".join(
+        _FORTRAN.format(name=name, c_name=function.name, **signature(words(count)))
+        for name in function.fortran_names()
     )
 
 
-def source(functions: list[Function]) -> str:
+def source(headers: list[str], body: str) -> str:
+    includes = "\n".join(f'#include "preload/mpi/{header}"' for header in headers)
+    return _FILE.format(includes=includes, body=body)
+
+
+def wrappers(functions: list[Function]) -> str:
     probes = sorted(f"probes/{header.name}" for header in TABLE.parent.glob("probes/*.h"))
-    includes = "\n".join(f'#include "preload/mpi/{header}"' for header in ["intercept.h", *probes])
-    return _FILE.format(includes=includes, wrappers="".join(map(wrapper, functions)))
+    hooks = "".join(
+        _HOOK.format(name=function.name, exported=str(function.exported).lower())
+        for function in sorted(functions, key=lambda function: function.name)
+    )
+    body = "".join(map(wrapper, functions)) + _HOOKS.format(hooks=hooks)
+    return source(["fortran.h", "hooks.h", "intercept.h", *probes], body)
 
 
-def version_script(functions: list[Function]) -> str:
-    names = "".join(f"    {function.name};\n" for function in functions)
-    return f"{{\n  global:\n{names}  local: *;\n}};\n"
+def exported_names(functions: list[Function]) -> list[str]:
+    c_names = [function.name for function in functions if function.exported]
+    return c_names + [name for function in functions for name in function.fortran_names()]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="where to write wrappers.cc and exports.map")
+    parser.add_argument("folder", type=Path, help="where to write the sources and exports.map")
     folder: Path = parser.parse_args().folder
     functions = read_table()
-    (folder / "wrappers.cc").write_text(source(functions))
-    (folder / "exports.map").write_text(version_script(functions))
+    (folder / "wrappers.cc").write_text(wrappers(functions))
+    fortran = "".join(map(fortran_entries, functions))
+    (folder / "fortran_entries.cc").write_text(source(["fortran.h"], fortran))
+    names = "".join(f"    {name};\n" for name in exported_names(functions))
+    (folder / "exports.map").write_text(f"{{\n  global:\n{names}  local: *;\n}};\n")
 
 
 if __name__ == "__main__":

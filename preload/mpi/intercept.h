@@ -9,28 +9,9 @@
 
 #include "collector/clock.h"
 #include "preload/mpi/mpi_thread.h"
+#include "preload/mpi/next.h"
 
 namespace libprof::mpi {
-
-// Where one wrapper forwards to.
-class Next {
- public:
-  constexpr explicit Next(const char* symbol) : symbol_(symbol) {}
-
-  template <typename... Arguments>
-  [[gnu::always_inline]] int operator()(Arguments... arguments) {
-    void* target = target_.load(std::memory_order_relaxed);
-    if (target == nullptr) [[unlikely]]
-      target = Resolve();
-    return reinterpret_cast<int (*)(Arguments...)>(target)(arguments...);
-  }
-
- private:
-  [[gnu::cold]] void* Resolve() noexcept;
-
-  const char* const symbol_;
-  std::atomic<void*> target_ = nullptr;
-};
 
 // A probe holds a call's arguments and knows what they mean. It has
 //   CallTarget Target(const Abi&) const;
@@ -41,7 +22,10 @@ class Next {
 // the memo also has
 //   Arguments Key() const;
 //   bool Repeat(MpiThread&, const Call&, const CallMemo::Entry&) noexcept;
-// which records a successful call from its entry, or returns false and leaves it to Record.
+// which records a successful call from its entry, or returns false and leaves it to Record. One
+// whose Prepare can change how MPI behaves has
+//   int Amend(MpiThread&, int result);
+// which runs last, and returns what the program would have got.
 template <typename Probe, typename Forward>
 [[gnu::always_inline]] inline int Intercept(const Function& function, const void* return_address,
                                             Probe&& probe, Forward forward) {
@@ -69,15 +53,19 @@ template <typename Probe, typename Forward>
   }
   const int result = forward();
   call.end_ticks = Clock::Now();
+  const auto amended = [&]() LIBPROF_INLINE {
+    if constexpr (requires { probe.Amend(*thread, result); }) return probe.Amend(*thread, result);
+    return result;
+  };
   if constexpr (kRepeats) {
     if (entry != nullptr) [[likely]] {
       if (result == 0 && probe.Repeat(*thread, call, *entry)) [[likely]]
-        return result;
+        return amended();
       if (ready_thread != nullptr) recorder.Describe(call, probe.Target(thread->abi()));
     }
   }
   probe.Record(*thread, call, result);
-  return result;
+  return amended();
 }
 
 // MPI_Type_free, which is not recorded. It makes every thread forget the sizes that it knows, both
@@ -96,19 +84,22 @@ int Intercept(const Function& /*function*/, const void* /*return_address*/, Free
   return result;
 }
 
-// MPI_Init and MPI_Init_thread, before which there is nowhere to record.
-struct Init {};
+// MPI_Init and MPI_Session_init, before the first of which there is nowhere to record.
+struct Init {
+  const void* session = nullptr;
 
-void RecordInit(const Function& function, const void* return_address,
-                uint64_t begin_ticks) noexcept;
+  static CallTarget Target(const Abi& /*abi*/) noexcept { return {}; }
+  void Record(MpiThread& thread, const Call& call, int result) const noexcept;
+  void RecordFirst(const Function& function, const void* return_address, uint64_t begin_ticks,
+                   int result) const noexcept;
+};
 
 template <typename Forward>
-int Intercept(const Function& function, const void* return_address, Init /*probe*/,
-              Forward forward) {
-  if (!BeginStartup()) return forward();
+int Intercept(const Function& function, const void* return_address, Init probe, Forward forward) {
+  if (!BeginStartup()) return Intercept<Init&>(function, return_address, probe, forward);
   const uint64_t begin_ticks = Clock::Now();
   const int result = forward();
-  RecordInit(function, return_address, begin_ticks);
+  probe.RecordFirst(function, return_address, begin_ticks, result);
   return result;
 }
 

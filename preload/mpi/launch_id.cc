@@ -44,29 +44,48 @@ pid_t PmiServer() {
   return found && peer.pid > 0 ? peer.pid : getppid();
 }
 
+struct Launch {
+  std::string identity;  // Empty if unknown.
+  uint32_t world = 0;    // Rises with each spawn.
+};
+
+uint32_t Number(const std::string& text) {
+  return static_cast<uint32_t>(std::strtoul(text.c_str(), nullptr, 10));
+}
+
 // Hydra gives no job id, but every host's proxy is told the same address to report to.
-std::string FromHydra(const ProcessInfo& process) {
+Launch FromHydra(const ProcessInfo& process) {
   const std::string rank = std::to_string(process.rank);
-  if (Variable("PMI_RANK") != rank && Variable("PMI_ID") != rank) return "";
+  if (Variable("PMI_RANK") != rank && Variable("PMI_ID") != rank) return {};
+  // Intel's has one.
+  if (const std::string id = Variable("I_MPI_HYDRA_UUID"); !id.empty()) return {id};
   constexpr int kMaxAncestors = 32;
   pid_t pid = PmiServer();
   for (int depth = 0; pid > 0 && depth < kMaxAncestors; ++depth, pid = ParentOf(pid)) {
     const std::vector<std::string> command = CommandOf(pid);
     const std::string address = OptionValue(command, "--control-port");
-    if (!address.empty()) return address + '\n' + OptionValue(command, "--pgid");
+    if (!address.empty()) return {address, Number(OptionValue(command, "--pgid"))};
   }
-  return "";
+  return {};
 }
 
-std::string LauncherIdentity(const ProcessInfo& process) {
-  // Open MPI 4's namespace is a hash of host and pid, which repeats in containers. Its transport
-  // key is random.
-  std::string identity =
-      process.mpi_abi == "openmpi"
-          ? FromVariables(process, "OMPI_COMM_WORLD_RANK",
-                          {"PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports"})
-          : FromHydra(process);
-  if (identity.empty()) identity = FromVariables(process, "PALS_RANKID", {"PALS_APID"});
+// Version 5 names a world <launch>@<number>. Version 4 has a number whose upper half is a hash of
+// host and pid; that repeats in containers, so its random transport key is added.
+Launch FromOpenMpi(const ProcessInfo& process) {
+  const std::string name = FromVariables(process, "OMPI_COMM_WORLD_RANK", {"PMIX_NAMESPACE"});
+  if (name.empty()) return {};
+  // A standing `prte` serves many launches, which only the number tells apart.
+  if (const size_t at = name.rfind('@'); at != std::string::npos) {
+    return name.starts_with("prterun") || name.starts_with("mpi")
+               ? Launch{name.substr(0, at), Number(name.substr(at + 1))}
+               : Launch{name};
+  }
+  return {std::to_string(Number(name) >> 16) + Variable("OMPI_MCA_orte_precondition_transports"),
+          Number(name) & 0xffff};
+}
+
+std::string FromResourceManager(const ProcessInfo& process) {
+  std::string identity = FromVariables(process, "PALS_RANKID", {"PALS_APID"});
   if (identity.empty()) identity = FromVariables(process, "FLUX_TASK_RANK", {"FLUX_JOB_ID"});
   if (identity.empty()) identity = FromVariables(process, "PMIX_RANK", {"PMIX_NAMESPACE"});
   if (identity.empty()) {
@@ -77,12 +96,16 @@ std::string LauncherIdentity(const ProcessInfo& process) {
 
 }  // namespace
 
-uint64_t LaunchId(const ProcessInfo& process) {
-  const std::string identity = LauncherIdentity(process);
-  if (identity.empty() && process.world_size == 1) return process.id;
-  // Under an unknown launcher only the size is left, which tells launches apart unless they
-  // overlap.
-  return HashWords({HashBytes(identity), process.world_size});
+void IdentifyLaunch(ProcessInfo& process, bool spawned) {
+  Launch launch = process.mpi_abi == "openmpi" ? Launch{} : FromHydra(process);
+  if (launch.identity.empty()) launch = FromOpenMpi(process);
+  if (launch.identity.empty()) launch.identity = FromResourceManager(process);
+  process.world = spawned ? launch.world : 0;
+  // Where no more is known, the size tells launches apart unless they overlap.
+  const bool known = !launch.identity.empty() && spawned == (process.world != 0);
+  process.launch_id = launch.identity.empty() && process.world_size == 1
+                          ? process.id
+                          : HashWords({HashBytes(launch.identity), known ? 0 : process.world_size});
 }
 
 }  // namespace libprof::mpi

@@ -4,8 +4,9 @@
 
 namespace libprof::mpi {
 
-// A value that all processes of one launch work out alike, from what their launcher left them.
-// Launches that overlap in time get different values; a later one may repeat an earlier one's.
-uint64_t LaunchId(const ProcessInfo& process);
+// Sets the launch id and, in a process that was `spawned`, the world's number, from what the
+// launcher left. All processes of one launch work out the same id. Launches that overlap in time
+// get different ones; a later launch may repeat an earlier one's.
+void IdentifyLaunch(ProcessInfo& process, bool spawned);
 
 }  // namespace libprof::mpi

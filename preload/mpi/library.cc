@@ -1,10 +1,8 @@
 #include "preload/mpi/library.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "preload/mpi/symbols.h"
-#include "proto/events.h"
 
 namespace libprof::mpi {
 namespace {
@@ -48,7 +46,15 @@ bool HasStandardAbi() {
 }
 
 std::optional<Abi> DetectAbi(const std::string& version) {
-  if (HasStandardAbi()) return std::nullopt;
+  if (HasStandardAbi()) {
+    Abi abi = kStandardAbi;
+    const bool bound = Bind(abi.get_elements, "PMPI_Get_elements_x") &&
+                       Bind(abi.test_cancelled, "PMPI_Test_cancelled");
+    return bound ? std::optional(abi) : std::nullopt;
+  }
+  // Drafts of the standard ABI differ from it, and from their makers' own.
+  if (ModulePathOf(FindNext("PMPI_Init")).find("libmpi_abi") != std::string_view::npos)
+    return std::nullopt;
   if (void* world = FindVariable("ompi_mpi_comm_world")) {
     Abi abi = kOpenMpiAbi;
     abi.comm_world = reinterpret_cast<Handle>(world);
@@ -56,6 +62,8 @@ std::optional<Abi> DetectAbi(const std::string& version) {
     abi.comm_null = reinterpret_cast<Handle>(FindVariable("ompi_mpi_comm_null"));
     return abi;
   }
+  // Layers that translate between ABIs pass on the name of the MPI below, but not its symbols.
+  if (FindNext("MPIR_Dup_fn") == nullptr) return std::nullopt;
   for (const char* maker : {"MPICH", "Intel(R) MPI", "MVAPICH"}) {
     if (version.find(maker) != std::string::npos) return kMpichAbi;
   }
@@ -75,13 +83,21 @@ std::optional<Library> Library::Detect(std::string& version) {
 }
 
 bool Library::FindQueries() noexcept {
-  return Bind(type_size_, "PMPI_Type_size_x") && Bind(comm_rank_, "PMPI_Comm_rank") &&
-         Bind(comm_size_, "PMPI_Comm_size") && Bind(comm_test_inter_, "PMPI_Comm_test_inter") &&
+  Bind(group_from_session_pset_, "PMPI_Group_from_session_pset");
+  return Bind(group_rank_, "PMPI_Group_rank") && Bind(topo_test_, "PMPI_Topo_test") &&
+         Bind(cartdim_get_, "PMPI_Cartdim_get") &&
+         Bind(graph_neighbors_count_, "PMPI_Graph_neighbors_count") &&
+         Bind(dist_graph_neighbors_count_, "PMPI_Dist_graph_neighbors_count") &&
+         Bind(comm_get_parent_, "PMPI_Comm_get_parent") && Bind(type_size_, "PMPI_Type_size_x") &&
+         Bind(comm_rank_, "PMPI_Comm_rank") && Bind(comm_size_, "PMPI_Comm_size") &&
+         Bind(comm_test_inter_, "PMPI_Comm_test_inter") &&
          Bind(comm_remote_size_, "PMPI_Comm_remote_size") && Bind(comm_group_, "PMPI_Comm_group") &&
          Bind(comm_remote_group_, "PMPI_Comm_remote_group") &&
          Bind(group_size_, "PMPI_Group_size") &&
          Bind(group_translate_ranks_, "PMPI_Group_translate_ranks") &&
          Bind(request_get_status_, "PMPI_Request_get_status") &&
+         Bind(request_free_, "PMPI_Request_free") &&
+         Bind(comm_call_errhandler_, "PMPI_Comm_call_errhandler") &&
          Bind(group_free_, "PMPI_Group_free") && Bind(error_class_, "PMPI_Error_class") &&
          Bind(initialized_, "PMPI_Initialized") && Bind(finalized_, "PMPI_Finalized") &&
          Bind(query_thread_, "PMPI_Query_thread");
@@ -106,21 +122,46 @@ bool Library::PeekStatus(Handle request, StatusStorage& status) const noexcept {
   return request_get_status_(request, &complete, &status) == 0 && complete != 0;
 }
 
-std::vector<int> Library::WorldRanks(Handle comm, Side side, int first, int count) const {
-  std::vector<int> ranks(static_cast<size_t>(count));
-  std::iota(ranks.begin(), ranks.end(), first);
-  std::vector<int> world_ranks(ranks.size(), kUnknownPeer);
+Handle Library::GroupOf(Handle comm, Side side) const noexcept {
   Handle group = 0;
-  Handle world = 0;
   (side == Side::kRemote ? comm_remote_group_ : comm_group_)(comm, &group);
-  comm_group_(abi_.comm_world, &world);
-  if (first + count <= Ask(group_size_, group)) {
-    group_translate_ranks_(group, count, ranks.data(), world, world_ranks.data());
+  return group;
+}
+
+std::optional<Handle> Library::WorldGroupOf(Handle session) const noexcept {
+  Handle group = 0;
+  const bool found = group_from_session_pset_ != nullptr &&
+                     group_from_session_pset_(session, "mpi://WORLD", &group) == 0;
+  return found ? std::optional(group) : std::nullopt;
+}
+
+void Library::FreeGroup(Handle group) const noexcept { group_free_(&group); }
+int Library::GroupRank(Handle group) const noexcept { return Ask(group_rank_, group); }
+int Library::GroupSize(Handle group) const noexcept { return Ask(group_size_, group); }
+
+std::vector<int> Library::TranslateRanks(Handle from, const std::vector<int>& ranks,
+                                         Handle to) const {
+  std::vector<int> translated(ranks.size(), -1);
+  group_translate_ranks_(from, static_cast<int>(ranks.size()), ranks.data(), to, translated.data());
+  return translated;
+}
+
+std::optional<Handle> Library::Parent() const noexcept {
+  Handle parent = 0;
+  const bool found = IsRunning() && comm_get_parent_(&parent) == 0 && parent != abi_.comm_null;
+  return found ? std::optional(parent) : std::nullopt;
+}
+
+Library::Neighbours Library::NeighboursIn(Handle comm) const noexcept {
+  const int topology = Ask(topo_test_, comm);
+  if (topology == abi_.cartesian || topology == abi_.graph) {
+    const int count = topology == abi_.graph ? Ask(graph_neighbors_count_, comm, Rank(comm))
+                                             : 2 * Ask(cartdim_get_, comm);
+    return {count, count};
   }
-  group_free_(&group);
-  group_free_(&world);
-  for (int& rank : world_ranks) rank = rank < 0 ? kUnknownPeer : rank;
-  return world_ranks;
+  Neighbours neighbours{};
+  Ask(dist_graph_neighbors_count_, comm, &neighbours.sources, &neighbours.destinations);
+  return neighbours;
 }
 
 }  // namespace libprof::mpi

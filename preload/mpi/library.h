@@ -36,11 +36,29 @@ class Library {
   // Fills `status` if the request is complete, and leaves it open.
   bool PeekStatus(Handle request, StatusStorage& status) const noexcept;
 
+  // On the program's behalf. The error handler may throw.
+  void FreeRequest(const void* request) const { request_free_(request); }
+  void RaiseError(Handle comm, int code) const { comm_call_errhandler_(comm, code); }
+
   enum class Side : uint8_t { kLocal, kRemote };
 
-  // The world ranks of `count` ranks of `comm` from `first`; kUnknownPeer where there is none.
-  // Open MPI searches the whole world for each, so ask for no more than is needed.
-  std::vector<int> WorldRanks(Handle comm, Side side, int first, int count) const;
+  // The caller frees these.
+  Handle GroupOf(Handle comm, Side side) const noexcept;
+  std::optional<Handle> WorldGroupOf(Handle session) const noexcept;
+  void FreeGroup(Handle group) const noexcept;
+
+  int GroupRank(Handle group) const noexcept;
+  int GroupSize(Handle group) const noexcept;
+  // Below 0 for those that are not in `to`.
+  std::vector<int> TranslateRanks(Handle from, const std::vector<int>& ranks, Handle to) const;
+
+  std::optional<Handle> Parent() const noexcept;  // If this process was spawned.
+
+  struct Neighbours {
+    int sources;
+    int destinations;
+  };
+  Neighbours NeighboursIn(Handle comm) const noexcept;
 
  private:
   using Query = int (*)(Handle, void*);
@@ -57,8 +75,17 @@ class Library {
   Query comm_group_ = nullptr;
   Query comm_remote_group_ = nullptr;
   Query group_size_ = nullptr;
+  Query group_rank_ = nullptr;
+  Query topo_test_ = nullptr;
+  Query cartdim_get_ = nullptr;
+  int (*graph_neighbors_count_)(Handle, int, int*) = nullptr;
+  int (*dist_graph_neighbors_count_)(Handle, int*, int*, int*) = nullptr;
+  int (*comm_get_parent_)(void*) = nullptr;
+  int (*group_from_session_pset_)(Handle, const char*, void*) = nullptr;  // Null before MPI 4.
   int (*group_translate_ranks_)(Handle, int, const int*, Handle, int*) = nullptr;
   int (*group_free_)(void*) = nullptr;
+  int (*request_free_)(const void*) = nullptr;
+  int (*comm_call_errhandler_)(Handle, int) = nullptr;
   int (*request_get_status_)(Handle, int*, void*) = nullptr;
   int (*error_class_)(int, int*) = nullptr;
   int (*initialized_)(int*) = nullptr;

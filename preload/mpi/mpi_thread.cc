@@ -4,6 +4,7 @@
 
 #include "collector/guards.h"
 #include "collector/log.h"
+#include "preload/mpi/hooks.h"
 
 namespace libprof::mpi {
 namespace {
@@ -35,23 +36,31 @@ void MpiThread::GiveUp() noexcept {
   log::WarnOnce("out of memory: a thread's further calls are counted but not recorded");
 }
 
-Communicator& MpiThread::Resolve(Handle handle, const Call& call) {
-  handle = abi_.Clean(handle);
-  CachedCommunicator& cached = communicators_[HandleHash()(handle) % communicators_.size()];
-  if (cached.handle == handle && cached.epoch == epoch_) return *cached.communicator;
+Communicator* MpiThread::Find(const Object& object, const Call& call) {
+  const Handle key = object.Key(abi_);
+  CachedCommunicator& cached = communicators_[HandleHash()(key) % communicators_.size()];
+  if (cached.handle == key && cached.epoch == epoch_) return cached.communicator.get();
   const ErrnoGuard errno_guard;
   CommunicatorTable& table = session_.communicators;
-  cached = {handle, epoch_, table.FindOrAdopt(handle, call.begin_ticks)};
+  CommunicatorTable::Pointer found = object.kind == ObjectKind::kCommunicator
+                                         ? table.FindOrAdopt(key, call.begin_ticks)
+                                         : table.Find(key);
+  if (!found) return nullptr;
   // One that was freed during the call serves for this call only.
-  if (table.Find(handle) != cached.communicator) ++handle_epoch;
-  return *cached.communicator;
+  if (table.Find(key) != found) ++handle_epoch;
+  cached = {key, epoch_, std::move(found)};
+  return cached.communicator.get();
+}
+
+Communicator& MpiThread::Resolve(Handle handle, const Call& call) {
+  return *Find({ObjectKind::kCommunicator, handle}, call);
 }
 
 int32_t MpiThread::WorldPeer(int peer, Communicator* communicator) const {
   if (peer == kNoArgument || communicator == nullptr) return kNoPeer;
   if (peer == abi().any_source) return kAnyPeer;
   if (peer == abi().proc_null) return kNullPeer;
-  if (peer == abi().root) return library().Rank(abi().comm_world);
+  if (peer == abi().root) return session_.worlds.rank();
   return communicator->WorldRank(peer);
 }
 
@@ -62,6 +71,8 @@ inline const CachedShape& MpiThread::Intern(const ShapeKey& key, Communicator* c
 
 const CachedShape& MpiThread::Define(const ShapeKey& key, Communicator* communicator) {
   const ErrnoGuard errno_guard;
+  // A call from a new place may be the first sign of a new module.
+  if (!recorder_.KnowsSite(key)) HookNewModules();
   Shape shape{.action = static_cast<Action>(key.action),
               .flags = static_cast<uint8_t>(key.flags),
               .communicator = key.communicator,
@@ -72,7 +83,7 @@ const CachedShape& MpiThread::Define(const ShapeKey& key, Communicator* communic
   if (key.tag == abi().any_tag) shape.tag = kAnyTag;
   if (communicator == nullptr) return recorder_.DefineShape(key, shape, nullptr);
   if (!recorder_.KnowsCommunicator(key.communicator)) {
-    recorder_.DefineCommunicator(communicator->info());
+    recorder_.DefineCommunicator(communicator->Definition());
   }
   return recorder_.DefineShape(key, shape, communicator->CounterFor(shape));
 }
@@ -85,6 +96,7 @@ inline void MpiThread::Number(const CachedShape& shape, Communicator* communicat
 
 void MpiThread::AddCall(const Call& call, const Operation& operation, const Arguments* arguments,
                         const void* request) {
+  recorder_.SetPaused(session_.paused);
   recorder_.BeginCall();
   const CachedShape& shape = Intern(KeyOf(call, operation), operation.communicator);
   recorder_.AddCall(call, shape);
@@ -94,6 +106,7 @@ void MpiThread::AddCall(const Call& call, const Operation& operation, const Argu
 
 void MpiThread::AddPoll(const Call& call, Handle comm) {
   Communicator* communicator = comm != 0 ? &Resolve(comm, call) : nullptr;
+  recorder_.SetPaused(session_.paused);
   recorder_.BeginPoll();
   const CachedShape& shape = Intern(KeyOf(call, {.communicator = communicator}), communicator);
   recorder_.AddPoll(call, shape);
@@ -117,7 +130,13 @@ void MpiThread::AddStep(const Call& call, const Operation& operation, const void
   Number(shape, operation.communicator, request);
 }
 
+void MpiThread::Redefine(const Call& call, Communicator& communicator) {
+  BeginStep(call);
+  recorder_.DefineCommunicator(communicator.Definition());
+}
+
 inline void MpiThread::AddArrival(const Request& request, const void* status) {
+  if ((request.key.flags & kAsPosted) != 0) return recorder_.AddNumber(request.counter);
   const Status arrived = abi().ReadStatus(status);
   if (arrived.cancelled) [[unlikely]] {
     recorder_.AddOutcome(Outcome::kCancelled);

@@ -11,17 +11,6 @@
 
 namespace libprof::mpi {
 
-// A step of a call in the program's own terms: ranks in its communicator, the ABI's special values.
-struct Operation {
-  Action action = Action::kNone;
-  uint8_t flags = 0;
-  Communicator* communicator = nullptr;
-  int64_t peer = kNoArgument;
-  int64_t tag = kNoArgument;
-  uint64_t bytes = kNoBytes;
-  uint64_t received_bytes = kNoBytes;
-};
-
 // Turns one thread's MPI operations into the recorder's records.
 //
 // Threads: only the owner calls anything.
@@ -120,6 +109,8 @@ class MpiThread final : private ThreadRecorder::Preamble {
 
   // For a handle that MPI has just accepted. Valid until the next look-up.
   Communicator& Resolve(Handle handle, const Call& call);
+  // The same for any kind of object. Null for a window or file whose making we did not see.
+  Communicator* Find(const Object& object, const Call& call);
 
   // The call itself. If the operation has kPosts, `request` points at its handle. With `arguments`,
   // which must decide the operation, the call goes into the memo.
@@ -135,6 +126,8 @@ class MpiThread final : private ThreadRecorder::Preamble {
 
   // Further steps of the call added last.
   void AddStep(const Call& call, const Operation& operation, const void* request = nullptr);
+  // Puts a new name into the chunk.
+  void Redefine(const Call& call, Communicator& communicator);
   // See RequestTable::TryEnd for `newest`.
   [[gnu::always_inline]] void AddCompletion(const Call& call, Handle request, uint64_t newest,
                                             const void* status) {

@@ -91,6 +91,16 @@ std::optional<Request> RequestTable::Take(Handle handle, uint64_t newest,
   return taken;
 }
 
+void RequestTable::Move(Handle handle, uint64_t newest, uint32_t thread, Handle to) noexcept {
+  Lock();
+  if (Node* node = Find(BucketOf(handle), handle, newest, thread)) {
+    Unlink(BucketOf(handle), node);
+    node->handle = to;
+    Append(BucketOf(to), node);
+  }
+  Unlock();
+}
+
 bool RequestTable::Pin(const std::shared_ptr<Communicator>& communicator) noexcept {
   bool pinned = false;
   Lock();

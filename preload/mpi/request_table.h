@@ -74,6 +74,9 @@ class RequestTable {
   // Ends the same request, and returns it.
   std::optional<Request> Take(Handle handle, uint64_t newest, uint32_t thread) noexcept;
 
+  // Files the same request under another handle.
+  void Move(Handle handle, uint64_t newest, uint32_t thread, Handle to) noexcept;
+
   // Shows the same request to `visit`, under the lock, if there is one.
   template <typename Visitor>
   void Visit(Handle handle, uint64_t newest, uint32_t thread, Visitor visit) noexcept {
@@ -117,9 +120,13 @@ class RequestTable {
     bucket.newest = node;
   }
 
-  void Release(Bucket& bucket, Node* node) noexcept {
+  static void Unlink(Bucket& bucket, Node* node) noexcept {
     (node->older != nullptr ? node->older->newer : bucket.oldest) = node->newer;
     (node->newer != nullptr ? node->newer->older : bucket.newest) = node->older;
+  }
+
+  void Release(Bucket& bucket, Node* node) noexcept {
+    Unlink(bucket, node);
     node->request.id = 0;
     node->newer = free_;
     free_ = node;

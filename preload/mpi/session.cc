@@ -8,8 +8,10 @@
 #include "collector/guards.h"
 #include "collector/log.h"
 #include "collector/process_trace.h"
+#include "preload/mpi/hooks.h"
 #include "preload/mpi/launch_id.h"
 #include "preload/mpi/mpi_thread.h"
+#include "preload/mpi/symbols.h"
 
 namespace libprof::mpi {
 
@@ -49,21 +51,45 @@ void WarnOfUnknownMpi(const std::string& version) {
                 "MPICH or a library compatible with it.");
 }
 
-State Start() {
+// A tool that comes first passes its calls to the PMPI_ names, which we never see.
+void WarnOfEarlierTool() {
+  const std::string_view ours = ModulePathOf(reinterpret_cast<void*>(&EndSession));
+  for (const Hook& hook : Hooks()) {
+    const std::string_view first = hook.exported ? DefinerOf(hook.name.data()) : ours;
+    if (first.empty() || first == ours) continue;
+    log::Warn(std::string(first) + " takes " + std::string(hook.name) +
+              " before libprof, so such calls are not traced. If it is preloaded, put libprof.so "
+              "first in LD_PRELOAD.");
+    return;
+  }
+}
+
+State Start(const void* mpi_session) {
   const Library& library = *startup->library;
-  if (!library.IsRunning()) return State::kAsleep;
+  if (mpi_session == nullptr && !library.IsRunning()) return State::kAsleep;
+  auto started = std::make_unique<Session>(
+      library, mpi_session != nullptr ? std::optional(library.abi().HandleAt(mpi_session, 0))
+                                      : std::nullopt);
+  if (started->worlds.size() == 0) {
+    log::WarnOnce("not tracing: this MPI has no process set named mpi://WORLD. Call MPI_Init too.");
+    return State::kOff;
+  }
   ProcessInfo& process = startup->process;
-  process.rank = static_cast<uint32_t>(library.Rank(library.abi().comm_world));
-  process.world_size = static_cast<uint32_t>(library.Size(library.abi().comm_world));
+  process.rank = static_cast<uint32_t>(started->worlds.rank());
+  process.world_size = static_cast<uint32_t>(started->worlds.size());
   process.mpi_abi = library.abi().name;
-  process.launch_id = LaunchId(process);
-  std::unique_ptr<TraceFile> file = StartTrace(process);
-  if (!file) return State::kOff;
+  const std::optional<Handle> parent = library.Parent();
+  IdentifyLaunch(process, parent.has_value());
+  started->communicators.SetWorld(process.world);
+  started->file = StartTrace(process);
+  if (!started->file) return State::kOff;
+  if (process.rank == 0) WarnOfEarlierTool();
+  if (parent) started->AddLink(*parent, 0, "MPI_Comm_spawn");
   if (pthread_key_create(&thread_key, DetachThread) != 0 ||
       pthread_atfork(nullptr, nullptr, StopInChild) != 0) {
     throw std::bad_alloc();
   }
-  session = new Session(library, std::move(file));
+  session = started.release();
   return State::kRecording;
 }
 
@@ -84,16 +110,58 @@ MpiThread* Attach(uint64_t begin_ticks) {
   return nullptr;
 }
 
+// MPI was started, or is being used, and we never saw it start.
+void WarnOfEscape() {
+  int (*initialized)(int*) =
+      MayHaveMpi() ? reinterpret_cast<int (*)(int*)>(FindNext("PMPI_Initialized")) : nullptr;
+  int was_started = 0;
+  if (initialized != nullptr) initialized(&was_started);
+  if (was_started == 0 && startup == nullptr) return;
+  log::WarnOnce(
+      was_started != 0
+          ? "nothing was traced: the program reached MPI past the preload, through RTLD_DEEPBIND, "
+            "a handle from dlopen or the "
+            "PMPI_ names. Load MPI without RTLD_DEEPBIND, and look its functions up in the global "
+            "scope (RTLD_DEFAULT)."
+          : "nothing was traced: MPI was not started by MPI_Init, nor by an MPI_Session_init that "
+            "could be seen. "
+            "If a plugin opens the session, add the plugin to LD_PRELOAD or call MPI_Init too.");
+}
+
+[[gnu::destructor]] void AtExit() noexcept {
+  const IoGuard io_guard;
+  if (state == State::kAsleep) WarnOfEscape();
+  // With sessions there is no last call.
+  if (state == State::kRecording && !session->worlds.HasSessions() &&
+      !session->library.IsRunning()) {
+    EndSession();
+  }
+}
+
 }  // namespace
+
+CommunicatorTable::Pointer Session::AddLink(Handle intercommunicator, uint64_t spawn,
+                                            std::string_view origin) {
+  const int first_peer = worlds.AddLink(intercommunicator);
+  CommunicatorTable::Pointer added = communicators.AddSpawned(intercommunicator, origin);
+  file->AddLink({.first_peer = static_cast<uint32_t>(first_peer),
+                 .size = added->info().remote_size,
+                 .rank = added->info().rank,
+                 .spawn = spawn,
+                 .unix_ns = Clock::UnixNs()});
+  return added;
+}
 
 bool BeginStartup() noexcept {
   State asleep = State::kAsleep;
   if (!state.compare_exchange_strong(asleep, State::kStarting)) return false;
   const IoGuard io_guard;
   try {
-    if (startup == nullptr) startup = new Startup;
-    startup->process = DescribeProcess();
-    startup->library = Library::Detect(startup->process.mpi_library);
+    if (startup == nullptr) {
+      HookNewModules();
+      startup = new Startup{.process = DescribeProcess()};
+      startup->library = Library::Detect(startup->process.mpi_library);
+    }
     if (startup->library) return true;
     WarnOfUnknownMpi(startup->process.mpi_library);
   } catch (const std::exception&) {
@@ -103,10 +171,10 @@ bool BeginStartup() noexcept {
   return false;
 }
 
-MpiThread* EndStartup(uint64_t begin_ticks) noexcept {
+MpiThread* EndStartup(uint64_t begin_ticks, const void* mpi_session) noexcept {
   const IoGuard io_guard;
   try {
-    state = Start();
+    state = Start(mpi_session);
   } catch (const std::exception&) {
     log::WarnOnce("not tracing: out of memory");
     state = State::kOff;
@@ -116,7 +184,7 @@ MpiThread* EndStartup(uint64_t begin_ticks) noexcept {
 
 MpiThread* AttachThread() noexcept {
   // MPI may have been started by a route that we do not see.
-  if (state == State::kAsleep && BeginStartup()) return EndStartup(Clock::Now());
+  if (state == State::kAsleep && BeginStartup()) return EndStartup(Clock::Now(), nullptr);
   return state == State::kRecording ? Attach(Clock::Now()) : nullptr;
 }
 

@@ -5,6 +5,7 @@
 
 #include "collector/trace_file.h"
 #include "preload/mpi/communicator_table.h"
+#include "preload/mpi/persistent_table.h"
 #include "preload/mpi/request_table.h"
 #include "preload/mpi/type_sizes.h"
 
@@ -14,18 +15,27 @@ class MpiThread;
 
 // What a process's threads share. It is never destroyed: programs call MPI during exit.
 struct Session {
-  Session(const Library& loaded, std::unique_ptr<TraceFile> trace)
+  // `mpi_session` is set if it was MPI_Session_init that started MPI.
+  Session(const Library& loaded, std::optional<Handle> mpi_session)
       : library(loaded),
-        concurrent(library.AllowsConcurrentCalls()),
-        file(std::move(trace)),
+        concurrent(mpi_session || library.AllowsConcurrentCalls()),
+        worlds(library, mpi_session),
         requests(concurrent),
-        communicators(library, requests) {}
+        communicators(library, worlds, requests) {}
+
+  // Takes in the intercommunicator between a spawn's two sides. `spawn` is equal among the parents
+  // and unique to the call, and is 0 in the children.
+  CommunicatorTable::Pointer AddLink(Handle intercommunicator, uint64_t spawn,
+                                     std::string_view origin);
 
   const Library library;
   const bool concurrent;
-  const std::unique_ptr<TraceFile> file;
+  std::atomic<bool> paused = false;
+  std::unique_ptr<TraceFile> file;
+  Worlds worlds;
   RequestTable requests;
   CommunicatorTable communicators;
+  PersistentTable persistent;
   FreedTypes freed_types;
 };
 
@@ -36,10 +46,11 @@ struct Session {
 // For a call that finds ready_thread null. Returns null if the call is only to be forwarded.
 [[gnu::cold]] MpiThread* AttachThread() noexcept;
 
-// Around MPI_Init. BeginStartup is false if there is nothing to start; otherwise EndStartup must
-// follow, and returns the thread's recorder, whose time begins at `begin_ticks`, or null.
+// Around MPI_Init and MPI_Session_init. BeginStartup is false if there is nothing to start.
+// Otherwise EndStartup must follow, with the new session's handle if there is one. It returns the
+// thread's recorder, whose time begins at `begin_ticks`, or null.
 bool BeginStartup() noexcept;
-MpiThread* EndStartup(uint64_t begin_ticks) noexcept;
+MpiThread* EndStartup(uint64_t begin_ticks, const void* mpi_session) noexcept;
 
 // Before MPI_Type_free, with its argument.
 void NoteFreedType(const void* type) noexcept;

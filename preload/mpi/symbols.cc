@@ -4,6 +4,7 @@
 #include <link.h>
 
 #include <atomic>
+#include <cstring>
 #include <string>
 #include <vector>
 
@@ -69,6 +70,50 @@ void* Find(void* first_scope, const char* name) {
 }  // namespace
 
 void* FindNext(const char* name) noexcept { return Find(RTLD_NEXT, name); }
+
+void* FindNextFrom(const void* caller, const char* name) noexcept {
+  if (void* symbol = FindGlobal(name)) return symbol;
+  const ErrnoGuard errno_guard;
+  Dl_info info{};
+  void* module =
+      dladdr(caller, &info) != 0 ? dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
+  if (module == nullptr) dlerror();
+  void* symbol = module != nullptr ? LookUp(module, name) : nullptr;
+  const bool ours = ModuleOf(symbol) == ModuleOf(reinterpret_cast<void*>(&FindNext));
+  return symbol != nullptr && !ours ? symbol : FindNext(name);
+}
+
+void* FindGlobal(const char* name) noexcept {
+  const ErrnoGuard errno_guard;
+  return LookUp(RTLD_NEXT, name);
+}
+
+bool IsNextFirst(const char* name) noexcept {
+  const void* next = FindNext(name);
+  return next != nullptr && next == FindVariable(name);
+}
+
+std::string_view ModulePathOf(const void* address) noexcept {
+  Dl_info info{};
+  return dladdr(address, &info) != 0 ? info.dli_fname : "";
+}
+
+std::string_view DefinerOf(const char* name) noexcept {
+  const void* address = LookUp(RTLD_DEFAULT, name);
+  Dl_info info{};
+  void* symbol = nullptr;
+  if (dladdr1(address, &info, &symbol, RTLD_DL_SYMENT) == 0 || symbol == nullptr) return "";
+  // A program that is not position-independent has a stub for each function whose address it takes.
+  return static_cast<const ElfW(Sym)*>(symbol)->st_shndx != SHN_UNDEF ? info.dli_fname : "";
+}
+
+bool MayHaveMpi() noexcept {
+  const auto is_mpi = [](dl_phdr_info* module, size_t /*size*/, void* /*context*/) {
+    return std::strstr(module->dlpi_name, "libmpi") != nullptr ? 1 : 0;
+  };
+  return dl_iterate_phdr(is_mpi, nullptr) != 0;
+}
+
 void* FindVariable(const char* name) noexcept { return Find(RTLD_DEFAULT, name); }
 
 }  // namespace libprof::mpi

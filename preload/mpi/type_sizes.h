@@ -32,6 +32,7 @@ class Sizer {
   Sizer(const Library& library, FreedTypes& freed, uint64_t begin_ticks)
       : library_(library), freed_(freed), begin_ticks_(begin_ticks) {}
 
+  const Library& library() const noexcept { return library_; }
   const Abi& abi() const noexcept { return library_.abi(); }
 
   // The type is not looked at where the count is 0: it may then be null.

@@ -13,7 +13,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
 LIBRARY = BUILD / "lib" / "libprof.so"
 PROF = Path(os.environ.get("LIBPROF_TEST_PROF", BUILD / "bin" / "prof"))
-MPIS = ["openmpi", "mpich"]
+MPIS = os.environ.get("LIBPROF_TEST_MPIS", "openmpi mpich").split()
 
 ENVIRONMENT = {name: value for name, value in os.environ.items() if "LIBPROF" not in name} | {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
@@ -22,6 +22,8 @@ ENVIRONMENT = {name: value for name, value in os.environ.items() if "LIBPROF" no
     # Shared memory and loopback only.
     "OMPI_MCA_pml": "ob1",
     "OMPI_MCA_btl": "self,vader",
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+    "I_MPI_FABRICS": "shm",
     "OMPI_MCA_oob_tcp_if_include": "lo",
     "UCX_TLS": "self,sm",
 }
@@ -35,6 +37,11 @@ class Workspace:
 
     def program(self, name):
         return BUILD / "tests" / self.mpi / name
+
+    def compile(self, compiler, source, output, *flags):
+        """For what CMake does not build. Returns the output's path."""
+        self.run(compiler, "-g", ROOT / "tests" / "programs" / source, "-o", output, *flags)
+        return self.folder / output
 
     def mpirun(self, ranks):
         return [f"mpirun.{self.mpi}", "-n", ranks]
@@ -94,6 +101,14 @@ class Workspace:
         self.prof("merge", *arguments)
         (path,) = self.logs.glob("plugins/profile/*/*.xplane.pb")
         return Timeline(path)
+
+
+def source_line(program, site):
+    """The text of the line that a site in the timeline stands for."""
+    address = int(site.split("+")[1], 16) - 1
+    place = subprocess.check_output(["addr2line", "-e", program, hex(address)], text=True)
+    path, line = place.split()[0].rsplit(":", 1)
+    return Path(path).read_text().splitlines()[int(line) - 1]
 
 
 def counts(report):

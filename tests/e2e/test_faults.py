@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from harness import LIBRARY, assert_whole, counts
+from harness import LIBRARY, Workspace, assert_whole, counts
 
 MANY_CALLS = 50000
 
@@ -35,7 +35,7 @@ def test_a_job_that_dies_keeps_every_call(job, death):
 
 def test_error_codes_are_unchanged_and_truncated_messages_match(job):
     job.launch_unchanged(2, "faults", "errors")
-    assert_whole(job.report(), 4)
+    assert_whole(job.report(), 5)
     timeline = job.timeline()
     assert [e.args["note"] for e in timeline.find("MPI_Send", 1)] == ["returned an error"] * 3
     assert timeline.find("MPI_Recv")[-1].get("bytes", "note") == (8, None)
@@ -123,3 +123,33 @@ def test_a_closed_pipe_on_standard_error_kills_nobody(any_job):
     any_job.run(any_job.program("halo"), env={"LD_PRELOAD": LIBRARY}, stderr=writer)
     os.close(writer)
     assert_whole(any_job.report(), 400)
+
+
+def test_a_serial_stub_runs_untouched_with_one_warning(any_job):
+    stub = any_job.compile("cc", "serial_stub.c", "libstub.so", "-DLIBRARY", "-shared", "-fPIC")
+    program = any_job.compile("cc", "serial_stub.c", "serial", stub)
+    done = any_job.run(program, env={"LD_PRELOAD": LIBRARY})
+    assert done.stdout == "42 10\n"
+    (warning,) = done.stderr.splitlines()
+    assert "not tracing" in warning
+    assert not any_job.logs.exists()
+
+
+@pytest.mark.parametrize("ours_first", [True, False])
+def test_another_pmpi_tool_keeps_working(job, ours_first):
+    tool = job.compile(f"mpicc.{job.mpi}", "other_tool.c", "tool.so", "-shared", "-fPIC")
+    preload = f"{LIBRARY}:{tool}" if ours_first else f"{tool}:{LIBRARY}"
+    done = job.run(*job.mpirun(2), "env", f"LD_PRELOAD={preload}", job.program("halo"))
+    assert done.stderr.count("the other tool saw 400 sends") == 2
+    if ours_first:
+        assert_whole(job.report(), 800)
+    else:
+        assert done.stderr.count("tool.so takes MPI_Finalize before libprof") == 1
+
+
+def test_256_ranks(tmp_path):
+    job = Workspace(tmp_path, "openmpi")
+    job.launch(256, "messages", "chain")
+    report = job.report()
+    assert_whole(report, 510)
+    assert len(report["ranks"]) == 256

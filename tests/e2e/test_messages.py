@@ -1,10 +1,9 @@
 """Known answers for point-to-point calls. programs/messages.c and threads.c give the scenarios."""
 
-import subprocess
 from collections import Counter
 
 import pytest
-from harness import ROOT, assert_whole, counts, matrix
+from harness import assert_whole, counts, matrix, source_line
 
 SENDS = ["Send", "Bsend", "Ssend", "Rsend", "Isend", "Ibsend", "Issend", "Irsend"]
 FORMS = ["Wait", "Waitall", "Waitany", "Waitsome", "Test", "Testall", "Testany", "Testsome"]
@@ -32,13 +31,8 @@ def test_every_send_and_every_form_of_completion(job):
 def test_the_site_is_the_line_of_the_call(job):
     job.launch(2, "messages", "forms")
     (call,) = job.timeline().find("MPI_Ssend")
-    module, address = call.args["site"].split("+")
-    assert module == "messages"
-    place = subprocess.check_output(
-        ["addr2line", "-e", job.program(module), hex(int(address, 16) - 1)], text=True
-    )
-    lines = (ROOT / "tests/programs/messages.c").read_text().splitlines()
-    assert "MPI_Ssend(" in lines[int(place.split(":")[1].split()[0]) - 1]
+    assert call.args["site"].startswith("messages+")
+    assert "MPI_Ssend(" in source_line(job.program("messages"), call.args["site"])
 
 
 def test_wildcards_get_their_real_source_tag_and_size(job):

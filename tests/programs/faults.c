@@ -51,14 +51,20 @@ static void Errors(void) {
   MPI_Comm none = MPI_COMM_NULL;
   PrintClass("free", MPI_Comm_free(&none));
 
-  // Three messages are too long for their receives. The fourth must still find its own.
-  for (int i = 0; rank == 0 && i < 4; ++i) MPI_Send(data, i < 3 ? 4 : 2, MPI_INT, 1, 0, WORLD);
+  // Four messages are too long for their receives. The fifth must still find its own.
+  for (int i = 0; rank == 0 && i < 5; ++i) MPI_Send(data, i < 4 ? 4 : 2, MPI_INT, 1, 0, WORLD);
   if (rank != 1) return;
   PrintClass("recv", MPI_Recv(data, 1, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE));
   MPI_Irecv(data, 1, MPI_INT, 0, 0, WORLD, &request);
   PrintClass("wait", MPI_Wait(&request, MPI_STATUS_IGNORE));
   MPI_Irecv(data, 1, MPI_INT, 0, 0, WORLD, &request);
   PrintClass("waitall", MPI_Waitall(1, &request, MPI_STATUSES_IGNORE));
+  MPI_Recv_init(data, 1, MPI_INT, 0, 0, WORLD, &request);
+  MPI_Probe(0, 0, WORLD, MPI_STATUS_IGNORE);
+  MPI_Start(&request);
+  PrintClass("persistent", MPI_Waitall(1, &request, MPI_STATUSES_IGNORE));
+  printf("freed: %d\n", request == MPI_REQUEST_NULL);
+  if (request != MPI_REQUEST_NULL) MPI_Request_free(&request);
   PrintClass("fits", MPI_Recv(data, 4, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE));
 }
 

@@ -1,5 +1,7 @@
 #include "preload/mpi/probes/collective.h"
 
+#include "collector/guards.h"
+
 namespace libprof::mpi {
 namespace {
 
@@ -102,6 +104,18 @@ Volume AllToAll(const Collective& call, const Communicator& comm, Sizer& sizer) 
           .received = received};
 }
 
+Volume NeighbourGather(const Collective& call, const Communicator& /*comm*/, Sizer& sizer) {
+  const Library::Neighbours neighbours = sizer.library().NeighboursIn(call.comm);
+  return {.sent = neighbours.destinations != 0 ? call.send.One(sizer) : 0,
+          .received = call.receive.All(sizer, neighbours.sources)};
+}
+
+Volume NeighbourExchange(const Collective& call, const Communicator& /*comm*/, Sizer& sizer) {
+  const Library::Neighbours neighbours = sizer.library().NeighboursIn(call.comm);
+  return {.sent = call.send.All(sizer, neighbours.destinations),
+          .received = call.receive.All(sizer, neighbours.sources)};
+}
+
 void Collective::Record(MpiThread& thread, const Call& call, int result,
                         const Arguments* arguments) const noexcept {
   thread.Record(call, [&] {
@@ -109,19 +123,29 @@ void Collective::Record(MpiThread& thread, const Call& call, int result,
     Communicator& communicator = thread.Resolve(comm, call);
     Sizer sizer = thread.SizerFor(call);
     const Volume volume = pattern(*this, communicator, sizer);
-    thread.AddCall(call,
-                   {.action = Action::kCollective,
-                    .communicator = &communicator,
-                    .peer = root,
-                    .bytes = sizer.Checked(volume.sent),
-                    .received_bytes = sizer.Checked(volume.received)},
-                   arguments);
+    Operation operation{.action = Action::kCollective,
+                        .flags = request != nullptr ? kPosts : uint8_t{0},
+                        .communicator = &communicator,
+                        .peer = root,
+                        .bytes = sizer.Checked(volume.sent),
+                        .received_bytes = sizer.Checked(volume.received)};
+    if (pattern == NeighbourGather || pattern == NeighbourExchange) operation.flags |= kNeighbours;
+    if (!persistent) return thread.AddCall(call, operation, arguments, request);
+
+    // Ranks may start their persistent collectives in different orders, so each counts by itself.
+    const ErrnoGuard errno_guard;
+    Session& session = thread.session();
+    auto own =
+        session.communicators.Derive(communicator, communicator.NextChild(), call.function->Name());
+    if (root >= 0) communicator.KeepPeer(static_cast<int>(root));
+    operation.communicator = own.get();
+    session.persistent.Add(thread.abi().HandleAt(request, 0), {operation, std::move(own)});
+    thread.AddCall(call, {.communicator = &communicator});
   });
 }
 
 void Uniform::Record(MpiThread& thread, const Call& call, int result) const noexcept {
-  Collective{pattern, arguments.comm, arguments.peer, {arguments.count, arguments.type}}.Record(
-      thread, call, result, &arguments);
+  Collective(*this).Record(thread, call, result, &arguments);
 }
 
 }  // namespace libprof::mpi

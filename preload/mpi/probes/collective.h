@@ -11,17 +11,26 @@ class Blocks {
  public:
   Blocks() = default;
   Blocks(int64_t count, Handle type) : count_(count), type_(type) {}
-  Blocks(const int* counts, Handle type) : counts_(counts), type_(type) {}
-  Blocks(const int* counts, const void* types) : counts_(counts), types_(types) {}
+  template <typename Integer>
+  Blocks(const Integer* counts, Handle type)
+      : counts_(counts), large_(sizeof(Integer) == 8), type_(type) {}
+  template <typename Integer>
+  Blocks(const Integer* counts, const void* types)
+      : counts_(counts), large_(sizeof(Integer) == 8), types_(types) {}
 
   uint64_t One(Sizer& sizer, int index = 0) const;
   uint64_t All(Sizer& sizer, int blocks) const;
 
  private:
-  int64_t Count(int index) const noexcept { return counts_ != nullptr ? counts_[index] : count_; }
+  int64_t Count(int index) const noexcept {
+    if (counts_ == nullptr) return count_;
+    return large_ ? static_cast<const int64_t*>(counts_)[index]
+                  : static_cast<const int*>(counts_)[index];
+  }
 
   int64_t count_ = 0;
-  const int* counts_ = nullptr;
+  const void* counts_ = nullptr;
+  bool large_ = false;
   Handle type_ = 0;
   const void* types_ = nullptr;
 };
@@ -41,6 +50,8 @@ struct Collective {
   Blocks send{};
   Blocks receive{};
   const void* in_place = nullptr;  // The buffer argument that may be MPI_IN_PLACE.
+  const void* request = nullptr;
+  bool persistent = false;
 
   CallTarget Target(const Abi& abi) const noexcept { return {abi.Clean(comm), root}; }
   void Record(MpiThread& thread, const Call& call, int result,
@@ -51,6 +62,11 @@ struct Collective {
 struct Uniform {
   Collective::Pattern pattern;
   Arguments arguments;
+
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  operator Collective() const noexcept {
+    return {pattern, arguments.comm, arguments.peer, {arguments.count, arguments.type}};
+  }
 
   CallTarget Target(const Abi& abi) const noexcept {
     return {abi.Clean(arguments.comm), arguments.peer};
@@ -63,9 +79,19 @@ struct Uniform {
   void Record(MpiThread& thread, const Call& call, int result) const noexcept;
 };
 
+// The nonblocking and the persistent form of a collective.
+inline Collective Posted(Collective collective, const void* request) noexcept {
+  collective.request = request;
+  return collective;
+}
+inline Collective Planned(Collective collective, const void* request) noexcept {
+  collective.persistent = true;
+  return Posted(collective, request);
+}
+
 // Those with one buffer description take it as `send`.
 using Pattern = std::remove_pointer_t<Collective::Pattern>;
 Pattern Barrier, Broadcast, Reduce, AllReduce, ExclusiveScan, ReduceScatter, Gather, Scatter,
-    AllGather, AllToAll;
+    AllGather, AllToAll, NeighbourGather, NeighbourExchange;
 
 }  // namespace libprof::mpi

@@ -16,6 +16,7 @@ class Completion : public Plain {
     const int* index = nullptr;  // Any, with one status.
     const int* count = nullptr;  // Some, with `indices`.
     const int* indices = nullptr;
+    bool waits_for_all = false;
   };
 
   Completion(int count, const void* requests, void*& statuses, Results results)
@@ -36,7 +37,8 @@ class Completion : public Plain {
     }
     handles_ = handles;
     for (size_t i = 0; i < count; ++i) handles[i] = abi.HandleAt(requests_, i);
-    if (abi.IsIgnored(statuses_) && count != 0) statuses_ = own_statuses;
+    substituted_ = abi.IsIgnored(statuses_) && count != 0;
+    if (substituted_) statuses_ = own_statuses;
   }
 
   static Arguments Key() noexcept { return {}; }
@@ -50,6 +52,12 @@ class Completion : public Plain {
 
   void Record(MpiThread& thread, const Call& call, int result) noexcept;
 
+  [[gnu::always_inline]] int Amend(MpiThread& thread, int result) {
+    if (scratch_.memory == nullptr && !thread.session().persistent.was_used()) [[likely]]
+      return result;
+    return Finish(thread, result);
+  }
+
  private:
   static constexpr size_t kInlineRequests = 16;
 
@@ -59,12 +67,14 @@ class Completion : public Plain {
     return *results_.flag == 0 || (results_.index != nullptr && *results_.index == abi.undefined);
   }
   bool RepeatDone(MpiThread& thread, const Call& call, const CallMemo::Entry& entry) const noexcept;
+  int Finish(MpiThread& thread, int result);
   void AddCompletions(MpiThread& thread, const Call& call, bool failed) const;
 
   int count_;  // After Prepare: how many handles were copied.
   const void* requests_;
   void*& statuses_;
   Results results_;
+  bool substituted_ = false;
   uint64_t newest_;
   Handle* handles_;
   MpiThread::Scratch scratch_;

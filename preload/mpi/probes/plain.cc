@@ -1,15 +1,44 @@
 #include "preload/mpi/probes/plain.h"
 
 namespace libprof::mpi {
+namespace {
+
+void SetPaused(Session& session, bool paused) {
+  // The new epoch takes every thread off its fast path, to where it sees this.
+  if (session.paused.exchange(paused) != paused) ++handle_epoch;
+}
+
+void RecordEnd(MpiThread& thread, const Call& call, int result) {
+  if (result != 0) return Plain::Record(thread, call, result);
+  thread.Record(call, [&] { thread.AddCall(call, {.action = Action::kStartup}); });
+}
+
+}  // namespace
 
 void Plain::Record(MpiThread& thread, const Call& call, int result) noexcept {
   thread.Record(call, [&] { thread.AddPlainCall(call, result); });
 }
 
 void Finalize::Record(MpiThread& thread, const Call& call, int result) noexcept {
-  if (result != 0) return Plain::Record(thread, call, result);
-  thread.Record(call, [&] { thread.AddCall(call, {.action = Action::kStartup}); });
-  EndSession();
+  SetPaused(thread.session(), false);
+  RecordEnd(thread, call, result);
+  if (result == 0 && !thread.session().worlds.HasSessions()) EndSession();
+}
+
+void FinalizeSession::Prepare(MpiThread& thread) const noexcept {
+  if (session_ != nullptr)
+    thread.session().worlds.RemoveSession(thread.abi().HandleAt(session_, 0));
+}
+
+// Another session may follow, so the trace ends only when the process does.
+void FinalizeSession::Record(MpiThread& thread, const Call& call, int result) noexcept {
+  RecordEnd(thread, call, result);
+}
+
+void Control::Record(MpiThread& thread, const Call& call, int result) const noexcept {
+  if (level == 1) SetPaused(thread.session(), false);
+  Plain::Record(thread, call, result);
+  if (level == 0) SetPaused(thread.session(), true);
 }
 
 }  // namespace libprof::mpi

@@ -14,4 +14,22 @@ struct Finalize : Plain {
   static void Record(MpiThread& thread, const Call& call, int result) noexcept;
 };
 
+class FinalizeSession : public Plain {
+ public:
+  explicit FinalizeSession(const void* session) : session_(session) {}
+
+  void Prepare(MpiThread& thread) const noexcept;
+  static void Record(MpiThread& thread, const Call& call, int result) noexcept;
+
+ private:
+  const void* session_;
+};
+
+// MPI_Pcontrol: level 0 pauses the whole process and 1 resumes it.
+struct Control : Plain {
+  int level;
+
+  void Record(MpiThread& thread, const Call& call, int result) const noexcept;
+};
+
 }  // namespace libprof::mpi

@@ -7,19 +7,6 @@ uint8_t WildcardFlag(const Abi& abi, const Arguments& message) {
   return message.peer == abi.any_source || message.tag == abi.any_tag ? kWildcard : 0;
 }
 
-Operation AsGiven(MpiThread& thread, const Call& call, Action action, uint8_t flags,
-                  const Arguments& message) {
-  const bool moves_data = message.peer != thread.abi().proc_null;
-  Sizer sizer = thread.SizerFor(call);
-  const uint64_t bytes = moves_data ? sizer.Checked(sizer.Bytes(message.count, message.type)) : 0;
-  return {.action = action,
-          .flags = flags,
-          .communicator = &thread.Resolve(message.comm, call),
-          .peer = message.peer,
-          .tag = message.tag,
-          .bytes = bytes};
-}
-
 Operation AsArrived(MpiThread& thread, const Call& call, Action action, const Arrival& receive,
                     int result) {
   const Abi& abi = thread.abi();
@@ -38,12 +25,25 @@ Operation AsArrived(MpiThread& thread, const Call& call, Action action, const Ar
   return operation;
 }
 
-// A message that did not fit was received all the same.
+}  // namespace
+
+Operation AsGiven(MpiThread& thread, const Call& call, Action action, uint8_t flags,
+                  const Arguments& message) {
+  const bool moves_data = message.peer != thread.abi().proc_null;
+  Sizer sizer = thread.SizerFor(call);
+  const uint64_t bytes = moves_data ? sizer.Checked(sizer.Bytes(message.count, message.type)) : 0;
+  if (action == Action::kReceive) flags |= WildcardFlag(thread.abi(), message);
+  return {.action = action,
+          .flags = flags,
+          .communicator = &thread.Resolve(message.comm, call),
+          .peer = message.peer,
+          .tag = message.tag,
+          .bytes = bytes};
+}
+
 bool Received(const MpiThread& thread, int result) {
   return result == 0 || thread.library().ErrorClass(result) == thread.abi().err_truncate;
 }
-
-}  // namespace
 
 void Send::Record(MpiThread& thread, const Call& call, int result) const noexcept {
   thread.Record(call, [&] {
@@ -62,8 +62,20 @@ void PostSend::Record(MpiThread& thread, const Call& call, int result) const noe
 void PostReceive::Record(MpiThread& thread, const Call& call, int result) const noexcept {
   thread.Record(call, [&] {
     if (result != 0) return thread.AddPlainCall(call, result);
-    const auto flags = static_cast<uint8_t>(kPosts | WildcardFlag(thread.abi(), *this));
-    thread.AddCall(call, AsGiven(thread, call, Action::kReceive, flags, *this), this, request);
+    thread.AddCall(call, AsGiven(thread, call, Action::kReceive, kPosts, *this), this, request);
+  });
+}
+
+void PostSendReceive::Record(MpiThread& thread, const Call& call, int result) const noexcept {
+  thread.Record(call, [&] {
+    if (result != 0) return thread.AddPlainCall(call, result);
+    thread.AddCall(call, AsGiven(thread, call, Action::kSend, 0, sent));
+    // MPICH leaves the status of such a request empty, and may be behind the standard ABI too.
+    const bool has_status = thread.abi().family == Abi::Family::kOpenMpi;
+    thread.AddStep(
+        call,
+        AsGiven(thread, call, Action::kReceive, has_status ? kPosts : kPosts | kAsPosted, *this),
+        request);
   });
 }
 
@@ -86,10 +98,13 @@ void SendReceive::Record(MpiThread& thread, const Call& call, int result) const 
 void Probe::Record(MpiThread& thread, const Call& call, int result) const noexcept {
   thread.Record(call, [&] {
     if (result != 0) return thread.AddPlainCall(call, result);
-    if (found == nullptr || *found != 0) {
-      return thread.AddCall(call, AsArrived(thread, call, Action::kProbe, *this, result));
+    if (found != nullptr && *found == 0) return thread.AddPoll(call, comm);
+    Operation operation = AsArrived(thread, call, Action::kProbe, *this, result);
+    if (message != nullptr) {
+      operation.action = Action::kReceive;
+      operation.flags |= kPosts;
     }
-    thread.AddPoll(call, comm);
+    thread.AddCall(call, operation, nullptr, message);
   });
 }
 

@@ -25,6 +25,12 @@ class StatusArgument {
   StatusStorage own_;
 };
 
+Operation AsGiven(MpiThread& thread, const Call& call, Action action, uint8_t flags,
+                  const Arguments& message);
+
+// A message that did not fit was received all the same.
+bool Received(const MpiThread& thread, int result);
+
 struct Send : Message {
   const Arguments& Key() const noexcept { return *this; }
   [[gnu::always_inline]] static bool Repeat(MpiThread& thread, const Call& call,
@@ -49,6 +55,14 @@ struct PostSend : Post {
 };
 
 struct PostReceive : Post {
+  void Record(MpiThread& thread, const Call& call, int result) const noexcept;
+};
+
+// The request stands for the receive, which is the Message.
+struct PostSendReceive : Message {
+  Arguments sent;
+  const void* request;
+
   void Record(MpiThread& thread, const Call& call, int result) const noexcept;
 };
 
@@ -82,8 +96,9 @@ struct SendReceive : Arrival {
 };
 
 struct Probe : Arrival {
-  Probe(const Arguments& arguments, void*& argument, const int* flag = nullptr)
-      : Arrival(arguments, argument), found(flag) {}
+  Probe(const Arguments& arguments, void*& argument, const int* flag = nullptr,
+        const void* matched = nullptr)
+      : Arrival(arguments, argument), found(flag), message(matched) {}
 
   Arguments Key() const noexcept { return {comm}; }
   [[gnu::always_inline]] bool Repeat(MpiThread& thread, const Call& call,
@@ -92,7 +107,8 @@ struct Probe : Arrival {
   }
   void Record(MpiThread& thread, const Call& call, int result) const noexcept;
 
-  const int* found;  // Null for a blocking probe.
+  const int* found;     // Null for a blocking probe.
+  const void* message;  // Set if the probe matches the message.
 };
 
 }  // namespace libprof::mpi

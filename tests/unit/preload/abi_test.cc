@@ -39,6 +39,8 @@ TEST(Abi, AgreesWithTheHeader) {
   EXPECT_EQ(abi.thread_multiple, MPI_THREAD_MULTIPLE);
   EXPECT_EQ(abi.err_truncate, MPI_ERR_TRUNCATE);
   EXPECT_EQ(abi.err_in_status, MPI_ERR_IN_STATUS);
+  EXPECT_EQ(abi.cartesian, MPI_CART);
+  EXPECT_EQ(abi.graph, MPI_GRAPH);
   EXPECT_EQ(abi.comm_world, AsHandle(MPI_COMM_WORLD));
   EXPECT_EQ(abi.comm_self, AsHandle(MPI_COMM_SELF));
   EXPECT_EQ(abi.comm_null, AsHandle(MPI_COMM_NULL));
@@ -49,6 +51,8 @@ TEST(Abi, AgreesWithTheHeader) {
   MPI_Status& status = room[0];
   status.MPI_SOURCE = 3;
   status.MPI_TAG = 4;
+  status.MPI_ERROR = 5;
+  EXPECT_EQ(abi.ErrorIn(&status), 5);
   MPI_Status_set_elements_x(&status, MPI_BYTE, kOver32Bits);
   for (const int cancelled : {0, 1}) {
     MPI_Status_set_cancelled(&status, cancelled);

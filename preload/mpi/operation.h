@@ -1,0 +1,18 @@
+#pragma once
+
+#include "preload/mpi/communicator.h"
+
+namespace libprof::mpi {
+
+// A step of a call in the program's own terms: ranks in its communicator, the ABI's special values.
+struct Operation {
+  Action action = Action::kNone;
+  uint8_t flags = 0;
+  Communicator* communicator = nullptr;
+  int64_t peer = kNoArgument;
+  int64_t tag = kNoArgument;
+  uint64_t bytes = kNoBytes;
+  uint64_t received_bytes = kNoBytes;
+};
+
+}  // namespace libprof::mpi

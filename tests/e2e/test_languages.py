@@ -1,0 +1,124 @@
+"""Fortran, Python and Julia: each call once, under its C name."""
+
+import os
+import re
+import shutil
+import sys
+
+import pytest
+from harness import LIBRARY, ROOT, Workspace, assert_whole, counts, matrix
+
+PROGRAMS = ROOT / "tests" / "programs"
+FORTRAN_CALLS = {
+    **dict.fromkeys(
+        ["Init", "Comm_dup", "Comm_set_name", "Allreduce", "Allgather", "Send", "Recv"], 2
+    ),
+    **dict.fromkeys(["Irecv", "Isend", "Waitany", "File_open", "File_write_all", "File_close"], 2),
+    **{"Waitall": 4, "Barrier": 2, "Comm_free": 2, "Finalize": 2},
+}
+
+
+@pytest.mark.parametrize("binding", [1, 2, 3], ids=["mpif.h", "mpi", "mpi_f08"])
+def test_fortran(job, binding):
+    compiler = f"mpif90.{job.mpi}"
+    flags = [f"-DBINDING={binding}", "-fallow-argument-mismatch", "-w"]
+    source = PROGRAMS / "bindings.F90"
+    if job.mpi not in ("openmpi", "mpich") and (
+        not shutil.which(compiler)
+        or job.run(compiler, "-c", source, *flags, status=None).returncode
+    ):
+        pytest.skip("this MPI has no such binding for this compiler")
+    program = job.compile(compiler, source, "bindings", *flags)
+    job.launch_unchanged(2, program)
+    report = job.report()
+    assert_whole(report, 4)
+    assert counts(report) == {f"MPI_{name}": count for name, count in FORTRAN_CALLS.items()}
+    timeline = job.timeline()
+    assert [send.get("bytes", "communicator") for send, _ in timeline.arrows()] == [
+        (size, "solver") for size in (4, 8, 12, 12)
+    ]
+    assert timeline.find("MPI_Allgather")[0].get("bytes", "received_bytes") == (12, 24)
+    assert timeline.find("MPI_File_write_all")[0].get("file", "bytes") == ("out.bin", 16)
+    # By the instruction, since gfortran gives calls through an interface no line of their own.
+    code = job.run("objdump", "-d", "--no-show-raw-insn", program).stdout
+    callees = {
+        f"bindings+0x{after}": name
+        for name, after in re.findall(r"<(mpi_\w+?)(?:_f08|_f08ts)?_@plt>\n(?= *(\w+):)", code)
+    }
+    for call in (e for e in timeline.events if e.name.startswith("MPI_")):
+        assert callees[call.args["site"]] == call.name.lower()
+
+
+def check_objects(job, python, env=None):
+    done = job.launch_unchanged(2, python, PROGRAMS / "objects.py", env=env)
+    assert done.stdout == "{'answer': 42} 6.0\n"
+    report = job.report()
+    assert_whole(report, 4)
+    calls = {name.removesuffix("_c"): count for name, count in counts(report).items()}
+    assert [calls[f"MPI_{name}"] for name in ("Send", "Mrecv", "Recv", "Allreduce")] == [2, 1, 1, 2]
+    assert len(job.timeline().arrows()) == 4
+
+
+def wheel_environment(job):
+    """Points the wheel, which holds no MPI, at this one."""
+    libraries = job.run("ldd", job.program("halo")).stdout.splitlines()
+    (library,) = (line.split()[2] for line in libraries if line.strip().startswith("libmpi"))
+    if "libmpi_abi" in library:
+        pytest.skip("the wheel has no module for the standard ABI")
+    (job.folder / "lib").mkdir()
+    name = "libmpi.so.40" if "openmpi" in job.mpi else "libmpi.so.12"
+    (job.folder / "lib" / name).symlink_to(library)
+    return {
+        "MPI4PY_LIBMPI": library,
+        "LD_LIBRARY_PATH": f"{os.path.dirname(library)}:{job.folder}/lib",
+    }
+
+
+def test_debians_mpi4py(tmp_path):
+    check_objects(Workspace(tmp_path, "openmpi"), "/usr/bin/python3")
+
+
+def test_the_mpi4py_wheel(job):
+    check_objects(job, sys.executable, wheel_environment(job))
+
+
+def test_mpi4py_futures_in_one_world(job):
+    words = [sys.executable, "-m", "mpi4py.futures", PROGRAMS / "futures.py"]
+    assert job.launch(3, *words, env=wheel_environment(job)).stdout == "55\n"
+    report = job.report()
+    assert_whole(report, report["messages"]["matched"])
+    assert sum(count for (_, to), (count, _) in matrix(report).items() if to == 0) >= 10
+
+
+def test_mpi4py_futures_with_spawned_workers(tmp_path):
+    job = Workspace(tmp_path, "openmpi")
+    env = {"OMPI_MCA_btl": "self,vader,tcp", "OMPI_MCA_btl_tcp_if_include": "lo"}
+    assert job.launch(1, "/usr/bin/python3", PROGRAMS / "futures.py", env=env).stdout == "55\n"
+    report = job.report()
+    assert_whole(report, report["messages"]["matched"])
+    assert report["run"]["ranks"] == 3
+    assert sum(count for (_, to), (count, _) in matrix(report).items() if to == 0) >= 10
+
+
+@pytest.mark.skipif(not shutil.which("julia"), reason="no julia on PATH; scripts/compat adds one")
+def test_julia(any_job):
+    done = any_job.launch_unchanged(
+        2, shutil.which("julia"), PROGRAMS / "ccall.jl", "libmpich.so.12"
+    )
+    assert done.stdout == "3.0\n"
+    assert matrix(any_job.report()) == {(0, 1): (1, 24), (1, 0): (1, 24)}
+
+
+def test_calls_through_a_dlopen_handle_are_explained(any_job):
+    script = (
+        "import ctypes; m = ctypes.CDLL('libmpich.so.12'); m.MPI_Init(None, None); m.MPI_Finalize()"
+    )
+    stderr = any_job.run(sys.executable, "-c", script, env={"LD_PRELOAD": LIBRARY}).stderr
+    (warning,) = stderr.splitlines()
+    assert "nothing was traced" in warning and "dlopen" in warning and "RTLD_DEFAULT" in warning
+
+
+def test_a_plugin_loaded_with_deepbind_is_explained(job):
+    script = "import ctypes, os, sys; ctypes.CDLL(sys.argv[1], os.RTLD_DEEPBIND).main(0, None)"
+    done = job.launch(1, sys.executable, "-c", script, job.program("libhalo.so"))
+    assert done.stdout.startswith("heat") and done.stderr.count("without RTLD_DEEPBIND") == 1
