@@ -41,7 +41,7 @@ ProcessInfo DescribeProcess() {
   return process;
 }
 
-std::unique_ptr<TraceFile> StartTrace(const ProcessInfo& process) {
+std::unique_ptr<TraceFile> StartTrace(ProcessInfo& process) {
   const std::string directory = kDirSetting.Read();
   try {
     // Absolute, because the program may change its working directory.

@@ -12,6 +12,6 @@ ProcessInfo DescribeProcess();
 
 // Starts the process's trace under LIBPROF_DIR. One process of each run tells the user where it is
 // and reports mistaken settings. Returns null, after a warning, if there is nowhere to write.
-std::unique_ptr<TraceFile> StartTrace(const ProcessInfo& process);
+std::unique_ptr<TraceFile> StartTrace(ProcessInfo& process);
 
 }  // namespace libprof

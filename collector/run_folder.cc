@@ -15,6 +15,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kMaxLaunchesPerId = 100'000;
+constexpr std::string_view kUnclaimedPrefix = "launch-";
 
 bool FitsInName(char c) {
   return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_' ||
@@ -50,12 +51,26 @@ std::string Claim(const fs::path& link, const std::string& name, bool& won) {
     if (!error && std::ranges::all_of(theirs, FitsInName)) return theirs;
   }
   // No links on this file system, or not one of ours: every process can still derive this name.
-  return "launch-" + link.filename().string();
+  return std::string(kUnclaimedPrefix) + link.filename().string();
+}
+
+// The first world of the process's size in which its rank is still free.
+uint32_t NextWorld(const fs::path& launch_link, const fs::path& folder,
+                   const ProcessInfo& process) {
+  const std::string size = std::to_string(process.world_size);
+  for (uint32_t world = 1;; ++world) {
+    bool won = false;
+    const std::string claimed =
+        Claim(launch_link.string() + "-world-" + std::to_string(world), size, won);
+    const bool fits = claimed == size || claimed.starts_with(kUnclaimedPrefix);
+    if (fits && !fs::exists(folder / (RankStem(process.rank, world) + std::string(kTraceSuffix))))
+      return world;
+  }
 }
 
 }  // namespace
 
-JoinedRun JoinRun(const fs::path& log_directory, const ProcessInfo& process) {
+JoinedRun JoinRun(const fs::path& log_directory, ProcessInfo& process) {
   const fs::path runs = log_directory / kRunsFolder;
   const fs::path launches = log_directory / ".launches";
   fs::create_directories(runs);
@@ -74,7 +89,8 @@ JoinedRun JoinRun(const fs::path& log_directory, const ProcessInfo& process) {
     const std::string name = Claim(link(attempt), own_name, won);
     run.folder = runs / name;
     const bool created = fs::create_directory(run.folder);
-    run.founded = name.starts_with("launch-") ? created : won;
+    run.founded = name.starts_with(kUnclaimedPrefix) ? created : won;
+    if (process.world == kNextWorld) process.world = NextWorld(link(attempt), run.folder, process);
     try {
       run.file =
           std::make_unique<TraceFile>(run.folder / RankStem(process.rank, process.world), process);

@@ -7,6 +7,9 @@
 
 namespace libprof {
 
+// As ProcessInfo::world, from a launcher that does not number them: JoinRun picks the next.
+inline constexpr uint32_t kNextWorld = ~uint32_t{0};
+
 struct JoinedRun {
   std::filesystem::path folder;
   std::unique_ptr<TraceFile> file;
@@ -20,6 +23,6 @@ struct JoinedRun {
 // finds its own rank already there moves on to <launch id>-1, as its peers will.
 //
 // Throws std::system_error.
-JoinedRun JoinRun(const std::filesystem::path& log_directory, const ProcessInfo& process);
+JoinedRun JoinRun(const std::filesystem::path& log_directory, ProcessInfo& process);
 
 }  // namespace libprof

@@ -5,7 +5,11 @@ namespace libprof::mpi {
 void Init::Record(MpiThread& thread, const Call& call, int result) const noexcept {
   thread.Record(call, [&] {
     if (result != 0) return thread.AddPlainCall(call, result);
-    if (session != nullptr) thread.session().worlds.AddSession(thread.abi().HandleAt(session, 0));
+    if (session != nullptr) {
+      thread.session().worlds.AddSession(thread.abi().HandleAt(session, 0));
+    } else {
+      thread.session().awaits_finalize = true;
+    }
     thread.AddCall(call, {.action = Action::kStartup});
   });
 }
@@ -18,7 +22,7 @@ void Init::RecordFirst(const Function& function, const void* return_address, uin
                   .end_ticks = Clock::Now(),
                   .busy_ticks = 0};
   if (MpiThread* thread = EndStartup(begin_ticks, result == 0 ? session : nullptr)) {
-    Init{}.Record(*thread, call, result);
+    thread->Record(call, [&] { thread->AddCall(call, {.action = Action::kStartup}); });
   }
 }
 

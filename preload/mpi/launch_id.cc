@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "collector/host.h"
+#include "collector/run_folder.h"
 #include "proto/hash.h"
 
 namespace libprof::mpi {
@@ -45,8 +46,8 @@ pid_t PmiServer() {
 }
 
 struct Launch {
-  std::string identity;  // Empty if unknown.
-  uint32_t world = 0;    // Rises with each spawn.
+  std::string identity;         // Empty if unknown.
+  uint32_t world = kNextWorld;  // Rises with each spawn.
 };
 
 uint32_t Number(const std::string& text) {
@@ -64,7 +65,7 @@ Launch FromHydra(const ProcessInfo& process) {
   for (int depth = 0; pid > 0 && depth < kMaxAncestors; ++depth, pid = ParentOf(pid)) {
     const std::vector<std::string> command = CommandOf(pid);
     const std::string address = OptionValue(command, "--control-port");
-    if (!address.empty()) return {address, Number(OptionValue(command, "--pgid"))};
+    if (!address.empty()) return {address};
   }
   return {};
 }
@@ -100,12 +101,14 @@ void IdentifyLaunch(ProcessInfo& process, bool spawned) {
   Launch launch = process.mpi_abi == "openmpi" ? Launch{} : FromHydra(process);
   if (launch.identity.empty()) launch = FromOpenMpi(process);
   if (launch.identity.empty()) launch.identity = FromResourceManager(process);
-  process.world = spawned ? launch.world : 0;
-  // Where no more is known, the size tells launches apart unless they overlap.
-  const bool known = !launch.identity.empty() && spawned == (process.world != 0);
-  process.launch_id = launch.identity.empty() && process.world_size == 1
-                          ? process.id
-                          : HashWords({HashBytes(launch.identity), known ? 0 : process.world_size});
+  const bool known = !launch.identity.empty();
+  process.world = spawned && known ? launch.world : 0;
+  if (known) {
+    process.launch_id = HashBytes(launch.identity);
+  } else {
+    // Only the size is left, which tells launches apart unless they overlap.
+    process.launch_id = process.world_size == 1 ? process.id : HashWords({process.world_size});
+  }
 }
 
 }  // namespace libprof::mpi

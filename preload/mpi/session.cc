@@ -80,9 +80,10 @@ State Start(const void* mpi_session) {
   process.mpi_abi = library.abi().name;
   const std::optional<Handle> parent = library.Parent();
   IdentifyLaunch(process, parent.has_value());
-  started->communicators.SetWorld(process.world);
   started->file = StartTrace(process);
   if (!started->file) return State::kOff;
+  started->communicators.SetWorld(process.world);
+  started->awaits_finalize = mpi_session == nullptr;
   if (process.rank == 0) WarnOfEarlierTool();
   if (parent) started->AddLink(*parent, 0, "MPI_Comm_spawn");
   if (pthread_key_create(&thread_key, DetachThread) != 0 ||
@@ -132,8 +133,7 @@ void WarnOfEscape() {
   const IoGuard io_guard;
   if (state == State::kAsleep) WarnOfEscape();
   // With sessions there is no last call.
-  if (state == State::kRecording && !session->worlds.HasSessions() &&
-      !session->library.IsRunning()) {
+  if (state == State::kRecording && !session->worlds.HasSessions() && !session->awaits_finalize) {
     EndSession();
   }
 }

@@ -31,6 +31,7 @@ struct Session {
   const Library library;
   const bool concurrent;
   std::atomic<bool> paused = false;
+  std::atomic<bool> awaits_finalize = false;  // MPI_Init was called, and MPI_Finalize has not been.
   std::unique_ptr<TraceFile> file;
   Worlds worlds;
   RequestTable requests;

@@ -7,6 +7,7 @@ import signal
 import subprocess
 from pathlib import Path
 
+import pytest
 from timeline import Timeline
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -65,9 +66,9 @@ class Workspace:
                 if process.poll() is None:
                     os.killpg(process.pid, signal.SIGTERM)
 
-    def run(self, *command, status=0, **options):
+    def run(self, *command, status=0, timeout=240, **options):
         with self.start(*command, **options) as process:
-            stdout, stderr = process.communicate(timeout=300)
+            stdout, stderr = process.communicate(timeout=timeout)
         assert status in (None, process.returncode), f"{command}\n{stdout}\n{stderr}"
         return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
 
@@ -83,6 +84,17 @@ class Workspace:
         assert sorted(traced.stdout.splitlines()) == sorted(bare.stdout.splitlines())
         assert traced.returncode == bare.returncode
         return traced
+
+    def require_support(self, *arguments, **options):
+        """Skips the test if this MPI fails the launch even unprofiled."""
+        try:
+            works = not self.launch(
+                *arguments, preload=False, status=None, timeout=30, **options
+            ).returncode
+        except subprocess.TimeoutExpired:
+            works = False
+        if not works:
+            pytest.skip("this build of MPI fails the program without the preload too")
 
     def prof(self, *arguments, **options):
         return self.run(PROF, *arguments, **options)

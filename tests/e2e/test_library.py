@@ -55,9 +55,9 @@ def test_we_export_no_function_that_the_mpi_lacks(job):
 
 def test_the_table_agrees_with_the_real_header(job):
     functions = exported_functions(job)
-    if "MPI_Psend_init" in functions and "MPI_Buffer_flush" not in functions:
-        # Before MPI 4.1 libraries disagreed on const in these.
-        functions -= {"MPI_Psend_init", "MPI_Pready_list"}
+    # Libraries disagree on which of these parameters are const.
+    functions -= {"MPI_Psend_init", "MPI_Pready_list"}
+    functions -= {f"MPI_Request_get_status_{form}" for form in ("all", "any", "some")}
     declarations = [
         f"int {f.name}({', '.join(p.c_type for p in f.parameters) or 'void'});"
         for f in read_table()

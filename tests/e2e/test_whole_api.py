@@ -47,6 +47,8 @@ def test_neighbourhood_and_nonblocking_collectives_and_names(job):
 
 
 def test_one_sided(job):
+    if job.mpi == "intel":
+        job.require_support(2, "whole_api", "one-sided")
     job.launch(2, "whole_api", "one-sided")
     assert_whole(job.report(), 0)
     on_window = [e for e in job.timeline().events if e.rank == 0 and e.args.get("window") == "halo"]
@@ -122,8 +124,8 @@ def test_a_program_that_uses_only_a_session(job):
 
 def test_spawned_worlds_join_the_run(job):
     env = {"OMPI_MCA_btl": "self,vader,tcp", "OMPI_MCA_btl_tcp_if_include": "lo"}
-    if job.launch(2, "spawn", preload=False, env=env, status=None).returncode != 0:
-        pytest.skip("this build of MPI cannot spawn")
+    if job.mpi != "openmpi":
+        job.require_support(2, "spawn", env=env)
     job.launch(2, "spawn", env=env)
     assert len(job.runs()) == 1
     report = job.report()

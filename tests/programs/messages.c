@@ -172,10 +172,12 @@ static void Types(void) {
   }
 }
 
-// Rank 0 sends a message that is never received, after 0.2 s in which rank 1 waits for another.
+// After 0.2 s in which rank 1 waits for one message, rank 0 sends it and another, which is received
+// where no profiler sees.
 static void Late(void) {
   Synchronise();
   if (rank == 1) MPI_Recv(in, 1, MPI_INT, 0, 1, WORLD, MPI_STATUS_IGNORE);
+  if (rank == 1) PMPI_Recv(in, 1, MPI_INT, 0, 2, WORLD, MPI_STATUS_IGNORE);
   if (rank == 0) {
     usleep(200000);
     MPI_Send(out, 1, MPI_INT, 1, 2, WORLD);

@@ -22,7 +22,9 @@ void Plain::Record(MpiThread& thread, const Call& call, int result) noexcept {
 void Finalize::Record(MpiThread& thread, const Call& call, int result) noexcept {
   SetPaused(thread.session(), false);
   RecordEnd(thread, call, result);
-  if (result == 0 && !thread.session().worlds.HasSessions()) EndSession();
+  if (result != 0) return;
+  thread.session().awaits_finalize = false;
+  if (!thread.session().worlds.HasSessions()) EndSession();
 }
 
 void FinalizeSession::Prepare(MpiThread& thread) const noexcept {

@@ -9,15 +9,18 @@ namespace {
 
 class JoinRunTest : public testing::Test {
  protected:
-  JoinedRun Join(uint64_t launch_id, uint32_t rank) {
-    return JoinRun(logs_.path(), {.id = ++processes_,
-                                  .launch_id = launch_id,
-                                  .rank = rank,
-                                  .world_size = 2,
-                                  .command = {"/opt/my app"},
-                                  .start_unix_ns = 1'700'000'000'000'000'000});
+  JoinedRun Join(uint64_t launch_id, uint32_t rank, uint32_t size = 2, uint32_t world = 0) {
+    last_ = {.id = ++processes_,
+             .launch_id = launch_id,
+             .rank = rank,
+             .world_size = size,
+             .command = {"/opt/my app"},
+             .start_unix_ns = 1'700'000'000'000'000'000,
+             .world = world};
+    return JoinRun(logs_.path(), last_);
   }
 
+  ProcessInfo last_;
   ScratchFolder logs_;
   uint64_t processes_ = 0;
 };
@@ -44,6 +47,17 @@ TEST_F(JoinRunTest, ARepeatedLaunchIdIsANewRun) {
   EXPECT_NE(second.folder, first.folder);
   EXPECT_TRUE(second.founded);
   EXPECT_EQ(Join(7, 0).folder, second.folder);
+}
+
+TEST_F(JoinRunTest, SpawnedWorldsAreNumberedInTurnAndJoinTheLatestLaunch) {
+  Join(7, 0);
+  const JoinedRun parent = Join(7, 0);
+  std::vector<uint32_t> worlds;
+  for (const auto& [rank, size] : {std::pair(0, 1), {1, 2}, {0, 2}, {0, 1}}) {
+    EXPECT_EQ(Join(7, rank, size, kNextWorld).folder, parent.folder);
+    worlds.push_back(last_.world);
+  }
+  EXPECT_THAT(worlds, testing::ElementsAre(1, 2, 2, 3));
 }
 
 TEST_F(JoinRunTest, ALinkCannotLeadOutOfTheLogDirectory) {
