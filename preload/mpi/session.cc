@@ -118,22 +118,24 @@ void WarnOfEscape() {
   int was_started = 0;
   if (initialized != nullptr) initialized(&was_started);
   if (was_started == 0 && startup == nullptr) return;
-  log::WarnOnce(
-      was_started != 0
-          ? "nothing was traced: the program reached MPI past the preload, through RTLD_DEEPBIND, "
-            "a handle from dlopen or the "
-            "PMPI_ names. Load MPI without RTLD_DEEPBIND, and look its functions up in the global "
-            "scope (RTLD_DEFAULT)."
-          : "nothing was traced: MPI was not started by MPI_Init, nor by an MPI_Session_init that "
-            "could be seen. "
-            "If a plugin opens the session, add the plugin to LD_PRELOAD or call MPI_Init too.");
+  constexpr std::string_view kBypassed =
+      "nothing was traced: the program reached MPI past the preload, through RTLD_DEEPBIND, a "
+      "handle from dlopen or another tool. "
+      "Load MPI without RTLD_DEEPBIND, look its functions up with RTLD_DEFAULT, and put libprof.so "
+      "first in LD_PRELOAD.";
+  constexpr std::string_view kUnseenSession =
+      "nothing was traced: MPI was not started by MPI_Init, nor by an MPI_Session_init that could "
+      "be seen. "
+      "If a plugin opens the session, add the plugin to LD_PRELOAD or call MPI_Init too.";
+  log::WarnOnce(was_started != 0 ? kBypassed : kUnseenSession);
 }
 
 [[gnu::destructor]] void AtExit() noexcept {
   const IoGuard io_guard;
   if (state == State::kAsleep) WarnOfEscape();
-  // With sessions there is no last call.
-  if (state == State::kRecording && !session->worlds.HasSessions() && !session->awaits_finalize) {
+  // With sessions there is no last call, and another tool may have taken MPI_Finalize.
+  if (state == State::kRecording && !session->worlds.HasSessions() &&
+      !(session->awaits_finalize && session->library.IsRunning())) {
     EndSession();
   }
 }
