@@ -19,26 +19,26 @@ struct RunOptions {
 int RunCommand(const RunOptions& options);
 
 struct MergeOptions {
-  std::string run;
+  std::vector<std::string> runs;
   std::string output;
   Selection selection;
 };
 int MergeCommand(const MergeOptions& options);
 
 struct ReportOptions {
-  std::string run;
+  std::vector<std::string> runs;
   bool json = false;
 };
 int ReportCommand(const ReportOptions& options);
 
 struct ViewOptions {
-  std::string run;
+  std::vector<std::string> runs;
   std::optional<uint16_t> port;
 };
 int ViewCommand(const ViewOptions& options);
 
-// The run that a RUN argument means, on one clock.
-Run OpenRun(const std::string& argument);
+// The run that the RUN arguments mean, on one clock.
+Run OpenRun(const std::vector<std::string>& arguments);
 
 // Writes the timeline with a progress bar, and prints its warnings. Returns a line on what it
 // holds.

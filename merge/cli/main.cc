@@ -28,11 +28,11 @@ std::string SettingsTable() {
   return table;
 }
 
-void AddRunArgument(CLI::App& command, std::string& run) {
+void AddRunArgument(CLI::App& command, std::vector<std::string>& runs) {
   command
-      .add_option("RUN", run,
+      .add_option("RUN", runs,
                   "A run's folder, or a log directory for its newest run (default: $LIBPROF_DIR "
-                  "or libprof-out)")
+                  "or libprof-out). Name several if the ranks wrote to their own nodes' disks")
       ->type_name("");
 }
 
@@ -75,7 +75,7 @@ CLI::App* AddRun(CLI::App& app, RunOptions& options) {
 
 CLI::App* AddMerge(CLI::App& app, MergeOptions& options) {
   CLI::App* command = app.add_subcommand("merge", "Join a run's ranks into one timeline for XProf");
-  AddRunArgument(*command, options.run);
+  AddRunArgument(*command, options.runs);
   command->add_option("--format", "The timeline's format")
       ->type_name("FORMAT")
       ->check(CLI::IsMember({"xplane"}));
@@ -105,7 +105,7 @@ CLI::App* AddMerge(CLI::App& app, MergeOptions& options) {
 
 CLI::App* AddReport(CLI::App& app, ReportOptions& options) {
   CLI::App* command = app.add_subcommand("report", "Show where the time went");
-  AddRunArgument(*command, options.run);
+  AddRunArgument(*command, options.runs);
   command->add_flag("--json", options.json, "Print JSON, in seconds and bytes");
   command->footer("Example:\n  prof report --json > report.json");
   return command;
@@ -113,7 +113,7 @@ CLI::App* AddReport(CLI::App& app, ReportOptions& options) {
 
 CLI::App* AddView(CLI::App& app, ViewOptions& options) {
   CLI::App* command = app.add_subcommand("view", "Merge if needed, and serve XProf on localhost");
-  AddRunArgument(*command, options.run);
+  AddRunArgument(*command, options.runs);
   command
       ->add_option("--port", options.port, "The port (default: 8791, or another if that is taken)")
       ->type_name("PORT");

@@ -28,9 +28,13 @@ fs::path Shortest(const fs::path& path) {
 
 }  // namespace
 
-Run OpenRun(const std::string& argument) {
-  Run run = LoadRun({LocateRun(argument)});
-  AlignClocks(run);
+Run OpenRun(const std::vector<std::string>& arguments) {
+  Run run = LoadRun(LocateRun({arguments.begin(), arguments.end()}));
+  std::optional<ProgressBar> bar;  // Most runs have one clock, and nothing to wait for.
+  AlignClocks(run, [&](double done) {
+    if (!bar) bar.emplace("aligning clocks");
+    bar->Update(done);
+  });
   return run;
 }
 
@@ -56,7 +60,7 @@ std::string Merge(const Run& run, const Selection& selection, const fs::path& pa
 }
 
 int MergeCommand(const MergeOptions& options) {
-  const Run run = OpenRun(options.run);
+  const Run run = OpenRun(options.runs);
   if (options.output.ends_with(kTraceSuffix)) {
     throw Error(
         fmt::format("{} is the name of a rank's trace, which must not be overwritten.\nEnd the "
@@ -75,7 +79,7 @@ int MergeCommand(const MergeOptions& options) {
 }
 
 int ReportCommand(const ReportOptions& options) {
-  const Run run = OpenRun(options.run);
+  const Run run = OpenRun(options.runs);
   Summary summary;
   {
     ProgressBar bar("reading");

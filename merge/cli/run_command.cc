@@ -5,9 +5,11 @@
 #include <cstdlib>
 
 #include "merge/base/error.h"
+#include "merge/cli/child.h"
 #include "merge/cli/commands.h"
 #include "merge/cli/console.h"
 #include "merge/cli/programs.h"
+#include "merge/cli/trace_watch.h"
 #include "proto/settings.h"
 
 namespace libprof {
@@ -61,10 +63,21 @@ int RunCommand(const RunOptions& options) {
   }
   PrepareLogDirectory();
   Preload();
-  const int error = Become(options.command);
-  PrintMessage(fmt::format("cannot run {}: {}.\nCheck its name and your PATH.",
-                           ShellWord(options.command[0]), std::generic_category().message(error)));
-  return error == ENOENT ? kNotFound : kCannotExecute;
+  const TraceWatch watch(kDirSetting.Read());
+  const ChildEnd end = RunChild(options.command);
+  if (end.error != 0) {
+    PrintMessage(fmt::format("cannot run {}: {}.\nCheck its name and your PATH.",
+                             ShellWord(options.command[0]),
+                             std::generic_category().message(end.error)));
+    return end.error == ENOENT ? kNotFound : kCannotExecute;
+  }
+  try {
+    PrintWarnings(watch.Warnings(options.command, end.status == 0));
+  } catch (const std::exception& error) {
+    // The status is the command's, whatever happens here.
+    PrintWarnings({fmt::format("cannot tell whether a trace was written: {}", error.what())});
+  }
+  return EndLike(end.status);
 }
 
 }  // namespace libprof

@@ -61,10 +61,11 @@ int ViewCommand(const ViewOptions& options) {
                             options.port.value_or(kUsualPort)));
   }
 
-  const Run run = OpenRun(options.run);
+  const Run run = OpenRun(options.runs);
   const fs::path logs = LogDirectoryOf(run.folder);
   const fs::path timeline = TimelinePath(logs, run);
-  if (IsCurrent(timeline, run)) {
+  // The timeline may be from fewer folders than are named now.
+  if (options.runs.size() < 2 && IsCurrent(timeline, run)) {
     PrintWarnings(run.warnings);
   } else {
     PrintMessage(Merge(run, {}, timeline));

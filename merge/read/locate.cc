@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <set>
 
 #include "merge/base/error.h"
 #include "merge/base/file.h"
@@ -26,14 +27,19 @@ bool IsTraceName(const fs::path& path) {
   return name.starts_with(kRankPrefix) && name.ends_with(kTraceSuffix);
 }
 
-// Copying changes a folder's times, so they count only where no trace can be read.
-uint64_t StartUnixNs(const fs::path& folder) {
+// Of any one trace in it.
+std::optional<ProcessInfo> PeekFolder(const fs::path& folder) {
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
     if (!IsTraceName(entry)) continue;
-    if (const std::optional<ProcessInfo> process = PeekProcess(entry))
-      return process->start_unix_ns;
+    if (std::optional<ProcessInfo> process = PeekProcess(entry)) return process;
   }
+  return std::nullopt;
+}
+
+// Copying changes a folder's times, so they count only where no trace can be read.
+uint64_t StartUnixNs(const fs::path& folder) {
+  if (const std::optional<ProcessInfo> process = PeekFolder(folder)) return process->start_unix_ns;
   const auto modified = std::chrono::file_clock::to_sys(fs::last_write_time(folder));
   return static_cast<uint64_t>(std::chrono::nanoseconds(modified.time_since_epoch()).count());
 }
@@ -49,10 +55,9 @@ uint64_t StartUnixNs(const fs::path& folder) {
                           Show(path)));
 }
 
-}  // namespace
-
-fs::path LocateRun(const fs::path& argument) {
-  fs::path path = argument.empty() ? fs::path(kDirSetting.Read()) : argument;
+// A folder that exists.
+fs::path Resolve(fs::path path) {
+  if (path.empty()) path = kDirSetting.Read();
   if (!fs::exists(path)) {
     // The bare name of a run, as `prof report` and XProf show it.
     fs::path named = fs::path(kDirSetting.Read()) / kRunsFolder / path;
@@ -62,22 +67,76 @@ fs::path LocateRun(const fs::path& argument) {
     path = named;
   }
   if (!fs::is_directory(path)) RefuseFile(path);
-  if (!TraceFiles(path).empty()) return path;
+  return path;
+}
 
-  const fs::path runs =
-      fs::canonical(path).filename() == kRunsFolder && !fs::exists(path / kRunsFolder)
-          ? path
-          : path / kRunsFolder;
-  std::pair<uint64_t, fs::path> newest{0, path};
-  if (fs::is_directory(runs)) {
-    for (const fs::directory_entry& run : fs::directory_iterator(runs)) {
-      if (run.is_directory()) newest = std::max(newest, {StartUnixNs(run), run.path()});
-    }
+bool IsRunFolder(const fs::path& path) { return !TraceFiles(path).empty(); }
+
+fs::path NewestRun(const fs::path& log_directory) {
+  std::pair<uint64_t, fs::path> newest{0, log_directory};
+  for (const fs::path& run : RunFolders(log_directory)) {
+    newest = std::max(newest, {StartUnixNs(run), run});
   }
-  if (TraceFiles(newest.second).empty()) {
+  if (!IsRunFolder(newest.second)) {
     throw Error(fmt::format("{} holds no trace.\n{}", Show(newest.second), kHowToProfile));
   }
   return newest.second;
+}
+
+// The part of `anchor`'s launch that is in `place`. Launchers reuse their ids, so of several it is
+// the one that began at the most similar time.
+fs::path SameLaunch(const fs::path& place, const fs::path& anchor) {
+  const bool named = IsRunFolder(place);
+  const std::optional<ProcessInfo> wanted = PeekFolder(anchor);
+  // Loading will say what is wrong with traces that cannot be read.
+  if (!wanted || (named && !PeekFolder(place))) return named ? place : NewestRun(place);
+
+  std::optional<std::pair<uint64_t, fs::path>> nearest;
+  for (const fs::path& folder : named ? std::vector{place} : RunFolders(place)) {
+    const std::optional<ProcessInfo> process = PeekFolder(folder);
+    if (!process || process->launch_id != wanted->launch_id) continue;
+    const auto [early, late] = std::minmax(process->start_unix_ns, wanted->start_unix_ns);
+    if (!nearest || late - early < nearest->first) nearest = {late - early, folder};
+  }
+  if (!nearest) {
+    throw Error(
+        fmt::format("{} holds nothing of the launch in {}.\nSeveral RUN arguments are the parts of "
+                    "one launch. Leave it out, or name the folder of the run that you mean.",
+                    Show(place), Show(anchor)));
+  }
+  return nearest->second;
+}
+
+}  // namespace
+
+std::vector<fs::path> LocateRun(const std::vector<fs::path>& arguments) {
+  std::vector<fs::path> places(std::max<size_t>(arguments.size(), 1));
+  std::ranges::copy(arguments, places.begin());
+  std::ranges::transform(places, places.begin(), Resolve);
+  const auto named = std::ranges::find_if(places, IsRunFolder);
+  const fs::path anchor = named != places.end() ? *named : NewestRun(places.front());
+  if (places.size() == 1) return {anchor};
+
+  std::vector<fs::path> folders;
+  std::set<fs::path> seen;
+  for (const fs::path& place : places) {
+    fs::path folder = SameLaunch(place, anchor);
+    if (seen.insert(fs::canonical(folder)).second) folders.push_back(std::move(folder));
+  }
+  return folders;
+}
+
+std::vector<fs::path> RunFolders(const fs::path& log_directory) {
+  fs::path runs = log_directory / kRunsFolder;
+  if (!fs::exists(runs) && fs::weakly_canonical(log_directory).filename() == kRunsFolder) {
+    runs = log_directory;
+  }
+  std::vector<fs::path> folders;
+  if (!fs::is_directory(runs)) return folders;
+  for (const fs::directory_entry& run : fs::directory_iterator(runs)) {
+    if (run.is_directory()) folders.push_back(run);
+  }
+  return folders;
 }
 
 fs::path LogDirectoryOf(const fs::path& run_folder) {

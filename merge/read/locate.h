@@ -6,9 +6,13 @@
 
 namespace libprof {
 
-// The folder that a RUN argument means: itself, a log directory's newest run or, if it is empty,
-// the default directory's. Throws an Error if there is none.
-std::filesystem::path LocateRun(const std::filesystem::path& argument);
+// The folders of the one launch that the RUN arguments mean. An argument is a run's folder or a log
+// directory, and none is the default directory. The launch is that of the first folder named, or
+// else the newest in the first directory. Throws an Error if an argument holds nothing of it.
+std::vector<std::filesystem::path> LocateRun(const std::vector<std::filesystem::path>& arguments);
+
+// The folders in a log directory's runs/.
+std::vector<std::filesystem::path> RunFolders(const std::filesystem::path& log_directory);
 
 // The log directory that holds a run. A run that was copied out of one serves as its own.
 std::filesystem::path LogDirectoryOf(const std::filesystem::path& run_folder);

@@ -53,6 +53,33 @@ Json MessagesSection(const Summary::Messages& messages) {
           {"matrix", std::move(matrix)}};
 }
 
+Json ClocksSection(const ClockQuality& quality) {
+  Json section{{"uncertainty_s", nullptr},
+               {"repair_s", Seconds(quality.repair_ns)},
+               {"domains", Json::array()}};
+  if (quality.uncertainty_ns) {
+    section["uncertainty_s"] = Seconds(*quality.uncertainty_ns);
+  } else {
+    section["uncertainty_unavailable"] = "no traced data flowed both ways between some hosts";
+  }
+  for (const ClockQuality::Clock& clock : quality.clocks) {
+    Json entry{{"host", clock.host},
+               {"ranks", clock.ranks},
+               {"offset_s", nullptr},
+               {"drift", nullptr},
+               {"uncertainty_s", nullptr}};
+    if (clock.uncertainty_ns) {
+      entry["offset_s"] = Seconds(clock.offset_ns);
+      entry["drift"] = clock.drift;
+      entry["uncertainty_s"] = Seconds(*clock.uncertainty_ns);
+    } else {
+      entry["alignment_unavailable"] = "no traced data flowed both ways between it and the first";
+    }
+    section["domains"].push_back(std::move(entry));
+  }
+  return section;
+}
+
 }  // namespace
 
 std::string JsonReport(const Run& run, const Summary& summary) {
@@ -60,7 +87,8 @@ std::string JsonReport(const Run& run, const Summary& summary) {
               {"run", RunSection(run, summary)},
               {"ranks", Json::array()},
               {"calls", Json::array()},
-              {"messages", MessagesSection(summary.messages)}};
+              {"messages", MessagesSection(summary.messages)},
+              {"clocks", ClocksSection(run.clocks)}};
   for (const Summary::Rank& rank : summary.ranks) report["ranks"].push_back(RankEntry(rank));
   for (const Summary::Call& call : summary.calls) {
     report["calls"].push_back(

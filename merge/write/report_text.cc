@@ -1,6 +1,7 @@
 #include <fmt/chrono.h>
 #include <fmt/format.h>
 
+#include <limits>
 #include <set>
 
 #include "merge/base/words.h"
@@ -13,6 +14,7 @@ namespace {
 
 constexpr size_t kMaxRankRows = 16;
 constexpr size_t kMaxTrafficRows = 10;
+constexpr size_t kMaxClockRows = 8;
 
 double Ratio(int64_t part, int64_t whole) {
   return whole > 0 ? static_cast<double>(part) / static_cast<double>(whole) : 0;
@@ -100,11 +102,45 @@ std::string MessagesSection(const Summary::Messages& messages) {
   return text;
 }
 
+std::string ClocksSection(const ClockQuality& quality) {
+  if (quality.clocks.size() < 2) return "";
+  std::string text = fmt::format(
+      "\nClocks, against that of {}\n  {}", Printable(quality.clocks.front().host),
+      quality.uncertainty_ns ? "aligned to within " + Duration(*quality.uncertainty_ns)
+                             : "uncertainty unknown: no data flowed both ways between some hosts");
+  if (quality.repair_ns != 0) {
+    text += fmt::format("; times moved by up to {} to keep cause before effect",
+                        Duration(quality.repair_ns));
+  }
+
+  std::vector<ClockQuality::Clock> clocks(quality.clocks.begin() + 1, quality.clocks.end());
+  std::ranges::stable_sort(clocks, std::greater(), [](const ClockQuality::Clock& clock) {
+    return clock.uncertainty_ns.value_or(std::numeric_limits<int64_t>::max());
+  });
+  const size_t left_out = clocks.size() - std::min(clocks.size(), kMaxClockRows);
+  clocks.resize(clocks.size() - left_out);
+  TextTable table("<>>>", {"host", "offset", "drift", "uncertainty"});
+  for (const ClockQuality::Clock& clock : clocks) {
+    if (!clock.uncertainty_ns) {
+      table.AddRow({clock.host, "-", "-", "unknown"});
+      continue;
+    }
+    const int64_t offset_ns = TickScale::Clamp(static_cast<double>(clock.offset_ns));
+    table.AddRow({clock.host, (offset_ns < 0 ? "-" : "+") + Duration(std::abs(offset_ns)),
+                  fmt::format("{:+.1f} ppm", clock.drift * 1e6), Duration(*clock.uncertainty_ns)});
+  }
+  text += "\n" + table.Render();
+  if (left_out != 0) {
+    text += fmt::format("  and {} aligned better (--json has all)\n", Count(left_out, "clock"));
+  }
+  return text;
+}
+
 }  // namespace
 
 std::string TextReport(const Run& run, const Summary& summary) {
-  return fmt::format("{}\n{}\n{}\n{}", Heading(run, summary), RanksSection(summary),
-                     CallsSection(summary), MessagesSection(summary.messages));
+  return fmt::format("{}\n{}\n{}\n{}{}", Heading(run, summary), RanksSection(summary),
+                     CallsSection(summary), MessagesSection(summary.messages), ClocksSection(run.clocks));
 }
 
 }  // namespace libprof

@@ -1,7 +1,7 @@
 add_executable(unit_tests
   collector/round_trip_test.cc collector/run_folder_test.cc
   merge/clocks_test.cc merge/flow_table_test.cc merge/matching_test.cc merge/words_test.cc
-  preload/request_table_test.cc
+  preload/launch_test.cc preload/request_table_test.cc
   proto/encoding_test.cc proto/text_test.cc)
 target_link_libraries(unit_tests PRIVATE
   libprof_merge libprof_mpi GTest::gmock GTest::gtest_main rapidcheck)

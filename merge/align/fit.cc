@@ -1,0 +1,151 @@
+#include "merge/align/fit.h"
+
+#include <cmath>
+#include <limits>
+#include <queue>
+
+namespace libprof {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+// More slack than a network's latency is no sign of a better fit.
+constexpr double kAmpleNs = 100'000;
+// A drift must win this much slack for each nanosecond that it changes the run's length. Otherwise
+// a few messages close together could stretch the whole run.
+constexpr double kDriftCost = 0.02;
+constexpr int kMaxRounds = 100;
+constexpr double kSettledNs = 10;
+
+// What one domain's line must pass above and below, less its guess.
+class Corridor {
+ public:
+  Corridor(const Line& guess, const Span& span)
+      : guess_(guess),
+        length_(span.Length()),
+        middle_(static_cast<double>(span.begin_ns) + length_ / 2) {}
+
+  void Add(const Links::Link& link, const Line& other) {
+    for (const auto& [cause, slack] : link.in.points()) {
+      floor_.push_back(Limit(cause + slack, other.At(cause) - slack));
+    }
+    for (const auto& [cause, slack] : link.out.points()) {
+      ceiling_.push_back(Limit(cause, other.At(cause + slack) + slack));
+    }
+  }
+
+  Line Best() const {
+    const double drift = BestDrift();
+    const auto [low, high] = Offsets(drift);
+    const double offset = high - low > 2 * kAmpleNs
+                              ? std::max(low + kAmpleNs, std::min(0.0, high - kAmpleNs))
+                              : (low + high) / 2;
+    return {guess_.offset_ns + offset - drift * middle_, guess_.drift + drift};
+  }
+
+ private:
+  using Point = std::pair<double, double>;  // The time from the middle of the run, and a shift.
+
+  Point Limit(double ns, double shift) const { return {ns - middle_, shift - guess_.At(ns)}; }
+
+  std::pair<double, double> Offsets(double drift) const {
+    double low = -kInfinity;
+    double high = kInfinity;
+    for (const auto& [ns, shift] : floor_) low = std::max(low, shift - drift * ns);
+    for (const auto& [ns, shift] : ceiling_) high = std::min(high, shift - drift * ns);
+    return {low, high};
+  }
+
+  double Merit(double drift) const {
+    const auto [low, high] = Offsets(drift);
+    return std::min((high - low) / 2, kAmpleNs) - kDriftCost * std::abs(drift) * length_;
+  }
+
+  // The merit is concave.
+  double BestDrift() const {
+    double low = -kMaxDrift - guess_.drift;
+    double high = kMaxDrift - guess_.drift;
+    for (int step = 0; step < 80 && (high - low) * length_ > 1; ++step) {
+      const double left = std::lerp(low, high, 0.45);
+      const double right = std::lerp(low, high, 0.55);
+      if (Merit(left) < Merit(right)) {
+        low = left;
+      } else {
+        high = right;
+      }
+    }
+    return Merit(0) >= Merit(low) ? 0 : low;
+  }
+
+  Line guess_;
+  double length_;
+  double middle_;
+  std::vector<Point> floor_;
+  std::vector<Point> ceiling_;
+};
+
+class Fitter {
+ public:
+  Fitter(const Links& links, const std::vector<Line>& guesses, const Span& span)
+      : links_(links), guesses_(guesses), span_(span), lines_(guesses), placed_(guesses.size()) {}
+
+  std::vector<Line> Fit() {
+    for (uint32_t root = 0; root < lines_.size(); ++root) {
+      if (!placed_[root]) Grow(root);
+    }
+    // Each was placed against only those before it. In a ring that is one side.
+    for (int round = 0; round < kMaxRounds; ++round) {
+      double moved = 0;
+      for (const uint32_t domain : order_) moved = std::max(moved, Place(domain));
+      if (moved < kSettledNs) break;
+    }
+    return lines_;
+  }
+
+ private:
+  // Places all that is linked to `root`, by the shortest round trips first.
+  void Grow(uint32_t root) {
+    using Reach = std::pair<double, uint32_t>;
+    std::priority_queue<Reach, std::vector<Reach>, std::greater<>> tightest;
+    tightest.emplace(0, root);
+    while (!tightest.empty()) {
+      const uint32_t domain = tightest.top().second;
+      tightest.pop();
+      if (placed_[domain]) continue;
+      placed_[domain] = true;
+      if (domain != root) Place(order_.emplace_back(domain));
+      for (const auto& [other, link] : links_.Of(domain)) {
+        tightest.emplace(link.out.LeastSlack() + link.in.LeastSlack(), other);
+      }
+    }
+  }
+
+  // Returns how far it moved.
+  double Place(uint32_t domain) {
+    Corridor corridor(guesses_[domain], span_);
+    for (const auto& [other, link] : links_.Of(domain)) {
+      if (placed_[other]) corridor.Add(link, lines_[other]);
+    }
+    const Line before = lines_[domain];
+    lines_[domain] = corridor.Best();
+    const auto moved = [&](int64_t at) {
+      const auto ns = static_cast<double>(at);
+      return std::abs(lines_[domain].At(ns) - before.At(ns));
+    };
+    return std::max(moved(span_.begin_ns), moved(span_.end_ns));
+  }
+
+  const Links& links_;
+  const std::vector<Line>& guesses_;
+  Span span_;
+  std::vector<Line> lines_;
+  std::vector<bool> placed_;
+  std::vector<uint32_t> order_;  // Of placing, less the roots.
+};
+
+}  // namespace
+
+std::vector<Line> FitLines(const Links& links, const std::vector<Line>& guesses, const Span& span) {
+  return Fitter(links, guesses, span).Fit();
+}
+
+}  // namespace libprof

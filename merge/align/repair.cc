@@ -1,0 +1,146 @@
+#include "merge/align/repair.h"
+
+#include <cmath>
+#include <tuple>
+#include <utility>
+
+namespace libprof {
+namespace {
+
+// How fast a delay may grow or fade. Below 1, time keeps its direction.
+constexpr double kGentlestSlope = 1e-6;
+constexpr double kSteepestSlope = 0.5;
+// Room beyond what the kept bounds need, for the sake of the others.
+constexpr double kWidestMarginNs = 16'384;
+constexpr double kNarrowestMarginNs = 16;
+constexpr double kStep = 4;
+
+auto Order(const Moment& moment) { return std::pair(moment.domain, moment.ns); }
+
+// The moments of some bounds, and the least delay of each that meets them: a longest-path problem.
+class Delays {
+ public:
+  Delays(const std::vector<Bound>& bounds, size_t domains) : max_rounds_(100 + domains) {
+    for (const Bound& bound : bounds) moments_.insert(moments_.end(), {bound.cause, bound.effect});
+    std::ranges::sort(moments_, {}, Order);
+    moments_.erase(std::ranges::unique(moments_, {}, Order).begin(), moments_.end());
+    for (const Bound& bound : bounds) {
+      edges_.push_back(
+          {IndexOf(bound.cause), IndexOf(bound.effect), static_cast<double>(bound.Slack())});
+    }
+  }
+
+  // False if the delays keep growing.
+  bool Settle(double slope, double margin_ns) {
+    delays_.assign(moments_.size(), 0);
+    for (size_t round = 0; round < max_rounds_; ++round) {
+      bool raised = false;
+      for (const Edge& edge : edges_) {
+        const double needed = delays_[edge.cause] - edge.slack_ns + margin_ns;
+        if (needed <= delays_[edge.effect] + 0.01) continue;
+        delays_[edge.effect] = needed;
+        raised = true;
+      }
+      if (!raised) return true;
+      for (size_t at = 1; at < moments_.size(); ++at) Spread(at - 1, at, slope);
+      for (size_t at = moments_.size() - 1; at > 0; --at) Spread(at, at - 1, slope);
+    }
+    return false;
+  }
+
+  const std::vector<Moment>& moments() const { return moments_; }
+  int64_t Of(const Moment& moment) const {
+    return TickScale::Clamp(std::round(delays_[IndexOf(moment)]));
+  }
+
+ private:
+  struct Edge {
+    size_t cause;
+    size_t effect;
+    double slack_ns;
+  };
+
+  size_t IndexOf(const Moment& moment) const {
+    return std::ranges::lower_bound(moments_, Order(moment), {}, Order) - moments_.begin();
+  }
+
+  void Spread(size_t from, size_t to, double slope) {
+    if (moments_[from].domain != moments_[to].domain) return;
+    const auto apart = static_cast<double>(std::abs(moments_[to].ns - moments_[from].ns));
+    delays_[to] = std::max(delays_[to], delays_[from] - slope * apart);
+  }
+
+  size_t max_rounds_;
+  std::vector<Moment> moments_;
+  std::vector<Edge> edges_;
+  std::vector<double> delays_;
+};
+
+bool SettleGently(Delays& delays) {
+  double slope = kGentlestSlope;
+  while (!delays.Settle(slope, 0)) {
+    if (slope == kSteepestSlope) return false;
+    slope = std::min(slope * kStep, kSteepestSlope);
+  }
+  slope = std::min(slope * kStep, kSteepestSlope);
+  double margin_ns = kWidestMarginNs;
+  while (margin_ns >= kNarrowestMarginNs && !delays.Settle(slope, margin_ns)) margin_ns /= kStep;
+  return margin_ns >= kNarrowestMarginNs || delays.Settle(slope, 0);
+}
+
+}  // namespace
+
+Repair::Repair(size_t domains, const Span& span)
+    : domains_(domains),
+      span_(span),
+      slices_(std::clamp<size_t>((size_t{1} << 15) / domains, 32, 2048)),
+      tightest_(2 * domains * slices_) {}
+
+void Repair::Add(const Bound& bound) {
+  if (bound.Slack() < 0) {
+    ++backwards_;
+    worst_ns_ = std::max(worst_ns_, -bound.Slack());
+  }
+  const auto keep = [&](const Moment& moment, size_t direction) {
+    const double part = static_cast<double>(moment.ns - span_.begin_ns) / span_.Length();
+    const auto slices = static_cast<double>(slices_);
+    const auto slice = static_cast<size_t>(std::clamp(part * slices, 0.0, slices - 1));
+    std::optional<Bound>& kept = tightest_[2 * (moment.domain * slices_ + slice) + direction];
+    if (!kept || bound.Slack() < kept->Slack()) kept = bound;
+  };
+  keep(bound.cause, 0);
+  keep(bound.effect, 1);
+}
+
+std::optional<Repair::Shifts> Repair::Solve() {
+  for (std::optional<Bound>& bound : tightest_) {
+    if (bound) kept_.push_back(*bound);
+    bound.reset();
+  }
+  // In order of time, a delay travels far in one round.
+  const auto order = [](const Bound& bound) {
+    return std::tuple(bound.cause.ns, bound.cause.domain, Order(bound.effect));
+  };
+  std::ranges::sort(kept_, {}, order);
+  kept_.erase(std::ranges::unique(kept_, {}, order).begin(), kept_.end());
+
+  Delays delays(kept_, domains_);
+  if (!SettleGently(delays)) return std::nullopt;
+  Shifts shifts(domains_);
+  for (const Moment& moment : delays.moments()) {
+    std::vector<TickScale::Shift>& own = shifts[moment.domain];
+    const int64_t by_ns = delays.Of(moment);
+    // A level stretch needs only its ends.
+    if (own.size() > 1 && own.back().by_ns == by_ns && own.end()[-2].by_ns == by_ns) own.pop_back();
+    own.push_back({moment.ns, by_ns});
+  }
+  for (Bound& bound : kept_) {
+    bound.cause.ns += delays.Of(bound.cause);
+    bound.effect.ns += delays.Of(bound.effect);
+  }
+  backwards_ = 0;
+  worst_ns_ = 0;
+  return shifts;
+}
+
+}  // namespace libprof

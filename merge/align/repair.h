@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "merge/align/bounds.h"
+
+namespace libprof {
+
+// Bends the domains' scales where no straight line keeps every effect after its cause, as when a
+// clock's rate wanders. Like a controlled logical clock, it delays an effect and spreads the delay
+// over the time around it. But it moves a whole domain, so that the order within one stays exact.
+//
+// Of each pass it keeps the tightest bounds to and from each domain in a fixed number of slices of
+// the run. Another pass must show whether those stood for the rest.
+class Repair {
+ public:
+  using Shifts = std::vector<std::vector<TickScale::Shift>>;  // By domain.
+
+  Repair(size_t domains, const Span& span);
+
+  void Add(const Bound& bound);
+  // Of the bounds since the last Solve, those that ran backwards, and by how much at most.
+  uint64_t backwards() const { return backwards_; }
+  int64_t worst_ns() const { return worst_ns_; }
+
+  // The gentlest shifts that put all kept bounds right, which the caller must apply. Nothing if the
+  // bounds contradict each other.
+  std::optional<Shifts> Solve();
+
+ private:
+  size_t domains_;
+  Span span_;
+  size_t slices_;
+  std::vector<std::optional<Bound>> tightest_;  // By domain, slice and direction.
+  std::vector<Bound> kept_;                     // From the passes before.
+  uint64_t backwards_ = 0;
+  int64_t worst_ns_ = 0;
+};
+
+}  // namespace libprof

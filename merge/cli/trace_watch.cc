@@ -1,0 +1,113 @@
+#include "merge/cli/trace_watch.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include "merge/base/error.h"
+#include "merge/base/words.h"
+#include "merge/cli/linkage.h"
+#include "merge/cli/programs.h"
+#include "merge/read/locate.h"
+#include "merge/read/rank_index.h"
+
+namespace libprof {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kOtherDisks =
+    "If ranks ran on nodes that do not share that folder, their traces are at the same path on "
+    "those nodes: copy the folders here and name them all, as in `prof report A B`, or choose a "
+    "shared --dir. libprof.so must be at the same path on every node, too.";
+constexpr std::string_view kLinkShared =
+    "Link it with MPI's shared library: mpicc without -static, -static-mpi or libmpi.a.";
+constexpr std::string_view kLoadGlobally =
+    "Link it with MPI, or have it load MPI with RTLD_GLOBAL, without RTLD_DEEPBIND, and look the "
+    "functions up with RTLD_DEFAULT.";
+
+// Any word may be the program, behind a launcher and its options.
+std::pair<Linkage, std::string> FindMpiProgram(const std::vector<std::string>& command) {
+  std::pair<Linkage, std::string> found{Linkage::kUnknown, ""};
+  for (const std::string& word : std::set(command.begin(), command.end())) {
+    std::error_code error;
+    std::optional<fs::path> path;
+    if (word.find('/') == std::string::npos) path = FindProgram(word);
+    // Launchers also look in the working directory.
+    if (!path && access(word.c_str(), X_OK) == 0 && fs::is_regular_file(word, error)) path = word;
+    if (path) found = std::max(found, {LinkageOf(*path), word});
+  }
+  return found;
+}
+
+std::string WhyNoTrace(const std::vector<std::string>& command, bool succeeded) {
+  const auto [linkage, word] = FindMpiProgram(command);
+  const std::string program = ShellWord(word);
+  switch (linkage) {
+    case Linkage::kWhollyStatic:
+      return fmt::format("{} is statically linked, so nothing can be preloaded into it.\n{}",
+                         program, kLinkShared);
+    case Linkage::kStaticMpi:
+      return fmt::format("{} has MPI linked in statically, so its calls pass the preload by.\n{}",
+                         program, kLinkShared);
+    case Linkage::kByHandle:
+      return fmt::format(
+          "{} seems to call MPI through a handle from dlopen, which passes the preload by.\n{}",
+          program, kLoadGlobally);
+    case Linkage::kShared:
+    case Linkage::kUnknown:
+      break;
+  }
+  if (fs::path(command.front()).filename() == "sbatch") {
+    return "sbatch only queues the job. Its trace appears when it runs.";
+  }
+  std::string text = succeeded ? "It may never have started MPI."
+                               : "The command failed, perhaps before it started MPI.";
+  if (linkage == Linkage::kShared) {
+    text += fmt::format(
+        " {} is linked in a way that can be traced, unless something on the way to it, such as "
+        "`env -i`, sudo or a container, drops LD_PRELOAD or LIBPROF_DIR.",
+        program);
+  } else {
+    text += fmt::format(
+        "\nIf it did, its MPI may be linked statically. {}\nOr it may load MPI with RTLD_DEEPBIND, "
+        "or call it through a handle from dlopen. {}",
+        kLinkShared, kLoadGlobally);
+  }
+  return fmt::format("{}\n{}", text, kOtherDisks);
+}
+
+}  // namespace
+
+TraceWatch::TraceWatch(fs::path log_directory) : log_directory_(std::move(log_directory)) {
+  try {
+    for (fs::path& run : RunFolders(log_directory_)) old_runs_.insert(std::move(run));
+  } catch (const fs::filesystem_error&) {
+    // No reason not to run the command. Warnings will meet the same error, and it is named then.
+    return;
+  }
+}
+
+std::vector<std::string> TraceWatch::Warnings(const std::vector<std::string>& command,
+                                              bool succeeded) const {
+  std::vector<std::string> warnings;
+  bool traced = false;
+  for (const fs::path& run : RunFolders(log_directory_)) {
+    if (old_runs_.contains(run)) continue;
+    const std::vector<fs::path> traces = TraceFiles(run);
+    if (traces.empty()) continue;
+    traced = true;
+    // In a job that failed, the other ranks may not have got as far as MPI.
+    const std::optional<ProcessInfo> process = PeekProcess(traces.front());
+    if (succeeded && process && traces.size() < process->world_size) {
+      warnings.push_back(fmt::format("only {} of {} left a trace in {}.\n{}", Count(traces.size()),
+                                     Count(process->world_size, "rank"), Show(run), kOtherDisks));
+    }
+  }
+  if (!traced) {
+    warnings.push_back(fmt::format("the command left no trace in {}.\n{}", Show(log_directory_),
+                                   WhyNoTrace(command, succeeded)));
+  }
+  return warnings;
+}
+
+}  // namespace libprof

@@ -1,0 +1,114 @@
+// Makes the traces that hosts with known, wrong clocks would leave.
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "merge/read/run.h"
+#include "proto/event_encoder.h"
+#include "proto/trace.pb.h"
+
+namespace libprof {
+
+// All of its times are true nanoseconds. Each rank's calls must be added in order.
+class StagedRun {
+ public:
+  struct Host {
+    std::function<double(double)> error_ns = [](double) { return 0; };  // At a true time.
+    double ticks_per_ns = 0.25;
+    double day_error_ns = 0;  // Beyond that, in its time of day.
+    double startup_ns = 0;    // When MPI_Init returned.
+  };
+
+  // One rank on each.
+  explicit StagedRun(std::vector<Host> hosts) : hosts_(std::move(hosts)), ranks_(hosts_.size()) {}
+
+  uint64_t Ticks(uint32_t rank, double ns) const {
+    return static_cast<uint64_t>(Reading(rank, ns) * hosts_[rank].ticks_per_ns);
+  }
+
+  void Message(uint32_t from, double sent_ns, uint32_t to, double received_ns) {
+    Call(from, "MPI_Send", {.action = Action::kSend, .peer = static_cast<int32_t>(to), .tag = 0},
+         sent_ns, sent_ns);
+    Call(to, "MPI_Recv", {.action = Action::kReceive, .peer = static_cast<int32_t>(from), .tag = 0},
+         received_ns, received_ns);
+  }
+
+  void Collective(uint32_t rank, const std::string& function, uint64_t gives, uint64_t gets,
+                  double begin_ns, double end_ns) {
+    Call(rank, function, {.action = Action::kCollective, .bytes = gives, .received_bytes = gets},
+         begin_ns, end_ns);
+  }
+
+  Run Finish() {
+    Run run{.world_size = static_cast<uint32_t>(ranks_.size())};
+    for (uint32_t index = 0; index < ranks_.size(); ++index) {
+      const Host& host = hosts_[index];
+      pb::Chunk& chunk = ranks_[index].chunk;
+      chunk.set_begin_ticks(Ticks(index, 0));
+      pb::Communicator& world = *chunk.add_communicators();
+      world.set_id(1);
+      world.set_key(1);
+      world.set_size(run.world_size);
+      const ChunkPlace place{.begin_ticks = chunk.begin_ticks(),
+                             .end_ticks = Ticks(index, end_ns_),
+                             .leftover = chunk.SerializeAsString()};
+      const auto day_ns = static_cast<uint64_t>(Reading(index, 0) + host.day_error_ns);
+      run.ranks.push_back({.process = {.rank = index,
+                                       .world_size = run.world_size,
+                                       .clock_domain = std::to_string(index),
+                                       .start = Point(index, 0),
+                                       .start_unix_ns = day_ns},
+                           .threads = {{.chunks = {place}}},
+                           .clock_points = {Point(index, host.startup_ns)},
+                           .last_clock = Point(index, end_ns_)});
+    }
+    return run;
+  }
+
+ private:
+  struct Rank {
+    pb::Chunk chunk;
+    std::map<std::string, uint32_t> sites;
+    uint64_t last_ticks = 0;
+    uint32_t collectives = 0;
+  };
+
+  double Reading(uint32_t rank, double ns) const { return 1e14 + ns + hosts_[rank].error_ns(ns); }
+
+  ClockPoint Point(uint32_t rank, double ns) const {
+    return {Ticks(rank, ns), static_cast<uint64_t>(Reading(rank, ns))};
+  }
+
+  void Call(uint32_t index, const std::string& function, Shape shape, double begin_ns,
+            double end_ns) {
+    Rank& rank = ranks_[index];
+    if (rank.sites.empty()) rank.last_ticks = Ticks(index, 0);
+    const auto [entry, added] = rank.sites.emplace(function, rank.sites.size() + 1);
+    if (added) {
+      pb::Site& site = *rank.chunk.add_sites();
+      site.set_id(entry->second);
+      site.set_function(function);
+    }
+    shape.site = entry->second;
+    shape.communicator = 1;
+
+    const uint64_t begin = Ticks(index, begin_ns);
+    const uint64_t end = Ticks(index, end_ns);
+    std::array<uint8_t, 3 * encode::kMaxRecordBytes> bytes{};
+    uint8_t* out = encode::DefineShape(bytes.data(), shape);
+    out = encode::Call(out, encode::CallHead(kNewestShape), begin - rank.last_ticks, end - begin);
+    if (shape.action == Action::kCollective) {
+      out = encode::Record(out, Opcode::kNumber, rank.collectives++);
+    }
+    rank.chunk.mutable_events()->append(bytes.data(), out);
+    rank.last_ticks = end;
+    end_ns_ = std::max(end_ns_, end_ns);
+  }
+
+  std::vector<Host> hosts_;
+  std::vector<Rank> ranks_;
+  double end_ns_ = 1e6;
+};
+
+}  // namespace libprof
