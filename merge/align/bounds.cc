@@ -139,7 +139,9 @@ class BoundFinder final : public RunObserver {
       if (first.domain != exits.front().domain) {
         for (const Moment& entry : entries) Emit(entry, first);
       }
-      if (collective->flow != Flow::kRooted) observer_.OnExits(exits);
+      if (collective->flow != Flow::kRooted && entries.size() == exits.size()) {
+        observer_.OnExits(exits);
+      }
     }
     held_ -= collective->Weight();
     by_key_.erase(collective->key);

@@ -10,6 +10,8 @@ namespace {
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 // More slack than a network's latency is no sign of a better fit.
 constexpr double kAmpleNs = 100'000;
+// No network is much faster.
+constexpr double kLatencyNs = 1000;
 // A drift must win this much slack for each nanosecond that it changes the run's length. Otherwise
 // a few messages close together could stretch the whole run.
 constexpr double kDriftCost = 0.02;
@@ -36,8 +38,10 @@ class Corridor {
   Line Best() const {
     const double drift = BestDrift();
     const auto [low, high] = Offsets(drift);
-    const double offset = high - low > 2 * kAmpleNs
-                              ? std::max(low + kAmpleNs, std::min(0.0, high - kAmpleNs))
+    // From the middle towards the guess, by as much as the corridor is too wide to trust.
+    const double inset = std::max(kLatencyNs, 2 * kAmpleNs - (high - low) / 2);
+    const double offset = high - low > 2 * inset
+                              ? std::max(low + inset, std::min(0.0, high - inset))
                               : (low + high) / 2;
     return {guess_.offset_ns + offset - drift * middle_, guess_.drift + drift};
   }

@@ -20,8 +20,8 @@ NETWORK = {
     "OMPI_MCA_mpi_yield_when_idle": "1",
     "OMPI_MCA_hwloc_base_binding_policy": "none",
     "OMPI_MCA_rtc": "^hwloc",  # Its daemons would share one file, having one /tmp.
-    "UCX_TLS": "self,tcp",
-    "UCX_NET_DEVICES": "eth0",
+    # Over UCX's TCP, MPICH 4.0 often hangs in MPI_Finalize, traced or not.
+    "UCX_TLS": "self,sm",
 }
 
 
