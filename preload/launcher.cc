@@ -88,7 +88,7 @@ void Forward(Words& words) {
   const fs::path program = fs::read_symlink("/proc/self/exe");
   const auto links = [](const char* symbol) { return dlsym(RTLD_DEFAULT, symbol) != nullptr; };
   if (links("orte_init") || links("prte_init_util")) {
-    ForwardByOpenMpi(words, variables, program.parent_path().parent_path());
+    ForwardByOpenMpi(words, variables, {program.parent_path().parent_path(), !links("orte_init")});
   } else if (program.filename().string().find("hydra") != std::string::npos) {
     ForwardByHydra(words, variables);
   } else if (program.filename() == "srun") {

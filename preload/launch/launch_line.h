@@ -141,6 +141,15 @@ inline std::vector<size_t> Options(const Words& words) {
   return options;
 }
 
+// The word after each use of an option.
+inline Words Values(const Words& words, std::string_view option) {
+  Words values;
+  for (const size_t at : Options(words)) {
+    if (OptionName(words[at]) == option && at + 1 < words.size()) values.push_back(words[at + 1]);
+  }
+  return values;
+}
+
 inline void Insert(Words& words, size_t at, const Words& added) {
   words.insert(words.begin() + static_cast<ptrdiff_t>(at), added.begin(), added.end());
 }

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "collector/host.h"
+#include "collector/log.h"
 #include "preload/launch/launch_line.h"
 
 namespace libprof::launch {
@@ -20,9 +21,8 @@ inline std::string* ParameterWord(Words& words, std::string_view name) {
 // The files that may set parameters, those that count most first.
 inline Words ParameterFiles(const Words& words, const std::filesystem::path& prefix) {
   std::string lists;
-  for (const size_t at : Options(words)) {
-    const std::string_view name = OptionName(words[at]);
-    if ((name == "tune" || name == "am") && at + 1 < words.size()) lists += words[at + 1] + ",";
+  for (const std::string_view option : {"tune", "am"}) {
+    for (const std::string& list : Values(words, option)) lists += list + ",";
   }
   for (const std::string name : {"envar_file_prefix", "param_file_prefix", "param_files"}) {
     lists += Environment("OMPI_MCA_mca_base_" + name) + ",";
@@ -34,13 +34,16 @@ inline Words ParameterFiles(const Words& words, const std::filesystem::path& pre
   return files;
 }
 
+inline std::string SettingsText(const std::string& path) {
+  std::error_code error;
+  // A pipe would be empty by the time that the launcher read it.
+  return std::filesystem::is_regular_file(path, error) ? ReadSmallFile(path) : "";
+}
+
 // From a line `name = value` or, in a tuning file, `--mca name value`.
 inline std::optional<std::string> ParameterInFile(const std::string& path, std::string_view name) {
   std::optional<std::string> value;
-  std::error_code error;
-  // A pipe would be empty by the time that the launcher read it.
-  if (!std::filesystem::is_regular_file(path, error)) return value;
-  for (const std::string& line : Split(ReadSmallFile(path), "\r\n")) {
+  for (const std::string& line : Split(SettingsText(path), "\r\n")) {
     const Words parts = Split(line, " \t\"'");
     if (parts.empty() || parts[0].starts_with('#')) continue;
     const auto found = std::ranges::find(parts, name);
@@ -65,36 +68,66 @@ inline std::optional<std::string> Parameter(Words& words, const Words& files,
   return std::nullopt;
 }
 
-// `prefix` is the folder that Open MPI is installed in.
-inline void ForwardByOpenMpi(Words& words, const Variables& variables,
-                             const std::filesystem::path& prefix) {
-  const std::string list_name = "mca_base_env_list";
-  const Words files = ParameterFiles(words, prefix);
-  if (const std::optional<std::string> list = Parameter(words, files, list_name)) {
-    const std::string separator = Parameter(words, files, list_name + "_delimiter").value_or("");
-    const std::string extended =
-        ExtendedList(*list, separator.empty() ? ';' : separator[0], variables);
-    if (std::string* word = ParameterWord(words, list_name)) {
-      *word = extended;
-    } else {
-      setenv(("OMPI_MCA_" + list_name).c_str(), extended.c_str(), 1);
-    }
-    return;
-  }
+inline bool HasExportFlag(const std::string& path) {
+  return std::ranges::any_of(Split(SettingsText(path), " \t\r\n"),
+                             [](const std::string& word) { return OptionName(word) == "x"; });
+}
 
-  // In version 4, -x holds for one program only. Backwards, since inserting moves what follows.
+// The word after a section's -x that names `variable`, extended. Empty if there is none.
+inline std::string ClaimExport(Words& words, const Section& section, const Variable& variable) {
+  std::string claimed;
+  for (const size_t at : section.options) {
+    if (OptionName(words[at]) == "x" && variable.Claim(words[at + 1])) claimed = words[at + 1];
+  }
+  return claimed;
+}
+
+struct OpenMpi {
+  std::filesystem::path prefix;  // The folder that it is installed in.
+  // From version 5, the first program's -x holds for the others too, and for those in an --app file.
+  bool shares_exports = false;
+};
+
+inline void AddExports(Words& words, const Variables& variables, const OpenMpi& mpi) {
+  // Backwards, since inserting moves what follows.
   const std::vector<Section> sections = Sections(words);
   for (size_t left = sections.size(); left > 0; --left) {
     const Section& section = sections[left - 1];
     Words added;
     for (const Variable& variable : variables) {
-      bool given = false;
-      for (const size_t at : section.options) {
-        if (OptionName(words[at]) == "x") given = variable.Claim(words[at + 1]) || given;
-      }
-      if (!given) added.insert(added.end(), {"-x", variable.name});
+      if (!ClaimExport(words, section, variable).empty()) continue;
+      const std::string first = mpi.shares_exports ? ClaimExport(words, sections[0], variable) : "";
+      added.insert(added.end(), {"-x", first.empty() ? variable.name : first});
     }
     Insert(words, section.begin, added);
+  }
+}
+
+inline void ForwardByOpenMpi(Words& words, const Variables& variables, const OpenMpi& mpi) {
+  const std::string list_name = "mca_base_env_list";
+  Words files = ParameterFiles(words, mpi.prefix);
+  std::optional<std::string> list = Parameter(words, files, list_name);
+  const std::string separator = Parameter(words, files, list_name + "_delimiter").value_or("");
+
+  const Words app_files = Values(words, "app");
+  if (!list && !app_files.empty() && !mpi.shares_exports) {
+    files.push_back(app_files.front());
+    if (!Values(words, "x").empty() || std::ranges::any_of(files, HasExportFlag)) {
+      if (SettingsText(app_files.front()).find("LD_PRELOAD") != std::string::npos) return;
+      return log::Warn(
+          "ranks on other nodes will not be traced: add `-x LD_PRELOAD -x LIBPROF_DIR` to each "
+          "line of the --app file.");
+    }
+    list = "";
+  }
+  if (!list) return AddExports(words, variables, mpi);
+
+  const std::string extended =
+      ExtendedList(*list, separator.empty() ? ';' : separator[0], variables);
+  if (std::string* word = ParameterWord(words, list_name)) {
+    *word = extended;
+  } else {
+    setenv(("OMPI_MCA_" + list_name).c_str(), extended.c_str(), 1);
   }
 }
 

@@ -171,7 +171,7 @@ def test_node_local_disks(hosts):
         ("openmpi", "--mca mca_base_env_list MINE", {}, ""),
         ("openmpi", "", {"OMPI_MCA_mca_base_env_list": "MINE;LD_PRELOAD=libm.so.6"}, "libm.so.6:"),
         ("mpich", "-genvnone -genv MINE kept", {}, ""),
-        ("mpich", "-genvlist MINE,UCX_TLS -genv LD_PRELOAD libm.so.6", {}, "libm.so.6:"),
+        ("mpich", "-genvlist MINE -genv LD_PRELOAD libm.so.6", {}, "libm.so.6:"),
         ("mpich", "-envnone -env MINE=kept", {}, ""),
     ],
     indirect=["hosts"],
@@ -192,6 +192,17 @@ def test_open_mpis_list_of_variables_in_a_file(hosts):
     ranks, _ = hosts.across(PROF, "run", *hosts.launcher(), "-n", HOSTS, hosts.app)
     assert [rank["mine"] for rank in ranks] == ["kept"] * HOSTS
     hosts.assert_all_traced()
+
+
+@only("openmpi")
+@pytest.mark.parametrize("flags", ["", "-x MINE"])
+def test_an_app_file_is_forwarded_to_or_warned_of(hosts, flags):
+    lines = [f"{flags} -H {address} -n 1 {hosts.app}\n" for address in hosts.cluster.addresses]
+    (hosts.folder / "apps").write_text("".join(lines))
+    launch = [*hosts.launcher()[:-2], "--app", "apps"]
+    _, stderr = hosts.across(*launch, env={"LD_PRELOAD": LIBRARY, "MINE": "kept"})
+    assert stderr.count("add `-x LD_PRELOAD -x LIBPROF_DIR` to each line") == bool(flags)
+    assert hosts.report()["run"]["missing_ranks"] == ([1, 2] if flags else [])
 
 
 @only("openmpi")

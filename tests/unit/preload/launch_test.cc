@@ -20,7 +20,7 @@ void Expect(void (*forward)(Words&, const Variables&), std::string_view given,
 
 TEST(Forwarding, OpenMpi) {
   const auto forward = [](Words& words, const Variables& variables) {
-    ForwardByOpenMpi(words, variables, "/nowhere");
+    ForwardByOpenMpi(words, variables, {"/nowhere"});
   };
   Expect(forward, "mpirun -x PRELOAD=a.so app : -n 2 app -x SETTING",
          "mpirun -x SETTING -x PRELOAD=a.so:ours.so app : -x PRELOAD -x SETTING -n 2 app -x SETTING");
@@ -29,6 +29,14 @@ TEST(Forwarding, OpenMpi) {
   Expect(forward, "mpirun --mca mca_base_env_list_delimiter + -mca mca_base_env_list A=1;2 app",
          "mpirun --mca mca_base_env_list_delimiter + -mca mca_base_env_list A=1;2+PRELOAD+SETTING app");
   Expect(forward, "mpirun -x", "mpirun -x PRELOAD -x SETTING -x");
+}
+
+TEST(Forwarding, OpenMpi5KeepsTheFirstProgramsValueForAll) {
+  const auto forward = [](Words& words, const Variables& variables) {
+    ForwardByOpenMpi(words, variables, {"/nowhere", true});
+  };
+  Expect(forward, "prterun -x PRELOAD=a.so app : app",
+         "prterun -x SETTING -x PRELOAD=a.so:ours.so app : -x PRELOAD=a.so:ours.so -x SETTING app");
 }
 
 TEST(Forwarding, Hydra) {
