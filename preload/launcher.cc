@@ -59,8 +59,9 @@ Variables VariablesToForward() {
   if (dladdr(&kLaunchers, &self) == 0) return {};
   const fs::path library = self.dli_fname;
   const Words preloads = Split(Environment("LD_PRELOAD"), ": ");
-  const auto entry = std::ranges::find_if(
-      preloads, [&](const std::string& path) { return fs::path(path).filename() == library.filename(); });
+  const auto entry = std::ranges::find_if(preloads, [&](const std::string& path) {
+    return fs::path(path).filename() == library.filename();
+  });
   if (entry == preloads.end()) return {};
 
   Variables variables{{"LD_PRELOAD", *entry}};
@@ -80,7 +81,9 @@ Variables VariablesToForward() {
 // Each of these changes nothing the second time, so the launcher starts again at most once.
 void Forward(Words& words) {
   const Variables variables = VariablesToForward();
-  const auto asks = [&](size_t at) { return Has({"h", "help", "V", "version"}, OptionName(words[at])); };
+  const auto asks = [&](size_t at) {
+    return Has({"h", "help", "V", "version"}, OptionName(words[at]));
+  };
   if (variables.empty() || words.size() < 2 || asks(1)) return;
 
   // Every MPI has an mpirun, so it is told by what it is made of. That of Open MPI 5 only starts

@@ -8,7 +8,7 @@ BUILD_PACKAGES=(g++ cmake ninja-build python3 protobuf-compiler libprotobuf-dev 
   libspdlog-dev libfmt-dev libcli11-dev nlohmann-json3-dev libxxhash-dev robin-map-dev)
 MPI_PACKAGES=(openmpi-bin libopenmpi-dev mpich libmpich-dev)
 TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${MPI_PACKAGES[@]}" libgtest-dev libgmock-dev
-  librapidcheck-dev lammps lammps-examples chromium fonts-dejavu-core iproute2)
+  librapidcheck-dev lammps lammps-examples chromium fonts-dejavu-core iproute2 pkgconf)
 export BUILD_PACKAGES MPI_PACKAGES TEST_PACKAGES
 
 say() {

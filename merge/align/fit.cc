@@ -36,15 +36,31 @@ class Corridor {
   }
 
   Line Best() const {
-    const double drift = BestDrift();
+    const double drift = BestDrift([&](double tried) {
+      const auto [low, high] = Offsets(tried);
+      return std::min((high - low) / 2, kAmpleNs);
+    });
     const auto [low, high] = Offsets(drift);
     // From the middle towards the guess, by as much as the corridor is too wide to trust.
     const double inset = std::max(kLatencyNs, 2 * kAmpleNs - (high - low) / 2);
     const double offset = high - low > 2 * inset
                               ? std::max(low + inset, std::min(0.0, high - inset))
                               : (low + high) / 2;
-    return {guess_.offset_ns + offset - drift * middle_, guess_.drift + drift};
+    return Beyond(offset, drift);
   }
+
+  // As if the fastest messages took no time, which is the best guess if there is only one side.
+  Line Touching() const {
+    const auto near_side = [&](double drift) {
+      const auto [low, high] = Offsets(drift);
+      return floor_.empty() ? high - kLatencyNs : low + kLatencyNs;
+    };
+    const double drift = BestDrift(
+        [&](double tried) { return floor_.empty() ? near_side(tried) : -near_side(tried); });
+    return Beyond(near_side(drift), drift);
+  }
+
+  bool IsOneSided() const { return floor_.empty() != ceiling_.empty(); }
 
  private:
   using Point = std::pair<double, double>;  // The time from the middle of the run, and a shift.
@@ -59,25 +75,28 @@ class Corridor {
     return {low, high};
   }
 
-  double Merit(double drift) const {
-    const auto [low, high] = Offsets(drift);
-    return std::min((high - low) / 2, kAmpleNs) - kDriftCost * std::abs(drift) * length_;
+  Line Beyond(double offset, double drift) const {
+    return {guess_.offset_ns + offset - drift * middle_, guess_.drift + drift};
   }
 
-  // The merit is concave.
-  double BestDrift() const {
+  // `gain_ns` must be concave.
+  template <typename Gain>
+  double BestDrift(Gain gain_ns) const {
+    const auto merit = [&](double drift) {
+      return gain_ns(drift) - kDriftCost * std::abs(drift) * length_;
+    };
     double low = -kMaxDrift - guess_.drift;
     double high = kMaxDrift - guess_.drift;
     for (int step = 0; step < 80 && (high - low) * length_ > 1; ++step) {
       const double left = std::lerp(low, high, 0.45);
       const double right = std::lerp(low, high, 0.55);
-      if (Merit(left) < Merit(right)) {
+      if (merit(left) < merit(right)) {
         low = left;
       } else {
         high = right;
       }
     }
-    return Merit(0) >= Merit(low) ? 0 : low;
+    return merit(0) >= merit(low) ? 0 : low;
   }
 
   Line guess_;
@@ -90,7 +109,12 @@ class Corridor {
 class Fitter {
  public:
   Fitter(const Links& links, const std::vector<Line>& guesses, const Span& span)
-      : links_(links), guesses_(guesses), span_(span), lines_(guesses), placed_(guesses.size()) {}
+      : links_(links),
+        guesses_(guesses),
+        span_(span),
+        lines_(guesses),
+        placed_(guesses.size()),
+        limits_(links.Uncertainties()) {}
 
   std::vector<Line> Fit() {
     for (uint32_t root = 0; root < lines_.size(); ++root) {
@@ -130,7 +154,10 @@ class Fitter {
       if (placed_[other]) corridor.Add(link, lines_[other]);
     }
     const Line before = lines_[domain];
-    lines_[domain] = corridor.Best();
+    // Its other side is still to come, around a ring. Were it left at its guess, the rounds would
+    // take very long to pass the error around.
+    const bool in_ring = corridor.IsOneSided() && limits_[domain];
+    lines_[domain] = in_ring ? corridor.Touching() : corridor.Best();
     const auto moved = [&](int64_t at) {
       const auto ns = static_cast<double>(at);
       return std::abs(lines_[domain].At(ns) - before.At(ns));
@@ -143,7 +170,8 @@ class Fitter {
   Span span_;
   std::vector<Line> lines_;
   std::vector<bool> placed_;
-  std::vector<uint32_t> order_;  // Of placing, less the roots.
+  std::vector<std::optional<int64_t>> limits_;  // Set for those bounded from both sides.
+  std::vector<uint32_t> order_;                 // Of placing, less the roots.
 };
 
 }  // namespace

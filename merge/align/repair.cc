@@ -33,15 +33,14 @@ class Delays {
   // False if the delays keep growing.
   bool Settle(double slope, double margin_ns) {
     delays_.assign(moments_.size(), 0);
+    raised_by_.assign(moments_.size(), kNobody);
     for (size_t round = 0; round < max_rounds_; ++round) {
       bool raised = false;
       for (const Edge& edge : edges_) {
-        const double needed = delays_[edge.cause] - edge.slack_ns + margin_ns;
-        if (needed <= delays_[edge.effect] + 0.01) continue;
-        delays_[edge.effect] = needed;
-        raised = true;
+        raised = Raise(edge.cause, edge.effect, edge.slack_ns - margin_ns) || raised;
       }
       if (!raised) return true;
+      if (round % 4 == 3 && RaisesItself()) return false;
       for (size_t at = 1; at < moments_.size(); ++at) Spread(at - 1, at, slope);
       for (size_t at = moments_.size() - 1; at > 0; --at) Spread(at, at - 1, slope);
     }
@@ -67,13 +66,37 @@ class Delays {
   void Spread(size_t from, size_t to, double slope) {
     if (moments_[from].domain != moments_[to].domain) return;
     const auto apart = static_cast<double>(std::abs(moments_[to].ns - moments_[from].ns));
-    delays_[to] = std::max(delays_[to], delays_[from] - slope * apart);
+    Raise(from, to, slope * apart);
   }
+
+  bool Raise(size_t from, size_t to, double less_ns) {
+    const double needed = delays_[from] - less_ns;
+    if (needed <= delays_[to] + 0.01) return false;
+    delays_[to] = needed;
+    raised_by_[to] = from;
+    return true;
+  }
+
+  // Then it would go on for ever.
+  bool RaisesItself() const {
+    std::vector<size_t> reached_from(raised_by_.size(), kNobody);
+    for (size_t start = 0; start < raised_by_.size(); ++start) {
+      size_t at = start;
+      for (; at != kNobody && reached_from[at] == kNobody; at = raised_by_[at]) {
+        reached_from[at] = start;
+      }
+      if (at != kNobody && reached_from[at] == start) return true;
+    }
+    return false;
+  }
+
+  static constexpr size_t kNobody = ~size_t{0};
 
   size_t max_rounds_;
   std::vector<Moment> moments_;
   std::vector<Edge> edges_;
   std::vector<double> delays_;
+  std::vector<size_t> raised_by_;
 };
 
 bool SettleGently(Delays& delays) {

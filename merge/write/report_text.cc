@@ -140,7 +140,8 @@ std::string ClocksSection(const ClockQuality& quality) {
 
 std::string TextReport(const Run& run, const Summary& summary) {
   return fmt::format("{}\n{}\n{}\n{}{}", Heading(run, summary), RanksSection(summary),
-                     CallsSection(summary), MessagesSection(summary.messages), ClocksSection(run.clocks));
+                     CallsSection(summary), MessagesSection(summary.messages),
+                     ClocksSection(run.clocks));
 }
 
 }  // namespace libprof

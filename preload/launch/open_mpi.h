@@ -84,7 +84,8 @@ inline std::string ClaimExport(Words& words, const Section& section, const Varia
 
 struct OpenMpi {
   std::filesystem::path prefix;  // The folder that it is installed in.
-  // From version 5, the first program's -x holds for the others too, and for those in an --app file.
+  // From version 5, the first program's -x holds for the others too, and for those in an --app
+  // file.
   bool shares_exports = false;
 };
 

@@ -52,7 +52,8 @@ int main(int argc, char** argv) {
     }
   }
   printf(
-      "{\"rank\": %d, \"marks\": [%.9f, %.9f, %.9f, %.9f], \"preload\": \"%s\", \"mine\": \"%s\"}\n",
+      "{\"rank\": %d, \"marks\": [%.9f, %.9f, %.9f, %.9f], \"preload\": \"%s\", \"mine\": "
+      "\"%s\"}\n",
       rank, times[0], times[1], times[2], times[3], Variable("LD_PRELOAD"), Variable("MINE"));
   return MPI_Finalize();
 }

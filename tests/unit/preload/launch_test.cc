@@ -22,12 +22,14 @@ TEST(Forwarding, OpenMpi) {
   const auto forward = [](Words& words, const Variables& variables) {
     ForwardByOpenMpi(words, variables, {"/nowhere"});
   };
-  Expect(forward, "mpirun -x PRELOAD=a.so app : -n 2 app -x SETTING",
-         "mpirun -x SETTING -x PRELOAD=a.so:ours.so app : -x PRELOAD -x SETTING -n 2 app -x SETTING");
+  Expect(
+      forward, "mpirun -x PRELOAD=a.so app : -n 2 app -x SETTING",
+      "mpirun -x SETTING -x PRELOAD=a.so:ours.so app : -x PRELOAD -x SETTING -n 2 app -x SETTING");
   Expect(forward, "mpirun --verbose /bin/sh -x PRELOAD=a.so",
          "mpirun -x PRELOAD -x SETTING --verbose /bin/sh -x PRELOAD=a.so");
   Expect(forward, "mpirun --mca mca_base_env_list_delimiter + -mca mca_base_env_list A=1;2 app",
-         "mpirun --mca mca_base_env_list_delimiter + -mca mca_base_env_list A=1;2+PRELOAD+SETTING app");
+         "mpirun --mca mca_base_env_list_delimiter + -mca mca_base_env_list A=1;2+PRELOAD+SETTING "
+         "app");
   Expect(forward, "mpirun -x", "mpirun -x PRELOAD -x SETTING -x");
 }
 
@@ -47,7 +49,8 @@ TEST(Forwarding, Hydra) {
 }
 
 TEST(Forwarding, Slurm) {
-  Expect(ForwardBySlurm, "srun --export=all app --export=NONE", "srun --export=all app --export=NONE");
+  Expect(ForwardBySlurm, "srun --export=all app --export=NONE",
+         "srun --export=all app --export=NONE");
   Expect(ForwardBySlurm, "srun -N 2 --export NONE app", "srun -N 2 --export PRELOAD,SETTING app");
   Expect(ForwardBySlurm, "srun --export=ALL,PRELOAD=a.so app",
          "srun --export=ALL,PRELOAD=a.so:ours.so,SETTING app");
