@@ -11,7 +11,7 @@
 namespace libprof {
 namespace {
 
-constexpr int kMaxRepairs = 10;
+constexpr int kMaxRepairs = 24;
 // Ranks return from MPI_Init closer together than this.
 constexpr int64_t kStartupSpreadNs = 100'000'000;
 

@@ -10,20 +10,27 @@ namespace {
 // How fast a delay may grow or fade. Below 1, time keeps its direction.
 constexpr double kGentlestSlope = 1e-6;
 constexpr double kSteepestSlope = 0.5;
-// Room beyond what the kept bounds need, for the sake of the others.
-constexpr double kWidestMarginNs = 16'384;
+// Room beyond what a backward bound needs, for the sake of those near it that were not kept.
+constexpr double kWidestMarginNs = 1024;
 constexpr double kNarrowestMarginNs = 16;
 constexpr double kStep = 4;
+constexpr size_t kMaxBackwardsKept = size_t{1} << 16;  // In a pass, beside the tightest.
 
 auto Order(const Moment& moment) { return std::pair(moment.domain, moment.ns); }
+
+template <typename Item, typename Key>
+void SortUniquely(std::vector<Item>& items, Key key) {
+  std::ranges::sort(items, {}, key);
+  const auto same = [&](const Item& one, const Item& other) { return key(one) == key(other); };
+  items.erase(std::unique(items.begin(), items.end(), same), items.end());
+}
 
 // The moments of some bounds, and the least delay of each that meets them: a longest-path problem.
 class Delays {
  public:
   Delays(const std::vector<Bound>& bounds, size_t domains) : max_rounds_(100 + domains) {
     for (const Bound& bound : bounds) moments_.insert(moments_.end(), {bound.cause, bound.effect});
-    std::ranges::sort(moments_, {}, Order);
-    moments_.erase(std::ranges::unique(moments_, {}, Order).begin(), moments_.end());
+    SortUniquely(moments_, Order);
     for (const Bound& bound : bounds) {
       edges_.push_back(
           {IndexOf(bound.cause), IndexOf(bound.effect), static_cast<double>(bound.Slack())});
@@ -37,7 +44,8 @@ class Delays {
     for (size_t round = 0; round < max_rounds_; ++round) {
       bool raised = false;
       for (const Edge& edge : edges_) {
-        raised = Raise(edge.cause, edge.effect, edge.slack_ns - margin_ns) || raised;
+        const double room_ns = edge.slack_ns < 0 ? margin_ns : std::min(margin_ns, edge.slack_ns);
+        raised = Raise(edge.cause, edge.effect, edge.slack_ns - room_ns) || raised;
       }
       if (!raised) return true;
       if (round % 4 == 3 && RaisesItself()) return false;
@@ -99,8 +107,8 @@ class Delays {
   std::vector<size_t> raised_by_;
 };
 
-bool SettleGently(Delays& delays) {
-  double slope = kGentlestSlope;
+// Starts from `slope`, and leaves it at the one that it used.
+bool SettleGently(Delays& delays, double& slope) {
   while (!delays.Settle(slope, 0)) {
     if (slope == kSteepestSlope) return false;
     slope = std::min(slope * kStep, kSteepestSlope);
@@ -117,11 +125,12 @@ Repair::Repair(size_t domains, const Span& span)
     : domains_(domains),
       span_(span),
       slices_(std::clamp<size_t>((size_t{1} << 15) / domains, 32, 2048)),
-      tightest_(2 * domains * slices_) {}
+      tightest_(2 * domains * slices_),
+      slope_(kGentlestSlope) {}
 
 void Repair::Add(const Bound& bound) {
   if (bound.Slack() < 0) {
-    ++backwards_;
+    if (++backwards_ <= kMaxBackwardsKept) kept_.push_back(bound);
     worst_ns_ = std::max(worst_ns_, -bound.Slack());
   }
   const auto keep = [&](const Moment& moment, size_t direction) {
@@ -144,11 +153,10 @@ std::optional<Repair::Shifts> Repair::Solve() {
   const auto order = [](const Bound& bound) {
     return std::tuple(bound.cause.ns, bound.cause.domain, Order(bound.effect));
   };
-  std::ranges::sort(kept_, {}, order);
-  kept_.erase(std::ranges::unique(kept_, {}, order).begin(), kept_.end());
+  SortUniquely(kept_, order);
 
   Delays delays(kept_, domains_);
-  if (!SettleGently(delays)) return std::nullopt;
+  if (!SettleGently(delays, slope_)) return std::nullopt;
   Shifts shifts(domains_);
   for (const Moment& moment : delays.moments()) {
     std::vector<TickScale::Shift>& own = shifts[moment.domain];

@@ -33,7 +33,9 @@ class Repair {
   Span span_;
   size_t slices_;
   std::vector<std::optional<Bound>> tightest_;  // By domain, slice and direction.
-  std::vector<Bound> kept_;                     // From the passes before.
+  std::vector<Bound> kept_;                     // Those of earlier passes, and backward ones.
+  // Each repair is steeper than the last, and so more local: it upsets fewer other bounds.
+  double slope_;
   uint64_t backwards_ = 0;
   int64_t worst_ns_ = 0;
 };
