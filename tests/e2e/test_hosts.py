@@ -171,7 +171,7 @@ def test_node_local_disks(hosts):
         ("openmpi", "--mca mca_base_env_list MINE", {}, ""),
         ("openmpi", "", {"OMPI_MCA_mca_base_env_list": "MINE;LD_PRELOAD=libm.so.6"}, "libm.so.6:"),
         ("mpich", "-genvnone -genv MINE kept", {}, ""),
-        ("mpich", "-genvlist MINE -genv LD_PRELOAD libm.so.6", {}, "libm.so.6:"),
+        ("mpich", "-genvlist HOME -genv MINE kept -genv LD_PRELOAD libm.so.6", {}, "libm.so.6:"),
         ("mpich", "-envnone -env MINE=kept", {}, ""),
     ],
     indirect=["hosts"],
