@@ -30,6 +30,7 @@ class Catalog {
     std::string name;
     uint32_t renamings = 0;
     ObjectKind kind = ObjectKind::kCommunicator;
+    bool inter = false;
   };
 
   uint32_t InternFunction(const std::string& name);

@@ -55,11 +55,11 @@ void NoteMissingRanks(Run& run) {
     if (!run.Find(static_cast<int32_t>(rank))) run.missing_ranks.push_back(rank);
   }
   if (run.missing_ranks.empty()) return;
-  run.warnings.push_back(fmt::format(
-      "{} left no usable trace; the results cover the other {}.\n"
-      "Every rank needs the preload and the log directory. Open MPI does not pass them to other "
-      "nodes: use `prof run`. If ranks wrote to node-local disks, name all their folders.",
-      Ranks(run.missing_ranks), Count(run.ranks.size())));
+  run.warnings.push_back(
+      fmt::format("{} left no usable trace; the results cover the other {}.\n"
+                  "Every rank needs the preload: launch with `prof run`. If ranks wrote to "
+                  "node-local disks, name all their folders.",
+                  Ranks(run.missing_ranks), Count(run.ranks.size())));
 }
 
 void NoteLosses(Run& run) {

@@ -117,7 +117,8 @@ void ThreadReader::LoadChunk(const ChunkPlace& place) {
                                     .origin = communicator.origin(),
                                     .name = communicator.name(),
                                     .renamings = communicator.renamings(),
-                                    .kind = static_cast<ObjectKind>(communicator.kind())});
+                                    .kind = static_cast<ObjectKind>(communicator.kind()),
+                                    .inter = communicator.remote_size() != 0});
     communicators_[communicator.id()] = id;
     // The newest holder of a handle is the one that counts.
     KnownHandle& known = handles_[communicator.handle()];
