@@ -167,6 +167,15 @@ void ThreadRecorder::DefineCommunicator(const CommunicatorInfo& communicator) {
   StoreDefinitions();
 }
 
+void ThreadRecorder::AddCancelledSend(uint64_t request, ChannelCounter* counter) {
+  AddOutcome(Outcome::kCancelled);
+  WriteCancelledSend(request, new_definitions_);
+  StoreDefinitions();
+  if (counter == nullptr) return;
+  counter->state -= kOneNumber;
+  counter->state &= ~(kOneNumber - 1);  // With no stamp, the next number is stated.
+}
+
 // Calls made from inside this one are already in the stream, so it begins before the last end. A
 // counter that steps back, as when a virtual machine moves, comes here too and is held still.
 void ThreadRecorder::AddEnclosingCall(const Call& call, const CachedShape& shape) noexcept {

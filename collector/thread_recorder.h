@@ -207,6 +207,9 @@ class ThreadRecorder {
     cursor_ = encode::Record(cursor_, Opcode::kOutcome, outcome);
   }
 
+  // For a send that the last completion cancelled. It gives its channel's number back.
+  void AddCancelledSend(uint64_t request, ChannelCounter* counter);
+
   void Commit(const Call& call) noexcept;
 
   // Commit, after TryEnter.

@@ -119,6 +119,10 @@ void WriteCommunicator(const CommunicatorInfo& communicator, std::string& out) {
   AddNumber(message, Field::kKindFieldNumber, static_cast<uint64_t>(communicator.kind));
 }
 
+void WriteCancelledSend(uint64_t request, std::string& out) {
+  pbf_writer(out).add_uint64(pb::Chunk::kCancelledSendsFieldNumber, request);
+}
+
 void WriteChunkEnd(uint64_t end_ticks, uint64_t calls, size_t event_bytes, std::string& out) {
   using Field = pb::Chunk;
   {

@@ -21,6 +21,7 @@ void WriteModule(uint32_t id, const ModuleInfo& module, std::string& out);
 void WriteSite(uint32_t id, std::string_view function, uint32_t module, uint64_t address,
                std::string& out);
 void WriteCommunicator(const CommunicatorInfo& communicator, std::string& out);
+void WriteCancelledSend(uint64_t request, std::string& out);
 // The event stream, of `event_bytes`, must follow directly.
 void WriteChunkEnd(uint64_t end_ticks, uint64_t calls, size_t event_bytes, std::string& out);
 

@@ -116,7 +116,7 @@ class RankSweep {
   void End(uint32_t thread, const RunEvent& event) {
     StepPlace place{index_, thread, event.first_step};
     for (const Step& step : event.steps) {
-      if (step.outcome == Outcome::kCancelled) {
+      if (step.outcome == Outcome::kCancelled && step.shape.action == Action::kReceive) {
         receives_.Cancel(step.request);
       } else if (SideOf(step) == Side::kReceive) {
         MessageEnd receive = EndOf(Side::kReceive, step.shape, place);

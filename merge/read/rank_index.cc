@@ -150,6 +150,7 @@ class Indexer {
     Thread& thread = threads_[chunk_.thread()];
     thread.trace.os_thread_id = chunk_.os_thread_id();
     thread.trace.name = chunk_.thread_name();
+    trace_.cancelled_sends.insert(chunk_.cancelled_sends().begin(), chunk_.cancelled_sends().end());
     thread.paused_calls = std::max(thread.paused_calls, chunk_.paused_calls());
     NoteProgress(chunk_.clock(), chunk_.unrecorded_calls());
     const auto [entry, added] = thread.chunks.try_emplace(

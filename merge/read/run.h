@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -37,8 +38,9 @@ struct RankTrace {
   std::filesystem::path path;
   ProcessInfo process;  // Its rank is the run's: spawned worlds follow the first.
   std::vector<LinkInfo> links;
-  uint32_t first_rank = 0;            // Of its world.
-  std::vector<int32_t> linked_ranks;  // The run's rank for each peer past its world.
+  std::set<uint64_t> cancelled_sends;  // Their requests.
+  uint32_t first_rank = 0;             // Of its world.
+  std::vector<int32_t> linked_ranks;   // The run's rank for each peer past its world.
   std::vector<ThreadTrace> threads;
   std::vector<ClockPoint> clock_points;  // Of every chunk, in order of time.
   ClockPoint last_clock;

@@ -69,7 +69,11 @@ inline void ThreadReader::Translate(Shape& shape) const {
 
 inline bool ThreadReader::NextInChunk() {
   if (!decoder_.Next(event_)) return false;
-  for (Step& step : event_.steps) Translate(step.shape);
+  for (Step& step : event_.steps) {
+    Translate(step.shape);
+    if (step.request != 0 && rank_.cancelled_sends.contains(step.request))
+      step.outcome = Outcome::kCancelled;
+  }
   uint64_t calls = event_.kind == Event::Kind::kCall ? 1 : 0;
   for (PollCount& polls : event_.polls) {
     Shape shape = decoder_.shapes()[polls.shape - 1];

@@ -170,6 +170,11 @@ void MpiThread::AddAnyCompletion(const Call& call, Handle request, uint64_t newe
     if (receives) recorder_.AddNumber(open.counter);
   } else if (receives) {
     AddArrival(open, status);
+  } else if (open.cancelled_id == open.id &&
+             open.key.action == static_cast<uint16_t>(Action::kSend) &&
+             abi().ReadStatus(status).cancelled) {
+    const ErrnoGuard errno_guard;
+    recorder_.AddCancelledSend(open.id, open.counter);
   }
 }
 

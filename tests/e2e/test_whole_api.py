@@ -27,6 +27,13 @@ def test_matched_probes(job):
     assert (sizes(timeline), receivers) == ([1, 2, 3], ["MPI_Mrecv", "MPI_Wait", "MPI_Recv"])
 
 
+def test_a_cancelled_send_is_no_message(job):
+    cancelled = int(job.launch(1, "whole_api", "cancel-send").stdout)
+    assert cancelled or job.mpi != "mpich"
+    assert_whole(job.report(), 2 - cancelled)
+    assert sizes(job.timeline()) == [1, 2][cancelled:]
+
+
 def test_neighbourhood_and_nonblocking_collectives_and_names(job):
     job.launch(3, "whole_api", "neighbours")
     timeline = job.timeline()

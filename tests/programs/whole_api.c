@@ -44,6 +44,22 @@ static void Matched(void) {
   MPI_Mrecv(in, 9, MPI_BYTE, &first, MPI_STATUS_IGNORE);
 }
 
+// On one rank, to itself: 1 byte, which some libraries can cancel, and then 2.
+static void CancelSend(void) {
+  MPI_Request requests[2];
+  MPI_Status status;
+  int done = 0;
+  int cancelled = 0;
+  MPI_Issend(out, 1, MPI_BYTE, 0, 0, WORLD, &requests[0]);
+  MPI_Cancel(&requests[0]);
+  MPI_Test(&requests[0], &done, &status);
+  if (done) MPI_Test_cancelled(&status, &cancelled);
+  MPI_Isend(out, 2, MPI_BYTE, 0, 0, WORLD, &requests[1]);
+  for (int i = cancelled; i < 2; ++i) MPI_Recv(in, 2, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE);
+  MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+  printf("%d\n", cancelled);
+}
+
 // On three ranks: a ring, and a star in which rank 0 sends to the others.
 static void Neighbours(void) {
   MPI_Comm ring;
@@ -118,6 +134,7 @@ static void Pause(void) {
 int main(int argc, char** argv) {
   const Scenario scenarios[] = {{"persistent", Persistent}, {"matched", Matched},
                                 {"neighbours", Neighbours}, {"one-sided", OneSided},
-                                {"files", Files},           {"pause", Pause}};
+                                {"files", Files},           {"pause", Pause},
+                                {"cancel-send", CancelSend}};
   return RunScenario(argc, argv, MPI_THREAD_SINGLE, scenarios, COUNT(scenarios));
 }

@@ -94,11 +94,14 @@ void Cancel::Record(MpiThread& thread, const Call& call, int result) const noexc
   thread.Record(call, [&] {
     thread.AddPlainCall(call, result);
     thread.session().requests.Visit(handle_, newest_, thread.recorder().thread(),
-                                    [](Request& open) { open.cancelled_id = open.id; });
+                                    [](Request& open) {
+                                      open.cancelled_id = open.id;
+                                      open.chunk_stamp = 0;  // Its completion takes the full path.
+                                    });
   });
 }
 
-// To cancel a receive and free it is common, and only MPI knows whether it took a message. Others
+// To cancel a request and free it is common, and only MPI knows whether its message went. Others
 // are not asked about: that would report an error which the program has chosen not to see.
 void FreeRequest::Prepare(MpiThread& thread) noexcept {
   OnRequest::Prepare(thread);
@@ -112,7 +115,7 @@ void FreeRequest::Prepare(MpiThread& thread) noexcept {
     bool cancelled = false;
     thread.session().requests.Visit(
         handle_, newest_, thread.recorder().thread(),
-        [&](const Request& open) { cancelled = open.IsReceive() && open.cancelled_id == open.id; });
+        [&](const Request& open) { cancelled = open.cancelled_id == open.id; });
     has_status_ = cancelled && thread.library().PeekStatus(handle_, status_);
   });
 }
