@@ -231,8 +231,8 @@ TEST(RoundTrip, AnySequenceSurvives) {
     for (int i = 0; i < events; ++i) author->AddEvent();
     if (finished) file.Finish();
 
-    const libprof::Run run = LoadRun({folder.path()});
-    const RankTrace& rank = run.ranks.at(0);
+    RankTrace rank = LoadRun({folder.path()}).ranks.at(0);
+    rank.process.world_size = ~uint32_t{0};  // So that every peer is in it.
     RC_ASSERT(rank.finished == finished);
     RC_ASSERT(rank.lost_calls == 0U && !rank.has_gaps && !rank.tail_unknown);
     History whole;
