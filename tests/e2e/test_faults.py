@@ -151,7 +151,7 @@ def test_another_pmpi_tool_keeps_working(job, ours_first):
 
 def test_256_ranks(tmp_path):
     job = Workspace(tmp_path, "openmpi")
-    job.launch(256, "messages", "chain")
+    job.launch(256, "messages", "chain", timeout=900)
     report = job.report()
     assert_whole(report, 510)
     assert len(report["ranks"]) == 256

@@ -135,7 +135,8 @@ def test_hosts_that_never_talk_have_no_uncertainty(hosts):
     clocks = report["clocks"]
     assert clocks["uncertainty_s"] is None and "no traced data" in clocks["uncertainty_unavailable"]
     assert [domain["offset_s"] for domain in clocks["domains"]] == [0, None, None]
-    (warning,) = report["run"]["warnings"]
+    warning, no_calls = report["run"]["warnings"]
+    assert no_calls.startswith("no call was seen")
     assert warning.startswith("the clock of ranks 1-2 is only roughly aligned")
     assert "uncertainty unknown" in hosts.prof("report").stdout
 
