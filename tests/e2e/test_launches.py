@@ -17,7 +17,8 @@ def test_one_line_a_job_says_where_the_trace_is(job):
     assert_whole(report, 1200)
     assert report["run"]["id"] == run.name
     assert report["run"]["command"] == [str(job.program("halo"))]
-    assert {"openmpi": "Open MPI", "mpich": "MPICH"}[job.mpi] in report["run"]["mpi_library"]
+    maker = {"open": "Open MPI", "inte": "Intel"}.get(job.mpi[:4], "MPICH")
+    assert maker in report["run"]["mpi_library"]
     assert [(rank["rank"], rank["host"]) for rank in report["ranks"]] == [
         (rank, os.uname().nodename) for rank in range(3)
     ]
