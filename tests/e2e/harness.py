@@ -14,7 +14,8 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
 LIBRARY = BUILD / "lib" / "libprof.so"
 PROF = Path(os.environ.get("LIBPROF_TEST_PROF", BUILD / "bin" / "prof"))
-MPIS = os.environ.get("LIBPROF_TEST_MPIS", "openmpi mpich").split()
+DEBIAN_MPIS = ["openmpi", "mpich"]
+MPIS = os.environ.get("LIBPROF_TEST_MPIS", "").split() or DEBIAN_MPIS
 
 ENVIRONMENT = {name: value for name, value in os.environ.items() if "LIBPROF" not in name} | {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",

@@ -16,7 +16,10 @@ def test_a_job_that_dies_keeps_every_call(job, death):
     # Hydra's status depends on which rank it reaps first.
     assert traced.returncode == bare.returncode or (job.mpi == "mpich" and traced.returncode != 0)
     report = job.report()
-    assert counts(report) == {
+    calls = counts(report)
+    # Newer MPICHs return from MPI_Abort, and leave the killing to the launcher.
+    in_abort = death == "abort" and not calls.pop("MPI_Abort", 0)
+    assert calls == {
         "MPI_Init": 2,
         "MPI_Allreduce": 2 * MANY_CALLS,
         "MPI_Send": 1,
@@ -28,7 +31,7 @@ def test_a_job_that_dies_keeps_every_call(job, death):
     unfinished = [e for e in job.timeline().events if e.name.endswith("(unfinished)")]
     assert [(e.rank, e.name, *e.get("peer", "tag")) for e in unfinished] == [
         (0, "MPI_Recv (unfinished)", 1, 5),
-        *([(1, "MPI_Abort (unfinished)", None, None)] if death == "abort" else []),
+        *([(1, "MPI_Abort (unfinished)", None, None)] if in_abort else []),
     ]
     assert all(e.args["site"].startswith("faults+0x") for e in unfinished)
 

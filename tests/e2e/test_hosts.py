@@ -9,7 +9,7 @@ import time
 
 import pytest
 from cluster import HOSTS, Cluster
-from harness import LIBRARY, MPIS, PROF, ROOT, Workspace, assert_whole
+from harness import DEBIAN_MPIS, LIBRARY, PROF, ROOT, Workspace, assert_whole
 
 PROGRAMS = ROOT / "tests" / "programs"
 MESSAGES = 2 * 100 * HOSTS
@@ -41,7 +41,7 @@ def cluster():
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
     folder = tmp_path_factory.mktemp("built")
-    for mpi in MPIS:
+    for mpi in DEBIAN_MPIS:
         subprocess.run([f"mpicc.{mpi}", PROGRAMS / "hosts.c", "-o", folder / mpi], check=True)
     shim = ["cc", "-shared", "-fPIC", PROGRAMS / "clock_shim.c", "-o", folder / "shim.so", "-lm"]
     subprocess.run(shim, check=True)
@@ -79,7 +79,7 @@ class Hosts(Workspace):
         return report
 
 
-@pytest.fixture(params=MPIS)
+@pytest.fixture(params=DEBIAN_MPIS)
 def hosts(request, tmp_path, cluster, built):
     return Hosts(tmp_path, request.param, cluster, built)
 
