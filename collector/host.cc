@@ -36,6 +36,11 @@ std::string ReadSmallFile(const std::string& path) {
   return text;
 }
 
+std::string Environment(const std::string& name) {
+  const char* value = std::getenv(name.c_str());
+  return value != nullptr ? value : "";
+}
+
 std::string HostName() {
   utsname names{};
   uname(&names);

@@ -12,6 +12,9 @@ namespace libprof {
 // At most the first 64 KiB; empty if the file cannot be read.
 std::string ReadSmallFile(const std::string& path);
 
+// Empty if the variable is not set.
+std::string Environment(const std::string& name);
+
 std::string HostName();
 std::vector<std::string> CommandOf(pid_t pid);
 pid_t ParentOf(pid_t pid);  // 0 if unknown.

@@ -11,14 +11,11 @@
 #include <string_view>
 #include <vector>
 
+#include "collector/host.h"
+
 namespace libprof::launch {
 
 using Words = std::vector<std::string>;
-
-inline std::string Environment(const std::string& name) {
-  const char* value = std::getenv(name.c_str());
-  return value != nullptr ? value : "";
-}
 
 // Without empty parts.
 inline Words Split(std::string_view text, std::string_view separators) {

@@ -13,19 +13,14 @@
 namespace libprof::mpi {
 namespace {
 
-std::string Variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
 // Launchers' variables are inherited by nested launches, so one counts only if it gave this
 // process its rank.
 std::string FromVariables(const ProcessInfo& process, const char* rank_variable,
                           std::initializer_list<const char*> names) {
-  if (Variable(rank_variable) != std::to_string(process.rank)) return "";
+  if (Environment(rank_variable) != std::to_string(process.rank)) return "";
   std::string identity;
   for (const char* name : names) {
-    if (const std::string value = Variable(name); !value.empty()) identity += value + '\n';
+    if (const std::string value = Environment(name); !value.empty()) identity += value + '\n';
   }
   return identity;
 }
@@ -36,7 +31,7 @@ std::string OptionValue(const std::vector<std::string>& command, std::string_vie
 }
 
 pid_t PmiServer() {
-  const std::string fd = Variable("PMI_FD");
+  const std::string fd = Environment("PMI_FD");
   ucred peer{};
   socklen_t size = sizeof peer;
   const bool found =
@@ -57,9 +52,9 @@ uint32_t Number(const std::string& text) {
 // Hydra gives no job id, but every host's proxy is told the same address to report to.
 Launch FromHydra(const ProcessInfo& process) {
   const std::string rank = std::to_string(process.rank);
-  if (Variable("PMI_RANK") != rank && Variable("PMI_ID") != rank) return {};
+  if (Environment("PMI_RANK") != rank && Environment("PMI_ID") != rank) return {};
   // Intel's has one.
-  if (const std::string id = Variable("I_MPI_HYDRA_UUID"); !id.empty()) return {id};
+  if (const std::string id = Environment("I_MPI_HYDRA_UUID"); !id.empty()) return {id};
   constexpr int kMaxAncestors = 32;
   pid_t pid = PmiServer();
   for (int depth = 0; pid > 0 && depth < kMaxAncestors; ++depth, pid = ParentOf(pid)) {
@@ -81,7 +76,7 @@ Launch FromOpenMpi(const ProcessInfo& process) {
                ? Launch{name.substr(0, at), Number(name.substr(at + 1))}
                : Launch{name};
   }
-  return {std::to_string(Number(name) >> 16) + Variable("OMPI_MCA_orte_precondition_transports"),
+  return {std::to_string(Number(name) >> 16) + Environment("OMPI_MCA_orte_precondition_transports"),
           Number(name) & 0xffff};
 }
 

@@ -63,8 +63,8 @@ void* LocalMpiLibrary() {
 void* Find(void* first_scope, const char* name) {
   const ErrnoGuard errno_guard;
   if (void* symbol = LookUp(first_scope, name)) return symbol;
-  if (LookUp(RTLD_NEXT, "PMPI_Init") != nullptr)
-    return nullptr;  // The MPI is global, and lacks it.
+  // An MPI in the global scope has been searched already.
+  if (FindGlobal("PMPI_Init") != nullptr) return nullptr;
   void* library = LocalMpiLibrary();
   return library != nullptr ? LookUp(library, name) : nullptr;
 }
