@@ -44,6 +44,8 @@ void Clock::Choose() { use_counter_ = kClockSetting.Read() != "system" && Counte
 
 uint64_t Clock::SystemTicks() noexcept { return ReadNs(CLOCK_MONOTONIC) >> 2; }
 
+uint64_t Clock::MonotonicNs() noexcept { return ReadNs(CLOCK_MONOTONIC); }
+
 uint64_t Clock::UnixNs() noexcept { return ReadNs(CLOCK_REALTIME); }
 
 ClockPoint Clock::ReadPoint() noexcept {

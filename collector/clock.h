@@ -19,6 +19,7 @@ class Clock {
   }
 
   static ClockPoint ReadPoint() noexcept;
+  static uint64_t MonotonicNs() noexcept;
   static uint64_t UnixNs() noexcept;
 
   // Equal in all processes whose ticks compare directly.

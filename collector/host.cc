@@ -1,13 +1,18 @@
 #include "collector/host.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/random.h>
+#include <sys/statfs.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <cstdlib>
+#include <filesystem>
+#include <optional>
 
 #include "proto/hash.h"
 
@@ -15,19 +20,32 @@ namespace libprof {
 namespace {
 
 // /proc may belong to another pid namespace, where only "self" finds this process.
-std::string ProcFile(pid_t pid, const char* name) {
-  return ReadSmallFile("/proc/" + (pid == getpid() ? "self" : std::to_string(pid)) + "/" + name);
+std::string ProcPath(pid_t pid, const char* name) {
+  return "/proc/" + (pid == getpid() ? "self" : std::to_string(pid)) + "/" + name;
+}
+
+std::string ProcFile(pid_t pid, const char* name) { return ReadSmallFile(ProcPath(pid, name)); }
+
+// In the kernel's ticks since the boot.
+std::optional<uint64_t> BirthTick(pid_t pid) {
+  constexpr int kFieldsBeforeStartTime = 20;
+  const std::string fields = ProcFile(pid, "stat");
+  size_t at = fields.rfind(')');  // It ends the name, which may hold spaces.
+  for (int i = 0; i < kFieldsBeforeStartTime && at != std::string::npos; ++i) {
+    at = fields.find(' ', at + 1);
+  }
+  if (at == std::string::npos) return std::nullopt;
+  return std::strtoull(fields.c_str() + at, nullptr, 10);
 }
 
 }  // namespace
 
-std::string ReadSmallFile(const std::string& path) {
-  constexpr size_t kMaxBytes = size_t{64} << 10;
+std::string ReadSmallFile(const std::string& path, size_t max_bytes) {
   std::string text;
   const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (fd < 0) return text;
   std::array<char, 1024> block{};
-  while (text.size() < kMaxBytes) {
+  while (text.size() < max_bytes) {
     const ssize_t got = read(fd, block.data(), block.size());
     if (got <= 0) break;
     text.append(block.data(), static_cast<size_t>(got));
@@ -39,6 +57,16 @@ std::string ReadSmallFile(const std::string& path) {
 std::string Environment(const std::string& name) {
   const char* value = std::getenv(name.c_str());
   return value != nullptr ? value : "";
+}
+
+bool MayBeOnNetwork(const std::string& path) {
+  constexpr uint32_t kZfs = 0x2fc12fc1;
+  constexpr auto kLocal = std::to_array<uint32_t>({EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC,
+                                                   BTRFS_SUPER_MAGIC, F2FS_SUPER_MAGIC, TMPFS_MAGIC,
+                                                   RAMFS_MAGIC, OVERLAYFS_SUPER_MAGIC, kZfs});
+  struct statfs system {};
+  return statfs(path.c_str(), &system) != 0 ||
+         std::ranges::count(kLocal, static_cast<uint32_t>(system.f_type)) == 0;
 }
 
 std::string HostName() {
@@ -62,6 +90,37 @@ pid_t ParentOf(pid_t pid) {
   const size_t at = status.find(kLabel);
   if (at == std::string::npos) return 0;
   return static_cast<pid_t>(std::strtol(status.c_str() + at + kLabel.size(), nullptr, 10));
+}
+
+std::string InitialEnvironmentOf(pid_t pid, const std::string& name) {
+  const std::string all = '\0' + ReadSmallFile(ProcPath(pid, "environ"), size_t{4} << 20);
+  const size_t at = all.find('\0' + name + '=');
+  return at != std::string::npos ? all.c_str() + at + name.size() + 2 : "";
+}
+
+std::string ProgramOf(pid_t pid) {
+  std::error_code ignored;
+  return std::filesystem::read_symlink(ProcPath(pid, "exe"), ignored);
+}
+
+uint64_t IdentityOf(pid_t pid) {
+  const std::optional<uint64_t> birth = BirthTick(pid);
+  if (!birth) return RandomId();
+  std::error_code ignored;
+  const std::string place = ReadSmallFile("/proc/sys/kernel/random/boot_id") +
+                            std::filesystem::read_symlink("/proc/self/ns/pid", ignored).string();
+  return HashWords({HashBytes(place), static_cast<uint64_t>(pid), *birth});
+}
+
+uint64_t AgeNs() {
+  constexpr uint64_t kNsPerSecond = 1'000'000'000;
+  const std::optional<uint64_t> birth = BirthTick(getpid());
+  timespec now{};
+  if (!birth || clock_gettime(CLOCK_BOOTTIME, &now) != 0) return 0;
+  const uint64_t now_ns =
+      static_cast<uint64_t>(now.tv_sec) * kNsPerSecond + static_cast<uint64_t>(now.tv_nsec);
+  const uint64_t birth_ns = *birth * (kNsPerSecond / static_cast<uint64_t>(sysconf(_SC_CLK_TCK)));
+  return now_ns - std::min(birth_ns, now_ns);
 }
 
 uint64_t RandomId() noexcept {

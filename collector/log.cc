@@ -67,6 +67,26 @@ void Write(spdlog::level::level_enum level, std::string_view message) noexcept {
   }
 }
 
+std::atomic_flag warned;
+std::atomic<const std::string*> shared_link = nullptr;
+
+bool IsFirstOnHost() noexcept {
+  // The first may not be among the listed ranks.
+  if (std::getenv(kRanksSetting.variable) != nullptr) return true;
+  for (const char* variable :
+       {"LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"}) {
+    if (const char* value = std::getenv(variable)) return std::string_view(value) == "0";
+  }
+  return true;
+}
+
+bool SpeaksForJob() noexcept {
+  const IoGuard io_guard;
+  const std::string* link = shared_link;
+  if (link == nullptr) return IsFirstOnHost();
+  return symlink("warned", link->c_str()) == 0 || (errno != EEXIST && IsFirstOnHost());
+}
+
 }  // namespace
 
 void Debug(std::string_view message) noexcept { Write(spdlog::level::debug, message); }
@@ -74,8 +94,15 @@ void Info(std::string_view message) noexcept { Write(spdlog::level::info, messag
 void Warn(std::string_view message) noexcept { Write(spdlog::level::warn, message); }
 
 void WarnOnce(std::string_view message) noexcept {
-  static std::atomic_flag warned;
   Write(warned.test_and_set() ? spdlog::level::debug : spdlog::level::warn, message);
 }
+
+void WarnOnceInJob(std::string_view message) noexcept {
+  Write(!warned.test_and_set() && SpeaksForJob() ? spdlog::level::warn : spdlog::level::debug,
+        message);
+}
+
+// An earlier name is never freed, since another thread may be using it. There are at most a few.
+void ShareWarnings(const std::string& link) { shared_link = new std::string(link); }
 
 }  // namespace libprof::log

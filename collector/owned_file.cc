@@ -26,8 +26,11 @@ OwnedFile::OwnedFile(std::filesystem::path path) : path_(std::move(path)) {
   inode_ = status.st_ino;
 }
 
-OwnedFile::~OwnedFile() {
+OwnedFile::~OwnedFile() { Close(); }
+
+void OwnedFile::Close() noexcept {
   if (HoldsDescriptor()) close(fd_);
+  fd_ = -1;
 }
 
 void OwnedFile::Open(int flags) {
@@ -46,23 +49,27 @@ void OwnedFile::Fail(int error) const {
   throw std::system_error(error, std::generic_category(), path_.string());
 }
 
-void OwnedFile::Append(std::string_view bytes) {
-  if (!HoldsDescriptor()) {
-    Open(0);
-    if (!HoldsDescriptor()) {
-      close(std::exchange(fd_, -1));
-      Fail(ESTALE);
-    }
-  }
+void OwnedFile::EnsureOpen() {
+  if (HoldsDescriptor()) return;
+  Open(0);
+  if (HoldsDescriptor()) return;
+  close(std::exchange(fd_, -1));
+  Fail(ESTALE);
+}
+
+void OwnedFile::Append(std::string_view bytes) { Overwrite(size_, bytes); }
+
+void OwnedFile::Overwrite(uint64_t offset, std::string_view bytes) {
+  EnsureOpen();
   struct stat status {};
   if (fstat(fd_, &status) == 0 && status.st_nlink == 0) Fail(ENOENT);
   // Writing past the limit would raise SIGXFSZ.
   rlimit limit{};
-  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && size_ + bytes.size() > limit.rlim_cur) Fail(EFBIG);
+  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && offset + bytes.size() > limit.rlim_cur) Fail(EFBIG);
 
   for (size_t done = 0; done < bytes.size();) {
     const ssize_t wrote =
-        pwrite(fd_, bytes.data() + done, bytes.size() - done, static_cast<off_t>(size_ + done));
+        pwrite(fd_, bytes.data() + done, bytes.size() - done, static_cast<off_t>(offset + done));
     if (wrote > 0) {
       done += static_cast<size_t>(wrote);
     } else if (wrote == 0 || errno != EINTR) {
@@ -71,15 +78,40 @@ void OwnedFile::Append(std::string_view bytes) {
       Fail(error);
     }
   }
-  size_ += bytes.size();
+  size_ = std::max(size_, offset + bytes.size());
+}
+
+void OwnedFile::Truncate(uint64_t size) {
+  EnsureOpen();
+  if (ftruncate(fd_, static_cast<off_t>(size)) != 0) Fail(errno);
+  size_ = size;
 }
 
 void* OwnedFile::AppendMapped(size_t bytes) {
   const auto offset = static_cast<off_t>(size_);
   Append(std::string(bytes, '\0'));
   void* mapping = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd_, offset);
-  if (mapping == MAP_FAILED) Fail(errno);
-  return mapping;
+  if (mapping != MAP_FAILED) return mapping;
+  const int error = errno;
+  Truncate(static_cast<uint64_t>(offset));
+  throw MappingError(error, std::generic_category(), path_.string());
+}
+
+void OwnedFile::AppendFrom(OwnedFile& other, uint64_t offset) {
+  other.EnsureOpen();
+  std::string block(size_t{256} << 10, '\0');
+  while (offset < other.size_) {
+    const ssize_t got = pread(other.fd_, block.data(), block.size(), static_cast<off_t>(offset));
+    if (got < 0 && errno == EINTR) continue;
+    if (got <= 0) other.Fail(got == 0 ? EIO : errno);
+    Append({block.data(), static_cast<size_t>(got)});
+    offset += static_cast<uint64_t>(got);
+  }
+}
+
+void OwnedFile::Rename(std::filesystem::path path) {
+  if (rename(path_.c_str(), path.c_str()) != 0) Fail(errno);
+  path_ = std::move(path);
 }
 
 void OwnedFile::Remove() noexcept { unlink(path_.c_str()); }

@@ -5,10 +5,16 @@
 #include <cstdint>
 #include <filesystem>
 #include <string_view>
+#include <system_error>
 
 namespace libprof {
 
-// An append-only file of ours inside somebody else's process. The program may close our descriptor
+// The file could be written, and not mapped.
+struct MappingError : std::system_error {
+  using std::system_error::system_error;
+};
+
+// A file of ours inside somebody else's process. The program may close our descriptor
 // and reuse its number, so every use first checks that it is still this file, and reopens it if
 // not. No failure raises a signal; each throws std::system_error and leaves the file as it was.
 //
@@ -27,10 +33,27 @@ class OwnedFile {
   // and maps them shared. The mapping outlives this object.
   void* AppendMapped(size_t bytes);
 
+  // Replaces bytes that it has, and may add more. A failure may leave them torn.
+  void Overwrite(uint64_t offset, std::string_view bytes);
+  void Truncate(uint64_t size);
+
+  // Appends what `other` holds from `offset` on.
+  void AppendFrom(OwnedFile& other, uint64_t offset);
+
+  // Replaces any file at `path`.
+  void Rename(std::filesystem::path path);
   void Remove() noexcept;
+  // The next use opens it again.
+  void Close() noexcept;
+
+  // For fdatasync. It is -1 if the program has closed it, which also wrote the file out.
+  int descriptor() const { return HoldsDescriptor() ? fd_ : -1; }
+  const std::filesystem::path& path() const { return path_; }
+  uint64_t size() const { return size_; }
 
  private:
   void Open(int flags);
+  void EnsureOpen();
   bool HoldsDescriptor() const noexcept;
   [[noreturn]] void Fail(int error) const;
 

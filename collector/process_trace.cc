@@ -3,27 +3,46 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <system_error>
 
 #include "collector/clock.h"
 #include "collector/host.h"
 #include "collector/log.h"
-#include "collector/run_folder.h"
+#include "collector/setting_mistakes.h"
 #include "proto/settings.h"
 #include "proto/text.h"
 
 namespace libprof {
 namespace {
 
-void WarnOfBadSettings() {
-  for (const Setting* setting : kSettings) {
-    const std::vector<std::string> choices = setting->Choices();
-    const std::string value = setting->Read();
-    if (choices.empty() || std::ranges::find(choices, value) != choices.end()) continue;
-    log::Warn(fmt::format("{}={} is not one of {}; using {}", setting->variable, ShellWord(value),
-                          fmt::join(choices, ", "), setting->fallback));
+std::string Absolute(const std::string& path) {
+  std::error_code error;
+  const std::string absolute = std::filesystem::absolute(path, error);
+  return error ? path : absolute;
+}
+
+uint64_t NsOf(const Setting& setting) {
+  return static_cast<uint64_t>(ParseNs(setting.Checked()).value_or(0));
+}
+
+uint64_t StopNs() { return WindowMistake().empty() ? NsOf(kStopSetting) : 0; }
+
+TraceOptions OptionsOf(const ProcessInfo& process) {
+  const uint64_t origin_ns = process.start.monotonic_ns;
+  const std::string folder = kBufferDirSetting.Read();
+  return {.buffer_folder = folder != kBufferDirSetting.fallback ? Absolute(folder) : "",
+          .flush_ns = NsOf(kFlushSetting),
+          .start_ns = NsOf(kStartSetting) != 0 ? origin_ns + NsOf(kStartSetting) : 0,
+          .stop_ns = StopNs() != 0 ? origin_ns + StopNs() : Window::kNever};
+}
+
+bool IsListed(const ProcessInfo& process) {
+  const RankList list = RankList::Parse(process.traced_ranks).value_or(RankList());
+  if (process.rank == 0 && process.UsesMpi() && list.CountBelow(process.world_size) == 0) {
+    log::WarnOnce(fmt::format("nothing is traced: LIBPROF_RANKS={} names none of ranks 0 to {}.",
+                              process.traced_ranks, process.world_size - 1));
   }
+  return list.Has(process.rank);
 }
 
 }  // namespace
@@ -38,27 +57,46 @@ ProcessInfo DescribeProcess() {
   process.clock_domain = Clock::Domain();
   process.start = Clock::ReadPoint();
   process.start_unix_ns = Clock::UnixNs();
+  process.age_ns = AgeNs();
+  if (RankList::Parse(kRanksSetting.Read())) process.traced_ranks = kRanksSetting.Read();
+  process.has_window = NsOf(kStartSetting) != 0 || StopNs() != 0;
+  process.size_limit = ParseBytes(kLimitSetting.Checked()).value_or(0);
+  process.summary_mode = kModeSetting.Read() == "summary";
   return process;
 }
 
-std::unique_ptr<TraceFile> StartTrace(ProcessInfo& process) {
-  const std::string directory = kDirSetting.Read();
+std::optional<JoinedRun> PlaceTrace(ProcessInfo& process, const std::optional<Kinship>& kinship,
+                                    std::unique_ptr<TraceFile>& file) {
+  // Absolute, and read once, because the program may change its working directory.
+  static const std::string& directory = *new std::string(Absolute(kDirSetting.Read()));
+  if (!file && !IsListed(process)) return std::nullopt;
   try {
-    // Absolute, because the program may change its working directory.
-    JoinedRun run = JoinRun(std::filesystem::absolute(directory), process);
+    const JoinedRun run = JoinRun(directory, process, kinship, [&](const std::string& stem) {
+      const std::string run_name = std::filesystem::path(stem).parent_path().filename();
+      log::ShareWarnings(fmt::format("{}/{}/{}-warned", directory, kLaunchesFolder, run_name));
+      if (file) return file->MoveTo(stem, process);
+      file = std::make_unique<TraceFile>(stem, process, OptionsOf(process));
+    });
     if (run.founded) {
-      WarnOfBadSettings();
+      if (const std::string mistakes = SettingMistakes(); !mistakes.empty()) log::Warn(mistakes);
       log::Info(fmt::format("tracing to {}; next: `prof report`, or `prof view` for the timeline",
                             ShellWord(run.folder.lexically_normal().string())));
     }
     log::Debug(fmt::format("rank {} of {} on {}: {}; clock: {}", process.rank, process.world_size,
                            process.host, process.mpi_library, process.clock_domain));
-    return std::move(run.file);
+    return run;
+  } catch (const PlantedLink& planted) {
+    log::WarnOnceInJob(fmt::format(
+        "not tracing: {} is another user's link. Set LIBPROF_DIR to a folder of your own.",
+        ShellWord(planted.what())));
+    return std::nullopt;
   } catch (const std::system_error& error) {
-    log::WarnOnce(fmt::format(
-        "rank {} is not traced: cannot write to {}: {}. Set LIBPROF_DIR to a folder that it can.",
-        process.rank, ShellWord(directory), error.code().message()));
-    return nullptr;
+    // Only a lack of descriptors is this process's own.
+    (error.code() == std::errc::too_many_files_open ? log::WarnOnce : log::WarnOnceInJob)(
+        fmt::format("not tracing: rank {} on {} cannot write to {}: {}. Set LIBPROF_DIR to a "
+                    "folder that it can.",
+                    process.rank, process.host, ShellWord(directory), error.code().message()));
+    return std::nullopt;
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "collector/run_folder.h"
 #include "collector/trace_file.h"
 
 namespace libprof {
@@ -10,8 +11,10 @@ namespace libprof {
 // the rank, the launch and the library.
 ProcessInfo DescribeProcess();
 
-// Starts the process's trace under LIBPROF_DIR. One process of each run tells the user where it is
-// and reports mistaken settings. Returns null, after a warning, if there is nowhere to write.
-std::unique_ptr<TraceFile> StartTrace(ProcessInfo& process);
+// Starts the process's trace under LIBPROF_DIR or, if `file` is set, moves it to where `process`
+// now belongs. One process of each run tells the user where it is and reports mistaken settings.
+// Returns nothing if LIBPROF_RANKS leaves it out or, after a warning, if there is nowhere to write.
+std::optional<JoinedRun> PlaceTrace(ProcessInfo& process, const std::optional<Kinship>& kinship,
+                                    std::unique_ptr<TraceFile>& file);
 
 }  // namespace libprof

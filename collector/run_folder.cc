@@ -8,6 +8,7 @@
 #include <system_error>
 
 #include "proto/format.h"
+#include "proto/planted_links.h"
 
 namespace libprof {
 namespace {
@@ -68,11 +69,41 @@ uint32_t NextWorld(const fs::path& launch_link, const fs::path& folder,
   }
 }
 
+bool ClaimRank(const fs::path& launch_link, ProcessInfo& process, const Kinship& kinship) {
+  const auto text = [](uint64_t identity) { return fmt::format("{:016x}", identity); };
+  bool won = false;
+  const std::string claimed = Claim(launch_link.string() + "-rank-" + std::to_string(process.rank),
+                                    text(kinship.family), won);
+  if (const auto elder = std::ranges::find(kinship.elders, claimed, text);
+      elder != kinship.elders.end()) {
+    process.ancestors += static_cast<uint32_t>(elder - kinship.elders.begin()) + 1;
+    return true;
+  }
+  return claimed == text(kinship.family) || claimed.starts_with(kUnclaimedPrefix);
+}
+
+fs::path Checked(const fs::path& log_directory, const fs::path& inside) {
+  if (const std::optional<fs::path> link = FindPlantedLink(log_directory, inside)) {
+    throw PlantedLink(link->string());
+  }
+  return log_directory / inside;
+}
+
+// The names that the process may take, in order.
+std::vector<std::string> Stems(const ProcessInfo& process, const std::optional<Kinship>& kinship) {
+  std::vector<std::string> stems;
+  if (!kinship || !(kinship->name_is_kept || kinship->is_worker))
+    stems.push_back(RankStem(process.rank, process.world));
+  if (kinship) stems.push_back(ProcessStem(process.rank, process.id));
+  return stems;
+}
+
 }  // namespace
 
-JoinedRun JoinRun(const fs::path& log_directory, ProcessInfo& process) {
-  const fs::path runs = log_directory / kRunsFolder;
-  const fs::path launches = log_directory / ".launches";
+JoinedRun JoinRun(const fs::path& log_directory, ProcessInfo& process,
+                  const std::optional<Kinship>& kinship, const CreateTrace& create) {
+  const fs::path runs = Checked(log_directory, kRunsFolder);
+  const fs::path launches = Checked(log_directory, kLaunchesFolder);
   fs::create_directories(runs);
   fs::create_directory(launches);
 
@@ -81,22 +112,25 @@ JoinedRun JoinRun(const fs::path& log_directory, ProcessInfo& process) {
     return launches / fmt::format("{:016x}-{}", process.launch_id, attempt);
   };
   int attempt = 0;
-  // A spawned process belongs to the latest launch of its id.
-  while (process.world != 0 && fs::is_symlink(link(attempt + 1))) ++attempt;
+  // A spawned process belongs to the latest launch of its id, and so does a rank's child.
+  while ((process.world != 0 || kinship) && fs::is_symlink(link(attempt + 1))) ++attempt;
   for (;; ++attempt) {
+    if (kinship && !ClaimRank(link(attempt), process, *kinship)) continue;
     JoinedRun run;
     bool won = false;
     const std::string name = Claim(link(attempt), own_name, won);
-    run.folder = runs / name;
+    run.folder = Checked(log_directory, fs::path(kRunsFolder) / name);
     const bool created = fs::create_directory(run.folder);
     run.founded = name.starts_with(kUnclaimedPrefix) ? created : won;
     if (process.world == kNextWorld) process.world = NextWorld(link(attempt), run.folder, process);
-    try {
-      run.file =
-          std::make_unique<TraceFile>(run.folder / RankStem(process.rank, process.world), process);
-      return run;
-    } catch (const std::system_error& error) {
-      if (error.code() != std::errc::file_exists || attempt == kMaxLaunchesPerId) throw;
+    for (const std::string& stem : Stems(process, kinship)) {
+      try {
+        run.stem = run.folder / stem;
+        create(run.stem);
+        return run;
+      } catch (const std::system_error& error) {
+        if (error.code() != std::errc::file_exists || attempt >= kMaxLaunchesPerId) throw;
+      }
     }
   }
 }

@@ -1,28 +1,52 @@
 #pragma once
 
 #include <filesystem>
-#include <memory>
+#include <functional>
+#include <optional>
+#include <stdexcept>
+#include <vector>
 
-#include "collector/trace_file.h"
+#include "proto/messages.h"
 
 namespace libprof {
 
 // As ProcessInfo::world, from a launcher that does not number them: JoinRun picks the next.
 inline constexpr uint32_t kNextWorld = ~uint32_t{0};
 
+// Its text is the path of the link.
+struct PlantedLink : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+// Of a process whose rank is only what its environment says. Its children inherit that rank.
+struct Kinship {
+  uint64_t family = 0;        // Equal in the processes that descend from one rank of one launch.
+  bool name_is_kept = false;  // The rank's own file name is for the one that starts MPI.
+  bool is_worker = false;  // Its parent runs the same program, and has a better claim to that name.
+  // The identities of the ancestors beyond the family, nearest first. One that set the rank in its
+  // own environment is known only by its claim to that rank.
+  std::vector<uint64_t> elders;
+};
+
 struct JoinedRun {
   std::filesystem::path folder;
-  std::unique_ptr<TraceFile> file;
+  std::string stem;
   bool founded = false;  // True in one process of the run.
 };
+
+// Makes the process's files, given their path less the suffix. It throws std::system_error, with
+// EEXIST if the name is taken.
+using CreateTrace = std::function<void(const std::string& stem)>;
 
 // Creates this process's trace in the run of its launch, founding the run if it is the first.
 //
 // Processes agree on the folder without talking: the first to create the link
 // .launches/<launch id>-0 names it. Launch ids can repeat, as ports and pids do, so a process that
-// finds its own rank already there moves on to <launch id>-1, as its peers will.
+// finds its own rank already there moves on to <launch id>-1, as its peers will. With `kinship`,
+// it does so only if another family has the rank.
 //
-// Throws std::system_error.
-JoinedRun JoinRun(const std::filesystem::path& log_directory, ProcessInfo& process);
+// Throws std::system_error or PlantedLink.
+JoinedRun JoinRun(const std::filesystem::path& log_directory, ProcessInfo& process,
+                  const std::optional<Kinship>& kinship, const CreateTrace& create);
 
 }  // namespace libprof

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <stdexcept>
 #include <string_view>
 
 #include "proto/buffer_layout.h"
@@ -10,7 +11,12 @@ namespace libprof {
 
 // An intercepted function. Its address is its identity, so it must be static.
 struct Function {
-  constexpr explicit Function(std::string_view text) {
+  static constexpr size_t kMaxCount = 1024;
+
+  // Only those that are alike may have one `number`.
+  constexpr Function(std::string_view text, uint16_t number, bool on_device = false)
+      : index(number), device_memory(on_device) {
+    if (number >= kMaxCount) throw std::out_of_range("raise Function::kMaxCount");
     for (size_t i = 0; i < text.size(); ++i) name.at(i) = text[i];
   }
   std::string_view Name() const noexcept {
@@ -19,12 +25,16 @@ struct Function {
   }
 
   FunctionName name{};
+  uint16_t index;
+  bool device_memory;  // This one stands for the calls that have a buffer in GPU memory.
 };
 
 // Numbers the steps on one channel, across threads. It remembers which chunk took the last number,
 // so a chunk states a number only where its reader could not count to it.
 struct ChannelCounter {
   std::atomic<uint64_t> state = 0;  // The next number << 32 | the chunk's stamp.
+
+  uint32_t next() const noexcept { return static_cast<uint32_t>(state >> 32); }
 };
 
 // A Shape as the hot path sees it, before anything is looked up or translated.

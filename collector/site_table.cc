@@ -52,7 +52,8 @@ int VisitModule(dl_phdr_info* object, size_t /*size*/, void* context) {
   for (const ElfW(Phdr) & segment : segments) {
     if (segment.p_type != PT_NOTE || !module.build_id.empty()) continue;
     const auto* notes = reinterpret_cast<const char*>(object->dlpi_addr + segment.p_vaddr);
-    module.build_id = FindBuildId({notes, segment.p_memsz}, segment.p_align == 8 ? 8 : 4);
+    module.build_id = FindBuildId({notes, segment.p_memsz}, segment.p_align == 8 ? 8 : 4)
+                          .substr(0, kMaxBuildIdBytes);
   }
   search.module = module;
   return 1;
@@ -79,7 +80,8 @@ uint32_t SiteTable::Intern(const Function& function, uintptr_t return_address,
   const auto id = static_cast<uint32_t>(sites_.size() + 1);
   const uint32_t module = InternModule(return_address, definitions);
   const uintptr_t bias = module == 0 ? 0 : modules_[module - 1].load_bias;
-  WriteSite(id, function.Name(), module, return_address - bias, definitions);
+  WriteSite(id, function.Name(), function.device_memory, module, return_address - bias,
+            definitions);
   sites_.emplace(key, id);
   return id;
 }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "collector/shape_cache.h"
+#include "proto/format.h"
 
 namespace libprof {
 
@@ -16,7 +17,7 @@ namespace libprof {
 class SiteTable {
  public:
   // The longest module path that is kept whole.
-  static constexpr size_t kMaxPathBytes = 4096;
+  static constexpr size_t kMaxPathBytes = kMaxNameBytes;
 
   void Clear() noexcept;
 

@@ -21,12 +21,14 @@ constexpr size_t kStepBytes = 2 * (SiteTable::kMaxPathBytes + 1024) + 4 * encode
 
 ThreadRecorder::ThreadRecorder(TraceFile& file, uint64_t begin_ticks, bool concurrent,
                                Preamble* preamble)
-    : buffer_(file.AcquireBuffer()),
+    : buffer_(file.AcquireBuffer(FrameKind::kChunk)),
       last_ticks_(begin_ticks),
       concurrent_(concurrent),
       file_(file),
       preamble_(preamble),
       thread_(file.NextThread()) {
+  new_definitions_.reserve(256);  // So that SealChunk cannot fail.
+  wants() = {};
   OpenChunk();
 }
 
@@ -56,8 +58,8 @@ void ThreadRecorder::Describe(const Call& call, const CallTarget& target) noexce
   open.begin_ticks = call.begin_ticks;
   open.return_address = call.return_address;
   open.communicator_handle = target.communicator_handle;
-  open.peer = static_cast<int32_t>(target.peer);
-  open.tag = static_cast<int32_t>(target.tag);
+  open.address = {static_cast<int32_t>(target.peer), static_cast<int32_t>(target.tag)};
+  wants().sending = target.sending;
   in_call_ = CommitWord::kInCall;
   Publish();
 }
@@ -111,10 +113,26 @@ void ThreadRecorder::StartChunk(bool paused) {
 void ThreadRecorder::SealChunk() noexcept {
   EndPolls();
   Publish();
-  file_.Seal(buffer_, last_ticks_, calls_);
+  new_definitions_.clear();
+  const uint64_t calls = TakeTotals();
+  WriteChunkEnd(last_ticks_, calls, cursor_ - buffer_.data.data(), new_definitions_);
+  file_.Seal(buffer_, new_definitions_, frame_totals_);
+  new_definitions_.clear();
   ++sequence_;
-  (paused_ ? paused_calls_ : calls_before_) += calls_;
-  calls_ = 0;
+  (paused_ ? paused_calls_ : calls_before_) += calls;
+}
+
+uint64_t ThreadRecorder::TakeTotals() noexcept {
+  uint64_t calls = 0;
+  frame_totals_.clear();
+  for (const Function* function : used_functions_) {
+    const FunctionTotal total = std::exchange(function_totals_[function->index], {});
+    if (total.calls == 0) continue;
+    frame_totals_.push_back({{.special_memory = function->device_memory, .name = function->Name()},
+                             {total.calls, total.ticks}});
+    calls += total.calls;
+  }
+  return calls;
 }
 
 void ThreadRecorder::OpenChunk() {
@@ -155,6 +173,11 @@ void ThreadRecorder::StoreDefinitions() noexcept {
 const CachedShape& ThreadRecorder::DefineShape(const ShapeKey& key, Shape shape,
                                                ChannelCounter* counter) {
   const ErrnoGuard errno_guard;
+  if (!is_used_[key.function->index]) {
+    frame_totals_.reserve(2 * used_functions_.size() + 1);
+    used_functions_.push_back(key.function);
+    is_used_[key.function->index] = true;
+  }
   shape.site = sites_.Intern(*key.function, key.return_address, new_definitions_);
   if (!new_definitions_.empty()) StoreDefinitions();
   cursor_ = encode::DefineShape(cursor_, shape);
@@ -179,12 +202,12 @@ void ThreadRecorder::AddCancelledSend(uint64_t request, ChannelCounter* counter)
 // Calls made from inside this one are already in the stream, so it begins before the last end. A
 // counter that steps back, as when a virtual machine moves, comes here too and is held still.
 void ThreadRecorder::AddEnclosingCall(const Call& call, const CachedShape& shape) noexcept {
-  ++calls_;
   const uint64_t inner = busy_ticks_ - call.busy_ticks;
   const uint64_t begin = after_nested_ ? std::min(call.begin_ticks, last_ticks_) : last_ticks_;
   const uint64_t end = std::max(call.end_ticks, last_ticks_);
   cursor_ = encode::Record(cursor_, Opcode::kEnclosingCall, Reference(shape), last_ticks_ - begin,
                            end - begin, inner);
+  Count(call, end - begin - std::min(inner, end - begin));
   last_ticks_ = end;
   busy_ticks_ = call.busy_ticks + (end - begin);
 }

@@ -3,6 +3,7 @@
 #include <tsl/robin_set.h>
 
 #include <algorithm>
+#include <bitset>
 #include <string>
 
 #include "collector/shape_cache.h"
@@ -17,6 +18,7 @@ struct CallTarget {
   uint64_t communicator_handle = 0;
   int64_t peer = kNoArgument;
   int64_t tag = kNoArgument;
+  Address sending{};  // See Wants.
 };
 
 // A call on its way through a wrapper. It lives on the wrapper's stack, so calls may nest.
@@ -226,7 +228,11 @@ class ThreadRecorder {
     return limit_ - cursor_ > static_cast<ptrdiff_t>(Buffer::kBytes * 3 / 4);
   }
 
+  // The owner keeps these up to date.
+  Wants& wants() noexcept { return buffer_.header.wants; }
+
   uint32_t chunk_stamp() const noexcept { return chunk_stamp_; }
+  uint64_t last_ticks() const noexcept { return last_ticks_; }
   uint32_t thread() const noexcept { return thread_; }
 
  private:
@@ -235,6 +241,11 @@ class ThreadRecorder {
   static constexpr uint64_t kMaxPollGapTicks = 1 << 15;
 
   static constexpr uint64_t kOneNumber = uint64_t{1} << 32;
+
+  struct FunctionTotal {
+    uint64_t calls = 0;
+    uint64_t ticks = 0;
+  };
 
   // The CommitWord, less what it says of the open call.
   [[gnu::always_inline]] uint64_t Committed() const noexcept {
@@ -254,7 +265,7 @@ class ThreadRecorder {
     const uint64_t gap = call.begin_ticks - last_ticks_;
     last_ticks_ = call.end_ticks;
     busy_ticks_ += duration;
-    ++calls_;
+    Count(call, duration);
     cursor_ = encode::Call(cursor_, head, gap, duration);
   }
 
@@ -264,7 +275,13 @@ class ThreadRecorder {
     count.ticks += duration;
     ++count.calls;
     busy_ticks_ += duration;
-    ++calls_;
+    Count(call, duration);
+  }
+
+  [[gnu::always_inline]] void Count(const Call& call, uint64_t ticks) noexcept {
+    FunctionTotal& total = function_totals_[call.function->index];
+    ++total.calls;
+    total.ticks += ticks;
   }
 
   void Publish() noexcept;
@@ -274,6 +291,7 @@ class ThreadRecorder {
   void StartChunk(bool paused);
   void OpenChunk();
   void SealChunk() noexcept;
+  uint64_t TakeTotals() noexcept;
   void EndPolls() noexcept;
   void AddFirstPoll(const Call& call, const CachedShape& shape) noexcept;
   void AddEnclosingCall(const Call& call, const CachedShape& shape) noexcept;
@@ -287,7 +305,6 @@ class ThreadRecorder {
   uint64_t in_call_ = 0;  // What the CommitWord says of open_call_, if there is one.
   uint64_t last_ticks_;
   uint64_t busy_ticks_ = 0;
-  uint64_t calls_ = 0;  // In this chunk.
   uint64_t last_request_ = 0;
   const Call* open_call_ = nullptr;  // The outermost.
   uint32_t chunk_stamp_ = 0;         // Unique in the process.
@@ -309,6 +326,11 @@ class ThreadRecorder {
   SiteTable sites_;
   tsl::robin_set<uint32_t> communicators_;
   ShapeCache shapes_;
+
+  std::array<FunctionTotal, Function::kMaxCount> function_totals_{};  // Of this chunk.
+  std::bitset<Function::kMaxCount> is_used_;
+  std::vector<const Function*> used_functions_;
+  std::vector<FrameTotal> frame_totals_;  // With room for those.
 };
 
 }  // namespace libprof

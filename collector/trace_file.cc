@@ -1,15 +1,15 @@
 #include "collector/trace_file.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <system_error>
 
 #include "collector/clock.h"
 #include "collector/guards.h"
+#include "collector/host.h"
 #include "collector/log.h"
 #include "proto/buffer_snapshot.h"
-#include "proto/format.h"
-#include "proto/framing.h"
 #include "proto/message_writer.h"
 
 namespace libprof {
@@ -17,141 +17,263 @@ namespace {
 
 void WarnOfLoss(const std::exception& error) noexcept {
   try {
-    log::WarnOnce(std::string("cannot write the trace (") + error.what() +
-                  "). The program goes on without the calls lost. Keep LIBPROF_DIR in place, on a "
-                  "disk with room.");
+    log::WarnOnceInJob(std::string("cannot write the trace (") + error.what() +
+                       "). The program goes on without the calls lost. Keep LIBPROF_DIR in place, "
+                       "on a disk with room.");
   } catch (const std::bad_alloc&) {
     log::WarnOnce("out of memory; part of the trace is lost");
   }
 }
 
+FrameKind KindOf(const Buffer& buffer) {
+  return buffer.header.content == Content::kActivities ? FrameKind::kActivities : FrameKind::kChunk;
+}
+
+uint64_t CountOf(std::span<const FrameTotal> totals) {
+  uint64_t records = 0;
+  for (const FrameTotal& part : totals) records += part.total.count;
+  return records;
+}
+
+Pulse& PulseIn(Buffer& buffer) { return *reinterpret_cast<Pulse*>(buffer.data.data()); }
+
+// For the ways out of a process. A signal handler that exits may have broken into this very lock,
+// so they give up after a while.
+std::unique_lock<std::mutex> LockUnlessStuck(std::mutex& mutex) {
+  constexpr int kTries = 5000;
+  std::unique_lock lock(mutex, std::defer_lock);
+  for (int i = 0; i < kTries && !lock.try_lock(); ++i) usleep(1000);
+  return lock;
+}
+
 }  // namespace
 
-TraceFile::TraceFile(const std::string& stem, const ProcessInfo& process)
-    : process_id_(process.id),
-      trace_(std::make_unique<OwnedFile>(stem + std::string(kTraceSuffix))) {
+TraceFile::TraceFile(const std::string& stem, const ProcessInfo& process,
+                     const TraceOptions& options)
+    : flush_ns_(options.flush_ns),
+      window_(options.start_ns, options.stop_ns),
+      frames_(stem, process) {
   try {
-    std::string message;
-    WriteProcess(process, message);
-    frame_.reserve(Buffer::kBytes);
-    AppendFileHeader(frame_);
-    AppendFrame(FrameKind::kProcess, {message}, frame_);
-    trace_->Append(frame_);
-    buffers_file_ = std::make_unique<OwnedFile>(stem + std::string(kBuffersSuffix));
+    Describe(stem, process);
+    buffers_ = std::make_unique<BufferStore>(stem, process.id, options.buffer_folder);
+    StartPulse();
   } catch (...) {
-    trace_->Remove();
+    frames_.RemoveTrace();
     throw;
   }
 }
 
-TraceFile::~TraceFile() {
-  for (Buffer* buffer : buffers_) munmap(buffer, sizeof(Buffer));
+void TraceFile::MoveTo(const std::string& stem, const ProcessInfo& process) {
+  const std::lock_guard lock(mutex_);
+  frames_.MoveTo(stem, process, [&] { buffers_->MoveTo(stem); });
+  Describe(stem, process);
+  if (pulse_ != nullptr) FillPulse();
 }
 
-Buffer& TraceFile::AcquireBuffer() {
+void TraceFile::Describe(const std::string& stem, const ProcessInfo& process) {
+  ProcessInfo brief = process;
+  brief.command.clear();
+  process_.clear();
+  WriteProcess(brief, process_);
+  on_network_ = MayBeOnNetwork(stem + std::string(kTraceSuffix));
+}
+
+void TraceFile::StartPulse() {
+  pulse_ = &buffers_->Add(Content::kPulse);
+  PulseIn(*pulse_) = {.ticks = Clock::Now(), .unix_ns = Clock::UnixNs()};
+  FillPulse();
+}
+
+void TraceFile::FillPulse() noexcept {
+  Pulse& pulse = PulseIn(*pulse_);
+  pulse.flush_ns = on_network_ || buffers_->takes_copies() ? flush_ns_ : 0;
+  const std::string_view path = buffers_->LocalPath();
+  if (sizeof pulse + process_.size() + path.size() > pulse_->data.size()) return;
+  std::ranges::copy(path, std::ranges::copy(process_, &pulse_->data[sizeof pulse]).out);
+  pulse.process_bytes = static_cast<uint32_t>(process_.size());
+  pulse.path_bytes = static_cast<uint32_t>(path.size());
+}
+
+Buffer& TraceFile::AcquireBuffer(FrameKind kind) {
   const std::lock_guard lock(mutex_);
-  if (!idle_buffers_.empty()) {
-    Buffer* buffer = idle_buffers_.back();
-    idle_buffers_.pop_back();
+  Part& part = PartOf(kind);
+  if (!part.idle_buffers.empty()) {
+    Buffer* buffer = part.idle_buffers.back();
+    part.idle_buffers.pop_back();
     return *buffer;
   }
-  void* memory = nullptr;
-  try {
-    if (buffers_file_) memory = buffers_file_->AppendMapped(sizeof(Buffer));
-  } catch (const std::system_error& error) {
-    log::WarnOnce(std::string("cannot map a buffer (") + error.what() +
-                  "), so a killed job would lose its last calls. Set LIBPROF_DIR to a file system "
-                  "that has room and allows shared mappings.");
-  }
-  if (memory == nullptr) {
-    memory =
-        mmap(nullptr, sizeof(Buffer), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED) throw std::bad_alloc();
-  }
-  Buffer& buffer = *buffers_.emplace_back(static_cast<Buffer*>(memory));
-  idle_buffers_.reserve(buffers_.capacity());  // So that ReleaseBuffer cannot fail.
-  buffer.header.format_version = kFormatVersion;
-  buffer.header.process_id = process_id_;
-  __atomic_store_n(&buffer.header.magic, kBufferMagic, __ATOMIC_RELEASE);
+  if (pulse_ == nullptr && !part.finished) StartPulse();
+  const Content content = kind == FrameKind::kActivities ? Content::kActivities : Content::kChunk;
+  Buffer& buffer = part.finished ? buffers_->AddUnmapped(content) : buffers_->Add(content);
+  part.buffers.push_back(&buffer);
+  part.idle_buffers.reserve(part.buffers.capacity());  // So that ReleaseBuffer cannot fail.
+  // Readers find the local file through the copies.
+  if (part.buffers.size() == 1) WriteCopies();
   return buffer;
 }
 
 void TraceFile::ReleaseBuffer(Buffer& buffer) {
   const std::lock_guard lock(mutex_);
-  idle_buffers_.push_back(&buffer);
+  PartOf(KindOf(buffer)).idle_buffers.push_back(&buffer);
 }
 
-void TraceFile::AppendMessage(FrameKind kind, std::initializer_list<std::string_view> pieces) {
-  frame_.clear();
-  AppendFrame(kind, pieces, frame_);
-  trace_->Append(frame_);
-}
-
-bool TraceFile::AppendChunk(std::string_view definitions, std::string_view events,
-                            uint64_t end_ticks, uint64_t calls) noexcept {
-  calls_ += calls;
+template <typename Write>
+bool TraceFile::AppendRecords(FrameKind kind, uint64_t records, Write write) noexcept {
+  if (PartOf(kind).finished) return false;
+  bool written = false;
   try {
-    chunk_end_.clear();
-    WriteChunkEnd(end_ticks, calls, events.size(), chunk_end_);
-    AppendMessage(FrameKind::kChunk, {definitions, chunk_end_, events});
-    return true;
+    write();
+    written = true;
   } catch (const std::exception& error) {
     WarnOfLoss(error);
-    return false;
   }
+  frames_.records(kind) += records;
+  return written;
 }
 
-void TraceFile::Seal(Buffer& buffer, uint64_t end_ticks, uint64_t calls) noexcept {
+void TraceFile::AppendFrame(FrameKind kind, FrameStore::Pieces pieces,
+                            std::span<const FrameTotal> totals) noexcept {
+  const uint64_t records = CountOf(totals);
+  AppendRecords(kind, records, [&] {
+    // Such a frame is there for the GPU's status, which no total holds.
+    if (kind == FrameKind::kActivities && records == 0) return frames_.Keep(kind, pieces);
+    frames_.Append(kind, pieces, totals);
+  });
+}
+
+void TraceFile::Seal(Buffer& buffer, std::string_view end,
+                     std::span<const FrameTotal> totals) noexcept {
   const IoGuard io_guard;
   const std::lock_guard lock(mutex_);
   BufferHeader& header = buffer.header;
   const std::string_view data(reinterpret_cast<const char*>(buffer.data.data()),
                               buffer.data.size());
-  if (trace_ && (header.commit & CommitWord::kPaused) == 0) {
-    AppendChunk(data.substr(data.size() - CommitWord::DefinitionBytes(header.commit)),
-                data.substr(0, CommitWord::EventBytes(header.commit)), end_ticks, calls);
+  if ((header.commit & CommitWord::kPaused) == 0) {
+    AppendFrame(KindOf(buffer),
+                {data.substr(data.size() - CommitWord::DefinitionBytes(header.commit)), end,
+                 data.substr(0, CommitWord::EventBytes(header.commit))},
+                totals);
+  } else {
+    paused_calls_ += CountOf(totals);
+    if (pulse_ != nullptr) PulseIn(*pulse_).paused_calls = paused_calls_;
   }
   __atomic_store_n(&header.commit, 0, __ATOMIC_SEQ_CST);
   __atomic_store_n(&header.generation, header.generation + 1, __ATOMIC_SEQ_CST);
 }
 
+void TraceFile::AddActivities(FrameStore::Pieces pieces,
+                              std::span<const FrameTotal> totals) noexcept {
+  const IoGuard io_guard;
+  const std::lock_guard lock(mutex_);
+  AppendFrame(FrameKind::kActivities, pieces, totals);
+}
+
 void TraceFile::AddLink(const LinkInfo& link) noexcept {
   const IoGuard io_guard;
   const std::lock_guard lock(mutex_);
-  try {
+  AppendRecords(FrameKind::kChunk, 0, [&] {
     std::string message;
     WriteLink(link, message);
-    if (trace_) AppendMessage(FrameKind::kLink, {message});
-  } catch (const std::exception& error) {
-    WarnOfLoss(error);
-  }
+    frames_.Keep(FrameKind::kLink, {message});
+  });
 }
 
 // Other threads' recorders are not ours to touch, so their buffers are read as a reader would.
 bool TraceFile::SealSnapshot(const Buffer& buffer) {
-  const std::optional<BufferSnapshot> snapshot = TakeSnapshot(buffer);
-  if (!snapshot) return true;
+  const auto copy = std::make_unique<Buffer>();
+  CopyLive(buffer, *copy);
+  const std::optional<BufferSnapshot> snapshot = TakeSnapshot(*copy);
+  if (snapshot && snapshot->paused) paused_calls_ += snapshot->records;
+  if (!snapshot || snapshot->paused) return true;
   if (snapshot->open_call) CountUnrecordedCall();
-  return snapshot->events.empty() ||
-         AppendChunk(snapshot->definitions, snapshot->events, snapshot->end_ticks, snapshot->calls);
+  return snapshot->empty || AppendRecords(snapshot->kind, snapshot->records, [&] {
+           frames_.Keep(snapshot->kind, {snapshot->message});
+         });
 }
 
-void TraceFile::Finish() noexcept {
+void TraceFile::Finish(FrameKind kind) noexcept {
   const IoGuard io_guard;
-  const std::lock_guard lock(mutex_);
-  if (!trace_) return;
+  const std::unique_lock lock = LockUnlessStuck(mutex_);
+  Part& part = PartOf(kind);
+  if (!lock || part.finished) return;
   try {
-    bool all_sealed = true;
-    for (const Buffer* buffer : buffers_) all_sealed = SealSnapshot(*buffer) && all_sealed;
+    for (const Buffer* buffer : part.buffers) {
+      part.all_sealed = SealSnapshot(*buffer) && part.all_sealed;
+    }
     std::string ending;
-    WriteEnding(Clock::ReadPoint(), calls_, unrecorded_calls_, ending);
-    AppendMessage(FrameKind::kEnding, {ending});
-    if (all_sealed) buffers_file_->Remove();
+    WriteEnding({Clock::ReadPoint(), frames_.records(FrameKind::kChunk), unrecorded_calls_,
+                 frames_.records(FrameKind::kActivities), unrecorded_activities_,
+                 kind == FrameKind::kActivities, paused_activities_, process_, paused_calls_},
+                ending);
+    frames_.Keep(FrameKind::kEnding, {ending});
+  } catch (const std::exception& error) {
+    part.all_sealed = false;
+    WarnOfLoss(error);
+  }
+  part.finished = true;
+  const auto is_done = [](const Part& any) {
+    return any.all_sealed && (any.finished || any.buffers.empty());
+  };
+  if (is_done(calls_) && is_done(activities_)) {
+    buffers_->RemoveFiles();
+    pulse_ = nullptr;
+  }
+  frames_.Close();
+}
+
+void TraceFile::NoteFate(Pulse::Fate fate, int exit_status) noexcept {
+  const IoGuard io_guard;
+  const std::unique_lock lock = LockUnlessStuck(mutex_);
+  if (!lock || pulse_ == nullptr) return;
+  if (Pulse& pulse = PulseIn(*pulse_); pulse.fate == Pulse::Fate::kNone) {
+    pulse.ticks = Clock::Now();
+    pulse.unix_ns = Clock::UnixNs();
+    pulse.exit_status = static_cast<uint8_t>(exit_status);
+    pulse.fate = fate;
+  }
+  WriteCopies();
+  buffers_->RemoveLocalFile();
+}
+
+uint32_t* TraceFile::Beat(const Load& load) noexcept {
+  const std::lock_guard lock(mutex_);
+  if (pulse_ == nullptr) return nullptr;
+  Pulse& pulse = PulseIn(*pulse_);
+  if (pulse.fate == Pulse::Fate::kNone) {
+    pulse.ticks = Clock::Now();
+    pulse.unix_ns = Clock::UnixNs();
+    pulse.cpu_ns_per_s = load.cpu_ns_per_s;
+    pulse.sleeps_per_s = load.sleeps_per_s;
+  }
+  return &pulse.owner;
+}
+
+void TraceFile::WriteCopies() noexcept {
+  try {
+    buffers_->WriteCopies();
   } catch (const std::exception& error) {
     WarnOfLoss(error);
   }
-  trace_.reset();
-  buffers_file_.reset();
+}
+
+// The waiting is done without the lock, which the program's threads need. The buffers go first, so
+// that the trace which another host sees is never older than they are.
+void TraceFile::Flush() noexcept {
+  std::vector<int> descriptors;
+  std::vector<Buffer*> mappings;
+  try {
+    const std::lock_guard lock(mutex_);
+    if (pulse_ == nullptr) return;
+    WriteCopies();
+    if (!on_network_) return;
+    descriptors = frames_.TakeChangedDescriptors();
+    descriptors.insert(descriptors.begin(), buffers_->descriptor());
+    if (descriptors.front() < 0 && !buffers_->takes_copies()) mappings = buffers_->buffers();
+  } catch (const std::bad_alloc&) {
+    return;
+  }
+  for (Buffer* buffer : mappings) msync(buffer, sizeof *buffer, MS_SYNC);
+  for (const int descriptor : descriptors) fdatasync(descriptor);
 }
 
 }  // namespace libprof

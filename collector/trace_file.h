@@ -1,20 +1,32 @@
 #pragma once
 
 #include <atomic>
-#include <filesystem>
-#include <memory>
 #include <mutex>
 #include <string>
 #include <vector>
 
-#include "collector/owned_file.h"
-#include "proto/buffer_layout.h"
-#include "proto/framing.h"
-#include "proto/messages.h"
+#include "collector/buffer_store.h"
+#include "collector/frame_store.h"
+#include "collector/window.h"
 
 namespace libprof {
 
-// One process's files: the trace, and beside it the buffers that its threads fill.
+// The settings that are not stored with the process.
+struct TraceOptions {
+  std::string buffer_folder;  // Empty: the run's own.
+  uint64_t flush_ns = 0;
+  uint64_t start_ns = 0;  // As Window takes them.
+  uint64_t stop_ns = Window::kNever;
+};
+
+// As in Pulse.
+struct Load {
+  uint64_t cpu_ns_per_s = 0;
+  uint64_t sleeps_per_s = 0;
+};
+
+// One process's files: the trace, and beside it the buffers that its threads fill. It holds calls
+// and activities, which start and end apart.
 //
 // Invariant: a committed event is in a buffer or in the trace at every instant. A chunk is written
 // before its buffer is emptied, and a reader that finds it in both takes it once.
@@ -22,23 +34,36 @@ namespace libprof {
 class TraceFile {
  public:
   // Creates <stem>.trace.pb and <stem>.buffers, or throws std::system_error.
-  TraceFile(const std::string& stem, const ProcessInfo& process);
-  TraceFile(const TraceFile&) = delete;
-  TraceFile& operator=(const TraceFile&) = delete;
-  ~TraceFile();
+  TraceFile(const std::string& stem, const ProcessInfo& process, const TraceOptions& options = {});
 
-  // An empty buffer. Where none can be mapped it is plain memory, which a kill loses.
-  Buffer& AcquireBuffer();
+  // Gives the files a new name and a new first frame, for a process that has learnt its rank. It
+  // throws as the constructor does, and has then changed nothing.
+  void MoveTo(const std::string& stem, const ProcessInfo& process);
+
+  // An empty buffer, for kChunk or kActivities.
+  Buffer& AcquireBuffer(FrameKind kind);
   void ReleaseBuffer(Buffer& buffer);
 
-  // Moves a buffer's committed content to the trace. A chunk that cannot be written is dropped
-  // with a warning; the counts in later chunks and in the ending show the loss.
-  void Seal(Buffer& buffer, uint64_t end_ticks, uint64_t calls) noexcept;
+  // Moves a buffer's committed content to the trace. `end` has the fields that go before its
+  // events. What cannot be written is dropped with a warning; the counts in later frames and in the
+  // ending show the loss.
+  void Seal(Buffer& buffer, std::string_view end, std::span<const FrameTotal> totals) noexcept;
 
+  // The same for a message of kActivities that was put together elsewhere.
+  void AddActivities(FrameStore::Pieces pieces, std::span<const FrameTotal> totals) noexcept;
   void AddLink(const LinkInfo& link) noexcept;
 
-  // Seals what every thread has committed and ends the trace. Later chunks are discarded.
-  void Finish() noexcept;
+  // Seals what every thread has committed of that kind, and ends it. Later frames are discarded.
+  void Finish(FrameKind kind) noexcept;
+
+  // Says in the pulse that the process is ending by its own will. The first word counts.
+  void NoteFate(Pulse::Fate fate, int exit_status) noexcept;
+
+  // For the watcher. Beat returns Pulse::owner, or null while there is no pulse.
+  uint32_t* Beat(const Load& load) noexcept;
+  void Flush() noexcept;
+  uint64_t flush_ns() const noexcept { return flush_ns_; }
+  Window& window() noexcept { return window_; }
 
   uint32_t NextThread() noexcept { return threads_++; }
   uint32_t threads() const noexcept { return threads_; }
@@ -46,25 +71,49 @@ class TraceFile {
   void CountUnrecordedCall() noexcept { ++unrecorded_calls_; }
   uint64_t unrecorded_calls() const noexcept { return unrecorded_calls_; }
 
+  uint32_t NextSource() noexcept { return sources_++; }
+  void CountUnrecordedActivity() noexcept { ++unrecorded_activities_; }
+  uint64_t unrecorded_activities() const noexcept { return unrecorded_activities_; }
+  void CountPausedActivity() noexcept { ++paused_activities_; }
+  uint64_t paused_activities() const noexcept { return paused_activities_; }
+
  private:
-  void AppendMessage(FrameKind kind, std::initializer_list<std::string_view> pieces);
-  bool AppendChunk(std::string_view definitions, std::string_view events, uint64_t end_ticks,
-                   uint64_t calls) noexcept;
+  struct Part {
+    std::vector<Buffer*> buffers;
+    std::vector<Buffer*> idle_buffers;
+    bool finished = false;
+    bool all_sealed = true;
+  };
+
+  Part& PartOf(FrameKind kind) { return kind == FrameKind::kActivities ? activities_ : calls_; }
+  void Describe(const std::string& stem, const ProcessInfo& process);
+  void StartPulse();
+  void FillPulse() noexcept;
+  void WriteCopies() noexcept;
+  template <typename Write>
+  bool AppendRecords(FrameKind kind, uint64_t records, Write write) noexcept;
+  void AppendFrame(FrameKind kind, FrameStore::Pieces pieces,
+                   std::span<const FrameTotal> totals) noexcept;
   bool SealSnapshot(const Buffer& buffer);
 
-  const uint64_t process_id_;
+  const uint64_t flush_ns_;
+  Window window_;
   std::atomic<uint32_t> threads_ = 0;
+  std::atomic<uint32_t> sources_ = 0;
   std::atomic<uint32_t> chunk_stamps_ = 0;
   std::atomic<uint64_t> unrecorded_calls_ = 0;
+  std::atomic<uint64_t> unrecorded_activities_ = 0;
+  std::atomic<uint64_t> paused_activities_ = 0;
 
-  std::mutex mutex_;                  // Guards all below.
-  std::unique_ptr<OwnedFile> trace_;  // Null once finished.
-  std::unique_ptr<OwnedFile> buffers_file_;
-  std::vector<Buffer*> buffers_;
-  std::vector<Buffer*> idle_buffers_;
-  std::string chunk_end_;
-  std::string frame_;
-  uint64_t calls_ = 0;
+  std::mutex mutex_;  // Guards all below.
+  FrameStore frames_;
+  std::unique_ptr<BufferStore> buffers_;  // Set by the constructor.
+  std::string process_;                   // Its message, less the command.
+  uint64_t paused_calls_ = 0;
+  bool on_network_ = false;
+  Buffer* pulse_ = nullptr;  // Null while there is no file of buffers.
+  Part calls_;
+  Part activities_;
 };
 
 }  // namespace libprof

@@ -10,16 +10,23 @@ add_compile_options($<$<NOT:$<CONFIG:Debug>>:-O2> -fno-tree-vectorize -fno-tree-
 
 # What needs no wrapper, and so can be tested apart.
 add_library(libprof_mpi STATIC
-  mpi/communicator.cc mpi/communicator_table.cc mpi/imports.cc mpi/launch_id.cc mpi/library.cc
-  mpi/request_table.cc mpi/symbols.cc mpi/type_sizes.cc mpi/worlds.cc)
+  imports.cc modules.cc cuda/buffer_queue.cc mpi/communicator.cc mpi/communicator_table.cc
+  mpi/library.cc mpi/request_table.cc mpi/symbols.cc mpi/type_sizes.cc mpi/worlds.cc)
 target_link_libraries(libprof_mpi PUBLIC libprof_collector ${CMAKE_DL_LIBS})
 
 add_library(libprof SHARED
-  launcher.cc ${generated}/wrappers.cc ${generated}/fortran_entries.cc
+  launcher.cc launch/identity.cc process.cc
+  cuda/cupti_library.cc cuda/driver.cc cuda/frameworks.cc
+  cuda/record_translator.cc cuda/tracer.cc
+  nccl/communicators.cc nccl/plugin.cc nccl/ranges.cc
+  nvtx/injection.cc nvtx/ranges.cc nvtx/registry.cc
+  ${generated}/wrappers.cc ${generated}/fortran_entries.cc
   mpi/fortran.cc mpi/hooks.cc mpi/intercept.cc mpi/mpi_thread.cc mpi/next.cc mpi/session.cc
   mpi/probes/access.cc mpi/probes/collective.cc mpi/probes/completion.cc mpi/probes/matched.cc
   mpi/probes/object_life.cc mpi/probes/persistent.cc mpi/probes/plain.cc
   mpi/probes/point_to_point.cc)
+# It has a call that must be a tail call, also in a debug build.
+set_source_files_properties(cuda/frameworks.cc PROPERTIES COMPILE_OPTIONS -O2)
 set_target_properties(libprof PROPERTIES OUTPUT_NAME prof LINK_DEPENDS ${generated}/exports.map)
 target_link_libraries(libprof PRIVATE libprof_mpi)
 target_link_options(libprof PRIVATE

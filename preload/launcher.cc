@@ -1,6 +1,6 @@
-// Runs when the library is loaded. In a launcher it makes the paths that the
-// ranks inherit absolute, since they may start in another folder, and has the launcher pass the
-// preload and the settings to other nodes. Anywhere else it does nothing.
+// Runs when the library is loaded, and names it in the variables by which CUDA, NVTX and NCCL load
+// a tool. In a launcher it also makes the paths that the ranks inherit absolute, since they may
+// start in another folder, and has the launcher pass the preload and the settings to other nodes.
 //
 // This is done here and not in `prof run`, so that it also holds for a launcher in a job script.
 
@@ -19,6 +19,8 @@
 #include "preload/launch/hydra.h"
 #include "preload/launch/open_mpi.h"
 #include "preload/launch/slurm.h"
+#include "preload/modules.h"
+#include "preload/process.h"
 #include "proto/settings.h"
 
 namespace libprof::launch {
@@ -53,6 +55,18 @@ void MakePreloadAbsolute() {
   }
 }
 
+// Not by the name setenv: bash has its own, which must not run before its main does.
+void OfferInjection() {
+  const auto set = reinterpret_cast<decltype(&setenv)>(dlsym(RTLD_NEXT, "setenv"));
+  Dl_info self{};
+  std::error_code error;
+  if (set == nullptr || dladdr(&kLaunchers, &self) == 0) return;
+  const fs::path library = fs::absolute(self.dli_fname, error);
+  for (const char* variable : InjectionVariables()) {
+    if (!error && Environment(variable).empty()) set(variable, library.c_str(), 1);
+  }
+}
+
 // None if the library came by another route than LD_PRELOAD.
 Variables VariablesToForward() {
   Dl_info self{};
@@ -75,6 +89,10 @@ Variables VariablesToForward() {
   for (const Setting* setting : kSettings) {
     if (!Environment(setting->variable).empty()) variables.push_back({setting->variable});
   }
+  // A rank sets these itself, but later than the constructors of the program's libraries run.
+  for (const char* variable : InjectionVariables()) {
+    if (process::IsOurs(variable)) variables.push_back({variable});
+  }
   return variables;
 }
 
@@ -89,7 +107,7 @@ void Forward(Words& words) {
   // Every MPI has an mpirun, so it is told by what it is made of. That of Open MPI 5 only starts
   // prterun.
   const fs::path program = fs::read_symlink("/proc/self/exe");
-  const auto links = [](const char* symbol) { return dlsym(RTLD_DEFAULT, symbol) != nullptr; };
+  const auto links = [](const char* symbol) { return LookUp(RTLD_DEFAULT, symbol) != nullptr; };
   if (links("orte_init") || links("prte_init_util")) {
     ForwardByOpenMpi(words, variables, {program.parent_path().parent_path(), !links("orte_init")});
   } else if (program.filename().string().find("hydra") != std::string::npos) {
@@ -97,7 +115,6 @@ void Forward(Words& words) {
   } else if (program.filename() == "srun") {
     ForwardBySlurm(words, variables);
   }
-  dlerror();  // Leaves no error of ours for the launcher to find.
 }
 
 // A constructor cannot lengthen the command line that main will get.
@@ -119,9 +136,10 @@ void StartAgain(Words& words) {
 
 // glibc gives a constructor the arguments of main.
 [[gnu::constructor]] void PrepareLaunch(int argc, char** argv) noexcept {
-  if (!IsLauncher(program_invocation_short_name)) return;
   const ErrnoGuard errno_guard;
   try {
+    OfferInjection();
+    if (!IsLauncher(program_invocation_short_name)) return;
     MakePreloadAbsolute();
     setenv(kDirSetting.variable, fs::absolute(kDirSetting.Read()).c_str(), 1);
     const Words given(argv, argv + argc);

@@ -1,5 +1,5 @@
-// The layout of rank-<n>.buffers: a Buffer per recording thread, mapped into the process so that
-// the kernel keeps it when the process dies.
+// The layout of rank-<n>.buffers: a Buffer per recording thread and one for the process's Pulse,
+// mapped into the process so that the kernel keeps them when it dies.
 #pragma once
 
 #include <array>
@@ -19,15 +19,43 @@ using FunctionName = std::array<char, 32>;
 // Stands in OpenCall for a peer or tag that the function does not take.
 inline constexpr int32_t kNoArgument = std::numeric_limits<int32_t>::min();
 
-// The call that a thread is in, with the program's own arguments: they cannot be looked into
-// before the call has accepted them.
+// One end of a message, with the program's own arguments: they cannot be looked into before the
+// call has accepted them. Below 0 they are the special values of events.h or, before format version
+// 3, the ABI's.
+struct Address {
+  int32_t peer = kNoArgument;  // A rank in the communicator.
+  int32_t tag = kNoArgument;
+};
+
+// The call that a thread is in.
 struct OpenCall {
   FunctionName function;
   uint64_t begin_ticks;
   uint64_t return_address;
   uint64_t communicator_handle;  // 0: none.
-  int32_t peer;                  // A rank in the communicator; below 0, the ABI's special values.
-  int32_t tag;
+  Address address;
+};
+
+// The requests that a thread's latest wait was given, by their ids.
+struct Awaited {
+  uint64_t newest;  // Of the process, when the wait began.
+  uint64_t recent;  // Bit n stands for `newest` - n.
+  uint64_t older;   // How many more there are, and the first of those.
+  uint64_t oldest;
+};
+
+// What a thread's nonblocking probes have asked for, unchanged, since some time.
+struct Probed {
+  uint64_t since_ticks;  // 0: it has made none.
+  uint64_t communicator_handle;
+  Address address;
+};
+
+// What else a thread may be waiting for. All 0 before format version 3.
+struct Wants {
+  Awaited awaited;
+  Probed probed;
+  Address sending;  // The other half of an open MPI_Sendrecv.
 };
 
 // Says what in a buffer is whole. It is stored last and in one piece, so a reader that finds the
@@ -44,7 +72,16 @@ struct CommitWord {
   static size_t DefinitionBytes(uint64_t word) { return word >> kDefinitionsShift & kFieldMask; }
   // If not 0, the open call repeats this shape of the chunk, and of OpenCall only the begin holds.
   static uint32_t OpenShape(uint64_t word) { return word >> kShapeShift & kFieldMask; }
+
+  // What holds of a live buffer that had these words before and after its header was copied. A run
+  // of polls changes in place, so a thread that has moved on may have left the copy half old.
+  static uint64_t Settled(uint64_t before, uint64_t after) {
+    constexpr uint64_t kOfOpenCall = kInCall | kFieldMask << kShapeShift;
+    return ((before ^ after) & ~kOfOpenCall) == 0 ? before : before & ~kPolling;
+  }
 };
+
+enum class Content : uint64_t { kChunk = 0, kActivities = 1, kPulse = 2 };  // NOLINT(*-enum-size)
 
 struct BufferHeader {
   uint64_t magic;
@@ -52,9 +89,13 @@ struct BufferHeader {
   uint64_t process_id;  // Process.id of the trace that this belongs to.
   uint64_t generation;  // Changes whenever the buffer is emptied, for readers of a live process.
   uint64_t commit;      // A CommitWord.
-  std::array<uint64_t, 3> reserved;
+  Content content;
+  // 0 in a mapping. In a copy, which may be torn: the XXH3-64 of the Buffer with 0 here, or 1.
+  uint64_t checksum;
+  uint64_t reserved;
   OpenCall open_call;
   PollRun polls;  // Follows the last record of the event stream.
+  Wants wants;
 };
 
 // `data` holds the chunk's event stream from its start upward, and the chunk's other fields, as
@@ -69,5 +110,25 @@ struct Buffer {
 };
 static_assert(sizeof(Buffer) == Buffer::kBytes);
 static_assert(offsetof(BufferHeader, open_call) == 64 && offsetof(BufferHeader, polls) == 128);
+
+// A process's sign of life, at the start of its Buffer's data. Its Process message follows, and
+// then the path of its node-local buffers.
+struct Pulse {
+  static constexpr uint64_t kPeriodNs = 100'000'000;
+  static constexpr uint32_t kOwnerDied = 0x40000000;                    // FUTEX_OWNER_DIED.
+  enum class Fate : uint32_t { kNone = 0, kAborted = 1, kExited = 2 };  // NOLINT(*-enum-size)
+
+  uint32_t owner;  // A robust futex: the kernel sets kOwnerDied, however the process ends.
+  Fate fate;
+  uint64_t exit_status;
+  uint64_t ticks;  // Of the last beat or, once there is a fate, of that.
+  uint64_t unix_ns;
+  uint64_t cpu_ns_per_s;  // Of all its threads, lately.
+  uint64_t sleeps_per_s;
+  uint64_t flush_ns;      // How often it is written out for other hosts. 0: never.
+  uint64_t paused_calls;  // In the chunks that were thrown away.
+  uint32_t process_bytes;
+  uint32_t path_bytes;
+};
 
 }  // namespace libprof

@@ -2,8 +2,12 @@
 
 #include <protozero/pbf_reader.hpp>
 
+#include "proto/activity_codec.h"
+#include "proto/activity_writer.h"
 #include "proto/event_decoder.h"
 #include "proto/event_encoder.h"
+#include "proto/hash.h"
+#include "proto/message_writer.h"
 #include "proto/trace.pb.h"
 
 namespace libprof {
@@ -20,40 +24,65 @@ uint64_t BeginTicks(const std::string& definitions) {
   }
 }
 
+void EndActivities(const std::string& stream, BufferSnapshot& snapshot) {
+  ActivitiesEnd end;
+  for (ActivityDecoder decoder(stream); decoder.Next();) end.Add(decoder.activity());
+  snapshot.kind = FrameKind::kActivities;
+  snapshot.records = end.records;
+  WriteActivitiesEnd(end, stream.size(), snapshot.message);
+}
+
+void EndChunk(const BufferHeader& header, uint64_t commit, std::string& events,
+              BufferSnapshot& snapshot) {
+  if ((commit & CommitWord::kPolling) != 0) {
+    std::array<uint8_t, encode::kMaxRecordBytes> record{};
+    events.append(record.data(), encode::Polls(record.data(), header.polls));
+  }
+  if ((commit & CommitWord::kInCall) != 0) snapshot.open_call = header.open_call;
+  snapshot.wants = header.wants;
+
+  uint64_t end_ticks = BeginTicks(snapshot.message);
+  EventDecoder decoder;
+  decoder.Start(events, end_ticks);
+  for (Event event; decoder.Next(event);) {
+    end_ticks = event.end_ticks;
+    snapshot.records += event.kind == Event::Kind::kCall ? 1 : 0;
+    for (const PollCount& polls : event.polls) snapshot.records += polls.calls;
+  }
+  if (const uint32_t id = CommitWord::OpenShape(commit); id != 0) {
+    if (id > decoder.shapes().size()) throw DecodeError("the open call's shape is not defined");
+    snapshot.open_shape = decoder.shapes()[id - 1];
+  }
+  WriteChunkEnd(end_ticks, snapshot.records, events.size(), snapshot.message);
+}
+
 }  // namespace
 
 std::optional<BufferSnapshot> TakeSnapshot(const Buffer& buffer) {
   const uint64_t commit = __atomic_load_n(&buffer.header.commit, __ATOMIC_ACQUIRE);
   const size_t event_bytes = CommitWord::EventBytes(commit);
   const size_t definition_bytes = CommitWord::DefinitionBytes(commit);
-  if (definition_bytes == 0 || (commit & CommitWord::kPaused) != 0) return std::nullopt;
+  if (definition_bytes == 0) return std::nullopt;
   if (event_bytes + definition_bytes > buffer.data.size()) {
     throw DecodeError("the sizes are out of range");
   }
 
-  BufferSnapshot snapshot;
+  BufferSnapshot snapshot{.paused = (commit & CommitWord::kPaused) != 0};
   const auto* data = reinterpret_cast<const char*>(buffer.data.data());
-  snapshot.events.assign(data, event_bytes);
-  snapshot.definitions.assign(data + buffer.data.size() - definition_bytes, definition_bytes);
-  if ((commit & CommitWord::kPolling) != 0) {
-    std::array<uint8_t, encode::kMaxRecordBytes> record{};
-    snapshot.events.append(record.data(), encode::Polls(record.data(), buffer.header.polls));
+  std::string events(data, event_bytes);
+  snapshot.message.assign(data + buffer.data.size() - definition_bytes, definition_bytes);
+  if (buffer.header.content == Content::kActivities) {
+    EndActivities(events, snapshot);
+  } else {
+    EndChunk(buffer.header, commit, events, snapshot);
   }
-  if ((commit & CommitWord::kInCall) != 0) snapshot.open_call = buffer.header.open_call;
-
-  snapshot.end_ticks = BeginTicks(snapshot.definitions);
-  EventDecoder decoder;
-  decoder.Start(snapshot.events, snapshot.end_ticks);
-  for (Event event; decoder.Next(event);) {
-    snapshot.end_ticks = event.end_ticks;
-    snapshot.calls += event.kind == Event::Kind::kCall ? 1 : 0;
-    for (const PollCount& polls : event.polls) snapshot.calls += polls.calls;
-  }
-  if (const uint32_t id = CommitWord::OpenShape(commit); id != 0) {
-    if (id > decoder.shapes().size()) throw DecodeError("the open call's shape is not defined");
-    snapshot.open_shape = decoder.shapes()[id - 1];
-  }
+  snapshot.empty = events.empty();
+  snapshot.message += events;
   return snapshot;
+}
+
+uint64_t ChecksumOf(const Buffer& buffer) {
+  return std::max<uint64_t>(HashBytes({reinterpret_cast<const char*>(&buffer), sizeof buffer}), 1);
 }
 
 }  // namespace libprof

@@ -4,20 +4,26 @@
 #include <string>
 
 #include "proto/buffer_layout.h"
+#include "proto/framing.h"
 
 namespace libprof {
 
 // What a buffer's thread had committed, taken by somebody else.
 struct BufferSnapshot {
-  std::string definitions;  // A Chunk message with no events and no end.
-  std::string events;
-  uint64_t end_ticks = 0;
-  uint64_t calls = 0;
+  FrameKind kind = FrameKind::kChunk;
+  std::string message;   // A whole Chunk or Activities.
+  bool empty = true;     // Of events.
+  bool paused = false;   // Its events are not to be kept.
+  uint64_t records = 0;  // Calls or activities.
   std::optional<OpenCall> open_call;
   std::optional<Shape> open_shape;  // If set, only the begin of open_call holds.
+  Wants wants{};
 };
 
-// Nothing if the buffer is idle or paused. Throws DecodeError if it is damaged.
+// Nothing if the buffer is idle. Throws DecodeError if it is damaged.
 std::optional<BufferSnapshot> TakeSnapshot(const Buffer& buffer);
+
+// For BufferHeader::checksum, which must be 0 meanwhile.
+uint64_t ChecksumOf(const Buffer& buffer);
 
 }  // namespace libprof

@@ -27,6 +27,9 @@ inline constexpr uint8_t kWildcard = 2;     // Asked for any source or any tag.
 inline constexpr uint8_t kFailed = 4;       // Returned an error.
 inline constexpr uint8_t kAsPosted = 8;     // A receive whose status says nothing.
 inline constexpr uint8_t kNeighbours = 16;  // A collective among neighbours only.
+// With kWildcard, which it was. Before format version 3 neither is set.
+inline constexpr uint8_t kFromAnyPeer = 32;
+inline constexpr uint8_t kWithAnyTag = 64;
 
 // A peer is a world rank, a number from a Link in trace.proto, or one of these.
 inline constexpr int32_t kNoPeer = -1;
@@ -59,6 +62,9 @@ inline bool HasChannel(const Shape& shape) {
   return (shape.action == Action::kSend || shape.action == Action::kReceive) && shape.peer >= 0 &&
          shape.tag >= 0;
 }
+
+// For the numbers on a channel, which wrap.
+inline bool IsAfter(uint32_t one, uint32_t other) { return static_cast<int32_t>(one - other) > 0; }
 
 // How a request ended. The values are stored.
 enum class Outcome : uint8_t { kDone = 0, kCancelled = 1, kFreed = 2 };

@@ -14,7 +14,6 @@ static_assert(std::endian::native == std::endian::little);
 // Protobuf tags: field number << 3 | wire type.
 constexpr char kMagicTag = 1 << 3 | 1;
 constexpr char kVersionTag = 2 << 3 | 5;
-constexpr char kFrameTag = 3 << 3 | 2;
 constexpr char kMarkerTag = 1 << 3 | 1;
 constexpr char kChecksumTag = 2 << 3 | 1;
 constexpr int kLengthDelimited = 2;
@@ -68,7 +67,7 @@ void AppendFrame(FrameKind kind, std::initializer_list<std::string_view> pieces,
   for (const std::string_view piece : pieces) message_bytes += piece.size();
 
   const size_t start = out.size();
-  AppendFixed(kFrameTag, PadLength(kFramePrefixBytes + message_bytes), out);
+  AppendFixed(kFrameStart, PadLength(kFramePrefixBytes + message_bytes), out);
   AppendFixed(kMarkerTag, kFrameMarker, out);
   AppendFixed(kChecksumTag, uint64_t{0}, out);
   AppendFixed(static_cast<char>(static_cast<int>(kind) << 3 | kLengthDelimited),
@@ -80,8 +79,8 @@ void AppendFrame(FrameKind kind, std::initializer_list<std::string_view> pieces,
 }
 
 std::optional<size_t> FrameSize(std::string_view bytes) {
-  if (bytes.size() < kFramePrefixBytes || bytes[0] != kFrameTag || bytes[kMarkerAt] != kMarkerTag ||
-      LoadFixed<uint64_t>(bytes, kMarkerAt) != kFrameMarker) {
+  if (bytes.size() < kFramePrefixBytes || bytes[0] != kFrameStart ||
+      bytes[kMarkerAt] != kMarkerTag || LoadFixed<uint64_t>(bytes, kMarkerAt) != kFrameMarker) {
     return std::nullopt;
   }
   const size_t size = kFieldHeaderBytes + UnpadLength(LoadFixed<uint32_t>(bytes, 0));
@@ -96,9 +95,11 @@ std::optional<size_t> FrameSize(std::string_view bytes) {
 std::optional<FrameView> ParseFrame(std::string_view frame) {
   if (FrameSize(frame) != frame.size()) return std::nullopt;
   const std::string_view content = frame.substr(kFramePrefixBytes);
-  if (HashBytes(content) != LoadFixed<uint64_t>(frame, kChecksumAt)) return std::nullopt;
+  const auto checksum = LoadFixed<uint64_t>(frame, kChecksumAt);
+  if (HashBytes(content) != checksum) return std::nullopt;
   return FrameView{.kind = static_cast<FrameKind>(static_cast<uint8_t>(content[0]) >> 3),
-                   .message = content.substr(kFieldHeaderBytes)};
+                   .message = content.substr(kFieldHeaderBytes),
+                   .checksum = checksum};
 }
 
 }  // namespace libprof

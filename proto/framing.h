@@ -13,8 +13,16 @@ namespace libprof {
 
 inline constexpr size_t kFileHeaderBytes = 14;
 inline constexpr size_t kFramePrefixBytes = 23;
+inline constexpr char kFrameStart = 3 << 3 | 2;  // Its tag.
 
-enum class FrameKind : uint8_t { kProcess = 3, kChunk = 4, kEnding = 5, kLink = 6 };
+enum class FrameKind : uint8_t {
+  kProcess = 3,
+  kChunk = 4,
+  kEnding = 5,
+  kLink = 6,
+  kActivities = 7,
+  kSegment = 8,
+};
 
 void AppendFileHeader(std::string& out);
 
@@ -30,6 +38,7 @@ std::optional<size_t> FrameSize(std::string_view bytes);
 struct FrameView {
   FrameKind kind;
   std::string_view message;
+  uint64_t checksum;
 };
 
 // The content of one whole frame, or nothing if its checksum fails.

@@ -1,30 +1,8 @@
 #include "proto/message_writer.h"
 
-#include <protozero/pbf_writer.hpp>
-
-// For its field numbers alone: nothing here links to the generated code.
-#include "proto/trace.pb.h"
+#include "proto/field_writer.h"
 
 namespace libprof {
-namespace {
-
-using protozero::pbf_writer;
-
-void AddNumber(pbf_writer& message, int field, uint64_t value) {
-  if (value != 0) message.add_uint64(field, value);
-}
-
-void AddText(pbf_writer& message, int field, std::string_view text) {
-  if (!text.empty()) message.add_bytes(field, text.data(), text.size());
-}
-
-void AddClockPoint(pbf_writer& parent, int field, ClockPoint point) {
-  pbf_writer message(parent, field);
-  AddNumber(message, pb::ClockPoint::kTicksFieldNumber, point.ticks);
-  AddNumber(message, pb::ClockPoint::kMonotonicNsFieldNumber, point.monotonic_ns);
-}
-
-}  // namespace
 
 void WriteProcess(const ProcessInfo& process, std::string& out) {
   using Field = pb::Process;
@@ -45,6 +23,38 @@ void WriteProcess(const ProcessInfo& process, std::string& out) {
   AddClockPoint(message, Field::kStartFieldNumber, process.start);
   AddNumber(message, Field::kStartUnixNsFieldNumber, process.start_unix_ns);
   AddNumber(message, Field::kWorldFieldNumber, process.world);
+  AddNumber(message, Field::kMpiAloneFieldNumber, process.mpi_alone ? 1 : 0);
+  AddText(message, Field::kGpuUnavailableFieldNumber, process.gpu_unavailable);
+  AddNumber(message, Field::kAncestorsFieldNumber, process.ancestors);
+  AddNumber(message, Field::kAgeNsFieldNumber, process.age_ns);
+  AddText(message, Field::kTracedRanksFieldNumber, process.traced_ranks);
+  AddNumber(message, Field::kHasWindowFieldNumber, process.has_window ? 1 : 0);
+  AddNumber(message, Field::kSizeLimitFieldNumber, process.size_limit);
+  AddNumber(message, Field::kSummaryModeFieldNumber, process.summary_mode ? 1 : 0);
+}
+
+void WriteSegment(const SegmentInfo& segment, std::string& out) {
+  using Field = pb::Segment;
+  pbf_writer message(out);
+  message.add_fixed64(Field::kProcessIdFieldNumber, segment.process_id);
+  AddNumber(message, Field::kIndexFieldNumber, segment.index);
+  AddNumber(message, Field::kFirstKeptFieldNumber, segment.first_kept);
+  AddNumber(message, Field::kGapBeginTicksFieldNumber, segment.gap_begin_ticks);
+  AddNumber(message, Field::kGapEndTicksFieldNumber, segment.gap_end_ticks);
+  AddNumber(message, Field::kCallsFieldNumber, segment.calls);
+  AddNumber(message, Field::kActivitiesFieldNumber, segment.activities);
+  for (const auto& [key, total] : segment.dropped) {
+    pbf_writer entry(message, Field::kDroppedFieldNumber);
+    AddNumber(entry, pb::Total::kKindFieldNumber, static_cast<uint64_t>(key.kind));
+    AddNumber(entry, pb::Total::kVariantFieldNumber, key.variant);
+    AddNumber(entry, pb::Total::kSpecialMemoryFieldNumber, key.special_memory ? 1 : 0);
+    AddNumber(entry, pb::Total::kMonotonicFieldNumber, key.monotonic ? 1 : 0);
+    AddText(entry, pb::Total::kNameFieldNumber, key.name);
+    AddText(entry, pb::Total::kDetailFieldNumber, key.detail);
+    AddNumber(entry, pb::Total::kCountFieldNumber, total.count);
+    AddNumber(entry, pb::Total::kTimeFieldNumber, total.time);
+    AddNumber(entry, pb::Total::kBytesFieldNumber, total.bytes);
+  }
 }
 
 void WriteLink(const LinkInfo& link, std::string& out) {
@@ -57,12 +67,19 @@ void WriteLink(const LinkInfo& link, std::string& out) {
   AddNumber(message, Field::kUnixNsFieldNumber, link.unix_ns);
 }
 
-void WriteEnding(ClockPoint clock, uint64_t calls, uint64_t unrecorded_calls, std::string& out) {
+void WriteEnding(const EndingInfo& ending, std::string& out) {
   using Field = pb::Ending;
   pbf_writer message(out);
-  AddClockPoint(message, Field::kClockFieldNumber, clock);
-  AddNumber(message, Field::kCallsFieldNumber, calls);
-  AddNumber(message, Field::kUnrecordedCallsFieldNumber, unrecorded_calls);
+  AddClockPoint(message, Field::kClockFieldNumber, ending.clock);
+  AddNumber(message, Field::kCallsFieldNumber, ending.calls);
+  AddNumber(message, Field::kUnrecordedCallsFieldNumber, ending.unrecorded_calls);
+  AddNumber(message, Field::kActivitiesFieldNumber, ending.activities);
+  AddNumber(message, Field::kUnrecordedActivitiesFieldNumber, ending.unrecorded_activities);
+  AddNumber(message, Field::kScopeFieldNumber,
+            ending.of_activities ? pb::Ending::ACTIVITIES : pb::Ending::CALLS);
+  AddNumber(message, Field::kPausedActivitiesFieldNumber, ending.paused_activities);
+  AddText(message, Field::kProcessFieldNumber, ending.process);
+  AddNumber(message, Field::kPausedCallsFieldNumber, ending.paused_calls);
 }
 
 void WriteChunkStart(const ChunkStart& start, std::string& out) {
@@ -91,8 +108,8 @@ void WriteModule(uint32_t id, const ModuleInfo& module, std::string& out) {
   AddNumber(message, Field::kEndAddressFieldNumber, module.end_address);
 }
 
-void WriteSite(uint32_t id, std::string_view function, uint32_t module, uint64_t address,
-               std::string& out) {
+void WriteSite(uint32_t id, std::string_view function, bool device_memory, uint32_t module,
+               uint64_t address, std::string& out) {
   using Field = pb::Site;
   pbf_writer chunk(out);
   pbf_writer message(chunk, pb::Chunk::kSitesFieldNumber);
@@ -100,6 +117,7 @@ void WriteSite(uint32_t id, std::string_view function, uint32_t module, uint64_t
   AddText(message, Field::kFunctionFieldNumber, function);
   AddNumber(message, Field::kModuleFieldNumber, module);
   AddNumber(message, Field::kAddressFieldNumber, address);
+  AddNumber(message, Field::kDeviceMemoryFieldNumber, device_memory ? 1 : 0);
 }
 
 void WriteCommunicator(const CommunicatorInfo& communicator, std::string& out) {
@@ -117,6 +135,8 @@ void WriteCommunicator(const CommunicatorInfo& communicator, std::string& out) {
   AddText(message, Field::kNameFieldNumber, communicator.name);
   AddNumber(message, Field::kRenamingsFieldNumber, communicator.renamings);
   AddNumber(message, Field::kKindFieldNumber, static_cast<uint64_t>(communicator.kind));
+  AddNumber(message, Field::kCollectivesFieldNumber, communicator.collectives);
+  AddNumber(message, Field::kSideFieldNumber, communicator.side);
 }
 
 void WriteCancelledSend(uint64_t request, std::string& out) {
@@ -130,9 +150,7 @@ void WriteChunkEnd(uint64_t end_ticks, uint64_t calls, size_t event_bytes, std::
     AddNumber(chunk, Field::kEndTicksFieldNumber, end_ticks);
     AddNumber(chunk, Field::kCallsFieldNumber, calls);
   }
-  constexpr auto kLengthDelimited = static_cast<int>(protozero::pbf_wire_type::length_delimited);
-  protozero::add_varint_to_buffer(&out, Field::kEventsFieldNumber << 3 | kLengthDelimited);
-  protozero::add_varint_to_buffer(&out, event_bytes);
+  BeginBytes(Field::kEventsFieldNumber, event_bytes, out);
 }
 
 }  // namespace libprof

@@ -27,6 +27,28 @@ struct ProcessInfo {
   ClockPoint start;
   uint64_t start_unix_ns = 0;
   uint32_t world = 0;
+  bool mpi_alone = false;
+  std::string gpu_unavailable;
+  uint32_t ancestors = 0;
+  uint64_t age_ns = 0;
+  std::string traced_ranks;
+  bool has_window = false;
+  uint64_t size_limit = 0;
+  bool summary_mode = false;
+
+  bool UsesMpi() const { return !mpi_abi.empty(); }
+};
+
+struct EndingInfo {
+  ClockPoint clock;
+  uint64_t calls = 0;
+  uint64_t unrecorded_calls = 0;
+  uint64_t activities = 0;
+  uint64_t unrecorded_activities = 0;
+  bool of_activities = false;
+  uint64_t paused_activities = 0;
+  std::string_view process;  // Encoded.
+  uint64_t paused_calls = 0;
 };
 
 struct LinkInfo {
@@ -71,6 +93,8 @@ struct CommunicatorInfo {
   std::string name;
   uint32_t renamings = 0;
   ObjectKind kind = ObjectKind::kCommunicator;
+  uint32_t collectives = 0;
+  uint32_t side = 0;
 };
 
 }  // namespace libprof

@@ -2,11 +2,14 @@
 // options, its help and the reference page from the same rows.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "proto/values.h"
 
 namespace libprof {
 
@@ -17,6 +20,10 @@ struct Setting {
   std::string_view choices;  // Separated by '|'. Empty: any text.
   std::string_view fallback;
   std::string_view help;
+  // For values that are no choices: what they are, in words, and the test of that. The fallback
+  // need not pass it.
+  std::string_view form{};
+  bool (*has_form)(std::string_view) = nullptr;
 
   // The variable's value, unchecked, or the fallback where it is unset or empty.
   std::string Read() const {
@@ -31,6 +38,17 @@ struct Setting {
       rest.remove_prefix(std::min(rest.size(), word.size() + 1));
     }
     return words;
+  }
+
+  bool Accepts(std::string_view value) const {
+    if (has_form != nullptr) return value == fallback || has_form(value);
+    return choices.empty() || std::ranges::count(Choices(), value) != 0;
+  }
+
+  // Read, with the fallback in place of a mistake.
+  std::string Checked() const {
+    const std::string value = Read();
+    return Accepts(value) ? value : std::string(fallback);
   }
 };
 
@@ -53,6 +71,123 @@ inline constexpr Setting kClockSetting{
     "auto",
     "auto reads the cycle counter where the kernel trusts it; system always reads CLOCK_MONOTONIC"};
 
-inline constexpr std::array kSettings{&kDirSetting, &kLogSetting, &kClockSetting};
+inline constexpr Setting kCuptiSetting{
+    "LIBPROF_CUPTI",
+    "--cupti",
+    "MODE",
+    "auto|off",
+    "auto",
+    "off leaves CUPTI to the application, and so traces no CUDA call, kernel or copy"};
+
+inline constexpr Setting kCuptiLibrarySetting{
+    "LIBPROF_CUPTI_LIBRARY",
+    "--cupti-library",
+    "FILE",
+    "",
+    "auto",
+    "The libcupti.so to load, unless the program has one; auto looks beside CUDA"};
+
+inline constexpr Setting kGraphsSetting{
+    "LIBPROF_GRAPHS", "--graphs",
+    "MODE",           "nodes|whole",
+    "nodes",          "Whether a CUDA graph is traced as its kernels and copies, or as one event"};
+
+inline constexpr Setting kNcclSetting{
+    "LIBPROF_NCCL",
+    "--nccl",
+    "MODE",
+    "auto|nvtx|off",
+    "auto",
+    "nvtx leaves NCCL's profiler plugin to another tool, and reads only NCCL's ranges"};
+
+inline constexpr Setting kNvtxSetting{"LIBPROF_NVTX", "--nvtx", "MODE",
+                                      "on|off",       "on",     "off leaves NVTX alone"};
+
+inline constexpr Setting kModeSetting{
+    "LIBPROF_MODE",  "--mode", "MODE",
+    "trace|summary", "trace",  "summary keeps the totals and only the last moments of the trace"};
+
+inline constexpr Setting kLimitSetting{
+    "LIBPROF_LIMIT",
+    "--limit",
+    "SIZE",
+    "",
+    "1G",
+    "The most trace that a rank keeps: its start and its newest events. The totals stay exact",
+    "a size from 1M up, such as 500M, or none",
+    [](std::string_view text) { return text == "none" || ParseBytes(text) >= uint64_t{1} << 20; }};
+
+inline constexpr std::string_view kTimeForm = "a time such as 90, 1.5m or 2h";
+inline bool IsTime(std::string_view text) { return ParseNs(text).has_value(); }
+
+inline constexpr Setting kStartSetting{
+    "LIBPROF_START",
+    "--start",
+    "TIME",
+    "",
+    "0",
+    "Leaves out what a rank does before this time, counted from when it starts MPI, CUDA or NVTX",
+    kTimeForm,
+    IsTime};
+
+inline constexpr Setting kStopSetting{
+    "LIBPROF_STOP", "--stop",
+    "TIME",         "",
+    "never",        "Leaves out what a rank does after this time, counted likewise",
+    kTimeForm,      IsTime};
+
+inline constexpr Setting kRanksSetting{
+    "LIBPROF_RANKS",
+    "--ranks",
+    "LIST",
+    "",
+    "all",
+    "The ranks to trace",
+    "a list of ranks such as 0-3,8",
+    [](std::string_view text) { return RankList::Parse(text).has_value(); }};
+
+inline constexpr Setting kBufferDirSetting{"LIBPROF_BUFFER_DIR",
+                                           "--buffer-dir",
+                                           "DIR",
+                                           "",
+                                           "auto",
+                                           "A node-local folder for the mapped buffers; auto keeps "
+                                           "them in the run unless mapping fails there"};
+
+inline constexpr Setting kFlushSetting{
+    "LIBPROF_FLUSH",
+    "--flush",
+    "TIME",
+    "",
+    "5",
+    "How often a rank's state is written out for other hosts, on a network file system",
+    "a time from 0.1 up, such as 30 or 2m",
+    [](std::string_view text) { return ParseNs(text) >= 100'000'000; }};
+
+inline constexpr std::array kSettings{
+    &kDirSetting,   &kModeSetting,         &kLimitSetting,  &kStartSetting, &kStopSetting,
+    &kRanksSetting, &kBufferDirSetting,    &kFlushSetting,  &kLogSetting,   &kClockSetting,
+    &kCuptiSetting, &kCuptiLibrarySetting, &kGraphsSetting, &kNcclSetting,  &kNvtxSetting};
+
+// Empty unless LIBPROF_STOP is not after LIBPROF_START.
+inline std::string WindowMistake() {
+  const std::optional<int64_t> stop_ns = ParseNs(kStopSetting.Read());
+  if (!stop_ns || stop_ns > ParseNs(kStartSetting.Checked())) return "";
+  return "LIBPROF_STOP (--stop) is not after LIBPROF_START (--start): it is a time, not a length";
+}
+
+// The variables by which CUDA, NVTX and NCCL load a tool.
+inline constexpr const char* kCudaInjection = "CUDA_INJECTION64_PATH";
+inline constexpr const char* kNvtxInjection = "NVTX_INJECTION64_PATH";
+inline constexpr const char* kNcclPlugin = "NCCL_PROFILER_PLUGIN";
+
+// Those that the settings have point to libprof, unless they name another tool already.
+inline std::vector<const char*> InjectionVariables() {
+  std::vector<const char*> variables{kCudaInjection};
+  if (kNvtxSetting.Read() != "off") variables.push_back(kNvtxInjection);
+  const std::string nccl = kNcclSetting.Read();
+  if (nccl != "off" && nccl != "nvtx") variables.push_back(kNcclPlugin);
+  return variables;
+}
 
 }  // namespace libprof

@@ -9,7 +9,7 @@ BUILD_PACKAGES=(g++ cmake ninja-build python3 protobuf-compiler libprotobuf-dev 
 MPI_PACKAGES=(openmpi-bin libopenmpi-dev mpich libmpich-dev)
 TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${MPI_PACKAGES[@]}" libgtest-dev libgmock-dev
   librapidcheck-dev lammps lammps-examples chromium fonts-dejavu-core iproute2 pkgconf gfortran
-  python3-mpi4py)
+  python3-mpi4py bindfs)
 export BUILD_PACKAGES MPI_PACKAGES TEST_PACKAGES
 
 say() {
@@ -50,6 +50,25 @@ need_python_packages() {
     python3 -m venv .venv || return
   fi
   .venv/bin/pip install --quiet --disable-pip-version-check "$@"
+}
+
+# All that the tests need. .venv/cuda becomes a link to a CUDA 13 toolkit: the machine's if it has
+# CUPTI and NCCL, and otherwise one from NVIDIA's wheels.
+need_test_packages() {
+  need_packages "${TEST_PACKAGES[@]}"
+  need_python_packages -r tests/requirements.txt
+  [[ ! -x .venv/cuda/bin/nvcc ]] || return 0
+  local toolkit=${CUDA_HOME:-/usr/local/cuda}
+  if ! [[ -x $toolkit/bin/nvcc && -e $toolkit/include/nccl.h && -e $toolkit/lib64/libcupti.so.13 ]]; then
+    say "Installing a CUDA toolkit into .venv"
+    need_python_packages 'cuda-toolkit[cccl,crt,cudart,cupti,nvcc,nvtx,nvvm]==13.0.*' \
+      'nvidia-nccl-cu13~=2.28.9'
+    toolkit=$(echo "$PWD"/.venv/lib/python3*/site-packages/nvidia/cu13)
+    ln -sf "$toolkit"/../nccl/include/nccl.h "$toolkit/include"
+    ln -sf "$toolkit"/../nccl/lib/libnccl.so.2 "$toolkit/lib"
+    ln -sfn lib "$toolkit/lib64"
+  fi
+  ln -sfn "$toolkit" .venv/cuda
 }
 
 # build PRESET [TARGET...]

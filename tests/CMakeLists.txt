@@ -24,7 +24,21 @@ foreach(mpi IN LISTS test_mpis)
   target_link_libraries(mpi_${mpi} INTERFACE ${libraries})
 endforeach()
 
+# CUDA 13's headers, and CUDA 12's from NVIDIA's wheels. Only the tests need them.
+file(GLOB nvidia_wheels ${PROJECT_SOURCE_DIR}/.venv/lib/python3*/site-packages/nvidia)
+file(REAL_PATH ${PROJECT_SOURCE_DIR}/.venv/cuda cuda_13)
+if(NOT EXISTS "${cuda_13}/include/cuda.h" OR NOT nvidia_wheels)
+  message(FATAL_ERROR "The tests need CUDA's headers. scripts/test finds or installs them.")
+endif()
+add_library(cuda_headers INTERFACE)
+target_include_directories(cuda_headers SYSTEM INTERFACE ${cuda_13}/include)
+add_library(cuda_12_headers INTERFACE)
+target_include_directories(cuda_12_headers SYSTEM INTERFACE
+  ${nvidia_wheels}/cuda_cupti/include ${nvidia_wheels}/cuda_runtime/include ${cuda_13}/include)
+
+add_subdirectory(fuzz)
 add_subdirectory(unit)
 if(NOT LIBPROF_SANITIZERS)
   add_subdirectory(programs)
+  add_subdirectory(gpu)
 endif()

@@ -4,6 +4,7 @@
 #include <list>
 #include <map>
 
+#include "merge/match/nccl_matcher.h"
 #include "merge/match/sweep.h"
 
 namespace libprof {
@@ -44,7 +45,8 @@ class BoundFinder final : public RunObserver {
               BoundObserver& observer)
       : catalog_(catalog),
         observer_(observer),
-        has_spawned_(run.ranks.back().process.world != 0),
+        has_spawned_(std::ranges::any_of(
+            run.ranks, [](const RankTrace& rank) { return rank.process.world != 0; })),
         domain_of_(run.ranks.size()) {
     for (uint32_t domain = 0; domain < domains.size(); ++domain) {
       for (const uint32_t rank : domains[domain].ranks) domain_of_[rank] = domain;
@@ -97,6 +99,29 @@ class BoundFinder final : public RunObserver {
 
   void OnUnmatched(Side /*side*/, const MessageEnd& /*end*/) override {}
 
+  // Only kernels give bounds: NCCL's calls return before any data has moved.
+  void OnNccl(const NcclMatch& match) {
+    using enum NcclFunction;
+    const NcclFunction function = match.parts.front().operation.function;
+    const bool all_to_all = function == kAllReduce || function == kAllGather ||
+                            function == kReduceScatter || function == kAllToAll;
+    Collective collective{.flow = all_to_all ? Flow::kAllToAll : Flow::kRooted};
+    for (const NcclPart& part : match.parts) {
+      const NcclOperation& own = part.operation;
+      if (!own.has_kernel || own.bytes == 0) continue;
+      const bool root = own.member_plus_one != 0 && own.member_plus_one == own.peer_plus_one;
+      const bool spreads = function == kBroadcast || function == kScatter;
+      const bool gathers = function == kReduce || function == kGather;
+      if (all_to_all || own.function == kSend || gathers || (spreads && root)) {
+        Keep(collective.entries, {domain_of_[part.rank], part.begin_ns}, std::greater());
+      }
+      if (all_to_all || own.function == kReceive || spreads || (gathers && root)) {
+        Keep(collective.exits, {domain_of_[part.rank], part.end_ns}, std::less());
+      }
+    }
+    EmitBounds(collective);
+  }
+
   void Finish() {
     while (!open_.empty()) Close(open_.begin());
   }
@@ -120,9 +145,9 @@ class BoundFinder final : public RunObserver {
     if (cause.domain != effect.domain) observer_.OnBound({cause, effect});
   }
 
-  void Close(std::list<Collective>::iterator collective) {
-    const std::vector<Moment>& entries = collective->entries;
-    const std::vector<Moment>& exits = collective->exits;
+  void EmitBounds(const Collective& collective) {
+    const std::vector<Moment>& entries = collective.entries;
+    const std::vector<Moment>& exits = collective.exits;
     if (!entries.empty() && !exits.empty()) {
       // The lowest domain is a hub that stays the same from one collective to the next. The last to
       // enter and the first to leave give the tightest bounds.
@@ -136,10 +161,14 @@ class BoundFinder final : public RunObserver {
       if (first.domain != exits.front().domain) {
         for (const Moment& entry : entries) Emit(entry, first);
       }
-      if (collective->flow != Flow::kRooted && entries.size() == exits.size()) {
+      if (collective.flow != Flow::kRooted && entries.size() == exits.size()) {
         observer_.OnExits(exits);
       }
     }
+  }
+
+  void Close(std::list<Collective>::iterator collective) {
+    EmitBounds(*collective);
     held_ -= collective->Weight();
     by_key_.erase(collective->key);
     open_.erase(collective);
@@ -158,10 +187,11 @@ class BoundFinder final : public RunObserver {
 }  // namespace
 
 void FindBounds(const Run& run, const std::vector<Domain>& domains, ReadContext& context,
-                BoundObserver& observer) {
+                const NcclLog& nccl, BoundObserver& observer) {
   BoundFinder finder(run, domains, context.catalog, observer);
   Sweep(run, context, finder);
   finder.Finish();
+  MatchNccl(run, nccl, [&](const NcclMatch& match) { finder.OnNccl(match); });
 }
 
 }  // namespace libprof

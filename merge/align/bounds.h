@@ -4,6 +4,7 @@
 #include <span>
 
 #include "merge/align/domains.h"
+#include "merge/match/nccl_log.h"
 #include "merge/read/thread_reader.h"
 
 namespace libprof {
@@ -41,6 +42,6 @@ class BoundObserver {
 // One pass over the run. A collective gives a few bounds for each domain, not one for each pair;
 // if none of them runs backwards, no pair does.
 void FindBounds(const Run& run, const std::vector<Domain>& domains, ReadContext& context,
-                BoundObserver& observer);
+                const NcclLog& nccl, BoundObserver& observer);
 
 }  // namespace libprof

@@ -50,6 +50,7 @@ class Aligner {
 
   void Align() {
     if (domains_.size() > 1) {
+      nccl_ = ReadNcclLog(run_, on_progress_);
       GuessFromStartup();
       Fit();
       RepairAndMeasure();
@@ -73,10 +74,8 @@ class Aligner {
       for (const uint32_t index : domain.ranks) {
         const RankTrace& rank = run_.ranks[index];
         span.begin_ns = std::min(span.begin_ns, domain.scale.Time(rank.process.start.ticks));
-        span.end_ns = std::max(span.end_ns, domain.scale.Time(rank.last_clock.ticks));
-        for (const ThreadTrace& thread : rank.threads) {
-          span.end_ns = std::max(span.end_ns, domain.scale.Time(thread.chunks.back().end_ticks));
-        }
+        const uint64_t end_ticks = std::max(rank.last_clock.ticks, rank.end_ticks);
+        span.end_ns = std::max(span.end_ns, domain.scale.Time(end_ticks));
       }
     }
     return span;
@@ -85,19 +84,19 @@ class Aligner {
   // What it finds damaged is found again, and reported, by the pass that the command makes.
   void Pass(BoundObserver& observer) {
     Publish();
-    ReadContext context(run_, 1, on_progress_);
-    FindBounds(run_, domains_, context, observer);
+    ReadContext context(run_.ChunkBytes(), on_progress_);
+    FindBounds(run_, domains_, context, *nccl_, observer);
     ++run_.clocks.passes;
   }
 
-  // When MPI_Init first returned there: a rank opens its first chunk then. A world that was
-  // spawned later does not count.
+  // When MPI_Init first returned there. A world that was spawned later does not count, and nor does
+  // a process that waited for no other.
   std::optional<int64_t> StartupOf(const Domain& domain) const {
     std::optional<int64_t> earliest;
     for (const uint32_t index : domain.ranks) {
       const RankTrace& rank = run_.ranks[index];
-      if (rank.process.world != 0 || rank.clock_points.empty()) continue;
-      const int64_t ns = domain.scale.Time(rank.clock_points.front().ticks);
+      if (rank.process.world != 0 || rank.process.mpi_alone || !rank.startup_ticks) continue;
+      const int64_t ns = domain.scale.Time(*rank.startup_ticks);
       earliest = std::min(earliest.value_or(ns), ns);
     }
     return earliest;
@@ -177,9 +176,11 @@ class Aligner {
     std::ranges::sort(unlinked);
     run_.warnings.push_back(fmt::format(
         "the clock of {} is only roughly aligned with that of rank {}: no traced data flowed both "
-        "ways between them.\nDurations are right, but times between those hosts may be off. An "
-        "MPI_Barrier near the start and one near the end would tie them together.",
-        Ranks(unlinked), run_.ranks.front().process.rank));
+        "ways between them.\nDurations are right, but times between those hosts may be off. {} "
+        "near the start and one near the end would tie them together.",
+        Ranks(unlinked), run_.ranks.front().process.rank,
+        run_.ranks.front().process.UsesMpi() ? "An MPI_Barrier"
+                                             : "With CUPTI on, an ncclAllReduce"));
   }
 
   void NoteOffsets() {
@@ -197,6 +198,7 @@ class Aligner {
   Run& run_;
   const std::function<void(double)>& on_progress_;
   std::vector<Domain> domains_;
+  std::unique_ptr<NcclLog> nccl_;
 };
 
 }  // namespace

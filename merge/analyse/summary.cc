@@ -2,31 +2,35 @@
 
 #include <limits>
 
+#include "merge/analyse/tally.h"
 #include "merge/match/sweep.h"
 
 namespace libprof {
 namespace {
 
-// Saturates, so that a forged trace gives a wrong total and no undefined behaviour.
-void AddTime(int64_t& total_ns, int64_t ns) {
-  if (__builtin_add_overflow(total_ns, ns, &total_ns)) {
-    total_ns = std::numeric_limits<int64_t>::max();
-  }
+// Those whose calls have Action::kStartup.
+bool IsStartup(std::string_view function) {
+  return function.starts_with("MPI_Init") || function == "MPI_Finalize" ||
+         function == "MPI_Session_init" || function == "MPI_Session_finalize";
 }
 
-class Totals final : public RunObserver {
+class Adder final : public RunObserver {
  public:
-  Totals(const Run& run, const Catalog& catalog, Summary& summary)
-      : run_(run), catalog_(catalog), summary_(summary), spans_(run.ranks.size()) {
+  Adder(const Run& run, Catalog& catalog, Summary& summary)
+      : run_(run),
+        catalog_(catalog),
+        summary_(summary),
+        spans_(run.ranks.size()),
+        last_seen_(run, catalog) {
     for (const RankTrace& rank : run.ranks) {
-      summary.ranks.push_back({.rank = rank.process.rank, .host = rank.process.host});
+      summary.ranks.push_back(
+          {.rank = rank.process.rank, .host = rank.process.host, .child_of = rank.child_of});
     }
   }
 
   void OnEvent(uint32_t rank, const RunEvent& event) override {
-    Span& span = spans_[rank];
-    span.begin_ns = std::min(span.begin_ns, event.begin_ns);
-    span.end_ns = std::max(span.end_ns, event.end_ns);
+    last_seen_.OnEvent(rank, event);
+    spans_[rank].Cover(event.begin_ns, event.end_ns);
     const TickScale& scale = run_.ranks[rank].scale;
     for (const PollCount& polls : event.polls) {
       AddCalls(rank, static_cast<uint32_t>(polls.shape), polls.calls, scale.Length(polls.ticks));
@@ -53,8 +57,11 @@ class Totals final : public RunObserver {
     if (side == Side::kSend || (end.time_ns && !run_.Find(end.channel.from))) AddTraffic(end);
   }
 
+  const LastSeen& last_seen() const { return last_seen_; }
+
   void Finish() {
-    for (size_t i = 0; i < spans_.size(); ++i) {
+    for (uint32_t i = 0; i < spans_.size(); ++i) {
+      if (const std::optional<Dropped>& dropped = run_.ranks[i].dropped) AddDropped(i, *dropped);
       const Span& span = spans_[i];
       if (span.begin_ns <= span.end_ns) summary_.ranks[i].wall_ns = span.end_ns - span.begin_ns;
     }
@@ -72,14 +79,34 @@ class Totals final : public RunObserver {
   struct Span {
     int64_t begin_ns = std::numeric_limits<int64_t>::max();
     int64_t end_ns = std::numeric_limits<int64_t>::min();
+
+    void Cover(int64_t from_ns, int64_t to_ns) {
+      begin_ns = std::min(begin_ns, from_ns);
+      end_ns = std::max(end_ns, to_ns);
+    }
   };
 
   void AddCalls(uint32_t rank, uint32_t site, uint64_t count, int64_t ns) {
     const uint32_t function = catalog_.site(site).function;
     if (function >= calls_.size()) calls_.resize(function + 1);
     calls_[function].count += count;
+    if (catalog_.site(site).device_memory) calls_[function].device_count += count;
     AddTime(calls_[function].time_ns, ns);
     AddTime(summary_.ranks[rank].mpi_ns, ns);
+  }
+
+  void AddDropped(uint32_t rank, const Dropped& dropped) {
+    const TickScale& scale = run_.ranks[rank].scale;
+    for (const auto& [key, total] : dropped.totals) {
+      if (key.kind != ActivityKind::kNone) continue;
+      const int64_t ns = scale.Length(total.time);
+      AddCalls(rank,
+               catalog_.InternSite({.function = catalog_.InternFunction(key.name),
+                                    .device_memory = key.special_memory}),
+               total.count, ns);
+      if (IsStartup(key.name)) AddTime(summary_.ranks[rank].startup_ns, ns);
+      spans_[rank].Cover(scale.Time(dropped.begin_ticks), scale.Time(dropped.end_ticks));
+    }
   }
 
   void AddTraffic(const MessageEnd& end) {
@@ -90,9 +117,10 @@ class Totals final : public RunObserver {
   }
 
   const Run& run_;
-  const Catalog& catalog_;
+  Catalog& catalog_;
   Summary& summary_;
   std::vector<Span> spans_;
+  LastSeen last_seen_;
   std::vector<Summary::Call> calls_;  // By function.
   std::map<std::pair<int32_t, int32_t>, Summary::Traffic> traffic_;
 };
@@ -101,13 +129,20 @@ class Totals final : public RunObserver {
 
 Summary Summarise(const Run& run, ReadContext& context) {
   Summary summary;
-  Totals totals(run, context.catalog, summary);
+  Adder totals(run, context.catalog, summary);
   Sweep(run, context, totals);
   totals.Finish();
+  summary.activities = SummariseActivities(run, context);
+  for (size_t i = 0; i < run.ranks.size(); ++i) {
+    if (!run.ranks[i].process.UsesMpi()) summary.ranks[i].wall_ns = summary.activities.spans_ns[i];
+  }
 
   summary.warnings = run.warnings;
   summary.warnings.insert(summary.warnings.end(), context.warnings.begin(), context.warnings.end());
-  if (!summary.calls.empty() && std::ranges::all_of(summary.ranks, [](const Summary::Rank& rank) {
+  // A job may use MPI only to start, and NCCL for all else.
+  if (!summary.calls.empty() && run.ActivityBytes() == 0 &&
+      std::ranges::none_of(run.ranks, &RankTrace::paused_calls) &&
+      std::ranges::all_of(summary.ranks, [](const Summary::Rank& rank) {
         return rank.mpi_ns == rank.startup_ns;
       })) {
     summary.warnings.emplace_back(
@@ -115,10 +150,20 @@ Summary Summarise(const Run& run, ReadContext& context) {
         "reach MPI past the preload: "
         "load MPI without RTLD_DEEPBIND, and look its functions up in the global scope.");
   }
-  uint64_t lost = context.lost_calls;
-  for (const RankTrace& rank : run.ranks) lost += rank.lost_calls;
-  if (std::ranges::none_of(run.ranks, &RankTrace::tail_unknown)) summary.lost_events = lost;
-  summary.complete = run.missing_ranks.empty() && lost == 0 &&
+  totals.last_seen().AddWarning(summary.warnings);
+  summary.first_to_stop = totals.last_seen().FirstToStop();
+  uint64_t lost = context.lost_events;
+  bool countable = true;
+  for (const RankTrace& rank : run.ranks) {
+    lost += rank.lost_calls + rank.activities.lost;
+    countable = countable && !rank.tail_unknown;
+    if (const std::optional<GpuStatus>& gpu = rank.activities.gpu) {
+      lost += gpu->dropped + gpu->untimed;
+      countable = countable && gpu->ended && gpu->gap_reason.empty();
+    }
+  }
+  if (countable) summary.lost_events = lost;
+  summary.complete = run.missing_ranks.empty() && lost == 0 && countable &&
                      std::ranges::all_of(run.ranks, &RankTrace::finished);
   return summary;
 }

@@ -1,7 +1,8 @@
 // The totals of a run: what `prof report` shows.
 #pragma once
 
-#include "merge/read/thread_reader.h"
+#include "merge/analyse/activity_summary.h"
+#include "merge/analyse/last_seen.h"
 
 namespace libprof {
 
@@ -9,6 +10,7 @@ struct Summary {
   struct Rank {
     uint32_t rank = 0;
     std::string host;
+    std::optional<uint32_t> child_of;
     std::optional<int64_t>
         wall_ns;             // From its first call's begin to its last's end, if it has any.
     int64_t mpi_ns = 0;      // Summed over its threads.
@@ -17,7 +19,8 @@ struct Summary {
   struct Call {
     std::string name;
     uint64_t count = 0;
-    int64_t time_ns = 0;  // Less the time of calls made from inside it.
+    int64_t time_ns = 0;        // Less the time of calls made from inside it.
+    uint64_t device_count = 0;  // Of the calls with a buffer in GPU memory.
   };
   struct Traffic {
     int32_t from = 0;
@@ -37,9 +40,11 @@ struct Summary {
   std::optional<uint64_t>
       lost_events;  // Nothing if a trace stops early and does not say how early.
   std::vector<std::string> warnings;
+  std::optional<LastSeen::First> first_to_stop;
   std::vector<Rank> ranks;
   std::vector<Call> calls;  // Longest first.
   Messages messages;
+  ActivitySummary activities;
 };
 
 Summary Summarise(const Run& run, ReadContext& context);

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -12,12 +13,39 @@
 #include "merge/base/error.h"
 
 namespace libprof {
+namespace {
 
-File::File(std::filesystem::path path, int flags)
+constexpr int kCreate = O_RDWR | O_CREAT | O_EXCL;
+constexpr std::string_view kTemporaryPrefix = ".prof-";
+constexpr std::string_view kTemporarySuffix = ".tmp";
+
+std::filesystem::path NewName(const std::filesystem::path& folder) {
+  return folder /
+         fmt::format("{}{:08x}{}", kTemporaryPrefix, std::random_device()(), kTemporarySuffix);
+}
+
+// Those of a prof that was killed. A live one holds a lock on its own.
+void RemoveStaleTemporaries(const std::filesystem::path& folder) {
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, ignored)) {
+    const std::string name = entry.path().filename();
+    if (!name.starts_with(kTemporaryPrefix) || !name.ends_with(kTemporarySuffix)) continue;
+    const int fd = open(entry.path().c_str(), O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    if (fd < 0) continue;
+    if (flock(fd, LOCK_EX | LOCK_NB) == 0) unlink(entry.path().c_str());
+    close(fd);
+  }
+}
+
+}  // namespace
+
+File::File(std::filesystem::path path, int flags, std::string_view remedy)
     : path_(std::move(path)),
+      remedy_(remedy),
       fd_(open(path_.c_str(), flags | O_CLOEXEC, 0666)),
       temporary_((flags & O_CREAT) != 0) {
   if (fd_ < 0) Fail(temporary_ ? "write" : "read");
+  if (temporary_) flock(fd_, LOCK_EX | LOCK_NB);
 }
 
 File::~File() {
@@ -29,15 +57,23 @@ File::~File() {
 File File::OpenToRead(const std::filesystem::path& path) { return {path, O_RDONLY | O_NONBLOCK}; }
 
 File File::CreateTemporary(const std::filesystem::path& folder) {
-  return {folder / fmt::format(".prof-{:08x}.tmp", std::random_device()()),
-          O_RDWR | O_CREAT | O_EXCL};
+  RemoveStaleTemporaries(folder);
+  return {NewName(folder), kCreate, "Name another place with --output."};
+}
+
+std::unique_ptr<File> File::CreateScratch() {
+  const char* folder = std::getenv("TMPDIR");
+  std::unique_ptr<File> file(new File(NewName(folder != nullptr && *folder != 0 ? folder : "/tmp"),
+                                      kCreate, "Set TMPDIR to a folder with room."));
+  file->Hide();
+  return file;
 }
 
 void File::Fail(std::string_view verb) const {
   const std::string cause = std::generic_category().message(errno);
   if (verb == "read") throw Error(fmt::format("cannot read {}: {}", Show(path_), cause));
-  throw Error(fmt::format("cannot write in {}: {}.\nName another place with --output.",
-                          Show(path_.parent_path()), cause));
+  throw Error(
+      fmt::format("cannot write in {}: {}.\n{}", Show(path_.parent_path()), cause, remedy_));
 }
 
 uint64_t File::Size() const {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -11,8 +12,12 @@ namespace libprof {
 class File {
  public:
   static File OpenToRead(const std::filesystem::path& path);
-  // Under a new hidden name in `folder`. It is removed again unless it is published.
+  // Under a new hidden name in `folder`. It is removed again unless it is published: if we are
+  // killed, by the next call for that folder.
   static File CreateTemporary(const std::filesystem::path& folder);
+
+  // With no name, in the folder for temporary files.
+  static std::unique_ptr<File> CreateScratch();
 
   File(const File&) = delete;
   File& operator=(const File&) = delete;
@@ -29,10 +34,11 @@ class File {
   void Hide();
 
  private:
-  File(std::filesystem::path path, int flags);
+  File(std::filesystem::path path, int flags, std::string_view remedy = "");
   [[noreturn]] void Fail(std::string_view verb) const;
 
   std::filesystem::path path_;
+  std::string_view remedy_;  // For a failure to write.
   int fd_;
   bool temporary_;
 };

@@ -39,9 +39,17 @@ std::string Size(uint64_t bytes) {
   return Scaled<5>(static_cast<double>(bytes), 1024, {"B", "KiB", "MiB", "GiB", "TiB"});
 }
 
+std::string Percent(int64_t part, int64_t whole) {
+  return whole > 0 ? fmt::format("{:.1f}%", 100 * Ratio(part, whole)) : "-";
+}
+
 std::string Ranks(std::span<const uint32_t> ranks) {
+  return (ranks.size() == 1 ? "rank " : "ranks ") + Ranges(ranks);
+}
+
+std::string Ranges(std::span<const uint32_t> ranks) {
   constexpr size_t kMaxRanges = 12;
-  std::string text = ranks.size() == 1 ? "rank " : "ranks ";
+  std::string text;
   for (size_t first = 0, ranges = 0; first < ranks.size(); ++ranges) {
     if (ranges == kMaxRanges) return text + " and " + Count(ranks.size() - first) + " more";
     size_t last = first;

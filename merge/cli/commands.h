@@ -7,10 +7,15 @@
 #include <string>
 #include <vector>
 
+#include "merge/read/foreign_profile.h"
 #include "merge/read/run.h"
 #include "merge/write/selection.h"
 
 namespace libprof {
+
+inline constexpr int kExitFailed = 1;
+inline constexpr int kExitUsage = 2;
+inline constexpr int kExitFound = 3;
 
 struct RunOptions {
   std::map<std::string, std::string> settings;  // By variable.
@@ -21,6 +26,7 @@ int RunCommand(const RunOptions& options);
 struct MergeOptions {
   std::vector<std::string> runs;
   std::string output;
+  std::vector<std::string> with;
   Selection selection;
 };
 int MergeCommand(const MergeOptions& options);
@@ -31,17 +37,35 @@ struct ReportOptions {
 };
 int ReportCommand(const ReportOptions& options);
 
+struct StatusOptions {
+  std::vector<std::string> runs;
+  bool json = false;
+  bool watch = false;
+  bool check = false;
+  double interval_s = 2;
+};
+int StatusCommand(const StatusOptions& options);
+
 struct ViewOptions {
   std::vector<std::string> runs;
   std::optional<uint16_t> port;
 };
 int ViewCommand(const ViewOptions& options);
 
+struct DoctorOptions {
+  bool gpu = false;
+};
+int DoctorCommand(const DoctorOptions& options);
+
+// Sets the variables that make child processes profiled. Throws an Error if the library is missing.
+void Preload();
+
 // The run that the RUN arguments mean, on one clock.
 Run OpenRun(const std::vector<std::string>& arguments);
 
 // Writes the timeline with a progress bar, and prints its warnings. Returns a line on what it
 // holds.
-std::string Merge(const Run& run, const Selection& selection, const std::filesystem::path& path);
+std::string Merge(const Run& run, const std::vector<ForeignProfile>& profiles,
+                  const Selection& selection, const std::filesystem::path& path);
 
 }  // namespace libprof

@@ -7,23 +7,22 @@
 #include "merge/base/error.h"
 #include "merge/cli/commands.h"
 #include "merge/cli/console.h"
+#include "merge/doctor/child.h"
 #include "proto/settings.h"
 
 namespace libprof {
 namespace {
-
-constexpr int kExitFailed = 1;
-constexpr int kExitUsage = 2;
 
 // The table in docs/reference.md.
 std::string SettingsTable() {
   std::string table = "| Option | Variable | Values | Default | Meaning |\n|---|---|---|---|---|\n";
   for (const Setting* setting : kSettings) {
     const std::vector<std::string> choices = setting->Choices();
-    table += fmt::format("| `{} {}` | `{}` | {} | `{}` | {} |\n", setting->option,
-                         setting->value_name, setting->variable,
-                         choices.empty() ? "any" : fmt::format("`{}`", fmt::join(choices, "`, `")),
-                         setting->fallback, setting->help);
+    std::string values(setting->form.empty() ? "any" : setting->form);
+    if (!choices.empty()) values = fmt::format("`{}`", fmt::join(choices, "`, `"));
+    table +=
+        fmt::format("| `{} {}` | `{}` | {} | `{}` | {} |\n", setting->option, setting->value_name,
+                    setting->variable, values, setting->fallback, setting->help);
   }
   return table;
 }
@@ -61,6 +60,11 @@ CLI::App* AddRun(CLI::App& app, RunOptions& options) {
             ->type_name(std::string(setting->value_name))
             ->envname(setting->variable);
     if (!setting->choices.empty()) option->check(CLI::IsMember(setting->Choices()));
+    if (setting->has_form == nullptr) continue;
+    option->check([setting](const std::string& value) {
+      return setting->Accepts(value) ? ""
+                                     : fmt::format("{} is not {}", ShellWord(value), setting->form);
+    });
   }
   command
       ->add_flag_callback("--settings-table",
@@ -83,6 +87,11 @@ CLI::App* AddMerge(CLI::App& app, MergeOptions& options) {
       ->add_option("-o,--output", options.output,
                    "Another log directory to write to, or a file whose name ends in .pb")
       ->type_name("PATH");
+  command
+      ->add_option("--with", options.with,
+                   "Join the profiles that the run's processes wrote there with jax.profiler")
+      ->type_name("DIR")
+      ->allow_extra_args(false);
   const auto add_selector = [&](const std::string& name, void (Selection::*set)(std::string_view),
                                 const std::string& help) {
     return command->add_option_function<std::string>(
@@ -99,7 +108,9 @@ CLI::App* AddMerge(CLI::App& app, MergeOptions& options) {
   add_selector("--ranks", &Selection::SetRanks, "Show only these ranks")->type_name("LIST");
   add_selector("--window", &Selection::SetWindow, "Show only this time, in seconds from the start")
       ->type_name("BEGIN:END");
-  command->footer("Examples:\n  prof merge\n  prof merge --ranks 0-3,8 --window 1.5:2");
+  command->footer(
+      "Examples:\n  prof merge\n  prof merge --ranks 0-3,8 --window 1.5:2\n"
+      "  prof merge --with /tmp/jax-trace");
   return command;
 }
 
@@ -108,6 +119,22 @@ CLI::App* AddReport(CLI::App& app, ReportOptions& options) {
   AddRunArgument(*command, options.runs);
   command->add_flag("--json", options.json, "Print JSON, in seconds and bytes");
   command->footer("Example:\n  prof report --json > report.json");
+  return command;
+}
+
+CLI::App* AddStatus(CLI::App& app, StatusOptions& options) {
+  CLI::App* command = app.add_subcommand(
+      "status", "Show what each rank is doing, or was when it stopped, and who waits for whom");
+  AddRunArgument(*command, options.runs);
+  command->add_flag("--json", options.json, "Print JSON; with --watch, a line for each refresh");
+  CLI::Option* watch =
+      command->add_flag("--watch", options.watch, "Refresh until no rank is running");
+  command->add_option("--interval", options.interval_s, "The time between refreshes (default: 2)")
+      ->type_name("SECONDS")
+      ->check(CLI::Range(0.1, 86400.0).description(""))
+      ->needs(watch);
+  command->add_flag("--check", options.check, "Exit with status 3 on a deadlock");
+  command->footer("Examples:\n  prof status\n  prof status --watch --interval 10");
   return command;
 }
 
@@ -121,19 +148,33 @@ CLI::App* AddView(CLI::App& app, ViewOptions& options) {
   return command;
 }
 
+CLI::App* AddDoctor(CLI::App& app, DoctorOptions& options) {
+  CLI::App* command = app.add_subcommand("doctor", "Show what this machine can trace, and why not");
+  command->add_flag(
+      "--gpu", options.gpu,
+      "Also profile kernels, copies and NCCL with known answers, and check the trace");
+  command->footer("Example, on a compute node:\n  prof doctor --gpu");
+  return command;
+}
+
 int Main(std::vector<std::string> words) {
-  CLI::App app("A profiler for MPI programs that need not be rebuilt.", "prof");
+  if (!words.empty() && words[0] == doctor::kChildCommand) return doctor::RunAsChild(words);
+  CLI::App app("A profiler for MPI and CUDA programs that need not be rebuilt.", "prof");
   app.set_version_flag("--version", "prof " LIBPROF_VERSION);
   app.require_subcommand(0, 1);
   app.footer("Example:\n  prof run -- mpirun -n 4 ./app\n  prof report\n  prof view");
   RunOptions run;
   MergeOptions merge;
   ReportOptions report;
+  StatusOptions status;
   ViewOptions view;
+  DoctorOptions doctor;
   const CLI::App* run_command = AddRun(app, run);
   const CLI::App* merge_command = AddMerge(app, merge);
   const CLI::App* report_command = AddReport(app, report);
+  const CLI::App* status_command = AddStatus(app, status);
   const CLI::App* view_command = AddView(app, view);
+  const CLI::App* doctor_command = AddDoctor(app, doctor);
 
   if (!words.empty() && words[0] == "run") run.command = SplitOffCommand(words);
   try {
@@ -153,7 +194,9 @@ int Main(std::vector<std::string> words) {
   if (*run_command) return RunCommand(run);
   if (*merge_command) return MergeCommand(merge);
   if (*report_command) return ReportCommand(report);
+  if (*status_command) return StatusCommand(status);
   if (*view_command) return ViewCommand(view);
+  if (*doctor_command) return DoctorCommand(doctor);
   std::fputs(app.help().c_str(), stderr);
   return kExitUsage;
 }

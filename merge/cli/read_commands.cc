@@ -38,11 +38,13 @@ Run OpenRun(const std::vector<std::string>& arguments) {
   return run;
 }
 
-std::string Merge(const Run& run, const Selection& selection, const fs::path& path) {
+std::string Merge(const Run& run, const std::vector<ForeignProfile>& profiles,
+                  const Selection& selection, const fs::path& path) {
   Timeline timeline;
   {
     ProgressBar bar("merging");
-    timeline = WriteTimeline(run, selection, path, [&](double done) { bar.Update(done); });
+    timeline =
+        WriteTimeline(run, profiles, selection, path, [&](double done) { bar.Update(done); });
   }
   if (timeline.unmatched != 0) {
     timeline.warnings.push_back(fmt::format("sends and receives with no partner, and no arrow: {}.",
@@ -54,13 +56,16 @@ std::string Merge(const Run& run, const Selection& selection, const fs::path& pa
         "part.");
   }
   PrintWarnings(timeline.warnings);
-  return fmt::format("merged {}, {} and {} into {}", Count(timeline.ranks, "rank"),
+  return fmt::format("merged {}{}{}, {} and {} into {}", Count(timeline.ranks, "rank"),
+                     timeline.devices != 0 ? ", " + Count(timeline.devices, "GPU") : "",
+                     !profiles.empty() ? ", " + Count(profiles.size(), "other profile") : "",
                      Count(timeline.events, "event"), Count(timeline.arrows, "message"),
                      Show(Shortest(path)));
 }
 
 int MergeCommand(const MergeOptions& options) {
-  const Run run = OpenRun(options.runs);
+  Run run = OpenRun(options.runs);
+  const std::vector<ForeignProfile> profiles = FindProfiles(options.with, run);
   if (options.output.ends_with(kTraceSuffix)) {
     throw Error(
         fmt::format("{} is the name of a rank's trace, which must not be overwritten.\nEnd the "
@@ -68,12 +73,12 @@ int MergeCommand(const MergeOptions& options) {
                     Show(options.output)));
   }
   if (options.output.ends_with(".pb")) {
-    PrintResult(Merge(run, options.selection, options.output) + "\n");
+    PrintResult(Merge(run, profiles, options.selection, options.output) + "\n");
     return 0;
   }
   const fs::path logs =
       options.output.empty() ? LogDirectoryOf(run.folder) : fs::path(options.output);
-  const std::string merged = Merge(run, options.selection, TimelinePath(logs, run));
+  const std::string merged = Merge(run, profiles, options.selection, TimelinePath(logs, run));
   PrintResult(fmt::format("{}\nview it with: xprof --logdir {}\n", merged, Show(Shortest(logs))));
   return 0;
 }
@@ -83,7 +88,8 @@ int ReportCommand(const ReportOptions& options) {
   Summary summary;
   {
     ProgressBar bar("reading");
-    ReadContext context(run, 1, [&](double done) { bar.Update(done); });
+    ReadContext context(run.ChunkBytes() + run.ActivityBytes(),
+                        [&](double done) { bar.Update(done); });
     summary = Summarise(run, context);
   }
   PrintResult(options.json ? JsonReport(run, summary) : TextReport(run, summary));

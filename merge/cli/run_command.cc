@@ -27,6 +27,18 @@ void AppendToList(const char* variable, const std::string& entry) {
   setenv(variable, (old != nullptr && *old != '\0' ? old + (":" + entry) : entry).c_str(), 1);
 }
 
+// Now, rather than after the job has waited in a queue and run.
+void PrepareLogDirectory() {
+  const fs::path directory = fs::absolute(kDirSetting.Read());
+  if (fs::exists(directory) && !fs::is_directory(directory)) {
+    throw Error(
+        fmt::format("{} is not a folder.\nName the log directory with --dir.", Show(directory)));
+  }
+  setenv(kDirSetting.variable, directory.c_str(), 1);
+}
+
+}  // namespace
+
 void Preload() {
   const fs::path library = InstallPrefix() / "lib" / "libprof.so";
   if (!fs::exists(library)) {
@@ -43,23 +55,17 @@ void Preload() {
   const bool has_space = library.string().find(' ') != std::string::npos;
   if (has_space) AppendToList("LD_LIBRARY_PATH", library.parent_path());
   AppendToList("LD_PRELOAD", has_space ? library.filename() : library);
+  // The library would set these itself, but later than the constructors of the program's libraries.
+  for (const char* variable : InjectionVariables()) setenv(variable, library.c_str(), 0);
 }
-
-// Now, rather than after the job has waited in a queue and run.
-void PrepareLogDirectory() {
-  const fs::path directory = fs::absolute(kDirSetting.Read());
-  if (fs::exists(directory) && !fs::is_directory(directory)) {
-    throw Error(
-        fmt::format("{} is not a folder.\nName the log directory with --dir.", Show(directory)));
-  }
-  setenv(kDirSetting.variable, directory.c_str(), 1);
-}
-
-}  // namespace
 
 int RunCommand(const RunOptions& options) {
   for (const auto& [variable, value] : options.settings) {
     if (!value.empty()) setenv(variable.c_str(), value.c_str(), 1);
+  }
+  if (const std::string mistake = WindowMistake(); !mistake.empty()) {
+    PrintMessage(mistake + ".");
+    return kExitUsage;
   }
   PrepareLogDirectory();
   Preload();

@@ -8,7 +8,8 @@
 #include "merge/cli/linkage.h"
 #include "merge/cli/programs.h"
 #include "merge/read/locate.h"
-#include "merge/read/rank_index.h"
+#include "merge/read/process_message.h"
+#include "proto/settings.h"
 
 namespace libprof {
 namespace {
@@ -39,6 +40,16 @@ std::pair<Linkage, std::string> FindMpiProgram(const std::vector<std::string>& c
   return found;
 }
 
+// Of the first world: a rank may have left several traces.
+size_t CountRanks(const std::vector<fs::path>& traces) {
+  std::set<std::string> ranks;
+  for (const fs::path& trace : traces) {
+    const std::string name = trace.filename();
+    if (name.find(".world-") == std::string::npos) ranks.insert(name.substr(0, name.find('.')));
+  }
+  return ranks.size();
+}
+
 std::string WhyNoTrace(const std::vector<std::string>& command, bool succeeded) {
   const auto [linkage, word] = FindMpiProgram(command);
   const std::string program = ShellWord(word);
@@ -57,10 +68,11 @@ std::string WhyNoTrace(const std::vector<std::string>& command, bool succeeded) 
     case Linkage::kUnknown:
       break;
   }
+  if (RankList::Parse(kRanksSetting.Read())) return "--ranks may name none of the job's ranks.";
   if (fs::path(command.front()).filename() == "sbatch") {
     return "sbatch only queues the job. Its trace appears when it runs.";
   }
-  std::string text = succeeded ? "It may never have started MPI."
+  std::string text = succeeded ? "It may never have started MPI, nor used CUDA or NVTX."
                                : "The command failed, perhaps before it started MPI.";
   if (linkage == Linkage::kShared) {
     text += fmt::format(
@@ -98,9 +110,13 @@ std::vector<std::string> TraceWatch::Warnings(const std::vector<std::string>& co
     traced = true;
     // In a job that failed, the other ranks may not have got as far as MPI.
     const std::optional<ProcessInfo> process = PeekProcess(traces.front());
-    if (succeeded && process && traces.size() < process->world_size) {
-      warnings.push_back(fmt::format("only {} of {} left a trace in {}.\n{}", Count(traces.size()),
-                                     Count(process->world_size, "rank"), Show(run), kOtherDisks));
+    const size_t ranks = CountRanks(traces);
+    if (!succeeded || !process) continue;
+    const uint32_t listed =
+        RankList::Parse(process->traced_ranks).value_or(RankList()).CountBelow(process->world_size);
+    if (ranks < listed) {
+      warnings.push_back(fmt::format("only {} of {} left a trace in {}.\n{}", Count(ranks),
+                                     Count(listed, "rank"), Show(run), kOtherDisks));
     }
   }
   if (!traced) {

@@ -2,6 +2,19 @@
 
 namespace libprof {
 
+namespace {
+
+// Its partner was dropped, most likely, and all such ends would wait for theirs to the end.
+bool IsDeepInGap(const RankTrace& peer, const MessageEnd& end) {
+  if (!peer.dropped || !end.time_ns) return false;
+  const int64_t begin_ns = peer.scale.Time(peer.dropped->begin_ticks);
+  const int64_t end_ns = peer.scale.Time(peer.dropped->end_ticks);
+  const int64_t margin_ns = std::min<int64_t>((end_ns - begin_ns) / 50, 1'000'000'000);
+  return *end.time_ns > begin_ns + margin_ns && *end.time_ns < end_ns - margin_ns;
+}
+
+}  // namespace
+
 Matcher::Matcher(const Run& run, MessageObserver& observer)
     : run_(run), observer_(observer), distrusted_(run.ranks.size()) {}
 
@@ -13,7 +26,9 @@ void Matcher::Add(Side side, const MessageEnd& end) {
     return observer_.OnUnmatched(side, end);
   }
   const bool by_number = run_.ranks[end.place.rank].has_gaps || run_.ranks[*peer].has_gaps;
-  if (by_number && !end.number) return observer_.OnUnmatched(side, end);
+  if (by_number && (!end.number || IsDeepInGap(run_.ranks[*peer], end))) {
+    return observer_.OnUnmatched(side, end);
+  }
 
   const Side other = sends ? Side::kReceive : Side::kSend;
   const uint64_t number = by_number ? *end.number : 0;

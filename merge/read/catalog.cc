@@ -1,5 +1,9 @@
 #include "merge/read/catalog.h"
 
+#include <cxxabi.h>
+
+#include <memory>
+
 namespace libprof {
 namespace {
 
@@ -21,8 +25,29 @@ uint32_t Catalog::InternSite(const Site& site) { return Intern(site_ids_, site, 
 
 uint32_t Catalog::InternCommunicator(const Communicator& communicator) {
   const uint32_t id = Intern(communicator_ids_, communicator.key, communicators_, communicator);
-  if (communicator.renamings > communicators_[id].renamings) communicators_[id] = communicator;
+  const auto detail = [](const Communicator& any) {
+    return std::pair(any.renamings, !any.name.empty() || !any.origin.empty());
+  };
+  if (detail(communicator) > detail(communicators_[id])) communicators_[id] = communicator;
   return id;
+}
+
+uint32_t Catalog::InternText(const std::string& text) {
+  const auto [entry, added] = text_ids_.try_emplace(text, static_cast<uint32_t>(texts_.size()));
+  if (added) texts_.push_back(&entry->first);
+  return entry->second;
+}
+
+uint32_t Catalog::InternSymbol(const std::string& symbol) {
+  // Otherwise a kernel named f would be taken for the type float.
+  if (!symbol.starts_with("_Z")) return InternText(symbol);
+  const auto [entry, added] = symbol_ids_.try_emplace(symbol);
+  if (added) {
+    const std::unique_ptr<char, decltype(&std::free)> demangled(
+        abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr), std::free);
+    entry->second = InternText(demangled ? demangled.get() : symbol);
+  }
+  return entry->second;
 }
 
 }  // namespace libprof

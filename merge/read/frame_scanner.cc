@@ -17,6 +17,10 @@ std::optional<FrameView> FrameScanner::Next() {
   return std::nullopt;
 }
 
+void FrameScanner::SkipToLast(uint64_t bytes) {
+  if (trailing_bytes() > bytes) next_offset_ = FindFrame(size_ - bytes);
+}
+
 std::optional<FrameView> FrameScanner::ReadAt(uint64_t offset) {
   file_.Read(offset, kFramePrefixBytes, frame_);
   const std::optional<size_t> bytes = FrameSize(frame_);
@@ -29,7 +33,8 @@ uint64_t FrameScanner::FindFrame(uint64_t from) {
   constexpr size_t kBlockBytes = size_t{64} << 10;
   for (; from < size_; from += kBlockBytes) {
     file_.Read(from, kBlockBytes + kFramePrefixBytes, frame_);
-    for (size_t at = 0; at < std::min(kBlockBytes, frame_.size()); ++at) {
+    for (size_t at = frame_.find(kFrameStart); at < kBlockBytes;
+         at = frame_.find(kFrameStart, at + 1)) {
       if (FrameSize(std::string_view(frame_).substr(at))) return from + at;
     }
   }
@@ -42,6 +47,14 @@ void RequireKnownVersion(const std::filesystem::path& path, uint64_t version) {
       fmt::format("{} is in trace format version {}, and this prof reads up to version {}.\n"
                   "Use the prof that came with the library that wrote it, or a newer one.",
                   Show(path), version, kFormatVersion));
+}
+
+std::optional<uint32_t> ReadVersion(const std::filesystem::path& path, const File& file) {
+  std::string header;
+  file.Read(0, kFileHeaderBytes, header);
+  const std::optional<uint32_t> version = ParseFileHeader(header);
+  if (version) RequireKnownVersion(path, *version);
+  return version;
 }
 
 }  // namespace libprof

@@ -17,6 +17,12 @@ class FrameScanner {
   // The view is valid until the next call.
   std::optional<FrameView> Next();
 
+  // Whether an intact frame starts where the next should.
+  bool IsAtFrame() { return ReadAt(next_offset_).has_value(); }
+
+  // Moves on to the first frame within that many bytes of the end. What it passes is no damage.
+  void SkipToLast(uint64_t bytes);
+
   // Of the frame returned last.
   uint64_t offset() const { return next_offset_ - frame_.size(); }
   size_t bytes() const { return frame_.size(); }
@@ -43,5 +49,8 @@ class NewerFormatError : public Error {
 
 // Throws a NewerFormatError that names the file if `version` is newer than this build reads.
 void RequireKnownVersion(const std::filesystem::path& path, uint64_t version);
+
+// The version in the file's header, if it has one. It throws likewise.
+std::optional<uint32_t> ReadVersion(const std::filesystem::path& path, const File& file);
 
 }  // namespace libprof

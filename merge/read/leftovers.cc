@@ -4,58 +4,84 @@
 #include <memory>
 
 #include "merge/read/frame_scanner.h"
-#include "proto/buffer_snapshot.h"
+#include "merge/read/paths.h"
 #include "proto/event_decoder.h"
-#include "proto/format.h"
-#include "proto/message_writer.h"
 
 namespace libprof {
 namespace {
 
+namespace fs = std::filesystem;
+
+constexpr int kTries = 4;
+
 // The header is read before the data, so that all it commits is there, and again after, to see that
-// the buffer was not emptied meanwhile. False if it was: its chunk is then in the trace.
-bool CopyBuffer(const File& file, uint64_t offset, Buffer& buffer) {
+// the buffer was not emptied meanwhile. False if it was, or if it is a copy that was being written.
+bool TryRead(const File& file, uint64_t offset, Buffer& buffer) {
   const auto read = [&](uint64_t at, auto& into) {
     std::string bytes;
     file.Read(offset + at, sizeof into, bytes);
     bytes.resize(sizeof into);
     std::memcpy(&into, bytes.data(), sizeof into);
   };
+  BufferHeader before{};
+  read(0, before);
+  read(0, buffer);
+  if (const uint64_t checksum = std::exchange(buffer.header.checksum, 0); checksum != 0) {
+    const bool whole = checksum == ChecksumOf(buffer);
+    buffer.header.checksum = checksum;
+    return whole;
+  }
+  before.commit = CommitWord::Settled(before.commit, buffer.header.commit);
   read(0, buffer.header);
-  read(offsetof(Buffer, data), buffer.data);
-  BufferHeader after{};
-  read(0, after);
-  // A run of polls changes in place, so a thread that moved on may have left ours half old.
-  if (after.commit != buffer.header.commit) buffer.header.commit &= ~CommitWord::kPolling;
-  return after.generation == buffer.header.generation;
+  const bool stayed = buffer.header.generation == before.generation;
+  buffer.header = before;
+  return stayed;
 }
 
-}  // namespace
-
-std::filesystem::path BuffersPath(const std::filesystem::path& trace_path) {
-  const std::string name = trace_path.string();
-  return name.substr(0, name.size() - kTraceSuffix.size()) + std::string(kBuffersSuffix);
+LeftPulse PulseOf(const Buffer& buffer) {
+  LeftPulse left{.process_id = buffer.header.process_id};
+  std::memcpy(&left.pulse, buffer.data.data(), sizeof left.pulse);
+  const std::string_view rest(reinterpret_cast<const char*>(&buffer.data[sizeof left.pulse]),
+                              buffer.data.size() - sizeof left.pulse);
+  left.process = rest.substr(0, left.pulse.process_bytes);
+  left.local_path = rest.substr(left.process.size(), left.pulse.path_bytes);
+  return left;
 }
 
-Leftovers ReadLeftovers(const std::filesystem::path& trace_path) {
+void Add(const fs::path& path, const Buffer& buffer, Leftovers& leftovers) {
+  const BufferHeader& header = buffer.header;
+  if (header.magic != kBufferMagic) throw DecodeError("not a buffer");
+  RequireKnownVersion(path, header.format_version);
+  leftovers.are_copies = leftovers.are_copies || header.checksum != 0;
+  if (header.content == Content::kPulse) {
+    leftovers.pulse = PulseOf(buffer);
+    return;
+  }
+  std::optional<BufferSnapshot> snapshot = TakeSnapshot(buffer);
+  if (!snapshot) return;
+  if (header.format_version < 3 && snapshot->open_call) {
+    Address& address = snapshot->open_call->address;
+    if (address.peer < 0) address.peer = kNoArgument;
+    if (address.tag < 0) address.tag = kNoArgument;
+  }
+  leftovers.buffers.push_back({header.process_id, std::move(*snapshot)});
+}
+
+Leftovers ReadFile(const fs::path& path) {
   Leftovers leftovers;
-  const std::filesystem::path path = BuffersPath(trace_path);
   try {
     const File file = File::OpenToRead(path);
     const uint64_t size = file.Size();
-    leftovers.present = size >= sizeof(Buffer);
+    leftovers.exists = true;
     const auto buffer = std::make_unique<Buffer>();
     for (uint64_t offset = 0; offset + sizeof(Buffer) <= size; offset += sizeof(Buffer)) {
-      if (!CopyBuffer(file, offset, *buffer) || buffer->header.magic == 0) continue;
+      bool whole = false;
+      for (int i = 0; i < kTries && !whole; ++i) whole = TryRead(file, offset, *buffer);
+      leftovers.has_buffers = leftovers.has_buffers || buffer->header.content != Content::kPulse;
       try {
-        if (buffer->header.magic != kBufferMagic) throw DecodeError("not a buffer");
-        RequireKnownVersion(path, buffer->header.format_version);
-        std::optional<BufferSnapshot> snapshot = TakeSnapshot(*buffer);
-        if (!snapshot) continue;
-        std::string chunk = std::move(snapshot->definitions);
-        WriteChunkEnd(snapshot->end_ticks, snapshot->calls, snapshot->events.size(), chunk);
-        leftovers.buffers.push_back({buffer->header.process_id, chunk + snapshot->events,
-                                     snapshot->open_call, snapshot->open_shape});
+        // The chunk of a buffer that was emptied is in the trace.
+        if (!whole && buffer->header.checksum != 0) throw DecodeError("the copy is torn");
+        if (whole && buffer->header.magic != 0) Add(path, *buffer, leftovers);
       } catch (const DecodeError&) {
         leftovers.damaged = true;
       }
@@ -64,9 +90,24 @@ Leftovers ReadLeftovers(const std::filesystem::path& trace_path) {
     throw;
   } catch (const Error&) {
     // A process removes the file when it finishes.
-    leftovers.damaged = std::filesystem::exists(path);
+    std::error_code ignored;
+    leftovers.damaged = fs::exists(path, ignored);
   }
   return leftovers;
+}
+
+}  // namespace
+
+Leftovers ReadLeftovers(const fs::path& trace_path) {
+  Leftovers copies = ReadFile(BuffersPath(trace_path));
+  if (!copies.are_copies || !copies.pulse || !copies.pulse->local_path.ends_with(kBuffersSuffix)) {
+    return copies;
+  }
+  Leftovers originals = ReadFile(copies.pulse->local_path);
+  // Another host may see the folder too, and with older pages.
+  const bool usable = originals.pulse && originals.pulse->process_id == copies.pulse->process_id &&
+                      originals.pulse->pulse.ticks >= copies.pulse->pulse.ticks;
+  return usable ? originals : copies;
 }
 
 }  // namespace libprof

@@ -2,28 +2,32 @@
 #pragma once
 
 #include <filesystem>
-#include <optional>
-#include <string>
 #include <vector>
 
-#include "proto/buffer_layout.h"
+#include "proto/buffer_snapshot.h"
 
 namespace libprof {
 
 struct Leftover {
   uint64_t process_id = 0;
-  std::string chunk;  // A whole Chunk message.
-  std::optional<OpenCall> open_call;
-  std::optional<Shape> open_shape;
+  BufferSnapshot snapshot;
+};
+
+struct LeftPulse {
+  uint64_t process_id = 0;
+  Pulse pulse{};
+  std::string process;  // Its Process message.
+  std::string local_path;
 };
 
 struct Leftovers {
-  bool present = false;
+  bool exists = false;
+  bool has_buffers = false;
   bool damaged = false;
+  bool are_copies = false;  // As old as the pulse, since the originals are out of reach.
   std::vector<Leftover> buffers;
+  std::optional<LeftPulse> pulse;
 };
-
-std::filesystem::path BuffersPath(const std::filesystem::path& trace_path);
 
 // Read these before the trace: a chunk sealed in between is then seen twice, and not missed.
 Leftovers ReadLeftovers(const std::filesystem::path& trace_path);

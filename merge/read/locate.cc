@@ -8,7 +8,7 @@
 
 #include "merge/base/error.h"
 #include "merge/base/file.h"
-#include "merge/read/rank_index.h"
+#include "merge/read/process_message.h"
 #include "proto/format.h"
 #include "proto/framing.h"
 #include "proto/settings.h"

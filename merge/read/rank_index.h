@@ -4,12 +4,10 @@
 
 namespace libprof {
 
-// Finds one process's chunks, in its trace and its buffers, and counts what is missing. Nothing,
-// with a warning, if the file is of no use.
+// Finds one process's chunks, in its trace, its segments and its buffers, and counts what is
+// missing. Nothing, with a warning, if the file is of no use. With `last_bytes`, see LoadEndOfRun.
 std::optional<RankTrace> IndexRank(const std::filesystem::path& path,
+                                   std::optional<uint64_t> last_bytes,
                                    std::vector<std::string>& warnings);
-
-// A trace's first frame alone, if it can be read.
-std::optional<ProcessInfo> PeekProcess(const std::filesystem::path& path);
 
 }  // namespace libprof

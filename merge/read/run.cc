@@ -2,57 +2,35 @@
 
 #include <fmt/format.h>
 
-#include <map>
-
 #include "merge/base/error.h"
 #include "merge/base/words.h"
+#include "merge/read/devices.h"
 #include "merge/read/locate.h"
+#include "merge/read/members.h"
+#include "merge/read/processes.h"
 #include "merge/read/rank_index.h"
-#include "merge/read/worlds.h"
 #include "proto/format.h"
+#include "proto/values.h"
 
 namespace libprof {
 namespace {
 
-bool HasOwnName(const RankTrace& trace) {
-  return trace.path.filename() ==
-         RankStem(trace.process.rank, trace.process.world) + std::string(kTraceSuffix);
-}
-
-// Keeps the launch that most traces belong to, and one trace of each of its ranks.
-void DropStrangers(Run& run) {
-  const auto place_of = [](const RankTrace& trace) {
-    return std::pair(trace.process.world, trace.process.rank);
-  };
-  std::ranges::stable_sort(run.ranks, {}, [&](const RankTrace& trace) {
-    return std::pair(place_of(trace), !HasOwnName(trace));
-  });
-  std::map<uint64_t, size_t> votes;
-  uint64_t launch = run.ranks.front().process.launch_id;
-  for (const RankTrace& trace : run.ranks) {
-    if (++votes[trace.process.launch_id] > votes[launch]) launch = trace.process.launch_id;
-  }
-
-  std::vector<RankTrace> kept;
-  for (RankTrace& trace : run.ranks) {
-    const bool same_world = !kept.empty() && kept.back().process.world == trace.process.world;
-    if (trace.process.launch_id != launch ||
-        (same_world && kept.back().process.world_size != trace.process.world_size)) {
-      run.warnings.push_back(fmt::format(
-          "{} is from another launch and was left out. Move it to its own run.", Show(trace.path)));
-    } else if (same_world && kept.back().process.rank == trace.process.rank) {
-      run.warnings.push_back(fmt::format("{} is a second trace of rank {} and was left out.",
-                                         Show(trace.path), trace.process.rank));
-    } else {
-      kept.push_back(std::move(trace));
-    }
-  }
-  run.ranks = std::move(kept);
-}
+constexpr uint64_t kEndBytesOfRun = uint64_t{8} << 20;
+constexpr uint64_t kMinEndBytes = uint64_t{256} << 10;  // Of a process.
 
 void NoteMissingRanks(Run& run) {
+  const ProcessInfo& first = run.ranks.front().process;
+  const RankList listed = RankList::Parse(first.traced_ranks).value_or(RankList());
   for (uint32_t rank = 0; rank < run.world_size; ++rank) {
-    if (!run.Find(static_cast<int32_t>(rank))) run.missing_ranks.push_back(rank);
+    if (run.Find(static_cast<int32_t>(rank))) continue;
+    // The list is of each world's own ranks, and a spawned one's are not worked out.
+    const bool unlisted =
+        !first.traced_ranks.empty() && (!listed.Has(rank) || rank >= first.world_size);
+    (unlisted ? run.unlisted_ranks : run.missing_ranks).push_back(rank);
+  }
+  if (!run.unlisted_ranks.empty()) {
+    run.warnings.push_back(fmt::format(
+        "LIBPROF_RANKS left out {}. Messages with them are unmatched.", Ranks(run.unlisted_ranks)));
   }
   if (run.missing_ranks.empty()) return;
   run.warnings.push_back(
@@ -64,14 +42,23 @@ void NoteMissingRanks(Run& run) {
 
 void NoteLosses(Run& run) {
   std::vector<uint32_t> unfinished;
+  std::vector<uint32_t> unexited;
   std::vector<uint32_t> cut_short;
+  std::vector<uint32_t> copied;
   std::vector<uint32_t> losers;
   uint64_t lost = 0;
+  uint64_t lost_activities = 0;
   for (const RankTrace& trace : run.ranks) {
-    if (!trace.finished)
-      (trace.tail_unknown ? cut_short : unfinished).push_back(trace.process.rank);
-    if (trace.lost_calls != 0) losers.push_back(trace.process.rank);
+    if (trace.has_old_copies) {
+      copied.push_back(trace.process.rank);
+    } else if (trace.tail_unknown) {
+      cut_short.push_back(trace.process.rank);
+    } else if (!trace.finished) {
+      (trace.process.UsesMpi() ? unfinished : unexited).push_back(trace.process.rank);
+    }
+    if (trace.lost_calls + trace.activities.lost != 0) losers.push_back(trace.process.rank);
     lost += trace.lost_calls;
+    lost_activities += trace.activities.lost;
   }
   if (!unfinished.empty()) {
     run.warnings.push_back(fmt::format(
@@ -79,30 +66,96 @@ void NoteLosses(Run& run) {
         "far are included.",
         Ranks(unfinished)));
   }
+  if (!unexited.empty()) {
+    run.warnings.push_back(fmt::format(
+        "{} did not exit normally: still running, aborted or killed. What was recorded so far is "
+        "included.",
+        Ranks(unexited)));
+  }
   if (!cut_short.empty()) {
     run.warnings.push_back(fmt::format(
         "the trace of {} stops early, and no usable {} file holds the rest. If the run was "
         "copied, copy its whole folder.",
         Ranks(cut_short), kBuffersSuffix));
   }
-  if (lost != 0) {
+  if (!copied.empty()) {
     run.warnings.push_back(
-        fmt::format("the totals lack {} of {}, which could not be recorded or read.",
-                    Count(lost, "call"), Ranks(losers)));
+        fmt::format("{} did not finish, and had node-local buffers. The copies here may lack the "
+                    "last moments.\n"
+                    "For those, run prof on that node, or copy each libprof-*{} from there over "
+                    "the rank's own.",
+                    Ranks(copied), kBuffersSuffix));
+  }
+  if (!losers.empty()) {
+    run.warnings.push_back(fmt::format(
+        "the totals lack {} of {}, which could not be recorded or read.",
+        Count(lost + lost_activities, lost_activities == 0 ? "call" : "event"), Ranks(losers)));
   }
 }
 
 void NotePauses(Run& run) {
   std::vector<uint32_t> ranks;
   uint64_t calls = 0;
+  uint64_t activities = 0;
   for (const RankTrace& trace : run.ranks) {
-    if (trace.paused_calls != 0) ranks.push_back(trace.process.rank);
+    if (trace.paused_calls + trace.activities.paused != 0) ranks.push_back(trace.process.rank);
     calls += trace.paused_calls;
+    activities += trace.activities.paused;
   }
-  if (calls == 0) return;
-  run.warnings.push_back(
-      fmt::format("MPI_Pcontrol left out {} of {}. Messages with one end in a pause are unmatched.",
-                  Count(calls, "call"), Ranks(ranks)));
+  if (ranks.empty()) return;
+  run.warnings.push_back(fmt::format(
+      "{} left out {} of {}. Messages with one end in a pause are unmatched.",
+      run.ranks.front().process.has_window ? "LIBPROF_START and LIBPROF_STOP" : "MPI_Pcontrol",
+      Count(calls + activities, activities == 0 ? "call" : "event"), Ranks(ranks)));
+}
+
+void NoteDropped(Run& run) {
+  std::vector<uint32_t> ranks;
+  uint64_t events = 0;
+  const ProcessInfo* process = nullptr;
+  for (const RankTrace& trace : run.ranks) {
+    if (!trace.dropped) continue;
+    process = &trace.process;
+    ranks.push_back(process->rank);
+    events += trace.dropped->calls + trace.dropped->activities;
+  }
+  if (process == nullptr) return;
+  run.warnings.push_back(fmt::format(
+      "{} kept only the totals of {} of {}.\nThe totals by name and by rank cover them. The "
+      "timeline, "
+      "the messages, the GPUs' time and NCCL's table do not.",
+      process->summary_mode ? "summary mode"
+                            : "the size limit of " + Size(process->size_limit) + " (LIBPROF_LIMIT)",
+      Count(events, "event"), Ranks(ranks)));
+}
+
+Run IndexRun(const std::vector<std::filesystem::path>& folders, bool ends_only) {
+  Run run;
+  run.folder = folders.front();
+  run.id = std::filesystem::canonical(run.folder).filename();
+  std::vector<std::filesystem::path> paths;
+  for (const std::filesystem::path& folder : folders) {
+    std::ranges::move(TraceFiles(folder), std::back_inserter(paths));
+  }
+  std::optional<uint64_t> last_bytes;
+  if (ends_only) last_bytes = std::max(kMinEndBytes, kEndBytesOfRun / (paths.size() + 1));
+  for (const std::filesystem::path& path : paths) {
+    if (std::optional<RankTrace> trace = IndexRank(path, last_bytes, run.warnings)) {
+      run.ranks.push_back(std::move(*trace));
+    }
+  }
+  if (run.ranks.empty()) {
+    constexpr size_t kMaxNamed = 4;
+    run.warnings.resize(std::min(run.warnings.size(), kMaxNamed));
+    throw Error(
+        fmt::format("{}\nNo usable trace is left in {}. Name another run, or profile again.",
+                    fmt::join(run.warnings, "\n"), Show(run.folder)));
+  }
+  AssignRanks(run);
+  FindDevices(run);
+  FindOpenPeers(run);
+  NoteMissingRanks(run);
+  return run;
 }
 
 }  // namespace
@@ -121,36 +174,31 @@ uint64_t Run::ChunkBytes() const {
   uint64_t bytes = 0;
   for (const RankTrace& rank : ranks) {
     for (const ThreadTrace& thread : rank.threads) {
-      for (const ChunkPlace& chunk : thread.chunks) bytes += chunk.bytes;
+      for (const ChunkPlace& chunk : thread.chunks) bytes += chunk.frame.bytes;
     }
   }
   return bytes;
 }
 
+uint64_t Run::ActivityBytes() const {
+  uint64_t bytes = 0;
+  for (const RankTrace& rank : ranks) {
+    for (const ActivitiesPlace& place : rank.activities.frames) bytes += place.frame.bytes;
+  }
+  return bytes;
+}
+
 Run LoadRun(const std::vector<std::filesystem::path>& folders) {
-  Run run;
-  run.folder = folders.front();
-  run.id = std::filesystem::canonical(run.folder).filename();
-  for (const std::filesystem::path& folder : folders) {
-    for (const std::filesystem::path& path : TraceFiles(folder)) {
-      if (std::optional<RankTrace> trace = IndexRank(path, run.warnings)) {
-        run.ranks.push_back(std::move(*trace));
-      }
-    }
-  }
-  if (run.ranks.empty()) {
-    constexpr size_t kMaxNamed = 4;
-    run.warnings.resize(std::min(run.warnings.size(), kMaxNamed));
-    throw Error(
-        fmt::format("{}\nNo usable trace is left in {}. Name another run, or profile again.",
-                    fmt::join(run.warnings, "\n"), Show(run.folder)));
-  }
-  DropStrangers(run);
-  JoinWorlds(run);
-  NoteMissingRanks(run);
+  Run run = IndexRun(folders, false);
   NoteLosses(run);
   NotePauses(run);
+  NoteDropped(run);
+  NoteGpuLosses(run);
   return run;
+}
+
+Run LoadEndOfRun(const std::vector<std::filesystem::path>& folders) {
+  return IndexRun(folders, true);
 }
 
 }  // namespace libprof

@@ -5,30 +5,9 @@
 #include <utility>
 
 #include "merge/base/error.h"
-#include "merge/base/file.h"
-#include "proto/framing.h"
-#include "proto/trace.pb.h"
+#include "merge/read/messages.h"
 
 namespace libprof {
-namespace {
-
-pb::Chunk ReadChunk(const RankTrace& rank, const ChunkPlace& place) {
-  std::string frame;
-  std::string_view message = place.leftover;
-  if (message.empty()) {
-    File::OpenToRead(rank.path).Read(place.offset, place.bytes, frame);
-    const std::optional<FrameView> view = ParseFrame(frame);
-    if (!view) throw DecodeError("it changed while it was being read");
-    message = view->message;
-  }
-  pb::Chunk chunk;
-  if (!chunk.ParseFromArray(message.data(), static_cast<int>(message.size()))) {
-    throw DecodeError("it is not a Chunk");
-  }
-  return chunk;
-}
-
-}  // namespace
 
 ThreadReader::ThreadReader(const RankTrace& rank, const ThreadTrace& thread, ReadContext& context)
     : rank_(rank), thread_(thread), context_(context) {}
@@ -46,7 +25,7 @@ bool ThreadReader::Next() {
           "a chunk of {} is damaged ({}). The rest of it was left out, and the rank's later "
           "messages are not matched.",
           Show(rank_.path), error.what()));
-      context_.lost_calls += unread_calls_;
+      context_.lost_events += unread_calls_;
       failed_ = true;
       decoder_.Start({}, 0);
       if (next_chunk_ == thread_.chunks.size()) return false;
@@ -90,9 +69,9 @@ inline bool ThreadReader::NextInChunk() {
 }
 
 void ThreadReader::LoadChunk(const ChunkPlace& place) {
-  context_.NoteRead(place);
+  context_.NoteRead(place.frame.bytes);
   unread_calls_ = place.calls;
-  pb::Chunk chunk = ReadChunk(rank_, place);
+  auto chunk = ReadMessage<pb::Chunk>(rank_.path, place.frame);
   Catalog& catalog = context_.catalog;
 
   std::map<uint32_t, Catalog::Site> modules{{0, {}}};
@@ -111,23 +90,18 @@ void ThreadReader::LoadChunk(const ChunkPlace& place) {
     }
     sites_[site.id()] =
         catalog.InternSite({catalog.InternFunction(site.function()), module->second.module,
-                            module->second.build_id, site.address()});
+                            module->second.build_id, site.address(), site.device_memory()});
   }
   communicators_.clear();
   for (const pb::Communicator& communicator : chunk.communicators()) {
-    const uint32_t id =
-        catalog.InternCommunicator({.key = communicator.key(),
-                                    .size = communicator.size() + communicator.remote_size(),
-                                    .origin = communicator.origin(),
-                                    .name = communicator.name(),
-                                    .renamings = communicator.renamings(),
-                                    .kind = static_cast<ObjectKind>(communicator.kind()),
-                                    .inter = communicator.remote_size() != 0});
-    communicators_[communicator.id()] = id;
-    // The newest holder of a handle is the one that counts.
-    KnownHandle& known = handles_[communicator.handle()];
-    if (communicator.id() >= known.serial)
-      known = {communicator.id(), id, communicator.in_world_order()};
+    communicators_[communicator.id()] = catalog.InternCommunicator(
+        Catalog::Communicator{.key = communicator.key(),
+                              .size = communicator.size() + communicator.remote_size(),
+                              .origin = communicator.origin(),
+                              .name = communicator.name(),
+                              .renamings = communicator.renamings(),
+                              .kind = static_cast<ObjectKind>(communicator.kind()),
+                              .inter = communicator.remote_size() != 0});
   }
 
   events_ = std::move(*chunk.mutable_events());
@@ -149,10 +123,11 @@ Shape ThreadReader::ShapeOf(const OpenCall& open) {
   const std::string_view name(open.function.data(), open.function.size());
   site.function = context_.catalog.InternFunction(std::string(name.substr(0, name.find('\0'))));
 
-  Shape shape{.site = context_.catalog.InternSite(site), .tag = std::max(open.tag, kNoTag)};
-  if (const auto known = handles_.find(open.communicator_handle); known != handles_.end()) {
-    shape.communicator = known->second.communicator;
-    if (known->second.in_world_order && open.peer >= 0) shape.peer = rank_.RunRank(open.peer);
+  Shape shape{.site = context_.catalog.InternSite(site),
+              .peer = thread_.open_peer,
+              .tag = open.address.tag >= kAnyTag ? open.address.tag : kNoTag};
+  if (const KnownCommunicator* known = rank_.ByHandle(open.communicator_handle)) {
+    shape.communicator = context_.catalog.InternCommunicator(*known);
   }
   return shape;
 }
@@ -161,10 +136,12 @@ Shape ThreadReader::ShapeOf(const OpenCall& open) {
 Shape ThreadReader::RepeatedShape(Shape shape) const {
   Translate(shape);
   if (shape.action == Action::kReceive) shape.bytes = kNoBytes;
-  if ((shape.flags & kWildcard) != 0) {
+  if ((shape.flags & (kWildcard | kFromAnyPeer | kWithAnyTag)) == kWildcard) {
     shape.peer = kNoPeer;
     shape.tag = kNoTag;
   }
+  if ((shape.flags & kFromAnyPeer) != 0) shape.peer = kAnyPeer;
+  if ((shape.flags & kWithAnyTag) != 0) shape.tag = kAnyTag;
   return shape;
 }
 

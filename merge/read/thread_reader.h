@@ -1,9 +1,6 @@
 #pragma once
 
-#include <functional>
-
-#include "merge/read/catalog.h"
-#include "merge/read/run.h"
+#include "merge/read/read_context.h"
 #include "proto/event_decoder.h"
 
 namespace libprof {
@@ -14,31 +11,6 @@ struct RunEvent : Event {
   int64_t begin_ns = 0;
   int64_t end_ns = 0;
   uint64_t first_step = 0;  // How many steps the thread had before.
-};
-
-// What the readers of a run share.
-class ReadContext {
- public:
-  ReadContext() = default;
-  // `on_progress` gets the fraction done of reading the run `passes` times.
-  ReadContext(const Run& run, int passes, std::function<void(double)> on_progress)
-      : on_progress_(std::move(on_progress)),
-        total_bytes_(static_cast<double>(run.ChunkBytes()) * passes) {}
-
-  void NoteRead(const ChunkPlace& chunk) {
-    read_bytes_ += static_cast<double>(chunk.bytes);
-    if (on_progress_) on_progress_(read_bytes_ / total_bytes_);
-  }
-
-  Catalog catalog;
-  // Of chunks that passed their checksum and still would not decode.
-  std::vector<std::string> warnings;
-  uint64_t lost_calls = 0;
-
- private:
-  std::function<void(double)> on_progress_;
-  double total_bytes_ = 0;
-  double read_bytes_ = 0;
 };
 
 // Streams one thread's events in the order that they ended. It holds one chunk and no open file.
@@ -61,11 +33,6 @@ class ThreadReader {
   const std::optional<Resumption>& resumption() const { return resumption_; }
 
  private:
-  struct KnownHandle {
-    uint32_t serial = 0;  // Communicator.id.
-    uint32_t communicator = 0;
-    bool in_world_order = false;
-  };
   struct KnownModule {
     Catalog::Site base;  // Its address is the load bias.
     uint64_t begin_address = 0;
@@ -91,7 +58,6 @@ class ThreadReader {
   EventDecoder decoder_;
   std::vector<uint32_t> sites_;                       // By the chunk's id.
   tsl::robin_map<uint32_t, uint32_t> communicators_;  // By the chunk's id.
-  tsl::robin_map<uint64_t, KnownHandle> handles_;     // For the open call.
   std::map<uint64_t, KnownModule> modules_;           // For the open call, by end address.
   uint64_t steps_ = 0;
   RunEvent event_;

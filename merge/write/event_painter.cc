@@ -2,26 +2,12 @@
 
 #include <fmt/format.h>
 
-#include "merge/base/words.h"
 #include "merge/match/sweep.h"
+#include "merge/write/gap_words.h"
+#include "merge/write/names.h"
 
 namespace libprof {
 namespace {
-
-// XProf's flow stat: the direction in the low two bits, and the arrow's id above them.
-constexpr uint64_t kFlowIn = 1;
-constexpr uint64_t kFlowOut = 2;
-
-int64_t Picoseconds(int64_t ns) {
-  constexpr int64_t kMaxNs = std::numeric_limits<int64_t>::max() / 2000;
-  return std::clamp<int64_t>(ns, 0, kMaxNs) * 1000;
-}
-
-// A call can be shorter than a tick, and XProf gives an event of no length no bar and no arrow.
-int64_t EndPs(int64_t begin_ns, int64_t end_ns) {
-  constexpr int64_t kShortestPs = 100;
-  return std::max(Picoseconds(end_ns), Picoseconds(begin_ns) + kShortestPs);
-}
 
 const char* NoteOn(const Step& step) {
   if ((step.shape.flags & kFailed) != 0) return "returned an error";
@@ -34,15 +20,26 @@ const char* NoteOn(const Step& step) {
 
 }  // namespace
 
-EventPainter::EventPainter(XSpaceWriter& writer, const Catalog& catalog, FlowTable& flows,
+EventPainter::EventPainter(XPlaneWriter& plane, const Catalog& catalog, FlowTable& flows,
                            int64_t run_end_ns)
-    : writer_(writer), catalog_(catalog), flows_(flows), run_end_ns_(run_end_ns) {}
+    : plane_(plane), catalog_(catalog), flows_(flows), run_end_ns_(run_end_ns) {}
 
-void EventPainter::Paint(const RunEvent& event, const TickScale& scale, const StepPlace& place) {
+void EventPainter::Paint(const RunEvent& event, const TickScale& scale, const StepPlace& place,
+                         XLineWriter& line) {
+  line_ = &line;
   if (event.kind == Event::Kind::kPolls) return PaintPolls(event, scale);
   FindMarks(event, place);
   if (event.kind != Event::Kind::kContinued) PaintCall(event);
   PaintMarks(event);
+}
+
+void EventPainter::PaintGap(const RankTrace& rank, int64_t begin_ns, int64_t end_ns,
+                            XLineWriter& line) {
+  if (gap_type_ == 0) gap_type_ = plane_.AddEventType(std::string(kGapName), "", {});
+  stats_.clear();
+  AddText(note_, plane_.InternText(WhyGap(rank)));
+  const int64_t begin_ps = Picoseconds(begin_ns);
+  line.AddEvent(gap_type_, begin_ps, EndPs(begin_ns, end_ns) - begin_ps, stats_);
 }
 
 void EventPainter::FindMarks(const RunEvent& event, StepPlace place) {
@@ -75,15 +72,15 @@ void EventPainter::PaintCall(const RunEvent& event) {
   Id type = 0;
   int64_t end_ns = event.end_ns;
   if (event.kind == Event::Kind::kUnfinished) {
-    const std::string& function = catalog_.functions()[catalog_.site(own.shape.site).function];
-    type = writer_.AddEventType(function + " (unfinished)", "", {});
-    AddText(site_, writer_.InternText(SiteText(own.shape.site)));
+    const std::string& function = catalog_.FunctionAt(own.shape.site);
+    type = plane_.AddEventType(function + " (unfinished)", "", {});
+    AddText(site_, plane_.InternText(SiteText(own.shape.site)));
     end_ns = std::max(end_ns, run_end_ns_);
   } else {
     type = CallType(own.shape.site);
   }
   const int64_t begin_ps = Picoseconds(event.begin_ns);
-  writer_.AddEvent(type, begin_ps, EndPs(event.begin_ns, end_ns) - begin_ps, stats_);
+  line_->AddEvent(type, begin_ps, EndPs(event.begin_ns, end_ns) - begin_ps, stats_);
 }
 
 // An event can carry one arrow. The viewer draws it from the end of one event to the begin of the
@@ -108,7 +105,7 @@ void EventPainter::PaintMarks(const RunEvent& event) {
     Describe(*mark.step);
     AddFlow(mark);
     int64_t& at_ps = sends ? send_ps : receive_ps;
-    writer_.AddEvent(sends ? send_type_ : receive_type_, at_ps, width_ps, stats_);
+    line_->AddEvent(sends ? send_type_ : receive_type_, at_ps, width_ps, stats_);
     at_ps += width_ps;
   }
 }
@@ -119,13 +116,13 @@ void EventPainter::PaintPolls(const RunEvent& event, const TickScale& scale) {
   int64_t at_ps = Picoseconds(event.begin_ns);
   const int64_t end_ps = EndPs(event.begin_ns, event.end_ns);
   stats_.clear();
-  AddText(note_, writer_.InternText("polls that found nothing, folded together"));
-  writer_.AddEvent(polling_type_, at_ps, end_ps - at_ps, stats_);
+  AddText(note_, plane_.InternText("polls that found nothing, folded together"));
+  line_->AddEvent(polling_type_, at_ps, end_ps - at_ps, stats_);
   for (const PollCount& polls : event.polls) {
     const int64_t duration_ps = std::min(EndPs(0, scale.Length(polls.ticks)), end_ps - at_ps);
     stats_.clear();
     AddNumber(calls_, polls.calls);
-    writer_.AddEvent(CallType(static_cast<uint32_t>(polls.shape)), at_ps, duration_ps, stats_);
+    line_->AddEvent(CallType(static_cast<uint32_t>(polls.shape)), at_ps, duration_ps, stats_);
     at_ps += duration_ps;
   }
 }
@@ -135,8 +132,8 @@ void EventPainter::Describe(const Step& step) {
   const Id peer = shape.action == Action::kCollective ? root_ : peer_;
   if (shape.peer >= 0) AddNumber(peer, static_cast<uint64_t>(shape.peer));
   if (shape.peer == kAnyPeer) AddText(peer, any_);
-  if (shape.peer == kNullPeer) AddText(peer, writer_.InternText("MPI_PROC_NULL"));
-  if (shape.peer == kUnknownPeer) AddText(peer, writer_.InternText("outside this job"));
+  if (shape.peer == kNullPeer) AddText(peer, plane_.InternText("MPI_PROC_NULL"));
+  if (shape.peer == kUnknownPeer) AddText(peer, plane_.InternText("outside this job"));
   if (shape.tag >= 0) AddNumber(tag_, static_cast<uint64_t>(shape.tag));
   if (shape.tag == kAnyTag) AddText(tag_, any_);
   if (shape.bytes != kNoBytes) AddNumber(bytes_, shape.bytes);
@@ -149,15 +146,15 @@ void EventPainter::Describe(const Step& step) {
   }
   if (step.request != 0) AddNumber(request_, step.request);
   if (step.outcome == Outcome::kCancelled) {
-    AddText(note_, writer_.InternText("cancelled"));
+    AddText(note_, plane_.InternText("cancelled"));
   } else if (const char* note = NoteOn(step)) {
-    AddText(note_, writer_.InternText(note));
+    AddText(note_, plane_.InternText(note));
   }
 }
 
 void EventPainter::AddFlow(const Mark& mark) {
   if (mark.flow.id == 0) return;
-  AddNumber(flow_, mark.flow.id << 2 | (mark.side == Side::kSend ? kFlowOut : kFlowIn));
+  AddNumber(flow_, FlowStat(mark.flow.id, mark.side == Side::kSend));
 }
 
 void EventPainter::AddNumber(Id name, uint64_t value) {
@@ -172,10 +169,14 @@ void EventPainter::AddText(Id name, Id text) {
 EventPainter::Id EventPainter::CallType(uint32_t site) {
   if (site >= call_types_.size()) call_types_.resize(site + 1);
   if (call_types_[site] == 0) {
-    const std::string& function = catalog_.functions()[catalog_.site(site).function];
-    const auto where = static_cast<uint64_t>(writer_.InternText(SiteText(site)));
-    call_types_[site] = writer_.AddEventType(function + ":" + function, function,
-                                             {{site_, Stat::Kind::kText, where}});
+    const std::string& function = catalog_.FunctionAt(site);
+    const auto where = static_cast<uint64_t>(plane_.InternText(SiteText(site)));
+    std::vector<Stat> stats{{site_, Stat::Kind::kText, where}};
+    if (catalog_.site(site).device_memory) {
+      stats.push_back({plane_.InternText("buffer"), Stat::Kind::kText,
+                       static_cast<uint64_t>(plane_.InternText("GPU memory"))});
+    }
+    call_types_[site] = plane_.AddEventType(function + ":" + function, function, stats);
   }
   return call_types_[site];
 }
@@ -189,14 +190,7 @@ std::string EventPainter::SiteText(uint32_t site) const {
 EventPainter::Id EventPainter::CommunicatorText(uint32_t communicator) {
   if (communicator >= communicator_texts_.size()) communicator_texts_.resize(communicator + 1);
   Id& text = communicator_texts_[communicator];
-  if (text == 0) {
-    const Catalog::Communicator& known = catalog_.communicator(communicator);
-    text = writer_.InternText(
-        !known.name.empty()
-            ? known.name
-            : fmt::format("{:08x} ({}{}{})", known.key >> 32, Count(known.size, "rank"),
-                          known.origin.empty() ? "" : ", from ", known.origin));
-  }
+  if (text == 0) text = plane_.InternText(NameOf(catalog_.communicator(communicator)));
   return text;
 }
 

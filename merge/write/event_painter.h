@@ -6,18 +6,21 @@
 
 namespace libprof {
 
-// Decides how a run's events look in XProf: their names, arguments and arrows.
+// Decides how a run's MPI calls look in XProf: their names, arguments and arrows.
 class EventPainter {
  public:
   // An unfinished call is drawn up to `run_end_ns`.
-  EventPainter(XSpaceWriter& writer, const Catalog& catalog, FlowTable& flows, int64_t run_end_ns);
+  EventPainter(XPlaneWriter& plane, const Catalog& catalog, FlowTable& flows, int64_t run_end_ns);
 
-  // Adds `event` to the writer's current line. `place` is that of its first step.
-  void Paint(const RunEvent& event, const TickScale& scale, const StepPlace& place);
+  // Adds `event` to `line`. `place` is that of its first step.
+  void Paint(const RunEvent& event, const TickScale& scale, const StepPlace& place,
+             XLineWriter& line);
+  // For a time whose calls are not in the trace.
+  void PaintGap(const RankTrace& rank, int64_t begin_ns, int64_t end_ns, XLineWriter& line);
 
  private:
-  using Id = XSpaceWriter::Id;
-  using Stat = XSpaceWriter::Stat;
+  using Id = XId;
+  using Stat = XStat;
 
   // An end of a message.
   struct Mark {
@@ -38,30 +41,32 @@ class EventPainter {
   Id CommunicatorText(uint32_t communicator);
   std::string SiteText(uint32_t site) const;
 
-  XSpaceWriter& writer_;
+  XPlaneWriter& plane_;
   const Catalog& catalog_;
   FlowTable& flows_;
   const int64_t run_end_ns_;
+  XLineWriter* line_ = nullptr;
 
-  const Id peer_ = writer_.InternText("peer");
-  const Id root_ = writer_.InternText("root");
-  const Id tag_ = writer_.InternText("tag");
-  const Id bytes_ = writer_.InternText("bytes");
-  const Id received_bytes_ = writer_.InternText("received_bytes");
-  const Id communicator_ = writer_.InternText("communicator");
-  const Id window_ = writer_.InternText("window");
-  const Id file_ = writer_.InternText("file");
-  const Id created_ = writer_.InternText("created");
-  const Id request_ = writer_.InternText("request");
-  const Id site_ = writer_.InternText("site");
-  const Id calls_ = writer_.InternText("calls");
-  const Id note_ = writer_.InternText("note");
-  const Id flow_ = writer_.InternText("flow");
-  const Id any_ = writer_.InternText("any");
-  const Id send_type_ = writer_.AddEventType("send", "", {});
-  const Id receive_type_ = writer_.AddEventType("receive", "", {});
-  const Id polling_type_ = writer_.AddEventType("polling", "", {});
+  const Id peer_ = plane_.InternText("peer");
+  const Id root_ = plane_.InternText("root");
+  const Id tag_ = plane_.InternText("tag");
+  const Id bytes_ = plane_.InternText("bytes");
+  const Id received_bytes_ = plane_.InternText("received_bytes");
+  const Id communicator_ = plane_.InternText("communicator");
+  const Id window_ = plane_.InternText("window");
+  const Id file_ = plane_.InternText("file");
+  const Id created_ = plane_.InternText("created");
+  const Id request_ = plane_.InternText("request");
+  const Id site_ = plane_.InternText("site");
+  const Id calls_ = plane_.InternText("calls");
+  const Id note_ = plane_.InternText("note");
+  const Id flow_ = plane_.InternText("flow");
+  const Id any_ = plane_.InternText("any");
+  const Id send_type_ = plane_.AddEventType("send", "", {});
+  const Id receive_type_ = plane_.AddEventType("receive", "", {});
+  const Id polling_type_ = plane_.AddEventType("polling", "", {});
 
+  Id gap_type_ = 0;
   std::vector<Mark> marks_;
   std::vector<Stat> stats_;
   std::vector<Id> call_types_;          // By site.

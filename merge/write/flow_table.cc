@@ -13,7 +13,7 @@ FlowTable::FlowTable(const Run& run, const std::filesystem::path& scratch_folder
     for (const ThreadTrace& thread : rank.threads) {
       threads.push_back({.first_page = pages});
       uint64_t most_steps = 0;  // A step takes at least a byte.
-      for (const ChunkPlace& chunk : thread.chunks) most_steps += chunk.bytes;
+      for (const ChunkPlace& chunk : thread.chunks) most_steps += chunk.frame.bytes;
       pages += most_steps / kPageSteps + 1;
     }
   }

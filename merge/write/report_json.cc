@@ -1,15 +1,11 @@
-#include <nlohmann/json.hpp>
+#include "merge/write/report_json.h"
 
 #include "merge/write/report.h"
 
 namespace libprof {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 constexpr int kSchema = 1;
-
-double Seconds(int64_t ns) { return static_cast<double>(ns) / 1e9; }
 
 Json RunSection(const Run& run, const Summary& summary) {
   const ProcessInfo& first = run.ranks.front().process;
@@ -17,15 +13,34 @@ Json RunSection(const Run& run, const Summary& summary) {
                {"ranks", run.world_size},
                {"complete", summary.complete},
                {"missing_ranks", run.missing_ranks},
+               {"unlisted_ranks", run.unlisted_ranks},
                {"lost_events", nullptr},
                {"warnings", summary.warnings},
                {"command", first.command},
-               {"mpi_library", first.mpi_library},
+               {"mpi_library", first.UsesMpi() ? Json(first.mpi_library) : Json()},
                {"start_unix_s", Seconds(static_cast<int64_t>(first.start_unix_ns))}};
+  if (!first.UsesMpi()) section["mpi_library_unavailable"] = "the process did not start MPI";
+  uint64_t dropped = 0;
+  uint64_t paused = 0;
+  for (const RankTrace& rank : run.ranks) {
+    if (rank.dropped) dropped += rank.dropped->calls + rank.dropped->activities;
+    paused += rank.paused_calls + rank.activities.paused;
+  }
+  section["summarised_events"] = dropped;
+  section["paused_events"] = paused;
+  if (const auto& stop = summary.first_to_stop; stop && stop->rank) {
+    section["first_to_stop"] = {
+        {"rank", *stop->rank}, {"certain", stop->certain}, {"where", stop->where}};
+  } else {
+    section["first_to_stop"] = nullptr;
+    section["first_to_stop_unavailable"] =
+        stop ? "the ranks stopped together while they all waited" : "no rank has aborted or died";
+  }
   if (summary.lost_events) {
     section["lost_events"] = *summary.lost_events;
   } else {
-    section["lost_events_unavailable"] = "a trace stops early and does not say how much followed";
+    section["lost_events_unavailable"] =
+        "a trace stops early, or has a gap, and does not say how much it lacks";
   }
   return section;
 }
@@ -36,6 +51,7 @@ Json RankEntry(const Summary::Rank& rank) {
   entry["wall_s"] = time(rank.wall_ns.value_or(0));
   entry["mpi_s"] = time(rank.mpi_ns);
   entry["startup_s"] = time(rank.startup_ns);
+  if (rank.child_of) entry["child_of"] = *rank.child_of;
   if (!rank.wall_ns) entry["times_unavailable"] = "none of the rank's calls could be read";
   return entry;
 }
@@ -91,10 +107,13 @@ std::string JsonReport(const Run& run, const Summary& summary) {
               {"clocks", ClocksSection(run.clocks)}};
   for (const Summary::Rank& rank : summary.ranks) report["ranks"].push_back(RankEntry(rank));
   for (const Summary::Call& call : summary.calls) {
-    report["calls"].push_back(
-        {{"name", call.name}, {"count", call.count}, {"time_s", Seconds(call.time_ns)}});
+    report["calls"].push_back({{"name", call.name},
+                               {"count", call.count},
+                               {"time_s", Seconds(call.time_ns)},
+                               {"device_count", call.device_count}});
   }
-  return report.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
+  AddActivities(run, summary.activities, report);
+  return Dump(report);
 }
 
 }  // namespace libprof

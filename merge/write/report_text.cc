@@ -1,3 +1,5 @@
+#include "merge/write/report_text.h"
+
 #include <fmt/chrono.h>
 #include <fmt/format.h>
 
@@ -16,14 +18,6 @@ constexpr size_t kMaxRankRows = 16;
 constexpr size_t kMaxTrafficRows = 10;
 constexpr size_t kMaxClockRows = 8;
 
-double Ratio(int64_t part, int64_t whole) {
-  return whole > 0 ? static_cast<double>(part) / static_cast<double>(whole) : 0;
-}
-
-std::string Percent(int64_t part, int64_t whole) {
-  return whole > 0 ? fmt::format("{:.1f}%", 100 * Ratio(part, whole)) : "-";
-}
-
 // Starting and ending MPI can dwarf a short run, and say nothing about the program.
 int64_t WorkingNs(const Summary::Rank& rank) { return rank.wall_ns.value_or(0) - rank.startup_ns; }
 int64_t WorkingMpiNs(const Summary::Rank& rank) { return rank.mpi_ns - rank.startup_ns; }
@@ -40,7 +34,13 @@ std::string Heading(const Run& run, const Summary& summary) {
       "Run {}\n  command  {}\n  started  {:%Y-%m-%d %H:%M:%S} UTC\n  job      {} on {}; {}\n"
       "  trace    {}\n",
       Printable(run.id), fmt::join(command, " "), fmt::gmtime(start), Count(run.world_size, "rank"),
-      Count(hosts.size(), "host"), Printable(first.mpi_library), state);
+      Count(hosts.size(), "host"), first.UsesMpi() ? Printable(first.mpi_library) : "no MPI",
+      state);
+}
+
+std::string Label(const Summary::Rank& rank) {
+  return rank.child_of ? fmt::format("{}, child of {}", rank.rank, *rank.child_of)
+                       : std::to_string(rank.rank);
 }
 
 std::string RanksSection(const Summary& summary) {
@@ -57,12 +57,11 @@ std::string RanksSection(const Summary& summary) {
   TextTable table("><>>>>", {"rank", "host", "wall", "init+finalize", "other MPI", "MPI share*"});
   for (const Summary::Rank& rank : ranks) {
     if (!rank.wall_ns) {
-      table.AddRow({std::to_string(rank.rank), rank.host, "no calls"});
+      table.AddRow({Label(rank), rank.host, "no calls"});
       continue;
     }
-    table.AddRow({std::to_string(rank.rank), rank.host, Duration(*rank.wall_ns),
-                  Duration(rank.startup_ns), Duration(WorkingMpiNs(rank)),
-                  Percent(WorkingMpiNs(rank), WorkingNs(rank))});
+    table.AddRow({Label(rank), rank.host, Duration(*rank.wall_ns), Duration(rank.startup_ns),
+                  Duration(WorkingMpiNs(rank)), Percent(WorkingMpiNs(rank), WorkingNs(rank))});
   }
   return title + "\n" + table.Render() + "  * of the time between MPI_Init and MPI_Finalize\n";
 }
@@ -76,7 +75,12 @@ std::string CallsSection(const Summary& summary) {
                   Duration(static_cast<int64_t>(static_cast<uint64_t>(call.time_ns) / call.count)),
                   Percent(call.time_ns, static_cast<int64_t>(std::min(total_ns, 9e18)))});
   }
-  return "MPI calls, all ranks\n" + table.Render();
+  uint64_t on_device = 0;
+  for (const Summary::Call& call : summary.calls) on_device += call.device_count;
+  return "MPI calls, all ranks\n" + table.Render() +
+         (on_device != 0
+              ? fmt::format("  {} had a buffer in GPU memory\n", Count(on_device, "call"))
+              : "");
 }
 
 std::string MessagesSection(const Summary::Messages& messages) {
@@ -139,9 +143,13 @@ std::string ClocksSection(const ClockQuality& quality) {
 }  // namespace
 
 std::string TextReport(const Run& run, const Summary& summary) {
-  return fmt::format("{}\n{}\n{}\n{}{}", Heading(run, summary), RanksSection(summary),
-                     CallsSection(summary), MessagesSection(summary.messages),
-                     ClocksSection(run.clocks));
+  std::string text = Heading(run, summary);
+  if (std::ranges::any_of(run.ranks,
+                          [](const RankTrace& rank) { return rank.process.UsesMpi(); })) {
+    text += fmt::format("\n{}\n{}\n{}", RanksSection(summary), CallsSection(summary),
+                        MessagesSection(summary.messages));
+  }
+  return text + ActivitySections(run, summary.activities) + ClocksSection(run.clocks);
 }
 
 }  // namespace libprof

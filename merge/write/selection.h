@@ -1,17 +1,16 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <limits>
 #include <string_view>
-#include <utility>
-#include <vector>
+
+#include "proto/values.h"
 
 namespace libprof {
 
 // The part of a run that a timeline shows.
 struct Selection {
-  std::vector<std::pair<uint32_t, uint32_t>> ranks;  // Inclusive ranges. Empty: all.
+  RankList ranks;
   int64_t begin_ns = std::numeric_limits<int64_t>::min();
   int64_t end_ns = std::numeric_limits<int64_t>::max();
 
@@ -19,11 +18,7 @@ struct Selection {
   void SetRanks(std::string_view list);
   void SetWindow(std::string_view window);
 
-  bool HasRank(uint32_t rank) const {
-    return ranks.empty() || std::ranges::any_of(ranks, [&](const auto& range) {
-             return range.first <= rank && rank <= range.second;
-           });
-  }
+  bool HasRank(uint32_t rank) const { return ranks.Has(rank); }
   bool Overlaps(int64_t from_ns, int64_t to_ns) const {
     return to_ns >= begin_ns && from_ns <= end_ns;
   }

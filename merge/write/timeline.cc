@@ -2,10 +2,15 @@
 
 #include <fmt/format.h>
 
+#include "merge/analyse/last_seen.h"
 #include "merge/base/error.h"
 #include "merge/base/words.h"
 #include "merge/match/sweep.h"
+#include "merge/write/activity_painter.h"
 #include "merge/write/event_painter.h"
+#include "merge/write/profile_copier.h"
+#include "proto/format.h"
+#include "proto/planted_links.h"
 
 namespace libprof {
 namespace {
@@ -14,15 +19,21 @@ namespace fs = std::filesystem;
 
 // XProf's overview and op stats read only the plane of this name, so every rank is a line of it.
 constexpr std::string_view kPlane = "/host:CPU";
-constexpr std::string_view kHost = "ranks";
+constexpr std::string_view kHost = kTimelineName.substr(0, kTimelineName.find('.'));
 
 // Gives each message that the timeline shows whole an arrow.
 class ArrowFinder final : public RunObserver {
  public:
-  ArrowFinder(const Run& run, const Selection& selection, FlowTable& flows, Timeline& timeline)
-      : run_(run), selection_(selection), flows_(flows), timeline_(timeline) {}
+  ArrowFinder(const Run& run, const Selection& selection, FlowTable& flows, LastSeen& last_seen,
+              Timeline& timeline)
+      : run_(run),
+        selection_(selection),
+        flows_(flows),
+        last_seen_(last_seen),
+        timeline_(timeline) {}
 
-  void OnEvent(uint32_t /*rank*/, const RunEvent& event) override {
+  void OnEvent(uint32_t rank, const RunEvent& event) override {
+    last_seen_.OnEvent(rank, event);
     // A call that was the very last thing to happen must still be wide enough to see.
     const bool unfinished = event.kind == Event::Kind::kUnfinished;
     end_ns_ = std::max(end_ns_, event.end_ns + (unfinished ? event.end_ns / 50 : 0));
@@ -48,23 +59,37 @@ class ArrowFinder final : public RunObserver {
   const Run& run_;
   const Selection& selection_;
   FlowTable& flows_;
+  LastSeen& last_seen_;
   Timeline& timeline_;
   int64_t end_ns_ = 0;
 };
 
-std::string LineName(const RankTrace& rank, const ThreadTrace& thread) {
-  const std::string threads =
-      rank.threads.size() > 1 ? fmt::format(" thread {}", thread.index) : "";
-  const std::string spawned =
-      rank.process.world != 0
-          ? fmt::format(", spawned rank {}", rank.process.rank - rank.first_rank)
-          : "";
-  return fmt::format("rank {}{} ({}{})", rank.process.rank, threads, rank.process.host, spawned);
+void PaintCalls(const Run& run, uint32_t r, const Selection& selection, int64_t run_end_ns,
+                ReadContext& context, EventPainter& painter, RankRows& rows) {
+  const RankTrace& rank = run.ranks[r];
+  for (uint32_t t = 0; t < rank.threads.size(); ++t) {
+    XLineWriter& line = rows.OfCalls(rank.threads[t]);
+    int64_t last_ns = rank.scale.Time(rank.process.start.ticks);
+    for (ThreadReader reader(rank, rank.threads[t], context); reader.Next();) {
+      const RunEvent& event = reader.event();
+      if (reader.resumption() && last_ns < event.begin_ns &&
+          selection.Overlaps(last_ns, event.begin_ns)) {
+        painter.PaintGap(rank, last_ns, event.begin_ns, line);
+      }
+      last_ns = event.end_ns;
+      const int64_t end_ns = event.kind == Event::Kind::kUnfinished ? run_end_ns : event.end_ns;
+      if (selection.Overlaps(event.begin_ns, end_ns)) {
+        painter.Paint(event, rank.scale, {r, t, event.first_step}, line);
+      }
+    }
+    line.Spill();
+  }
 }
 
 bool IsXprofCache(std::string_view name) {
   return name.ends_with("SSTABLE") || name.ends_with(".events.parquet") ||
-         name.ends_with("cache_version.txt") || name == ".cached_tools.json" ||
+         name.ends_with(".hlo_proto.pb") || name.ends_with("cache_version.txt") ||
+         name == ".cached_tools.json" ||
          (name.ends_with(".pb") && name.find(".op_stats") != std::string_view::npos);
 }
 
@@ -78,53 +103,76 @@ void RemoveCaches(const fs::path& folder) {
 }  // namespace
 
 fs::path TimelinePath(const fs::path& log_directory, const Run& run) {
-  return log_directory / "plugins" / "profile" / run.id / (std::string(kHost) + ".xplane.pb");
+  const fs::path folder = fs::path("plugins") / "profile" / run.id;
+  if (const std::optional<fs::path> link = FindPlantedLink(log_directory, folder)) {
+    throw Error(
+        fmt::format("{} is another user's link, so nothing is written there.\nName another place "
+                    "with `prof merge --output`.",
+                    Show(*link)));
+  }
+  return log_directory / folder / kTimelineName;
 }
 
-Timeline WriteTimeline(const Run& run, const Selection& selection, const fs::path& path,
+Timeline WriteTimeline(const Run& run, const std::vector<ForeignProfile>& profiles,
+                       const Selection& selection, const fs::path& path,
                        const std::function<void(double)>& on_progress) {
   if (std::ranges::none_of(
           run.ranks, [&](const RankTrace& rank) { return selection.HasRank(rank.process.rank); })) {
     throw Error(fmt::format("--ranks names no rank with a trace.\nThe run has ranks 0 to {}.",
-                            run.world_size - 1));
+                            std::max(run.world_size - 1, run.ranks.back().process.rank)));
   }
   const fs::path folder = fs::absolute(path).parent_path();
   std::error_code ignored;  // Creating the file reports it.
   fs::create_directories(folder, ignored);
   File file = File::CreateTemporary(folder);
 
-  ReadContext context(run, 2, on_progress);
+  ReadContext context(2 * run.ChunkBytes() + run.ActivityBytes(), on_progress);
   Timeline timeline{.warnings = run.warnings};
   FlowTable flows(run, folder);
-  ArrowFinder arrows(run, selection, flows, timeline);
+  LastSeen last_seen(run, context.catalog);
+  ArrowFinder arrows(run, selection, flows, last_seen, timeline);
   Sweep(run, context, arrows);
-  timeline.warnings.insert(timeline.warnings.end(), context.warnings.begin(),
-                           context.warnings.end());
-  if (!selection.Overlaps(0, arrows.end_ns())) {
-    throw Error(fmt::format("--window begins after the run has ended.\nIt lasted {}.",
-                            Duration(arrows.end_ns())));
+  last_seen.AddWarning(timeline.warnings);
+  int64_t end_ns = arrows.end_ns();
+  for (const RankTrace& rank : run.ranks) {
+    if (!rank.activities.frames.empty()) end_ns = std::max(end_ns, rank.scale.Time(rank.end_ticks));
+    if (rank.pulse) end_ns = std::max(end_ns, rank.scale.Time(rank.pulse->ticks));
+  }
+  for (const ForeignProfile& profile : profiles) end_ns = std::max(end_ns, profile.EndNs(run));
+  if (!selection.Overlaps(0, end_ns)) {
+    throw Error(
+        fmt::format("--window begins after the run has ended.\nIt lasted {}.", Duration(end_ns)));
   }
 
-  XSpaceWriter writer(file, kPlane);
-  EventPainter painter(writer, context.catalog, flows, arrows.end_ns());
+  XSpaceWriter space(folder);
+  XPlaneWriter& host = space.AddPlane(0, kPlane);
+  DevicePlanes devices(space, run);
+  EventPainter calls(host, context.catalog, flows, end_ns);
+  ActivityPainter activities(host, devices, run, context.catalog, end_ns);
+  ProfileCopier copier(space, host, devices, selection, timeline.warnings);
   for (uint32_t r = 0; r < run.ranks.size(); ++r) {
     const RankTrace& rank = run.ranks[r];
     if (!selection.HasRank(rank.process.rank)) continue;
     ++timeline.ranks;
-    for (uint32_t t = 0; t < rank.threads.size(); ++t) {
-      writer.BeginLine(LineName(rank, rank.threads[t]));
-      for (ThreadReader reader(rank, rank.threads[t], context); reader.Next();) {
-        const RunEvent& event = reader.event();
-        const int64_t end_ns =
-            event.kind == Event::Kind::kUnfinished ? arrows.end_ns() : event.end_ns;
-        if (selection.Overlaps(event.begin_ns, end_ns)) {
-          painter.Paint(event, rank.scale, {r, t, event.first_step});
-        }
-      }
+    RankRows rows(space, rank, context.catalog);
+    PaintCalls(run, r, selection, end_ns, context, calls, rows);
+    for (LaunchJoiner joiner(rank, context); joiner.Next();) {
+      activities.Paint(joiner.activity(), r, selection, rows);
+    }
+    activities.PaintGap(r, selection, rows);
+    rows.Finish(host, devices);
+    for (const ForeignProfile& profile : profiles) {
+      if (profile.rank == r) copier.Copy(profile, rank);
     }
   }
-  writer.Finish(kHost, timeline.warnings);
-  timeline.events = writer.events();
+  // Both passes have met the same damage.
+  std::set<std::string> seen;
+  for (const std::string& warning : context.warnings) {
+    if (seen.insert(warning).second) timeline.warnings.push_back(warning);
+  }
+  devices.AddWarning(timeline.warnings);
+  timeline.devices = devices.shown();
+  timeline.events = space.Write(file, kHost, timeline.warnings);
 
   RemoveCaches(folder);
   file.Publish(path);

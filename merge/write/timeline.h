@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "merge/read/foreign_profile.h"
 #include "merge/read/run.h"
 #include "merge/write/selection.h"
 
@@ -11,7 +12,8 @@ namespace libprof {
 struct Timeline {
   uint64_t ranks = 0;
   uint64_t events = 0;
-  uint64_t arrows = 0;
+  uint64_t arrows = 0;  // Of messages.
+  uint64_t devices = 0;
   uint64_t unmatched = 0;  // Ends of messages, in the whole run.
   std::vector<std::string> warnings;
 };
@@ -21,8 +23,8 @@ std::filesystem::path TimelinePath(const std::filesystem::path& log_directory, c
 
 // Replaces the file at `path` in one step, and removes what XProf has cached of it. `on_progress`
 // gets the fraction done.
-Timeline WriteTimeline(const Run& run, const Selection& selection,
-                       const std::filesystem::path& path,
+Timeline WriteTimeline(const Run& run, const std::vector<ForeignProfile>& profiles,
+                       const Selection& selection, const std::filesystem::path& path,
                        const std::function<void(double)>& on_progress);
 
 }  // namespace libprof

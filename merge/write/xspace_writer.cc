@@ -1,6 +1,9 @@
 #include "merge/write/xspace_writer.h"
 
+#include <algorithm>
 #include <array>
+#include <cstring>
+#include <limits>
 #include <protozero/pbf_writer.hpp>
 
 #include "merge/base/error.h"
@@ -15,14 +18,14 @@ using xplane::XEventMetadata;
 using xplane::XLine;
 using xplane::XPlane;
 using xplane::XSpace;
-using xplane::XStat;
 using xplane::XStatMetadata;
 
 constexpr uint64_t kMaxFileBytes = (uint64_t{2} << 30) - (uint64_t{1} << 20);
 constexpr size_t kFlushBytes = size_t{1} << 20;
-constexpr size_t kLengthBytes = 5;
+constexpr size_t kSpillBytes = size_t{64} << 10;
 constexpr int kMapKey = 1;
 constexpr int kMapValue = 2;
+constexpr int kFixed64 = 1;
 constexpr int kLengthDelimited = 2;
 
 // Events are nearly all of the file, and their lengths fit a byte or two, so they are put together
@@ -34,14 +37,19 @@ class SmallMessage {
     Varint(value);
   }
 
-  void Stats(int field, const std::vector<XSpaceWriter::Stat>& stats) {
-    for (const XSpaceWriter::Stat& stat : stats) {
+  void Stats(int field, const std::vector<XStat>& stats) {
+    for (const XStat& stat : stats) {
       if (bytes_.size() - size_ < kMaxStatBytes) throw std::length_error("too many stats");
       Varint(static_cast<uint64_t>(field) << 3 | kLengthDelimited);
       const size_t length_at = size_++;
-      Number(XStat::kMetadataIdFieldNumber, static_cast<uint64_t>(stat.name));
-      const bool text = stat.kind == XSpaceWriter::Stat::Kind::kText;
-      Number(text ? XStat::kRefValueFieldNumber : XStat::kUint64ValueFieldNumber, stat.value);
+      Number(xplane::XStat::kMetadataIdFieldNumber, static_cast<uint64_t>(stat.name));
+      if (stat.kind == XStat::Kind::kReal) {
+        Varint(static_cast<uint64_t>(stat.kind) << 3 | kFixed64);
+        std::memcpy(&bytes_[size_], &stat.value, sizeof stat.value);
+        size_ += sizeof stat.value;
+      } else {
+        Number(static_cast<int>(stat.kind), stat.value);
+      }
       bytes_[length_at] = static_cast<char>(size_ - length_at - 1);
     }
   }
@@ -66,107 +74,147 @@ void AddMapEntry(std::string& plane, int field, int64_t key, const std::string& 
   entry.add_message(kMapValue, value);
 }
 
+void BeginMessage(int field, uint64_t bytes, std::string& out) {
+  out.push_back(static_cast<char>(field << 3 | kLengthDelimited));
+  protozero::add_varint_to_buffer(&out, bytes);
+}
+
+void RequireRoom(uint64_t bytes) {
+  if (bytes <= kMaxFileBytes) return;
+  throw Error(
+      "the timeline would pass the 2 GiB that XProf can read.\n"
+      "Choose a part of the run with --window or --ranks. `prof report` covers all of it.");
+}
+
 }  // namespace
 
-XSpaceWriter::XSpaceWriter(File& file, std::string_view plane_name) : file_(file) {
-  plane_length_at_ = BeginMessage(XSpace::kPlanesFieldNumber);
-  pbf_writer(pending_).add_string(XPlane::kNameFieldNumber, Printable(plane_name));
+int64_t Picoseconds(int64_t ns) {
+  constexpr int64_t kMaxNs = std::numeric_limits<int64_t>::max() / 2000;
+  return std::clamp<int64_t>(ns, 0, kMaxNs) * 1000;
 }
 
-XSpaceWriter::Id XSpaceWriter::InternText(const std::string& text) {
-  const auto [entry, added] = texts_.try_emplace(text, static_cast<Id>(texts_.size()) + 1);
-  if (added) {
-    XStatMetadata metadata;
-    metadata.set_id(entry->second);
-    metadata.set_name(Printable(text));
-    AddMapEntry(metadata_, XPlane::kStatMetadataFieldNumber, entry->second,
-                metadata.SerializeAsString());
-  }
-  return entry->second;
+int64_t EndPs(int64_t begin_ns, int64_t end_ns) {
+  constexpr int64_t kShortestPs = 100;
+  return std::max(Picoseconds(end_ns), Picoseconds(begin_ns) + kShortestPs);
 }
 
-XSpaceWriter::Id XSpaceWriter::AddEventType(std::string_view name, std::string_view display_name,
-                                            const std::vector<Stat>& shared_stats) {
-  XEventMetadata metadata;
-  metadata.set_id(++event_types_);
-  metadata.set_name(Printable(name));
-  metadata.set_display_name(Printable(display_name));
-  SmallMessage stats;
-  stats.Stats(XEventMetadata::kStatsFieldNumber, shared_stats);
-  AddMapEntry(metadata_, XPlane::kEventMetadataFieldNumber, event_types_,
-              metadata.SerializeAsString().append(stats.bytes()));
-  return event_types_;
+XSpool::XSpool(const std::filesystem::path& folder) : file_(File::CreateTemporary(folder)) {
+  file_.Hide();
 }
 
-void XSpaceWriter::BeginLine(std::string_view name) {
-  EndLine();
-  line_length_at_ = BeginMessage(XPlane::kLinesFieldNumber);
-  XLine line;
-  line.set_id(++lines_);
-  line.set_display_id(lines_);
-  line.set_name(Printable(name));
-  line.AppendToString(&pending_);
+XSpool::Extent XSpool::Append(std::string_view bytes) {
+  const Extent extent{bytes_, bytes.size()};
+  RequireRoom(bytes_ += bytes.size());
+  file_.Write(extent.offset, bytes);
+  return extent;
 }
 
-void XSpaceWriter::AddEvent(Id type, int64_t begin_ps, int64_t duration_ps,
-                            const std::vector<Stat>& stats) {
+void XLineWriter::AddEvent(XId type, int64_t begin_ps, int64_t duration_ps,
+                           const std::vector<XStat>& stats) {
   SmallMessage event;
   event.Number(XEvent::kMetadataIdFieldNumber, static_cast<uint64_t>(type));
   event.Number(XEvent::kOffsetPsFieldNumber, static_cast<uint64_t>(begin_ps));
   event.Number(XEvent::kDurationPsFieldNumber, static_cast<uint64_t>(duration_ps));
   event.Stats(XEvent::kStatsFieldNumber, stats);
-  pending_.push_back(XLine::kEventsFieldNumber << 3 | kLengthDelimited);
-  protozero::add_varint_to_buffer(&pending_, event.bytes().size());
-  pending_.append(event.bytes());
-  ++events_;
-  if (pending_.size() >= kFlushBytes) Flush();
+  AddEncodedEvent(event.bytes());
 }
 
-void XSpaceWriter::Finish(std::string_view host, const std::vector<std::string>& warnings) {
-  EndLine();
-  pending_ += metadata_;
-  EndMessage(plane_length_at_);
+void XLineWriter::AddEncodedEvent(std::string_view event) {
+  BeginMessage(XLine::kEventsFieldNumber, event.size(), pending_);
+  pending_.append(event);
+  ++events_;
+  if (pending_.size() >= kSpillBytes) Spill();
+}
+
+void XLineWriter::Spill() {
+  if (!pending_.empty()) extents_.push_back(spool_->Append(pending_));
+  std::string().swap(pending_);
+}
+
+XPlaneWriter::XPlaneWriter(XId id, std::string_view name) {
+  XPlane plane;
+  plane.set_id(id);
+  plane.set_name(Printable(name));
+  fields_ = plane.SerializeAsString();
+}
+
+XId XPlaneWriter::InternText(const std::string& text) {
+  const auto [entry, added] = texts_.try_emplace(text, static_cast<XId>(texts_.size()) + 1);
+  if (added) {
+    XStatMetadata metadata;
+    metadata.set_id(entry->second);
+    metadata.set_name(Printable(text));
+    AddMapEntry(fields_, XPlane::kStatMetadataFieldNumber, entry->second,
+                metadata.SerializeAsString());
+  }
+  return entry->second;
+}
+
+XId XPlaneWriter::AddEventType(std::string_view name, std::string_view display_name,
+                               const std::vector<XStat>& shared_stats) {
+  XEventMetadata metadata;
+  metadata.set_id(NewEventType());
+  metadata.set_name(Printable(name));
+  metadata.set_display_name(Printable(display_name));
+  SmallMessage stats;
+  stats.Stats(XEventMetadata::kStatsFieldNumber, shared_stats);
+  AddEncodedEventType(metadata.id(), metadata.SerializeAsString().append(stats.bytes()));
+  return metadata.id();
+}
+
+void XPlaneWriter::AddEncodedEventType(XId id, const std::string& metadata) {
+  AddMapEntry(fields_, XPlane::kEventMetadataFieldNumber, id, metadata);
+}
+
+void XPlaneWriter::AddEncodedStat(const std::string& stat) {
+  pbf_writer(fields_).add_message(XPlane::kStatsFieldNumber, stat);
+}
+
+void XPlaneWriter::AddLine(std::string_view name, XLineWriter line) {
+  line.Spill();
+  XLine fields;
+  fields.set_id(std::ssize(lines_) + 1);
+  fields.set_display_id(fields.id());
+  fields.set_name(Printable(name));
+  uint64_t event_bytes = 0;
+  for (const XSpool::Extent& extent : line.extents_) event_bytes += extent.bytes;
+  Line& added = lines_.emplace_back(Line{.extents = std::move(line.extents_)});
+  BeginMessage(XPlane::kLinesFieldNumber, fields.ByteSizeLong() + event_bytes, added.head);
+  fields.AppendToString(&added.head);
+  line_bytes_ += added.head.size() + event_bytes;
+  events_ += line.events_;
+}
+
+uint64_t XSpaceWriter::Write(File& file, std::string_view host,
+                             const std::vector<std::string>& warnings) {
   XSpace space;
   space.add_hostnames(Printable(host));
   for (const std::string& warning : warnings) space.add_warnings(Printable(warning));
-  space.AppendToString(&pending_);
-  Flush();
-}
-
-uint64_t XSpaceWriter::BeginMessage(int field) {
-  pending_.push_back(static_cast<char>(field << 3 | kLengthDelimited));
-  pending_.append(kLengthBytes, '\0');
-  return flushed_ + pending_.size() - kLengthBytes;
-}
-
-void XSpaceWriter::EndMessage(uint64_t length_at) {
-  const uint64_t length = flushed_ + pending_.size() - length_at - kLengthBytes;
-  std::string padded;
-  for (size_t i = 0; i < kLengthBytes; ++i) {
-    padded.push_back(
-        static_cast<char>((length >> (7 * i) & 0x7f) | (i + 1 < kLengthBytes ? 0x80 : 0)));
+  std::string pending = space.SerializeAsString();
+  uint64_t written = 0;
+  const auto flush = [&] {
+    RequireRoom(written + pending.size());
+    file.Write(written, pending);
+    written += pending.size();
+    pending.clear();
+  };
+  uint64_t events = 0;
+  std::string block;
+  for (const XPlaneWriter& plane : planes_) {
+    BeginMessage(XSpace::kPlanesFieldNumber, plane.fields_.size() + plane.line_bytes_, pending);
+    pending += plane.fields_;
+    for (const XPlaneWriter::Line& line : plane.lines_) {
+      pending += line.head;
+      for (const XSpool::Extent& extent : line.extents) {
+        spool_.Read(extent, block);
+        pending += block;
+        if (pending.size() >= kFlushBytes) flush();
+      }
+    }
+    events += plane.events_;
   }
-  if (length_at >= flushed_) {
-    pending_.replace(length_at - flushed_, kLengthBytes, padded);
-  } else {
-    file_.Write(length_at, padded);
-  }
-}
-
-void XSpaceWriter::EndLine() {
-  if (line_length_at_ != 0) EndMessage(line_length_at_);
-  line_length_at_ = 0;
-}
-
-void XSpaceWriter::Flush() {
-  if (flushed_ + pending_.size() > kMaxFileBytes) {
-    throw Error(
-        "the timeline would pass the 2 GiB that XProf can read.\n"
-        "Choose a part of the run with --window or --ranks. `prof report` covers all of it.");
-  }
-  file_.Write(flushed_, pending_);
-  flushed_ += pending_.size();
-  pending_.clear();
+  flush();
+  return events;
 }
 
 }  // namespace libprof

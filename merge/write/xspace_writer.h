@@ -1,5 +1,9 @@
+// Writes an XSpace of any size. Lines fill side by side and must each be in one piece, so their
+// events wait in a scratch file, and only the planes' metadata stays in memory. Text is made
+// Printable.
 #pragma once
 
+#include <deque>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -9,51 +13,109 @@
 
 namespace libprof {
 
-// Streams an XSpace of one plane into a file, a line at a time. Lengths are filled in afterwards,
-// so only the plane's metadata stays in memory. Text is made Printable.
-class XSpaceWriter {
+using XId = int64_t;
+
+struct XStat {
+  // The values are the fields' numbers.
+  enum class Kind : uint8_t { kReal = 2, kUnsigned = 3, kSigned = 4, kText = 7 };
+
+  XId name;
+  Kind kind;
+  uint64_t value;  // For text, an XId from InternText; for a real, its bits.
+};
+
+int64_t Picoseconds(int64_t ns);
+// An event can be shorter than a tick, and XProf gives one of no length no bar and no arrow.
+int64_t EndPs(int64_t begin_ns, int64_t end_ns);
+
+// The value of XProf's stat "flow".
+inline uint64_t FlowStat(uint64_t arrow, bool leaves) { return arrow << 2 | (leaves ? 2 : 1); }
+
+// Throws an Error rather than pass the 2 GiB that XProf can read.
+class XSpool {
  public:
-  using Id = int64_t;
-
-  struct Stat {
-    enum class Kind : uint8_t { kUnsigned, kText };
-
-    Id name;
-    Kind kind;
-    uint64_t value;  // For text, an Id from InternText.
+  struct Extent {
+    uint64_t offset;
+    uint64_t bytes;
   };
 
-  // Throws an Error rather than pass the 2 GiB that XProf can read.
-  XSpaceWriter(File& file, std::string_view plane_name);
+  explicit XSpool(const std::filesystem::path& folder);
 
-  // Stats' names and text values.
-  Id InternText(const std::string& text);
-  Id AddEventType(std::string_view name, std::string_view display_name,
-                  const std::vector<Stat>& shared_stats);
-
-  // Lines are shown in the order that they are begun.
-  void BeginLine(std::string_view name);
-  void AddEvent(Id type, int64_t begin_ps, int64_t duration_ps, const std::vector<Stat>& stats);
-  void Finish(std::string_view host, const std::vector<std::string>& warnings);
-
-  uint64_t events() const { return events_; }
+  Extent Append(std::string_view bytes);
+  void Read(const Extent& extent, std::string& out) const {
+    file_.Read(extent.offset, extent.bytes, out);
+  }
 
  private:
-  uint64_t BeginMessage(int field);
-  void EndMessage(uint64_t length_at);
-  void EndLine();
-  void Flush();
+  File file_;
+  uint64_t bytes_ = 0;
+};
 
-  File& file_;
+class XLineWriter {
+ public:
+  explicit XLineWriter(XSpool& spool) : spool_(&spool) {}
+
+  void AddEvent(XId type, int64_t begin_ps, int64_t duration_ps, const std::vector<XStat>& stats);
+  void AddEncodedEvent(std::string_view event);
+
+  // Gives up its memory.
+  void Spill();
+
+ private:
+  friend class XPlaneWriter;
+
+  XSpool* spool_;
   std::string pending_;
-  uint64_t flushed_ = 0;
-  uint64_t plane_length_at_ = 0;
-  uint64_t line_length_at_ = 0;  // 0 outside a line.
-  Id lines_ = 0;
-  Id event_types_ = 0;
+  std::vector<XSpool::Extent> extents_;
   uint64_t events_ = 0;
-  std::string metadata_;  // Fields of the plane.
-  std::unordered_map<std::string, Id> texts_;
+};
+
+class XPlaneWriter {
+ public:
+  XPlaneWriter(XId id, std::string_view name);
+
+  // Stats' names and text values.
+  XId InternText(const std::string& text);
+  XId AddEventType(std::string_view name, std::string_view display_name,
+                   const std::vector<XStat>& shared_stats);
+
+  // For what is copied from another XSpace: an XEventMetadata, and an XStat of the plane's own.
+  XId NewEventType() { return ++event_types_; }
+  void AddEncodedEventType(XId id, const std::string& metadata);
+  void AddEncodedStat(const std::string& stat);
+
+  // Lines are shown in the order that they are added.
+  void AddLine(std::string_view name, XLineWriter line);
+
+ private:
+  friend class XSpaceWriter;
+
+  struct Line {
+    std::string head;  // Up to its events.
+    std::vector<XSpool::Extent> extents;
+  };
+
+  std::string fields_;  // All but the lines.
+  std::vector<Line> lines_;
+  uint64_t line_bytes_ = 0;
+  uint64_t events_ = 0;
+  XId event_types_ = 0;
+  std::unordered_map<std::string, XId> texts_;
+};
+
+class XSpaceWriter {
+ public:
+  explicit XSpaceWriter(const std::filesystem::path& scratch_folder) : spool_(scratch_folder) {}
+
+  XPlaneWriter& AddPlane(XId id, std::string_view name) { return planes_.emplace_back(id, name); }
+  XLineWriter NewLine() { return XLineWriter(spool_); }
+
+  // Returns the number of events.
+  uint64_t Write(File& file, std::string_view host, const std::vector<std::string>& warnings);
+
+ private:
+  XSpool spool_;
+  std::deque<XPlaneWriter> planes_;
 };
 
 }  // namespace libprof

@@ -11,8 +11,8 @@ std::atomic<size_t> counted_channels = 0;
 
 // The end of a long path says most.
 std::string_view Tail(std::string_view name) {
-  constexpr size_t kMaxNameBytes = 768;
-  return name.substr(name.size() - std::min(name.size(), kMaxNameBytes));
+  constexpr size_t kMaxTailBytes = 768;
+  return name.substr(name.size() - std::min(name.size(), kMaxTailBytes));
 }
 
 }  // namespace
@@ -25,6 +25,7 @@ Communicator::~Communicator() { counted_channels -= channels_.size(); }
 
 CommunicatorInfo Communicator::Definition() {
   CommunicatorInfo definition = info_;
+  definition.collectives = collectives_.next();
   const std::lock_guard lock(mutex_);
   definition.name = name_;
   definition.renamings = renamings_;

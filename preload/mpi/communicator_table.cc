@@ -32,6 +32,19 @@ CommunicatorTable::Pointer CommunicatorTable::Find(Handle handle) {
   return entry == live_.end() ? nullptr : entry->second;
 }
 
+std::vector<CommunicatorTable::Pointer> CommunicatorTable::List(uint32_t after_id, size_t most) {
+  const std::lock_guard lock(mutex_);
+  std::vector<Pointer> listed;
+  listed.reserve(live_.size());
+  for (const auto& [handle, communicator] : live_) listed.push_back(communicator);
+  const auto end = listed.begin() + static_cast<ptrdiff_t>(std::min(most, listed.size()));
+  std::ranges::partial_sort(listed, end, {}, [&](const Pointer& communicator) {
+    return communicator->info().id - after_id - 1;
+  });
+  listed.erase(end, listed.end());
+  return listed;
+}
+
 CommunicatorTable::Pointer CommunicatorTable::FindOrAdopt(Handle handle, uint64_t begin_ticks) {
   if (Pointer known = Find(handle)) return known;
   {
@@ -145,6 +158,11 @@ CommunicatorInfo CommunicatorTable::Describe(Handle handle, std::string_view ori
   info.rank = static_cast<uint32_t>(library_.Rank(handle));
   info.remote_size = static_cast<uint32_t>(library_.RemoteSize(handle));
   info.origin = origin;
+  if (info.remote_size == 0) return info;
+  const int local = worlds_.Translate(handle, Library::Side::kLocal, 0, 1)[0];
+  const int remote = worlds_.Translate(handle, Library::Side::kRemote, 0, 1)[0];
+  if (std::min(local, remote) >= 0 && std::max(local, remote) < worlds_.size())
+    info.side = local < remote ? 1 : 2;
   return info;
 }
 

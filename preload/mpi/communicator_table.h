@@ -31,6 +31,9 @@ class CommunicatorTable {
   // Null if the handle is not known. Safe for a handle that MPI has not accepted.
   Pointer Find(Handle handle);
 
+  // The live ones in order of id, from after that one and round again.
+  std::vector<Pointer> List(uint32_t after_id, size_t most);
+
   // For a handle that MPI accepted in a call which began at `begin_ticks`. One whose creation we
   // did not see is keyed by its members alone.
   Pointer FindOrAdopt(Handle handle, uint64_t begin_ticks);

@@ -36,8 +36,8 @@ int FromBinding(Next& next, int (*wrapper)(Arguments...),
 
 class FortranEntry {
  public:
-  constexpr FortranEntry(const char* name, std::string_view c_name)
-      : name_(name), function_(c_name) {}
+  constexpr FortranEntry(const char* name, std::string_view c_name, uint16_t index)
+      : name_(name), function_(c_name, index) {}
 
   template <typename... Words>
   [[gnu::always_inline]] Word Call(const void* site, Words... words) {

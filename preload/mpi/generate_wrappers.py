@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from itertools import starmap
 from pathlib import Path
 
 from function_table import TABLE, Function, read_table
@@ -19,9 +20,10 @@ namespace libprof::mpi {{
 _WRAPPER = """
 static constinit Next next_{name}("{name}", "P{name}");
 extern "C" int libprof_{name}({parameters}) {{
-  static constexpr Function kFunction("{name}");
+  static constexpr Function kFunction("{name}", {index});
+  {device_form}
   const Origin origin = TakeOrigin(__builtin_return_address(0));
-  return Intercept(kFunction, origin.site, {probe},
+  return Intercept({function}, origin.site, {probe},
                    [&]() LIBPROF_INLINE {{ return next_{name}.Call(origin.route{arguments}); }});
 }}
 static int FromBinding_{name}({parameters}) {{
@@ -48,12 +50,21 @@ std::span<const Hook> Hooks() {{
 
 _FORTRAN = """
 extern "C" [[gnu::visibility("default")]] Word {name}({parameters}) {{
-  static constinit FortranEntry entry("{name}", "{c_name}");
+  static constinit FortranEntry entry("{name}", "{c_name}", {index});
   return entry.Call(__builtin_return_address(0){arguments});
 }}
 """
 
 _INTEGERS = {"MPI_Aint", "MPI_Count", "MPI_Offset"}
+_BUFFERS = {"buf", "sendbuf", "recvbuf", "update"}
+
+_ENTRY_POINTS = [
+    "InitializeInjection",
+    "InitializeInjectionNvtx2",
+    "InitializeInjectionNvtxExtension",
+    "ncclProfiler_v4",
+    "ncclProfiler_v5",
+]
 
 
 def neutral_type(c_type: str) -> str:
@@ -78,41 +89,70 @@ def words(count: int) -> list[tuple[str, str]]:
     return [("Word", f"word{i}") for i in range(count)]
 
 
-def wrapper(function: Function) -> str:
+def numbered(functions: list[Function]) -> list[tuple[Function, int]]:
+    """Each with its Function::index. One that has a buffer takes the next too."""
+    pairs, index = [], 0
+    for function in functions:
+        pairs.append((function, index))
+        index += 2 if any(p.name in _BUFFERS for p in function.parameters) else 1
+    return pairs
+
+
+def forms(function: Function, index: int) -> dict[str, str]:
+    """A call with a buffer in GPU memory is recorded as a function of its own."""
+    buffers = ", ".join(p.name for p in function.parameters if p.name in _BUFFERS)
+    if not buffers:
+        return {"device_form": "", "function": "kFunction"}
+    arguments = f'"{function.name}", {index + 1}, true'
+    return {
+        "device_form": f"static constexpr Function kOnDevice({arguments});",
+        "function": f"cuda::AnyOnDevice({buffers}) ? kOnDevice : kFunction",
+    }
+
+
+def wrapper(function: Function, index: int) -> str:
     parameters = [(neutral_type(p.c_type), p.name) for p in function.parameters if p.name]
     if len(parameters) < len(function.parameters):
         parameters += words(5)  # Another tool may give a meaning to what follows in the registers.
     template = _WRAPPER + (_EXPORT if function.exported else "")
-    return template.format(name=function.name, probe=function.probe, **signature(parameters))
+    return template.format(
+        name=function.name,
+        index=index,
+        probe=function.probe,
+        **forms(function, index),
+        **signature(parameters),
+    )
 
 
-def fortran_entries(function: Function) -> str:
+def fortran_entries(function: Function, index: int) -> str:
     # The error code follows, and the length of each string.
     count = len(function.parameters) + 1 + sum("char" in p.c_type for p in function.parameters)
     return "".join(
-        _FORTRAN.format(name=name, c_name=function.name, **signature(words(count)))
+        _FORTRAN.format(name=name, c_name=function.name, index=index, **signature(words(count)))
         for name in function.fortran_names()
     )
 
 
 def source(headers: list[str], body: str) -> str:
-    includes = "\n".join(f'#include "preload/mpi/{header}"' for header in headers)
+    includes = "\n".join(f'#include "preload/{header}"' for header in headers)
     return _FILE.format(includes=includes, body=body)
 
 
 def wrappers(functions: list[Function]) -> str:
-    probes = sorted(f"probes/{header.name}" for header in TABLE.parent.glob("probes/*.h"))
+    probes = sorted(f"mpi/probes/{header.name}" for header in TABLE.parent.glob("probes/*.h"))
     hooks = "".join(
         _HOOK.format(name=function.name, exported=str(function.exported).lower())
         for function in sorted(functions, key=lambda function: function.name)
     )
-    body = "".join(map(wrapper, functions)) + _HOOKS.format(hooks=hooks)
-    return source(["fortran.h", "hooks.h", "intercept.h", *probes], body)
+    body = "".join(starmap(wrapper, numbered(functions))) + _HOOKS.format(hooks=hooks)
+    headers = ["cuda/device_memory.h", "mpi/fortran.h", "mpi/hooks.h", "mpi/intercept.h"]
+    return source(headers + probes, body)
 
 
 def exported_names(functions: list[Function]) -> list[str]:
     c_names = [function.name for function in functions if function.exported]
-    return c_names + [name for function in functions for name in function.fortran_names()]
+    fortran_names = [name for function in functions for name in function.fortran_names()]
+    return c_names + fortran_names + _ENTRY_POINTS
 
 
 def main() -> None:
@@ -121,8 +161,8 @@ def main() -> None:
     folder: Path = parser.parse_args().folder
     functions = read_table()
     (folder / "wrappers.cc").write_text(wrappers(functions))
-    fortran = "".join(map(fortran_entries, functions))
-    (folder / "fortran_entries.cc").write_text(source(["fortran.h"], fortran))
+    fortran = "".join(starmap(fortran_entries, numbered(functions)))
+    (folder / "fortran_entries.cc").write_text(source(["mpi/fortran.h"], fortran))
     names = "".join(f"    {name};\n" for name in exported_names(functions))
     (folder / "exports.map").write_text(f"{{\n  global:\n{names}  local: *;\n}};\n")
 

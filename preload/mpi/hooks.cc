@@ -8,7 +8,8 @@
 
 #include "collector/guards.h"
 #include "collector/log.h"
-#include "preload/mpi/imports.h"
+#include "preload/imports.h"
+#include "preload/modules.h"
 #include "preload/mpi/symbols.h"
 
 namespace libprof::mpi {
@@ -17,19 +18,8 @@ namespace {
 // How many modules the loader had ever added when all were last hooked.
 std::atomic<uint64_t> hooked_loads = 0;
 
-uint64_t Loads() {
-  uint64_t loads = 0;
-  dl_iterate_phdr(
-      [](dl_phdr_info* module, size_t /*size*/, void* out) {
-        *static_cast<uint64_t*>(out) = module->dlpi_adds;
-        return 1;
-      },
-      &loads);
-  return loads;
-}
-
 bool IsFortranBinding(std::string_view path) {
-  const std::string_view name = path.substr(path.rfind('/') + 1);
+  const std::string_view name = FileName(path);
   const auto has = [&](std::string_view part) { return name.find(part) != std::string_view::npos; };
   return name.starts_with("libmpi") && (has("fort") || has("mpifh") || has("usempi"));
 }

@@ -42,14 +42,13 @@ template <typename Probe, typename Forward>
   const CallMemo::Entry* entry = nullptr;
   if constexpr (kRepeats) entry = thread->Recall(&function, site, probe.Key());
 
-  ThreadRecorder& recorder = thread->recorder();
   Call call;
   call.function = &function;
   call.return_address = site;
   call.begin_ticks = Clock::Now();
-  if (entry == nullptr || !recorder.TryEnter(call, entry->shape)) [[unlikely]] {
+  if (entry == nullptr || !thread->recorder().TryEnter(call, entry->shape)) [[unlikely]] {
     entry = nullptr;
-    recorder.Enter(call, probe.Target(thread->abi()));
+    thread->Enter(call, probe.Target(thread->abi()));
   }
   const int result = forward();
   call.end_ticks = Clock::Now();
@@ -61,7 +60,7 @@ template <typename Probe, typename Forward>
     if (entry != nullptr) [[likely]] {
       if (result == 0 && probe.Repeat(*thread, call, *entry)) [[likely]]
         return amended();
-      if (ready_thread != nullptr) recorder.Describe(call, probe.Target(thread->abi()));
+      if (ready_thread != nullptr) thread->Describe(call, probe.Target(thread->abi()));
     }
   }
   probe.Record(*thread, call, result);

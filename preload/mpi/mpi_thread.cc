@@ -10,6 +10,7 @@ namespace libprof::mpi {
 namespace {
 
 constexpr size_t kMaxListedReceives = 256;
+constexpr size_t kMaxListedCommunicators = 64;
 
 ShapeKey KeyOf(const Call& call, const Operation& operation) {
   const Communicator* communicator = operation.communicator;
@@ -29,7 +30,44 @@ ShapeKey KeyOf(const Call& call, const Operation& operation) {
 MpiThread::MpiThread(Session& session, uint64_t begin_ticks)
     : session_(session),
       abi_(session.library.abi()),
-      recorder_(*session.file, begin_ticks, session.concurrent, this) {}
+      recorder_(*session.file, begin_ticks, session.concurrent, this) {
+  ListCommunicators();
+}
+
+Address MpiThread::Neutral(int64_t peer, int64_t tag) const noexcept {
+  Address address;
+  if (peer >= 0) address.peer = static_cast<int32_t>(peer);
+  if (peer == abi_.any_source) address.peer = kAnyPeer;
+  if (peer == abi_.proc_null) address.peer = kNullPeer;
+  if (tag >= 0) address.tag = static_cast<int32_t>(tag);
+  if (tag == abi_.any_tag) address.tag = kAnyTag;
+  return address;
+}
+
+CallTarget MpiThread::Neutral(const CallTarget& target) const noexcept {
+  const Address address = Neutral(target.peer, target.tag);
+  return {target.communicator_handle, address.peer, address.tag,
+          Neutral(target.sending.peer, target.sending.tag)};
+}
+
+void MpiThread::Enter(Call& call, const CallTarget& target) noexcept {
+  recorder_.Enter(call, Neutral(target));
+}
+
+void MpiThread::Describe(const Call& call, const CallTarget& target) noexcept {
+  recorder_.Describe(call, Neutral(target));
+}
+
+void MpiThread::NoteOtherProbed(const Arguments& asked) noexcept {
+  probed_ = asked;
+  recorder_.wants().probed = {std::max<uint64_t>(recorder_.last_ticks(), 1), abi_.Clean(asked.comm),
+                              Neutral(asked.peer, asked.tag)};
+}
+
+// MPI's start and end are always kept: they say how long the rank ran, and that it finished.
+bool MpiThread::IsPaused(Action action) const noexcept {
+  return session_.paused || (!session_.file->window().IsOpen() && action != Action::kStartup);
+}
 
 void MpiThread::GiveUp() noexcept {
   recorder_.Abandon();
@@ -96,7 +134,7 @@ inline void MpiThread::Number(const CachedShape& shape, Communicator* communicat
 
 void MpiThread::AddCall(const Call& call, const Operation& operation, const Arguments* arguments,
                         const void* request) {
-  recorder_.SetPaused(session_.paused);
+  recorder_.SetPaused(IsPaused(operation.action));
   recorder_.BeginCall();
   const CachedShape& shape = Intern(KeyOf(call, operation), operation.communicator);
   recorder_.AddCall(call, shape);
@@ -106,7 +144,7 @@ void MpiThread::AddCall(const Call& call, const Operation& operation, const Argu
 
 void MpiThread::AddPoll(const Call& call, Handle comm) {
   Communicator* communicator = comm != 0 ? &Resolve(comm, call) : nullptr;
-  recorder_.SetPaused(session_.paused);
+  recorder_.SetPaused(IsPaused(Action::kNone));
   recorder_.BeginPoll();
   const CachedShape& shape = Intern(KeyOf(call, {.communicator = communicator}), communicator);
   recorder_.AddPoll(call, shape);
@@ -191,6 +229,18 @@ void MpiThread::WritePreamble() {
   }
   open_receives_.clear();
   if (unlisted != 0) recorder_.AddUnlistedReceives(unlisted);
+  ListCommunicators();
+}
+
+// A rank may hang in its first call on one, or by not making it, long after the chunk that made it
+// has been dropped. Where there are many, they take turns.
+void MpiThread::ListCommunicators() {
+  for (const auto& live : session_.communicators.List(last_listed_, kMaxListedCommunicators)) {
+    if (!recorder_.HasRoomForPreamble()) return;
+    last_listed_ = live->info().id;
+    if (!recorder_.KnowsCommunicator(last_listed_))
+      recorder_.DefineCommunicator(live->Definition());
+  }
 }
 
 MpiThread::Scratch MpiThread::BorrowScratch(size_t bytes) noexcept {

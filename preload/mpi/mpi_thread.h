@@ -54,6 +54,37 @@ class MpiThread final : private ThreadRecorder::Preamble {
     });
   }
 
+  // The recorder's, for a target with the ABI's special values.
+  void Enter(Call& call, const CallTarget& target) noexcept;
+  void Describe(const Call& call, const CallTarget& target) noexcept;
+
+  // Before a wait, for those who ask what the thread is waiting for.
+  [[gnu::always_inline]] void NoteAwaited(std::span<const Handle> requests,
+                                          uint64_t newest) noexcept {
+    Awaited awaited{.newest = newest, .oldest = newest};
+    for (const Handle request : requests) {
+      session_.requests.Visit(request, newest, recorder_.thread(),
+                              [&](const Request& open) LIBPROF_INLINE {
+                                if (open.cancelled_id == open.id && open.IsReceive()) [[unlikely]]
+                                  return;
+                                if (const uint64_t age = newest - open.id; age < 64) [[likely]] {
+                                  awaited.recent |= uint64_t{1} << age;
+                                } else {
+                                  ++awaited.older;
+                                  awaited.oldest = std::min(awaited.oldest, open.id);
+                                }
+                              });
+    }
+    recorder_.wants().awaited = awaited;
+  }
+
+  // The same before a nonblocking probe.
+  [[gnu::always_inline]] void NoteProbed(const Arguments& asked) noexcept {
+    if (asked.comm != probed_.comm || asked.peer != probed_.peer || asked.tag != probed_.tag) {
+      NoteOtherProbed(asked);
+    }
+  }
+
   // Before a call: the entry of one that it repeats, if the memo has it.
   [[gnu::always_inline]] const CallMemo::Entry* Recall(const Function* function,
                                                        uintptr_t return_address,
@@ -195,16 +226,23 @@ class MpiThread final : private ThreadRecorder::Preamble {
   void Number(const CachedShape& shape, Communicator* communicator, const void* request) noexcept;
   [[gnu::cold]] void GiveUp() noexcept;
   int32_t WorldPeer(int peer, Communicator* communicator) const;
+  Address Neutral(int64_t peer, int64_t tag) const noexcept;
+  CallTarget Neutral(const CallTarget& target) const noexcept;
+  void NoteOtherProbed(const Arguments& asked) noexcept;
+  bool IsPaused(Action action) const noexcept;
   void BeginStep(const Call& call);
 
   void AddArrival(const Request& request, const void* status);
   void WritePreamble() override;
+  void ListCommunicators();
 
   Session& session_;
   const Abi abi_;
   uint64_t epoch_ = 0;  // As it was before the call being recorded was looked into.
   std::array<CachedCommunicator, 16> communicators_;
   std::vector<Request> open_receives_;
+  Arguments probed_;
+  uint32_t last_listed_ = 0;  // The id of a communicator.
   Scratch spare_;
   ThreadRecorder recorder_;
   CallMemo memo_;

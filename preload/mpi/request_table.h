@@ -79,7 +79,8 @@ class RequestTable {
 
   // Shows the same request to `visit`, under the lock, if there is one.
   template <typename Visitor>
-  void Visit(Handle handle, uint64_t newest, uint32_t thread, Visitor visit) noexcept {
+  [[gnu::always_inline]] void Visit(Handle handle, uint64_t newest, uint32_t thread,
+                                    Visitor visit) noexcept {
     Lock();
     if (Node* node = Find(BucketOf(handle), handle, newest, thread)) visit(node->request);
     Unlock();

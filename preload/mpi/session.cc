@@ -7,11 +7,10 @@
 #include "collector/clock.h"
 #include "collector/guards.h"
 #include "collector/log.h"
-#include "collector/process_trace.h"
 #include "preload/mpi/hooks.h"
-#include "preload/mpi/launch_id.h"
 #include "preload/mpi/mpi_thread.h"
 #include "preload/mpi/symbols.h"
+#include "preload/process.h"
 
 namespace libprof::mpi {
 
@@ -79,10 +78,10 @@ State Start(const void* mpi_session) {
   process.world_size = static_cast<uint32_t>(started->worlds.size());
   process.mpi_abi = library.abi().name;
   const std::optional<Handle> parent = library.Parent();
-  IdentifyLaunch(process, parent.has_value());
-  started->file = StartTrace(process);
-  if (!started->file) return State::kOff;
+  started->file = process::TraceOfRank(process, parent.has_value());
+  if (started->file == nullptr) return State::kOff;
   started->communicators.SetWorld(process.world);
+  if (mpi_session == nullptr) started->communicators.FindOrAdopt(library.abi().comm_world, 0);
   started->awaits_finalize = mpi_session == nullptr;
   if (process.rank == 0) WarnOfEarlierTool();
   if (parent) started->AddLink(*parent, 0, "MPI_Comm_spawn");
@@ -161,7 +160,7 @@ bool BeginStartup() noexcept {
   try {
     if (startup == nullptr) {
       HookNewModules();
-      startup = new Startup{.process = DescribeProcess()};
+      startup = new Startup{.process = process::Describe()};
       startup->library = Library::Detect(startup->process.mpi_library);
     }
     if (startup->library) return true;
@@ -196,7 +195,7 @@ void NoteFreedType(const void* type) noexcept {
 }
 
 void EndSession() noexcept {
-  if (state.exchange(State::kOff) == State::kRecording) session->file->Finish();
+  if (state.exchange(State::kOff) == State::kRecording) session->file->Finish(FrameKind::kChunk);
   ready_thread = nullptr;
 }
 

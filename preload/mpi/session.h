@@ -32,7 +32,7 @@ struct Session {
   const bool concurrent;
   std::atomic<bool> paused = false;
   std::atomic<bool> awaits_finalize = false;  // MPI_Init was called, and MPI_Finalize has not been.
-  std::unique_ptr<TraceFile> file;
+  TraceFile* file = nullptr;
   Worlds worlds;
   RequestTable requests;
   CommunicatorTable communicators;

@@ -6,40 +6,16 @@
 #include <atomic>
 #include <cstring>
 #include <string>
-#include <vector>
 
 #include "collector/guards.h"
+#include "preload/modules.h"
 
 namespace libprof::mpi {
 namespace {
 
-// A failed look-up must not leave a message for the program's next dlerror.
-void* LookUp(void* scope, const char* name) {
-  void* symbol = dlsym(scope, name);
-  if (symbol == nullptr) dlerror();
-  return symbol;
-}
-
 const void* ModuleOf(const void* address) {
   Dl_info info{};
   return dladdr(address, &info) != 0 ? info.dli_fbase : nullptr;
-}
-
-std::vector<std::string> LoadedLibraries() {
-  std::vector<std::string> paths;
-  dl_iterate_phdr(
-      [](dl_phdr_info* object, size_t /*size*/, void* context) noexcept {
-        try {
-          if (*object->dlpi_name != '\0') {
-            static_cast<std::vector<std::string>*>(context)->emplace_back(object->dlpi_name);
-          }
-          return 0;
-        } catch (const std::bad_alloc&) {
-          return 1;
-        }
-      },
-      &paths);
-  return paths;
 }
 
 // A library that came with a plugin, as mpi4py's does, is outside the global scope. The handle is
@@ -48,11 +24,8 @@ void* LocalMpiLibrary() {
   static std::atomic<void*> found = nullptr;
   if (void* library = found) return library;
   for (const std::string& path : LoadedLibraries()) {
-    void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
-    if (library == nullptr) {
-      dlerror();
-      continue;
-    }
+    void* library = OpenLoaded(path.c_str());
+    if (library == nullptr) continue;
     const void* init = LookUp(library, "MPI_Init");
     if (init != nullptr && ModuleOf(init) != ModuleOf(&found)) return found = library;
     dlclose(library);
@@ -77,9 +50,7 @@ void* FindNextFrom(const void* caller, const char* name) noexcept {
   if (void* symbol = FindGlobal(name)) return symbol;
   const ErrnoGuard errno_guard;
   Dl_info info{};
-  void* module =
-      dladdr(caller, &info) != 0 ? dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
-  if (module == nullptr) dlerror();
+  void* module = dladdr(caller, &info) != 0 ? OpenLoaded(info.dli_fname) : nullptr;
   void* symbol = module != nullptr ? LookUp(module, name) : nullptr;
   const bool ours = ModuleOf(symbol) == ModuleOf(reinterpret_cast<void*>(&FindNext));
   return symbol != nullptr && !ours ? symbol : FindNext(name);

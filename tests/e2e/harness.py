@@ -3,8 +3,10 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -12,8 +14,13 @@ from timeline import Timeline
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
-LIBRARY = BUILD / "lib" / "libprof.so"
-PROF = Path(os.environ.get("LIBPROF_TEST_PROF", BUILD / "bin" / "prof"))
+# From scripts/sanitize: the sanitizer's runtime, which must be loaded before all else.
+SANITIZER = os.environ.get("LIBPROF_TEST_SANITIZER")
+PRODUCT = ROOT / "build-sanitize" if SANITIZER else BUILD
+LIBRARY = PRODUCT / "lib" / "libprof.so"
+PROF = PRODUCT / "bin" / "prof"
+CUDA = ROOT / ".venv" / "cuda"
+DOUBLES = BUILD / "tests" / "gpu"
 DEBIAN_MPIS = ["openmpi", "mpich"]
 MPIS = os.environ.get("LIBPROF_TEST_MPIS", "").split() or DEBIAN_MPIS
 
@@ -29,6 +36,17 @@ ENVIRONMENT = {name: value for name, value in os.environ.items() if "LIBPROF" no
     "OMPI_MCA_oob_tcp_if_include": "lo",
     "UCX_TLS": "self,sm",
 }
+
+
+def sanitized(command, env):
+    """A finding ends its process with status 99, which no test expects."""
+    options = "exitcode=99:verify_asan_link_order=0"
+    if "LD_PRELOAD" in env or command[:2] == (PROF, "run"):
+        env = env | {"LD_PRELOAD": f"{SANITIZER}:{env.get('LD_PRELOAD', '')}".rstrip(":")}
+    if command[0] != PROF or command[1:2] == ("run",):
+        # The programs' leaks and crashes are their own.
+        options += ":detect_leaks=0:handle_segv=0"
+    return env | {"ASAN_OPTIONS": options, "UBSAN_OPTIONS": "exitcode=99"}
 
 
 class Workspace:
@@ -52,6 +70,8 @@ class Workspace:
     def start(self, *command, env=None, **options):
         """A process in a group of its own, all of which ends with the block."""
         defaults = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "cwd": self.folder}
+        if SANITIZER:
+            env = sanitized(command, env or {})
         with subprocess.Popen(
             [str(word) for word in command],
             env=ENVIRONMENT | {name: str(value) for name, value in (env or {}).items()},
@@ -70,6 +90,7 @@ class Workspace:
     def run(self, *command, status=0, timeout=240, **options):
         with self.start(*command, **options) as process:
             stdout, stderr = process.communicate(timeout=timeout)
+        assert not re.search("Sanitizer|runtime error: ", stderr or ""), stderr
         assert status in (None, process.returncode), f"{command}\n{stdout}\n{stderr}"
         return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
 
@@ -82,7 +103,7 @@ class Workspace:
         """Launches with and without the preload, and requires the same output and status."""
         bare = self.launch(*arguments, preload=False, **options)
         traced = self.launch(*arguments, **options)
-        assert sorted(traced.stdout.splitlines()) == sorted(bare.stdout.splitlines())
+        assert lines_of_ranks(traced) == lines_of_ranks(bare)
         assert traced.returncode == bare.returncode
         return traced
 
@@ -97,11 +118,51 @@ class Workspace:
         if not works:
             pytest.skip("this build of MPI fails the program without the preload too")
 
+    def for_mpi4py(self):
+        """Points the wheel, which holds no MPI, at this one."""
+        libraries = self.run("ldd", self.program("halo")).stdout.splitlines()
+        (library,) = (line.split()[2] for line in libraries if line.strip().startswith("libmpi"))
+        if "libmpi_abi" in library:
+            pytest.skip("the wheel has no module for the standard ABI")
+        (self.folder / "lib").mkdir()
+        name = "libmpi.so.40" if "openmpi" in self.mpi else "libmpi.so.12"
+        (self.folder / "lib" / name).symlink_to(library)
+        return {
+            "MPI4PY_LIBMPI": library,
+            "LD_LIBRARY_PATH": f"{os.path.dirname(library)}:{self.folder}/lib",
+        }
+
     def prof(self, *arguments, **options):
         return self.run(PROF, *arguments, **options)
 
     def report(self, *arguments):
         return json.loads(self.prof("report", "--json", *arguments).stdout)
+
+    def status(self, *arguments):
+        return json.loads(self.prof("status", "--json", *arguments).stdout)
+
+    @contextlib.contextmanager
+    def running(self, ranks, program, *arguments, env=None):
+        """A profiled job, from when all its ranks have a trace. It is cancelled with the block."""
+        env = {"LD_PRELOAD": LIBRARY} | (env or {})
+        command = [*self.mpirun(ranks), self.program(program), *arguments]
+        with self.start(*command, env=env) as process:
+            eventually(lambda: len(list(self.logs.glob("runs/*/*.buffers"))) == ranks)
+            yield process
+
+    def status_when(self, condition, *arguments):
+        """The first status of a live job that meets `condition`."""
+        seen = [None]
+
+        def met():
+            seen[0] = self.status(*arguments)
+            return condition(seen[0])
+
+        try:
+            eventually(met, seconds=60)
+        except TimeoutError:
+            pytest.fail(json.dumps(seen[0], indent=1))
+        return seen[0]
 
     def runs(self):
         return sorted((self.logs / "runs").iterdir())
@@ -116,6 +177,21 @@ class Workspace:
         return Timeline(path)
 
 
+def eventually(condition, seconds=120):
+    """Waits until `condition` returns something true, and returns that."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        if value := condition():
+            return value
+        time.sleep(0.1)
+    raise TimeoutError
+
+
+def lines_of_ranks(done):
+    """What a job printed, whichever order its launcher passed the ranks' lines on in."""
+    return sorted(done.stdout.splitlines())
+
+
 def source_line(program, site):
     """The text of the line that a site in the timeline stands for."""
     address = int(site.split("+")[1], 16) - 1
@@ -125,7 +201,24 @@ def source_line(program, site):
 
 
 def counts(report):
-    return {call["name"]: call["count"] for call in report["calls"]}
+    return by_name(report["calls"])
+
+
+def by_name(entries, key="count"):
+    return {entry["name"]: entry[key] for entry in entries}
+
+
+def with_doubles(*faults, **variables):
+    """The environment of a process that is profiled on the doubles of tests/gpu."""
+    return {
+        "LD_PRELOAD": LIBRARY,
+        "LIBPROF_CUPTI_LIBRARY": DOUBLES / "libcupti.so.13",
+        "GPU_DOUBLE": ",".join(faults),
+    } | variables
+
+
+def warnings_in(stderr):
+    return [line for line in stderr.splitlines() if line.startswith("libprof: warning")]
 
 
 def matrix(report):

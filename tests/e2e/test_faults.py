@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from harness import LIBRARY, Workspace, assert_whole, counts
+from harness import LIBRARY, Workspace, assert_whole, counts, warnings_in
 
 MANY_CALLS = 50000
 
@@ -28,12 +28,35 @@ def test_a_job_that_dies_keeps_every_call(job, death):
     }
     assert (report["run"]["complete"], report["run"]["lost_events"]) == (False, 0)
     assert report["run"]["warnings"][0].startswith("ranks 0-1 did not finish MPI_Finalize")
+    culprit = "in MPI_Abort" if death == "abort" else "outside MPI after MPI_Iprobe"
+    places = [f"  rank 1: {culprit}", "  rank 0: in MPI_Recv from rank 1 with tag 5"]
+    assert [line.split(",")[0] for line in report["run"]["warnings"][1].splitlines()[2:]] == places
+    assert f"stopped first, {culprit}" in report["run"]["warnings"][1]
+    assert report["run"]["first_to_stop"]["rank"] == 1
+    assert all(place in job.prof("merge").stderr for place in places)
     unfinished = [e for e in job.timeline().events if e.name.endswith("(unfinished)")]
     assert [(e.rank, e.name, *e.get("peer", "tag")) for e in unfinished] == [
         (0, "MPI_Recv (unfinished)", 1, 5),
         *([(1, "MPI_Abort (unfinished)", None, None)] if in_abort else []),
     ]
     assert all(e.args["site"].startswith("faults+0x") for e in unfinished)
+
+
+def test_a_fortran_stop_keeps_every_call_and_its_status(job):
+    program = job.compile(f"mpif90.{job.mpi}", "stops.f90", "stops")
+    bare = job.launch(2, program, preload=False, status=None)
+    traced = job.launch(2, program, status=None)
+    assert traced.returncode == bare.returncode or (job.mpi == "mpich" and traced.returncode != 0)
+    report = job.report()
+    assert counts(report) == {"MPI_Init": 2, "MPI_Barrier": 200}
+    where = "outside MPI after MPI_Barrier, by exiting with status 5"
+    assert report["run"]["first_to_stop"] == {"rank": 1, "certain": True, "where": where}
+    assert f"rank 1 stopped first, {where}" in job.prof("merge").stderr
+
+
+def test_a_process_whose_main_thread_leaves_still_ends(any_job):
+    any_job.run(any_job.program("ranges"), "main-leaves", env={"LD_PRELOAD": LIBRARY}, timeout=60)
+    assert any_job.report()["run"]["complete"]
 
 
 def test_error_codes_are_unchanged_and_truncated_messages_match(job):
@@ -70,17 +93,48 @@ def test_a_program_may_take_our_descriptors(job):
     assert counts(report)["MPI_Allreduce"] == 2 * MANY_CALLS
 
 
-def test_chunks_that_cannot_be_written_are_counted(job):
-    done = job.launch(1, "faults", "file-limit")
+@pytest.mark.parametrize(
+    "fault", ["file-limit", pytest.param("no-descriptors", marks=pytest.mark.unsanitized)]
+)
+def test_chunks_that_cannot_be_written_are_counted(job, fault):
+    done = job.launch(2 if fault == "file-limit" else 1, "faults", fault)
     assert done.stderr.count("warning: cannot write the trace") == 1
     report = job.report()
     assert report["run"]["lost_events"] > 0
-    assert sum(counts(report).values()) + report["run"]["lost_events"] == 3 * MANY_CALLS + 2
+    assert sum(counts(report).values()) + report["run"]["lost_events"] == len(report["ranks"]) * (
+        3 * MANY_CALLS + 2
+    )
     assert not report["run"]["complete"]
+
+
+@pytest.mark.parametrize("options", ["size=4k", "size=150k", "ro"])
+def test_a_full_or_read_only_disk_harms_nothing(any_job, options):
+    if any_job.run("unshare", "-rm", "true", status=None).returncode:
+        pytest.skip("mount namespaces are not allowed")
+    (any_job.folder / "disk").mkdir()
+    script = (
+        f"mount -t tmpfs -o {options} none disk && "
+        f'LD_PRELOAD="{LIBRARY}" LIBPROF_DIR=disk "$0" errno && cp -a disk libprof-out'
+    )
+    done = any_job.run("unshare", "-rm", "sh", "-c", script, any_job.program("faults"))
+    (warning,) = warnings_in(done.stderr)
+    assert ("Read-only" if options == "ro" else "No space left") in warning
+    if options != "ro":
+        report = any_job.report()
+        lost = report["run"]["lost_events"]
+        assert not report["run"]["complete"]
+        assert lost is None or counts(report).get("MPI_Send", 0) + lost >= MANY_CALLS
 
 
 def test_a_deleted_trace_is_warned_of(any_job):
     assert any_job.launch(1, "faults", "deleted").stderr.count("cannot write the trace") == 1
+
+
+def test_thousands_of_short_lived_threads(any_job):
+    assert not warnings_in(any_job.launch(1, "threads", "thousands").stderr)
+    report = any_job.report()
+    assert_whole(report, 0)
+    assert counts(report)["MPI_Send"] == 5000
 
 
 def test_a_thread_is_not_cancelled_inside_the_recorder(job):
@@ -117,7 +171,7 @@ def test_a_program_with_its_own_protobuf_that_throws_through_us(job):
 
 def test_nowhere_to_write(job):
     (job.folder / "file").touch()
-    done = job.launch_unchanged(1, "halo", env={"LIBPROF_DIR": "file/logs"})
+    done = job.launch_unchanged(3, "halo", env={"LIBPROF_DIR": "file/logs"})
     (warning,) = done.stderr.splitlines()
     assert "file/logs: Not a directory" in warning and "LIBPROF_DIR" in warning
 
@@ -152,6 +206,7 @@ def test_another_pmpi_tool_keeps_working(job, ours_first):
         assert done.stderr.count("tool.so takes MPI_Finalize before libprof") == 1
 
 
+@pytest.mark.unsanitized
 def test_256_ranks(tmp_path):
     job = Workspace(tmp_path, "openmpi")
     job.launch(256, "messages", "chain", timeout=900)

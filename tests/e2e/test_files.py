@@ -1,12 +1,13 @@
 """The trace as a file: its schema, and what damage costs."""
 
+import os
 import re
 import shutil
 import struct
 import subprocess
 
 import pytest
-from harness import ROOT, assert_whole, counts
+from harness import PROF, ROOT, assert_whole, counts
 
 HEADER_BYTES = 14
 
@@ -40,7 +41,7 @@ def test_protoc_reads_the_file_after_every_frame(long_job):
         text = decode(b"".join(pieces[:end]))
         assert text.count("frames {") == end - 1
     for expected in (
-        "format_version: 1",
+        "format_version: 3",
         "rank: 1",
         'command: "shuffled"',
         'function: "MPI_Irecv"',
@@ -73,6 +74,49 @@ def test_a_flipped_bit_costs_one_chunk_and_no_false_match(long_job, offset):
     assert (report["run"]["lost_events"], report["run"]["complete"]) == (calls, False)
     assert "rank-0.trace.pb is damaged" in report["run"]["warnings"][0]
     assert len(long_job.timeline().arrows()) == report["messages"]["matched"] > 72000 - calls
+
+
+@pytest.mark.parametrize("offset", [3, HEADER_BYTES + 40], ids=["header", "process"])
+@pytest.mark.parametrize("killed", [False, True], ids=["finished", "killed"])
+def test_damage_at_the_start_costs_no_call(any_job, offset, killed):
+    any_job.launch(2, *(["faults", "die", "kill"] if killed else ["halo"]), status=None)
+    before = counts(any_job.report())
+    data = bytearray(any_job.trace(1).read_bytes())
+    data[offset] ^= 4
+    any_job.trace(1).write_bytes(data)
+    report = any_job.report()
+    assert (counts(report), report["run"]["missing_ranks"]) == (before, [])
+    assert "rank-1.trace.pb" in report["run"]["warnings"][0]
+
+
+def test_an_interrupted_merge_leaves_the_last_timeline_whole(any_job):
+    any_job.launch(2, "messages", "shuffled", 30_000)
+    any_job.prof("merge", "--window", ":0.001")
+    (path,) = any_job.logs.glob("plugins/profile/*/*.xplane.pb")
+    before = path.read_bytes()
+    with any_job.start(PROF, "merge") as merge:
+        while not list(path.parent.glob(".prof-*")):
+            assert merge.poll() is None
+        merge.kill()
+    assert path.read_bytes() == before
+    any_job.prof("merge", "--window", ":0.001")
+    assert os.listdir(path.parent) == [path.name]
+
+
+@pytest.mark.unsanitized
+def test_huge_and_foreign_files_are_refused_under_a_cap_on_memory(any_job):
+    any_job.launch(2, "halo")
+    header, process, chunk, ending = split_frames(any_job.trace(1))
+    longest = chunk[:1] + b"\xff\xff\xff\x7f" + chunk[5:]
+    for path, data in (
+        (any_job.trace(1), header + process + longest + ending),
+        (any_job.trace(7), b"x"),
+    ):
+        path.write_bytes(data)
+        os.truncate(path, 1 << 30)
+    done = any_job.run("sh", "-c", 'ulimit -v 100000 && exec "$0" report', PROF)
+    assert "rank-1.trace.pb is damaged: 1.00 GiB" in done.stderr
+    assert "rank-7.trace.pb is not a libprof trace" in done.stderr
 
 
 def test_a_truncated_trace_does_not_claim_that_nothing_was_lost(long_job):

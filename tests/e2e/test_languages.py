@@ -1,6 +1,5 @@
 """Fortran, Python and Julia: each call once, under its C name."""
 
-import os
 import re
 import shutil
 import sys
@@ -59,32 +58,17 @@ def check_objects(job, python, env=None):
     assert len(job.timeline().arrows()) == 4
 
 
-def wheel_environment(job):
-    """Points the wheel, which holds no MPI, at this one."""
-    libraries = job.run("ldd", job.program("halo")).stdout.splitlines()
-    (library,) = (line.split()[2] for line in libraries if line.strip().startswith("libmpi"))
-    if "libmpi_abi" in library:
-        pytest.skip("the wheel has no module for the standard ABI")
-    (job.folder / "lib").mkdir()
-    name = "libmpi.so.40" if "openmpi" in job.mpi else "libmpi.so.12"
-    (job.folder / "lib" / name).symlink_to(library)
-    return {
-        "MPI4PY_LIBMPI": library,
-        "LD_LIBRARY_PATH": f"{os.path.dirname(library)}:{job.folder}/lib",
-    }
-
-
 def test_debians_mpi4py(tmp_path):
     check_objects(Workspace(tmp_path, "openmpi"), "/usr/bin/python3")
 
 
 def test_the_mpi4py_wheel(job):
-    check_objects(job, sys.executable, wheel_environment(job))
+    check_objects(job, sys.executable, job.for_mpi4py())
 
 
 def test_mpi4py_futures_in_one_world(job):
     words = [sys.executable, "-m", "mpi4py.futures", PROGRAMS / "futures.py"]
-    assert job.launch(3, *words, env=wheel_environment(job)).stdout == "55\n"
+    assert job.launch(3, *words, env=job.for_mpi4py()).stdout == "55\n"
     report = job.report()
     assert_whole(report, report["messages"]["matched"])
     assert sum(count for (_, to), (count, _) in matrix(report).items() if to == 0) >= 10

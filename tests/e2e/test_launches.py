@@ -30,6 +30,19 @@ def test_the_log_can_be_off_and_a_bad_setting_is_named(any_job):
     assert stderr.count("LIBPROF_LOG=loud is not one of off, warn, info, debug") == 1
 
 
+def test_mistyped_settings_get_one_warning_with_the_nearest(any_job):
+    names = ["LIBPROF_DRI", "LIBPROF_cupti", "LIBPROF_LOG_LEVEL", "LIBPROF_ZEBRA", "LIBPROF_ROOT"]
+    done = any_job.launch(2, "halo", env=dict.fromkeys(names, "x") | {"LIBPROF_CLOCK": "sytsem"})
+    (warning,) = (line for line in done.stderr.splitlines() if "warning" in line)
+    for name, nearest in zip(names, ["DIR", "CUPTI", "LOG"]):
+        assert (
+            f"{name} is not a setting, and is ignored. Did you mean LIBPROF_{nearest}?" in warning
+        )
+    assert "ZEBRA is not a setting, and is ignored. `prof run --help`" in warning
+    assert "using auto. Did you mean system?" in warning and "ROOT" not in warning
+    assert any_job.report()["run"]["complete"]
+
+
 def test_the_preload_on_the_ranks_behind_a_shell(job):
     job.run(
         *job.mpirun(2),

@@ -15,12 +15,19 @@ def tool_data(path, tool, **params):
 
 
 def row_names(events):
-    """By thread id, in the order shown."""
-    order = {
-        e["tid"]: e["args"]["sort_index"] for e in events if e.get("name") == "thread_sort_index"
-    }
-    names = {e["tid"]: e["args"]["name"] for e in events if e.get("name") == "thread_name"}
-    return {tid: names[tid] for tid in sorted(names, key=order.get)}
+    """By plane and row id, in the order shown."""
+
+    def described(kind, key):
+        return {(e["pid"], e["tid"]): e["args"][key] for e in events if e.get("name") == kind}
+
+    order = described("thread_sort_index", "sort_index")
+    names = described("thread_name", "name")
+    return {row: names[row] for row in sorted(names, key=lambda row: (row[0], order[row]))}
+
+
+def table_rows(table):
+    columns = [column["id"] for column in table["cols"]]
+    return [dict(zip(columns, (cell["v"] for cell in row["c"]))) for row in table["rows"]]
 
 
 @dataclass
@@ -31,6 +38,7 @@ class Event:
     begin_us: float
     end_us: float
     args: dict
+    plane: str
 
     def get(self, *names):
         return tuple(self.args.get(name) for name in names)
@@ -43,15 +51,20 @@ class Timeline:
         raw = tool_data(path, "trace_viewer")["traceEvents"]
         rows = row_names(raw)
         self.rows = list(rows.values())
-        ranks = {tid: int(re.match(r"rank (\d+)", row)[1]) for tid, row in rows.items()}
+        planes = {e["pid"]: e["args"]["name"] for e in raw if e.get("name") == "process_name"}
+        self.planes = list(planes.values())
+        # XProf adds rows of its own.
+        named = {key: re.search(r"rank (\d+)", row) for key, row in rows.items()}
+        ranks = {key: int(match[1]) if match else -1 for key, match in named.items()}
         self.events = [
             Event(
                 e["name"],
-                rows[e["tid"]],
-                ranks[e["tid"]],
+                rows[e["pid"], e["tid"]],
+                ranks[e["pid"], e["tid"]],
                 e["ts"],
                 e["ts"] + e["dur"],
                 {k: int(v) if v.isdigit() else v for k, v in e.get("args", {}).items()},
+                planes[e["pid"]],
             )
             for e in raw
             if e.get("ph") == "X"
@@ -67,15 +80,22 @@ class Timeline:
         calls = [e for e in self.events if e.row == mark.row and e.name.startswith("MPI_")]
         return [call for call in calls if call.begin_us <= middle <= call.end_us][-1]
 
-    def arrows(self):
-        """Pairs of a send and a receive. Each must run forwards between ends that agree."""
+    def flows(self, of_launches):
         ends = defaultdict(dict)
         for event in self.events:
-            if "flow" in event.args:
+            if "flow" in event.args and ("launch" in event.args) == of_launches:
                 flow, direction = divmod(event.args["flow"], 4)
                 assert direction not in ends[flow]
                 ends[flow][direction] = event
-        pairs = [(pair[2], pair[1]) for pair in ends.values()]
+        return ends.values()
+
+    def launches(self):
+        """Pairs of a call and the work that its arrow leads to."""
+        return [(pair[2], pair[1]) for pair in self.flows(of_launches=True) if 1 in pair]
+
+    def arrows(self):
+        """Pairs of a send and a receive. Each must run forwards between ends that agree."""
+        pairs = [(pair[2], pair[1]) for pair in self.flows(of_launches=False)]
         for send, receive in pairs:
             assert send.end_us <= receive.begin_us + 1e-6
             assert (send.args["peer"], receive.args["peer"]) == (receive.rank, send.rank)
@@ -86,7 +106,8 @@ class Timeline:
 
     def op_stats(self):
         """By name: occurrences and total microseconds."""
-        table = tool_data(self.path, "framework_op_stats")[0]
-        columns = [column["id"] for column in table["cols"]]
-        rows = [dict(zip(columns, (cell["v"] for cell in row["c"]))) for row in table["rows"]]
+        rows = table_rows(tool_data(self.path, "framework_op_stats")[0])
         return {row["operation"]: (row["occurrences"], row["total_time"]) for row in rows}
+
+    def kernel_stats(self):
+        return table_rows(tool_data(self.path, "kernel_stats"))

@@ -110,6 +110,33 @@ static void FileLimit(void) {
   Reductions(kManyCalls);
 }
 
+// Ours are closed twice, and the second time none is free to open them again.
+static void NoDescriptors(void) {
+  struct rlimit limit;
+  getrlimit(RLIMIT_NOFILE, &limit);
+  for (int fd = 150; fd < 300; ++fd) close(fd);
+  Reductions(kManyCalls);
+  for (int fd = 150; fd < 300; ++fd) close(fd);
+  setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, limit.rlim_max});
+  Errno();
+  setrlimit(RLIMIT_NOFILE, &limit);
+  Reductions(kManyCalls);
+}
+
+static void Endless(void) {
+  for (;; usleep(5000)) Reductions(1000);
+}
+
+// Calls at known times: at once, after two seconds and after four.
+static void Timed(void) {
+  MPI_Barrier(WORLD);
+  sleep(2);
+  Reductions(kManyCalls);
+  sleep(2);
+  int value = 0;
+  for (int i = 0; i < 10; ++i) MPI_Bcast(&value, 1, MPI_INT, 0, WORLD);
+}
+
 static void Deleted(void) {
   CHECK(system("rm -r libprof-out") == 0);
   Reductions(kManyCalls);
@@ -151,6 +178,9 @@ int main(int argc, char** argv) {
                                 {"file-limit", FileLimit},
                                 {"callbacks", Callbacks},
                                 {"at-exit", AtExit},
+                                {"no-descriptors", NoDescriptors},
+                                {"endless", Endless},
+                                {"timed", Timed},
                                 {"deleted", Deleted}};
   return RunScenario(argc, argv, MPI_THREAD_SINGLE, scenarios, COUNT(scenarios));
 }

@@ -139,9 +139,10 @@ static void Burst(void) {
 // Many chunks of traffic on few channels. Each round's receives complete in a shuffled order, some
 // by wildcard.
 static void Shuffled(void) {
-  enum { kRounds = 6000, kWidth = 6 };
+  enum { kWidth = 6 };
+  const int rounds = *argument != 0 ? atoi(argument) : 6000;
   unsigned seed = 1 + (unsigned)rank;
-  for (int round = 0; round < kRounds; ++round) {
+  for (int round = 0; round < rounds; ++round) {
     MPI_Request requests[kWidth];
     for (int i = 0; i < kWidth; ++i) {
       const int source = rand_r(&seed) % 4 == 0 ? MPI_ANY_SOURCE : 1 - rank;

@@ -103,11 +103,21 @@ static void* SendWhileCancelled(void* unused) {
 
 static void Cancelled(void) { RunThreads(SendWhileCancelled, 1); }
 
+static void* SendOnce(void* unused) {
+  MPI_Send(NULL, 0, MPI_INT, MPI_PROC_NULL, 0, WORLD);
+  return unused;
+}
+
+static void Thousands(void) {
+  for (int i = 0; i < 5000; ++i) {
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, SendOnce, NULL) == 0 && pthread_join(thread, NULL) == 0);
+  }
+}
+
 int main(int argc, char** argv) {
-  const Scenario scenarios[] = {{"pairs", Pairs},
-                                {"one-channel", OneChannel},
-                                {"hand-over", HandOver},
-                                {"free-in-use", FreeInUse},
-                                {"cancelled", Cancelled}};
+  const Scenario scenarios[] = {{"pairs", Pairs},         {"one-channel", OneChannel},
+                                {"hand-over", HandOver},  {"free-in-use", FreeInUse},
+                                {"thousands", Thousands}, {"cancelled", Cancelled}};
   return RunScenario(argc, argv, MPI_THREAD_MULTIPLE, scenarios, COUNT(scenarios));
 }

@@ -17,6 +17,7 @@ class Completion : public Plain {
     const int* count = nullptr;  // Some, with `indices`.
     const int* indices = nullptr;
     bool waits_for_all = false;
+    bool is_test = false;  // Though it has no flag.
   };
 
   Completion(int count, const void* requests, void*& statuses, Results results)
@@ -37,6 +38,8 @@ class Completion : public Plain {
     }
     handles_ = handles;
     for (size_t i = 0; i < count; ++i) handles[i] = abi.HandleAt(requests_, i);
+    if (results_.flag == nullptr && !results_.is_test)
+      thread.NoteAwaited({handles, count}, newest_);
     substituted_ = abi.IsIgnored(statuses_) && count != 0;
     if (substituted_) statuses_ = own_statuses;
   }

@@ -1,5 +1,7 @@
 #include "preload/mpi/probes/plain.h"
 
+#include "preload/cuda/tracer.h"
+
 namespace libprof::mpi {
 namespace {
 
@@ -18,6 +20,13 @@ void RecordEnd(MpiThread& thread, const Call& call, int result) {
 void Plain::Record(MpiThread& thread, const Call& call, int result) noexcept {
   thread.Record(call, [&] { thread.AddPlainCall(call, result); });
 }
+
+void Abort::Prepare(MpiThread& thread) noexcept {
+  cuda::FlushAll();
+  thread.session().file->NoteFate(Pulse::Fate::kAborted, 0);
+}
+
+void Finalize::Prepare(MpiThread& /*thread*/) noexcept { cuda::FlushCompleted(); }
 
 void Finalize::Record(MpiThread& thread, const Call& call, int result) noexcept {
   SetPaused(thread.session(), false);

@@ -10,7 +10,14 @@ struct Plain {
   static void Record(MpiThread& thread, const Call& call, int result) noexcept;
 };
 
+// The launcher may kill this rank at any time after either of these, so the GPU's records are
+// written first.
+struct Abort : Plain {
+  static void Prepare(MpiThread& thread) noexcept;
+};
+
 struct Finalize : Plain {
+  static void Prepare(MpiThread& thread) noexcept;
   static void Record(MpiThread& thread, const Call& call, int result) noexcept;
 };
 

@@ -4,7 +4,8 @@ namespace libprof::mpi {
 namespace {
 
 uint8_t WildcardFlag(const Abi& abi, const Arguments& message) {
-  return message.peer == abi.any_source || message.tag == abi.any_tag ? kWildcard : 0;
+  return (message.peer == abi.any_source ? kWildcard | kFromAnyPeer : 0) |
+         (message.tag == abi.any_tag ? kWildcard | kWithAnyTag : 0);
 }
 
 Operation AsArrived(MpiThread& thread, const Call& call, Action action, const Arrival& receive,

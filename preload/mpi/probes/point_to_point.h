@@ -90,6 +90,12 @@ struct SendReceive : Arrival {
   SendReceive(const Arguments& out, const Arguments& in, void*& argument)
       : Arrival(in, argument), sent(out) {}
 
+  CallTarget Target(const Abi& abi) const noexcept {
+    return {abi.Clean(comm),
+            peer,
+            tag,
+            {static_cast<int32_t>(sent.peer), static_cast<int32_t>(sent.tag)}};
+  }
   void Record(MpiThread& thread, const Call& call, int result) const noexcept;
 
   Arguments sent;
@@ -100,6 +106,10 @@ struct Probe : Arrival {
         const void* matched = nullptr)
       : Arrival(arguments, argument), found(flag), message(matched) {}
 
+  [[gnu::always_inline]] void Prepare(MpiThread& thread) noexcept {
+    Arrival::Prepare(thread);
+    if (found != nullptr) thread.NoteProbed(*this);
+  }
   Arguments Key() const noexcept { return {comm}; }
   [[gnu::always_inline]] bool Repeat(MpiThread& thread, const Call& call,
                                      const CallMemo::Entry& entry) const noexcept {

@@ -14,8 +14,8 @@
 namespace libprof {
 namespace {
 
-constexpr std::array kFunctions{Function("MPI_A"), Function("MPI_B"),
-                                Function("MPI_A_name_of_all_the_32_letters")};
+constexpr std::array kFunctions{Function("MPI_A", 0), Function("MPI_B", 1),
+                                Function("MPI_A_name_of_all_the_32_letters", 2)};
 
 // An event in terms that depend on no chunk. A site is its function's index << 32 | its address.
 struct Plain {
@@ -229,7 +229,7 @@ TEST(RoundTrip, AnySequenceSurvives) {
     TraceFile file(folder.path() / "rank-0", {.id = 1, .world_size = 1});
     const auto author = std::make_unique<Author>(file, seed);
     for (int i = 0; i < events; ++i) author->AddEvent();
-    if (finished) file.Finish();
+    if (finished) file.Finish(FrameKind::kChunk);
 
     RankTrace rank = LoadRun({folder.path()}).ranks.at(0);
     rank.process.world_size = ~uint32_t{0};  // So that every peer is in it.

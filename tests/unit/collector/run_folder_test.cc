@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "collector/trace_file.h"
 #include "tests/unit/scratch_folder.h"
 
 namespace libprof {
@@ -9,7 +10,8 @@ namespace {
 
 class JoinRunTest : public testing::Test {
  protected:
-  JoinedRun Join(uint64_t launch_id, uint32_t rank, uint32_t size = 2, uint32_t world = 0) {
+  JoinedRun Join(uint64_t launch_id, uint32_t rank, uint32_t size = 2, uint32_t world = 0,
+                 const std::optional<Kinship>& kinship = {}) {
     last_ = {.id = ++processes_,
              .launch_id = launch_id,
              .rank = rank,
@@ -17,7 +19,8 @@ class JoinRunTest : public testing::Test {
              .command = {"/opt/my app"},
              .start_unix_ns = 1'700'000'000'000'000'000,
              .world = world};
-    return JoinRun(logs_.path(), last_);
+    return JoinRun(logs_.path(), last_, kinship,
+                   [&](const std::string& stem) { const TraceFile file(stem, last_); });
   }
 
   ProcessInfo last_;
@@ -58,6 +61,23 @@ TEST_F(JoinRunTest, SpawnedWorldsAreNumberedInTurnAndJoinTheLatestLaunch) {
     worlds.push_back(last_.world);
   }
   EXPECT_THAT(worlds, testing::ElementsAre(1, 2, 2, 3));
+}
+
+TEST_F(JoinRunTest, ARanksChildJoinsItsRunAndAnotherFamilyFoundsTheNext) {
+  const JoinedRun parent = Join(7, 1, 2, 0, Kinship{.family = 100});
+  const JoinedRun child = Join(7, 1, 2, 0, Kinship{.family = 100});
+  EXPECT_EQ(parent.stem, parent.folder / "rank-1");
+  EXPECT_EQ(child.stem, parent.folder / "rank-1.process-2");
+
+  const JoinedRun later = Join(7, 1, 2, 0, Kinship{.family = 101});
+  EXPECT_NE(later.folder, parent.folder);
+  // Rank 0 is still free in the earlier run.
+  EXPECT_EQ(Join(7, 0, 2, 0, Kinship{.family = 102}).folder, later.folder);
+}
+
+TEST_F(JoinRunTest, AProcessThatMayNotStartMpiLeavesTheRanksNameFree) {
+  const JoinedRun early = Join(7, 1, 2, 0, Kinship{.family = 100, .name_is_kept = true});
+  EXPECT_EQ(Join(7, 1).stem, early.folder / "rank-1");
 }
 
 TEST_F(JoinRunTest, ALinkCannotLeadOutOfTheLogDirectory) {

@@ -9,7 +9,7 @@ namespace {
 
 TEST(FlowTable, KeepsFlowsSetInAnyOrderAndLeavesNoFile) {
   constexpr uint64_t kSteps = 5003;
-  const ThreadTrace thread{.chunks = {{.bytes = kSteps}}};
+  const ThreadTrace thread{.chunks = {{.frame = {.bytes = kSteps}}}};
   const libprof::Run run{.ranks = {{.threads = {thread, thread}}, {.threads = {thread}}}};
   const ScratchFolder folder;
   FlowTable flows(run, folder.path());

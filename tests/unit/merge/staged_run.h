@@ -50,18 +50,20 @@ class StagedRun {
       world.set_id(1);
       world.set_key(1);
       world.set_size(run.world_size);
-      const ChunkPlace place{.begin_ticks = chunk.begin_ticks(),
-                             .end_ticks = Ticks(index, end_ns_),
-                             .leftover = chunk.SerializeAsString()};
+      std::vector<ChunkPlace> chunks(1);
+      chunks[0].begin_ticks = chunk.begin_ticks();
+      chunks[0].end_ticks = Ticks(index, end_ns_);
+      chunks[0].frame.message = chunk.SerializeAsString();
       const auto day_ns = static_cast<uint64_t>(Reading(index, 0) + host.day_error_ns);
       run.ranks.push_back({.process = {.rank = index,
                                        .world_size = run.world_size,
                                        .clock_domain = std::to_string(index),
                                        .start = Point(index, 0),
                                        .start_unix_ns = day_ns},
-                           .threads = {{.chunks = {place}}},
+                           .threads = {{.chunks = chunks}},
                            .clock_points = {Point(index, host.startup_ns)},
-                           .last_clock = Point(index, end_ns_)});
+                           .last_clock = Point(index, end_ns_),
+                           .startup_ticks = Ticks(index, host.startup_ns)});
     }
     return run;
   }

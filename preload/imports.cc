@@ -1,4 +1,4 @@
-#include "preload/mpi/imports.h"
+#include "preload/imports.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -6,7 +6,7 @@
 #include <array>
 #include <span>
 
-namespace libprof::mpi {
+namespace libprof {
 namespace {
 
 using Relocations = std::span<const ElfW(Rela)>;
@@ -91,4 +91,4 @@ void RedirectImports(const dl_phdr_info& module,
   }
 }
 
-}  // namespace libprof::mpi
+}  // namespace libprof

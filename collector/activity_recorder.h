@@ -1,0 +1,71 @@
+#pragma once
+
+#include <tsl/robin_map.h>
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "collector/trace_file.h"
+#include "proto/activity_codec.h"
+
+namespace libprof {
+
+// Writes one source's activities into frames, and those into the trace when they are full.
+//
+// Threads: one at a time. Add may throw std::bad_alloc, and has then added nothing.
+class ActivityRecorder {
+ public:
+  enum class Source : uint8_t {
+    kThread,  // Times are ticks. It fills a mapped buffer, so a kill loses nothing.
+    kCupti,   // Times are of CLOCK_MONOTONIC. It fills larger frames, for the long names of
+              // kernels, in plain memory.
+  };
+
+  ActivityRecorder(TraceFile& file, Source source);
+  ActivityRecorder(const ActivityRecorder&) = delete;
+  ActivityRecorder& operator=(const ActivityRecorder&) = delete;
+  ~ActivityRecorder();
+
+  // One that lies outside the window is only counted.
+  void Add(const ActivityShape& shape, const Activity& activity);
+
+  // For kCupti: goes into each frame from now on.
+  void SetStatus(const GpuStatus& status);
+  // Writes the frame, unless it has nothing new.
+  void Flush();
+
+ private:
+  struct Identity {
+    size_t operator()(uint64_t hash) const noexcept { return hash; }
+  };
+  // By a hash of 64 bits, which the few thousand of one frame do not share.
+  using Ids = tsl::robin_map<uint64_t, uint32_t, Identity>;
+
+  size_t Room() const { return data_.size() - record_bytes_ - definition_bytes_; }
+  uint32_t Define(const ActivityShape& shape, uint64_t hash);
+  uint32_t DefineText(std::string_view text);
+  void StoreDefinitions() noexcept;
+  void Open();
+  void Seal() noexcept;
+  void Publish() noexcept;
+
+  TraceFile& file_;
+  Buffer* const buffer_;  // Null for kCupti.
+  std::vector<uint8_t> memory_;
+  std::span<uint8_t> data_;  // Laid out as Buffer::data.
+  size_t record_bytes_ = 0;
+  size_t definition_bytes_ = 0;  // 0 until the frame is opened.
+  ActivitiesStart start_;
+  ActivitiesEnd end_;
+  ActivityEncoder encoder_;
+  Ids shapes_;
+  Ids texts_;
+  std::vector<std::string_view> stored_texts_;  // By id - 1, inside `data_`.
+  std::vector<FrameTotal> totals_;              // By the shape's id - 1.
+  std::string fields_;                          // On their way into the frame.
+  std::string status_;
+  bool status_is_new_ = false;
+};
+
+}  // namespace libprof

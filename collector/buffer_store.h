@@ -1,0 +1,67 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "collector/owned_file.h"
+#include "proto/buffer_layout.h"
+
+namespace libprof {
+
+// Copies a buffer whose thread goes on writing, but cannot empty it. What the commit word covers is
+// not written again; the rest of the header may be torn, which readers allow for.
+void CopyLive(const Buffer& from, Buffer& to);
+
+// The memory of a process's buffers. It is mapped from <stem>.buffers or, where that is asked for
+// or fails, from a node-local file; <stem>.buffers then takes copies.
+//
+// Threads: one at a time. The buffers' own threads may write to them meanwhile, but not empty them.
+class BufferStore {
+ public:
+  // Creates <stem>.buffers, or throws std::system_error. `local_folder` may be empty.
+  BufferStore(std::string stem, uint64_t process_id, const std::string& local_folder);
+  BufferStore(const BufferStore&) = delete;
+  BufferStore& operator=(const BufferStore&) = delete;
+  ~BufferStore();
+
+  // A new buffer, which lasts as long as this. Where none can be mapped it is plain memory, which
+  // a kill loses. Throws std::bad_alloc.
+  Buffer& Add(Content content);
+  // The same, in plain memory.
+  Buffer& AddUnmapped(Content content);
+
+  void MoveTo(const std::string& stem);
+
+  bool takes_copies() const { return takes_copies_; }
+  // Empty if there is no such file.
+  std::string_view LocalPath() const { return local_ ? local_->path().c_str() : ""; }
+  int descriptor() const { return shared_ ? shared_->descriptor() : -1; }
+
+  const std::vector<Buffer*>& buffers() const { return buffers_; }
+
+  // Brings the copies up to date. Throws std::system_error.
+  void WriteCopies();
+
+  // The buffers stay usable, and are in no file. A later one starts the files again.
+  void RemoveFiles() noexcept;
+  // For an end at which the copies are final.
+  void RemoveLocalFile() noexcept;
+
+ private:
+  void* Map();
+  void* MapLocally(const std::string& folder);
+  Buffer& Adopt(void* memory, Content content);
+
+  std::string stem_;
+  const uint64_t process_id_;
+  std::string local_folder_;
+  bool takes_copies_;
+  std::unique_ptr<OwnedFile> shared_;
+  std::unique_ptr<OwnedFile> local_;
+  std::vector<Buffer*> buffers_;     // Those in the files.
+  std::vector<uint64_t> checksums_;  // Of their copies.
+  std::vector<Buffer*> all_;
+};
+
+}  // namespace libprof

@@ -1,0 +1,130 @@
+#include "collector/watcher.h"
+
+#include <linux/futex.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <utility>
+
+#include "collector/clock.h"
+#include "collector/log.h"
+#include "collector/own_thread.h"
+
+namespace libprof {
+namespace {
+
+constexpr uint64_t kNsPerSecond = 1'000'000'000;
+constexpr uint64_t kUsagePeriodNs = 500'000'000;
+
+// Has the kernel mark a word when this thread ends, as it does with the rest of a killed process.
+// It replaces glibc's list, which is only for robust mutexes; this thread locks none.
+class DeathNotice {
+ public:
+  DeathNotice() {
+    head_.list.next = &entry_;
+    entry_.next = &head_.list;
+  }
+  DeathNotice(const DeathNotice&) = delete;
+  DeathNotice& operator=(const DeathNotice&) = delete;
+  ~DeathNotice() { Point(nullptr); }
+
+  void Point(uint32_t* word) {
+    if (word == word_) return;
+    if (word_ != nullptr) __atomic_store_n(word_, 0, __ATOMIC_RELAXED);
+    word_ = word;
+    head_.futex_offset = static_cast<intptr_t>(reinterpret_cast<uintptr_t>(word) -
+                                               reinterpret_cast<uintptr_t>(&entry_));
+    if (syscall(SYS_set_robust_list, word != nullptr ? &head_ : nullptr, sizeof head_) != 0) return;
+    if (word != nullptr) {
+      __atomic_store_n(word, static_cast<uint32_t>(syscall(SYS_gettid)), __ATOMIC_RELAXED);
+    }
+  }
+
+ private:
+  robust_list_head head_{};
+  robust_list entry_{};
+  uint32_t* word_ = nullptr;
+};
+
+// Of the program's threads: all but this one.
+struct Usage {
+  uint64_t at_ns = 0;
+  uint64_t cpu_ns = 0;
+  uint64_t sleeps = 0;
+
+  static Usage Read() {
+    const auto of = [](int who) {
+      rusage usage{};
+      getrusage(who, &usage);
+      const auto ns = [](const timeval& time) {
+        return static_cast<uint64_t>(time.tv_sec * 1'000'000 + time.tv_usec) * 1000;
+      };
+      return Usage{0, ns(usage.ru_utime) + ns(usage.ru_stime),
+                   static_cast<uint64_t>(usage.ru_nvcsw)};
+    };
+    const Usage own = of(RUSAGE_THREAD);
+    const Usage all = of(RUSAGE_SELF);
+    return {Clock::MonotonicNs(), all.cpu_ns - std::min(own.cpu_ns, all.cpu_ns),
+            all.sleeps - std::min(own.sleeps, all.sleeps)};
+  }
+
+  Load Since(const Usage& before) const {
+    const auto rate = [&](uint64_t now, uint64_t then) {
+      return static_cast<uint64_t>(static_cast<double>(now - std::min(then, now)) * 1e9 /
+                                   static_cast<double>(at_ns - before.at_ns));
+    };
+    return {rate(cpu_ns, before.cpu_ns), rate(sleeps, before.sleeps)};
+  }
+};
+
+struct Watcher {
+  TraceFile& file;
+  void (*on_window)();
+
+  void Run() const {
+    DeathNotice notice;
+    Usage usage = Usage::Read();
+    Load load{.cpu_ns_per_s = kNsPerSecond};  // Busy, until it is known.
+    uint64_t flush_ns = 0;
+    do {
+      const uint64_t now_ns = Clock::MonotonicNs();
+      while (file.window().NextEdgeNs() <= now_ns) {
+        file.window().Advance(Clock::Now());
+        on_window();
+      }
+      if (now_ns >= usage.at_ns + kUsagePeriodNs) {
+        const Usage before = std::exchange(usage, Usage::Read());
+        load = usage.Since(before);
+      }
+      notice.Point(file.Beat(load));
+      if (now_ns >= flush_ns) {
+        file.Flush();
+        flush_ns = Clock::MonotonicNs() + file.flush_ns();
+      }
+      const uint64_t wake_ns = std::min(now_ns + Pulse::kPeriodNs, file.window().NextEdgeNs());
+      const timespec pause{.tv_nsec = static_cast<long>(wake_ns - now_ns)};
+      nanosleep(&pause, nullptr);
+    } while (!IsLastThread());
+  }
+};
+
+}  // namespace
+
+void StartWatcher(TraceFile& file, void (*on_window)()) {
+  const auto run = [](void* argument) -> void* {
+    const std::unique_ptr<Watcher> watcher(static_cast<Watcher*>(argument));
+    watcher->Run();
+    return nullptr;
+  };
+  auto* watcher = new Watcher{file, on_window};
+  if (StartOwnThread("libprof-watch", run, watcher)) return;
+  delete watcher;
+  // Better all of the run than none of it.
+  if (!file.window().IsOpen()) file.window().Advance(0);
+  log::WarnOnceInJob(
+      "no thread could be started, so LIBPROF_START and LIBPROF_STOP are ignored and `prof status` "
+      "cannot tell how long a rank has waited. Check `ulimit -u`.");
+}
+
+}  // namespace libprof

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "collector/trace_file.h"
+
+namespace libprof {
+
+// Starts the thread that does what no call of the program prompts: it keeps the pulse, writes the
+// state out for other hosts, and opens and closes the window, after which it calls `on_window`. It
+// runs for the rest of the process, so `file` must never be destroyed. If it cannot be started,
+// that is warned of.
+void StartWatcher(TraceFile& file, void (*on_window)());
+
+}  // namespace libprof

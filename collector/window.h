@@ -1,0 +1,46 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <limits>
+
+namespace libprof {
+
+// The time in which a process is traced. Its edges are known ahead in nanoseconds, and in ticks
+// once the watcher has seen them pass.
+//
+// Threads: any may read; one calls Advance.
+class Window {
+ public:
+  static constexpr uint64_t kNever = std::numeric_limits<uint64_t>::max();
+
+  // Of CLOCK_MONOTONIC. A start of 0 has always passed.
+  explicit Window(uint64_t start_ns = 0, uint64_t stop_ns = kNever)
+      : start_ns_(start_ns), stop_ns_(stop_ns), start_ticks_(start_ns == 0 ? 0 : kNever) {}
+
+  bool IsOpen() const noexcept { return start_ticks_ != kNever && stop_ticks_ == kNever; }
+
+  bool Overlaps(uint64_t begin, uint64_t end, bool monotonic) const noexcept {
+    if (monotonic) return end >= start_ns_ && begin < stop_ns_;
+    return end >= start_ticks_.load(std::memory_order_relaxed) &&
+           begin < stop_ticks_.load(std::memory_order_relaxed);
+  }
+
+  uint64_t NextEdgeNs() const noexcept {
+    if (start_ticks_ == kNever) return start_ns_;
+    return stop_ticks_ == kNever ? stop_ns_ : kNever;
+  }
+
+  // Passes the next edge.
+  void Advance(uint64_t now_ticks) noexcept {
+    (start_ticks_ == kNever ? start_ticks_ : stop_ticks_) = now_ticks;
+  }
+
+ private:
+  const uint64_t start_ns_;
+  const uint64_t stop_ns_;
+  std::atomic<uint64_t> start_ticks_;
+  std::atomic<uint64_t> stop_ticks_ = kNever;
+};
+
+}  // namespace libprof

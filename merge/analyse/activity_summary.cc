@@ -1,0 +1,218 @@
+#include "merge/analyse/activity_summary.h"
+
+#include <queue>
+
+namespace libprof {
+namespace {
+
+// The ranks that share devices with `first`, by any chain, and so must be read together.
+std::vector<uint32_t> Sharers(const Run& run, uint32_t first, std::vector<bool>& taken) {
+  std::vector<uint32_t> ranks{first};
+  taken[first] = true;
+  for (size_t at = 0; at < ranks.size(); ++at) {
+    for (const auto& [ordinal, device] : run.ranks[ranks[at]].activities.devices) {
+      for (const uint32_t rank : run.devices[device].ranks) {
+        if (!taken[rank]) ranks.push_back(rank);
+        taken[rank] = true;
+      }
+    }
+  }
+  return ranks;
+}
+
+std::string WhyNoGpu(const Run& run) {
+  for (const RankTrace& rank : run.ranks) {
+    if (rank.activities.gpu) return rank.activities.gpu->unavailable;
+  }
+  const std::string& known = run.ranks.front().process.gpu_unavailable;
+  return !known.empty() ? known : "no rank was seen to start CUDA";
+}
+
+template <typename Entry>
+void SortByTime(std::vector<Entry>& entries) {
+  std::ranges::stable_sort(entries, std::greater(), [](const Tally& tally) {
+    return std::pair(tally.time_ns, tally.count);
+  });
+}
+
+class Adder {
+ public:
+  Adder(const Run& run, ReadContext& context)
+      : run_(run), context_(context), log_(run.ranks.size()), begins_ns_(run.ranks.size()) {
+    summary_.spans_ns.resize(run.ranks.size());
+    gpu_.devices.resize(run.devices.size());
+  }
+
+  void Read(const std::vector<uint32_t>& ranks) {
+    std::deque<LaunchJoiner> joiners;
+    using Turn = std::pair<int64_t, size_t>;
+    std::priority_queue<Turn, std::vector<Turn>, std::greater<>> turns;
+    const auto queue = [&](size_t at) {
+      if (joiners[at].Next()) turns.emplace(joiners[at].activity().begin_ns, at);
+    };
+    for (const uint32_t rank : ranks) {
+      joiners.emplace_back(run_.ranks[rank], context_,
+                           [this, rank](const NcclOperation& own) { log_.Add(rank, own); });
+      queue(joiners.size() - 1);
+    }
+    DeviceSweep sweep(run_, gpu_.devices);
+    while (!turns.empty()) {
+      const size_t at = turns.top().second;
+      turns.pop();
+      Add(ranks[at], joiners[at].activity());
+      sweep.Add(ranks[at], joiners[at].activity());
+      queue(at);
+    }
+    sweep.Finish();
+  }
+
+  ActivitySummary Finish() {
+    for (const RankTrace& rank : run_.ranks) {
+      if (rank.dropped) AddDropped(rank, rank.dropped->totals);
+    }
+    summary_.regions = Listed(regions_);
+    summary_.marks = Listed(marks_);
+    summary_.nccl = SummariseNccl(run_, log_);
+    bool traced = false;
+    for (const RankTrace& rank : run_.ranks) {
+      if (!rank.activities.TracesGpu()) continue;
+      traced = true;
+      gpu_.dropped += rank.activities.gpu->dropped;
+      gpu_.untimed += rank.activities.gpu->untimed;
+    }
+    if (!traced) {
+      summary_.gpu_unavailable = WhyNoGpu(run_);
+      return std::move(summary_);
+    }
+    gpu_.kernels = Listed(kernels_);
+    gpu_.calls = Listed(calls_);
+    for (const auto& [key, tally] : copies_) gpu_.copies.push_back({tally, key.first, key.second});
+    SortByTime(gpu_.copies);
+    summary_.gpu = std::move(gpu_);
+    return std::move(summary_);
+  }
+
+ private:
+  using Regions = std::map<std::pair<uint32_t, uint32_t>, ActivitySummary::Region>;
+  using ByName = std::map<uint32_t, Tally>;
+
+  void Add(uint32_t rank, const JoinedActivity& activity) {
+    std::optional<int64_t>& span_ns = summary_.spans_ns[rank];
+    if (!span_ns) {
+      const RankTrace& trace = run_.ranks[rank];
+      begins_ns_[rank] = activity.begin_ns;
+      if (trace.dropped) {
+        begins_ns_[rank] =
+            std::min(activity.begin_ns, trace.scale.Time(trace.dropped->begin_ticks));
+      }
+    }
+    span_ns = std::max(span_ns.value_or(0), activity.end_ns - begins_ns_[rank]);
+    if (activity.IsWork() && !activity.call) ++gpu_.without_launch;
+    if (activity.unfinished) ++regions_[{activity.name, activity.detail}].unfinished;
+    if (Tally* tally = TallyOf(activity)) tally->Add(activity.duration_ns, activity.shape.bytes);
+  }
+
+  void AddDropped(const RankTrace& rank, const Totals& totals) {
+    Catalog& catalog = context_.catalog;
+    for (const auto& [key, total] : totals) {
+      Tally* tally =
+          TallyOf({.shape = {.kind = key.kind,
+                             .variant = key.variant,
+                             .from_memory =
+                                 key.special_memory ? MemoryKind::kPageable : MemoryKind::kUnknown},
+                   .name = key.kind == ActivityKind::kKernel ? catalog.InternSymbol(key.name)
+                                                             : catalog.InternText(key.name),
+                   .detail = catalog.InternText(key.detail)});
+      if (tally == nullptr) continue;
+      tally->count += total.count;
+      tally->bytes += total.bytes;
+      AddTime(tally->time_ns, key.monotonic ? TickScale::Clamp(static_cast<double>(total.time))
+                                            : rank.scale.Length(total.time));
+    }
+  }
+
+  Tally* TallyOf(const RunActivity& activity) {
+    const ActivityShape::Numbers& shape = activity.shape;
+    switch (shape.kind) {
+      case ActivityKind::kRange:
+        return &regions_[{activity.name, activity.detail}];
+      case ActivityKind::kMark:
+        return &marks_[{activity.name, activity.detail}];
+      case ActivityKind::kRuntimeCall:
+      case ActivityKind::kDriverCall:
+        return &calls_[activity.name];
+      case ActivityKind::kKernel:
+        return &kernels_[activity.name];
+      case ActivityKind::kCopy:
+        return &copies_[{static_cast<Direction>(shape.variant), shape.IsPageable()}];
+      case ActivityKind::kSet:
+        return &gpu_.memsets;
+      case ActivityKind::kGraph:
+        return &gpu_.graphs;
+      case ActivityKind::kSynchronisation:
+        return &gpu_.synchronisations;
+      case ActivityKind::kAllocation:
+        return &gpu_.allocations;
+      case ActivityKind::kRelease:
+        return &gpu_.releases;
+      case ActivityKind::kPool:
+        return &gpu_.pool_operations;
+      default:
+        return nullptr;
+    }
+  }
+
+  std::vector<ActivitySummary::Region> Listed(const Regions& regions) const {
+    std::vector<ActivitySummary::Region> list;
+    for (const auto& [texts, region] : regions) {
+      list.push_back(region);
+      list.back().name = context_.catalog.text(texts.first);
+      list.back().domain = context_.catalog.text(texts.second);
+    }
+    SortByTime(list);
+    return list;
+  }
+
+  std::vector<GpuSummary::Named> Listed(const ByName& tallies) const {
+    std::vector<GpuSummary::Named> list;
+    for (const auto& [name, tally] : tallies) list.push_back({tally, context_.catalog.text(name)});
+    SortByTime(list);
+    return list;
+  }
+
+  const Run& run_;
+  ReadContext& context_;
+  NcclLog log_;
+  ActivitySummary summary_;
+  GpuSummary gpu_;
+  std::vector<int64_t> begins_ns_;
+  Regions regions_;
+  Regions marks_;
+  ByName kernels_;
+  ByName calls_;
+  std::map<std::pair<Direction, bool>, Tally> copies_;
+};
+
+}  // namespace
+
+std::optional<double> GpuSummary::Overlap() const {
+  double hidden = 0;
+  double exposed = 0;
+  for (const std::optional<DeviceTime>& device : devices) {
+    if (!device) continue;
+    hidden += static_cast<double>(device->overlap_ns);
+    exposed += static_cast<double>(device->communication_ns);
+  }
+  return hidden + exposed > 0 ? std::optional(hidden / (hidden + exposed)) : std::nullopt;
+}
+
+ActivitySummary SummariseActivities(const Run& run, ReadContext& context) {
+  Adder totals(run, context);
+  std::vector<bool> taken(run.ranks.size());
+  for (uint32_t rank = 0; rank < run.ranks.size(); ++rank) {
+    if (!taken[rank]) totals.Read(Sharers(run, rank, taken));
+  }
+  return totals.Finish();
+}
+
+}  // namespace libprof

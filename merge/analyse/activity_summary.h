@@ -1,0 +1,54 @@
+// The totals of a run's NVTX ranges, GPU work and NCCL operations.
+#pragma once
+
+#include "merge/analyse/device_time.h"
+#include "merge/analyse/nccl_summary.h"
+
+namespace libprof {
+
+// Lists are sorted, longest first.
+struct GpuSummary {
+  struct Named : Tally {
+    std::string name;
+  };
+  struct Copies : Tally {
+    Direction direction = Direction::kUnknown;
+    bool pageable = false;
+  };
+
+  std::vector<Named> kernels;
+  std::vector<Copies> copies;
+  std::vector<Named> calls;  // Of the runtime and the driver.
+  Tally memsets;
+  Tally graphs;  // Those traced whole.
+  Tally synchronisations;
+  Tally allocations;
+  Tally releases;
+  Tally pool_operations;
+  uint64_t without_launch = 0;  // Work whose call is not in the trace.
+  uint64_t dropped = 0;
+  uint64_t untimed = 0;
+  std::vector<std::optional<DeviceTime>> devices;  // As Run::devices. Nothing for one with no work.
+
+  // The part of the time of NCCL's kernels in which others ran too. Nothing if there were none.
+  std::optional<double> Overlap() const;
+};
+
+struct ActivitySummary {
+  struct Region : Tally {
+    std::string name;
+    std::string domain;
+    uint64_t unfinished = 0;
+  };
+
+  std::vector<Region> regions;  // Longest first.
+  std::vector<Region> marks;    // Commonest first.
+  std::optional<GpuSummary> gpu;
+  std::string gpu_unavailable;
+  std::optional<NcclSummary> nccl;
+  std::vector<std::optional<int64_t>> spans_ns;  // From each rank's first activity to its last.
+};
+
+ActivitySummary SummariseActivities(const Run& run, ReadContext& context);
+
+}  // namespace libprof

@@ -1,0 +1,62 @@
+#include "merge/analyse/life.h"
+
+#include <sys/utsname.h>
+
+#include <chrono>
+#include <csignal>
+
+namespace libprof {
+namespace {
+
+// A beat may be late on a busy host.
+constexpr int64_t kLateBeatNs = 3 * Pulse::kPeriodNs;
+// For a slow file system, and for another host's time of day.
+constexpr int64_t kSilenceNs = 30'000'000'000;
+
+// A process in a container has another pid here, so only a yes means much.
+bool IsRunningHere(const ProcessInfo& process) {
+  const auto pid = static_cast<pid_t>(process.pid);
+  utsname names{};
+  return uname(&names) == 0 && process.host == names.nodename && pid > 0 && kill(pid, 0) == 0;
+}
+
+int64_t AgeOf(uint64_t unix_ns) {
+  const auto now = std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch());
+  return std::max<int64_t>(
+      0, TickScale::Clamp(static_cast<double>(now.count()) - static_cast<double>(unix_ns)));
+}
+
+}  // namespace
+
+Life LifeOf(const RankTrace& rank) {
+  Life life{.seen_ns = rank.scale.Time(rank.end_ticks)};
+  const auto judge_silence = [&] {
+    life.presumed = !IsRunningHere(rank.process);
+    life.state = life.presumed ? RankState::kDied : RankState::kRunning;
+    return life;
+  };
+  if (rank.finished) life.state = RankState::kFinished;
+  if (rank.finished) return life;
+  if (!rank.pulse) return judge_silence();
+
+  const Pulse& pulse = *rank.pulse;
+  life.seen_ns = std::max(life.seen_ns, rank.scale.Time(pulse.ticks));
+  life.age_ns = AgeOf(pulse.unix_ns);
+  life.slack_ns = 0;
+  if (pulse.fate == Pulse::Fate::kAborted) life.state = RankState::kAborted;
+  if (pulse.fate == Pulse::Fate::kExited)
+    life.exit_status = static_cast<uint8_t>(pulse.exit_status);
+  if (life.EndedItself()) return life;
+
+  life.slack_ns = kLateBeatNs;
+  if ((pulse.owner & Pulse::kOwnerDied) != 0) return life;
+
+  const int64_t flush_ns = TickScale::Clamp(static_cast<double>(pulse.flush_ns));
+  *life.slack_ns += flush_ns;
+  // A suspended process is silent too.
+  if (*life.age_ns > kSilenceNs + 2 * flush_ns) return judge_silence();
+  life.state = RankState::kRunning;
+  return life;
+}
+
+}  // namespace libprof

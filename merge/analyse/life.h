@@ -1,0 +1,27 @@
+// Whether a rank's process is still there, and when it was last known to be.
+#pragma once
+
+#include "merge/read/run.h"
+
+namespace libprof {
+
+enum class RankState : uint8_t { kRunning, kFinished, kAborted, kDied };
+
+struct Life {
+  RankState state = RankState::kDied;
+  std::optional<int> exit_status;  // If it left by exit, without MPI_Finalize.
+  bool presumed = false;           // Its death shows only in its silence.
+  int64_t seen_ns = 0;             // Its last sign of life, on the run's clock.
+  // How much later it may have died. Nothing if it has no pulse.
+  std::optional<int64_t> slack_ns;
+  std::optional<int64_t> age_ns;  // Of that sign, by this host's time of day.
+
+  bool EndedItself() const {
+    return state == RankState::kFinished || state == RankState::kAborted || exit_status;
+  }
+};
+
+// As of now. The rank's clock must have been aligned.
+Life LifeOf(const RankTrace& rank);
+
+}  // namespace libprof

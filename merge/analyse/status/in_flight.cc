@@ -1,0 +1,227 @@
+#include "merge/analyse/status/in_flight.h"
+
+namespace libprof {
+namespace {
+
+template <typename Map>
+const typename Map::mapped_type* Lookup(const Map& map, const typename Map::key_type& key) {
+  const auto found = map.find(key);
+  return found != map.end() ? &found->second : nullptr;
+}
+
+// Calls `visit` with each send and receive that the thread waits for, and whether the call itself
+// makes it: those are in no ledger.
+template <typename Visit>
+void ForMessages(ThreadStatus& thread, Visit visit) {
+  const auto take = [&](Operation& operation, bool own) {
+    if (operation.shape.action == Action::kSend || operation.IsReceive()) visit(operation, own);
+  };
+  if (thread.place == ThreadStatus::Place::kOutside) return;
+  if (thread.pending.empty()) take(thread.call, true);
+  for (Operation& operation : thread.pending) {
+    take(operation, thread.role == Role::kSendReceive || operation.shape.action == Action::kProbe);
+  }
+}
+
+bool Fits(const Channel& pattern, const Channel& channel) {
+  return pattern.communicator == channel.communicator &&
+         (pattern.from == kAnyPeer || pattern.from == channel.from) &&
+         (pattern.tag == kAnyTag || pattern.tag == channel.tag);
+}
+
+class InFlight {
+ public:
+  InFlight(const Run& run, const std::vector<Ledger>& ledgers, Status& status)
+      : run_(run), ledgers_(ledgers), status_(status), inboxes_(run.ranks.size()) {}
+
+  void Match() {
+    for (uint32_t at = 0; at < ledgers_.size(); ++at) Send(at);
+    for (uint32_t at = 0; at < ledgers_.size(); ++at) Receive(at);
+    for (uint32_t at = 0; at < ledgers_.size(); ++at) Conclude(at);
+  }
+
+ private:
+  struct Queue {
+    int64_t left = 0;      // Below 0 if the receiver is seen as of a later time than the sender.
+    uint32_t blocked = 0;  // Of those, the sends that have not returned.
+    Operation newest;
+  };
+  using Inbox = std::map<Channel, Queue>;
+
+  // Where a gap hides a count, only a message that is newer than all the receiver did is taken to
+  // be on its way.
+  static int64_t Unreceived(const Ledger& sender, const Ledger& receiver, const Channel& channel) {
+    const Ledger::Count* sent = Lookup(sender.sent, channel);
+    const Ledger::Count* received = Lookup(receiver.received, channel);
+    const bool counted = sent == nullptr || sent->numbered || sender.IsExact(sent);
+    if (receiver.IsExact(received) && counted) {
+      const auto balance = static_cast<int32_t>((sent != nullptr ? sent->next : 0) -
+                                                (received != nullptr ? received->next : 0));
+      return sender.IsExact(sent) ? balance : std::max(balance, 0);
+    }
+    const int64_t quiet_ns = std::max(
+        receiver.whole_since_ns, received != nullptr ? received->last.begin_ns : Ledger::kAlways);
+    return sent != nullptr && sent->last.begin_ns > quiet_ns ? 1 : 0;
+  }
+
+  void Send(uint32_t at) {
+    const Ledger& sender = ledgers_[at];
+    for (const auto& [id, request] : sender.requests) {
+      if (request.shape.action != Action::kSend) continue;
+      open_sends_.emplace(request.shape.peer, ChannelOf(status_.ranks[at].rank, request.shape));
+    }
+    for (const auto& [channel, count] : sender.sent) {
+      const std::optional<uint32_t> to = run_.Find(channel.to);
+      if (!to) continue;
+      const int64_t left = Unreceived(sender, ledgers_[*to], channel);
+      if (left > 0) inboxes_[*to][channel] = {.left = left, .newest = count.last};
+    }
+    for (ThreadStatus& thread : status_.ranks[at].threads) {
+      ForMessages(thread, [&](const Operation& send, bool own) {
+        const Channel channel = ChannelOf(status_.ranks[at].rank, send.shape);
+        const std::optional<uint32_t> to = run_.Find(channel.to);
+        if (!own || send.IsReceive() || !to) return;
+        Queue& queue = inboxes_[*to]
+                           .try_emplace(channel, Queue{Unreceived(sender, ledgers_[*to], channel)})
+                           .first->second;
+        queue = {queue.left + 1, queue.blocked + 1, send};
+      });
+    }
+  }
+
+  // Unless it `may_choose`, nothing if it could take from several channels.
+  std::optional<bool> Take(uint32_t at, const Shape& receive, bool may_choose) {
+    Inbox& inbox = inboxes_[at];
+    const Channel pattern = ChannelOf(status_.ranks[at].rank, receive);
+    const auto fits = [&](const auto& entry) {
+      return entry.second.left > 0 && Fits(pattern, entry.first);
+    };
+    const auto found =
+        pattern.IsWildcard() ? std::ranges::find_if(inbox, fits) : inbox.find(pattern);
+    if (found == inbox.end() || !fits(*found)) return false;
+    if (receive.action == Action::kProbe) return true;
+    if (pattern.IsWildcard() && !may_choose && std::any_of(std::next(found), inbox.end(), fits))
+      return std::nullopt;
+    --found->second.left;
+    return true;
+  }
+
+  // In the order of posting. Which of several messages a wildcard got is not known, so it takes
+  // what the others leave.
+  void Receive(uint32_t at) {
+    std::vector<std::pair<const Shape*, bool*>> receives;
+    std::map<uint64_t, bool> served;
+    for (const auto& [id, request] : ledgers_[at].requests) {
+      if (request.IsReceive()) receives.emplace_back(&request.shape, &served[id]);
+    }
+    std::vector<ThreadStatus>& threads = status_.ranks[at].threads;
+    for (ThreadStatus& thread : threads) {
+      ForMessages(thread, [&](Operation& receive, bool own) {
+        if (own && receive.IsReceive()) receives.emplace_back(&receive.shape, &receive.has_partner);
+      });
+    }
+    std::vector<std::pair<const Shape*, bool*>> deferred;
+    for (const auto& receive : receives) {
+      const std::optional<bool> taken = Take(at, *receive.first, false);
+      *receive.second = taken.value_or(true);
+      if (!taken) deferred.push_back(receive);
+    }
+    // The fussiest first.
+    std::ranges::stable_sort(deferred, {}, [](const auto& receive) {
+      return std::pair(receive.first->peer == kAnyPeer, receive.first->tag == kAnyTag);
+    });
+    for (const auto& [shape, has_partner] : deferred)
+      *has_partner = Take(at, *shape, true).value_or(true);
+    for (ThreadStatus& thread : threads) {
+      ForMessages(thread, [&](Operation& receive, bool own) {
+        if (!own && receive.IsReceive()) receive.has_partner = served[receive.request];
+      });
+    }
+  }
+
+  // Receives take a channel's oldest messages, so the newest `left` have none.
+  bool HasReceive(uint32_t at, const Operation& send, bool own) const {
+    const Channel channel = ChannelOf(status_.ranks[at].rank, send.shape);
+    const std::optional<uint32_t> to = run_.Find(channel.to);
+    if (!to) return false;
+    const Queue* queue = Lookup(inboxes_[*to], channel);
+    const Ledger::Count* sent = Lookup(ledgers_[at].sent, channel);
+    if (queue == nullptr) return true;
+    const int64_t from_end = !own && send.number && sent != nullptr
+                                 ? int64_t{sent->next - *send.number} + queue->blocked
+                                 : 1;
+    return from_end > queue->left;
+  }
+
+  bool IsCounted(uint32_t at, const Shape& receive) const {
+    const Channel channel = ChannelOf(status_.ranks[at].rank, receive);
+    const std::optional<uint32_t> from = run_.Find(channel.from);
+    if (channel.IsWildcard() || !from) return !has_gaps_;
+    return ledgers_[at].IsExact(Lookup(ledgers_[at].received, channel)) &&
+           ledgers_[*from].IsExact(Lookup(ledgers_[*from].sent, channel));
+  }
+
+  // Whether it was received before is in the gap.
+  bool HasOpenSend(uint32_t at, const Shape& receive) const {
+    const Channel pattern = ChannelOf(status_.ranks[at].rank, receive);
+    const auto [first, last] = open_sends_.equal_range(pattern.to);
+    return std::any_of(first, last, [&](const auto& send) { return Fits(pattern, send.second); });
+  }
+
+  void FindNearMiss(uint32_t at, const Operation& receive) {
+    const Channel wanted = ChannelOf(status_.ranks[at].rank, receive.shape);
+    const std::pair<const Channel, Queue>* best = nullptr;
+    const auto likeness = [&](const auto& entry) {
+      Channel moved = entry.first;
+      moved.communicator = wanted.communicator;
+      return std::pair(entry.first.communicator == wanted.communicator || Fits(wanted, moved),
+                       entry.second.newest.begin_ns);
+    };
+    for (const auto& entry : inboxes_[at]) {
+      if (entry.second.left <= 0 || (wanted.from != kAnyPeer && wanted.from != entry.first.from))
+        continue;
+      if (likeness(entry).first && (best == nullptr || likeness(entry) > likeness(*best)))
+        best = &entry;
+    }
+    if (best == nullptr) return;
+    status_.findings.push_back({Finding::Kind::kNearMiss,
+                                {static_cast<uint32_t>(best->first.from)},
+                                {status_.ranks[at].rank},
+                                receive,
+                                best->second.newest});
+  }
+
+  void Conclude(uint32_t at) {
+    const size_t findings = status_.findings.size();
+    for (ThreadStatus& thread : status_.ranks[at].threads) {
+      ForMessages(thread, [&](Operation& operation, bool own) {
+        const Shape& shape = operation.shape;
+        if (!operation.IsReceive()) operation.has_partner = HasReceive(at, operation, own);
+        if (operation.IsReceive() && !IsCounted(at, shape)) {
+          operation.doubt = HasOpenSend(at, shape) ? Doubt::kOpenSend : Doubt::kGap;
+        }
+        if (shape.peer == kNullPeer) operation.has_partner = true;
+        if (operation.IsReceive() && !operation.has_partner && thread.Waits() &&
+            shape.communicator != 0 && thread.for_ns >= kLongWaitNs &&
+            status_.findings.size() == findings) {
+          FindNearMiss(at, operation);
+        }
+      });
+    }
+  }
+
+  const Run& run_;
+  const std::vector<Ledger>& ledgers_;
+  Status& status_;
+  const bool has_gaps_ = std::ranges::any_of(run_.ranks, &RankTrace::has_gaps);
+  std::vector<Inbox> inboxes_;                  // As Run::ranks.
+  std::multimap<int32_t, Channel> open_sends_;  // By receiver.
+};
+
+}  // namespace
+
+void MatchInFlight(const Run& run, const std::vector<Ledger>& ledgers, Status& status) {
+  InFlight(run, ledgers, status).Match();
+}
+
+}  // namespace libprof

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+
+#include "proto/events.h"
+
+namespace libprof {
+
+// Why a receive that has no partner may have one after all.
+enum class Doubt : uint8_t {
+  kNone,
+  kGap,       // Its channel's counts are in a gap.
+  kOpenSend,  // They are, and a send to it is still open.
+};
+
+// A call, or a part of one, or a request. Its site and communicator are the Catalog's, and its peer
+// is the run's rank.
+struct Operation {
+  Shape shape;
+  std::optional<uint32_t> number;  // On its channel.
+  int64_t begin_ns = 0;
+  uint64_t request = 0;
+  bool has_partner = false;  // The other end of its message has been posted, or it needs none.
+  Doubt doubt = Doubt::kNone;
+
+  bool IsReceive() const {
+    return shape.action == Action::kReceive || shape.action == Action::kProbe;
+  }
+};
+
+}  // namespace libprof

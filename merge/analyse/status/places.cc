@@ -1,0 +1,155 @@
+#include "merge/analyse/status/places.h"
+
+#include <bit>
+
+#include "merge/base/words.h"
+
+namespace libprof {
+namespace {
+
+using Place = ThreadStatus::Place;
+
+constexpr uint64_t kMinPolls = 3;
+// The most processor time that a loop which only waits spends around a poll, and around a sleep.
+constexpr double kIdleNsPerPoll = 3'000;
+constexpr double kIdleNsPerSleep = 200'000;
+
+Action ActionOf(Role role) {
+  if (role == Role::kSend || role == Role::kSynchronousSend) return Action::kSend;
+  if (role == Role::kReceive || role == Role::kSendReceive) return Action::kReceive;
+  if (role == Role::kProbe) return Action::kProbe;
+  return IsNumberedCollective(role) ? Action::kCollective : Action::kNone;
+}
+
+class Placer {
+ public:
+  Placer(const RankTrace& rank, const Ledger& ledger, int64_t now_ns, const Members& members,
+         Catalog& catalog)
+      : rank_(rank), ledger_(ledger), now_ns_(now_ns), members_(members), catalog_(catalog) {}
+
+  ThreadStatus Of(const Ledger::Thread& thread) const {
+    ThreadStatus status{.thread = thread.trace->index,
+                        .call = thread.open.value_or(
+                            Operation{.shape = thread.last, .begin_ns = thread.last_end_ns})};
+    if (status.call.shape.site == 0) return status;
+    status.role = RoleOf(catalog_.FunctionAt(status.call.shape.site));
+    const Wants wants = thread.trace->wants.value_or(Wants{});
+    if (IsPoll(status.role) && IsStillPolling(thread)) {
+      AddPolling(thread, wants.probed, status);
+    } else if (thread.open) {
+      AddOpenCall(*thread.trace, wants, status);
+    }
+    status.for_ns = std::max<int64_t>(now_ns_ - status.call.begin_ns, 0);
+    return status;
+  }
+
+ private:
+  bool IsStillPolling(const Ledger::Thread& thread) const {
+    const Ledger::Polling& polling = thread.polling;
+    if (polling.calls < kMinPolls) return false;
+    const auto interval_ns = static_cast<int64_t>(
+        static_cast<uint64_t>(std::max<int64_t>(thread.last_end_ns - polling.begin_ns, 0)) /
+        (polling.calls - 1));
+    return thread.open || now_ns_ - thread.last_end_ns < kLongWaitNs / 2 + 2 * interval_ns;
+  }
+
+  bool OnlyWaits(const Ledger::Thread& thread) const {
+    if (!rank_.pulse) return false;
+    const Ledger::Polling& polling = thread.polling;
+    const int64_t span_ns = std::max<int64_t>(thread.last_end_ns - polling.begin_ns, 1);
+    const double polls_per_s =
+        1e9 * static_cast<double>(polling.calls) / static_cast<double>(span_ns);
+    const double between_ns_per_s =
+        static_cast<double>(rank_.pulse->cpu_ns_per_s) * (1 - Ratio(polling.inside_ns, span_ns));
+    const double sleeps_per_s =
+        std::min(static_cast<double>(rank_.pulse->sleeps_per_s), polls_per_s);
+    return between_ns_per_s <= kIdleNsPerPoll * polls_per_s + kIdleNsPerSleep * sleeps_per_s;
+  }
+
+  Operation Addressed(Operation call, Action action, uint64_t handle, Address address) const {
+    Shape& shape = call.shape = {.site = call.shape.site,
+                                 .action = action,
+                                 .tag = address.tag >= kAnyTag ? address.tag : kNoTag};
+    if (address.peer == kAnyPeer || address.peer == kNullPeer) shape.peer = address.peer;
+    const KnownCommunicator* known = rank_.ByHandle(handle);
+    if (known == nullptr) return call;
+    shape.communicator = catalog_.InternCommunicator(*known);
+    shape.peer = members_.Named(rank_, *known, address.peer).value_or(shape.peer);
+    return call;
+  }
+
+  // Which requests it tests is not recorded, so all that are open stand for them.
+  void AddPolling(const Ledger::Thread& thread, const Probed& probed, ThreadStatus& status) const {
+    const Ledger::Polling& polling = thread.polling;
+    status.place = OnlyWaits(thread) ? Place::kPolling : Place::kWorkingAndPolling;
+    status.call = {.shape = {.site = status.call.shape.site}, .begin_ns = polling.begin_ns};
+    status.has_unknown = polling.other || (polling.tests && ledger_.requests.empty());
+    if (polling.tests) {
+      for (const auto& [id, request] : ledger_.requests) status.pending.push_back(request);
+      status.is_superset = status.pending.size() > 1;
+    }
+    if (!polling.probes) return;
+    const int64_t since_ns = rank_.scale.Time(probed.since_ticks);
+    const bool steady = probed.since_ticks != 0 &&
+                        (since_ns <= polling.begin_ns || now_ns_ - since_ns >= kLongWaitNs);
+    const Operation probe = Addressed(status.call, Action::kProbe, probed.communicator_handle,
+                                      steady ? probed.address : Address{kAnyPeer, kAnyTag});
+    status.is_superset = status.is_superset || !steady;
+    if (steady && !polling.tests) status.call = probe;
+    status.pending.push_back(probe);
+  }
+
+  void AddOpenCall(const ThreadTrace& thread, const Wants& wants, ThreadStatus& status) const {
+    status.place = Place::kInside;
+    status.call.shape.action = ActionOf(status.role);
+    const Shape& shape = status.call.shape;
+    if (status.role == Role::kWaitAll || status.role == Role::kWaitAny) {
+      AddAwaited(wants.awaited, status);
+    } else if (status.role == Role::kSendReceive && thread.open_call) {
+      status.pending = {status.call,
+                        Addressed(status.call, Action::kSend, thread.open_call->communicator_handle,
+                                  wants.sending)};
+    } else if (const auto known = ledger_.collectives.find(shape.communicator);
+               shape.action == Action::kCollective && known != ledger_.collectives.end()) {
+      status.call.number = known->second.next;
+    }
+  }
+
+  void AddAwaited(const Awaited& awaited, ThreadStatus& status) const {
+    constexpr uint64_t kRecent = 64;
+    uint64_t recent = 0;
+    uint64_t older = 0;
+    for (const auto& [id, request] : ledger_.requests) {
+      if (id > awaited.newest) break;
+      const uint64_t age = awaited.newest - id;
+      const bool wanted = age < kRecent
+                              ? (awaited.recent >> age & 1) != 0
+                              : id == awaited.oldest || (awaited.older > 1 && id > awaited.oldest);
+      if (!wanted) continue;
+      ++(age < kRecent ? recent : older);
+      status.pending.push_back(request);
+    }
+    status.is_superset = older > awaited.older;
+    status.has_unknown =
+        older < awaited.older || recent < static_cast<uint64_t>(std::popcount(awaited.recent));
+  }
+
+  const RankTrace& rank_;
+  const Ledger& ledger_;
+  const int64_t now_ns_;
+  const Members& members_;
+  Catalog& catalog_;
+};
+
+}  // namespace
+
+std::vector<ThreadStatus> PlaceThreads(const RankTrace& rank, const Ledger& ledger, int64_t now_ns,
+                                       const Members& members, Catalog& catalog) {
+  const Placer placer(rank, ledger, now_ns, members, catalog);
+  std::vector<ThreadStatus> threads;
+  threads.reserve(ledger.threads.size());
+  for (const Ledger::Thread& thread : ledger.threads) threads.push_back(placer.Of(thread));
+  return threads;
+}
+
+}  // namespace libprof

@@ -1,0 +1,51 @@
+#include "merge/analyse/status/status.h"
+
+#include "merge/analyse/status/findings.h"
+#include "merge/analyse/status/in_flight.h"
+#include "merge/analyse/status/nccl_waits.h"
+#include "merge/analyse/status/places.h"
+
+namespace libprof {
+
+std::vector<uint32_t> Status::Deadlocked() const {
+  std::vector<uint32_t> all;
+  for (const Finding& finding : findings) {
+    if (finding.kind == Finding::Kind::kDeadlock)
+      all.insert(all.end(), finding.ranks.begin(), finding.ranks.end());
+  }
+  std::ranges::sort(all);
+  return all;
+}
+
+Status FindStatus(const Run& run, ReadContext& context) {
+  Status status;
+  std::vector<Ledger> ledgers;
+  const Members members(run);
+  const bool all_finished = std::ranges::all_of(run.ranks, &RankTrace::finished);
+  for (const RankTrace& trace : run.ranks) {
+    RankStatus& rank = status.ranks.emplace_back(
+        RankStatus{.rank = trace.process.rank,
+                   .life = LifeOf(trace),
+                   .is_known = !trace.tail_unknown || trace.has_old_copies});
+    const Ledger& ledger =
+        ledgers.emplace_back(all_finished ? Ledger() : ReadLedger(trace, context));
+    if (!rank.is_known) continue;
+    rank.threads = PlaceThreads(trace, ledger, rank.life.seen_ns, members, context.catalog);
+    if (std::ranges::count(rank.threads, Role::kAbort, &ThreadStatus::role) != 0) {
+      rank.life.state = RankState::kAborted;
+    }
+  }
+  if (all_finished) return status;
+
+  MatchInFlight(run, ledgers, status);
+  FindNcclWaits(run, context, status);
+  const CollectiveOrder order(run, ledgers, status, members, context.catalog);
+  std::ranges::move(order.Disagreements(), std::back_inserter(status.findings));
+  AddFindings(FindWaits(run, status, order, context.catalog), status);
+  std::ranges::stable_sort(status.findings, {}, [](const Finding& finding) {
+    return std::pair(finding.kind, ~finding.waiting.size());
+  });
+  return status;
+}
+
+}  // namespace libprof

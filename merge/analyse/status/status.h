@@ -1,0 +1,90 @@
+// What each rank is doing, or was when it stopped, and who waits for whom: what `prof status`
+// shows.
+#pragma once
+
+#include "merge/analyse/life.h"
+#include "merge/analyse/status/functions.h"
+#include "merge/analyse/status/operation.h"
+#include "merge/match/nccl_operation.h"
+#include "merge/read/read_context.h"
+
+namespace libprof {
+
+// A shorter wait says nothing: the other end may be on its way.
+inline constexpr int64_t kLongWaitNs = 500'000'000;
+
+struct ThreadStatus {
+  enum class Place : uint8_t {
+    kOutside,
+    kInside,
+    kPolling,
+    kWorkingAndPolling,  // It computes between its polls, and so is not just waiting.
+  };
+
+  uint32_t thread = 0;
+  Place place = Place::kOutside;
+  Operation call;  // That it is in, or else its last. Site 0 if it has made none.
+  Role role = Role::kOther;
+  int64_t for_ns = 0;
+  // The requests of a wait, the halves of MPI_Sendrecv, or what a polling loop may be looking for.
+  std::vector<Operation> pending;
+  bool has_unknown = false;  // It waits for something else too.
+  bool is_superset = false;  // It may be waiting for only some of `pending`.
+
+  bool Waits() const { return place == Place::kInside || place == Place::kPolling; }
+};
+
+// An NCCL operation that a rank has enqueued and others have not.
+struct NcclWait {
+  NcclOperation operation;
+  int64_t for_ns = 0;
+  uint32_t group = 0;  // An index into Status::nccl_absent.
+};
+
+struct RankStatus {
+  uint32_t rank = 0;
+  Life life;
+  bool is_known = true;  // False if its buffers are missing.
+  std::vector<ThreadStatus> threads;
+  std::optional<NcclWait> nccl;
+};
+
+// Its ranks are the run's, and ascending.
+struct Finding {
+  // In the order shown.
+  enum class Kind : uint8_t {
+    kDeadlock,          // `ranks` wait for each other.
+    kPossibleDeadlock,  // The same, unless another thread or a host that is not blocked acts.
+    kOrder,             // `waiting` called `own` where `ranks` called `other`.
+    kNearMiss,          // `waiting` wants `own`, and `ranks` sent `other`.
+    kEnded,             // `ranks` have ended, or are in MPI_Finalize.
+    kAbsent,            // `ranks` have not come to the collective `own`.
+    kSlow,              // `ranks` are outside MPI.
+  };
+
+  Kind kind{};
+  std::vector<uint32_t> ranks;
+  std::vector<uint32_t> waiting;
+  Operation own;
+  Operation other;
+  bool of_nccl = false;  // The operations are then those of the ranks' NcclWaits.
+};
+
+struct Status {
+  struct Absent {
+    std::vector<uint32_t> ranks;
+    uint32_t unnamed = 0;  // Members that have made no operation by which to know them.
+  };
+
+  std::vector<RankStatus> ranks;  // As Run::ranks.
+  std::vector<Absent> nccl_absent;
+  std::vector<Finding> findings;
+
+  // The ranks of all deadlocks, ascending.
+  std::vector<uint32_t> Deadlocked() const;
+};
+
+// Its sites and communicators are in the context's catalog.
+Status FindStatus(const Run& run, ReadContext& context);
+
+}  // namespace libprof

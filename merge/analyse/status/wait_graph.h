@@ -1,0 +1,28 @@
+// Who can never go on. It knows nothing of MPI: ranks are indices from 0.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+namespace libprof {
+
+// Ranks that are waited for together. Many waiters may share one.
+struct Target {
+  std::vector<uint32_t> ranks;
+  bool any = false;  // One of them is enough.
+};
+
+// A blocked thread. It goes on once all of its `needs` can act or, with none, one of its `hopes`.
+struct Waiter {
+  uint32_t rank = 0;
+  std::vector<uint32_t> needs;  // Indices of targets.
+  std::vector<uint32_t> hopes;
+};
+
+// The groups of ranks that wait only for each other, each ascending. A rank can act if it has no
+// waiter, or if any of its waiters can go on. Those that only wait for a group are not in it.
+std::vector<std::vector<uint32_t>> FindKnots(size_t ranks, const std::vector<Target>& targets,
+                                             const std::vector<Waiter>& waiters);
+
+}  // namespace libprof

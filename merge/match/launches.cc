@@ -1,0 +1,177 @@
+#include "merge/match/launches.h"
+
+#include <utility>
+
+namespace libprof {
+namespace {
+
+constexpr int64_t kAheadNs = 500'000'000;
+constexpr size_t kMaxAhead = size_t{1} << 14;
+// A GPU's queues hold far less.
+constexpr size_t kMaxLaunches = size_t{1} << 17;
+constexpr size_t kMaxPending = size_t{1} << 15;
+constexpr size_t kMaxKernelsOfGroup = 64;
+
+}  // namespace
+
+NcclOperation OperationOf(const RunActivity& activity) {
+  const ActivityShape::Numbers& shape = activity.shape;
+  return {.function = static_cast<NcclFunction>(shape.variant),
+          .members = shape.members,
+          .member_plus_one = shape.member_plus_one,
+          .peer_plus_one = shape.peer_plus_one,
+          .communicator = shape.communicator,
+          .sequence_plus_one = activity.value,
+          .bytes = shape.bytes,
+          .datatype = activity.name,
+          .method = activity.detail,
+          .called_ticks = activity.begin_ticks};
+}
+
+LaunchJoiner::LaunchJoiner(const RankTrace& rank, ReadContext& context, Sink sink)
+    : rank_(rank),
+      catalog_(context.catalog),
+      sink_(std::move(sink)),
+      reader_(rank, context),
+      launching_calls_(kMaxLaunches),
+      other_calls_(2 * kMaxAhead),
+      launch_of_call_(kMaxPending) {}
+
+LaunchJoiner::Traits LaunchJoiner::TraitsOf(uint32_t name) {
+  if (name >= traits_.size()) traits_.resize(name + 1);
+  if (!traits_[name]) {
+    const std::string& text = catalog_.text(name);
+    const auto has = [&](std::string_view part) { return text.find(part) != std::string::npos; };
+    traits_[name] = {.launches_work = has("Launch") || has("Memcpy") || has("Memset"),
+                     .launches_kernel = has("Launch") && has("Kernel"),
+                     .is_nccl = text.starts_with("nccl") || text.starts_with("void nccl")};
+  }
+  return *traits_[name];
+}
+
+bool LaunchJoiner::Next() {
+  ReadAhead();
+  if (ahead_.empty()) {
+    PassOn(0);
+    return false;
+  }
+  static_cast<RunActivity&>(activity_) = ahead_.front().first;
+  activity_.has_arrow = ahead_.front().second;
+  ahead_.pop_front();
+  Join();
+  return true;
+}
+
+void LaunchJoiner::ReadAhead() {
+  for (RunActivity read;
+       ahead_.size() < kMaxAhead &&
+       (ahead_.size() < 2 ||
+        ahead_.back().first.begin_ns - ahead_.front().first.begin_ns < kAheadNs) &&
+       reader_.Next(read);) {
+    if (read.shape.kind == ActivityKind::kNcclLaunch) {
+      NoteLaunch(read);
+      continue;
+    }
+    if (read.shape.kind == ActivityKind::kNcclOperation) NoteOperation(read);
+    ahead_.emplace_back(read, read.IsCall() && NoteCall(read));
+  }
+}
+
+// The driver's call inside one of the runtime's may have the same id. The outer one then counts.
+bool LaunchJoiner::NoteCall(const RunActivity& call) {
+  const Traits traits = TraitsOf(call.name);
+  if (traits.launches_kernel && !rank_.activities.memberships.empty()) {
+    std::deque<KernelCall>& calls = kernel_calls_[call.shape.thread];
+    if (!calls.empty() && call.end_ticks <= calls.back().end_ticks) calls.pop_back();
+    if (calls.size() > kMaxKernelsOfGroup) calls.pop_front();
+    calls.push_back({call.id, call.begin_ticks, call.end_ticks});
+  }
+  const KnownCall known{{call.id, call.shape.thread, call.begin_ns, call.end_ns}};
+  return (traits.launches_work ? launching_calls_ : other_calls_).Add(call.id, known) &&
+         traits.launches_work;
+}
+
+void LaunchJoiner::NoteLaunch(const RunActivity& launch) {
+  const std::deque<KernelCall>& calls = kernel_calls_[launch.shape.thread];
+  const uint32_t kernels = launch.shape.members;
+  if (calls.empty()) return;
+  size_t back = 1;
+  if (kernels != 0) {
+    // By its middle, since the call's times are from another clock.
+    const auto inside = std::ranges::count_if(calls, [&](const KernelCall& call) {
+      return call.begin_ticks / 2 + call.end_ticks / 2 >= launch.begin_ticks - launch.value;
+    });
+    const uint32_t kernel = launch.shape.member_plus_one - 1;
+    if (inside != kernels || kernel >= kernels) return;
+    back = kernels - kernel;
+  }
+  launch_of_call_.Add(calls[calls.size() - back].id, launch.id);
+}
+
+void LaunchJoiner::NoteOperation(const RunActivity& operation) {
+  const uint64_t launch = rank_.activities.TracesGpu() ? operation.id : 0;
+  if (launch != 0) by_launch_.emplace(launch, passed_on_ + pending_.size());
+  pending_.push_back({OperationOf(operation), launch});
+  PassOn(kMaxPending);
+}
+
+void LaunchJoiner::Join() {
+  JoinedActivity& own = activity_;
+  own.call.reset();
+  own.operations.clear();
+  own.is_nccl_kernel = own.shape.kind == ActivityKind::kKernel && TraitsOf(own.name).is_nccl;
+  if (own.shape.kind < ActivityKind::kKernel || own.shape.kind > ActivityKind::kPool) return;
+
+  // A copy names the runtime's call apart from the driver's.
+  KnownCall* call = own.shape.kind == ActivityKind::kCopy && own.value != 0
+                        ? launching_calls_.Find(own.value)
+                        : nullptr;
+  if (call == nullptr) call = launching_calls_.Find(own.id);
+  own.has_arrow = own.IsWork() && call != nullptr && !std::exchange(call->joined, true);
+  if (call == nullptr) call = other_calls_.Find(own.id);
+  if (call != nullptr) own.call = static_cast<const JoinedActivity::Call&>(*call);
+  if (own.is_nccl_kernel) TieOperations();
+}
+
+void LaunchJoiner::TieOperations() {
+  const uint64_t* launch = launch_of_call_.Find(activity_.id);
+  if (launch == nullptr) return;
+  const auto [first, last] = by_launch_.equal_range(*launch);
+  std::array<double, 2> bytes{};  // Received, and all else.
+  const auto total = [&](const NcclOperation& operation) -> double& {
+    return bytes.at(operation.function == NcclFunction::kReceive ? 0 : 1);
+  };
+  for (auto entry = first; entry != last; ++entry) {
+    const NcclOperation& operation = pending_[entry->second - passed_on_].operation;
+    total(operation) += static_cast<double>(operation.bytes);
+  }
+  for (auto entry = first; entry != last; ++entry) {
+    Pending& pending = pending_[entry->second - passed_on_];
+    NcclOperation& operation = pending.operation;
+    pending.launch = 0;
+    operation.has_kernel = true;
+    operation.begin_ticks = activity_.begin_ticks;
+    operation.end_ticks = activity_.end_ticks;
+    operation.kernel_ns = activity_.duration_ns;
+    const auto own = static_cast<double>(operation.bytes);
+    operation.transfer_share = own / std::max(total(operation), 1.0);
+    operation.wait_share = own / std::max(bytes[0] + bytes[1], 1.0);
+    activity_.operations.push_back(operation);
+  }
+  by_launch_.erase(first, last);
+  PassOn(kMaxPending);
+}
+
+// Those at the front that wait for nothing, and as many more as leave `keep`.
+void LaunchJoiner::PassOn(size_t keep) {
+  while (!pending_.empty() && (pending_.front().launch == 0 || pending_.size() > keep)) {
+    const Pending& first = pending_.front();
+    // Of equal keys, the one that was added first comes first.
+    if (first.launch != 0) by_launch_.erase(by_launch_.lower_bound(first.launch));
+    if (sink_) sink_(first.operation);
+    pending_.pop_front();
+    ++passed_on_;
+  }
+}
+
+}  // namespace libprof

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <unordered_map>
+
+#include "merge/base/recent_map.h"
+#include "merge/match/nccl_operation.h"
+#include "merge/read/activity_reader.h"
+
+namespace libprof {
+
+// An activity with what caused it.
+struct JoinedActivity : RunActivity {
+  struct Call {
+    uint64_t id = 0;
+    uint32_t thread = 0;
+    int64_t begin_ns = 0;
+    int64_t end_ns = 0;
+  };
+
+  // The CUDA call that it came from, if that is in the trace.
+  std::optional<Call> call;
+  // Set on a call that may launch work, and on the first work that it launched.
+  bool has_arrow = false;
+  bool is_nccl_kernel = false;
+  std::vector<NcclOperation> operations;  // That an NCCL kernel ran.
+};
+
+// Of a kNcclOperation, with no kernel.
+NcclOperation OperationOf(const RunActivity& activity);
+
+// Streams one process's activities as ActivityReader does, joining GPU work to the calls that
+// launched it, and NCCL's operations to their kernels. Work with no call is kept. It holds a fixed
+// number of recent calls.
+class LaunchJoiner {
+ public:
+  using Sink = std::function<void(const NcclOperation&)>;
+
+  // `sink` gets every NCCL operation, in the order of the calls, once its kernel is known.
+  LaunchJoiner(const RankTrace& rank, ReadContext& context, Sink sink = {});
+
+  // False at the end.
+  bool Next();
+  const JoinedActivity& activity() const { return activity_; }
+
+ private:
+  struct KnownCall : JoinedActivity::Call {
+    bool joined = false;
+  };
+  struct KernelCall {
+    uint64_t id;
+    uint64_t begin_ticks;
+    uint64_t end_ticks;
+  };
+  struct Pending {
+    NcclOperation operation;
+    uint64_t launch = 0;  // 0 once it waits for nothing.
+  };
+  struct Traits {
+    bool launches_work;
+    bool launches_kernel;
+    bool is_nccl;
+  };
+
+  Traits TraitsOf(uint32_t name);
+  void ReadAhead();
+  bool NoteCall(const RunActivity& call);
+  void NoteLaunch(const RunActivity& launch);
+  void NoteOperation(const RunActivity& operation);
+  void Join();
+  void TieOperations();
+  void PassOn(size_t keep);
+
+  const RankTrace& rank_;
+  const Catalog& catalog_;
+  Sink sink_;
+  ActivityReader reader_;
+  // Read already, since a cause may carry a later time than its effect. With each, its has_arrow.
+  std::deque<std::pair<RunActivity, bool>> ahead_;
+  JoinedActivity activity_;
+  std::vector<std::optional<Traits>> traits_;  // By text.
+
+  RecentMap<KnownCall> launching_calls_;
+  RecentMap<KnownCall> other_calls_;
+  std::unordered_map<uint32_t, std::deque<KernelCall>> kernel_calls_;  // By thread.
+  RecentMap<uint64_t> launch_of_call_;
+  std::deque<Pending> pending_;
+  uint64_t passed_on_ = 0;
+  std::multimap<uint64_t, uint64_t> by_launch_;  // Numbers of pending operations.
+};
+
+}  // namespace libprof

@@ -1,0 +1,204 @@
+#include "merge/read/activity_reader.h"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "merge/base/error.h"
+#include "merge/read/messages.h"
+#include "proto/activity_codec.h"
+
+namespace libprof {
+namespace {
+
+struct Record {
+  uint64_t begin_ticks;
+  uint64_t end_ticks;
+  uint64_t duration;
+  uint64_t id;
+  uint64_t value;
+  uint32_t shape;
+  bool is_begin;
+
+  // A range's begin comes after its end's record, if there is one.
+  auto Order() const { return std::tuple(begin_ticks, ~end_ticks, is_begin); }
+};
+
+ActivityShape::Numbers NumbersOf(const pb::ActivityShape& shape, const ActivityTrace& trace) {
+  const auto device = [&](uint32_t ordinal) {
+    const auto known = trace.devices.find(ordinal);
+    return known != trace.devices.end() ? known->second : RunActivity::kNoDevice;
+  };
+  const auto triple = [](const auto& values) {
+    return values.size() == 3 ? std::array{values[0], values[1], values[2]}
+                              : std::array<uint32_t, 3>{};
+  };
+  const ActivityKind kind = Within(shape.kind(), ActivityKind::kNcclLaunch);
+  const bool has_other_device = kind == ActivityKind::kCopy && shape.peer_plus_one() != 0;
+  return {.kind = kind,
+          .variant = VariantOf(kind, shape.variant()),
+          .from_memory = Within(shape.from_memory(), MemoryKind::kManaged),
+          .to_memory = Within(shape.to_memory(), MemoryKind::kManaged),
+          .thread = shape.thread(),
+          .device = device(shape.device()),
+          .stream = shape.stream(),
+          .graph = shape.graph(),
+          .grid = triple(shape.grid()),
+          .block = triple(shape.block()),
+          .registers = shape.registers(),
+          .static_shared_bytes = shape.static_shared_bytes(),
+          .dynamic_shared_bytes = shape.dynamic_shared_bytes(),
+          .result = shape.result(),
+          .peer_plus_one =
+              has_other_device ? device(shape.peer_plus_one() - 1) + 1 : shape.peer_plus_one(),
+          .member_plus_one = shape.member_plus_one(),
+          .members = shape.members(),
+          .communicator = shape.communicator(),
+          .bytes = shape.bytes()};
+}
+
+// By id, with only what the shape says filled in.
+std::vector<RunActivity> ShapesOf(const pb::Activities& message, const ActivityTrace& trace,
+                                  Catalog& catalog) {
+  std::vector<const std::string*> texts(static_cast<size_t>(message.texts_size()) + 1);
+  for (const pb::Text& text : message.texts()) {
+    if (text.id() >= texts.size()) throw DecodeError("a text is malformed");
+    texts[text.id()] = &text.text();
+  }
+  const auto intern = [&](uint32_t id, bool symbol) -> uint32_t {
+    if (id == 0) return 0;
+    if (id >= texts.size() || texts[id] == nullptr) throw DecodeError("a text is not defined");
+    return symbol ? catalog.InternSymbol(*texts[id]) : catalog.InternText(*texts[id]);
+  };
+  std::vector<RunActivity> shapes(static_cast<size_t>(message.shapes_size()) + 1);
+  for (const pb::ActivityShape& shape : message.shapes()) {
+    if (shape.id() >= shapes.size()) throw DecodeError("a shape is malformed");
+    RunActivity& own = shapes[shape.id()];
+    own.shape = NumbersOf(shape, trace);
+    own.name = intern(shape.name(), own.shape.kind == ActivityKind::kKernel);
+    own.detail = intern(shape.detail(), false);
+  }
+  return shapes;
+}
+
+}  // namespace
+
+struct ActivityReader::Frame {
+  bool monotonic = false;
+  std::vector<RunActivity> shapes;
+  std::vector<Record> records;  // The next is last.
+
+  static bool IsLater(const std::unique_ptr<Frame>& one, const std::unique_ptr<Frame>& other) {
+    return one->records.back().Order() > other->records.back().Order();
+  }
+};
+
+ActivityReader::ActivityReader(const RankTrace& rank, ReadContext& context)
+    : rank_(rank), context_(context) {}
+
+ActivityReader::~ActivityReader() = default;
+
+void ActivityReader::Load(const ActivitiesPlace& place) {
+  const auto message = ReadMessage<pb::Activities>(rank_.path, place.frame);
+  auto frame = std::make_unique<Frame>();
+  frame->monotonic = message.monotonic();
+  frame->shapes = ShapesOf(message, rank_.activities, context_.catalog);
+  frame->records.reserve(std::min<uint64_t>(place.records, message.stream().size()));
+  const auto ticks = [&](uint64_t time) { return frame->monotonic ? rank_.TicksAt(time) : time; };
+  uint64_t unplaced = 0;
+  for (ActivityDecoder decoder(message.stream()); decoder.Next();) {
+    if (decoder.shape() >= frame->shapes.size()) throw DecodeError("a shape is not defined");
+    const RunActivity& shape = frame->shapes[decoder.shape()];
+    const Activity& own = decoder.activity();
+    if (shape.IsWork() && shape.shape.device == RunActivity::kNoDevice) {
+      ++unplaced;
+    } else if (shape.shape.kind != ActivityKind::kNone) {
+      frame->records.push_back({ticks(own.begin), ticks(own.begin + own.duration), own.duration,
+                                own.id, own.value, static_cast<uint32_t>(decoder.shape()),
+                                shape.shape.kind == ActivityKind::kRangeBegin});
+    }
+  }
+  if (unplaced != 0) {
+    context_.lost_events += unplaced;
+    context_.warnings.push_back(
+        fmt::format("{} has work on a GPU that it does not describe.", Show(rank_.path)));
+  }
+  if (frame->records.empty()) return;
+  std::ranges::stable_sort(frame->records, {}, &Record::Order);
+  std::ranges::reverse(frame->records);
+  frames_.push_back(std::move(frame));
+  std::ranges::push_heap(frames_, Frame::IsLater);
+}
+
+void ActivityReader::LoadDue() {
+  const std::vector<ActivitiesPlace>& places = rank_.activities.frames;
+  while (next_frame_ < places.size() &&
+         (frames_.empty() ||
+          places[next_frame_].earliest_ticks <= frames_.front()->records.back().begin_ticks)) {
+    const ActivitiesPlace& place = places[next_frame_++];
+    context_.NoteRead(place.frame.bytes);
+    try {
+      Load(place);
+    } catch (const DecodeError& error) {
+      context_.lost_events += place.records;
+      context_.warnings.push_back(fmt::format("a frame of {} is damaged ({}), and was left out.",
+                                              Show(rank_.path), error.what()));
+    }
+  }
+}
+
+bool ActivityReader::Pop(RunActivity& activity) {
+  LoadDue();
+  if (frames_.empty()) return false;
+  std::ranges::pop_heap(frames_, Frame::IsLater);
+  Frame& frame = *frames_.back();
+  const Record record = frame.records.back();
+  activity = frame.shapes[record.shape];
+  activity.begin_ticks = record.begin_ticks;
+  activity.end_ticks = record.is_begin ? rank_.end_ticks : record.end_ticks;
+  activity.begin_ns = rank_.scale.Time(activity.begin_ticks);
+  activity.end_ns = std::max(activity.begin_ns, rank_.scale.Time(activity.end_ticks));
+  activity.duration_ns = frame.monotonic ? TickScale::Clamp(static_cast<double>(record.duration))
+                                         : activity.end_ns - activity.begin_ns;
+  activity.id = record.id;
+  activity.value = record.value;
+  frame.records.pop_back();
+  if (frame.records.empty()) {
+    frames_.pop_back();
+  } else {
+    std::ranges::push_heap(frames_, Frame::IsLater);
+  }
+  return true;
+}
+
+// It then counts among the totals of what was dropped.
+bool ActivityReader::MayHaveEndedInGap(const RunActivity& begin) const {
+  if (!rank_.dropped || begin.begin_ticks > rank_.dropped->end_ticks) return false;
+  const Catalog& catalog = context_.catalog;
+  return rank_.dropped->totals.contains(
+             BasicTotalKey<std::string_view>{.kind = ActivityKind::kRange,
+                                             .variant = begin.shape.variant,
+                                             .name = catalog.text(begin.name),
+                                             .detail = catalog.text(begin.detail)}) ||
+         rank_.dropped->totals.contains(BasicTotalKey<std::string_view>{
+             .kind = ActivityKind::kRange, .variant = begin.shape.variant, .name = kOtherNames});
+}
+
+bool ActivityReader::Next(RunActivity& activity) {
+  while (Pop(activity)) {
+    const ActivityKind kind = activity.shape.kind;
+    if (kind != ActivityKind::kRange && kind != ActivityKind::kRangeBegin) return true;
+    if (std::exchange(ranges_ticks_, activity.begin_ticks) != activity.begin_ticks) ranges_.clear();
+    const std::pair range(activity.shape.thread, activity.id);
+    if (kind == ActivityKind::kRange) {
+      ranges_.insert(range);
+      return true;
+    }
+    if (ranges_.contains(range) || MayHaveEndedInGap(activity)) continue;
+    activity.shape.kind = ActivityKind::kRange;
+    return activity.unfinished = true;
+  }
+  return false;
+}
+
+}  // namespace libprof

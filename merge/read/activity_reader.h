@@ -1,0 +1,63 @@
+#pragma once
+
+#include <memory>
+
+#include "merge/read/read_context.h"
+
+namespace libprof {
+
+// An activity on the run's clock. Its texts are the Catalog's.
+struct RunActivity {
+  static constexpr uint32_t kNoDevice = ~uint32_t{0};
+
+  ActivityShape::Numbers shape;  // Its devices are indices into Run::devices.
+  uint32_t name = 0;
+  uint32_t detail = 0;
+  uint64_t begin_ticks = 0;
+  uint64_t end_ticks = 0;
+  int64_t begin_ns = 0;
+  int64_t end_ns = 0;
+  int64_t duration_ns = 0;  // As CUPTI measured it, where it did.
+  uint64_t id = 0;
+  uint64_t value = 0;
+  bool unfinished = false;  // A range that was never ended. It lasts as long as its process.
+
+  bool IsCall() const {
+    return shape.kind == ActivityKind::kRuntimeCall || shape.kind == ActivityKind::kDriverCall;
+  }
+  // Whether it ran on a GPU.
+  bool IsWork() const {
+    return shape.kind >= ActivityKind::kKernel && shape.kind <= ActivityKind::kGraph;
+  }
+};
+
+// Streams one process's activities in the order that they began, an enclosing one first. It holds
+// the frames that overlap in time, and no open file. It gives no kRangeBegin.
+class ActivityReader {
+ public:
+  ActivityReader(const RankTrace& rank, ReadContext& context);
+  ActivityReader(const ActivityReader&) = delete;
+  ActivityReader& operator=(const ActivityReader&) = delete;
+  ~ActivityReader();
+
+  // False at the end.
+  bool Next(RunActivity& activity);
+
+ private:
+  struct Frame;
+
+  void LoadDue();
+  void Load(const ActivitiesPlace& place);
+  bool Pop(RunActivity& activity);
+  bool MayHaveEndedInGap(const RunActivity& begin) const;
+
+  const RankTrace& rank_;
+  ReadContext& context_;
+  size_t next_frame_ = 0;
+  std::vector<std::unique_ptr<Frame>> frames_;  // A heap, by their next record.
+  // The thread and id of the ranges that began at ranges_ticks_ and have ended.
+  std::set<std::pair<uint32_t, uint64_t>> ranges_;
+  uint64_t ranges_ticks_ = 0;
+};
+
+}  // namespace libprof

@@ -1,0 +1,14 @@
+// The GPUs of a run.
+#pragma once
+
+#include "merge/read/run.h"
+
+namespace libprof {
+
+// Fills Run::devices. Every rank may call its own "GPU 0", so they are told apart by UUID.
+void FindDevices(Run& run);
+
+// Adds a warning for each way in which the GPUs' traces are not whole.
+void NoteGpuLosses(Run& run);
+
+}  // namespace libprof

@@ -1,0 +1,66 @@
+#pragma once
+
+#include "merge/read/activity_index.h"
+#include "merge/read/leftovers.h"
+#include "merge/read/segments.h"
+
+namespace libprof {
+
+// Collects one process's frames into its RankTrace, and counts what is missing.
+class Indexer {
+ public:
+  // Of a file: so many bytes at its start and at its end. With no `last_bytes`, all of it.
+  struct Edges {
+    uint64_t first_bytes = 0;
+    std::optional<uint64_t> last_bytes;
+  };
+
+  // The trace's path and process must be set.
+  Indexer(RankTrace& trace, bool keeps_paused, std::vector<std::string>& warnings)
+      : trace_(trace), keeps_paused_(keeps_paused), warnings_(warnings) {}
+
+  // With `hold`, the messages are kept in memory.
+  void ReadFrames(const File& file, std::optional<uint32_t> segment_file, Edges edges, bool hold);
+  void AddDropped(const SegmentInfo& newest);
+  // After the frames.
+  void AddLeftovers(Leftovers leftovers);
+  void Finish();
+
+ private:
+  struct Thread {
+    ThreadTrace trace;
+    std::map<uint64_t, ChunkPlace> chunks;
+    std::optional<uint64_t> unsealed;  // The sequence of the chunk that is only in its buffer.
+    uint64_t paused_calls = 0;
+  };
+  struct Damage {
+    uint64_t inner_bytes = 0;
+    uint64_t trailing_bytes = 0;
+    std::optional<std::string> limit;  // That a frame was past.
+  };
+
+  void AddFrame(const FrameView& frame, FramePlace place, Damage& damage);
+  void AddEnding(const pb::Ending& ending);
+  bool AddSnapshot(BufferSnapshot& snapshot);
+  bool MayBeInTotals(bool has_later_frame) const;
+  void AddActivities(FramePlace place);
+  bool AddChunk(FramePlace place);
+  void AddCommunicators();
+  void NoteProgress(const pb::ClockPoint& clock, uint64_t unrecorded_calls);
+  bool WarnOfDamage();
+
+  RankTrace& trace_;
+  const bool keeps_paused_;
+  std::vector<std::string>& warnings_;
+  std::map<uint32_t, Thread> threads_;
+  std::map<std::optional<uint32_t>, Damage> damage_;  // By file.
+  pb::Chunk chunk_;
+  pb::Activities activities_;
+  ActivityIndexer activity_indexer_;
+  bool exited_ = false;
+  uint64_t stated_calls_ = 0;
+  uint64_t stated_paused_calls_ = 0;  // By the process, with those of threads that ended paused.
+  uint64_t unrecorded_calls_ = 0;
+};
+
+}  // namespace libprof

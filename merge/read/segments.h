@@ -1,0 +1,29 @@
+// Finds the files that took a process's frames once its trace was full.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <vector>
+
+#include "proto/totals.h"
+
+namespace libprof {
+
+struct Segments {
+  struct Kept {
+    uint32_t file = 0;
+    std::optional<uint64_t> index;  // Nothing if its first frame is damaged.
+  };
+
+  std::vector<Kept> kept;  // Newest first.
+  std::optional<SegmentInfo> newest;
+};
+
+// Names those of other processes in `warnings`.
+Segments FindSegments(const std::filesystem::path& trace_path, uint64_t process_id,
+                      std::vector<std::string>& warnings);
+
+// False if a live process has dropped one of them since.
+bool AreStillKept(const std::filesystem::path& trace_path, const Segments& segments);
+
+}  // namespace libprof

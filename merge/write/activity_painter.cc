@@ -1,0 +1,202 @@
+#include "merge/write/activity_painter.h"
+
+#include <fmt/format.h>
+
+#include "merge/write/gap_words.h"
+#include "merge/write/gpu_words.h"
+
+namespace libprof {
+namespace {
+
+using Kind = RankRows::Kind;
+
+std::string NcclName(NcclFunction function) {
+  return "nccl" + std::string(kNcclFunctionNames.at(static_cast<size_t>(function)));
+}
+
+RankRows::Key RowOf(const JoinedActivity& activity) {
+  const ActivityShape::Numbers& shape = activity.shape;
+  if (activity.IsWork()) return {Kind::kStream, shape.device, shape.stream};
+  if (shape.kind == ActivityKind::kNcclOperation) return {Kind::kNccl, shape.thread};
+  if (shape.kind == ActivityKind::kRange || shape.kind == ActivityKind::kMark) {
+    return {Kind::kRanges, shape.thread, activity.detail};
+  }
+  return {Kind::kCuda, activity.call ? activity.call->thread : shape.thread};
+}
+
+}  // namespace
+
+void ActivityPainter::Paint(const JoinedActivity& activity, uint32_t rank,
+                            const Selection& selection, RankRows& rows) {
+  if (activity.shape.kind == ActivityKind::kThreadName) {
+    return rows.NameThread(activity.shape.thread, activity.name);
+  }
+  const bool to_run_end = activity.unfinished && !run_.ranks[rank].finished;
+  const int64_t end_ns = to_run_end ? std::max(run_end_ns_, activity.end_ns) : activity.end_ns;
+  if (!selection.Overlaps(activity.begin_ns, end_ns)) return;
+  RankRows::Key row = RowOf(activity);
+  // CUPTI does not say whose some records are. The main thread has the process's id.
+  if (row.kind == Kind::kCuda && row.owner == 0) row.owner = run_.ranks[rank].process.pid;
+  plane_ = activity.IsWork() ? devices_.Of(row.owner) : &host_;
+  if (plane_ == nullptr) return;
+
+  stats_.clear();
+  std::string name;
+  switch (row.kind) {
+    case Kind::kStream:
+      name = DescribeWork(activity);
+      break;
+    case Kind::kRanges:
+      name = DescribeRange(activity);
+      break;
+    case Kind::kNccl:
+      name = DescribeOperation(OperationOf(activity));
+      break;
+    default:
+      name = DescribeOnThread(activity);
+  }
+  AddLaunch(activity, rank);
+  Place(name, row, activity.begin_ns, end_ns, rows);
+}
+
+void ActivityPainter::PaintGap(uint32_t rank, const Selection& selection, RankRows& rows) {
+  const RankTrace& trace = run_.ranks[rank];
+  const auto paint = [&](std::string_view name, const std::string& note, Kind kind,
+                         uint64_t begin_ticks, uint64_t end_ticks) {
+    const int64_t begin_ns = trace.scale.Time(begin_ticks);
+    const int64_t end_ns = std::max(begin_ns, trace.scale.Time(end_ticks));
+    if (!selection.Overlaps(begin_ns, end_ns)) return;
+    plane_ = &host_;
+    stats_.clear();
+    AddText("note", note);
+    Place(std::string(name), {kind, trace.process.pid}, begin_ns, end_ns, rows);
+  };
+  if (trace.dropped && trace.dropped->activities != 0) {
+    paint(kGapName, WhyGap(trace), Kind::kGaps, trace.dropped->begin_ticks,
+          trace.dropped->end_ticks);
+  }
+  if (const std::optional<GpuStatus>& gpu = trace.activities.gpu;
+      gpu && gpu->gap_monotonic_ns != 0) {
+    paint("CUDA is not traced", gpu->gap_reason, Kind::kCuda, trace.GapTicks(), trace.end_ticks);
+  }
+}
+
+void ActivityPainter::Place(const std::string& name, const RankRows::Key& row, int64_t begin_ns,
+                            int64_t end_ns, RankRows& rows) {
+  XId& type = types_[plane_][name];
+  if (type == 0) type = plane_->AddEventType(name, "", {});
+  const int64_t begin_ps = Picoseconds(begin_ns);
+  rows.Place(row, begin_ns, end_ns)
+      .AddEvent(type, begin_ps, EndPs(begin_ns, end_ns) - begin_ps, stats_);
+}
+
+std::string ActivityPainter::DescribeRange(const RunActivity& range) {
+  constexpr std::array kKinds{XStat::Kind::kUnsigned, XStat::Kind::kSigned, XStat::Kind::kReal};
+  if (const uint8_t payload = range.shape.variant; payload != 0) {
+    AddNumber("payload", range.value, kKinds.at(payload - 1));
+  }
+  return (range.name != 0 ? catalog_.text(range.name) : "(no name)") +
+         (range.unfinished ? " (unfinished)" : "");
+}
+
+std::string ActivityPainter::DescribeOnThread(const RunActivity& activity) {
+  constexpr uint32_t kNoStream = ~uint32_t{0};
+  const ActivityShape::Numbers& shape = activity.shape;
+  if (shape.result != 0) AddNumber("result", shape.result);
+  if (shape.kind == ActivityKind::kSynchronisation && shape.stream != kNoStream) {
+    AddNumber("on_stream", shape.stream);
+  }
+  if (shape.kind < ActivityKind::kAllocation || shape.kind > ActivityKind::kPool) {
+    return catalog_.text(activity.name);
+  }
+  AddNumber("bytes", shape.bytes);
+  AddNumber("address", activity.value);
+  if (shape.kind == ActivityKind::kPool) return catalog_.text(activity.name);
+  AddText("memory", std::string(NameOf(shape.to_memory)));
+  return shape.kind == ActivityKind::kAllocation ? "allocation" : "release";
+}
+
+// XProf's pages know copies and memsets by these names.
+std::string ActivityPainter::DescribeWork(const JoinedActivity& work) {
+  const ActivityShape::Numbers& shape = work.shape;
+  if (shape.graph != 0) AddNumber("graph", shape.graph);
+  if (!work.call) AddText("note", "its launch is not in the trace");
+  switch (shape.kind) {
+    case ActivityKind::kKernel:
+      AddText("kernel_details", KernelDetails(shape, run_.devices[shape.device].info));
+      DescribeOperations(work.operations);
+      return catalog_.text(work.name);
+    case ActivityKind::kCopy:
+      return DescribeCopy(shape);
+    case ActivityKind::kSet:
+      AddNumber("bytes", shape.bytes);
+      return "Memset";
+    default:
+      return fmt::format("graph {}", shape.graph);
+  }
+}
+
+std::string ActivityPainter::DescribeCopy(const ActivityShape::Numbers& copy) {
+  constexpr auto kNames = std::to_array<std::string_view>(
+      {"MemcpyOther", "MemcpyH2D", "MemcpyD2H", "MemcpyD2D", "MemcpyH2H", "MemcpyP2P"});
+  AddNumber("bytes", copy.bytes);
+  AddText("memory", fmt::format("{} to {}", NameOf(copy.from_memory), NameOf(copy.to_memory)));
+  if (copy.peer_plus_one != 0) AddText("other_gpu", UuidText(run_.devices[copy.peer_plus_one - 1]));
+  return std::string(kNames.at(copy.variant));
+}
+
+std::string ActivityPainter::DescribeOperation(const NcclOperation& operation) {
+  AddNumber("bytes", operation.bytes);
+  if (operation.datatype != 0) AddText("datatype", catalog_.text(operation.datatype));
+  if (operation.method != 0) AddText("algorithm", catalog_.text(operation.method));
+  if (operation.communicator != 0) {
+    AddText("communicator", fmt::format("{:016x}", operation.communicator));
+  }
+  if (operation.members != 0) AddNumber("members", operation.members);
+  if (operation.member_plus_one != 0) AddNumber("member", operation.member_plus_one - 1);
+  if (operation.peer_plus_one != 0) {
+    AddNumber(IsPointToPoint(operation.function) ? "peer" : "root", operation.peer_plus_one - 1);
+  }
+  if (operation.sequence_plus_one != 0) AddNumber("sequence", operation.sequence_plus_one - 1);
+  return NcclName(operation.function);
+}
+
+void ActivityPainter::DescribeOperations(const std::vector<NcclOperation>& operations) {
+  if (operations.empty()) return;
+  if (operations.size() == 1) return AddText("operation", DescribeOperation(operations.front()));
+  std::map<NcclFunction, uint64_t> counts;
+  uint64_t bytes = 0;
+  for (const NcclOperation& operation : operations) {
+    ++counts[operation.function];
+    bytes += operation.bytes;
+  }
+  std::vector<std::string> parts;
+  parts.reserve(counts.size());
+  for (const auto& [function, count] : counts) {
+    parts.push_back(fmt::format("{} {}", count, NcclName(function)));
+  }
+  AddText("operation", fmt::format("{}", fmt::join(parts, ", ")));
+  AddNumber("bytes", bytes);
+  AddText("communicator", fmt::format("{:016x}", operations.front().communicator));
+}
+
+// The arrow is ours. XProf would draw its own between equal values of a stat correlation_id, but
+// only in a file that has no steps. Messages have the ids below 2^32.
+void ActivityPainter::AddLaunch(const JoinedActivity& activity, uint32_t rank) {
+  if (!activity.has_arrow && !(activity.IsWork() && activity.call)) return;
+  const auto id = static_cast<uint32_t>(activity.call ? activity.call->id : activity.id);
+  AddNumber("launch", id);
+  if (activity.has_arrow) {
+    AddNumber("flow", FlowStat((uint64_t{rank} + 1) << 32 | id, activity.IsCall()));
+  }
+}
+
+void ActivityPainter::AddNumber(const char* name, uint64_t value, XStat::Kind kind) {
+  stats_.push_back({plane_->InternText(name), kind, value});
+}
+
+void ActivityPainter::AddText(const char* name, const std::string& text) {
+  AddNumber(name, static_cast<uint64_t>(plane_->InternText(text)), XStat::Kind::kText);
+}
+
+}  // namespace libprof

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "merge/match/launches.h"
+#include "merge/write/rows.h"
+#include "merge/write/selection.h"
+
+namespace libprof {
+
+// Decides how NVTX's, CUDA's and NCCL's events look in XProf: their names, arguments and arrows.
+class ActivityPainter {
+ public:
+  // The open ranges of a rank that did not finish are drawn up to `run_end_ns`.
+  ActivityPainter(XPlaneWriter& host, DevicePlanes& devices, const Run& run, const Catalog& catalog,
+                  int64_t run_end_ns)
+      : host_(host), devices_(devices), run_(run), catalog_(catalog), run_end_ns_(run_end_ns) {}
+
+  // `rank` is an index into Run::ranks.
+  void Paint(const JoinedActivity& activity, uint32_t rank, const Selection& selection,
+             RankRows& rows);
+
+  // After the rank's last activity: shows from when on its CUDA was not traced, if it was not.
+  void PaintGap(uint32_t rank, const Selection& selection, RankRows& rows);
+
+ private:
+  // These fill stats_, and return the event's name.
+  std::string DescribeRange(const RunActivity& range);
+  std::string DescribeOnThread(const RunActivity& activity);
+  std::string DescribeWork(const JoinedActivity& work);
+  std::string DescribeCopy(const ActivityShape::Numbers& copy);
+  std::string DescribeOperation(const NcclOperation& operation);
+  void DescribeOperations(const std::vector<NcclOperation>& operations);
+  void Place(const std::string& name, const RankRows::Key& row, int64_t begin_ns, int64_t end_ns,
+             RankRows& rows);
+  void AddLaunch(const JoinedActivity& activity, uint32_t rank);
+  void AddNumber(const char* name, uint64_t value, XStat::Kind kind = XStat::Kind::kUnsigned);
+  void AddText(const char* name, const std::string& text);
+
+  XPlaneWriter& host_;
+  DevicePlanes& devices_;
+  const Run& run_;
+  const Catalog& catalog_;
+  const int64_t run_end_ns_;
+
+  XPlaneWriter* plane_ = nullptr;  // Of the event being painted.
+  std::vector<XStat> stats_;
+  std::map<XPlaneWriter*, std::unordered_map<std::string, XId>> types_;
+};
+
+}  // namespace libprof

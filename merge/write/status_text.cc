@@ -1,0 +1,71 @@
+#include <fmt/format.h>
+
+#include "merge/base/words.h"
+#include "merge/write/status.h"
+#include "merge/write/status_words.h"
+#include "proto/text.h"
+
+namespace libprof {
+namespace {
+
+constexpr size_t kMaxLines = 24;
+constexpr size_t kMaxFindingsOfKind = 4;
+
+std::string Heading(const Run& run, const Status& status) {
+  std::map<RankState, size_t> counts;
+  for (const RankStatus& rank : status.ranks) ++counts[rank.life.state];
+  std::vector<std::string> parts;
+  parts.reserve(counts.size() + 1);
+  for (const auto& [state, count] : counts)
+    parts.push_back(fmt::format("{} {}", Count(count), NameOf(state)));
+  if (const size_t untraced = run.missing_ranks.size() + run.unlisted_ranks.size(); untraced != 0) {
+    parts.push_back(Count(untraced) + " not traced");
+  }
+  return fmt::format("Run {}: {}, {}\n", Printable(run.id), Count(run.world_size, "rank"),
+                     fmt::join(parts, ", "));
+}
+
+std::string Times(const std::vector<int64_t>& times_ns) {
+  if (times_ns.empty()) return "";
+  const auto [least, most] = std::ranges::minmax(times_ns);
+  return ", for " + (least >= most - most / 20 ? "" : Duration(least) + " to ") + Duration(most);
+}
+
+std::string Places(const Status& status, const StatusWords& words) {
+  std::vector<const RankStatus*> ranks;
+  ranks.reserve(status.ranks.size());
+  for (const RankStatus& rank : status.ranks) ranks.push_back(&rank);
+  std::string text;
+  for (const Fold& fold : FoldRanks(words, ranks, kMaxLines)) {
+    text += fmt::format("  {}: {}{}{}\n", Ranges(fold.ranks), fold.text, Times(fold.times_ns),
+                        fold.ending);
+  }
+  return text;
+}
+
+std::string Findings(const Status& status, const StatusWords& words) {
+  std::string text;
+  std::map<Finding::Kind, size_t> counts;
+  size_t left_out = 0;
+  for (const Finding& finding : status.findings) {
+    if (++counts[finding.kind] > kMaxFindingsOfKind) {
+      ++left_out;
+    } else {
+      text += "\n" + words.Of(finding) + "\n";
+    }
+  }
+  if (left_out != 0)
+    text += fmt::format("\nAnd {} like these (--json has all).\n", Count(left_out, "finding"));
+  return text;
+}
+
+}  // namespace
+
+std::string TextStatus(const Run& run, const Status& status, const Catalog& catalog) {
+  const StatusWords words(run, status, catalog);
+  const std::string staleness = words.Staleness();
+  return Heading(run, status) + (staleness.empty() ? "" : staleness + "\n") + "\n" +
+         Places(status, words) + Findings(status, words);
+}
+
+}  // namespace libprof

@@ -1,0 +1,268 @@
+#include "merge/write/status_words.h"
+
+#include <fmt/format.h>
+
+#include "merge/base/words.h"
+#include "merge/write/names.h"
+#include "proto/text.h"
+
+namespace libprof {
+namespace {
+
+using Place = ThreadStatus::Place;
+
+constexpr size_t kMaxPending = 4;
+constexpr size_t kMaxThreads = 4;
+constexpr size_t kMaxFoldsOfFinding = 6;
+
+std::string PeerText(const Operation& operation) {
+  const Shape& shape = operation.shape;
+  if (shape.peer == kNoPeer) return "";
+  const std::string_view way = operation.IsReceive() ? "from" : "to";
+  if (shape.action == Action::kCollective)
+    return shape.peer >= 0 ? fmt::format(" with root {}", shape.peer) : "";
+  if (shape.peer == kAnyPeer) return fmt::format(" {} any rank", way);
+  if (shape.peer == kNullPeer) return fmt::format(" {} MPI_PROC_NULL", way);
+  if (shape.peer < 0) return fmt::format(" {} another job", way);
+  return fmt::format(" {} rank {}", way, shape.peer);
+}
+
+std::string Ending(const Life& life) {
+  if (life.state == RankState::kRunning || life.state == RankState::kFinished) return "";
+  if (life.exit_status)
+    return fmt::format(" (exited with status {}, with no MPI_Finalize)", *life.exit_status);
+  return fmt::format(" ({})", life.presumed ? "silent, and presumed dead" : NameOf(life.state));
+}
+
+// "rank 1 waits" or "ranks 1-2 wait".
+std::string Subject(std::span<const uint32_t> ranks, std::string_view one,
+                    std::string_view several) {
+  return fmt::format("{} {}", Ranks(ranks), ranks.size() == 1 ? one : several);
+}
+
+std::string Difference(const Finding& miss) {
+  return miss.own.shape.communicator == miss.other.shape.communicator ? "tag" : "communicator";
+}
+
+}  // namespace
+
+std::string_view NameOf(RankState state) {
+  constexpr auto kNames =
+      std::to_array<std::string_view>({"running", "finished", "aborted", "died"});
+  return kNames.at(static_cast<size_t>(state));
+}
+
+std::string NameOf(const NcclOperation& operation) {
+  return "nccl" + std::string(kNcclFunctionNames.at(static_cast<size_t>(operation.function)));
+}
+
+Freshness FreshnessOf(const Run& run, const Status& status) {
+  Freshness freshness;
+  for (size_t at = 0; at < run.ranks.size(); ++at) {
+    const std::optional<Pulse>& pulse = run.ranks[at].pulse;
+    if (status.ranks[at].life.state != RankState::kRunning || !pulse) continue;
+    freshness.age_ns = std::max(freshness.age_ns, status.ranks[at].life.age_ns);
+    freshness.flush_ns =
+        std::max(freshness.flush_ns, TickScale::Clamp(static_cast<double>(pulse->flush_ns)));
+  }
+  return freshness;
+}
+
+std::string StatusWords::Staleness() const {
+  const Freshness freshness = FreshnessOf(run_, status_);
+  if (!freshness.age_ns) return "";
+  std::string text = fmt::format("This view is at most {} old", Duration(*freshness.age_ns));
+  if (freshness.flush_ns == 0) return text + ".";
+  return text + fmt::format(", if the hosts' clocks agree. Other hosts write theirs out every {}.",
+                            Duration(freshness.flush_ns));
+}
+
+std::string StatusWords::Of(const Operation& operation) const {
+  const Shape& shape = operation.shape;
+  std::string text = Printable(catalog_.FunctionAt(shape.site)) + PeerText(operation);
+  if (shape.tag >= 0) text += fmt::format(", tag {},", shape.tag);
+  if (shape.tag == kAnyTag) text += ", any tag,";
+  if (shape.communicator != 0)
+    text += " on " + Printable(NameOf(catalog_.communicator(shape.communicator)));
+  if (text.ends_with(',')) text.pop_back();
+  return text;
+}
+
+std::string StatusWords::Of(const ThreadStatus& thread, Detail detail) const {
+  if (thread.call.shape.site == 0) return "outside MPI";
+  const std::string function = Printable(catalog_.FunctionAt(thread.call.shape.site));
+  if (thread.place == Place::kOutside) return "outside MPI since " + function;
+  if (thread.place == Place::kWorkingAndPolling) return "computing, and polling " + function;
+  const std::string prefix = thread.place == Place::kPolling ? "polling " : "";
+  if (detail == Detail::kFunction && thread.call.shape.action != Action::kCollective)
+    return prefix + function;
+  if (thread.role == Role::kSendReceive && thread.pending.size() == 2) {
+    return fmt::format("{}, and{}, tag {}", Of(thread.call), PeerText(thread.pending[1]),
+                       thread.pending[1].shape.tag);
+  }
+  std::vector<std::string> pending;
+  for (const Operation& request : thread.pending) {
+    if (!request.has_partner && thread.call.shape.action != Action::kProbe)
+      pending.push_back(Of(request));
+  }
+  if (pending.empty()) return prefix + Of(thread.call);
+  if (const size_t count = pending.size(); count > kMaxPending) {
+    pending.resize(kMaxPending);
+    pending.back() = Count(count - kMaxPending + 1) + " more";
+  }
+  return fmt::format("{}{} for {}[{}]", prefix, function, thread.is_superset ? "some of " : "",
+                     fmt::join(pending, "; "));
+}
+
+std::string StatusWords::Of(const RankStatus& rank, Detail detail) const {
+  if (rank.life.state == RankState::kFinished) return "finished";
+  std::vector<std::string> parts;
+  if (rank.nccl) {
+    const NcclOperation& operation = rank.nccl->operation;
+    const bool has_peer = IsPointToPoint(operation.function) && detail == Detail::kAll;
+    parts.push_back(NameOf(operation) +
+                    (has_peer ? fmt::format(" with member {}", operation.peer_plus_one - 1) : "") +
+                    " enqueued");
+  }
+  // Those that wait say most.
+  std::vector<const ThreadStatus*> threads;
+  threads.reserve(rank.threads.size());
+  for (const ThreadStatus& thread : rank.threads) threads.push_back(&thread);
+  std::ranges::stable_sort(threads, std::greater(), &ThreadStatus::Waits);
+  for (const ThreadStatus* thread :
+       std::span(threads).first(std::min(threads.size(), kMaxThreads))) {
+    const bool named = threads.size() > 1 && detail == Detail::kAll;
+    parts.push_back((named ? fmt::format("thread {} ", thread->thread) : "") + Of(*thread, detail));
+  }
+  if (threads.size() > kMaxThreads)
+    parts.push_back(Count(threads.size() - kMaxThreads, "more thread"));
+  if (parts.empty())
+    parts.emplace_back(rank.is_known ? "in no traced call"
+                                     : "unknown: its buffers are missing or damaged");
+  return fmt::format("{}", fmt::join(parts, " | "));
+}
+
+std::vector<Fold> FoldRanks(const StatusWords& words, std::span<const RankStatus* const> ranks,
+                            size_t most) {
+  std::vector<Fold> folds;
+  for (const StatusWords::Detail detail :
+       {StatusWords::Detail::kAll, StatusWords::Detail::kFunction}) {
+    folds.clear();
+    std::map<std::pair<std::string, std::string>, size_t> indices;
+    for (const RankStatus* rank : ranks) {
+      const auto [entry, added] =
+          indices.try_emplace({words.Of(*rank, detail), Ending(rank->life)}, folds.size());
+      Fold& fold = added ? folds.emplace_back(Fold{entry->first.first, entry->first.second})
+                         : folds[entry->second];
+      fold.ranks.push_back(rank->rank);
+      const auto waiting = std::ranges::find_if(rank->threads, &ThreadStatus::Waits);
+      if (waiting != rank->threads.end()) {
+        fold.times_ns.push_back(waiting->for_ns);
+      } else if (rank->nccl) {
+        fold.times_ns.push_back(rank->nccl->for_ns);
+      } else if (!rank->threads.empty()) {
+        fold.times_ns.push_back(std::ranges::min(rank->threads, {}, &ThreadStatus::for_ns).for_ns);
+      }
+    }
+    if (folds.size() <= most) break;
+  }
+  return folds;
+}
+
+const RankStatus& StatusWords::StatusOf(uint32_t rank) const {
+  return status_.ranks.at(run_.Find(static_cast<int32_t>(rank)).value_or(0));
+}
+
+std::string StatusWords::Folded(std::span<const uint32_t> ranks) const {
+  std::vector<const RankStatus*> statuses;
+  statuses.reserve(ranks.size());
+  for (const uint32_t rank : ranks) statuses.push_back(&StatusOf(rank));
+  const std::vector<Fold> folds = FoldRanks(*this, statuses, kMaxFoldsOfFinding);
+  std::string text;
+  for (const Fold& fold : std::span(folds).first(std::min(folds.size(), kMaxFoldsOfFinding))) {
+    text += fmt::format("\n  {}: {}{}", Ranks(fold.ranks), fold.text, fold.ending);
+  }
+  if (folds.size() > kMaxFoldsOfFinding)
+    text += "\n  and ranks in " + Count(folds.size() - kMaxFoldsOfFinding, "other place");
+  return text;
+}
+
+std::string StatusWords::CallOf(const Finding& finding, bool own) const {
+  if (!finding.of_nccl) return Of(own ? finding.own : finding.other);
+  const std::optional<NcclWait>& wait =
+      StatusOf((own ? finding.waiting : finding.ranks).front()).nccl;
+  return wait ? NameOf(wait->operation) : "";
+}
+
+std::string StatusWords::Disagreement(const Finding& finding) const {
+  const bool of_roots =
+      !finding.of_nccl && PlainName(catalog_.FunctionAt(finding.own.shape.site)) ==
+                              PlainName(catalog_.FunctionAt(finding.other.shape.site));
+  const std::optional<uint32_t> number = finding.own.number;
+  return fmt::format(
+      "Collectives {}: {} called {} where {} called {}{}.",
+      of_roots ? "with different roots" : "in a different order", Ranks(finding.ranks),
+      CallOf(finding, false), Ranks(finding.waiting), CallOf(finding, true),
+      number && *number != 0 ? ", after " + Count(*number, "earlier collective") : "");
+}
+
+std::string_view StatusWords::Escape(const Finding& finding) const {
+  const bool may_act = std::ranges::any_of(finding.ranks, [&](uint32_t rank) {
+    return StatusOf(rank).nccl ||
+           !std::ranges::all_of(StatusOf(rank).threads, &ThreadStatus::Waits);
+  });
+  return may_act ? "a thread that is outside MPI goes on to help"
+                 : "a message that was posted long ago is still on its way";
+}
+
+std::string StatusWords::Absence(const Finding& finding) const {
+  std::string absent = finding.ranks.empty() ? "" : Ranks(finding.ranks);
+  size_t count = finding.ranks.size();
+  if (const std::optional<NcclWait>& wait = StatusOf(finding.waiting.front()).nccl;
+      wait && finding.of_nccl) {
+    if (const uint32_t unnamed = status_.nccl_absent[wait->group].unnamed; unnamed != 0) {
+      absent += (count != 0 ? " and " : "") + Count(unnamed, "member") + " with no operation yet";
+      count += unnamed;
+    }
+  }
+  return fmt::format("Absent: {} in {}, and {} {} not called it.",
+                     Subject(finding.waiting, "waits", "wait"), CallOf(finding, true), absent,
+                     count == 1 ? "has" : "have");
+}
+
+std::string StatusWords::Of(const Finding& finding) const {
+  const std::string places = Folded(finding.ranks);
+  const std::string cycle =
+      Subject(finding.ranks, "waits for itself", "wait for each other in a cycle");
+  switch (finding.kind) {
+    case Finding::Kind::kDeadlock: {
+      const bool polls = std::ranges::any_of(finding.ranks, [&](uint32_t rank) {
+        return std::ranges::count(StatusOf(rank).threads, Place::kPolling, &ThreadStatus::place) !=
+               0;
+      });
+      return fmt::format("Deadlock: {}{}.{}", cycle,
+                         polls ? ", unless a polling loop gives up" : "", places);
+    }
+    case Finding::Kind::kPossibleDeadlock:
+      return fmt::format("Possibly stuck: {}, unless {}.{}", cycle, Escape(finding), places);
+    case Finding::Kind::kOrder:
+      return Disagreement(finding);
+    case Finding::Kind::kNearMiss:
+      return fmt::format(
+          "Near miss: {} has sent {} a message with another {}, which nothing receives.\n  wanted: "
+          "{}\n  sent:   {}",
+          Ranks(finding.ranks), Ranks(finding.waiting), Difference(finding), Of(finding.own),
+          Of(finding.other));
+    case Finding::Kind::kEnded:
+      return fmt::format("Ended: {} for {}, which will not come.{}",
+                         Subject(finding.waiting, "waits", "wait"), Ranks(finding.ranks), places);
+    case Finding::Kind::kAbsent:
+      return Absence(finding) + places;
+    case Finding::Kind::kSlow:
+      break;
+  }
+  return fmt::format("Waiting: {} for {}, which may only be slow.{}",
+                     Subject(finding.waiting, "waits", "wait"), Ranks(finding.ranks), places);
+}
+
+}  // namespace libprof

@@ -1,0 +1,65 @@
+// A status in words, for its text and its JSON alike.
+#pragma once
+
+#include <span>
+
+#include "merge/analyse/status/status.h"
+
+namespace libprof {
+
+class StatusWords {
+ public:
+  // How much a description tells apart.
+  enum class Detail : uint8_t { kFunction, kAll };
+
+  StatusWords(const Run& run, const Status& status, const Catalog& catalog)
+      : run_(run), status_(status), catalog_(catalog) {}
+
+  // MPI_Recv from rank 1, tag 5, on MPI_COMM_WORLD
+  std::string Of(const Operation& operation) const;
+  // What it is doing, with no time and no word of its state.
+  std::string Of(const RankStatus& rank, Detail detail) const;
+  // One or more lines.
+  std::string Of(const Finding& finding) const;
+
+  // How old the view may be. Empty if no rank is running.
+  std::string Staleness() const;
+
+ private:
+  std::string Of(const ThreadStatus& thread, Detail detail) const;
+  std::string CallOf(const Finding& finding, bool own) const;
+  std::string Disagreement(const Finding& finding) const;
+  std::string_view Escape(const Finding& finding) const;
+  std::string Absence(const Finding& finding) const;
+  std::string Folded(std::span<const uint32_t> ranks) const;
+  const RankStatus& StatusOf(uint32_t rank) const;
+
+  const Run& run_;
+  const Status& status_;
+  const Catalog& catalog_;
+};
+
+// Ranks with one description.
+struct Fold {
+  std::string text;
+  std::string ending;  // In brackets, if they aborted or died.
+  std::vector<uint32_t> ranks;
+  std::vector<int64_t> times_ns;  // That they have been where they are.
+};
+
+// In order of their first ranks. If there would be more than `most`, peers and tags are left out.
+std::vector<Fold> FoldRanks(const StatusWords& words, std::span<const RankStatus* const> ranks,
+                            size_t most);
+
+std::string_view NameOf(RankState state);
+std::string NameOf(const NcclOperation& operation);
+
+// Of the running ranks' signs of life, the oldest's age; and the longest time between their
+// flushes.
+struct Freshness {
+  std::optional<int64_t> age_ns;
+  int64_t flush_ns = 0;
+};
+Freshness FreshnessOf(const Run& run, const Status& status);
+
+}  // namespace libprof

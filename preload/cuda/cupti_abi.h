@@ -1,0 +1,195 @@
+// What we use of CUPTI. Each record is the start that all releases of CUDA 12 and 13 share, so one
+// binary reads them all, and builds with no toolkit. Tests hold it against the real headers.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace libprof::cuda::abi {
+
+inline constexpr int kSuccess = 0;
+inline constexpr int kMaxLimitReached = 12;
+inline constexpr int kMultipleSubscribers = 39;
+
+inline constexpr uint32_t kFlushForced = 1;
+inline constexpr int kSystemThreadIds = 1;
+
+enum class Domain : uint32_t { kDriver = 1, kRuntime = 2 };
+inline constexpr int kApiEnter = 0;
+
+struct Callback {
+  Domain domain;
+  uint32_t id;
+};
+// cudaDeviceReset, cuCtxDestroy_v2, cuDevicePrimaryCtxRelease_v2 and cuDevicePrimaryCtxReset_v2.
+inline constexpr auto kContextEnders = std::to_array<Callback>({{Domain::kRuntime, 164},
+                                                                {Domain::kDriver, 322},
+                                                                {Domain::kDriver, 544},
+                                                                {Domain::kDriver, 545}});
+
+enum class Kind : uint32_t {
+  kCopy = 1,
+  kSet = 2,
+  kDriver = 4,
+  kRuntime = 5,
+  kConcurrentKernel = 10,
+  kOverhead = 17,
+  kPeerCopy = 22,
+  kSynchronisation = 38,
+  kMemory = 49,
+  kMemoryPool = 50,
+  kGraph = 51,
+};
+
+struct Api {
+  Kind kind;
+  uint32_t callback;
+  uint64_t start;
+  uint64_t end;
+  uint32_t process;
+  uint32_t thread;
+  uint32_t correlation;
+  uint32_t result;
+};
+
+struct Kernel {
+  Kind kind;
+  uint16_t configuration;
+  uint16_t registers;
+  uint64_t caches;
+  uint64_t start;
+  uint64_t end;
+  uint64_t completed;
+  uint32_t device;
+  uint32_t context;
+  uint32_t stream;
+  std::array<uint32_t, 3> grid;
+  std::array<uint32_t, 3> block;
+  uint32_t static_shared;
+  uint32_t dynamic_shared;
+  std::array<uint32_t, 2> local_memory;
+  uint32_t correlation;
+  int64_t grid_id;
+  const char* name;
+  std::array<uint64_t, 5> unused;
+  uint32_t shared_limit;
+  uint32_t graph;
+};
+
+struct Copy {
+  Kind kind;
+  uint8_t direction;
+  uint8_t from_memory;
+  uint8_t to_memory;
+  uint64_t bytes;
+  uint64_t start;
+  uint64_t end;
+  uint32_t device;
+  uint32_t context;
+  uint32_t stream;
+  uint32_t correlation;
+  uint32_t runtime_correlation;
+  std::array<uint64_t, 2> unused;
+  uint32_t graph;
+};
+
+struct PeerCopy {
+  Kind kind;
+  uint8_t direction;
+  uint8_t from_memory;
+  uint8_t to_memory;
+  uint64_t bytes;
+  uint64_t start;
+  uint64_t end;
+  uint32_t device;
+  uint32_t context;
+  uint32_t stream;
+  uint32_t from_device;
+  uint32_t from_context;
+  uint32_t to_device;
+  uint32_t to_context;
+  uint32_t correlation;
+  std::array<uint64_t, 2> unused;
+  uint32_t graph;
+};
+
+struct Set {
+  Kind kind;
+  uint32_t value;
+  uint64_t bytes;
+  uint64_t start;
+  uint64_t end;
+  uint32_t device;
+  uint32_t context;
+  uint32_t stream;
+  uint32_t correlation;
+  uint16_t flags;
+  uint16_t memory;
+  std::array<uint64_t, 2> unused;
+  uint32_t graph;
+};
+
+struct Graph {
+  Kind kind;
+  uint32_t correlation;
+  uint64_t start;
+  uint64_t end;
+  uint32_t device;
+  uint32_t graph;
+  uint32_t context;
+  uint32_t stream;
+};
+
+struct Synchronisation {
+  Kind kind;
+  uint32_t type;
+  uint64_t start;
+  uint64_t end;
+  uint32_t correlation;
+  uint32_t context;
+  uint32_t stream;
+};
+
+inline constexpr uint32_t kRelease = 2;
+
+struct Memory {
+  Kind kind;
+  uint32_t operation;
+  uint32_t memory;
+  uint32_t correlation;
+  uint64_t address;
+  uint64_t bytes;
+  uint64_t time;
+  uint64_t caller;
+  uint32_t process;
+  uint32_t device;
+};
+
+struct MemoryPool {
+  Kind kind;
+  uint32_t operation;
+  uint32_t type;
+  uint32_t correlation;
+  uint32_t process;
+  uint32_t device;
+  size_t kept_bytes;
+  uint64_t address;
+  uint64_t bytes;
+  uint64_t threshold;
+  uint64_t time;
+};
+
+inline constexpr uint32_t kOfThread = 2;
+
+struct Overhead {
+  Kind kind;
+  uint32_t type;
+  uint32_t object_kind;
+  uint32_t process;
+  uint32_t thread;
+  uint64_t start;
+  uint64_t end;
+};
+
+}  // namespace libprof::cuda::abi

@@ -1,0 +1,79 @@
+#include "preload/cuda/driver.h"
+
+#include "collector/guards.h"
+#include "preload/cuda/device_memory.h"
+#include "preload/cuda/driver_abi.h"
+#include "preload/modules.h"
+#include "preload/process.h"
+
+namespace libprof::cuda {
+namespace {
+
+// Set before is_running. Each returns 0 for success.
+struct {
+  int (*version)(int* version);
+  int (*device)(int* device, int ordinal);
+  int (*uuid)(char* uuid, int device);
+  int (*name)(char* name, int room, int device);
+  int (*attribute)(int* value, int attribute, int device);
+  int (*pointer_attributes)(unsigned count, int* attributes, void** values, const void* pointer);
+  uint32_t generation;
+} driver;
+
+// This form, unlike cuPointerGetAttribute, takes memory that CUDA does not know for no error.
+bool IsDevicePointer(const void* pointer) {
+  int attribute = abi::kPointerMemoryType;
+  unsigned type = 0;
+  void* value = &type;
+  return pointer != nullptr && driver.pointer_attributes(1, &attribute, &value, pointer) == 0 &&
+         type == abi::kDeviceMemory;
+}
+
+}  // namespace
+
+std::optional<int> BindDriver() noexcept {
+  void* library = OpenLoaded("libcuda.so.1");
+  const auto bind = [&]<typename Function>(Function*& function, const char* name) {
+    function = reinterpret_cast<Function*>(LookUp(library, name));
+    return function != nullptr;
+  };
+  int version = 0;
+  // The second form of the UUID tells MIG instances apart.
+  if (library == nullptr || !bind(driver.version, "cuDriverGetVersion") ||
+      !bind(driver.device, "cuDeviceGet") || !bind(driver.uuid, "cuDeviceGetUuid_v2") ||
+      !bind(driver.name, "cuDeviceGetName") || !bind(driver.attribute, "cuDeviceGetAttribute") ||
+      !bind(driver.pointer_attributes, "cuPointerGetAttributes") || driver.version(&version) != 0) {
+    return std::nullopt;
+  }
+  driver.generation = process::generation;
+  is_running = true;
+  return version / 1000;
+}
+
+DeviceInfo DescribeDevice(uint32_t ordinal) {
+  DeviceInfo info{.ordinal = ordinal};
+  int device = 0;
+  if (driver.device(&device, static_cast<int>(ordinal)) != 0) return info;
+  std::array<char, 16> uuid{};
+  if (driver.uuid(uuid.data(), device) == 0) info.uuid.assign(uuid.data(), uuid.size());
+  std::array<char, 256> name{};
+  if (driver.name(name.data(), name.size() - 1, device) == 0) info.name = name.data();
+  const auto limit = [&](abi::DeviceAttribute attribute) {
+    int value = 0;
+    return driver.attribute(&value, attribute, device) == 0 ? static_cast<uint32_t>(value) : 0;
+  };
+  info.threads_per_processor = limit(abi::kThreadsPerProcessor);
+  info.blocks_per_processor = limit(abi::kBlocksPerProcessor);
+  info.registers_per_processor = limit(abi::kRegistersPerProcessor);
+  info.shared_bytes_per_processor = limit(abi::kSharedBytesPerProcessor);
+  info.reserved_shared_bytes = limit(abi::kReservedSharedBytes);
+  return info;
+}
+
+bool IsOnDevice(const void* buffer, const void* other) noexcept {
+  const ErrnoGuard errno_guard;
+  return driver.generation == process::generation &&
+         (IsDevicePointer(buffer) || IsDevicePointer(other));
+}
+
+}  // namespace libprof::cuda

@@ -1,0 +1,17 @@
+// Which launch a process belongs to, from what the launcher left.
+#pragma once
+
+#include "collector/run_folder.h"
+
+namespace libprof::launch {
+
+// Sets the launch id and, in a process that was `spawned`, the world's number, once MPI has
+// given the rank. All processes of one launch work out the same id. Launches that overlap in time
+// get different ones; a later launch may repeat an earlier one's.
+void IdentifyLaunch(ProcessInfo& process, bool spawned);
+
+// Sets the rank, the size and the launch id of a process that has not started MPI. With no
+// launcher, it is rank 0 of 1, in one launch with the copies of its program that it descends from.
+Kinship IdentifyByEnvironment(ProcessInfo& process);
+
+}  // namespace libprof::launch

@@ -1,0 +1,182 @@
+#include "preload/nvtx/ranges.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "collector/clock.h"
+#include "preload/activity_thread.h"
+
+namespace libprof::nvtx {
+namespace {
+
+// Past these, ranges are counted and not recorded: some programs never end theirs.
+constexpr size_t kMaxDepth = 4096;
+constexpr size_t kMaxStarted = size_t{1} << 16;
+
+// What NVTX returns when it has no tool.
+constexpr int kNotTracked = -2;
+
+struct Range {
+  Handle domain = nullptr;
+  std::string name;
+  Payload payload = Payload::kNone;
+  uint32_t thread = 0;
+  int depth = 0;
+  uint32_t generation = 0;
+  Activity activity;
+
+  void Describe(const ActivityThread& owner, Handle in, const Label& label) {
+    domain = in;
+    if (label.wide_text != nullptr) {
+      name = Narrow(label.wide_text);
+    } else {
+      // One byte past the limit, by which the recorder knows that it was cut.
+      name = label.text.substr(0, kMaxActivityTextBytes + 1);
+    }
+    payload = label.payload;
+    thread = owner.id();
+    generation = process::generation;
+    activity = {.begin = Clock::Now(), .value = label.value};
+  }
+
+  void Record(ActivityThread& recorder, ActivityKind kind) const {
+    recorder.Add(
+        {.numbers = {.kind = kind, .variant = static_cast<uint8_t>(payload), .thread = thread},
+         .name = name,
+         .detail = domain != nullptr ? std::string_view(*domain) : ""},
+        activity);
+  }
+
+  void RecordEnd(ActivityThread& recorder) {
+    activity.duration = std::max(Clock::Now(), activity.begin) - activity.begin;
+    Record(recorder, ActivityKind::kRange);
+  }
+};
+
+// One thread's pushed ranges, of all domains. Entries past `size` keep their memory for the next.
+struct Stack {
+  std::vector<Range> ranges;
+  size_t size = 0;
+  uint64_t pushed = 0;
+  std::unordered_map<Handle, uint64_t> overflow;
+
+  Range& Spare() { return size < ranges.size() ? ranges[size] : ranges.emplace_back(); }
+
+  Range* Top(Handle domain) {
+    for (size_t at = size; at > 0; --at) {
+      if (ranges[at - 1].domain == domain) return &ranges[at - 1];
+    }
+    return nullptr;
+  }
+
+  bool PopOverflow(Handle domain) {
+    const auto entry = overflow.empty() ? overflow.end() : overflow.find(domain);
+    if (entry == overflow.end()) return false;
+    if (--entry->second == 0) overflow.erase(entry);
+    return true;
+  }
+};
+
+// Under process::TableMutex, and never destroyed.
+std::unordered_map<uint64_t, Range>& Started() {
+  static auto* const started = new std::unordered_map<uint64_t, Range>;
+  return *started;
+}
+
+nccl::Arguments ArgumentsIn(const abi::PayloadData* data) {
+  return data != nullptr ? DecodeNccl(*data) : nccl::Arguments{};
+}
+
+}  // namespace
+
+std::string Narrow(const wchar_t* text) {
+  std::string narrow;
+  for (; text != nullptr && *text != 0 && narrow.size() <= kMaxActivityTextBytes; ++text) {
+    const uint32_t code = *text < 0 || *text > 0x10ffff ? 0xfffd : static_cast<uint32_t>(*text);
+    const int more = (code >= 0x80 ? 1 : 0) + (code >= 0x800 ? 1 : 0) + (code >= 0x10000 ? 1 : 0);
+    narrow += static_cast<char>(more == 0 ? code : 0xff80 >> more | code >> 6 * more);
+    for (int i = more - 1; i >= 0; --i) narrow += static_cast<char>(0x80 | (code >> 6 * i & 0x3f));
+  }
+  return narrow;
+}
+
+void Mark(Handle domain, const Label& label) noexcept {
+  ActivityThread::With([&](ActivityThread& thread) {
+    Range& mark = PerThread<Stack>::Get().Spare();
+    mark.Describe(thread, domain, label);
+    mark.Record(thread, ActivityKind::kMark);
+  });
+}
+
+void NameThread(uint32_t thread, const Label& label) noexcept {
+  ActivityThread::With([&](ActivityThread& caller) {
+    Range named;
+    named.Describe(caller, nullptr, label);
+    named.thread = thread;
+    named.Record(caller, ActivityKind::kThreadName);
+  });
+}
+
+int Push(Handle domain, const Label& label) noexcept {
+  int depth = kNotTracked;
+  ActivityThread::With([&](ActivityThread& thread) {
+    Stack& stack = PerThread<Stack>::Get();
+    if (stack.size == kMaxDepth || stack.overflow.contains(domain)) {
+      ++stack.overflow[domain];
+      return ActivityThread::CountLoss();
+    }
+    const Range* outer = stack.Top(domain);
+    depth = outer != nullptr ? outer->depth + 1 : 0;
+    Range& range = stack.Spare();
+    range.Describe(thread, domain, label);
+    range.depth = depth;
+    range.activity.id = ++stack.pushed;
+    ++stack.size;
+    range.Record(thread, ActivityKind::kRangeBegin);
+    if (IsNccl(domain)) nccl::BeginCall(thread, range.name, ArgumentsIn(label.data));
+  });
+  return depth;
+}
+
+int Pop(Handle domain, const abi::PayloadData* data) noexcept {
+  int depth = kNotTracked;
+  ActivityThread::With([&](ActivityThread& thread) {
+    Stack& stack = PerThread<Stack>::Get();
+    Range* top = stack.Top(domain);
+    if (stack.PopOverflow(domain) || top == nullptr) return;
+    std::rotate(top, top + 1, stack.ranges.data() + stack.size);
+    Range& range = stack.ranges[--stack.size];
+    depth = range.depth;
+    range.RecordEnd(thread);
+    if (IsNccl(domain)) nccl::EndCall(thread, range.name, range.activity.begin, ArgumentsIn(data));
+  });
+  return depth;
+}
+
+uint64_t Start(Handle domain, const Label& label) noexcept {
+  static std::atomic<uint64_t> ids = 0;
+  const uint64_t id = ++ids;
+  ActivityThread::With([&](ActivityThread& thread) {
+    Range range;
+    range.Describe(thread, domain, label);
+    range.activity.id = id;
+    {
+      const std::lock_guard lock(process::TableMutex());
+      if (Started().size() == kMaxStarted) return ActivityThread::CountLoss();
+      Started().emplace(id, range);
+    }
+    range.Record(thread, ActivityKind::kRangeBegin);
+  });
+  return id;
+}
+
+void End(uint64_t id) noexcept {
+  ActivityThread::With([&](ActivityThread& thread) {
+    std::unique_lock lock(process::TableMutex());
+    auto ended = Started().extract(id);
+    lock.unlock();
+    if (ended && ended.mapped().generation == process::generation) ended.mapped().RecordEnd(thread);
+  });
+}
+
+}  // namespace libprof::nvtx

@@ -1,0 +1,164 @@
+#include "preload/process.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "collector/guards.h"
+#include "collector/host.h"
+#include "collector/log.h"
+#include "collector/process_trace.h"
+#include "collector/watcher.h"
+#include "preload/launch/identity.h"
+#include "preload/mpi/communicator_table.h"
+#include "proto/settings.h"
+#include "proto/text.h"
+
+namespace libprof::process {
+namespace {
+
+struct State {
+  ProcessInfo description;
+  std::unique_ptr<TraceFile> file;
+  std::optional<JoinedRun> run;
+  bool failed = false;
+};
+
+std::mutex state_mutex;
+std::mutex table_mutex;
+State* state = nullptr;  // Never destroyed: programs record during exit.
+std::atomic<TraceFile*> opened = nullptr;
+std::atomic<TraceFile*> with_activities = nullptr;
+
+void WatchForks() {
+  static const int registered = pthread_atfork([] { std::lock(state_mutex, table_mutex); },
+                                               [] {
+                                                 table_mutex.unlock();
+                                                 state_mutex.unlock();
+                                               },
+                                               [] {
+                                                 state = nullptr;
+                                                 opened = with_activities = nullptr;
+                                                 ++generation;
+                                                 table_mutex.unlock();
+                                                 state_mutex.unlock();
+                                               });
+  if (registered != 0) throw std::bad_alloc();
+}
+
+bool HasDriver() {
+  return access("/proc/driver/nvidia", F_OK) == 0 || access("/dev/dxg", F_OK) == 0 ||
+         access("/dev/nvidiactl", F_OK) == 0;
+}
+
+bool IsAnotherTools(const char* variable) {
+  return !Environment(variable).empty() && !IsOurs(variable);
+}
+
+std::string Taken(const char* variable) {
+  return std::string(variable) + " names another tool, " + ShellWord(Environment(variable));
+}
+
+State& Current() {
+  if (state != nullptr) return *state;
+  ProcessInfo description = DescribeProcess();
+  if (IsAnotherTools(kCudaInjection)) {
+    description.gpu_unavailable = Taken(kCudaInjection);
+  } else if (!HasDriver()) {
+    description.gpu_unavailable = "the host has no NVIDIA driver";
+  }
+  state = new State{.description = std::move(description)};
+  return *state;
+}
+
+void WarnOfOtherTools() {
+  std::string taken;
+  for (const char* variable : {kCudaInjection, kNvtxInjection}) {
+    const Setting& setting = variable == kCudaInjection ? kCuptiSetting : kNvtxSetting;
+    if (setting.Read() != "off" && IsAnotherTools(variable)) taken += Taken(variable) + ". ";
+  }
+  if (taken.empty()) return;
+  log::Warn(taken + "What that tool takes is left to it; unset the variable to trace it here.");
+}
+
+void Place(State& own, ProcessInfo& process, const std::optional<Kinship>& kinship) {
+  const bool is_new = !own.file;
+  const std::optional<JoinedRun> run = PlaceTrace(process, kinship, own.file);
+  if (is_new && own.file) {
+    opened = own.file.get();
+    // The new epoch takes MPI's threads off their fast path, to where they see the window.
+    StartWatcher(*own.file, [] { ++mpi::handle_epoch; });
+  }
+  own.failed = !run;
+  if (!run) return;
+  if (run->founded) WarnOfOtherTools();
+  // The environment's guess was wrong, and the run that it led to may now be empty.
+  if (own.run && own.run->folder != run->folder) rmdir(own.run->folder.c_str());
+  own.run = run;
+}
+
+void End(int status, void* /*unused*/) {
+  if (TraceFile* file = with_activities) file->Finish(FrameKind::kActivities);
+  if (TraceFile* file = opened) file->NoteFate(Pulse::Fate::kExited, status);
+}
+
+// Other libraries' destructors may still end ranges. A handler that is added now runs after them.
+[[gnu::destructor]] void AtExit() noexcept {
+  if (state != nullptr && on_exit(End, nullptr) != 0) End(0, nullptr);
+}
+
+}  // namespace
+
+ProcessInfo Describe() {
+  WatchForks();
+  const std::lock_guard lock(state_mutex);
+  return Current().description;
+}
+
+TraceFile* TraceOfRank(ProcessInfo& described, bool spawned) {
+  const std::lock_guard lock(state_mutex);
+  State& own = Current();
+  // An MPI that was started with no launcher of its own says nothing about the job.
+  if (described.world_size == 1 && !spawned) {
+    ProcessInfo outside = described;
+    const Kinship kinship = launch::IdentifyByEnvironment(outside);
+    if (!kinship.name_is_kept && (outside.world_size > 1 || own.file)) {
+      outside.mpi_alone = true;
+      Place(own, outside, kinship);
+      return own.failed ? nullptr : own.file.get();
+    }
+  }
+  launch::IdentifyLaunch(described, spawned);
+  Place(own, described, std::nullopt);
+  return own.failed ? nullptr : own.file.get();
+}
+
+TraceFile* TraceOfActivities() {
+  const IoGuard io_guard;
+  WatchForks();
+  const std::lock_guard lock(state_mutex);
+  State& own = Current();
+  if (!own.file && !own.failed) {
+    ProcessInfo process = own.description;
+    Place(own, process, launch::IdentifyByEnvironment(process));
+  }
+  return with_activities = own.file.get();
+}
+
+bool IsOurs(const char* variable) {
+  Dl_info self{};
+  std::error_code error;
+  const std::filesystem::path named = Environment(variable);
+  return dladdr(&state, &self) != 0 &&
+         (named.filename() == std::filesystem::path(self.dli_fname).filename() ||
+          std::filesystem::equivalent(named, self.dli_fname, error));
+}
+
+std::mutex& TableMutex() {
+  WatchForks();
+  return table_mutex;
+}
+
+}  // namespace libprof::process

@@ -1,0 +1,165 @@
+// The vocabulary of an Activities frame: what NVTX, CUDA and NCCL did. docs/trace-format.md says
+// which fields each kind has. All enumerators' values are stored.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "proto/messages.h"
+
+namespace libprof {
+
+enum class ActivityKind : uint8_t {
+  kNone = 0,
+  kRange = 1,
+  kRangeBegin = 2,  // Counts only if no kRange of the same time and id follows.
+  kMark = 3,
+  kThreadName = 4,
+  kRuntimeCall = 5,
+  kDriverCall = 6,
+  kKernel = 7,
+  kCopy = 8,
+  kSet = 9,
+  kGraph = 10,
+  kSynchronisation = 11,
+  kAllocation = 12,
+  kRelease = 13,
+  kPool = 14,
+  kOverhead = 15,
+  kNcclOperation = 16,
+  kNcclLaunch = 17,
+};
+
+// ActivityShape::variant, by kind.
+enum class Payload : uint8_t { kNone, kUnsigned, kSigned, kReal };  // Of ranges and marks.
+enum class Direction : uint8_t {
+  kUnknown,
+  kHostToDevice,
+  kDeviceToHost,
+  kDeviceToDevice,
+  kHostToHost,
+  kPeerToPeer,
+};
+enum class NcclFunction : uint8_t {
+  kOther,
+  kAllReduce,
+  kAllGather,
+  kReduceScatter,
+  kBroadcast,
+  kReduce,
+  kAllToAll,
+  kGather,
+  kScatter,
+  kSend,
+  kReceive,
+};
+
+// By NcclFunction, as NCCL's plugin interface spells them.
+inline constexpr auto kNcclFunctionNames = std::to_array<std::string_view>(
+    {"Other", "AllReduce", "AllGather", "ReduceScatter", "Broadcast", "Reduce", "AlltoAll",
+     "Gather", "Scatter", "Send", "Recv"});
+
+inline bool IsPointToPoint(NcclFunction function) {
+  return function == NcclFunction::kSend || function == NcclFunction::kReceive;
+}
+
+enum class MemoryKind : uint8_t { kUnknown, kPageable, kPinned, kDevice, kManaged };
+
+// Longer texts are cut, and end in "...".
+inline constexpr size_t kMaxActivityTextBytes = size_t{16} << 10;
+
+// All that repeats from one activity to the next: ActivityShape in trace.proto.
+struct ActivityShape {
+  // It has no padding, so that its bytes can be hashed.
+  struct Numbers {
+    ActivityKind kind = ActivityKind::kNone;
+    uint8_t variant = 0;
+    MemoryKind from_memory = MemoryKind::kUnknown;
+    MemoryKind to_memory = MemoryKind::kUnknown;
+    uint32_t thread = 0;
+    uint32_t device = 0;
+    uint32_t stream = 0;
+    uint32_t graph = 0;
+    std::array<uint32_t, 3> grid{};
+    std::array<uint32_t, 3> block{};
+    uint32_t registers = 0;
+    uint32_t static_shared_bytes = 0;
+    uint32_t dynamic_shared_bytes = 0;
+    uint32_t result = 0;
+    uint32_t peer_plus_one = 0;
+    uint32_t member_plus_one = 0;
+    uint32_t members = 0;
+    uint64_t communicator = 0;
+    uint64_t bytes = 0;
+
+    bool IsPageable() const {
+      return from_memory == MemoryKind::kPageable || to_memory == MemoryKind::kPageable;
+    }
+  };
+  static_assert(std::has_unique_object_representations_v<Numbers>);
+
+  Numbers numbers;
+  std::string_view name;
+  std::string_view detail;
+};
+
+// What does not repeat.
+struct Activity {
+  uint64_t begin = 0;
+  uint64_t duration = 0;
+  uint64_t id = 0;
+  uint64_t value = 0;
+
+  bool operator==(const Activity&) const = default;
+};
+
+// Mirrors of the messages in trace.proto.
+
+struct ActivitiesStart {
+  uint32_t source = 0;
+  uint64_t sequence = 0;
+  uint64_t records_before = 0;
+  ClockPoint clock;
+  bool monotonic = false;
+  uint64_t unrecorded = 0;
+  uint64_t paused = 0;
+};
+
+struct ActivitiesEnd {
+  uint64_t records = 0;
+  uint64_t earliest = 0;
+  uint64_t latest = 0;
+
+  void Add(const Activity& activity) {
+    if (records++ == 0 || activity.begin < earliest) earliest = activity.begin;
+    if (activity.begin + activity.duration > latest) latest = activity.begin + activity.duration;
+  }
+};
+
+struct DeviceInfo {
+  uint32_t ordinal = 0;
+  std::string uuid;
+  std::string name;
+  uint32_t threads_per_processor = 0;
+  uint32_t blocks_per_processor = 0;
+  uint32_t registers_per_processor = 0;
+  uint32_t shared_bytes_per_processor = 0;
+  uint32_t reserved_shared_bytes = 0;
+};
+
+struct GpuStatus {
+  std::string unavailable;
+  std::vector<DeviceInfo> devices;
+  uint32_t cupti_version = 0;
+  uint64_t dropped = 0;
+  uint64_t untimed = 0;
+  uint64_t gap_monotonic_ns = 0;
+  std::string gap_reason;
+  bool ended = false;
+};
+
+}  // namespace libprof

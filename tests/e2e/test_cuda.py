@@ -1,0 +1,275 @@
+"""CUDA through the doubles of the driver and CUPTI, loaded as the real ones are."""
+
+import os
+import shutil
+import signal
+import sys
+
+import pytest
+from harness import (
+    CUDA,
+    DOUBLES,
+    ROOT,
+    assert_whole,
+    by_name,
+    counts,
+    eventually,
+    warnings_in,
+    with_doubles,
+)
+
+STENCIL = "void stencil<double>(double*, int)"
+MIB = 1 << 20
+
+
+def alone(job, scenario, *faults, argument="", **variables):
+    """Returns the finished process and its report."""
+    done = job.run(job.program("gpu"), scenario, argument, env=with_doubles(*faults, **variables))
+    return done, job.report()
+
+
+@pytest.mark.parametrize("cupti", ["libcupti.so.13", "12/libcupti.so.12"])
+def test_every_kind_of_record(any_job, cupti):
+    _, report = alone(any_job, "everything", "watch_unload", LIBPROF_CUPTI_LIBRARY=DOUBLES / cupti)
+    assert_whole(report, 0)
+    gpu = report["gpu"]
+    assert gpu["kernels"] == [
+        {"name": STENCIL, "count": 4, "time_s": 0.004},
+        {"name": "node", "count": 6, "time_s": 0.0006},
+    ]
+    assert {(c["direction"], c["pageable"], c["count"]): c["bytes"] for c in gpu["copies"]} == {
+        ("host_to_device", True, 1): MIB,
+        ("device_to_device", False, 1): MIB // 2,
+        ("peer_to_peer", False, 1): MIB // 4,
+        ("device_to_host", True, 1): MIB // 8,
+    }
+    assert gpu["copies"][0]["bytes_per_s"] == pytest.approx(MIB / (1000 + MIB // 10) * 1e9)
+    assert (gpu["memsets"]["count"], gpu["memsets"]["bytes"]) == (1, 4096)
+    assert gpu["allocations"] == {"count": 2, "bytes": 3 * MIB}
+    assert gpu["releases"] == {"count": 1, "bytes": MIB}
+    assert (gpu["pool_operations"], gpu["synchronisations"]["count"]) == (1, 1)
+    assert (gpu["without_launch"], gpu["gaps"]) == (0, [])
+    calls = by_name(gpu["calls"])
+    assert (calls["cudaLaunchKernel"], calls["cuGraphLaunch"]) == (6, 3)
+    assert "cuDeviceGet" not in calls
+    (device,) = gpu["devices"]
+    assert device["uuid"] == "GPU-0000abab-abab-abab-abab-abababababab"
+    assert device["compute_s"] == pytest.approx(0.0046, rel=0.01)
+
+    timeline = any_job.timeline()
+    assert [call.args.get("result") for call in timeline.find("cuMemAlloc_v2")] == [None, None, 2]
+    assert timeline.find("MemcpyP2P")[0].args["other_gpu"].startswith("GPU-0064abab")
+    assert timeline.find("pool created")[0].args["bytes"] == 64 * MIB
+    assert timeline.find("just-in-time compilation") and timeline.find("stream synchronise")
+    assert {node.get("graph") + (node.row,) for node in timeline.find("node")} == {
+        (5, "Stream #13 (rank 0)")
+    }
+    assert [(call.name, work.name) for call, work in timeline.launches()] == [
+        ("cuMemsetD32_v2", "Memset"),
+        ("cuMemcpyHtoD_v2", "MemcpyH2D"),
+        *4 * [("cudaLaunchKernel", STENCIL)],
+        ("cuMemcpyDtoD_v2", "MemcpyD2D"),
+        ("cuMemcpyPeer", "MemcpyP2P"),
+        ("cuMemcpyDtoH_v2", "MemcpyD2H"),
+        *3 * [("cuGraphLaunch", "node")],
+    ]
+    stats = timeline.kernel_stats()[0]
+    assert [stats[key] for key in ("kernel_name", "grid_dim", "block_dim", "occurrences")] == [
+        *(STENCIL, "64,2,1", "256,1,1", 4)
+    ]
+    # 40 registers a thread leave room for six blocks of eight warps, out of 64 warps.
+    assert [stats[key] for key in ("registers_per_thread", "shmem_bytes", "occupancy_pct")] == [
+        *(40, 2560, 75)
+    ]
+
+
+@pytest.mark.unsanitized
+def test_each_ranks_gpu_0_is_its_own_and_its_idleness_is_explained(job):
+    job.launch(2, "gpu", "mpi", "halo", env=with_doubles())
+    report = job.report()
+    assert_whole(report, 5)
+    assert {name: n for name, n in by_name(report["calls"], "device_count").items() if n} == {
+        "MPI_Send": 3
+    }
+    assert "cuPointerGetAttributes" not in by_name(report["gpu"]["calls"])
+    first, second = report["gpu"]["devices"]
+    assert (first["ranks"], second["ranks"]) == ([0], [1]) and first["uuid"] != second["uuid"]
+    for device, cause in (first, "mpi_s"), (second, "host_s"):
+        parts = sum(device[key] for key in ("compute_s", "communication_s", "copy_s", "idle_s"))
+        assert parts == pytest.approx(device["span_s"])
+        assert sum(device["idle"].values()) == pytest.approx(device["idle_s"])
+        assert max(device["idle"], key=device["idle"].get) == cause
+    assert second["idle"]["host_s"] >= 4 * 0.03
+
+    timeline = job.timeline()
+    assert len(timeline.arrows()) == 5 and len(timeline.launches()) == 30
+    for call, kernel in timeline.launches():
+        assert call.rank == kernel.rank and call.begin_us < kernel.begin_us
+        assert f"/device:GPU:{call.rank} (rank {call.rank}, " in kernel.plane
+    assert [send.args.get("buffer") for send in timeline.find("MPI_Send")] == [
+        *(3 * ["GPU memory"] + 2 * [None])
+    ]
+    assert [row["occurrences"] for row in timeline.kernel_stats()] == [30]
+    assert len(job.timeline("--ranks", "1").find(STENCIL)) == 15
+
+
+def test_ranks_that_share_a_gpu_share_its_plane(any_job):
+    any_job.launch(2, "gpu", "mpi", "halo", env=with_doubles(GPU_DOUBLE_DEVICES=3))
+    (device,) = any_job.report()["gpu"]["devices"]
+    assert device["ranks"] == [0, 1] and device["compute_s"] <= 0.0301
+    assert {(kernel.plane, kernel.row) for kernel in any_job.timeline().find(STENCIL)} == {
+        (f"/device:GPU:0 (ranks 0-1, {os.uname().nodename}, Double A100)", f"Stream #7 (rank {r})")
+        for r in (0, 1)
+    }
+
+
+@pytest.mark.parametrize("fault", ["", "odd_clock"])
+def test_kernels_lie_between_their_launch_and_the_mpi_call_after_them(any_job, fault):
+    any_job.launch(2, "gpu", "mpi", "halo", env=with_doubles(fault))
+    timeline = any_job.timeline()
+    kernels = timeline.find(STENCIL, 0)
+    assert len(kernels) == 15
+    for at, step in enumerate(timeline.find("step", 0)):
+        assert step.begin_us < kernels[3 * at].begin_us
+        assert kernels[3 * at + 2].end_us < timeline.find("MPI_Allreduce", 0)[at].begin_us
+
+
+@pytest.mark.parametrize(
+    ("scenario", "fault"),
+    [("kernels", "lazy"), ("fork", ""), ("reset", ""), ("reset", "driver_12")],
+)
+def test_no_kernel_is_lost_to(any_job, scenario, fault):
+    done, report = alone(any_job, scenario, fault, "watch_unload")
+    assert_whole(report, 0)
+    assert by_name(report["gpu"]["kernels"]) == {STENCIL: 20}
+    assert (scenario == "fork") == ("the child ended with 0" in done.stdout)
+
+
+def test_threads_fill_buffers_side_by_side(any_job):
+    _, report = alone(any_job, "threads")
+    assert_whole(report, 0)
+    assert by_name(report["gpu"]["kernels"]) == {"tiny": 40_000}
+    assert report["gpu"]["without_launch"] == 0
+
+
+@pytest.mark.parametrize(
+    ("fault", "key", "lost"),
+    [("lossy", "dropped_records", 5), ("bad_times", "untimed_records", 12)],
+)
+def test_records_that_are_lost_are_counted(any_job, fault, key, lost):
+    _, report = alone(any_job, "kernels", fault)
+    assert (report["gpu"][key], report["run"]["lost_events"]) == (lost, lost)
+    assert report["gpu"]["kernels"] == [
+        {"name": STENCIL, "count": 20 - lost, "time_s": (20 - lost) / 1000}
+    ]
+    assert not report["run"]["complete"] and str(lost) in report["run"]["warnings"][0]
+
+
+def test_graph_kernels_with_no_call_are_kept(any_job):
+    _, report = alone(any_job, "everything", "graph_ids")
+    assert (by_name(report["gpu"]["kernels"])["node"], report["gpu"]["without_launch"]) == (6, 6)
+    assert report["gpu"]["devices"][0]["idle"]["unknown_s"] > 0
+    assert len(any_job.timeline().find("node")) == 6
+
+
+def test_graphs_can_be_traced_whole(any_job):
+    _, report = alone(any_job, "everything", LIBPROF_GRAPHS="whole")
+    assert (report["gpu"]["graphs"]["count"], list(by_name(report["gpu"]["kernels"]))) == (
+        *(3, [STENCIL]),
+    )
+
+
+def test_a_killed_job_keeps_all_but_its_last_moment(any_job):
+    with any_job.start(any_job.program("gpu"), "hang", env=with_doubles()) as process:
+        process.stderr.readline()
+        eventually(
+            lambda: by_name((any_job.report()["gpu"] or {}).get("kernels", [])).get(STENCIL) == 20
+        )
+        process.send_signal(signal.SIGKILL)
+    report = any_job.report()
+    assert by_name(report["gpu"]["kernels"]) == {STENCIL: 20}
+    assert (report["run"]["complete"], report["run"]["lost_events"]) == (False, None)
+    assert "lacks its last moment" in report["run"]["warnings"][-1]
+
+
+def test_mpi_abort_writes_the_records_first(job):
+    job.launch(1, "gpu", "mpi", "abort", env=with_doubles("lazy"), status=7)
+    gpu = job.report()["gpu"]
+    assert (by_name(gpu["kernels"]), gpu["untimed_records"]) == ({STENCIL: 20}, 1)
+
+
+def test_a_cupti_that_hangs_does_not_keep_the_program_from_ending(any_job):
+    done, report = alone(any_job, "kernels", "stuck")
+    assert "is done" in done.stdout and "lacks its last moment" in report["run"]["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("fault", "cupti", "reason"),
+    [
+        ("slot_taken", DOUBLES / "libcupti.so.13", "another profiler has CUPTI"),
+        ("no_rights", DOUBLES / "libcupti.so.13", "CUPTI_ERROR_INSUFFICIENT_PRIVILEGES"),
+        ("future", DOUBLES / "libcupti.so.13", "has version 140000"),
+        ("", "/nowhere/libcupti.so", "CUPTI was not found"),
+        ("", "libm.so.6", "has no cuptiGetVersion"),
+    ],
+)
+def test_without_cupti_mpi_goes_on_after_one_warning(any_job, fault, cupti, reason):
+    env = with_doubles(fault, LIBPROF_CUPTI_LIBRARY=cupti)
+    done = any_job.launch(2, "gpu", "mpi", "halo", env=env)
+    assert [reason in warning for warning in warnings_in(done.stderr)] == [True, True]
+    report = any_job.report()
+    assert report["gpu"] is None and reason in report["gpu_unavailable"]
+    assert (counts(report)["MPI_Allreduce"], report["messages"]["matched"]) == (10, 5)
+
+
+def test_the_switch_leaves_cupti_alone(any_job):
+    env = with_doubles(LIBPROF_CUPTI="off", LD_DEBUG="files")
+    done = any_job.launch(2, "gpu", "mpi", "halo", env=env)
+    assert "libcuda.so.1" in done.stderr and "libcupti" not in done.stderr
+    report = any_job.report()
+    assert_whole(report, 5)
+    assert "LIBPROF_CUPTI=off" in report["gpu_unavailable"]
+    assert by_name(report["calls"], "device_count")["MPI_Send"] == 3
+
+
+def test_the_cupti_that_suits_the_driver_is_found(any_job):
+    folder = any_job.folder / "env/lib/python3.11/site-packages/nvidia/cuda_cupti/lib"
+    folder.mkdir(parents=True)
+    shutil.copy(DOUBLES / "12/libcupti.so.12", folder)
+    shutil.copy(CUDA / "lib64/libcupti.so.13", folder)
+    _, report = alone(
+        any_job,
+        "kernels",
+        "driver_12",
+        LIBPROF_CUPTI_LIBRARY="",
+        VIRTUAL_ENV=any_job.folder / "env",
+    )
+    assert by_name(report["gpu"]["kernels"]) == {STENCIL: 20}
+
+
+@pytest.mark.parametrize("scenario", ["profile", "import_late"])
+@pytest.mark.parametrize("framework", ["libframework.so", "xla_cuda_plugin.so"])
+def test_a_frameworks_own_profile_is_whole_and_our_gap_is_marked(any_job, scenario, framework):
+    bare = any_job.run(any_job.program("gpu"), scenario, DOUBLES / framework)
+    done, report = alone(any_job, scenario, argument=DOUBLES / framework)
+    assert done.stdout == bare.stdout
+    assert "gave 0; finds itself: 1\nthe framework saw 5 kernels and 0 strangers" in done.stdout
+    assert by_name(report["gpu"]["kernels"]) == {STENCIL: 3}
+    (gap,) = report["gpu"]["gaps"]
+    assert gap["from_s"] >= 0.003 and "a profiler of its own" in gap["reason"]
+    assert "has a gap" in report["run"]["warnings"][0]
+    assert any_job.timeline().find("CUDA is not traced")
+
+
+def test_a_framework_that_profiles_as_soon_as_it_loads_leaves_a_marked_gap(any_job):
+    script = ROOT / "tests" / "programs" / "quick_framework.py"
+    done = any_job.run(sys.executable, script, DOUBLES / "xla_cuda_plugin.so", env=with_doubles())
+    assert "gave 0" in done.stdout
+    assert "a profiler of its own" in any_job.report()["gpu"]["gaps"][0]["reason"]
+
+
+def test_a_profiler_that_we_did_not_see_coming_leaves_a_marked_gap(any_job):
+    unknown = shutil.copy(DOUBLES / "xla_cuda_plugin.so", any_job.folder / "libunknown.so")
+    # The double's buffers go to whoever registered last.
+    _, report = alone(any_job, "profile", "lazy", argument=unknown)
+    assert "another profiler" in report["gpu"]["gaps"][0]["reason"]

@@ -1,0 +1,47 @@
+# The doubles go to build/tests/gpu under the real libraries' names, and CUDA 12's CUPTI to
+# build/tests/gpu/12. scripts/test finds or installs the toolkits.
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+find_package(nlohmann_json REQUIRED)
+
+function(add_double target name version)
+  add_library(${target} SHARED ${ARGN})
+  set_target_properties(${target} PROPERTIES
+    OUTPUT_NAME ${name} SOVERSION ${version} CXX_VISIBILITY_PRESET default)
+endfunction()
+
+add_double(driver_double cuda 1 driver_double.cc)
+target_link_libraries(driver_double PRIVATE cuda_headers ${CMAKE_DL_LIBS})
+
+add_double(cupti_double cupti 13 cupti_double.cc)
+target_compile_definitions(cupti_double PRIVATE REAL_CUPTI="${cuda_13}/lib64/libcupti.so.13")
+target_link_libraries(cupti_double PRIVATE driver_double cuda_headers)
+
+add_double(cupti_12_double cupti 12 cupti_double.cc)
+set_target_properties(cupti_12_double PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/12 EXPORT_COMPILE_COMMANDS OFF)
+target_compile_definitions(cupti_12_double PRIVATE
+  REAL_CUPTI="${nvidia_wheels}/cuda_cupti/lib/libcupti.so.12")
+target_link_libraries(cupti_12_double PRIVATE driver_double cuda_12_headers)
+
+add_double(nccl_double nccl 2 nccl_double.cc)
+target_link_libraries(nccl_double PRIVATE driver_double cuda_headers)
+
+add_library(framework MODULE framework_double.cc)
+target_link_libraries(framework PRIVATE cupti_double driver_double cuda_headers)
+add_library(xla_cuda_plugin MODULE framework_double.cc)
+set_target_properties(xla_cuda_plugin PROPERTIES PREFIX "")
+target_compile_definitions(xla_cuda_plugin PRIVATE BY_DLSYM CUPTI_DOUBLE="$<TARGET_FILE:cupti_double>")
+target_link_libraries(xla_cuda_plugin PRIVATE driver_double cuda_headers)
+
+foreach(program replay flood)
+  add_executable(${program} ${program}.cc)
+  target_link_libraries(${program} PRIVATE driver_double cuda_headers nlohmann_json::nlohmann_json)
+  set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+endforeach()
+
+foreach(mpi IN LISTS test_mpis)
+  add_executable(scenarios_${mpi} scenarios.cc)
+  target_link_libraries(scenarios_${mpi} PRIVATE driver_double nccl_double cuda_headers mpi_${mpi})
+  set_target_properties(scenarios_${mpi} PROPERTIES
+    OUTPUT_NAME gpu RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/${mpi})
+endforeach()

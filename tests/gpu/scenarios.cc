@@ -1,0 +1,277 @@
+// GPU programs with known answers, for the doubles: scenarios [mpi] SCENARIO [ARGUMENT]. Without
+// MPI the rank is torchrun's.
+
+#include <dlfcn.h>
+#include <mpi.h>
+#include <nccl.h>
+#include <nvtx3/nvToolsExt.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <map>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "tests/gpu/double.h"
+
+namespace {
+
+using gpu_double::Kernel;
+
+constexpr size_t kMiB = size_t{1} << 20;
+constexpr uint64_t kMs = 1'000'000;
+
+int rank = 0;
+int size = 1;
+std::string argument;
+
+Kernel stencil{"_Z7stencilIdEvPT_i", kMs};
+
+// Through the runtime, as most programs do.
+void Launch(Kernel kernel, CUstream stream = nullptr, int times = 1) {
+  for (int i = 0; i < times; ++i) {
+    const gpu_double::Call call(CUPTI_CB_DOMAIN_RUNTIME_API,
+                                CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000);
+    cuLaunchKernel(kernel.function(), 64, 2, 1, 256, 1, 1, 2048, stream, nullptr, nullptr);
+  }
+}
+
+void LaunchAndWait(int times) {
+  Launch(stencil, nullptr, times);
+  cuCtxSynchronize();
+}
+
+CUstream NewStream() {
+  CUstream stream = nullptr;
+  cuStreamCreate(&stream, 0);
+  return stream;
+}
+
+CUdeviceptr Allocate(size_t bytes) {
+  CUdeviceptr address = 0;
+  cuMemAlloc(&address, bytes);
+  return address;
+}
+
+template <typename Work>
+void RunAsGraph(CUstream stream, int launches, Work work) {
+  CUgraph graph = nullptr;
+  CUgraphExec executable = nullptr;
+  cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  work();
+  cuStreamEndCapture(stream, &graph);
+  cuGraphInstantiateWithFlags(&executable, graph, 0);
+  for (int i = 0; i < launches; ++i) cuGraphLaunch(executable, stream);
+  cuStreamSynchronize(stream);
+}
+
+void Long() {
+  for (int step = 0; step < 200; ++step) {
+    Launch({"_Z4tinyi", 100}, nullptr, 1000);
+    cuCtxSynchronize();
+  }
+}
+
+void Kernels() { LaunchAndWait(20); }
+
+void Everything() {
+  std::vector<char> host(kMiB);
+  CUcontext other = nullptr;
+  cuDevicePrimaryCtxRetain(&other, 1);
+  cuModuleLoadData(nullptr, "");
+  const CUmemPoolProps pool{.maxSize = 64 * kMiB};
+  cuMemPoolCreate(nullptr, &pool);
+  const CUdeviceptr first = Allocate(kMiB);
+  const CUdeviceptr second = Allocate(2 * kMiB);
+  Allocate(size_t{1} << 40);
+  cuMemsetD32(first, 0, 1024);
+  cuMemcpyHtoD(first, host.data(), kMiB);
+  Launch(stencil, nullptr, 4);
+  cuMemcpyDtoD(second, first, kMiB / 2);
+  cuMemcpyPeer(second, other, first, nullptr, kMiB / 4);
+  cuMemcpyDtoH(host.data(), first, kMiB / 8);
+  CUstream stream = NewStream();
+  RunAsGraph(stream, 3, [&] { Launch({"node", 100'000}, stream, 2); });
+  cuMemFree(first);
+}
+
+// Between its kernels the GPU waits 30 ms for rank 1's own code, which rank 0 awaits in MPI.
+void Halo() {
+  auto* device = reinterpret_cast<void*>(Allocate(kMiB));
+  for (int step = 0; step < 5; ++step) {
+    nvtxRangePushA("step");
+    LaunchAndWait(3);
+    if (rank == 1) usleep(30'000);
+    int sum = 0;
+    MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    void* buffer = step < 3 ? device : &sum;
+    if (rank == 0) MPI_Send(buffer, 1, MPI_INT, 1, 0, MPI_COMM_WORLD);
+    if (rank == 1) MPI_Recv(&sum, 1, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    nvtxRangePop();
+  }
+}
+
+ncclComm_t Connect() {
+  ncclUniqueId id{};
+  argument.copy(id.internal, sizeof id.internal - 1);
+  ncclComm_t communicator = nullptr;
+  if (ncclCommInitRank(&communicator, size, id, rank) != ncclSuccess) std::exit(99);
+  return communicator;
+}
+
+// The last rank comes to each all-reduce 20 ms after the others.
+void Train() {
+  ncclComm_t communicator = Connect();
+  CUstream stream = NewStream();
+  for (int step = 0; step < 10; ++step) {
+    if (rank == size - 1) usleep(20'000);
+    Launch(stencil, nullptr, 2);
+    ncclAllReduce(nullptr, nullptr, kMiB, ncclFloat32, ncclSum, communicator, stream);
+    cuCtxSynchronize();
+  }
+  ncclAllGather(nullptr, nullptr, 1024, ncclFloat64, communicator, stream);
+  ncclBroadcast(nullptr, nullptr, 100, ncclFloat32, 1, communicator, stream);
+  for (int exchange = 0; exchange < 2; ++exchange) {
+    ncclGroupStart();
+    ncclGroupStart();
+    ncclSend(nullptr, 512, ncclFloat32, (rank + 1) % size, communicator, stream);
+    ncclGroupEnd();
+    ncclRecv(nullptr, 512, ncclFloat32, (rank + size - 1) % size, communicator, stream);
+    ncclGroupEnd();
+  }
+  cuCtxSynchronize();
+  ncclCommDestroy(communicator);
+}
+
+// The last rank never comes to an all-reduce, or calls something else there.
+template <int kBefore, bool kDiffers>
+void Astray() {
+  ncclComm_t communicator = Connect();
+  for (int step = 0; step <= kBefore; ++step) {
+    if (step == kBefore && rank == size - 1) {
+      if (kDiffers) ncclAllGather(nullptr, nullptr, 1, ncclFloat32, communicator, nullptr);
+      while (true) pause();
+    }
+    ncclAllReduce(nullptr, nullptr, 1, ncclFloat32, ncclSum, communicator, nullptr);
+  }
+  while (true) pause();
+}
+
+void Captured() {
+  ncclComm_t communicator = Connect();
+  CUstream stream = NewStream();
+  const auto reduce = [&](size_t count) {
+    ncclAllReduce(nullptr, nullptr, count, ncclFloat32, ncclSum, communicator, stream);
+  };
+  RunAsGraph(stream, 3, [&] { reduce(16); });
+  reduce(1024);
+  cuCtxSynchronize();
+}
+
+void Threads() {
+  std::vector<std::jthread> threads;
+  threads.reserve(4);
+  for (int i = 0; i < 4; ++i) {
+    threads.emplace_back([stream = NewStream()] {
+      Launch({"tiny", 100}, stream, 10'000);
+      cuStreamSynchronize(stream);
+    });
+  }
+}
+
+void Fork() {
+  LaunchAndWait(10);
+  std::fflush(stdout);
+  const pid_t child = fork();
+  if (child == 0) std::exit(0);
+  int status = 0;
+  waitpid(child, &status, 0);
+  std::printf("the child ended with %d\n", status);
+  LaunchAndWait(10);
+}
+
+void Reset() {
+  LaunchAndWait(10);
+  cuDevicePrimaryCtxReset(0);
+  LaunchAndWait(10);
+}
+
+void Hang() {
+  nvtxRangePushA("never ended");
+  LaunchAndWait(20);
+  while (true) pause();
+}
+
+void Abort() {
+  LaunchAndWait(20);
+  Launch({"endless", 1000'000 * kMs});
+  MPI_Abort(MPI_COMM_WORLD, 7);
+}
+
+void* framework = nullptr;
+
+void Profile() {
+  const auto call = [](const char* name) {
+    reinterpret_cast<void (*)()>(dlsym(framework, name))();
+  };
+  LaunchAndWait(3);
+  call("StartProfiler");
+  LaunchAndWait(5);
+  call("StopProfiler");
+  LaunchAndWait(7);
+}
+
+// A framework is noticed within a flush, far sooner than a real one can be imported.
+void ImportLate() {
+  framework = dlopen(argument.c_str(), RTLD_LAZY);
+  sleep(2);
+  Profile();
+}
+
+int Number(const char* variable, int otherwise) {
+  const char* text = std::getenv(variable);
+  return text != nullptr ? std::stoi(text) : otherwise;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  std::vector<std::string> words(argv + 1, argv + argc);
+  const bool with_mpi = words.at(0) == "mpi";
+  if (with_mpi) words.erase(words.begin());
+  if (words.size() > 1) argument = words[1];
+  rank = Number("RANK", 0);
+  size = Number("WORLD_SIZE", 1);
+  if (with_mpi) {
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+  }
+  // As jobs do: each rank's own GPU is its first.
+  setenv("GPU_DOUBLE_DEVICES", (std::to_string(rank) + "," + std::to_string(rank + 100)).c_str(),
+         0);
+  if (words[0] == "profile") framework = dlopen(argument.c_str(), RTLD_LAZY);
+  cuInit(0);
+  const std::map<std::string, void (*)()> scenarios{{"kernels", Kernels},
+                                                    {"long", Long},
+                                                    {"everything", Everything},
+                                                    {"halo", Halo},
+                                                    {"train", Train},
+                                                    {"captured", Captured},
+                                                    {"threads", Threads},
+                                                    {"fork", Fork},
+                                                    {"reset", Reset},
+                                                    {"hang", Hang},
+                                                    {"abort", Abort},
+                                                    {"profile", Profile},
+                                                    {"import_late", ImportLate},
+                                                    {"absent", Astray<3, false>},
+                                                    {"absent_at_once", Astray<0, false>},
+                                                    {"order", Astray<3, true>}};
+  scenarios.at(words[0])();
+  std::printf("rank %d is done\n", rank);
+  return with_mpi ? MPI_Finalize() : 0;
+}

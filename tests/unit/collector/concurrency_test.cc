@@ -1,0 +1,91 @@
+// All that may use a TraceFile at once does so. The `threads` preset runs this under the thread
+// sanitizer.
+
+#include <gtest/gtest.h>
+
+#include <latch>
+#include <thread>
+
+#include "collector/activity_recorder.h"
+#include "collector/clock.h"
+#include "collector/process_trace.h"
+#include "collector/thread_recorder.h"
+#include "collector/watcher.h"
+#include "merge/align/clocks.h"
+#include "merge/analyse/summary.h"
+#include "tests/unit/scratch_folder.h"
+
+namespace libprof {
+namespace {
+
+constexpr Function kSend("MPI_Send", 0);
+constexpr uint64_t kThreads = 4;
+constexpr uint64_t kCalls = 60'000;
+
+void Record(ThreadRecorder& calls, ActivityRecorder& ranges, ChannelCounter& counter) {
+  const ShapeKey key{.function = &kSend};
+  for (uint64_t i = 0; i < kCalls; ++i) {
+    Call call{&kSend, 0, Clock::Now(), 0, 0};
+    calls.Enter(call, {});
+    call.end_ticks = Clock::Now();
+    calls.BeginCall();
+    const CachedShape* shape = calls.FindShape(key);
+    calls.AddCall(call, shape != nullptr
+                            ? *shape
+                            : calls.DefineShape(key, {.action = Action::kSend, .peer = 0, .tag = 0},
+                                                &counter));
+    calls.AddNumber(&counter);
+    calls.Commit(call);
+    ranges.Add({.numbers = {.kind = ActivityKind::kRange}, .name = "step"},
+               {call.begin_ticks, 1, i});
+  }
+}
+
+TEST(Concurrency, ThreadsTheWatcherAMoveAndTheEndLoseNothing) {
+  const ScratchFolder folder;
+  ProcessInfo process = DescribeProcess();
+  process.world_size = 1;
+  process.mpi_abi = "test";
+  process.size_limit = uint64_t{1} << 20;
+  // The watcher outlives the test.
+  static TraceFile& file = *new TraceFile(
+      folder.path() / "rank-0.process-1", process,
+      {.buffer_folder = folder.path() / "local", .flush_ns = 1, .stop_ns = Window::kNever - 1});
+  StartWatcher(file, [] {});
+
+  ChannelCounter counter;
+  std::latch recorded(kThreads);
+  std::latch finished(1);
+  std::vector<std::jthread> threads;
+  threads.reserve(kThreads);
+  for (uint64_t thread = 0; thread < kThreads; ++thread) {
+    threads.emplace_back([&, stays = thread % 2 == 0] {
+      auto calls = std::make_unique<ThreadRecorder>(file, Clock::Now(), true, nullptr);
+      ActivityRecorder ranges(file, ActivityRecorder::Source::kThread);
+      Record(*calls, ranges, counter);
+      if (!stays) calls.reset();
+      recorded.count_down();
+      finished.wait();
+      // As a thread may that is still running at exit. It is discarded.
+      if (stays) Record(*calls, ranges, counter);
+    });
+  }
+  file.MoveTo(folder.path() / "rank-0", process);
+  while (!recorded.try_wait()) file.Flush();
+  file.Finish(FrameKind::kChunk);
+  file.Finish(FrameKind::kActivities);
+  finished.count_down();
+  file.NoteFate(Pulse::Fate::kExited, 0);
+  threads.clear();
+
+  libprof::Run run = LoadRun({folder.path()});
+  AlignClocks(run);
+  ReadContext context;
+  const Summary summary = Summarise(run, context);
+  EXPECT_TRUE(summary.complete && run.ranks[0].dropped);
+  EXPECT_EQ(summary.calls.at(0).count, kThreads * kCalls);
+  EXPECT_EQ(summary.activities.regions.at(0).count, kThreads * kCalls);
+}
+
+}  // namespace
+}  // namespace libprof
