@@ -38,6 +38,7 @@ find_package(fmt REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(tsl-robin-map REQUIRED)
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
+find_path(LIBUNWIND_INCLUDE_DIR libunwind-x86_64.h REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 add_subdirectory(proto)

@@ -9,7 +9,7 @@
 namespace libprof {
 namespace {
 
-constexpr size_t kCuptiFrameBytes = size_t{256} << 10;
+constexpr size_t kBatchFrameBytes = size_t{256} << 10;
 // Of a shape, of the fields around its texts, and of those that end a frame.
 constexpr size_t kMaxFieldBytes = 256;
 
@@ -28,9 +28,9 @@ size_t StoredBytes(std::string_view text) { return std::min(text.size(), kMaxAct
 ActivityRecorder::ActivityRecorder(TraceFile& file, Source source)
     : file_(file),
       buffer_(source == Source::kThread ? &file.AcquireBuffer(FrameKind::kActivities) : nullptr),
-      memory_(buffer_ == nullptr ? kCuptiFrameBytes : 0),
+      memory_(buffer_ == nullptr ? kBatchFrameBytes : 0),
       data_(buffer_ != nullptr ? std::span<uint8_t>(buffer_->data) : memory_),
-      start_{.source = file.NextSource(), .monotonic = source == Source::kCupti} {
+      start_{.source = file.NextSource(), .monotonic = source == Source::kBatches} {
   fields_.reserve(kMaxFieldBytes);  // So that Seal cannot fail.
 }
 
@@ -68,7 +68,9 @@ uint32_t ActivityRecorder::Define(const ActivityShape& shape, uint64_t hash) {
   const auto id = static_cast<uint32_t>(shapes_.size() + 1);
   fields_.clear();
   WriteActivityShape(id, shape.numbers, name, detail, fields_);
-  const auto text = [&](uint32_t of) { return of != 0 ? stored_texts_[of - 1] : ""; };
+  // A sample's texts are no names.
+  const bool named = shape.numbers.kind != ActivityKind::kSample;
+  const auto text = [&](uint32_t of) { return of != 0 && named ? stored_texts_[of - 1] : ""; };
   totals_.resize(id);
   totals_.back() = {{shape.numbers.kind, shape.numbers.variant, shape.numbers.IsPageable(),
                      start_.monotonic, text(name), text(detail)}};

@@ -17,9 +17,9 @@ namespace libprof {
 class ActivityRecorder {
  public:
   enum class Source : uint8_t {
-    kThread,  // Times are ticks. It fills a mapped buffer, so a kill loses nothing.
-    kCupti,   // Times are of CLOCK_MONOTONIC. It fills larger frames, for the long names of
-              // kernels, in plain memory.
+    kThread,   // Times are ticks. It fills a mapped buffer, so a kill loses nothing.
+    kBatches,  // CUPTI or the sampler. Times are of CLOCK_MONOTONIC. It fills larger frames, for
+               // the long names of kernels, in plain memory.
   };
 
   ActivityRecorder(TraceFile& file, Source source);
@@ -30,7 +30,7 @@ class ActivityRecorder {
   // One that lies outside the window is only counted.
   void Add(const ActivityShape& shape, const Activity& activity);
 
-  // For kCupti: goes into each frame from now on.
+  // For CUPTI: goes into each frame from now on.
   void SetStatus(const GpuStatus& status);
   // Writes the frame, unless it has nothing new.
   void Flush();
@@ -51,7 +51,7 @@ class ActivityRecorder {
   void Publish() noexcept;
 
   TraceFile& file_;
-  Buffer* const buffer_;  // Null for kCupti.
+  Buffer* const buffer_;  // Null for kBatches.
   std::vector<uint8_t> memory_;
   std::span<uint8_t> data_;  // Laid out as Buffer::data.
   size_t record_bytes_ = 0;

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include <cerrno>
+#include <mutex>
 
 namespace libprof {
 
@@ -32,5 +34,14 @@ class IoGuard {
   ErrnoGuard errno_guard_;
   int cancel_state_ = PTHREAD_CANCEL_ENABLE;
 };
+
+// For the ways out of a process. A signal handler that exits may have broken into this very lock,
+// so they give up after a while.
+inline std::unique_lock<std::mutex> LockUnlessStuck(std::mutex& mutex) {
+  constexpr int kTries = 5000;
+  std::unique_lock lock(mutex, std::defer_lock);
+  for (int i = 0; i < kTries && !lock.try_lock(); ++i) usleep(1000);
+  return lock;
+}
 
 }  // namespace libprof

@@ -1,106 +1,48 @@
 #include "collector/site_table.h"
 
-#include <link.h>
-
-#include <algorithm>
-#include <cstring>
-#include <filesystem>
-#include <span>
-
+#include "collector/call_path.h"
 #include "proto/message_writer.h"
 
 namespace libprof {
 namespace {
 
-constexpr size_t kMaxBuildIdBytes = 64;
+// With the fields around it.
+constexpr size_t kCallerBytes = 16;
 
-std::string_view FindBuildId(std::string_view notes, size_t alignment) {
-  const auto aligned = [&](size_t bytes) { return (bytes + alignment - 1) & ~(alignment - 1); };
-  while (notes.size() >= sizeof(ElfW(Nhdr))) {
-    ElfW(Nhdr) note{};
-    std::memcpy(&note, notes.data(), sizeof note);
-    const size_t value_at = aligned(sizeof note + note.n_namesz);
-    if (value_at + note.n_descsz > notes.size()) break;
-    if (note.n_type == NT_GNU_BUILD_ID && notes.substr(sizeof note).starts_with("GNU")) {
-      return notes.substr(value_at, std::min<size_t>(note.n_descsz, kMaxBuildIdBytes));
-    }
-    notes.remove_prefix(std::min(notes.size(), aligned(value_at + note.n_descsz)));
+std::span<const ScriptFrame> ThoseThatFit(std::span<const ScriptFrame> script) {
+  size_t frames = 0;
+  for (size_t bytes = 0; frames < script.size(); ++frames) {
+    bytes += script[frames].function.size() + script[frames].file.size() + kCallerBytes;
+    if (bytes > SiteTable::kMaxCallerBytes) break;
   }
-  return {};
-}
-
-struct Search {
-  uintptr_t address;
-  ModuleInfo module;
-};
-
-// The views that this leaves stay valid while the module is loaded.
-int VisitModule(dl_phdr_info* object, size_t /*size*/, void* context) {
-  Search& search = *static_cast<Search*>(context);
-  ModuleInfo module{.path = object->dlpi_name,
-                    .build_id = {},
-                    .load_bias = object->dlpi_addr,
-                    .begin_address = ~uint64_t{0}};
-  const std::span segments(object->dlpi_phdr, object->dlpi_phnum);
-  for (const ElfW(Phdr) & segment : segments) {
-    if (segment.p_type != PT_LOAD) continue;
-    const uint64_t begin = object->dlpi_addr + segment.p_vaddr;
-    module.begin_address = std::min(module.begin_address, begin);
-    module.end_address = std::max(module.end_address, begin + segment.p_memsz);
-  }
-  if (search.address < module.begin_address || search.address >= module.end_address) return 0;
-  for (const ElfW(Phdr) & segment : segments) {
-    if (segment.p_type != PT_NOTE || !module.build_id.empty()) continue;
-    const auto* notes = reinterpret_cast<const char*>(object->dlpi_addr + segment.p_vaddr);
-    module.build_id = FindBuildId({notes, segment.p_memsz}, segment.p_align == 8 ? 8 : 4)
-                          .substr(0, kMaxBuildIdBytes);
-  }
-  search.module = module;
-  return 1;
-}
-
-// The loader leaves the program's own name empty, and keeps relative names as it was given them.
-std::string FullPath(std::string_view loader_name) {
-  std::error_code ignored;
-  if (loader_name.empty()) return std::filesystem::read_symlink("/proc/self/exe", ignored);
-  return std::filesystem::absolute(loader_name, ignored);
+  return script.first(frames);
 }
 
 }  // namespace
 
 void SiteTable::Clear() noexcept {
   sites_.clear();
-  modules_.clear();
+  modules_.Clear();
+  cleared_at_ = unloads_;
 }
 
 uint32_t SiteTable::Intern(const Function& function, uintptr_t return_address,
                            std::string& definitions) {
   const Key key{&function, return_address};
   if (const auto known = sites_.find(key); known != sites_.end()) return known->second;
-  const auto id = static_cast<uint32_t>(sites_.size() + 1);
-  const uint32_t module = InternModule(return_address, definitions);
-  const uintptr_t bias = module == 0 ? 0 : modules_[module - 1].load_bias;
-  WriteSite(id, function.Name(), function.device_memory, module, return_address - bias,
-            definitions);
-  sites_.emplace(key, id);
-  return id;
-}
-
-uint32_t SiteTable::InternModule(uintptr_t address, std::string& definitions) {
-  const auto known = std::ranges::find_if(modules_, [&](const Module& module) {
-    return address >= module.begin && address < module.end;
-  });
-  if (known != modules_.end()) return static_cast<uint32_t>(known - modules_.begin() + 1);
-
-  Search search{.address = address, .module = {}};
-  if (dl_iterate_phdr(VisitModule, &search) == 0) return 0;
-  ModuleInfo& module = search.module;
-  const std::string path = FullPath(module.path).substr(0, kMaxPathBytes);
-  module.path = path;
-  modules_.push_back({module.begin_address, module.end_address, module.load_bias});
-  const auto id = static_cast<uint32_t>(modules_.size());
-  WriteModule(id, module, definitions);
-  return id;
+  const auto [module, address] = modules_.Intern(CallPath::SiteOf(return_address), definitions);
+  SiteInfo site{static_cast<uint32_t>(sites_.size() + 1), function.Name(), module, address,
+                function.device_memory};
+  std::vector<uint64_t> callers;
+  if (const CallPath* path = CallPath::Of(return_address)) {
+    const size_t room = kMaxCallerBytes - kMaxStackDepth * kCallerBytes;
+    modules_.InternAll(path->callers, definitions.size() + room, definitions, callers);
+    site.callers = callers;
+    site.script = ThoseThatFit(path->script);
+  }
+  WriteSite(site, definitions);
+  sites_.emplace(key, site.id);
+  return site.id;
 }
 
 }  // namespace libprof

@@ -2,22 +2,25 @@
 
 #include <tsl/robin_map.h>
 
-#include <cstdint>
-#include <string>
+#include <atomic>
 #include <utility>
-#include <vector>
 
+#include "collector/module_table.h"
 #include "collector/shape_cache.h"
-#include "proto/format.h"
 
 namespace libprof {
 
 // The call sites of one chunk, each tied to the module that holds it. Modules are looked up afresh
-// for every chunk, since libraries come and go.
+// for every chunk, since libraries come and go. Where it takes a return address, that may be a
+// CallPath's token.
 class SiteTable {
  public:
-  // The longest module path that is kept whole.
-  static constexpr size_t kMaxPathBytes = kMaxNameBytes;
+  // The most that a path adds to a site's definition. Its outer frames are left out past that.
+  static constexpr size_t kMaxCallerBytes = 4096;
+
+  // After a library has been unloaded. Another may come to lie at its addresses.
+  static void NoteUnload() noexcept { ++unloads_; }
+  bool IsStale() const noexcept { return cleared_at_ != unloads_.load(std::memory_order_relaxed); }
 
   void Clear() noexcept;
 
@@ -25,15 +28,10 @@ class SiteTable {
     return sites_.contains({&function, return_address});
   }
 
-  // The site's id. If it is new, appends its definition, and its module's, to `definitions`.
+  // The site's id. If it is new, appends its definition, and its modules', to `definitions`.
   uint32_t Intern(const Function& function, uintptr_t return_address, std::string& definitions);
 
  private:
-  struct Module {
-    uintptr_t begin = 0;
-    uintptr_t end = 0;
-    uintptr_t load_bias = 0;
-  };
   using Key = std::pair<const Function*, uintptr_t>;
   struct KeyHash {
     size_t operator()(const Key& key) const noexcept {
@@ -41,10 +39,11 @@ class SiteTable {
     }
   };
 
-  uint32_t InternModule(uintptr_t address, std::string& definitions);
+  static inline std::atomic<uint32_t> unloads_ = 0;
 
   tsl::robin_map<Key, uint32_t, KeyHash> sites_;
-  std::vector<Module> modules_;
+  ModuleTable modules_;
+  uint32_t cleared_at_ = 0;
 };
 
 }  // namespace libprof

@@ -6,6 +6,7 @@
 
 #include <functional>
 
+#include "collector/call_path.h"
 #include "collector/clock.h"
 #include "collector/guards.h"
 #include "proto/message_writer.h"
@@ -15,7 +16,7 @@ namespace {
 
 // The most that can follow one check for room: a run of polls, a continued call and a step, with a
 // module, site and communicator defined for the last two.
-constexpr size_t kStepBytes = 2 * (SiteTable::kMaxPathBytes + 1024) + 4 * encode::kMaxRecordBytes;
+constexpr size_t kStepBytes = 2 * (ModuleTable::kMaxPathBytes + 1024) + 4 * encode::kMaxRecordBytes;
 
 }  // namespace
 
@@ -42,6 +43,11 @@ ThreadRecorder::~ThreadRecorder() {
 // The buffer stays as it was last committed, for TraceFile::Finish or a reader to take.
 void ThreadRecorder::Abandon() noexcept { abandoned_ = true; }
 
+void ThreadRecorder::ExpectPaths() noexcept {
+  path_bytes_ = 2 * SiteTable::kMaxCallerBytes;
+  UpdateLimits();
+}
+
 void ThreadRecorder::Enter(Call& call, const CallTarget& target) noexcept {
   call.busy_ticks = busy_ticks_;
   // An open call higher up the stack encloses this one. Any other was left by an exception or a
@@ -56,7 +62,7 @@ void ThreadRecorder::Describe(const Call& call, const CallTarget& target) noexce
   OpenCall& open = buffer_.header.open_call;
   open.function = call.function->name;
   open.begin_ticks = call.begin_ticks;
-  open.return_address = call.return_address;
+  open.return_address = CallPath::SiteOf(call.return_address);
   open.communicator_handle = target.communicator_handle;
   open.address = {static_cast<int32_t>(target.peer), static_cast<int32_t>(target.tag)};
   wants().sending = target.sending;
@@ -81,7 +87,7 @@ void ThreadRecorder::Publish() noexcept {
 void ThreadRecorder::UpdateLimits() noexcept {
   uint8_t* const start = buffer_.data.data();
   const size_t free_bytes = buffer_.data.size() - definition_bytes_;
-  limit_ = start + free_bytes - std::min(kStepBytes, free_bytes);
+  limit_ = start + free_bytes - std::min(kStepBytes + path_bytes_, free_bytes);
   quick_limit_ = polling_ ? start : limit_;
   commit_base_ = (polling_ ? CommitWord::kPolling : 0) + (paused_ ? CommitWord::kPaused : 0) +
                  (definition_bytes_ << CommitWord::kDefinitionsShift) -

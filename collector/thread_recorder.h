@@ -24,7 +24,7 @@ struct CallTarget {
 // A call on its way through a wrapper. It lives on the wrapper's stack, so calls may nest.
 struct Call {
   const Function* function;
-  uintptr_t return_address;
+  uintptr_t return_address;  // Or a CallPath's token.
   uint64_t begin_ticks;
   uint64_t end_ticks;
   uint64_t busy_ticks;  // The thread's time in recorded calls when this one began.
@@ -68,6 +68,9 @@ class ThreadRecorder {
   ThreadRecorder& operator=(const ThreadRecorder&) = delete;
   ~ThreadRecorder();
 
+  // Before any call has a CallPath.
+  void ExpectPaths() noexcept;
+
   // Notes in the buffer which call the thread is in, and completes `call`.
   void Enter(Call& call, const CallTarget& target) noexcept;
 
@@ -87,9 +90,10 @@ class ThreadRecorder {
   void Describe(const Call& call, const CallTarget& target) noexcept;
 
   // Before BeginCall or BeginPoll. While paused, all goes on as ever and the chunks are thrown
-  // away, so that numbers and requests are right afterwards. A reader sees a gap.
+  // away, so that numbers and requests are right afterwards. A reader sees a gap. A chunk also
+  // ends here if a library has been unloaded.
   void SetPaused(bool paused) {
-    if (paused != paused_) [[unlikely]]
+    if (paused != paused_ || sites_.IsStale()) [[unlikely]]
       StartChunk(paused);
   }
 
@@ -225,7 +229,7 @@ class ThreadRecorder {
 
   // A preamble may go on while this holds.
   bool HasRoomForPreamble() const noexcept {
-    return limit_ - cursor_ > static_cast<ptrdiff_t>(Buffer::kBytes * 3 / 4);
+    return limit_ - cursor_ > static_cast<ptrdiff_t>(Buffer::kBytes * 3 / 4 - path_bytes_);
   }
 
   // The owner keeps these up to date.
@@ -319,6 +323,7 @@ class ThreadRecorder {
   Preamble* const preamble_;
   const uint32_t thread_;
   size_t definition_bytes_ = 0;
+  size_t path_bytes_ = 0;  // The room that is kept for the paths of one step.
   uint64_t sequence_ = 0;
   uint64_t calls_before_ = 0;
   uint64_t paused_calls_ = 0;

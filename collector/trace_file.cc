@@ -37,15 +37,6 @@ uint64_t CountOf(std::span<const FrameTotal> totals) {
 
 Pulse& PulseIn(Buffer& buffer) { return *reinterpret_cast<Pulse*>(buffer.data.data()); }
 
-// For the ways out of a process. A signal handler that exits may have broken into this very lock,
-// so they give up after a while.
-std::unique_lock<std::mutex> LockUnlessStuck(std::mutex& mutex) {
-  constexpr int kTries = 5000;
-  std::unique_lock lock(mutex, std::defer_lock);
-  for (int i = 0; i < kTries && !lock.try_lock(); ++i) usleep(1000);
-  return lock;
-}
-
 }  // namespace
 
 TraceFile::TraceFile(const std::string& stem, const ProcessInfo& process,

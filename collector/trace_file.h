@@ -72,7 +72,7 @@ class TraceFile {
   uint64_t unrecorded_calls() const noexcept { return unrecorded_calls_; }
 
   uint32_t NextSource() noexcept { return sources_++; }
-  void CountUnrecordedActivity() noexcept { ++unrecorded_activities_; }
+  void CountUnrecordedActivity(uint64_t count = 1) noexcept { unrecorded_activities_ += count; }
   uint64_t unrecorded_activities() const noexcept { return unrecorded_activities_; }
   void CountPausedActivity() noexcept { ++paused_activities_; }
   uint64_t paused_activities() const noexcept { return paused_activities_; }

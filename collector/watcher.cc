@@ -80,6 +80,7 @@ struct Usage {
 
 struct Watcher {
   TraceFile& file;
+  Sampler* sampler;
   void (*on_window)();
 
   void Run() const {
@@ -102,7 +103,8 @@ struct Watcher {
         file.Flush();
         flush_ns = Clock::MonotonicNs() + file.flush_ns();
       }
-      const uint64_t wake_ns = std::min(now_ns + Pulse::kPeriodNs, file.window().NextEdgeNs());
+      uint64_t wake_ns = std::min(now_ns + Pulse::kPeriodNs, file.window().NextEdgeNs());
+      if (sampler != nullptr) wake_ns = std::min(wake_ns, sampler->Poll(now_ns));
       const timespec pause{.tv_nsec = static_cast<long>(wake_ns - now_ns)};
       nanosleep(&pause, nullptr);
     } while (!IsLastThread());
@@ -111,20 +113,20 @@ struct Watcher {
 
 }  // namespace
 
-void StartWatcher(TraceFile& file, void (*on_window)()) {
+void StartWatcher(TraceFile& file, Sampler* sampler, void (*on_window)()) {
   const auto run = [](void* argument) -> void* {
     const std::unique_ptr<Watcher> watcher(static_cast<Watcher*>(argument));
     watcher->Run();
     return nullptr;
   };
-  auto* watcher = new Watcher{file, on_window};
+  auto* watcher = new Watcher{file, sampler, on_window};
   if (StartOwnThread("libprof-watch", run, watcher)) return;
   delete watcher;
   // Better all of the run than none of it.
   if (!file.window().IsOpen()) file.window().Advance(0);
   log::WarnOnceInJob(
-      "no thread could be started, so LIBPROF_START and LIBPROF_STOP are ignored and `prof status` "
-      "cannot tell how long a rank has waited. Check `ulimit -u`.");
+      "no thread could be started, so LIBPROF_START, LIBPROF_STOP and LIBPROF_SAMPLE are ignored "
+      "and `prof status` cannot tell how long a rank has waited. Check `ulimit -u`.");
 }
 
 }  // namespace libprof

@@ -1,18 +1,49 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
+find_path(LIBDW_INCLUDE_DIR elfutils/libdwfl.h REQUIRED)
+find_library(LIBDW_LIBRARY dw REQUIRED)
+
+# The report's page, as two strings. Its scripts run as one, in this order.
+set(page_style "")
+set(page_script "")
+foreach(part style.css elements.js columns.js tables.js time_chart.js ranks.js communication.js
+             steps.js flame.js page.js)
+  set(path ${CMAKE_CURRENT_SOURCE_DIR}/write/page/${part})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+  file(READ ${path} text)
+  if(part MATCHES css$)
+    string(APPEND page_style "${text}")
+  else()
+    string(APPEND page_script "${text}")
+  endif()
+endforeach()
+file(CONFIGURE OUTPUT page_parts.cc @ONLY CONTENT [[
+#include "merge/write/page_parts.h"
+const char* const libprof::kPageStyle = R"page(@page_style@)page";
+const char* const libprof::kPageScript = R"page(@page_script@)page";
+]])
 
 add_library(libprof_merge STATIC
   base/file.cc base/words.cc
   read/activity_index.cc read/activity_reader.cc read/catalog.cc read/devices.cc
   read/foreign_profile.cc read/frame_scanner.cc read/indexer.cc read/leftovers.cc read/limits.cc
   read/locate.cc read/members.cc read/process_message.cc read/processes.cc read/rank_index.cc
-  read/run.cc read/segments.cc read/thread_reader.cc read/tick_scale.cc read/worlds.cc
+  read/run.cc read/segments.cc read/stack_reader.cc read/thread_reader.cc read/tick_scale.cc
+  read/worlds.cc
+  name/binary.cc name/jit_map.cc name/keep_names.cc name/name_file.cc name/source.cc
+  name/source_names.cc
   align/bounds.cc align/clocks.cc align/domains.cc align/exits.cc align/fit.cc align/links.cc
   align/repair.cc
   match/launches.cc match/matcher.cc match/nccl_log.cc match/nccl_matcher.cc
   match/receive_order.cc match/sweep.cc
   analyse/activity_summary.cc analyse/device_time.cc analyse/host_time.cc analyse/nccl_summary.cc
   analyse/last_seen.cc analyse/life.cc analyse/summary.cc
+  analyse/analyser.cc analyse/efficiency.cc analyse/profile.cc analyse/samples.cc analyse/tables.cc
+  analyse/time_chart.cc analyse/traffic.cc analyse/verdicts.cc
+  analyse/steps/cutter.cc analyse/steps/pattern.cc analyse/steps/steps.cc
+  analyse/waits/blame.cc analyse/waits/collective_waits.cc analyse/waits/dependencies.cc
+  analyse/waits/gpu_waits.cc analyse/waits/lane_reader.cc analyse/waits/lanes.cc
+  analyse/waits/message_waits.cc analyse/waits/replay.cc analyse/waits/wait_sorter.cc
   analyse/status/collectives.cc analyse/status/findings.cc analyse/status/functions.cc
   analyse/status/in_flight.cc analyse/status/ledger.cc analyse/status/nccl_waits.cc
   analyse/status/places.cc analyse/status/status.cc analyse/status/wait_graph.cc
@@ -20,10 +51,13 @@ add_library(libprof_merge STATIC
   write/activity_json.cc write/activity_painter.cc write/activity_text.cc write/event_painter.cc
   write/flow_table.cc write/gpu_words.cc write/profile_copier.cc write/report_json.cc
   write/report_text.cc write/rows.cc write/selection.cc write/status_json.cc write/status_text.cc
-  write/status_words.cc write/text_table.cc write/timeline.cc write/xspace_writer.cc)
+  write/status_words.cc write/text_table.cc write/timeline.cc write/xspace_writer.cc
+  write/analysis_json.cc write/analysis_painter.cc write/analysis_text.cc write/event_list.cc
+  write/finding_words.cc write/report_html.cc ${CMAKE_CURRENT_BINARY_DIR}/page_parts.cc)
+target_include_directories(libprof_merge SYSTEM PRIVATE ${LIBDW_INCLUDE_DIR})
 target_link_libraries(libprof_merge
   PUBLIC libprof_proto libprof_schemas fmt::fmt
-  PRIVATE nlohmann_json::nlohmann_json)
+  PRIVATE nlohmann_json::nlohmann_json ${LIBDW_LIBRARY})
 
 add_executable(prof
   cli/child.cc cli/console.cc cli/linkage.cc cli/main.cc cli/programs.cc

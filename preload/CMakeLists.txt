@@ -15,13 +15,14 @@ add_library(libprof_mpi STATIC
 target_link_libraries(libprof_mpi PUBLIC libprof_collector ${CMAKE_DL_LIBS})
 
 add_library(libprof SHARED
-  launcher.cc launch/identity.cc process.cc
+  launcher.cc launch/identity.cc process.cc unload.cc
   cuda/cupti_library.cc cuda/driver.cc cuda/frameworks.cc
   cuda/record_translator.cc cuda/tracer.cc
   nccl/communicators.cc nccl/plugin.cc nccl/ranges.cc
   nvtx/injection.cc nvtx/ranges.cc nvtx/registry.cc
   ${generated}/wrappers.cc ${generated}/fortran_entries.cc
-  mpi/fortran.cc mpi/hooks.cc mpi/intercept.cc mpi/mpi_thread.cc mpi/next.cc mpi/session.cc
+  mpi/fortran.cc mpi/hooks.cc mpi/intercept.cc mpi/mpi_thread.cc mpi/next.cc
+  mpi/python.cc mpi/session.cc mpi/site_finder.cc
   mpi/probes/access.cc mpi/probes/collective.cc mpi/probes/completion.cc mpi/probes/matched.cc
   mpi/probes/object_life.cc mpi/probes/persistent.cc mpi/probes/plain.cc
   mpi/probes/point_to_point.cc)

@@ -31,6 +31,7 @@ std::mutex table_mutex;
 State* state = nullptr;  // Never destroyed: programs record during exit.
 std::atomic<TraceFile*> opened = nullptr;
 std::atomic<TraceFile*> with_activities = nullptr;
+std::atomic<Sampler*> sampler = nullptr;
 
 void WatchForks() {
   static const int registered = pthread_atfork([] { std::lock(state_mutex, table_mutex); },
@@ -41,6 +42,7 @@ void WatchForks() {
                                                [] {
                                                  state = nullptr;
                                                  opened = with_activities = nullptr;
+                                                 sampler = nullptr;
                                                  ++generation;
                                                  table_mutex.unlock();
                                                  state_mutex.unlock();
@@ -88,8 +90,10 @@ void Place(State& own, ProcessInfo& process, const std::optional<Kinship>& kinsh
   const std::optional<JoinedRun> run = PlaceTrace(process, kinship, own.file);
   if (is_new && own.file) {
     opened = own.file.get();
+    sampler = Sampler::Start(*own.file, table_mutex);
+    if (sampler != nullptr) with_activities = own.file.get();
     // The new epoch takes MPI's threads off their fast path, to where they see the window.
-    StartWatcher(*own.file, [] { ++mpi::handle_epoch; });
+    StartWatcher(*own.file, sampler, [] { ++mpi::handle_epoch; });
   }
   own.failed = !run;
   if (!run) return;
@@ -100,6 +104,7 @@ void Place(State& own, ProcessInfo& process, const std::optional<Kinship>& kinsh
 }
 
 void End(int status, void* /*unused*/) {
+  if (Sampler* running = sampler) running->Finish();
   if (TraceFile* file = with_activities) file->Finish(FrameKind::kActivities);
   if (TraceFile* file = opened) file->NoteFate(Pulse::Fate::kExited, status);
 }

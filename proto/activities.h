@@ -32,6 +32,7 @@ enum class ActivityKind : uint8_t {
   kOverhead = 15,
   kNcclOperation = 16,
   kNcclLaunch = 17,
+  kSample = 18,
 };
 
 // ActivityShape::variant, by kind.

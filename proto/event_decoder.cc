@@ -100,7 +100,11 @@ bool EventDecoder::Next(Event& event) {
     ReadCall(head, event);
   }
   ticks_ = event.end_ticks;
-  ReadDetails(event);
+  if (detail_ == Detail::kSteps) {
+    ReadDetails(event);
+  } else {
+    SkipDetails();
+  }
   return true;
 }
 
@@ -213,6 +217,20 @@ inline void EventDecoder::ReadDetails(Event& event) {
     }
   }
   if (!event.steps.empty()) CloseStep(event.steps.back());
+}
+
+inline void EventDecoder::SkipDetails() {
+  while (cursor_ != end_ && !StartsEvent(*cursor_)) {
+    const uint64_t head = Varint();
+    if ((head & 2) != 0) continue;
+    if (head == Head(Opcode::kDefineShape)) {
+      DefineShape();
+      continue;
+    }
+    // The others have one number, and this has two.
+    if (head == Head(Opcode::kOpenRequest)) Varint();
+    Varint();
+  }
 }
 
 inline void EventDecoder::AddStep(uint32_t shape, Event& event) {

@@ -58,6 +58,11 @@ struct OpenRequest {
 // Throws DecodeError on a malformed stream. Site and communicator ids are not checked here.
 class EventDecoder {
  public:
+  // kCalls is faster. It gives each call's first step alone, with no request or number.
+  enum class Detail : uint8_t { kSteps, kCalls };
+
+  explicit EventDecoder(Detail detail = Detail::kSteps) : detail_(detail) {}
+
   // `events` must outlive the decoding.
   void Start(std::string_view events, uint64_t begin_ticks);
 
@@ -92,10 +97,12 @@ class EventDecoder {
   void ReadCall(uint64_t head, Event& event);
   void ReadPolls(Event& event);
   void ReadDetails(Event& event);
+  void SkipDetails();
   void AddStep(uint32_t shape, Event& event);
   void AddCompletion(uint64_t age, Event& event);
   void CloseStep(Step& step);
 
+  Detail detail_;
   const uint8_t* cursor_ = nullptr;
   const uint8_t* end_ = nullptr;
   uint64_t ticks_ = 0;

@@ -18,6 +18,7 @@ inline constexpr size_t kMaxFrameBytes = size_t{4} << 20;
 inline constexpr uint32_t kMaxRanks = uint32_t{1} << 24;
 inline constexpr size_t kMaxNameBytes = 4096;  // Of a function, module, communicator or host.
 inline constexpr size_t kMaxBuildIdBytes = 256;
+inline constexpr uint32_t kMaxStackDepth = 64;
 inline constexpr size_t kMaxChunkDefinitions = 16384;  // Sites, modules and communicators.
 
 // A process's segments take turns in this many files.
@@ -28,6 +29,7 @@ inline constexpr std::string_view kLaunchesFolder = ".launches";
 inline constexpr std::string_view kRankPrefix = "rank-";
 inline constexpr std::string_view kTraceSuffix = ".trace.pb";
 inline constexpr std::string_view kBuffersSuffix = ".buffers";
+inline constexpr std::string_view kNamesFile = "names.json";
 inline constexpr std::string_view kTimelineName = "ranks.xplane.pb";
 
 // The name of a rank's files, less the suffix.

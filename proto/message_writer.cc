@@ -108,16 +108,29 @@ void WriteModule(uint32_t id, const ModuleInfo& module, std::string& out) {
   AddNumber(message, Field::kEndAddressFieldNumber, module.end_address);
 }
 
-void WriteSite(uint32_t id, std::string_view function, bool device_memory, uint32_t module,
-               uint64_t address, std::string& out) {
+void WriteSite(const SiteInfo& site, std::string& out) {
   using Field = pb::Site;
   pbf_writer chunk(out);
   pbf_writer message(chunk, pb::Chunk::kSitesFieldNumber);
-  AddNumber(message, Field::kIdFieldNumber, id);
-  AddText(message, Field::kFunctionFieldNumber, function);
+  AddNumber(message, Field::kIdFieldNumber, site.id);
+  AddText(message, Field::kFunctionFieldNumber, site.function);
+  AddNumber(message, Field::kModuleFieldNumber, site.module);
+  AddNumber(message, Field::kAddressFieldNumber, site.address);
+  AddNumber(message, Field::kDeviceMemoryFieldNumber, site.device_memory ? 1 : 0);
+  message.add_packed_uint64(Field::kCallersFieldNumber, site.callers.begin(), site.callers.end());
+  for (const ScriptFrame& frame : site.script) {
+    pbf_writer inner(message, Field::kScriptFieldNumber);
+    AddText(inner, pb::ScriptFrame::kFunctionFieldNumber, frame.function);
+    AddText(inner, pb::ScriptFrame::kFileFieldNumber, frame.file);
+    AddNumber(inner, pb::ScriptFrame::kLineFieldNumber, frame.line);
+  }
+}
+
+void WriteSampledStack(uint32_t module, std::span<const uint64_t> callers, std::string& out) {
+  using Field = pb::SampledStack;
+  pbf_writer message(out);
   AddNumber(message, Field::kModuleFieldNumber, module);
-  AddNumber(message, Field::kAddressFieldNumber, address);
-  AddNumber(message, Field::kDeviceMemoryFieldNumber, device_memory ? 1 : 0);
+  message.add_packed_uint64(Field::kCallersFieldNumber, callers.begin(), callers.end());
 }
 
 void WriteCommunicator(const CommunicatorInfo& communicator, std::string& out) {

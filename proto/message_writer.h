@@ -16,12 +16,12 @@ void WriteProcess(const ProcessInfo& process, std::string& out);
 void WriteSegment(const SegmentInfo& segment, std::string& out);
 void WriteLink(const LinkInfo& link, std::string& out);
 void WriteEnding(const EndingInfo& ending, std::string& out);
+void WriteSampledStack(uint32_t module, std::span<const uint64_t> callers, std::string& out);
 
 // Fields of a Chunk, which may be joined in any order.
 void WriteChunkStart(const ChunkStart& start, std::string& out);
 void WriteModule(uint32_t id, const ModuleInfo& module, std::string& out);
-void WriteSite(uint32_t id, std::string_view function, bool device_memory, uint32_t module,
-               uint64_t address, std::string& out);
+void WriteSite(const SiteInfo& site, std::string& out);
 void WriteCommunicator(const CommunicatorInfo& communicator, std::string& out);
 void WriteCancelledSend(uint64_t request, std::string& out);
 // The event stream, of `event_bytes`, must follow directly.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -77,6 +78,22 @@ struct ModuleInfo {
   uint64_t load_bias = 0;
   uint64_t begin_address = 0;
   uint64_t end_address = 0;
+};
+
+struct ScriptFrame {
+  std::string function;
+  std::string file;
+  uint32_t line = 0;
+};
+
+struct SiteInfo {
+  uint32_t id = 0;
+  std::string_view function;
+  uint32_t module = 0;
+  uint64_t address = 0;
+  bool device_memory = false;
+  std::span<const uint64_t> callers;
+  std::span<const ScriptFrame> script;
 };
 
 enum class ObjectKind : uint8_t { kCommunicator = 0, kWindow = 1, kFile = 2 };

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "proto/format.h"
 #include "proto/values.h"
 
 namespace libprof {
@@ -164,10 +165,46 @@ inline constexpr Setting kFlushSetting{
     "a time from 0.1 up, such as 30 or 2m",
     [](std::string_view text) { return ParseNs(text) >= 100'000'000; }};
 
+inline std::optional<uint32_t> ParseDepth(std::string_view text) {
+  return ParseNumber(text, 1, kMaxStackDepth);
+}
+
+inline constexpr Setting kStackDepthSetting{
+    "LIBPROF_STACK_DEPTH",
+    "--stack-depth",
+    "N",
+    "",
+    "1",
+    "How many frames of each MPI call's path are recorded; 1 is the call's site alone",
+    "a number from 1 to 64",
+    [](std::string_view text) { return ParseDepth(text).has_value(); }};
+
+inline std::optional<uint32_t> ParseHz(std::string_view text) { return ParseNumber(text, 0, 2000); }
+
+inline constexpr Setting kSampleSetting{
+    "LIBPROF_SAMPLE",
+    "--sample",
+    "HZ",
+    "",
+    "0",
+    "How often each thread's call stack is sampled in a second of its CPU time; 0 is never",
+    "a number from 0 to 2000",
+    [](std::string_view text) { return ParseHz(text).has_value(); }};
+
+inline constexpr Setting kPythonSetting{
+    "LIBPROF_PYTHON_LINES",
+    "--python-lines",
+    "MODE",
+    "auto|on|off",
+    "auto",
+    "Whether mpi4py's calls get their Python line, which takes the GIL; auto does while Python has "
+    "one thread"};
+
 inline constexpr std::array kSettings{
-    &kDirSetting,   &kModeSetting,         &kLimitSetting,  &kStartSetting, &kStopSetting,
-    &kRanksSetting, &kBufferDirSetting,    &kFlushSetting,  &kLogSetting,   &kClockSetting,
-    &kCuptiSetting, &kCuptiLibrarySetting, &kGraphsSetting, &kNcclSetting,  &kNvtxSetting};
+    &kDirSetting,    &kStackDepthSetting, &kSampleSetting, &kPythonSetting, &kModeSetting,
+    &kLimitSetting,  &kStartSetting,      &kStopSetting,   &kRanksSetting,  &kBufferDirSetting,
+    &kFlushSetting,  &kLogSetting,        &kClockSetting,  &kCuptiSetting,  &kCuptiLibrarySetting,
+    &kGraphsSetting, &kNcclSetting,       &kNvtxSetting};
 
 // Empty unless LIBPROF_STOP is not after LIBPROF_START.
 inline std::string WindowMistake() {

@@ -53,6 +53,13 @@ std::optional<int64_t> ParseNs(std::string_view text) {
   return static_cast<int64_t>(number * unit->second);
 }
 
+std::optional<uint32_t> ParseNumber(std::string_view text, uint32_t least, uint32_t most) {
+  uint32_t number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  const bool whole = error == std::errc() && end == text.data() + text.size();
+  return whole && number >= least && number <= most ? std::optional(number) : std::nullopt;
+}
+
 std::optional<RankList> RankList::Parse(std::string_view text) {
   std::vector<std::pair<uint32_t, uint32_t>> ranges;
   do {

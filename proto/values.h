@@ -15,6 +15,9 @@ std::optional<uint64_t> ParseBytes(std::string_view text);
 // 1.5, 90s, 20m, 2h, 3d.
 std::optional<int64_t> ParseNs(std::string_view text);
 
+// A whole number within those bounds.
+std::optional<uint32_t> ParseNumber(std::string_view text, uint32_t least, uint32_t most);
+
 class RankList {
  public:
   // All ranks.

@@ -37,8 +37,12 @@ void SortByTime(std::vector<Entry>& entries) {
 
 class Adder {
  public:
-  Adder(const Run& run, ReadContext& context)
-      : run_(run), context_(context), log_(run.ranks.size()), begins_ns_(run.ranks.size()) {
+  Adder(const Run& run, ReadContext& context, DependencyFinder& dependencies)
+      : run_(run),
+        context_(context),
+        dependencies_(dependencies),
+        log_(run.ranks.size()),
+        begins_ns_(run.ranks.size()) {
     summary_.spans_ns.resize(run.ranks.size());
     gpu_.devices.resize(run.devices.size());
   }
@@ -61,6 +65,7 @@ class Adder {
       turns.pop();
       Add(ranks[at], joiners[at].activity());
       sweep.Add(ranks[at], joiners[at].activity());
+      dependencies_.OnActivity(ranks[at], joiners[at].activity());
       queue(at);
     }
     sweep.Finish();
@@ -72,7 +77,8 @@ class Adder {
     }
     summary_.regions = Listed(regions_);
     summary_.marks = Listed(marks_);
-    summary_.nccl = SummariseNccl(run_, log_);
+    summary_.nccl =
+        SummariseNccl(run_, log_, [&](const NcclMatch& match) { dependencies_.OnNccl(match); });
     bool traced = false;
     for (const RankTrace& rank : run_.ranks) {
       if (!rank.activities.TracesGpu()) continue;
@@ -182,6 +188,7 @@ class Adder {
 
   const Run& run_;
   ReadContext& context_;
+  DependencyFinder& dependencies_;
   NcclLog log_;
   ActivitySummary summary_;
   GpuSummary gpu_;
@@ -206,8 +213,9 @@ std::optional<double> GpuSummary::Overlap() const {
   return hidden + exposed > 0 ? std::optional(hidden / (hidden + exposed)) : std::nullopt;
 }
 
-ActivitySummary SummariseActivities(const Run& run, ReadContext& context) {
-  Adder totals(run, context);
+ActivitySummary SummariseActivities(const Run& run, ReadContext& context,
+                                    DependencyFinder& dependencies) {
+  Adder totals(run, context, dependencies);
   std::vector<bool> taken(run.ranks.size());
   for (uint32_t rank = 0; rank < run.ranks.size(); ++rank) {
     if (!taken[rank]) totals.Read(Sharers(run, rank, taken));

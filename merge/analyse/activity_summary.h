@@ -3,6 +3,7 @@
 
 #include "merge/analyse/device_time.h"
 #include "merge/analyse/nccl_summary.h"
+#include "merge/analyse/waits/dependencies.h"
 
 namespace libprof {
 
@@ -47,8 +48,12 @@ struct ActivitySummary {
   std::string gpu_unavailable;
   std::optional<NcclSummary> nccl;
   std::vector<std::optional<int64_t>> spans_ns;  // From each rank's first activity to its last.
+
+  bool HasAny() const { return !regions.empty() || !marks.empty() || gpu || nccl; }
 };
 
-ActivitySummary SummariseActivities(const Run& run, ReadContext& context);
+// `dependencies` sees every activity and every match on the way.
+ActivitySummary SummariseActivities(const Run& run, ReadContext& context,
+                                    DependencyFinder& dependencies);
 
 }  // namespace libprof

@@ -3,8 +3,6 @@
 #include <bit>
 #include <cmath>
 
-#include "merge/match/nccl_matcher.h"
-
 namespace libprof {
 namespace {
 
@@ -105,9 +103,13 @@ class Adder {
 
 }  // namespace
 
-std::optional<NcclSummary> SummariseNccl(const Run& run, const NcclLog& log) {
+std::optional<NcclSummary> SummariseNccl(const Run& run, const NcclLog& log,
+                                         const std::function<void(const NcclMatch&)>& also) {
   Adder totals(run);
-  MatchNccl(run, log, [&](const NcclMatch& match) { totals.Add(match); });
+  MatchNccl(run, log, [&](const NcclMatch& match) {
+    totals.Add(match);
+    also(match);
+  });
   return totals.Finish();
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "merge/analyse/tally.h"
-#include "merge/match/nccl_log.h"
+#include "merge/match/nccl_matcher.h"
 
 namespace libprof {
 
@@ -31,7 +31,8 @@ struct NcclSummary {
   std::vector<Latecomer> latecomers;  // Likewise.
 };
 
-// Nothing if the log is empty.
-std::optional<NcclSummary> SummariseNccl(const Run& run, const NcclLog& log);
+// Nothing if the log is empty. `also` sees every match on the way.
+std::optional<NcclSummary> SummariseNccl(const Run& run, const NcclLog& log,
+                                         const std::function<void(const NcclMatch&)>& also);
 
 }  // namespace libprof

@@ -8,17 +8,13 @@
 namespace libprof {
 namespace {
 
-// Those whose calls have Action::kStartup.
-bool IsStartup(std::string_view function) {
-  return function.starts_with("MPI_Init") || function == "MPI_Finalize" ||
-         function == "MPI_Session_init" || function == "MPI_Session_finalize";
-}
-
 class Adder final : public RunObserver {
  public:
-  Adder(const Run& run, Catalog& catalog, Summary& summary)
+  Adder(const Run& run, Catalog& catalog, Analyser& analyser, RunObserver* also, Summary& summary)
       : run_(run),
         catalog_(catalog),
+        analyser_(analyser),
+        also_(also),
         summary_(summary),
         spans_(run.ranks.size()),
         last_seen_(run, catalog) {
@@ -29,21 +25,24 @@ class Adder final : public RunObserver {
   }
 
   void OnEvent(uint32_t rank, const RunEvent& event) override {
+    if (also_ != nullptr) also_->OnEvent(rank, event);
+    analyser_.OnEvent(rank, event);
     last_seen_.OnEvent(rank, event);
     spans_[rank].Cover(event.begin_ns, event.end_ns);
     const TickScale& scale = run_.ranks[rank].scale;
     for (const PollCount& polls : event.polls) {
-      AddCalls(rank, static_cast<uint32_t>(polls.shape), polls.calls, scale.Length(polls.ticks));
+      AddTotal(rank, static_cast<uint32_t>(polls.shape), polls.calls, scale.Length(polls.ticks));
     }
     if (event.kind != Event::Kind::kCall) return;
     const Shape& shape = event.steps[0].shape;
-    const int64_t ns =
-        std::max<int64_t>(0, event.end_ns - event.begin_ns - scale.Length(event.inner_ticks));
+    const int64_t ns = event.end_ns - event.begin_ns - event.inner_ns;
     AddCalls(rank, shape.site, 1, ns);
     if (shape.action == Action::kStartup) AddTime(summary_.ranks[rank].startup_ns, ns);
   }
 
   void OnMessage(const MessageEnd& send, const MessageEnd& receive) override {
+    if (also_ != nullptr) also_->OnMessage(send, receive);
+    analyser_.dependencies().messages().OnMessage(send, receive);
     ++summary_.messages.matched;
     if (receive.time_ns && receive.time_ns < send.time_ns) ++summary_.messages.backwards;
     // The size of a send is not known if its type was freed while it ran.
@@ -51,6 +50,8 @@ class Adder final : public RunObserver {
   }
 
   void OnUnmatched(Side side, const MessageEnd& end) override {
+    if (also_ != nullptr) also_->OnUnmatched(side, end);
+    analyser_.dependencies().messages().OnUnmatched(side, end);
     Summary::Messages& messages = summary_.messages;
     ++(side == Side::kSend ? messages.unmatched_sends : messages.unmatched_receives);
     // A sender with no trace is known by what arrived from it.
@@ -73,6 +74,8 @@ class Adder final : public RunObserver {
       return std::pair<int64_t, const std::string&>(-call.time_ns, call.name);
     });
     for (const auto& [pair, traffic] : traffic_) summary_.messages.matrix.push_back(traffic);
+    std::ranges::sort(summary_.messages.matrix, {},
+                      [](const Summary::Traffic& cell) { return std::pair(cell.from, cell.to); });
   }
 
  private:
@@ -95,12 +98,17 @@ class Adder final : public RunObserver {
     AddTime(summary_.ranks[rank].mpi_ns, ns);
   }
 
+  void AddTotal(uint32_t rank, uint32_t site, uint64_t count, int64_t ns) {
+    AddCalls(rank, site, count, ns);
+    analyser_.AddCalls(rank, site, count, ns);
+  }
+
   void AddDropped(uint32_t rank, const Dropped& dropped) {
     const TickScale& scale = run_.ranks[rank].scale;
     for (const auto& [key, total] : dropped.totals) {
       if (key.kind != ActivityKind::kNone) continue;
       const int64_t ns = scale.Length(total.time);
-      AddCalls(rank,
+      AddTotal(rank,
                catalog_.InternSite({.function = catalog_.InternFunction(key.name),
                                     .device_memory = key.special_memory}),
                total.count, ns);
@@ -112,27 +120,39 @@ class Adder final : public RunObserver {
   void AddTraffic(const MessageEnd& end) {
     const Channel& channel = end.channel;
     if (channel.from < 0 || channel.to < 0) return;
-    Summary::Traffic& traffic = traffic_[{channel.from, channel.to}];
+    Summary::Traffic& traffic =
+        traffic_[static_cast<uint64_t>(channel.from) << 32 | static_cast<uint32_t>(channel.to)];
     traffic = {channel.from, channel.to, traffic.count + 1, traffic.bytes + end.bytes};
   }
 
   const Run& run_;
   Catalog& catalog_;
+  Analyser& analyser_;
+  RunObserver* also_;
   Summary& summary_;
   std::vector<Span> spans_;
   LastSeen last_seen_;
   std::vector<Summary::Call> calls_;  // By function.
-  std::map<std::pair<int32_t, int32_t>, Summary::Traffic> traffic_;
+  tsl::robin_map<uint64_t, Summary::Traffic, Scatter> traffic_;
 };
 
 }  // namespace
 
-Summary Summarise(const Run& run, ReadContext& context) {
+Summary Summarise(const Run& run, ReadContext& context, SourceNames& names,
+                  const AnalysisOptions& options, RunObserver* also) {
   Summary summary;
-  Adder totals(run, context.catalog, summary);
+  Analyser analyser(run, context, names);
+  Adder totals(run, context.catalog, analyser, also, summary);
   Sweep(run, context, totals);
   totals.Finish();
-  summary.activities = SummariseActivities(run, context);
+  summary.activities = SummariseActivities(run, context, analyser.dependencies());
+  std::vector<std::optional<WorkingTime>> working;
+  for (const Summary::Rank& rank : summary.ranks) {
+    working.push_back(rank.wall_ns ? std::optional(WorkingTime{*rank.wall_ns - rank.startup_ns,
+                                                               rank.mpi_ns - rank.startup_ns})
+                                   : std::nullopt);
+  }
+  summary.analysis = analyser.Finish(working, options);
   for (size_t i = 0; i < run.ranks.size(); ++i) {
     if (!run.ranks[i].process.UsesMpi()) summary.ranks[i].wall_ns = summary.activities.spans_ns[i];
   }
@@ -140,7 +160,7 @@ Summary Summarise(const Run& run, ReadContext& context) {
   summary.warnings = run.warnings;
   summary.warnings.insert(summary.warnings.end(), context.warnings.begin(), context.warnings.end());
   // A job may use MPI only to start, and NCCL for all else.
-  if (!summary.calls.empty() && run.ActivityBytes() == 0 &&
+  if (!summary.calls.empty() && !summary.activities.HasAny() &&
       std::ranges::none_of(run.ranks, &RankTrace::paused_calls) &&
       std::ranges::all_of(summary.ranks, [](const Summary::Rank& rank) {
         return rank.mpi_ns == rank.startup_ns;
@@ -151,6 +171,7 @@ Summary Summarise(const Run& run, ReadContext& context) {
         "load MPI without RTLD_DEEPBIND, and look its functions up in the global scope.");
   }
   totals.last_seen().AddWarning(summary.warnings);
+  names.Finish(summary.warnings);
   summary.first_to_stop = totals.last_seen().FirstToStop();
   uint64_t lost = context.lost_events;
   bool countable = true;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "merge/analyse/activity_summary.h"
+#include "merge/analyse/analyser.h"
 #include "merge/analyse/last_seen.h"
 
 namespace libprof {
@@ -11,8 +12,8 @@ struct Summary {
     uint32_t rank = 0;
     std::string host;
     std::optional<uint32_t> child_of;
-    std::optional<int64_t>
-        wall_ns;             // From its first call's begin to its last's end, if it has any.
+    // From its first call's begin to its last's end, if it has any.
+    std::optional<int64_t> wall_ns;
     int64_t mpi_ns = 0;      // Summed over its threads.
     int64_t startup_ns = 0;  // The part of mpi_ns in MPI_Init and MPI_Finalize.
   };
@@ -37,16 +38,24 @@ struct Summary {
   };
 
   bool complete = false;
-  std::optional<uint64_t>
-      lost_events;  // Nothing if a trace stops early and does not say how early.
+  // Nothing if a trace stops early and does not say how early.
+  std::optional<uint64_t> lost_events;
   std::vector<std::string> warnings;
   std::optional<LastSeen::First> first_to_stop;
   std::vector<Rank> ranks;
   std::vector<Call> calls;  // Longest first.
   Messages messages;
   ActivitySummary activities;
+  Analysis analysis;
 };
 
-Summary Summarise(const Run& run, ReadContext& context);
+// How many bytes of frames Summarise reads, for a ReadContext.
+inline uint64_t BytesToSummarise(const Run& run) {
+  return 2 * run.ChunkBytes() + run.ActivityBytes();
+}
+
+// `also`, if there is one, sees every event and message on the way.
+Summary Summarise(const Run& run, ReadContext& context, SourceNames& names,
+                  const AnalysisOptions& options = {}, RunObserver* also = nullptr);
 
 }  // namespace libprof

@@ -56,9 +56,9 @@ File::~File() {
 // Not blocking, in case the name is a FIFO's.
 File File::OpenToRead(const std::filesystem::path& path) { return {path, O_RDONLY | O_NONBLOCK}; }
 
-File File::CreateTemporary(const std::filesystem::path& folder) {
+File File::CreateTemporary(const std::filesystem::path& folder, std::string_view remedy) {
   RemoveStaleTemporaries(folder);
-  return {NewName(folder), kCreate, "Name another place with --output."};
+  return {NewName(folder), kCreate, remedy};
 }
 
 std::unique_ptr<File> File::CreateScratch() {
@@ -84,14 +84,19 @@ uint64_t File::Size() const {
 
 void File::Read(uint64_t offset, size_t bytes, std::string& out) const {
   out.resize(bytes);
+  out.resize(Read(offset, out));
+}
+
+size_t File::Read(uint64_t offset, std::span<char> out) const {
   size_t done = 0;
-  while (done < bytes) {
-    const ssize_t got = pread(fd_, &out[done], bytes - done, static_cast<off_t>(offset + done));
+  while (done < out.size()) {
+    const ssize_t got =
+        pread(fd_, &out[done], out.size() - done, static_cast<off_t>(offset + done));
     if (got < 0) Fail("read");
     if (got == 0) break;
     done += static_cast<size_t>(got);
   }
-  out.resize(done);
+  return done;
 }
 
 void File::Write(uint64_t offset, std::string_view bytes) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -14,7 +15,8 @@ class File {
   static File OpenToRead(const std::filesystem::path& path);
   // Under a new hidden name in `folder`. It is removed again unless it is published: if we are
   // killed, by the next call for that folder.
-  static File CreateTemporary(const std::filesystem::path& folder);
+  static File CreateTemporary(const std::filesystem::path& folder,
+                              std::string_view remedy = "Name another place with --output.");
 
   // With no name, in the folder for temporary files.
   static std::unique_ptr<File> CreateScratch();
@@ -26,6 +28,8 @@ class File {
   uint64_t Size() const;
   // `out` comes back shorter than `bytes` at the end of the file.
   void Read(uint64_t offset, size_t bytes, std::string& out) const;
+  // Returns how many bytes there were.
+  size_t Read(uint64_t offset, std::span<char> out) const;
   void Write(uint64_t offset, std::string_view bytes);
 
   // Renames a temporary file to `path` in one step.

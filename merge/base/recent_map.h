@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <deque>
 
+#include "merge/base/scatter.h"
+
 namespace libprof {
 
 // Forgets its oldest entry when it is full.
@@ -31,11 +33,6 @@ class RecentMap {
   }
 
  private:
-  // Consecutive keys would make one long run, which every erasure would walk.
-  struct Scatter {
-    size_t operator()(uint64_t key) const noexcept { return key * 0x9e3779b97f4a7c15 >> 32; }
-  };
-
   size_t capacity_;
   tsl::robin_map<uint64_t, Value, Scatter> values_;
   std::deque<uint64_t> order_;

@@ -18,6 +18,11 @@ inline double Ratio(int64_t part, int64_t whole) {
   return whole > 0 ? static_cast<double>(part) / static_cast<double>(whole) : 0;
 }
 
+// A symbol that is not C++'s comes back as it is.
+std::string Demangled(const std::string& symbol);
+// Cut to fit a table's cell: the names of C++ functions run to thousands of characters.
+std::string Shortened(const std::string& name);
+
 // "0-2, 7", from ascending ranks. A long list is cut short, and says so.
 std::string Ranges(std::span<const uint32_t> ranks);
 // "rank 3" or "ranks 0-2, 7".

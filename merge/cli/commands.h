@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "merge/analyse/analyser.h"
 #include "merge/read/foreign_profile.h"
 #include "merge/read/run.h"
 #include "merge/write/selection.h"
@@ -28,12 +29,17 @@ struct MergeOptions {
   std::string output;
   std::vector<std::string> with;
   Selection selection;
+  AnalysisOptions analysis;
 };
 int MergeCommand(const MergeOptions& options);
 
 struct ReportOptions {
   std::vector<std::string> runs;
   bool json = false;
+  std::string html;
+  bool events = false;
+  Selection selection;  // Of the events.
+  AnalysisOptions analysis;
 };
 int ReportCommand(const ReportOptions& options);
 
@@ -66,6 +72,7 @@ Run OpenRun(const std::vector<std::string>& arguments);
 // Writes the timeline with a progress bar, and prints its warnings. Returns a line on what it
 // holds.
 std::string Merge(const Run& run, const std::vector<ForeignProfile>& profiles,
-                  const Selection& selection, const std::filesystem::path& path);
+                  const Selection& selection, const AnalysisOptions& options,
+                  const std::filesystem::path& path);
 
 }  // namespace libprof

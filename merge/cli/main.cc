@@ -77,6 +77,35 @@ CLI::App* AddRun(CLI::App& app, RunOptions& options) {
   return command;
 }
 
+std::array<CLI::Option*, 2> AddSelection(CLI::App& command, Selection& selection) {
+  const auto add = [&](const std::string& name, void (Selection::*set)(std::string_view),
+                       const std::string& help) {
+    return command.add_option_function<std::string>(
+        name,
+        [&selection, name, set](const std::string& text) {
+          try {
+            (selection.*set)(text);
+          } catch (const std::invalid_argument& error) {
+            throw CLI::ValidationError(name, error.what());
+          }
+        },
+        help);
+  };
+  return {add("--ranks", &Selection::SetRanks, "Show only these ranks")->type_name("LIST"),
+          add("--window", &Selection::SetWindow, "Show only this time, in seconds from the start")
+              ->type_name("BEGIN:END")};
+}
+
+std::string RequireText(const std::string& value) { return value.empty() ? "it is empty" : ""; }
+
+CLI::Option* AddSteps(CLI::App& command, AnalysisOptions& options) {
+  return command
+      .add_option("--steps", options.step_range,
+                  "The NVTX range that marks a step (default: steps are found from the calls)")
+      ->type_name("RANGE")
+      ->check(RequireText);
+}
+
 CLI::App* AddMerge(CLI::App& app, MergeOptions& options) {
   CLI::App* command = app.add_subcommand("merge", "Join a run's ranks into one timeline for XProf");
   AddRunArgument(*command, options.runs);
@@ -92,22 +121,8 @@ CLI::App* AddMerge(CLI::App& app, MergeOptions& options) {
                    "Join the profiles that the run's processes wrote there with jax.profiler")
       ->type_name("DIR")
       ->allow_extra_args(false);
-  const auto add_selector = [&](const std::string& name, void (Selection::*set)(std::string_view),
-                                const std::string& help) {
-    return command->add_option_function<std::string>(
-        name,
-        [&options, name, set](const std::string& text) {
-          try {
-            (options.selection.*set)(text);
-          } catch (const std::invalid_argument& error) {
-            throw CLI::ValidationError(name, error.what());
-          }
-        },
-        help);
-  };
-  add_selector("--ranks", &Selection::SetRanks, "Show only these ranks")->type_name("LIST");
-  add_selector("--window", &Selection::SetWindow, "Show only this time, in seconds from the start")
-      ->type_name("BEGIN:END");
+  AddSelection(*command, options.selection);
+  AddSteps(*command, options.analysis);
   command->footer(
       "Examples:\n  prof merge\n  prof merge --ranks 0-3,8 --window 1.5:2\n"
       "  prof merge --with /tmp/jax-trace");
@@ -115,10 +130,23 @@ CLI::App* AddMerge(CLI::App& app, MergeOptions& options) {
 }
 
 CLI::App* AddReport(CLI::App& app, ReportOptions& options) {
-  CLI::App* command = app.add_subcommand("report", "Show where the time went");
+  CLI::App* command =
+      app.add_subcommand("report", "Show where the time went, and whose fault that was");
   AddRunArgument(*command, options.runs);
   command->add_flag("--json", options.json, "Print JSON, in seconds and bytes");
-  command->footer("Example:\n  prof report --json > report.json");
+  CLI::Option* html = command
+                          ->add_option("--html", options.html,
+                                       "Write one page with charts, which needs nothing else")
+                          ->type_name("FILE")
+                          ->check(RequireText);
+  CLI::Option* steps = AddSteps(*command, options.analysis);
+  CLI::Option* events =
+      command->add_flag("--events", options.events, "List the calls in order of time instead")
+          ->excludes(html, steps);
+  for (CLI::Option* option : AddSelection(*command, options.selection)) option->needs(events);
+  command->footer(
+      "Examples:\n  prof report --html report.html\n  prof report --json > report.json\n"
+      "  prof report --events --ranks 0,7 --window 1.5:1.6");
   return command;
 }
 

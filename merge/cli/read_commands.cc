@@ -8,6 +8,7 @@
 #include "merge/cli/commands.h"
 #include "merge/cli/console.h"
 #include "merge/read/locate.h"
+#include "merge/write/event_list.h"
 #include "merge/write/report.h"
 #include "merge/write/timeline.h"
 #include "proto/format.h"
@@ -26,6 +27,45 @@ fs::path Shortest(const fs::path& path) {
   return error || relative.empty() || *relative.begin() == ".." ? path : relative;
 }
 
+void PrintEvents(const Run& run, const ReportOptions& options) {
+  ReadContext context;
+  SourceNames names(run, context.catalog);
+  ListEvents(run, options.selection, options.json, context, names, PrintResult);
+  std::vector<std::string> warnings = run.warnings;
+  std::ranges::move(context.warnings, std::back_inserter(warnings));
+  names.Finish(warnings);
+  PrintWarnings(warnings);
+}
+
+// Before the run is read, which can take long.
+fs::path FolderOfPage(const fs::path& page) {
+  if (page.extension() == ".pb" || page.extension() == kBuffersSuffix || fs::is_directory(page)) {
+    throw Error(fmt::format("{} is {}.\nName a file such as report.html.", Show(page),
+                            fs::is_directory(page) ? "a folder" : "named like a trace"));
+  }
+  const fs::path folder = fs::absolute(page).parent_path();
+  std::error_code ignored;  // Creating the file reports it.
+  fs::create_directories(folder, ignored);
+  return folder;
+}
+
+Summary Analyse(const Run& run, const AnalysisOptions& options) {
+  ProgressBar bar("reading");
+  ReadContext context(BytesToSummarise(run), [&](double done) { bar.Update(done); });
+  SourceNames names(run, context.catalog);
+  return Summarise(run, context, names, options);
+}
+
+Summary WritePage(const Run& run, const ReportOptions& options) {
+  File file = File::CreateTemporary(FolderOfPage(options.html), "Name another file with --html.");
+  AnalysisOptions analysis = options.analysis;
+  analysis.chart = true;
+  Summary summary = Analyse(run, analysis);
+  file.Write(0, HtmlReport(run, summary));
+  file.Publish(options.html);
+  return summary;
+}
+
 }  // namespace
 
 Run OpenRun(const std::vector<std::string>& arguments) {
@@ -39,12 +79,13 @@ Run OpenRun(const std::vector<std::string>& arguments) {
 }
 
 std::string Merge(const Run& run, const std::vector<ForeignProfile>& profiles,
-                  const Selection& selection, const fs::path& path) {
+                  const Selection& selection, const AnalysisOptions& options,
+                  const fs::path& path) {
   Timeline timeline;
   {
     ProgressBar bar("merging");
-    timeline =
-        WriteTimeline(run, profiles, selection, path, [&](double done) { bar.Update(done); });
+    timeline = WriteTimeline(run, profiles, selection, options, path,
+                             [&](double done) { bar.Update(done); });
   }
   if (timeline.unmatched != 0) {
     timeline.warnings.push_back(fmt::format("sends and receives with no partner, and no arrow: {}.",
@@ -73,26 +114,31 @@ int MergeCommand(const MergeOptions& options) {
                     Show(options.output)));
   }
   if (options.output.ends_with(".pb")) {
-    PrintResult(Merge(run, profiles, options.selection, options.output) + "\n");
+    PrintResult(Merge(run, profiles, options.selection, options.analysis, options.output) + "\n");
     return 0;
   }
   const fs::path logs =
       options.output.empty() ? LogDirectoryOf(run.folder) : fs::path(options.output);
-  const std::string merged = Merge(run, profiles, options.selection, TimelinePath(logs, run));
+  const std::string merged =
+      Merge(run, profiles, options.selection, options.analysis, TimelinePath(logs, run));
   PrintResult(fmt::format("{}\nview it with: xprof --logdir {}\n", merged, Show(Shortest(logs))));
   return 0;
 }
 
 int ReportCommand(const ReportOptions& options) {
   const Run run = OpenRun(options.runs);
-  Summary summary;
-  {
-    ProgressBar bar("reading");
-    ReadContext context(run.ChunkBytes() + run.ActivityBytes(),
-                        [&](double done) { bar.Update(done); });
-    summary = Summarise(run, context);
+  if (options.events) {
+    PrintEvents(run, options);
+    return 0;
   }
-  PrintResult(options.json ? JsonReport(run, summary) : TextReport(run, summary));
+  const Summary summary =
+      options.html.empty() ? Analyse(run, options.analysis) : WritePage(run, options);
+  if (options.json) {
+    PrintResult(JsonReport(run, summary));
+  } else {
+    PrintResult(options.html.empty() ? TextReport(run, summary)
+                                     : fmt::format("wrote {}\n", Show(options.html)));
+  }
   PrintWarnings(summary.warnings);
   return 0;
 }

@@ -10,6 +10,7 @@
 #include "merge/cli/console.h"
 #include "merge/cli/programs.h"
 #include "merge/cli/trace_watch.h"
+#include "merge/name/keep_names.h"
 #include "proto/settings.h"
 
 namespace libprof {
@@ -79,6 +80,7 @@ int RunCommand(const RunOptions& options) {
   }
   try {
     PrintWarnings(watch.Warnings(options.command, end.status == 0));
+    for (const fs::path& run : watch.NewRuns()) KeepNames(run);
   } catch (const std::exception& error) {
     // The status is the command's, whatever happens here.
     PrintWarnings({fmt::format("cannot tell whether a trace was written: {}", error.what())});

@@ -26,13 +26,15 @@ int StatusCommand(const StatusOptions& options) {
     const Status status = FindStatus(run, context);
     std::ranges::move(context.warnings, std::back_inserter(run.warnings));
 
+    SourceNames names(run, context.catalog);
     if (options.json) {
-      PrintResult(JsonStatus(run, status, context.catalog, options.watch));
+      PrintResult(JsonStatus(run, status, context.catalog, names, options.watch));
     } else {
       const std::string separator = first ? "" : "\n";
       PrintResult((redraws ? "\x1b[H\x1b[2J" : separator) +
-                  TextStatus(run, status, context.catalog));
+                  TextStatus(run, status, context.catalog, names));
     }
+    names.Finish(run.warnings);
     if (std::exchange(warned, run.warnings) != run.warnings || redraws) PrintWarnings(warned);
 
     if (options.check && !status.Deadlocked().empty()) return kExitFound;

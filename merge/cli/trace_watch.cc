@@ -99,12 +99,17 @@ TraceWatch::TraceWatch(fs::path log_directory) : log_directory_(std::move(log_di
   }
 }
 
+std::vector<fs::path> TraceWatch::NewRuns() const {
+  std::vector<fs::path> runs = RunFolders(log_directory_);
+  std::erase_if(runs, [&](const fs::path& run) { return old_runs_.contains(run); });
+  return runs;
+}
+
 std::vector<std::string> TraceWatch::Warnings(const std::vector<std::string>& command,
                                               bool succeeded) const {
   std::vector<std::string> warnings;
   bool traced = false;
-  for (const fs::path& run : RunFolders(log_directory_)) {
-    if (old_runs_.contains(run)) continue;
+  for (const fs::path& run : NewRuns()) {
     const std::vector<fs::path> traces = TraceFiles(run);
     if (traces.empty()) continue;
     traced = true;

@@ -12,6 +12,8 @@ class TraceWatch {
  public:
   explicit TraceWatch(std::filesystem::path log_directory);
 
+  std::vector<std::filesystem::path> NewRuns() const;
+
   // After the command. None if it left a run with a trace of every rank.
   std::vector<std::string> Warnings(const std::vector<std::string>& command, bool succeeded) const;
 

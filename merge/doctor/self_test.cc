@@ -110,7 +110,8 @@ std::vector<Finding> RunSelfTest() {
     return findings;
   }
   ReadContext context;
-  const Summary summary = Summarise(run, context);
+  SourceNames names(run, context.catalog);
+  const Summary summary = Summarise(run, context, names);
   if (!summary.activities.gpu) {
     findings.push_back({"trace", State::kFailed, summary.activities.gpu_unavailable});
     return findings;

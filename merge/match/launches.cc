@@ -153,6 +153,8 @@ void LaunchJoiner::TieOperations() {
     operation.begin_ticks = activity_.begin_ticks;
     operation.end_ticks = activity_.end_ticks;
     operation.kernel_ns = activity_.duration_ns;
+    operation.device = activity_.shape.device;
+    operation.stream = activity_.shape.stream;
     const auto own = static_cast<double>(operation.bytes);
     operation.transfer_share = own / std::max(total(operation), 1.0);
     operation.wait_share = own / std::max(bytes[0] + bytes[1], 1.0);

@@ -25,20 +25,20 @@ void Matcher::Add(Side side, const MessageEnd& end) {
   if (!peer || distrusted_[end.place.rank] || (!sends && IsShifted(end.channel))) {
     return observer_.OnUnmatched(side, end);
   }
-  const bool by_number = run_.ranks[end.place.rank].has_gaps || run_.ranks[*peer].has_gaps;
-  if (by_number && (!end.number || IsDeepInGap(run_.ranks[*peer], end))) {
-    return observer_.OnUnmatched(side, end);
+  const auto pair = [&](const MessageEnd& other) {
+    observer_.OnMessage(sends ? end : other, sends ? other : end);
+  };
+  if (!run_.ranks[end.place.rank].has_gaps && !run_.ranks[*peer].has_gaps) {
+    if (const MessageEnd* partner = counted_.TakeOrAdd(side, end)) pair(*partner);
+    return;
   }
-
-  const Side other = sends ? Side::kReceive : Side::kSend;
-  const uint64_t number = by_number ? *end.number : 0;
-  const auto partner = waiting_.lower_bound({end.channel, other, number});
-  if (partner != waiting_.end() &&
-      partner->first == Key{end.channel, other, by_number ? number : std::get<2>(partner->first)}) {
-    observer_.OnMessage(sends ? end : partner->second, sends ? partner->second : end);
-    waiting_.erase(partner);
-  } else if (!waiting_.emplace(Key{end.channel, side, by_number ? number : arrivals_++}, end)
-                  .second) {
+  if (!end.number || IsDeepInGap(run_.ranks[*peer], end)) return observer_.OnUnmatched(side, end);
+  const auto partner =
+      numbered_.find({end.channel, sends ? Side::kReceive : Side::kSend, *end.number});
+  if (partner != numbered_.end()) {
+    pair(partner->second);
+    numbered_.erase(partner);
+  } else if (!numbered_.emplace(Key{end.channel, side, *end.number}, end).second) {
     observer_.OnUnmatched(side, end);
   }
 }
@@ -51,8 +51,9 @@ bool Matcher::IsShifted(const Channel& channel) const {
 }
 
 void Matcher::Finish() {
-  for (const auto& [key, end] : waiting_) observer_.OnUnmatched(std::get<Side>(key), end);
-  waiting_.clear();
+  counted_.Drain([&](Side side, const MessageEnd& end) { observer_.OnUnmatched(side, end); });
+  for (const auto& [key, end] : numbered_) observer_.OnUnmatched(std::get<Side>(key), end);
+  numbered_.clear();
 }
 
 }  // namespace libprof

@@ -5,7 +5,7 @@
 #include <tuple>
 #include <vector>
 
-#include "merge/match/message.h"
+#include "merge/match/end_queues.h"
 #include "merge/read/run.h"
 
 namespace libprof {
@@ -35,10 +35,10 @@ class Matcher {
   const Run& run_;
   MessageObserver& observer_;
   std::vector<bool> distrusted_;
-  std::map<Key, MessageEnd> waiting_;
+  EndQueues counted_;
+  std::map<Key, MessageEnd> numbered_;
   // Of wildcard receives that took a message unseen. Any channel that fits may be off by one since.
   std::set<Channel> unresolved_;
-  uint64_t arrivals_ = 0;
 };
 
 }  // namespace libprof

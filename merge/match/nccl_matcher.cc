@@ -102,30 +102,25 @@ NcclPart PartOf(const Run& run, uint32_t rank, const NcclOperation& operation) {
 
 void MatchNccl(const Run& run, const NcclLog& log,
                const std::function<void(const NcclMatch&)>& observe) {
-  struct Cursor {
-    std::vector<NcclOperation> block;
-    size_t next = 0;
-    size_t blocks = 0;
-  };
-  std::vector<Cursor> cursors(run.ranks.size());
+  std::vector<NcclLog::Reader> readers;
   using Turn = std::pair<int64_t, uint32_t>;
   std::priority_queue<Turn, std::vector<Turn>, std::greater<>> turns;
   const auto queue = [&](uint32_t rank) {
-    Cursor& cursor = cursors[rank];
-    if (cursor.next == cursor.block.size()) {
-      cursor = {log.Block(rank, cursor.blocks), 0, cursor.blocks + 1};
+    if (const NcclOperation* next = readers[rank].Peek()) {
+      turns.emplace(run.ranks[rank].scale.Time(next->called_ticks), rank);
     }
-    if (cursor.block.empty()) return;
-    turns.emplace(run.ranks[rank].scale.Time(cursor.block[cursor.next].called_ticks), rank);
   };
-  for (uint32_t rank = 0; rank < cursors.size(); ++rank) queue(rank);
+  for (uint32_t rank = 0; rank < run.ranks.size(); ++rank) {
+    readers.emplace_back(log, rank);
+    queue(rank);
+  }
 
   Matcher matcher(run, observe);
   while (!turns.empty()) {
     const uint32_t rank = turns.top().second;
     turns.pop();
-    Cursor& cursor = cursors[rank];
-    matcher.Add(PartOf(run, rank, cursor.block[cursor.next++]));
+    matcher.Add(PartOf(run, rank, *readers[rank].Peek()));
+    readers[rank].Pop();
     queue(rank);
   }
   matcher.Finish();

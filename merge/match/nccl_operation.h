@@ -24,6 +24,8 @@ struct NcclOperation {
   uint64_t begin_ticks = 0;  // Of its kernel.
   uint64_t end_ticks = 0;
   int64_t kernel_ns = 0;
+  uint32_t device = 0;
+  uint32_t stream = 0;
   // Its part of a kernel that it shares, by bytes: of the time in which data moves, which sends and
   // receives each have whole, and of the time spent waiting.
   double transfer_share = 1;

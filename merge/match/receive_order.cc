@@ -44,7 +44,12 @@ void ReceiveOrder::Close(uint64_t request, const MessageEnd* receive) {
   by_request_.erase(known);
   open_wildcards_ -= open.posting.channel.IsWildcard() ? 1 : 0;
 
-  if (receive != nullptr) Admit({open.begin_ns, request}, {*receive, open.numbered});
+  if (receive != nullptr) {
+    Held held{*receive, open.numbered};
+    if (open.begin_ns != kLongAgo) held.receive.posted_ns = open.begin_ns;
+    held.receive.posted_thread = open.posting.place.thread;
+    Admit({open.begin_ns, request}, held);
+  }
   for (const Channel& channel : open.blocked) Drain(channel);
 }
 

@@ -59,6 +59,7 @@ class RankSweep {
     Thread& thread = threads_[index];
     if (!thread.reader) {
       thread.reader = std::make_unique<ThreadReader>(rank_, rank_.threads[index], context_);
+      thread.reader->SetThread(index);
     } else if (!thread.begun) {
       Begin(index, *thread.reader);
       thread.begun = true;
@@ -101,6 +102,8 @@ class RankSweep {
         MessageEnd send = EndOf(Side::kSend, step.shape, place);
         send.time_ns = event.begin_ns;
         send.number = step.number;
+        send.call = SpanOf(event);
+        send.request = step.request;
         matcher_.Add(Side::kSend, send);
       } else if (step.shape.action == Action::kReceive && step.stage == Step::Stage::kPosted &&
                  IsPeer(step.shape.peer)) {
@@ -120,11 +123,16 @@ class RankSweep {
         receives_.Cancel(step.request);
       } else if (SideOf(step) == Side::kReceive) {
         MessageEnd receive = EndOf(Side::kReceive, step.shape, place);
-        if (step.outcome == Outcome::kDone) receive.time_ns = event.end_ns;
+        if (step.outcome == Outcome::kDone) {
+          receive.time_ns = event.end_ns;
+          receive.call = SpanOf(event);
+        }
         receive.number = step.number;
         if (step.stage == Step::Stage::kCompleted) {
           receives_.Complete(step.request, receive);
         } else {
+          receive.posted_ns = event.begin_ns;
+          receive.posted_thread = thread;
           receives_.AddBlocking(receive, event.begin_ns);
         }
       }

@@ -15,6 +15,10 @@ class RunObserver : public MessageObserver {
 // together in time, so memory follows their number and the messages in flight.
 void Sweep(const Run& run, ReadContext& context, RunObserver& observer);
 
+inline CallSpan SpanOf(const RunEvent& event) {
+  return {event.steps.front().shape.site, event.begin_ns + event.inner_ns, event.end_ns};
+}
+
 // Which end of a message the step is, if it is one. A posted receive is not: its completion is.
 std::optional<Side> SideOf(const Step& step);
 

@@ -6,6 +6,7 @@
 
 #include "merge/base/error.h"
 #include "merge/read/messages.h"
+#include "merge/read/stack_reader.h"
 #include "proto/activity_codec.h"
 
 namespace libprof {
@@ -33,7 +34,7 @@ ActivityShape::Numbers NumbersOf(const pb::ActivityShape& shape, const ActivityT
     return values.size() == 3 ? std::array{values[0], values[1], values[2]}
                               : std::array<uint32_t, 3>{};
   };
-  const ActivityKind kind = Within(shape.kind(), ActivityKind::kNcclLaunch);
+  const ActivityKind kind = Within(shape.kind(), ActivityKind::kSample);
   const bool has_other_device = kind == ActivityKind::kCopy && shape.peer_plus_one() != 0;
   return {.kind = kind,
           .variant = VariantOf(kind, shape.variant()),
@@ -57,26 +58,40 @@ ActivityShape::Numbers NumbersOf(const pb::ActivityShape& shape, const ActivityT
           .bytes = shape.bytes()};
 }
 
-// By id, with only what the shape says filled in.
-std::vector<RunActivity> ShapesOf(const pb::Activities& message, const ActivityTrace& trace,
-                                  Catalog& catalog) {
+struct Shapes {
+  std::vector<RunActivity> activities;        // By id, with only what the shape says filled in.
+  std::map<uint64_t, Catalog::Stack> stacks;  // Of samples, by id.
+};
+
+Shapes ShapesOf(const pb::Activities& message, const RankTrace& rank, Catalog& catalog) {
+  const std::string none;
   std::vector<const std::string*> texts(static_cast<size_t>(message.texts_size()) + 1);
   for (const pb::Text& text : message.texts()) {
     if (text.id() >= texts.size()) throw DecodeError("a text is malformed");
     texts[text.id()] = &text.text();
   }
-  const auto intern = [&](uint32_t id, bool symbol) -> uint32_t {
-    if (id == 0) return 0;
+  texts[0] = &none;
+  const auto text = [&](uint32_t id) -> const std::string& {
     if (id >= texts.size() || texts[id] == nullptr) throw DecodeError("a text is not defined");
-    return symbol ? catalog.InternSymbol(*texts[id]) : catalog.InternText(*texts[id]);
+    return *texts[id];
   };
-  std::vector<RunActivity> shapes(static_cast<size_t>(message.shapes_size()) + 1);
+  Shapes shapes{std::vector<RunActivity>(static_cast<size_t>(message.shapes_size()) + 1)};
   for (const pb::ActivityShape& shape : message.shapes()) {
-    if (shape.id() >= shapes.size()) throw DecodeError("a shape is malformed");
-    RunActivity& own = shapes[shape.id()];
-    own.shape = NumbersOf(shape, trace);
-    own.name = intern(shape.name(), own.shape.kind == ActivityKind::kKernel);
-    own.detail = intern(shape.detail(), false);
+    if (shape.id() >= shapes.activities.size()) throw DecodeError("a shape is malformed");
+    RunActivity& own = shapes.activities[shape.id()];
+    own.shape = NumbersOf(shape, rank.activities);
+    if (own.shape.kind == ActivityKind::kSample) {
+      pb::ModuleList list;
+      pb::SampledStack stack;
+      if (!Parse(text(shape.name()), list) || !Parse(text(shape.detail()), stack)) {
+        throw DecodeError("a sample is malformed");
+      }
+      shapes.stacks[shape.id()] = StackReader(list.modules(), rank.process, catalog).StackOf(stack);
+      continue;
+    }
+    own.name = own.shape.kind == ActivityKind::kKernel ? catalog.InternSymbol(text(shape.name()))
+                                                       : catalog.InternText(text(shape.name()));
+    own.detail = catalog.InternText(text(shape.detail()));
   }
   return shapes;
 }
@@ -102,14 +117,20 @@ void ActivityReader::Load(const ActivitiesPlace& place) {
   const auto message = ReadMessage<pb::Activities>(rank_.path, place.frame);
   auto frame = std::make_unique<Frame>();
   frame->monotonic = message.monotonic();
-  frame->shapes = ShapesOf(message, rank_.activities, context_.catalog);
+  Shapes shapes = ShapesOf(message, rank_, context_.catalog);
+  frame->shapes = std::move(shapes.activities);
   frame->records.reserve(std::min<uint64_t>(place.records, message.stream().size()));
   const auto ticks = [&](uint64_t time) { return frame->monotonic ? rank_.TicksAt(time) : time; };
   uint64_t unplaced = 0;
   for (ActivityDecoder decoder(message.stream()); decoder.Next();) {
     if (decoder.shape() >= frame->shapes.size()) throw DecodeError("a shape is not defined");
     const RunActivity& shape = frame->shapes[decoder.shape()];
-    const Activity& own = decoder.activity();
+    Activity own = decoder.activity();
+    if (shape.shape.kind == ActivityKind::kSample) {
+      Catalog::Stack& stack = shapes.stacks[decoder.shape()];
+      stack.addresses.front().offset = own.value;
+      own.value = context_.catalog.InternStack(stack);
+    }
     if (shape.IsWork() && shape.shape.device == RunActivity::kNoDevice) {
       ++unplaced;
     } else if (shape.shape.kind != ActivityKind::kNone) {

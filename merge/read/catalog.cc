@@ -1,8 +1,6 @@
 #include "merge/read/catalog.h"
 
-#include <cxxabi.h>
-
-#include <memory>
+#include "merge/base/words.h"
 
 namespace libprof {
 namespace {
@@ -19,6 +17,14 @@ uint32_t Intern(Ids& ids, const typename Ids::key_type& key, std::vector<Value>&
 
 uint32_t Catalog::InternFunction(const std::string& name) {
   return Intern(function_ids_, name, functions_, name);
+}
+
+uint32_t Catalog::InternModule(const Module& module) {
+  return Intern(module_ids_, module, modules_, module);
+}
+
+uint32_t Catalog::InternStack(const Stack& stack) {
+  return Intern(stack_ids_, stack, stacks_, stack);
 }
 
 uint32_t Catalog::InternSite(const Site& site) { return Intern(site_ids_, site, sites_, site); }
@@ -39,14 +45,8 @@ uint32_t Catalog::InternText(const std::string& text) {
 }
 
 uint32_t Catalog::InternSymbol(const std::string& symbol) {
-  // Otherwise a kernel named f would be taken for the type float.
-  if (!symbol.starts_with("_Z")) return InternText(symbol);
   const auto [entry, added] = symbol_ids_.try_emplace(symbol);
-  if (added) {
-    const std::unique_ptr<char, decltype(&std::free)> demangled(
-        abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr), std::free);
-    entry->second = InternText(demangled ? demangled.get() : symbol);
-  }
+  if (added) entry->second = InternText(Demangled(symbol));
   return entry->second;
 }
 

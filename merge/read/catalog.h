@@ -10,20 +10,55 @@
 
 namespace libprof {
 
-// The functions, sites, communicators and texts of a whole run, each under one id. It fills as
-// frames are read. Site, communicator and text 0 stand for none.
+// NOLINTBEGIN(modernize-use-nullptr,readability-implicit-bool-conversion): operator<=> misleads
+// them.
+
+// The functions, sites, stacks, communicators and texts of a whole run, each under one id. It fills
+// as frames are read. Site, stack, communicator and text 0 stand for none.
 class Catalog {
  public:
+  // A program or library or, with no path, all that one process ran outside those.
+  struct Module {
+    std::string path;
+    std::string build_id;
+    uint64_t process_id = 0;
+
+    auto operator<=>(const Module&) const = default;
+  };
+
+  // A return address, less its module's load bias.
+  struct Address {
+    uint32_t module = 0;
+    uint64_t offset = 0;
+
+    auto operator<=>(const Address&) const = default;
+  };
+
+  struct ScriptLine {
+    uint32_t function = 0;  // Texts.
+    uint32_t file = 0;
+    uint32_t line = 0;
+
+    auto operator<=>(const ScriptLine&) const = default;
+  };
+
+  // Each is innermost first. An interpreter's lines, where there are any, stand in for the
+  // addresses.
+  struct Stack {
+    std::vector<Address> addresses;
+    std::vector<ScriptLine> script;
+
+    auto operator<=>(const Stack&) const = default;
+  };
+
   struct Site {
     uint32_t function = 0;
-    std::string module;  // Empty outside every module.
-    std::string build_id;
-    uint64_t address = 0;
+    uint32_t stack = 0;
     bool device_memory = false;
 
-    // NOLINTNEXTLINE(modernize-use-nullptr,readability-implicit-bool-conversion)
     auto operator<=>(const Site&) const = default;
   };
+  // NOLINTEND(modernize-use-nullptr,readability-implicit-bool-conversion)
 
   struct Communicator {
     uint64_t key = 0;
@@ -40,6 +75,8 @@ class Catalog {
   Catalog& operator=(const Catalog&) = delete;
 
   uint32_t InternFunction(const std::string& name);
+  uint32_t InternModule(const Module& module);
+  uint32_t InternStack(const Stack& stack);
   uint32_t InternSite(const Site& site);
   uint32_t InternCommunicator(const Communicator& communicator);
   // It gets its name once a chunk that defines it is read.
@@ -53,15 +90,21 @@ class Catalog {
 
   const std::string& text(uint32_t id) const { return *texts_[id]; }
   const std::vector<std::string>& functions() const { return functions_; }
+  const Module& module(uint32_t id) const { return modules_[id]; }
+  const std::vector<Stack>& stacks() const { return stacks_; }
   const Site& site(uint32_t id) const { return sites_[id]; }
   const std::string& FunctionAt(uint32_t site) const { return functions_[sites_[site].function]; }
   const Communicator& communicator(uint32_t id) const { return communicators_[id]; }
 
  private:
   std::vector<std::string> functions_;
+  std::vector<Module> modules_;
+  std::vector<Stack> stacks_{1};
   std::vector<Site> sites_{1};
   std::vector<Communicator> communicators_{1};
   std::unordered_map<std::string, uint32_t> function_ids_;
+  std::map<Module, uint32_t> module_ids_;
+  std::map<Stack, uint32_t> stack_ids_;
   std::map<Site, uint32_t> site_ids_;
   std::unordered_map<uint64_t, uint32_t> communicator_ids_;
   std::vector<const std::string*> texts_;  // The keys of text_ids_.

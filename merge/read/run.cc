@@ -160,10 +160,9 @@ Run IndexRun(const std::vector<std::filesystem::path>& folders, bool ends_only) 
 
 }  // namespace
 
-std::optional<uint32_t> Run::Find(int32_t rank) const {
+std::optional<uint32_t> Run::Search(int32_t rank) const {
   if (rank < 0) return std::nullopt;
   const auto wanted = static_cast<uint32_t>(rank);
-  if (wanted < ranks.size() && ranks[wanted].process.rank == wanted) return wanted;
   const auto found = std::ranges::lower_bound(
       ranks, wanted, {}, [](const RankTrace& trace) { return trace.process.rank; });
   if (found == ranks.end() || found->process.rank != wanted) return std::nullopt;

@@ -171,7 +171,12 @@ struct Run {
   ClockQuality clocks;
 
   // An index into `ranks`.
-  std::optional<uint32_t> Find(int32_t rank) const;
+  std::optional<uint32_t> Find(int32_t rank) const {
+    const auto wanted = static_cast<uint32_t>(rank);
+    return wanted < ranks.size() && ranks[wanted].process.rank == wanted ? wanted : Search(rank);
+  }
+  // The same, where some ranks have no trace.
+  std::optional<uint32_t> Search(int32_t rank) const;
   uint64_t ChunkBytes() const;
   uint64_t ActivityBytes() const;
 };

@@ -6,11 +6,13 @@
 
 #include "merge/base/error.h"
 #include "merge/read/messages.h"
+#include "merge/read/stack_reader.h"
 
 namespace libprof {
 
-ThreadReader::ThreadReader(const RankTrace& rank, const ThreadTrace& thread, ReadContext& context)
-    : rank_(rank), thread_(thread), context_(context) {}
+ThreadReader::ThreadReader(const RankTrace& rank, const ThreadTrace& thread, ReadContext& context,
+                           EventDecoder::Detail detail)
+    : rank_(rank), thread_(thread), context_(context), decoder_(detail) {}
 
 bool ThreadReader::Next() {
   resumption_.reset();
@@ -63,6 +65,9 @@ inline bool ThreadReader::NextInChunk() {
   unread_calls_ -= std::min(unread_calls_, calls);
   event_.begin_ns = rank_.scale.Time(event_.begin_ticks);
   event_.end_ns = std::max(event_.begin_ns, rank_.scale.Time(event_.end_ticks));
+  event_.inner_ns = event_.inner_ticks != 0 ? std::min(rank_.scale.Length(event_.inner_ticks),
+                                                       event_.end_ns - event_.begin_ns)
+                                            : 0;
   event_.first_step = steps_;
   steps_ += event_.steps.size();
   return true;
@@ -74,23 +79,17 @@ void ThreadReader::LoadChunk(const ChunkPlace& place) {
   auto chunk = ReadMessage<pb::Chunk>(rank_.path, place.frame);
   Catalog& catalog = context_.catalog;
 
-  std::map<uint32_t, Catalog::Site> modules{{0, {}}};
+  const StackReader stacks(chunk.modules(), rank_.process, catalog);
   for (const pb::Module& module : chunk.modules()) {
-    const Catalog::Site base{0, module.path(), module.build_id(), module.load_bias()};
-    modules[module.id()] = base;
-    if (thread_.open_call) {
-      modules_[module.end_address()] = {base, module.begin_address()};
-    }
+    if (!thread_.open_call) break;
+    modules_[module.end_address()] = {stacks.ModuleOf(module.id()), module.load_bias(),
+                                      module.begin_address()};
   }
   sites_.assign(static_cast<size_t>(chunk.sites_size()) + 1, 0);
   for (const pb::Site& site : chunk.sites()) {
-    const auto module = modules.find(site.module());
-    if (site.id() >= sites_.size() || module == modules.end()) {
-      throw DecodeError("a site is malformed");
-    }
-    sites_[site.id()] =
-        catalog.InternSite({catalog.InternFunction(site.function()), module->second.module,
-                            module->second.build_id, site.address(), site.device_memory()});
+    if (site.id() >= sites_.size()) throw DecodeError("a site is malformed");
+    sites_[site.id()] = catalog.InternSite(
+        {catalog.InternFunction(site.function()), stacks.StackOf(site), site.device_memory()});
   }
   communicators_.clear();
   for (const pb::Communicator& communicator : chunk.communicators()) {
@@ -114,12 +113,13 @@ void ThreadReader::LoadChunk(const ChunkPlace& place) {
 }
 
 Shape ThreadReader::ShapeOf(const OpenCall& open) {
-  Catalog::Site site;
+  Catalog::Address address{context_.catalog.InternModule({.process_id = rank_.process.id}),
+                           open.return_address};
   const auto module = modules_.upper_bound(open.return_address);
   if (module != modules_.end() && open.return_address >= module->second.begin_address) {
-    site = module->second.base;
+    address = {module->second.id, open.return_address - module->second.load_bias};
   }
-  site.address = open.return_address - site.address;
+  Catalog::Site site{.stack = context_.catalog.InternStack({{address}})};
   const std::string_view name(open.function.data(), open.function.size());
   site.function = context_.catalog.InternFunction(std::string(name.substr(0, name.find('\0'))));
 
@@ -154,7 +154,7 @@ bool ThreadReader::TakeOpenCall() {
   if (recorded) return false;
 
   const Shape shape = thread_.open_shape ? RepeatedShape(*thread_.open_shape) : ShapeOf(open);
-  event_ = {};
+  event_ = {.thread = event_.thread};
   event_.kind = Event::Kind::kUnfinished;
   event_.begin_ticks = event_.end_ticks = open.begin_ticks;
   event_.begin_ns = event_.end_ns = rank_.scale.Time(open.begin_ticks);

@@ -11,6 +11,8 @@ struct RunEvent : Event {
   int64_t begin_ns = 0;
   int64_t end_ns = 0;
   uint64_t first_step = 0;  // How many steps the thread had before.
+  uint32_t thread = 0;      // An index into the rank's threads. Set by a Sweep.
+  int64_t inner_ns = 0;
 };
 
 // Streams one thread's events in the order that they ended. It holds one chunk and no open file.
@@ -23,18 +25,21 @@ class ThreadReader {
     bool unforeseen = false;  // The gap is not one that RankTrace::has_gaps announced.
   };
 
-  ThreadReader(const RankTrace& rank, const ThreadTrace& thread, ReadContext& context);
+  ThreadReader(const RankTrace& rank, const ThreadTrace& thread, ReadContext& context,
+               EventDecoder::Detail detail = EventDecoder::Detail::kSteps);
 
   // False at the end.
   bool Next();
   const RunEvent& event() const { return event_; }
+  void SetThread(uint32_t index) { event_.thread = index; }
 
   // Set if event() is the first after a gap.
   const std::optional<Resumption>& resumption() const { return resumption_; }
 
  private:
   struct KnownModule {
-    Catalog::Site base;  // Its address is the load bias.
+    uint32_t id = 0;  // The Catalog's.
+    uint64_t load_bias = 0;
     uint64_t begin_address = 0;
   };
 

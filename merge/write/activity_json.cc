@@ -4,26 +4,6 @@
 namespace libprof {
 namespace {
 
-// Null, with the reason in `reason_key`, where there is no value.
-template <typename Value>
-void Set(Json& object, const char* key, const std::optional<Value>& value, const char* reason_key,
-         std::string_view reason) {
-  object[key] = value ? Json(*value) : Json();
-  if (!value) object[reason_key] = reason;
-}
-
-template <typename Value>
-std::optional<Value> If(bool known, const Value& value) {
-  return known ? std::optional(value) : std::nullopt;
-}
-
-template <typename Entries, typename Describe>
-Json List(const Entries& entries, Describe describe) {
-  Json list = Json::array();
-  for (const auto& entry : entries) list.push_back(describe(entry));
-  return list;
-}
-
 Json NamedEntry(const GpuSummary::Named& named) {
   return {{"name", named.name}, {"count", named.count}, {"time_s", Seconds(named.time_ns)}};
 }

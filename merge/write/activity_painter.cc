@@ -4,15 +4,12 @@
 
 #include "merge/write/gap_words.h"
 #include "merge/write/gpu_words.h"
+#include "merge/write/names.h"
 
 namespace libprof {
 namespace {
 
 using Kind = RankRows::Kind;
-
-std::string NcclName(NcclFunction function) {
-  return "nccl" + std::string(kNcclFunctionNames.at(static_cast<size_t>(function)));
-}
 
 RankRows::Key RowOf(const JoinedActivity& activity) {
   const ActivityShape::Numbers& shape = activity.shape;
@@ -31,6 +28,7 @@ void ActivityPainter::Paint(const JoinedActivity& activity, uint32_t rank,
   if (activity.shape.kind == ActivityKind::kThreadName) {
     return rows.NameThread(activity.shape.thread, activity.name);
   }
+  if (activity.shape.kind == ActivityKind::kSample) return;
   const bool to_run_end = activity.unfinished && !run_.ranks[rank].finished;
   const int64_t end_ns = to_run_end ? std::max(run_end_ns_, activity.end_ns) : activity.end_ns;
   if (!selection.Overlaps(activity.begin_ns, end_ns)) return;
@@ -56,10 +54,37 @@ void ActivityPainter::Paint(const JoinedActivity& activity, uint32_t rank,
       name = DescribeOnThread(activity);
   }
   AddLaunch(activity, rank);
+  const std::optional<WaitState> wait = WaitIn(activity, rank);
+  // Nothing may lie inside a kernel.
+  if (wait && activity.IsWork()) {
+    AddNumber("waiting_ns", static_cast<uint64_t>(wait->Length()));
+    AddNumber("for_rank", analysis_.CauseOf(*wait));
+  }
+  // XProf counts work towards its step only if it has a correlation id.
+  if (activity.IsWork() &&
+      analysis_.AddStep(activity.call ? activity.call->begin_ns : activity.begin_ns, *plane_,
+                        stats_)) {
+    AddNumber("correlation_id", static_cast<uint32_t>(activity.id), XStat::Kind::kSigned);
+  }
   Place(name, row, activity.begin_ns, end_ns, rows);
+  if (wait && !activity.IsWork()) {
+    analysis_.PaintWait(*wait, host_, rows.Place(row, wait->begin_ns, wait->until_ns));
+  }
 }
 
-void ActivityPainter::PaintGap(uint32_t rank, const Selection& selection, RankRows& rows) {
+std::optional<WaitState> ActivityPainter::WaitIn(const JoinedActivity& activity, uint32_t rank) {
+  const ActivityShape::Numbers& shape = activity.shape;
+  std::optional<uint32_t> lane;
+  if (activity.is_nccl_kernel)
+    lane = analysis_.lanes().FindStream(rank, shape.device, shape.stream);
+  if (activity.IsCall()) lane = analysis_.lanes().FindOsThread(rank, shape.thread);
+  if (!lane) return std::nullopt;
+  return waits_.try_emplace(*lane, analysis_.WaitsOf(*lane))
+      .first->second.Within(activity.begin_ns, activity.end_ns, activity.is_nccl_kernel);
+}
+
+void ActivityPainter::FinishRank(uint32_t rank, const Selection& selection, RankRows& rows) {
+  waits_.clear();
   const RankTrace& trace = run_.ranks[rank];
   const auto paint = [&](std::string_view name, const std::string& note, Kind kind,
                          uint64_t begin_ticks, uint64_t end_ticks) {

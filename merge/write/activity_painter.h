@@ -1,6 +1,7 @@
 #pragma once
 
 #include "merge/match/launches.h"
+#include "merge/write/analysis_painter.h"
 #include "merge/write/rows.h"
 #include "merge/write/selection.h"
 
@@ -11,15 +12,20 @@ class ActivityPainter {
  public:
   // The open ranges of a rank that did not finish are drawn up to `run_end_ns`.
   ActivityPainter(XPlaneWriter& host, DevicePlanes& devices, const Run& run, const Catalog& catalog,
-                  int64_t run_end_ns)
-      : host_(host), devices_(devices), run_(run), catalog_(catalog), run_end_ns_(run_end_ns) {}
+                  AnalysisPainter& analysis, int64_t run_end_ns)
+      : host_(host),
+        devices_(devices),
+        run_(run),
+        catalog_(catalog),
+        analysis_(analysis),
+        run_end_ns_(run_end_ns) {}
 
   // `rank` is an index into Run::ranks.
   void Paint(const JoinedActivity& activity, uint32_t rank, const Selection& selection,
              RankRows& rows);
 
   // After the rank's last activity: shows from when on its CUDA was not traced, if it was not.
-  void PaintGap(uint32_t rank, const Selection& selection, RankRows& rows);
+  void FinishRank(uint32_t rank, const Selection& selection, RankRows& rows);
 
  private:
   // These fill stats_, and return the event's name.
@@ -31,6 +37,7 @@ class ActivityPainter {
   void DescribeOperations(const std::vector<NcclOperation>& operations);
   void Place(const std::string& name, const RankRows::Key& row, int64_t begin_ns, int64_t end_ns,
              RankRows& rows);
+  std::optional<WaitState> WaitIn(const JoinedActivity& activity, uint32_t rank);
   void AddLaunch(const JoinedActivity& activity, uint32_t rank);
   void AddNumber(const char* name, uint64_t value, XStat::Kind kind = XStat::Kind::kUnsigned);
   void AddText(const char* name, const std::string& text);
@@ -39,10 +46,12 @@ class ActivityPainter {
   DevicePlanes& devices_;
   const Run& run_;
   const Catalog& catalog_;
+  AnalysisPainter& analysis_;
   const int64_t run_end_ns_;
 
   XPlaneWriter* plane_ = nullptr;  // Of the event being painted.
   std::vector<XStat> stats_;
+  std::map<uint32_t, AnalysisPainter::Waits> waits_;  // Of the rank being painted, by lane.
   std::map<XPlaneWriter*, std::unordered_map<std::string, XId>> types_;
 };
 

@@ -11,17 +11,7 @@
 namespace libprof {
 namespace {
 
-constexpr size_t kMaxRows = 10;
 constexpr size_t kMaxDeviceRows = 16;
-
-// The names of C++ kernels run to thousands of characters.
-std::string Shortened(const std::string& name) {
-  constexpr size_t kMaxBytes = 72;
-  if (name.size() <= kMaxBytes) return name.empty() ? "(no name)" : name;
-  size_t end = kMaxBytes - 3;
-  while (end > 0 && (name[end] & 0xc0) == 0x80) --end;
-  return name.substr(0, end) + "...";
-}
 
 // In the unit of nccl-tests and of makers' data sheets.
 std::string Bandwidth(std::optional<double> bytes_per_s) {
@@ -32,18 +22,6 @@ std::string Bandwidth(std::optional<double> bytes_per_s) {
 
 std::string Mean(const Tally& tally) {
   return Duration(static_cast<int64_t>(static_cast<uint64_t>(tally.time_ns) / tally.count));
-}
-
-// A table of the first entries, or nothing if there are none.
-template <typename Entry, typename Cells>
-std::string Section(std::string_view title, TextTable table, const std::vector<Entry>& entries,
-                    Cells cells, size_t most = kMaxRows) {
-  if (entries.empty()) return "";
-  const size_t shown = std::min(entries.size(), most);
-  for (size_t at = 0; at < shown; ++at) table.AddRow(cells(entries[at]));
-  const size_t more = entries.size() - shown;
-  return fmt::format("\n{}\n{}{}", title, table.Render(),
-                     more != 0 ? fmt::format("  and {} more (--json has all)\n", Count(more)) : "");
 }
 
 using Row = std::vector<std::string>;

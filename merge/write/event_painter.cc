@@ -20,17 +20,24 @@ const char* NoteOn(const Step& step) {
 
 }  // namespace
 
-EventPainter::EventPainter(XPlaneWriter& plane, const Catalog& catalog, FlowTable& flows,
-                           int64_t run_end_ns)
-    : plane_(plane), catalog_(catalog), flows_(flows), run_end_ns_(run_end_ns) {}
+EventPainter::EventPainter(XPlaneWriter& plane, const Catalog& catalog, SourceNames& names,
+                           FlowTable& flows, AnalysisPainter& analysis, int64_t run_end_ns)
+    : plane_(plane),
+      catalog_(catalog),
+      names_(names),
+      flows_(flows),
+      analysis_(analysis),
+      run_end_ns_(run_end_ns) {}
 
 void EventPainter::Paint(const RunEvent& event, const TickScale& scale, const StepPlace& place,
-                         XLineWriter& line) {
+                         AnalysisPainter::Waits& waits, XLineWriter& line) {
   line_ = &line;
   if (event.kind == Event::Kind::kPolls) return PaintPolls(event, scale);
   FindMarks(event, place);
   if (event.kind != Event::Kind::kContinued) PaintCall(event);
-  PaintMarks(event);
+  const std::optional<WaitState> wait = waits.Within(event.begin_ns, event.end_ns, true);
+  if (wait) analysis_.PaintWait(*wait, plane_, *line_);
+  PaintMarks(event, wait);
 }
 
 void EventPainter::PaintGap(const RankTrace& rank, int64_t begin_ns, int64_t end_ns,
@@ -74,11 +81,12 @@ void EventPainter::PaintCall(const RunEvent& event) {
   if (event.kind == Event::Kind::kUnfinished) {
     const std::string& function = catalog_.FunctionAt(own.shape.site);
     type = plane_.AddEventType(function + " (unfinished)", "", {});
-    AddText(site_, plane_.InternText(SiteText(own.shape.site)));
+    DescribeSite(own.shape.site, stats_);
     end_ns = std::max(end_ns, run_end_ns_);
   } else {
     type = CallType(own.shape.site);
   }
+  analysis_.AddStep(event.begin_ns, plane_, stats_);
   const int64_t begin_ps = Picoseconds(event.begin_ns);
   line_->AddEvent(type, begin_ps, EndPs(event.begin_ns, end_ns) - begin_ps, stats_);
 }
@@ -86,11 +94,15 @@ void EventPainter::PaintCall(const RunEvent& event) {
 // An event can carry one arrow. The viewer draws it from the end of one event to the begin of the
 // other, and drops it if the second begins first. So a receive is a mark at the end of its call and
 // a send one at the start, both short beside the message's time in flight.
-void EventPainter::PaintMarks(const RunEvent& event) {
+void EventPainter::PaintMarks(const RunEvent& event, const std::optional<WaitState>& wait) {
   if (marks_.empty()) return;
   const int64_t begin_ps = Picoseconds(event.begin_ns);
   const int64_t end_ps = EndPs(event.begin_ns, event.end_ns);
   int64_t room_ps = (end_ps - begin_ps) / 4;
+  // Nor may they straddle the end of the waiting.
+  if (wait) room_ps = std::min(room_ps, Picoseconds(wait->Length()));
+  if (wait && wait->until_ns < event.end_ns)
+    room_ps = std::min(room_ps, end_ps - Picoseconds(wait->until_ns));
   int64_t receives = 0;
   for (const Mark& mark : marks_) {
     if (mark.flow.id != 0) room_ps = std::min(room_ps, Picoseconds(mark.flow.flight_ns) / 4);
@@ -170,8 +182,8 @@ EventPainter::Id EventPainter::CallType(uint32_t site) {
   if (site >= call_types_.size()) call_types_.resize(site + 1);
   if (call_types_[site] == 0) {
     const std::string& function = catalog_.FunctionAt(site);
-    const auto where = static_cast<uint64_t>(plane_.InternText(SiteText(site)));
-    std::vector<Stat> stats{{site_, Stat::Kind::kText, where}};
+    std::vector<Stat> stats;
+    DescribeSite(site, stats);
     if (catalog_.site(site).device_memory) {
       stats.push_back({plane_.InternText("buffer"), Stat::Kind::kText,
                        static_cast<uint64_t>(plane_.InternText("GPU memory"))});
@@ -181,10 +193,22 @@ EventPainter::Id EventPainter::CallType(uint32_t site) {
   return call_types_[site];
 }
 
-std::string EventPainter::SiteText(uint32_t site) const {
-  const Catalog::Site& where = catalog_.site(site);
-  const std::string module = std::filesystem::path(where.module).filename();
-  return fmt::format("{}{}{:#x}", module, module.empty() ? "" : "+", where.address);
+void EventPainter::DescribeSite(uint32_t site, std::vector<Stat>& stats) {
+  const auto add = [&](const char* name, const std::string& text) {
+    if (text.empty()) return;
+    stats.push_back({plane_.InternText(name), Stat::Kind::kText,
+                     static_cast<uint64_t>(plane_.InternText(text))});
+  };
+  add("site", names_.AddressOfSite(site));
+  const std::vector<Source>& frames = names_.OfStack(catalog_.site(site).stack);
+  if (frames.empty()) return;
+  if (frames.front().line != 0) {
+    add("source", fmt::format("{}:{}", frames.front().file, frames.front().line));
+  }
+  add("function", frames.front().function);
+  std::vector<std::string> callers;
+  for (const Source& caller : std::span(frames).subspan(1)) callers.push_back(caller.Text());
+  add("called_from", fmt::format("{}", fmt::join(callers, " < ")));
 }
 
 EventPainter::Id EventPainter::CommunicatorText(uint32_t communicator) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "merge/read/thread_reader.h"
+#include "merge/write/analysis_painter.h"
 #include "merge/write/flow_table.h"
 #include "merge/write/xspace_writer.h"
 
@@ -10,11 +11,12 @@ namespace libprof {
 class EventPainter {
  public:
   // An unfinished call is drawn up to `run_end_ns`.
-  EventPainter(XPlaneWriter& plane, const Catalog& catalog, FlowTable& flows, int64_t run_end_ns);
+  EventPainter(XPlaneWriter& plane, const Catalog& catalog, SourceNames& names, FlowTable& flows,
+               AnalysisPainter& analysis, int64_t run_end_ns);
 
   // Adds `event` to `line`. `place` is that of its first step.
   void Paint(const RunEvent& event, const TickScale& scale, const StepPlace& place,
-             XLineWriter& line);
+             AnalysisPainter::Waits& waits, XLineWriter& line);
   // For a time whose calls are not in the trace.
   void PaintGap(const RankTrace& rank, int64_t begin_ns, int64_t end_ns, XLineWriter& line);
 
@@ -32,18 +34,20 @@ class EventPainter {
   void PaintPolls(const RunEvent& event, const TickScale& scale);
   void FindMarks(const RunEvent& event, StepPlace place);
   void PaintCall(const RunEvent& event);
-  void PaintMarks(const RunEvent& event);
+  void PaintMarks(const RunEvent& event, const std::optional<WaitState>& wait);
   void Describe(const Step& step);
   void AddFlow(const Mark& mark);
   void AddNumber(Id name, uint64_t value);
   void AddText(Id name, Id text);
   Id CallType(uint32_t site);
   Id CommunicatorText(uint32_t communicator);
-  std::string SiteText(uint32_t site) const;
+  void DescribeSite(uint32_t site, std::vector<Stat>& stats);
 
   XPlaneWriter& plane_;
   const Catalog& catalog_;
+  SourceNames& names_;
   FlowTable& flows_;
+  AnalysisPainter& analysis_;
   const int64_t run_end_ns_;
   XLineWriter* line_ = nullptr;
 
@@ -57,7 +61,6 @@ class EventPainter {
   const Id file_ = plane_.InternText("file");
   const Id created_ = plane_.InternText("created");
   const Id request_ = plane_.InternText("request");
-  const Id site_ = plane_.InternText("site");
   const Id calls_ = plane_.InternText("calls");
   const Id note_ = plane_.InternText("note");
   const Id flow_ = plane_.InternText("flow");

@@ -14,4 +14,8 @@ inline std::string NameOf(const Catalog::Communicator& communicator) {
                      communicator.origin.empty() ? "" : ", from ", communicator.origin);
 }
 
+inline std::string NcclName(NcclFunction function) {
+  return "nccl" + std::string(kNcclFunctionNames.at(static_cast<size_t>(function)));
+}
+
 }  // namespace libprof

@@ -9,5 +9,7 @@ namespace libprof {
 
 std::string TextReport(const Run& run, const Summary& summary);
 std::string JsonReport(const Run& run, const Summary& summary);
+// One page that needs nothing else. The summary should have been made with its chart.
+std::string HtmlReport(const Run& run, const Summary& summary);
 
 }  // namespace libprof

@@ -57,16 +57,10 @@ Json RankEntry(const Summary::Rank& rank) {
 }
 
 Json MessagesSection(const Summary::Messages& messages) {
-  Json matrix = Json::array();
-  for (const Summary::Traffic& cell : messages.matrix) {
-    matrix.push_back(
-        {{"from", cell.from}, {"to", cell.to}, {"count", cell.count}, {"bytes", cell.bytes}});
-  }
   return {{"matched", messages.matched},
           {"unmatched_sends", messages.unmatched_sends},
           {"unmatched_receives", messages.unmatched_receives},
-          {"backwards", messages.backwards},
-          {"matrix", std::move(matrix)}};
+          {"backwards", messages.backwards}};
 }
 
 Json ClocksSection(const ClockQuality& quality) {
@@ -98,9 +92,10 @@ Json ClocksSection(const ClockQuality& quality) {
 
 }  // namespace
 
-std::string JsonReport(const Run& run, const Summary& summary) {
+Json ReportDocument(const Run& run, const Summary& summary, size_t most) {
   Json report{{"schema", kSchema},
               {"run", RunSection(run, summary)},
+              {"findings", Json::array()},
               {"ranks", Json::array()},
               {"calls", Json::array()},
               {"messages", MessagesSection(summary.messages)},
@@ -112,7 +107,16 @@ std::string JsonReport(const Run& run, const Summary& summary) {
                                {"time_s", Seconds(call.time_ns)},
                                {"device_count", call.device_count}});
   }
+  AddAnalysis(run, summary.analysis, most, report);
   AddActivities(run, summary.activities, report);
+  return report;
+}
+
+std::string JsonReport(const Run& run, const Summary& summary) {
+  Json report = ReportDocument(run, summary, kAllEntries);
+  report["messages"]["matrix"] = List(summary.messages.matrix, [](const Summary::Traffic& cell) {
+    return Json{{"from", cell.from}, {"to", cell.to}, {"count", cell.count}, {"bytes", cell.bytes}};
+  });
   return Dump(report);
 }
 

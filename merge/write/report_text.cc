@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <limits>
+#include <numeric>
 #include <set>
 
 #include "merge/base/words.h"
@@ -44,24 +45,30 @@ std::string Label(const Summary::Rank& rank) {
 }
 
 std::string RanksSection(const Summary& summary) {
-  std::vector<Summary::Rank> ranks = summary.ranks;
+  std::vector<size_t> ranks(summary.ranks.size());
+  std::iota(ranks.begin(), ranks.end(), 0);
   std::string title = "Ranks";
   if (ranks.size() > kMaxRankRows) {
-    std::ranges::stable_sort(ranks, std::greater(), [](const Summary::Rank& rank) {
-      return Ratio(WorkingMpiNs(rank), WorkingNs(rank));
+    std::ranges::stable_sort(ranks, std::greater(), [&](size_t at) {
+      return Ratio(WorkingMpiNs(summary.ranks[at]), WorkingNs(summary.ranks[at]));
     });
     ranks.erase(ranks.begin() + kMaxRankRows / 2, ranks.end() - kMaxRankRows / 2);
     title += fmt::format(": the {0} most and {0} least in MPI, of {1} (--json has all)",
                          kMaxRankRows / 2, Count(summary.ranks.size()));
   }
-  TextTable table("><>>>>", {"rank", "host", "wall", "init+finalize", "other MPI", "MPI share*"});
-  for (const Summary::Rank& rank : ranks) {
+  TextTable table("><>>>>>>>", {"rank", "host", "wall", "init+finalize", "other MPI", "MPI share*",
+                                "compute", "waiting", "caused"});
+  for (const size_t at : ranks) {
+    const Summary::Rank& rank = summary.ranks[at];
+    const RankAnalysis& own = summary.analysis.ranks[at];
     if (!rank.wall_ns) {
       table.AddRow({Label(rank), rank.host, "no calls"});
       continue;
     }
     table.AddRow({Label(rank), rank.host, Duration(*rank.wall_ns), Duration(rank.startup_ns),
-                  Duration(WorkingMpiNs(rank)), Percent(WorkingMpiNs(rank), WorkingNs(rank))});
+                  Duration(WorkingMpiNs(rank)), Percent(WorkingMpiNs(rank), WorkingNs(rank)),
+                  own.compute_ns ? Duration(*own.compute_ns) : "-", Duration(own.wait_ns),
+                  Duration(own.caused_ns)});
   }
   return title + "\n" + table.Render() + "  * of the time between MPI_Init and MPI_Finalize\n";
 }
@@ -143,11 +150,12 @@ std::string ClocksSection(const ClockQuality& quality) {
 }  // namespace
 
 std::string TextReport(const Run& run, const Summary& summary) {
-  std::string text = Heading(run, summary);
+  std::string text =
+      Heading(run, summary) + FindingsSection(run, summary) + AnalysisSections(run, summary);
   if (std::ranges::any_of(run.ranks,
                           [](const RankTrace& rank) { return rank.process.UsesMpi(); })) {
-    text += fmt::format("\n{}\n{}\n{}", RanksSection(summary), CallsSection(summary),
-                        MessagesSection(summary.messages));
+    text += fmt::format("\n{}\n{}{}\n{}", RanksSection(summary), CallsSection(summary),
+                        TableSections(run, summary.analysis), MessagesSection(summary.messages));
   }
   return text + ActivitySections(run, summary.activities) + ClocksSection(run.clocks);
 }

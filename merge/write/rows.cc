@@ -40,6 +40,14 @@ XPlaneWriter* DevicePlanes::Add(const std::string& description) {
   return &space_.AddPlane(id, fmt::format("/device:GPU:{} ({})", id, description));
 }
 
+std::vector<XPlaneWriter*> DevicePlanes::OfRun() const {
+  std::vector<XPlaneWriter*> made;
+  for (const std::optional<XPlaneWriter*>& plane : planes_) {
+    if (plane.value_or(nullptr) != nullptr) made.push_back(*plane);
+  }
+  return made;
+}
+
 void DevicePlanes::AddWarning(std::vector<std::string>& warnings) const {
   if (left_out_ == 0) return;
   warnings.push_back(fmt::format(

@@ -18,6 +18,8 @@ class DevicePlanes {
   XPlaneWriter* Of(uint32_t device);
   XPlaneWriter* Add(const std::string& description);
 
+  // Those that Of has made.
+  std::vector<XPlaneWriter*> OfRun() const;
   size_t shown() const { return shown_; }
   void AddWarning(std::vector<std::string>& warnings) const;
 

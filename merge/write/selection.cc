@@ -1,8 +1,12 @@
 #include "merge/write/selection.h"
 
+#include <fmt/format.h>
+
 #include <stdexcept>
 #include <string>
 
+#include "merge/base/error.h"
+#include "merge/base/words.h"
 #include "proto/text.h"
 
 namespace libprof {
@@ -31,6 +35,20 @@ void Selection::SetWindow(std::string_view window) {
         ShellWord(window) +
         " is not BEGIN:END in seconds from the start, such as 1.5:2, :2 or 1.5:");
   }
+}
+
+void Selection::RequireRankOf(const Run& run) const {
+  if (std::ranges::none_of(run.ranks,
+                           [&](const RankTrace& rank) { return HasRank(rank.process.rank); })) {
+    throw Error(fmt::format("--ranks names no rank with a trace.\nThe run has ranks 0 to {}.",
+                            std::max(run.world_size - 1, run.ranks.back().process.rank)));
+  }
+}
+
+void Selection::RequireBeginBy(int64_t run_end_ns) const {
+  if (Overlaps(0, run_end_ns)) return;
+  throw Error(
+      fmt::format("--window begins after the run has ended.\nIt lasted {}.", Duration(run_end_ns)));
 }
 
 }  // namespace libprof

@@ -4,6 +4,7 @@
 #include <limits>
 #include <string_view>
 
+#include "merge/read/run.h"
 #include "proto/values.h"
 
 namespace libprof {
@@ -17,6 +18,10 @@ struct Selection {
   // These throw std::invalid_argument, with the form that they take.
   void SetRanks(std::string_view list);
   void SetWindow(std::string_view window);
+
+  // These throw an Error if it would show nothing.
+  void RequireRankOf(const Run& run) const;
+  void RequireBeginBy(int64_t run_end_ns) const;
 
   bool HasRank(uint32_t rank) const { return ranks.Has(rank); }
   bool Overlaps(int64_t from_ns, int64_t to_ns) const {

@@ -1,11 +1,13 @@
 #pragma once
 
 #include "merge/analyse/status/status.h"
+#include "merge/name/source_names.h"
 
 namespace libprof {
 
-std::string TextStatus(const Run& run, const Status& status, const Catalog& catalog);
+std::string TextStatus(const Run& run, const Status& status, const Catalog& catalog,
+                       SourceNames& names);
 std::string JsonStatus(const Run& run, const Status& status, const Catalog& catalog,
-                       bool on_one_line);
+                       SourceNames& names, bool on_one_line);
 
 }  // namespace libprof

@@ -23,8 +23,9 @@ Json Entry(const Operation& operation, const Catalog& catalog) {
        shape.communicator != 0 ? Json(NameOf(catalog.communicator(shape.communicator))) : Json()}};
 }
 
-Json OpenCall(const ThreadStatus& thread, const Catalog& catalog) {
+Json OpenCall(const ThreadStatus& thread, const Catalog& catalog, SourceNames& names) {
   Json entry = Entry(thread.call, catalog);
+  AddSource(names.OfSite(thread.call.shape.site), entry);
   entry["thread"] = thread.thread;
   entry["time_s"] = Seconds(thread.for_ns);
   entry["polling"] = thread.place == ThreadStatus::Place::kPolling;
@@ -34,6 +35,7 @@ Json OpenCall(const ThreadStatus& thread, const Catalog& catalog) {
     request["direction"] = operation.IsReceive()                     ? Json("receive")
                            : operation.shape.action == Action::kSend ? Json("send")
                                                                      : Json();
+    AddSource(names.OfSite(operation.shape.site), request);
     request["matched"] = operation.has_partner;
     entry["pending"].push_back(std::move(request));
   }
@@ -50,7 +52,8 @@ Json OpenCall(const NcclWait& wait) {
           {"time_s", Seconds(wait.for_ns)}};
 }
 
-Json RankEntry(const RankTrace& trace, const RankStatus& rank, const Catalog& catalog) {
+Json RankEntry(const RankTrace& trace, const RankStatus& rank, const Catalog& catalog,
+               SourceNames& names) {
   Json entry{{"rank", rank.rank},           {"state", NameOf(rank.life.state)},
              {"host", trace.process.host},  {"pid", trace.process.pid},
              {"open_calls", Json::array()}, {"outside", Json::array()}};
@@ -61,11 +64,12 @@ Json RankEntry(const RankTrace& trace, const RankStatus& rank, const Catalog& ca
   for (const ThreadStatus& thread : rank.threads) {
     const uint32_t site = thread.call.shape.site;
     if (thread.Waits()) {
-      entry["open_calls"].push_back(OpenCall(thread, catalog));
+      entry["open_calls"].push_back(OpenCall(thread, catalog, names));
     } else if (site != 0) {
       entry["outside"].push_back({{"thread", thread.thread},
                                   {"last_call", catalog.FunctionAt(site)},
                                   {"time_s", Seconds(thread.for_ns)}});
+      AddSource(names.OfSite(site), entry["outside"].back());
     }
   }
   if (rank.nccl) entry["open_calls"].push_back(OpenCall(*rank.nccl));
@@ -75,10 +79,10 @@ Json RankEntry(const RankTrace& trace, const RankStatus& rank, const Catalog& ca
 }  // namespace
 
 std::string JsonStatus(const Run& run, const Status& status, const Catalog& catalog,
-                       bool on_one_line) {
+                       SourceNames& names, bool on_one_line) {
   constexpr auto kKinds = std::to_array<std::string_view>(
       {"deadlock", "possible_deadlock", "order", "near_miss", "ended", "absent", "slow"});
-  const StatusWords words(run, status, catalog);
+  const StatusWords words(run, status, catalog, names);
   const Freshness freshness = FreshnessOf(run, status);
   const std::vector<uint32_t> deadlocked = status.Deadlocked();
   Json json{{"schema", kSchema},
@@ -95,7 +99,7 @@ std::string JsonStatus(const Run& run, const Status& status, const Catalog& cata
   if (!freshness.age_ns) json["age_unavailable"] = "no rank is running";
   if (freshness.flush_ns != 0) json["flush_s"] = Seconds(freshness.flush_ns);
   for (size_t at = 0; at < run.ranks.size(); ++at) {
-    json["ranks"].push_back(RankEntry(run.ranks[at], status.ranks[at], catalog));
+    json["ranks"].push_back(RankEntry(run.ranks[at], status.ranks[at], catalog, names));
   }
   for (const Finding& finding : status.findings) {
     json["findings"].push_back({{"kind", kKinds.at(static_cast<size_t>(finding.kind))},

@@ -37,8 +37,8 @@ std::string Places(const Status& status, const StatusWords& words) {
   for (const RankStatus& rank : status.ranks) ranks.push_back(&rank);
   std::string text;
   for (const Fold& fold : FoldRanks(words, ranks, kMaxLines)) {
-    text += fmt::format("  {}: {}{}{}\n", Ranges(fold.ranks), fold.text, Times(fold.times_ns),
-                        fold.ending);
+    text += fmt::format("  {}: {}{}{}{}\n", Ranges(fold.ranks), fold.text, words.At(fold.sites),
+                        Times(fold.times_ns), fold.ending);
   }
   return text;
 }
@@ -61,8 +61,9 @@ std::string Findings(const Status& status, const StatusWords& words) {
 
 }  // namespace
 
-std::string TextStatus(const Run& run, const Status& status, const Catalog& catalog) {
-  const StatusWords words(run, status, catalog);
+std::string TextStatus(const Run& run, const Status& status, const Catalog& catalog,
+                       SourceNames& names) {
+  const StatusWords words(run, status, catalog, names);
   const std::string staleness = words.Staleness();
   return Heading(run, status) + (staleness.empty() ? "" : staleness + "\n") + "\n" +
          Places(status, words) + Findings(status, words);

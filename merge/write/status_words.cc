@@ -52,9 +52,7 @@ std::string_view NameOf(RankState state) {
   return kNames.at(static_cast<size_t>(state));
 }
 
-std::string NameOf(const NcclOperation& operation) {
-  return "nccl" + std::string(kNcclFunctionNames.at(static_cast<size_t>(operation.function)));
-}
+std::string NameOf(const NcclOperation& operation) { return NcclName(operation.function); }
 
 Freshness FreshnessOf(const Run& run, const Status& status) {
   Freshness freshness;
@@ -66,6 +64,16 @@ Freshness FreshnessOf(const Run& run, const Status& status) {
         std::max(freshness.flush_ns, TickScale::Clamp(static_cast<double>(pulse->flush_ns)));
   }
   return freshness;
+}
+
+std::string StatusWords::At(const std::set<uint32_t>& sites) const {
+  std::set<std::string> lines;
+  for (const uint32_t site : sites) {
+    if (site != 0) lines.insert(Printable(names_.OfSite(site).Line()));
+  }
+  if (lines.size() > 2)
+    return fmt::format(" at {} and {}", *lines.begin(), Count(lines.size() - 1, "other site"));
+  return lines.empty() ? "" : fmt::format(" at {}", fmt::join(lines, " or "));
 }
 
 std::string StatusWords::Staleness() const {
@@ -158,10 +166,13 @@ std::vector<Fold> FoldRanks(const StatusWords& words, std::span<const RankStatus
       const auto waiting = std::ranges::find_if(rank->threads, &ThreadStatus::Waits);
       if (waiting != rank->threads.end()) {
         fold.times_ns.push_back(waiting->for_ns);
+        fold.sites.insert(waiting->call.shape.site);
       } else if (rank->nccl) {
         fold.times_ns.push_back(rank->nccl->for_ns);
       } else if (!rank->threads.empty()) {
-        fold.times_ns.push_back(std::ranges::min(rank->threads, {}, &ThreadStatus::for_ns).for_ns);
+        const auto latest = std::ranges::min_element(rank->threads, {}, &ThreadStatus::for_ns);
+        fold.times_ns.push_back(latest->for_ns);
+        if (rank->life.state != RankState::kFinished) fold.sites.insert(latest->call.shape.site);
       }
     }
     if (folds.size() <= most) break;

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "merge/analyse/status/status.h"
+#include "merge/name/source_names.h"
 
 namespace libprof {
 
@@ -12,8 +13,8 @@ class StatusWords {
   // How much a description tells apart.
   enum class Detail : uint8_t { kFunction, kAll };
 
-  StatusWords(const Run& run, const Status& status, const Catalog& catalog)
-      : run_(run), status_(status), catalog_(catalog) {}
+  StatusWords(const Run& run, const Status& status, const Catalog& catalog, SourceNames& names)
+      : run_(run), status_(status), catalog_(catalog), names_(names) {}
 
   // MPI_Recv from rank 1, tag 5, on MPI_COMM_WORLD
   std::string Of(const Operation& operation) const;
@@ -21,6 +22,9 @@ class StatusWords {
   std::string Of(const RankStatus& rank, Detail detail) const;
   // One or more lines.
   std::string Of(const Finding& finding) const;
+
+  // " at halo.f90:88", for some of the Catalog's sites. Empty for none.
+  std::string At(const std::set<uint32_t>& sites) const;
 
   // How old the view may be. Empty if no rank is running.
   std::string Staleness() const;
@@ -37,6 +41,7 @@ class StatusWords {
   const Run& run_;
   const Status& status_;
   const Catalog& catalog_;
+  SourceNames& names_;
 };
 
 // Ranks with one description.
@@ -45,6 +50,7 @@ struct Fold {
   std::string ending;  // In brackets, if they aborted or died.
   std::vector<uint32_t> ranks;
   std::vector<int64_t> times_ns;  // That they have been where they are.
+  std::set<uint32_t> sites;       // Of the calls that they are in, or else of their last.
 };
 
 // In order of their first ranks. If there would be more than `most`, peers and tags are left out.

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "merge/analyse/last_seen.h"
+#include "merge/analyse/summary.h"
 #include "merge/base/error.h"
 #include "merge/base/words.h"
 #include "merge/match/sweep.h"
@@ -24,16 +24,10 @@ constexpr std::string_view kHost = kTimelineName.substr(0, kTimelineName.find('.
 // Gives each message that the timeline shows whole an arrow.
 class ArrowFinder final : public RunObserver {
  public:
-  ArrowFinder(const Run& run, const Selection& selection, FlowTable& flows, LastSeen& last_seen,
-              Timeline& timeline)
-      : run_(run),
-        selection_(selection),
-        flows_(flows),
-        last_seen_(last_seen),
-        timeline_(timeline) {}
+  ArrowFinder(const Run& run, const Selection& selection, FlowTable& flows, Timeline& timeline)
+      : run_(run), selection_(selection), flows_(flows), timeline_(timeline) {}
 
-  void OnEvent(uint32_t rank, const RunEvent& event) override {
-    last_seen_.OnEvent(rank, event);
+  void OnEvent(uint32_t /*rank*/, const RunEvent& event) override {
     // A call that was the very last thing to happen must still be wide enough to see.
     const bool unfinished = event.kind == Event::Kind::kUnfinished;
     end_ns_ = std::max(end_ns_, event.end_ns + (unfinished ? event.end_ns / 50 : 0));
@@ -59,16 +53,17 @@ class ArrowFinder final : public RunObserver {
   const Run& run_;
   const Selection& selection_;
   FlowTable& flows_;
-  LastSeen& last_seen_;
   Timeline& timeline_;
   int64_t end_ns_ = 0;
 };
 
 void PaintCalls(const Run& run, uint32_t r, const Selection& selection, int64_t run_end_ns,
-                ReadContext& context, EventPainter& painter, RankRows& rows) {
+                ReadContext& context, EventPainter& painter, const AnalysisPainter& analysis,
+                RankRows& rows) {
   const RankTrace& rank = run.ranks[r];
   for (uint32_t t = 0; t < rank.threads.size(); ++t) {
     XLineWriter& line = rows.OfCalls(rank.threads[t]);
+    AnalysisPainter::Waits waits = analysis.WaitsOf(analysis.lanes().OfThread(r, t));
     int64_t last_ns = rank.scale.Time(rank.process.start.ticks);
     for (ThreadReader reader(rank, rank.threads[t], context); reader.Next();) {
       const RunEvent& event = reader.event();
@@ -79,7 +74,7 @@ void PaintCalls(const Run& run, uint32_t r, const Selection& selection, int64_t 
       last_ns = event.end_ns;
       const int64_t end_ns = event.kind == Event::Kind::kUnfinished ? run_end_ns : event.end_ns;
       if (selection.Overlaps(event.begin_ns, end_ns)) {
-        painter.Paint(event, rank.scale, {r, t, event.first_step}, line);
+        painter.Paint(event, rank.scale, {r, t, event.first_step}, waits, line);
       }
     }
     line.Spill();
@@ -114,62 +109,55 @@ fs::path TimelinePath(const fs::path& log_directory, const Run& run) {
 }
 
 Timeline WriteTimeline(const Run& run, const std::vector<ForeignProfile>& profiles,
-                       const Selection& selection, const fs::path& path,
-                       const std::function<void(double)>& on_progress) {
-  if (std::ranges::none_of(
-          run.ranks, [&](const RankTrace& rank) { return selection.HasRank(rank.process.rank); })) {
-    throw Error(fmt::format("--ranks names no rank with a trace.\nThe run has ranks 0 to {}.",
-                            std::max(run.world_size - 1, run.ranks.back().process.rank)));
-  }
+                       const Selection& selection, const AnalysisOptions& options,
+                       const fs::path& path, const std::function<void(double)>& on_progress) {
+  selection.RequireRankOf(run);
   const fs::path folder = fs::absolute(path).parent_path();
   std::error_code ignored;  // Creating the file reports it.
   fs::create_directories(folder, ignored);
   File file = File::CreateTemporary(folder);
 
-  ReadContext context(2 * run.ChunkBytes() + run.ActivityBytes(), on_progress);
-  Timeline timeline{.warnings = run.warnings};
+  ReadContext context(BytesToSummarise(run) + run.ChunkBytes() + run.ActivityBytes(), on_progress);
+  SourceNames names(run, context.catalog);
+  Timeline timeline;
   FlowTable flows(run, folder);
-  LastSeen last_seen(run, context.catalog);
-  ArrowFinder arrows(run, selection, flows, last_seen, timeline);
-  Sweep(run, context, arrows);
-  last_seen.AddWarning(timeline.warnings);
+  ArrowFinder arrows(run, selection, flows, timeline);
+  const Summary summary = Summarise(run, context, names, options, &arrows);
+  timeline.warnings = summary.warnings;
   int64_t end_ns = arrows.end_ns();
   for (const RankTrace& rank : run.ranks) {
     if (!rank.activities.frames.empty()) end_ns = std::max(end_ns, rank.scale.Time(rank.end_ticks));
     if (rank.pulse) end_ns = std::max(end_ns, rank.scale.Time(rank.pulse->ticks));
   }
   for (const ForeignProfile& profile : profiles) end_ns = std::max(end_ns, profile.EndNs(run));
-  if (!selection.Overlaps(0, end_ns)) {
-    throw Error(
-        fmt::format("--window begins after the run has ended.\nIt lasted {}.", Duration(end_ns)));
-  }
+  selection.RequireBeginBy(end_ns);
 
   XSpaceWriter space(folder);
   XPlaneWriter& host = space.AddPlane(0, kPlane);
   DevicePlanes devices(space, run);
-  EventPainter calls(host, context.catalog, flows, end_ns);
-  ActivityPainter activities(host, devices, run, context.catalog, end_ns);
+  AnalysisPainter analysis(run, summary.analysis, selection, /*with_steps=*/profiles.empty(),
+                           timeline.warnings);
+  EventPainter calls(host, context.catalog, names, flows, analysis, end_ns);
+  ActivityPainter activities(host, devices, run, context.catalog, analysis, end_ns);
   ProfileCopier copier(space, host, devices, selection, timeline.warnings);
   for (uint32_t r = 0; r < run.ranks.size(); ++r) {
     const RankTrace& rank = run.ranks[r];
     if (!selection.HasRank(rank.process.rank)) continue;
     ++timeline.ranks;
     RankRows rows(space, rank, context.catalog);
-    PaintCalls(run, r, selection, end_ns, context, calls, rows);
+    PaintCalls(run, r, selection, end_ns, context, calls, analysis, rows);
     for (LaunchJoiner joiner(rank, context); joiner.Next();) {
       activities.Paint(joiner.activity(), r, selection, rows);
     }
-    activities.PaintGap(r, selection, rows);
+    activities.FinishRank(r, selection, rows);
     rows.Finish(host, devices);
     for (const ForeignProfile& profile : profiles) {
       if (profile.rank == r) copier.Copy(profile, rank);
     }
   }
-  // Both passes have met the same damage.
-  std::set<std::string> seen;
-  for (const std::string& warning : context.warnings) {
-    if (seen.insert(warning).second) timeline.warnings.push_back(warning);
-  }
+  analysis.PaintCriticalPath(space, host);
+  analysis.PaintSteps(space, host, false);
+  for (XPlaneWriter* device : devices.OfRun()) analysis.PaintSteps(space, *device, true);
   devices.AddWarning(timeline.warnings);
   timeline.devices = devices.shown();
   timeline.events = space.Write(file, kHost, timeline.warnings);

@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "merge/analyse/analyser.h"
 #include "merge/read/foreign_profile.h"
 #include "merge/read/run.h"
 #include "merge/write/selection.h"
@@ -24,7 +25,8 @@ std::filesystem::path TimelinePath(const std::filesystem::path& log_directory, c
 // Replaces the file at `path` in one step, and removes what XProf has cached of it. `on_progress`
 // gets the fraction done.
 Timeline WriteTimeline(const Run& run, const std::vector<ForeignProfile>& profiles,
-                       const Selection& selection, const std::filesystem::path& path,
+                       const Selection& selection, const AnalysisOptions& options,
+                       const std::filesystem::path& path,
                        const std::function<void(double)>& on_progress);
 
 }  // namespace libprof

@@ -170,10 +170,10 @@ void XPlaneWriter::AddEncodedStat(const std::string& stat) {
   pbf_writer(fields_).add_message(XPlane::kStatsFieldNumber, stat);
 }
 
-void XPlaneWriter::AddLine(std::string_view name, XLineWriter line) {
+void XPlaneWriter::AddLine(std::string_view name, XLineWriter line, std::optional<int32_t> id) {
   line.Spill();
   XLine fields;
-  fields.set_id(std::ssize(lines_) + 1);
+  fields.set_id(id ? *id : std::ssize(lines_) + 1);
   fields.set_display_id(fields.id());
   fields.set_name(Printable(name));
   uint64_t event_bytes = 0;

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <deque>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -84,8 +85,8 @@ class XPlaneWriter {
   void AddEncodedEventType(XId id, const std::string& metadata);
   void AddEncodedStat(const std::string& stat);
 
-  // Lines are shown in the order that they are added.
-  void AddLine(std::string_view name, XLineWriter line);
+  // Lines are shown in the order that they are added, but for one with an `id` that XProf reserves.
+  void AddLine(std::string_view name, XLineWriter line, std::optional<int32_t> id = std::nullopt);
 
  private:
   friend class XSpaceWriter;

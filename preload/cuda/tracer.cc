@@ -35,7 +35,7 @@ class Tracer {
  public:
   Tracer(TraceFile& file, const Cupti& cupti)
       : cupti_(cupti),
-        recorder_(file, ActivityRecorder::Source::kCupti),
+        recorder_(file, ActivityRecorder::Source::kBatches),
         status_{.cupti_version = cupti.version},
         translator_(cupti_, recorder_, status_) {}
 
@@ -325,7 +325,7 @@ void Attach() {
     reason = error.what();
     log::WarnOnce("CUDA is not traced: " + reason + ". MPI, NCCL and NVTX still are.");
   }
-  ActivityRecorder recorder(*file, ActivityRecorder::Source::kCupti);
+  ActivityRecorder recorder(*file, ActivityRecorder::Source::kBatches);
   recorder.SetStatus({.unavailable = reason, .ended = true});
   recorder.Flush();
 }

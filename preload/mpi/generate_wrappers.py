@@ -59,6 +59,7 @@ _INTEGERS = {"MPI_Aint", "MPI_Count", "MPI_Offset"}
 _BUFFERS = {"buf", "sendbuf", "recvbuf", "update"}
 
 _ENTRY_POINTS = [
+    "dlclose",
     "InitializeInjection",
     "InitializeInjectionNvtx2",
     "InitializeInjectionNvtxExtension",

@@ -16,14 +16,15 @@ void Init::Record(MpiThread& thread, const Call& call, int result) const noexcep
 
 void Init::RecordFirst(const Function& function, const void* return_address, uint64_t begin_ticks,
                        int result) const noexcept {
+  MpiThread* thread = EndStartup(begin_ticks, result == 0 ? session : nullptr);
+  if (thread == nullptr) return;
+  // It ends after our own start, or the program's code would be blamed for that.
   const Call call{.function = &function,
                   .return_address = reinterpret_cast<uintptr_t>(return_address),
                   .begin_ticks = begin_ticks,
                   .end_ticks = Clock::Now(),
                   .busy_ticks = 0};
-  if (MpiThread* thread = EndStartup(begin_ticks, result == 0 ? session : nullptr)) {
-    thread->Record(call, [&] { thread->AddCall(call, {.action = Action::kStartup}); });
-  }
+  thread->Record(call, [&] { thread->AddCall(call, {.action = Action::kStartup}); });
 }
 
 }  // namespace libprof::mpi

@@ -35,9 +35,9 @@ template <typename Probe, typename Forward>
     thread = AttachThread();
     if (thread == nullptr) return forward();
   }
+  const uintptr_t site = thread->Locate(return_address);
   if constexpr (requires { probe.Prepare(*thread); }) probe.Prepare(*thread);
 
-  const auto site = reinterpret_cast<uintptr_t>(return_address);
   constexpr bool kRepeats = requires { probe.Key(); };
   const CallMemo::Entry* entry = nullptr;
   if constexpr (kRepeats) entry = thread->Recall(&function, site, probe.Key());

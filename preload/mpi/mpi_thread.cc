@@ -31,7 +31,12 @@ MpiThread::MpiThread(Session& session, uint64_t begin_ticks)
     : session_(session),
       abi_(session.library.abi()),
       recorder_(*session.file, begin_ticks, session.concurrent, this) {
+  if (site_finder_ != nullptr) recorder_.ExpectPaths();
   ListCommunicators();
+}
+
+uintptr_t MpiThread::LocatePath(uintptr_t return_address) noexcept {
+  return site_finder_->Locate(return_address);
 }
 
 Address MpiThread::Neutral(int64_t peer, int64_t tag) const noexcept {

@@ -5,6 +5,7 @@
 #include "collector/thread_recorder.h"
 #include "preload/mpi/call_memo.h"
 #include "preload/mpi/session.h"
+#include "preload/mpi/site_finder.h"
 
 // For lambdas, which take the attribute in no other form before C++23.
 #define LIBPROF_INLINE __attribute__((always_inline))
@@ -25,6 +26,14 @@ class MpiThread final : private ThreadRecorder::Preamble {
   const Library& library() const noexcept { return session_.library; }
   const Abi& abi() const noexcept { return abi_; }
   ThreadRecorder& recorder() noexcept { return recorder_; }
+
+  // What stands for the place that a call comes from.
+  [[gnu::always_inline]] uintptr_t Locate(const void* return_address) noexcept {
+    const auto site = reinterpret_cast<uintptr_t>(return_address);
+    if (site_finder_ == nullptr) [[likely]]
+      return site;
+    return LocatePath(site);
+  }
 
   // Runs `work`, which may call all below. If it throws, the thread stops recording.
   template <typename Work>
@@ -221,6 +230,7 @@ class MpiThread final : private ThreadRecorder::Preamble {
         }));
   }
 
+  uintptr_t LocatePath(uintptr_t return_address) noexcept;
   const CachedShape& Intern(const ShapeKey& key, Communicator* communicator);
   const CachedShape& Define(const ShapeKey& key, Communicator* communicator);
   void Number(const CachedShape& shape, Communicator* communicator, const void* request) noexcept;
@@ -237,6 +247,7 @@ class MpiThread final : private ThreadRecorder::Preamble {
   void ListCommunicators();
 
   Session& session_;
+  const std::unique_ptr<SiteFinder> site_finder_ = SiteFinder::Make();
   const Abi abi_;
   uint64_t epoch_ = 0;  // As it was before the call being recorded was looked into.
   std::array<CachedCommunicator, 16> communicators_;

@@ -114,6 +114,13 @@ static double TimeBlock(void (*iterate)(const Api*), const Api* api) {
   return (NowNs() - begin) / kIterations;
 }
 
+// So that a call path of 8 frames has 8.
+__attribute__((noinline)) static double Deep(int frames, void (*iterate)(const Api*),
+                                             const Api* api) {
+  const volatile double ns = frames == 0 ? TimeBlock(iterate, api) : Deep(frames - 1, iterate, api);
+  return ns;
+}
+
 static int Ascending(const void* a, const void* b) {
   return (*(const double*)a > *(const double*)b) - (*(const double*)a < *(const double*)b);
 }
@@ -156,7 +163,7 @@ int main(int argc, char** argv) {
     double ns[2];
     for (int turn = 0; turn < 2; ++turn) {
       const int which = (round + turn) % 2;
-      ns[which] = TimeBlock(kWorkloads[chosen].iterate, which ? &traced : &bare);
+      ns[which] = Deep(8, kWorkloads[chosen].iterate, which ? &traced : &bare);
     }
     base[round] = ns[0] / kWorkloads[chosen].calls;
     added[round] = (ns[1] - ns[0]) / kWorkloads[chosen].calls;

@@ -12,6 +12,7 @@ import tempfile
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 HERE = Path(__file__).resolve().parent
 LIBRARY = HERE.parents[1] / "build" / "lib" / "libprof.so"
@@ -34,33 +35,38 @@ class Sample:
     disk_bytes: int
 
 
-def launch(program: Path, mpi: str, tool: str, arguments: list[str]) -> Sample:
-    prefix = {
-        "none": [],
-        "libprof": ["env", f"LD_PRELOAD={LIBRARY}"],
-        "eztrace": ["eztrace", "-t", mpi],
-    }[tool]
+def build(source: str, mpi: str, folder: str) -> Path:
+    program = Path(folder) / f"{source}-{mpi}"
+    command = [f"mpicc.{mpi}", "-O2", "-w", str(HERE / f"{source}.c"), "-o", str(program)]
+    subprocess.run(command, check=True)
+    return program
+
+
+def run_ranks(mpi: str, command: list[str], folder: str) -> Any:
+    """The JSON that two ranks of `command` print."""
     environment = os.environ | {
         "OMPI_ALLOW_RUN_AS_ROOT": "1",
         "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     }
+    command = [f"mpirun.{mpi}", "-n", "2", "--bind-to", "core", *command]
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    lines = [line for line in done.stdout.splitlines() if line.startswith("{")]
+    if not lines:
+        sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
+    return json.loads(lines[0])
+
+
+def launch(program: Path, mpi: str, tool: str, arguments: list[str]) -> Sample:
+    prefix = {
+        "none": [],
+        "libprof": ["env", f"LD_PRELOAD={LIBRARY}"],
+        "paths": ["env", f"LD_PRELOAD={LIBRARY}", "LIBPROF_STACK_DEPTH=8"],
+        "eztrace": ["eztrace", "-t", mpi],
+    }[tool]
     with tempfile.TemporaryDirectory() as folder:
-        command = [
-            f"mpirun.{mpi}",
-            "-n",
-            "2",
-            "--bind-to",
-            "core",
-            *prefix,
-            str(program),
-            *arguments,
-        ]
-        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-        lines = [line for line in done.stdout.splitlines() if line.startswith("{")]
-        if not lines:
-            sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
+        printed = run_ranks(mpi, [*prefix, str(program), *arguments], folder)
         written = sum(path.stat().st_size for path in Path(folder).rglob("*") if path.is_file())
-    return Sample(**json.loads(lines[0]), disk_bytes=written)
+    return Sample(**printed, disk_bytes=written)
 
 
 def print_row(*cells: str) -> None:
@@ -137,10 +143,7 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         for mpi in [options.mpi] if options.mpi else ["openmpi", "mpich"]:
-            program = Path(folder) / mpi
-            subprocess.run(
-                [f"mpicc.{mpi}", "-O2", "-w", HERE / "overhead.c", "-o", program], check=True
-            )
+            program = build("overhead", mpi, folder)
             print_times(program, mpi, options.launches, ["multiple"] if options.multiple else [])
             print_memory(program, mpi)
 

@@ -14,6 +14,7 @@ from timeline import Timeline
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
+PROGRAMS = ROOT / "tests" / "programs"
 # From scripts/sanitize: the sanitizer's runtime, which must be loaded before all else.
 SANITIZER = os.environ.get("LIBPROF_TEST_SANITIZER")
 PRODUCT = ROOT / "build-sanitize" if SANITIZER else BUILD
@@ -60,7 +61,7 @@ class Workspace:
 
     def compile(self, compiler, source, output, *flags):
         """For what CMake does not build. Returns the output's path."""
-        self.run(compiler, "-g", ROOT / "tests" / "programs" / source, "-o", output, *flags)
+        self.run(compiler, "-g", PROGRAMS / source, "-o", output, *flags)
         return self.folder / output
 
     def mpirun(self, ranks):
@@ -198,6 +199,13 @@ def source_line(program, site):
     place = subprocess.check_output(["addr2line", "-e", program, hex(address)], text=True)
     path, line = place.split()[0].rsplit(":", 1)
     return Path(path).read_text().splitlines()[int(line) - 1]
+
+
+def line_of(source, mark):
+    """The number of the one line of a test program that ends with that comment."""
+    lines = (PROGRAMS / source).read_text().splitlines()
+    (number,) = (at + 1 for at, line in enumerate(lines) if re.search(f"  [/#!]+ {mark}$", line))
+    return number
 
 
 def counts(report):

@@ -86,7 +86,8 @@ def test_merging_again_replaces_what_xprof_cached(halo):
 
     def rows():
         events = tool_data(path, "trace_viewer@")["traceEvents"]
-        return sum(event.get("name") == "thread_name" for event in events)
+        names = [e["args"]["name"] for e in events if e.get("name") == "thread_name"]
+        return sum(name.startswith("rank") for name in names)
 
     assert (rows(), Timeline(path).op_stats()["MPI_Waitall"][0]) == (3, 600)
     (path.parent / "notes.txt").write_text("mine")

@@ -83,7 +83,7 @@ def test_fork_system_exec_and_chdir(job):
         "MPI_Finalize": 2,
         "MPI_Allreduce": 2 * (MANY_CALLS + 10),
     }
-    assert sorted(os.listdir(job.runs()[0])) == ["rank-0.trace.pb", "rank-1.trace.pb"]
+    assert sorted(os.listdir(job.runs()[0])) == ["names.json", "rank-0.trace.pb", "rank-1.trace.pb"]
 
 
 def test_a_program_may_take_our_descriptors(job):

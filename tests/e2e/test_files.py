@@ -106,7 +106,7 @@ def test_an_interrupted_merge_leaves_the_last_timeline_whole(any_job):
 @pytest.mark.unsanitized
 def test_huge_and_foreign_files_are_refused_under_a_cap_on_memory(any_job):
     any_job.launch(2, "halo")
-    header, process, chunk, ending = split_frames(any_job.trace(1))
+    header, process, chunk, *_, ending = split_frames(any_job.trace(1))
     longest = chunk[:1] + b"\xff\xff\xff\x7f" + chunk[5:]
     for path, data in (
         (any_job.trace(1), header + process + longest + ending),

@@ -25,8 +25,9 @@ def test_a_stored_run_gives_the_same_report(any_job, path):
     (run,) = any_job.folder.iterdir()
     old = json.loads((run / "report.json").read_text())
     new = any_job.report(run)
-    # Their wording may change.
-    assert bool(new["run"].pop("warnings")) == bool(old["run"].pop("warnings"))
+    # Their wording may change, and the programs are not stored.
+    warnings = [text for text in new["run"].pop("warnings") if "no source line" not in text]
+    assert bool(warnings) == bool(old["run"].pop("warnings"))
     assert narrowed(new, old) == old
     if (run / "status.json").exists():
         old_status, status = json.loads((run / "status.json").read_text()), any_job.status(run)

@@ -9,9 +9,8 @@ import time
 
 import pytest
 from cluster import HOSTS, Cluster
-from harness import DEBIAN_MPIS, LIBRARY, PROF, ROOT, Workspace, assert_whole
+from harness import DEBIAN_MPIS, LIBRARY, PROF, PROGRAMS, Workspace, assert_whole
 
-PROGRAMS = ROOT / "tests" / "programs"
 MESSAGES = 2 * 100 * HOSTS
 NETWORK = {
     "OMPI_MCA_btl": "self,tcp",
@@ -159,7 +158,7 @@ def test_node_local_disks(hosts):
     assert_whole(hosts.assert_all_traced("disk3", first, "disk2", "disk2"), MESSAGES)
     assert len(hosts.timeline(first, "disk2", "disk3").arrows()) == MESSAGES
 
-    shutil.rmtree(min((disks[3] / "runs").iterdir(), key=os.path.getmtime))
+    shutil.rmtree(min(disks[3].glob("runs/*/*.trace.pb"), key=os.path.getmtime).parent)
     error = hosts.prof("report", first, "disk2", "disk3", status=1).stderr
     assert "disk3 holds nothing of the launch in" in error
 

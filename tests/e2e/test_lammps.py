@@ -1,6 +1,7 @@
 """Debian's LAMMPS, not rebuilt. Three other profilers agree on its counts."""
 
 import re
+import statistics
 from collections import Counter
 
 from harness import LIBRARY, Workspace, assert_whole
@@ -29,7 +30,12 @@ def test_melt(tmp_path):
     bare = job.run(*command)
     traced = job.run(*command, env={"LD_PRELOAD": LIBRARY})
     assert physics(traced.stdout) == physics(bare.stdout)
-    assert_whole(job.report(), 2112)
+    report = job.report()
+    assert_whole(report, 2112)
+    assert report["steps"]["count"] == 250
+    # It rebuilds its neighbour lists in every twentieth step.
+    series = [step["mean_s"] for step in report["steps"]["series"]]
+    assert statistics.median(series[19::20]) > 2 * statistics.median(series)
 
     timeline = job.timeline()
     for rank in range(2):

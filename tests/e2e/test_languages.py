@@ -1,13 +1,13 @@
 """Fortran, Python and Julia: each call once, under its C name."""
 
+import json
 import re
 import shutil
 import sys
 
 import pytest
-from harness import LIBRARY, ROOT, Workspace, assert_whole, counts, matrix
+from harness import LIBRARY, PROGRAMS, Workspace, assert_whole, by_name, counts, line_of, matrix
 
-PROGRAMS = ROOT / "tests" / "programs"
 FORTRAN_CALLS = {
     **dict.fromkeys(
         ["Init", "Comm_dup", "Comm_set_name", "Allreduce", "Allgather", "Send", "Recv"], 2
@@ -86,11 +86,14 @@ def test_mpi4py_futures_with_spawned_workers(tmp_path):
 
 @pytest.mark.skipif(not shutil.which("julia"), reason="no julia on PATH; scripts/compat adds one")
 def test_julia(any_job):
+    env = {"ENABLE_JITPROFILING": 1, "JITDUMPDIR": any_job.folder}
     done = any_job.launch_unchanged(
-        2, shutil.which("julia"), PROGRAMS / "ccall.jl", "libmpich.so.12"
+        2, shutil.which("julia"), PROGRAMS / "ccall.jl", "libmpich.so.12", env=env
     )
     assert done.stdout == "3.0\n"
-    assert matrix(any_job.report()) == {(0, 1): (1, 24), (1, 0): (1, 24)}
+    report = json.loads(any_job.prof("report", "--json", env=env).stdout)
+    assert matrix(report) == {(0, 1): (1, 24), (1, 0): (1, 24)}
+    assert f"ccall.jl:{line_of('ccall.jl', 'end')}" in by_name(report["sites"], "where").values()
 
 
 def test_calls_through_a_dlopen_handle_are_explained(any_job):

@@ -121,7 +121,7 @@ def test_threads_polling_tagged_pairs(job):
     assert_whole(report, 8000)
     assert matrix(report) == {(0, 1): (4000, 6000), (1, 0): (4000, 6000)}
     timeline = job.timeline()
-    assert [row.split(" (")[0] for row in timeline.rows] == [
+    assert [row.split(" (")[0] for row in timeline.rows if row.startswith("rank")] == [
         f"rank {rank} thread {thread}" for rank in range(2) for thread in range(5)
     ]
     assert len(timeline.arrows()) == 8000

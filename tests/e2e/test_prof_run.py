@@ -6,9 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from harness import PROF, ROOT
-
-PROGRAMS = ROOT / "tests" / "programs"
+from harness import PROF, PROGRAMS
 
 # Counts each signal. It knows that all have come when the last, which has a higher number, does.
 COUNTER = """

@@ -6,7 +6,7 @@ import re
 import signal
 
 import pytest
-from harness import PROF, assert_whole, with_doubles
+from harness import PROF, assert_whole, line_of, with_doubles
 
 # Each scenario is also run with the middle of its trace dropped.
 GAPS = pytest.mark.parametrize("gap", [False, True], ids=["whole", "gap"])
@@ -40,9 +40,11 @@ def findings(status):
 
 
 def places(job):
-    """The lines for the ranks, less their times."""
+    """The lines for the ranks, less their sites and times."""
     lines = job.prof("status").stdout.split("\n\n")[1].splitlines()
-    return [re.sub(r", for [\d.]+ \w+( to .*)?$", "", line.strip()) for line in lines]
+    return [
+        re.sub(r" at hangs\.c:\d+|, for [\d.]+ \w+( to .*)?$", "", line.strip()) for line in lines
+    ]
 
 
 def goes_on(job, process):
@@ -57,9 +59,9 @@ def test_a_ring_of_receives_is_a_deadlock_alive_and_dead(job, gap):
         assert {rank["state"] for rank in live["ranks"]} == {"running"} and live["age_s"] < 30
         text = job.prof("status", "--check", status=3).stdout
         assert "Deadlock: ranks 0-2 wait for each other in a cycle." in text
-        assert re.search(
-            r"  1: MPI_Recv from rank 0, tag 5, on MPI_COMM_WORLD, for [\d.]+ m?s", text
-        )
+        site = f"hangs.c:{line_of('hangs.c', 'receive')}"
+        assert f"  1: MPI_Recv from rank 0, tag 5, on MPI_COMM_WORLD at {site}, for " in text
+        assert live["ranks"][1]["open_calls"][0]["where"] == site
         assert "This view is at most" in text
     dead = job.status_when(lambda status: {r["state"] for r in status["ranks"]} == {"died"})
     for status in live, dead:

@@ -7,6 +7,7 @@
 
 #include "merge/align/clocks.h"
 #include "merge/base/error.h"
+#include "merge/write/event_list.h"
 #include "merge/write/report.h"
 #include "merge/write/status.h"
 #include "merge/write/timeline.h"
@@ -67,14 +68,16 @@ void Read(const std::filesystem::path& folder) {
   Run run = LoadRun({folder});
   AlignClocks(run);
   ReadContext context;
-  const Summary summary = Summarise(run, context);
+  SourceNames names(run, context.catalog);
+  const Summary summary = Summarise(run, context, names, {.chart = true});
   JsonReport(run, summary);
   TextReport(run, summary);
-  ReadContext status_context;
-  const Status status = FindStatus(run, status_context);
-  JsonStatus(run, status, status_context.catalog, false);
-  TextStatus(run, status, status_context.catalog);
-  WriteTimeline(run, {}, {}, folder / kTimelineName, [](double /*done*/) {});
+  HtmlReport(run, summary);
+  ListEvents(run, {}, false, context, names, [](std::string_view /*lines*/) {});
+  const Status status = FindStatus(run, context);
+  JsonStatus(run, status, context.catalog, names, false);
+  TextStatus(run, status, context.catalog, names);
+  WriteTimeline(run, {}, {}, {}, folder / kTimelineName, [](double /*done*/) {});
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 # Each program is built once for each MPI, as build/tests/<mpi>/<name>.
 foreach(mpi IN LISTS test_mpis)
   foreach(source halo.c messages.c collectives.c threads.c faults.c whole_api.c mpi4.c spawn.c
-                 ranges.c kills.c hangs.c own_runtime.cc)
+                 ranges.c kills.c hangs.c delays.c sampled.c own_runtime.cc)
     get_filename_component(name ${source} NAME_WE)
     add_executable(${name}_${mpi} ${source})
     list(APPEND targets_${mpi} ${name}_${mpi})
@@ -10,6 +10,7 @@ foreach(mpi IN LISTS test_mpis)
   target_link_libraries(own_runtime_${mpi} PRIVATE protobuf::libprotobuf)
   set_target_properties(kills_${mpi} PROPERTIES ENABLE_EXPORTS ON)
   target_link_libraries(ranges_${mpi} PRIVATE cuda_headers)
+  target_link_libraries(delays_${mpi} PRIVATE cuda_headers)
 
   add_library(halo_plugin_${mpi} MODULE halo.c)
   set_target_properties(halo_plugin_${mpi} PROPERTIES OUTPUT_NAME halo)
@@ -26,7 +27,3 @@ endforeach()
 
 add_executable(plugin_host plugin_host.c)
 set_target_properties(plugin_host PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-
-add_executable(range_cost ${PROJECT_SOURCE_DIR}/tests/bench/range_cost.c)
-target_link_libraries(range_cost PRIVATE cuda_headers)
-set_target_properties(range_cost PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

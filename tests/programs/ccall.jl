@@ -15,4 +15,4 @@ other = 1 - rank[]
 @ccall MPI_Sendrecv_replace(values::Ptr{Float64}, 3::Cint, DOUBLE::Cint, other::Cint, 0::Cint,
                             other::Cint, 0::Cint, WORLD::Cint, Ptr{Cvoid}(1)::Ptr{Cvoid})::Cint
 rank[] == 0 && println(sum(values))
-@ccall MPI_Finalize()::Cint
+@ccall MPI_Finalize()::Cint  # end

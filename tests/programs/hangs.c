@@ -20,7 +20,7 @@ static void Compute(double seconds) {
 }
 
 static void Receive(int from, int tag, MPI_Comm comm) {
-  MPI_Recv(data, 1, MPI_INT, from, tag, comm, MPI_STATUS_IGNORE);
+  MPI_Recv(data, 1, MPI_INT, from, tag, comm, MPI_STATUS_IGNORE);  // receive
 }
 
 static void Send(int to, int tag, MPI_Comm comm) { MPI_Send(&rank, 1, MPI_INT, to, tag, comm); }

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "merge/read/catalog.h"
+
 namespace libprof {
 
 enum class Role : uint8_t {
@@ -31,6 +33,29 @@ enum class Role : uint8_t {
 };
 
 Role RoleOf(std::string_view function);
+
+// RoleOf, remembered for each site.
+class SiteRoles {
+ public:
+  explicit SiteRoles(const Catalog& catalog) : catalog_(catalog) {}
+
+  Role At(uint32_t site) {
+    if (site >= roles_.size()) roles_.resize(site + 1);
+    std::optional<Role>& role = roles_[site];
+    if (!role) role = RoleOf(catalog_.FunctionAt(site));
+    return *role;
+  }
+
+ private:
+  const Catalog& catalog_;
+  std::vector<std::optional<Role>> roles_;
+};
+
+// Those whose calls have Action::kStartup.
+inline bool IsStartup(std::string_view function) {
+  return function.starts_with("MPI_Init") || function == "MPI_Finalize" ||
+         function == "MPI_Session_init" || function == "MPI_Session_finalize";
+}
 
 // Less the _c of its form for large counts.
 std::string_view PlainName(std::string_view function);

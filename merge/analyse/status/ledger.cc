@@ -35,12 +35,6 @@ class LedgerReader {
     if (next == 0 || (to != 0 && IsAfter(to, next))) next = to;
   }
 
-  Role RoleAt(uint32_t site) {
-    if (site >= roles_.size()) roles_.resize(site + 1);
-    if (!roles_[site]) roles_[site] = RoleOf(context_.catalog.FunctionAt(site));
-    return *roles_[site];
-  }
-
   void ReadThread(const ThreadTrace& trace) {
     Ledger::Thread thread{.trace = &trace};
     for (ThreadReader reader(rank_, trace, context_); reader.Next();) {
@@ -73,7 +67,7 @@ class LedgerReader {
       if (polling.calls == 0) polling.begin_ns = event.begin_ns;
       polling.calls += calls;
       AddTime(polling.inside_ns, ns);
-      const Role role = RoleAt(site);
+      const Role role = roles_.At(site);
       (role == Role::kTest           ? polling.tests
        : role == Role::kPollingProbe ? polling.probes
                                      : polling.other) = true;
@@ -85,10 +79,10 @@ class LedgerReader {
     }
     if (event.steps.empty()) return;
     thread.last = event.steps[0].shape;
-    if (RoleAt(thread.last.site) == Role::kFreeWindow)
+    if (roles_.At(thread.last.site) == Role::kFreeWindow)
       ledger_.freed_windows.insert(thread.last.communicator);
     if (event.steps.size() == 1 && thread.last.action == Action::kNone &&
-        IsPoll(RoleAt(thread.last.site))) {
+        IsPoll(roles_.At(thread.last.site))) {
       add_polls(thread.last.site, 1, event.end_ns - event.begin_ns);
     } else {
       polling = {};
@@ -126,7 +120,7 @@ class LedgerReader {
   ReadContext& context_;
   Ledger ledger_;
   std::set<uint64_t> ended_;
-  std::vector<std::optional<Role>> roles_;  // By site.
+  SiteRoles roles_{context_.catalog};
 };
 
 }  // namespace

@@ -51,7 +51,7 @@ TEST(Concurrency, ThreadsTheWatcherAMoveAndTheEndLoseNothing) {
   static TraceFile& file = *new TraceFile(
       folder.path() / "rank-0.process-1", process,
       {.buffer_folder = folder.path() / "local", .flush_ns = 1, .stop_ns = Window::kNever - 1});
-  StartWatcher(file, [] {});
+  StartWatcher(file, nullptr, [] {});
 
   ChannelCounter counter;
   std::latch recorded(kThreads);
@@ -81,7 +81,8 @@ TEST(Concurrency, ThreadsTheWatcherAMoveAndTheEndLoseNothing) {
   libprof::Run run = LoadRun({folder.path()});
   AlignClocks(run);
   ReadContext context;
-  const Summary summary = Summarise(run, context);
+  SourceNames names(run, context.catalog);
+  const Summary summary = Summarise(run, context, names);
   EXPECT_TRUE(summary.complete && run.ranks[0].dropped);
   EXPECT_EQ(summary.calls.at(0).count, kThreads * kCalls);
   EXPECT_EQ(summary.activities.regions.at(0).count, kThreads * kCalls);

@@ -188,20 +188,27 @@ class Author {
   ThreadRecorder recorder_;
 };
 
+std::tuple<int64_t, int64_t, uint32_t> OutlineOf(const RunEvent& event) {
+  return {event.begin_ns, event.end_ns, event.steps.empty() ? 0 : event.steps[0].shape.site};
+}
+
 void Read(const RankTrace& rank, const ThreadTrace& thread, History& history) {
   ReadContext context;
   const auto site_of = [&](uint64_t id) {
     const Catalog::Site& site = context.catalog.site(static_cast<uint32_t>(id));
     const auto* function =
         std::ranges::find(kFunctions, context.catalog.functions()[site.function], &Function::Name);
-    return static_cast<uint64_t>(function - kFunctions.begin()) << 32 | site.address;
+    return static_cast<uint64_t>(function - kFunctions.begin()) << 32 |
+           context.catalog.stacks()[site.stack].addresses.at(0).offset;
   };
   const auto add_polls = [&](uint64_t site, uint64_t calls, uint64_t ticks) {
     history.polls[site].first += calls;
     history.polls[site].second += ticks;
   };
+  ThreadReader calls(rank, thread, context, EventDecoder::Detail::kCalls);
   for (ThreadReader reader(rank, thread, context); reader.Next();) {
     const RunEvent& event = reader.event();
+    RC_ASSERT(calls.Next() && OutlineOf(calls.event()) == OutlineOf(event));
     for (const PollCount& polls : event.polls)
       add_polls(site_of(polls.shape), polls.calls, polls.ticks);
     if (event.steps.empty()) continue;

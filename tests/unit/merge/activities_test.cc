@@ -26,7 +26,7 @@ class Stage {
       const ProcessInfo process{
           .id = rank + 1, .rank = rank, .world_size = static_cast<uint32_t>(gpus.size())};
       TraceFile& file = files_.emplace_back(folder_.path() / RankStem(rank, 0), process);
-      ActivityRecorder status(file, ActivityRecorder::Source::kCupti);
+      ActivityRecorder status(file, ActivityRecorder::Source::kBatches);
       status.SetStatus({.devices = {{.uuid = std::string(16, gpus[rank])}}, .ended = true});
       status.Flush();
       recorders_.emplace_back(file, ActivityRecorder::Source::kThread);
@@ -67,7 +67,10 @@ class Stage {
 
   ActivitySummary Summarise() {
     ReadContext context;
-    return SummariseActivities(Load(), context);
+    const Run run = Load();
+    Dependencies found(run);
+    DependencyFinder finder(run, context.catalog, found);
+    return SummariseActivities(run, context, finder);
   }
 
  private:

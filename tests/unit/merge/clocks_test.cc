@@ -38,7 +38,8 @@ struct Aligned {
 
   Summary::Messages Messages() const {
     ReadContext context;
-    return Summarise(run, context).messages;
+    SourceNames names(run, context.catalog);
+    return Summarise(run, context, names).messages;
   }
 
   const StagedRun& stage;

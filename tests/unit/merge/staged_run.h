@@ -1,4 +1,4 @@
-// Makes the traces that hosts with known, wrong clocks would leave.
+// Makes the traces of calls at known times, as hosts with known, wrong clocks would leave them.
 #pragma once
 
 #include <functional>
@@ -23,6 +23,10 @@ class StagedRun {
   // One rank on each.
   explicit StagedRun(std::vector<Host> hosts) : hosts_(std::move(hosts)), ranks_(hosts_.size()) {}
 
+  // They share one clock, whose ticks are nanoseconds.
+  explicit StagedRun(size_t ranks)
+      : hosts_(ranks, {.ticks_per_ns = 1}), ranks_(ranks), one_clock_(true) {}
+
   uint64_t Ticks(uint32_t rank, double ns) const {
     return static_cast<uint64_t>(Reading(rank, ns) * hosts_[rank].ticks_per_ns);
   }
@@ -40,6 +44,42 @@ class StagedRun {
          begin_ns, end_ns);
   }
 
+  // Of app.py, from which the calls that are added next are made.
+  void set_line(uint32_t line) { line_ = line; }
+
+  // Returns the id of the request, if the shape posts one.
+  uint64_t Call(uint32_t index, const std::string& function, Shape shape, double begin_ns,
+                double end_ns) {
+    Rank& rank = ranks_[index];
+    if (rank.sites.empty()) rank.last_ticks = Ticks(index, 0);
+    shape.site = SiteOf(rank, function);
+    if (shape.action != Action::kNone && shape.action != Action::kStartup) shape.communicator = 1;
+
+    const uint64_t begin = Ticks(index, begin_ns);
+    const uint64_t end = Ticks(index, end_ns);
+    std::array<uint8_t, 3 * encode::kMaxRecordBytes> bytes{};
+    uint8_t* out = encode::DefineShape(bytes.data(), shape);
+    out = encode::Call(out, encode::CallHead(kNewestShape), begin - rank.last_ticks, end - begin);
+    if (shape.action == Action::kCollective) {
+      out = encode::Record(out, Opcode::kNumber, rank.collectives++);
+    }
+    rank.chunk.mutable_events()->append(bytes.data(), out);
+    rank.last_ticks = end;
+    end_ns_ = std::max(end_ns_, end_ns);
+    return (shape.flags & kPosts) != 0 ? ++rank.requests : 0;
+  }
+
+  void Wait(uint32_t index, const std::string& function, const std::vector<uint64_t>& requests,
+            double begin_ns, double end_ns) {
+    Call(index, function, {}, begin_ns, end_ns);
+    Rank& rank = ranks_[index];
+    for (const uint64_t request : requests) {
+      std::array<uint8_t, encode::kMaxRecordBytes> bytes{};
+      rank.chunk.mutable_events()->append(
+          bytes.data(), encode::Completion(bytes.data(), rank.requests - request));
+    }
+  }
+
   Run Finish() {
     Run run{.world_size = static_cast<uint32_t>(ranks_.size())};
     for (uint32_t index = 0; index < ranks_.size(); ++index) {
@@ -55,15 +95,16 @@ class StagedRun {
       chunks[0].end_ticks = Ticks(index, end_ns_);
       chunks[0].frame.message = chunk.SerializeAsString();
       const auto day_ns = static_cast<uint64_t>(Reading(index, 0) + host.day_error_ns);
-      run.ranks.push_back({.process = {.rank = index,
-                                       .world_size = run.world_size,
-                                       .clock_domain = std::to_string(index),
-                                       .start = Point(index, 0),
-                                       .start_unix_ns = day_ns},
-                           .threads = {{.chunks = chunks}},
-                           .clock_points = {Point(index, host.startup_ns)},
-                           .last_clock = Point(index, end_ns_),
-                           .startup_ticks = Ticks(index, host.startup_ns)});
+      RankTrace& trace = run.ranks.emplace_back();
+      trace.process = {.rank = index,
+                       .world_size = run.world_size,
+                       .clock_domain = std::to_string(one_clock_ ? 0 : index),
+                       .start = Point(index, 0),
+                       .start_unix_ns = day_ns};
+      trace.threads = {{.chunks = chunks}};
+      trace.clock_points = {Point(index, host.startup_ns)};
+      trace.last_clock = Point(index, end_ns_);
+      trace.startup_ticks = Ticks(index, host.startup_ns);
     }
     return run;
   }
@@ -71,8 +112,9 @@ class StagedRun {
  private:
   struct Rank {
     pb::Chunk chunk;
-    std::map<std::string, uint32_t> sites;
+    std::map<std::pair<std::string, uint32_t>, uint32_t> sites;
     uint64_t last_ticks = 0;
+    uint64_t requests = 0;
     uint32_t collectives = 0;
   };
 
@@ -82,34 +124,23 @@ class StagedRun {
     return {Ticks(rank, ns), static_cast<uint64_t>(Reading(rank, ns))};
   }
 
-  void Call(uint32_t index, const std::string& function, Shape shape, double begin_ns,
-            double end_ns) {
-    Rank& rank = ranks_[index];
-    if (rank.sites.empty()) rank.last_ticks = Ticks(index, 0);
-    const auto [entry, added] = rank.sites.emplace(function, rank.sites.size() + 1);
-    if (added) {
-      pb::Site& site = *rank.chunk.add_sites();
-      site.set_id(entry->second);
-      site.set_function(function);
-    }
-    shape.site = entry->second;
-    shape.communicator = 1;
-
-    const uint64_t begin = Ticks(index, begin_ns);
-    const uint64_t end = Ticks(index, end_ns);
-    std::array<uint8_t, 3 * encode::kMaxRecordBytes> bytes{};
-    uint8_t* out = encode::DefineShape(bytes.data(), shape);
-    out = encode::Call(out, encode::CallHead(kNewestShape), begin - rank.last_ticks, end - begin);
-    if (shape.action == Action::kCollective) {
-      out = encode::Record(out, Opcode::kNumber, rank.collectives++);
-    }
-    rank.chunk.mutable_events()->append(bytes.data(), out);
-    rank.last_ticks = end;
-    end_ns_ = std::max(end_ns_, end_ns);
+  uint32_t SiteOf(Rank& rank, const std::string& function) const {
+    const auto [entry, added] = rank.sites.try_emplace({function, line_}, rank.sites.size() + 1);
+    if (!added) return entry->second;
+    pb::Site& site = *rank.chunk.add_sites();
+    site.set_id(entry->second);
+    site.set_function(function);
+    pb::ScriptFrame& frame = *site.add_script();
+    frame.set_function("main");
+    frame.set_file("app.py");
+    frame.set_line(line_);
+    return entry->second;
   }
 
   std::vector<Host> hosts_;
   std::vector<Rank> ranks_;
+  bool one_clock_ = false;
+  uint32_t line_ = 1;
   double end_ns_ = 1e6;
 };
 

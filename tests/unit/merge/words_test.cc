@@ -4,6 +4,8 @@
 
 #include <vector>
 
+#include "merge/name/source.h"
+
 namespace libprof {
 namespace {
 
@@ -21,6 +23,15 @@ TEST(Words, QuantitiesKeepThreeDigits) {
   EXPECT_EQ(Duration(7'200'000'000'000), "7200 s");
   EXPECT_EQ(Size(1023), "1023 B");
   EXPECT_EQ(Size(3 << 19), "1.50 MiB");
+}
+
+TEST(Words, FunctionsLoseTheirParametersAndReturnTypes) {
+  const auto shown = [](const char* function) { return Source{.function = function}.Function(); };
+  EXPECT_EQ(shown("Comm::exchange(int (*) [2]) const"), "Comm::exchange");
+  EXPECT_EQ(shown("unsigned long dd::Send<std::pair<int, int> >(int)"),
+            "dd::Send<std::pair<int, int> >");
+  EXPECT_EQ(shown("(anonymous namespace)::Step()"), "(anonymous namespace)::Step");
+  EXPECT_EQ(shown("<module>"), "<module>");
 }
 
 TEST(Words, RanksFoldIntoRanges) {

@@ -1,0 +1,196 @@
+#include "merge/analyse/steps/pattern.h"
+
+#include <numeric>
+#include <utility>
+
+namespace libprof {
+namespace {
+
+constexpr size_t kSampleStints = size_t{1} << 16;
+constexpr uint64_t kSampleBytes = uint64_t{192} << 10;
+constexpr size_t kMaxCandidates = 32;
+constexpr size_t kMinRounds = 2;
+
+// Whether the lower quartile is at least that part of the mean. The longest few do not count: a
+// first step may take longer than all the others.
+bool AreAlike(std::vector<int64_t> lengths, double part) {
+  std::ranges::sort(lengths);
+  const auto quartile = static_cast<double>(lengths[lengths.size() / 4]);
+  lengths.resize(lengths.size() - std::clamp<size_t>(lengths.size() / 50, 1, 3));
+  return quartile > 0 && quartile * static_cast<double>(lengths.size()) >=
+                             part * std::accumulate(lengths.begin(), lengths.end(), 0.0);
+}
+
+class Finder {
+ public:
+  explicit Finder(std::span<const Stint> stints) {
+    std::map<uint32_t, uint32_t> numbers;
+    int64_t compute_ns = 0;
+    int64_t now_ns = stints.empty() ? 0 : stints.front().begin_ns;
+    for (const Stint& stint : stints) {
+      if (!stint.after_gap) compute_ns += std::max<int64_t>(stint.begin_ns - now_ns, 0);
+      now_ns = std::max(now_ns, stint.end_ns);
+      if (!CanRepeat(stint)) continue;
+      const auto [entry, added] = numbers.try_emplace(stint.symbol, symbols_.size());
+      if (added) symbols_.push_back({stint.symbol, calls_.size()});
+      symbols_[entry->second].last = calls_.size();
+      ++symbols_[entry->second].count;
+      calls_.push_back({entry->second, stint.begin_ns, compute_ns});
+    }
+  }
+
+  std::optional<StepPattern> Find() const {
+    std::vector<uint32_t> anchors(symbols_.size());
+    std::iota(anchors.begin(), anchors.end(), 0);
+    std::ranges::stable_sort(anchors, std::greater(),
+                             [&](uint32_t symbol) { return symbols_[symbol].count; });
+    anchors.resize(std::min(anchors.size(), kMaxCandidates));
+    std::vector<Loop> loops;
+    for (const uint32_t anchor : anchors) {
+      const Symbol& own = symbols_[anchor];
+      if (own.count <= kMinRounds) break;
+      const size_t bulk = SymbolsOfBulk(own);
+      // Calls to several neighbours from one line differ from steps only by the work between.
+      const int64_t pause_ns = (calls_[own.last].compute_ns - calls_[own.first].compute_ns) /
+                               static_cast<int64_t>(2 * own.count);
+      for (const int64_t compute_ns : {int64_t{0}, pause_ns}) {
+        Loop loop = Cut(anchor, bulk, compute_ns);
+        if (!IsRegular(loop)) continue;
+        loops.push_back(std::move(loop));
+        break;
+      }
+    }
+    if (loops.empty()) return std::nullopt;
+    const int64_t longest_ns = std::ranges::max(loops, {}, &Loop::span_ns).span_ns;
+    // Times are less certain than the order of calls, so they must find clearly more rounds.
+    return PatternOf(*std::ranges::max_element(loops, {}, [&](const Loop& loop) {
+      return std::pair(loop.span_ns >= longest_ns / 2,
+                       loop.cuts.size() * (loop.compute_ns == 0 ? 3 : 2));
+    }));
+  }
+
+ private:
+  struct Seen {
+    uint32_t symbol;  // An index into symbols_.
+    int64_t at_ns;
+    int64_t compute_ns;  // So far.
+  };
+  struct Symbol {
+    uint32_t id = 0;
+    size_t first = 0;
+    size_t last = 0;
+    size_t count = 0;
+  };
+  struct Loop {
+    std::vector<size_t> cuts;  // The calls that begin its rounds, and the one after the last.
+    int64_t compute_ns = 0;
+    int64_t span_ns = 0;
+  };
+
+  // How many symbols it takes to make up 70% of the calls, while `anchor` comes and goes.
+  size_t SymbolsOfBulk(const Symbol& anchor) const {
+    std::vector<size_t> counts(symbols_.size());
+    for (size_t at = anchor.first; at < anchor.last; ++at) ++counts[calls_[at].symbol];
+    std::ranges::sort(counts, std::greater());
+    size_t symbols = 0;
+    for (size_t calls = 0; calls * 10 < (anchor.last - anchor.first) * 7;)
+      calls += counts[symbols++];
+    return symbols;
+  }
+
+  Loop Cut(uint32_t anchor, size_t symbols, int64_t compute_ns) const {
+    Loop loop{{symbols_[anchor].first}, compute_ns};
+    std::vector<size_t> rounds(symbols_.size());  // In which each was last seen.
+    size_t seen = 0;
+    for (size_t at = symbols_[anchor].first; at <= symbols_[anchor].last; ++at) {
+      const Seen& call = calls_[at];
+      if (call.symbol == anchor && seen >= symbols &&
+          call.compute_ns - calls_[loop.cuts.back()].compute_ns >= compute_ns) {
+        loop.cuts.push_back(at);
+        seen = 0;
+      }
+      if (std::exchange(rounds[call.symbol], loop.cuts.size()) != loop.cuts.size()) ++seen;
+    }
+    loop.span_ns = calls_[loop.cuts.back()].at_ns - calls_[loop.cuts.front()].at_ns;
+    return loop;
+  }
+
+  // By the work in each round or, since that may move between ranks, by the whole time.
+  bool IsRegular(const Loop& loop) const {
+    const auto lengths = [&](int64_t Seen::*clock) {
+      std::vector<int64_t> found;
+      for (size_t at = 1; at < loop.cuts.size(); ++at) {
+        found.push_back(calls_[loop.cuts[at]].*clock - calls_[loop.cuts[at - 1]].*clock);
+      }
+      return found;
+    };
+    return loop.cuts.size() > kMinRounds &&
+           (AreAlike(lengths(&Seen::compute_ns), 0.25) || AreAlike(lengths(&Seen::at_ns), 0.6));
+  }
+
+  StepPattern PatternOf(const Loop& loop) const {
+    const size_t rounds = loop.cuts.size() - 1;
+    std::vector<size_t> presence(symbols_.size());
+    std::vector<size_t> last_round(symbols_.size(), rounds);
+    std::vector<size_t> sizes(rounds);
+    for (size_t round = 0; round < rounds; ++round) {
+      for (size_t at = loop.cuts[round]; at < loop.cuts[round + 1]; ++at) {
+        if (std::exchange(last_round[calls_[at].symbol], round) == round) continue;
+        ++presence[calls_[at].symbol];
+        ++sizes[round];
+      }
+    }
+    StepPattern pattern{.symbols = std::ranges::min(sizes), .compute_ns = loop.compute_ns};
+    for (size_t symbol = 0; symbol < symbols_.size(); ++symbol) {
+      if (presence[symbol] == rounds) pattern.constant.insert(symbols_[symbol].id);
+      if (presence[symbol] * 4 > rounds * 3) pattern.common.insert(symbols_[symbol].id);
+    }
+    return pattern;
+  }
+
+  std::vector<Seen> calls_;
+  std::vector<Symbol> symbols_;
+};
+
+// With the chunks around the middle of its time.
+ThreadTrace MiddleOf(const ThreadTrace& thread) {
+  const std::vector<ChunkPlace>& chunks = thread.chunks;
+  const uint64_t middle = std::midpoint(chunks.front().begin_ticks, chunks.back().end_ticks);
+  auto first = std::ranges::find_if(
+      chunks, [&](const ChunkPlace& chunk) { return chunk.end_ticks >= middle; });
+  auto last = first;
+  for (uint64_t bytes = 0; bytes < kSampleBytes && last - first < std::ssize(chunks);) {
+    if (last != chunks.end()) bytes += (last++)->frame.bytes + 1;
+    if (first != chunks.begin()) bytes += (--first)->frame.bytes + 1;
+  }
+  return {.chunks = {first, last}};
+}
+
+}  // namespace
+
+std::optional<StepPattern> FindStepPattern(std::span<const Stint> stints) {
+  return Finder(stints).Find();
+}
+
+std::optional<StepPattern> FindStepPattern(const Run& run, const Dependencies& found, uint32_t lane,
+                                           ReadContext& context) {
+  const Lane& own = found.lanes[lane];
+  const ThreadTrace part =
+      own.thread ? MiddleOf(run.ranks[own.rank].threads[*own.thread]) : ThreadTrace{};
+  uint64_t skipped = own.thread ? 0 : (own.calls - std::min(own.calls, kSampleStints)) / 2;
+  LaneReader reader(run, found, lane, context, &part);
+  std::vector<Stint> stints;
+  for (Stint stint; stints.size() < kSampleStints && reader.Next(stint);) {
+    if (skipped != 0) {
+      --skipped;
+    } else if (stint.kind == Stint::Kind::kPolls && !stints.empty() &&
+               stints.back().kind == Stint::Kind::kPolls) {
+      stints.back().end_ns = stint.end_ns;
+    } else {
+      stints.push_back(stint);
+    }
+  }
+  return FindStepPattern(stints);
+}
+
+}  // namespace libprof

@@ -1,0 +1,84 @@
+#include "merge/analyse/traffic.h"
+
+#include <bit>
+#include <utility>
+
+namespace libprof {
+
+uint64_t TrafficCounter::Add(uint32_t rank, const RunEvent& event, int64_t ns) {
+  uint64_t bytes = 0;
+  for (const Step& step : event.steps) {
+    const Shape& shape = step.shape;
+    if (shape.bytes == kNoBytes || step.stage >= Step::Stage::kCompleted ||
+        shape.peer == kNullPeer) {
+      continue;
+    }
+    if (shape.action == Action::kWrite || shape.action == Action::kRead) {
+      AddAccess(rank, shape, std::exchange(ns, 0));
+    } else if (shape.action == Action::kSend || shape.action == Action::kCollective) {
+      const uint32_t function = catalog_.site(shape.site).function;
+      const auto bits = static_cast<size_t>(std::bit_width(shape.bytes));
+      if (function >= sizes_.size()) sizes_.resize(function + 1);
+      if (bits >= sizes_[function].size()) sizes_[function].resize(bits + 1);
+      DataMoved::Sizes& sizes = sizes_[function][bits];
+      sizes.min_bytes = sizes.count != 0 ? std::min(sizes.min_bytes, shape.bytes) : shape.bytes;
+      sizes.max_bytes = std::max(sizes.max_bytes, shape.bytes);
+      sizes.Add(std::exchange(ns, 0), shape.bytes);
+    } else {
+      continue;
+    }
+    bytes += shape.bytes;
+  }
+  return bytes;
+}
+
+void TrafficCounter::AddAccess(uint32_t rank, const Shape& shape, int64_t ns) {
+  const bool of_file = catalog_.communicator(shape.communicator).kind == ObjectKind::kFile;
+  accesses_[{catalog_.site(shape.site).function, of_file ? shape.communicator : 0,
+             shape.action == Action::kWrite}]
+      .Add(ns, shape.bytes);
+  if (!of_file && shape.peer >= 0) {
+    pairs_[{run_.ranks[rank].process.rank, shape.peer}].Add(ns, shape.bytes);
+  }
+}
+
+DataMoved TrafficCounter::Finish() const {
+  DataMoved traffic;
+  for (size_t function = 0; function < sizes_.size(); ++function) {
+    for (const DataMoved::Sizes& sizes : sizes_[function]) {
+      if (sizes.count == 0 || catalog_.functions()[function].ends_with("arrier")) continue;
+      traffic.sizes.push_back(sizes);
+      traffic.sizes.back().name = catalog_.functions()[function];
+    }
+  }
+  // Each opening of a file is an object of its own.
+  std::map<std::tuple<uint32_t, std::string, bool>, DataMoved::Access> files;
+  for (const auto& [key, tally] : accesses_) {
+    const auto& [function, file, writes] = key;
+    const DataMoved::Access access{tally, catalog_.functions()[function],
+                                   catalog_.communicator(file).name, writes};
+    if (file == 0) {
+      traffic.one_sided.push_back(access);
+    } else if (const auto [entry, added] =
+                   files.try_emplace({function, access.file, writes}, access);
+               !added) {
+      entry->second.count += tally.count;
+      entry->second.bytes += tally.bytes;
+      AddTime(entry->second.time_ns, tally.time_ns);
+    }
+  }
+  for (const auto& [key, access] : files) traffic.io.push_back(access);
+  for (const auto& [ranks, tally] : pairs_) {
+    traffic.one_sided_pairs.push_back({tally, ranks.first, ranks.second});
+  }
+  const auto sort = [](auto& list) {
+    std::ranges::stable_sort(list, std::greater(), &Tally::bytes);
+  };
+  sort(traffic.sizes);
+  sort(traffic.io);
+  sort(traffic.one_sided);
+  sort(traffic.one_sided_pairs);
+  return traffic;
+}
+
+}  // namespace libprof

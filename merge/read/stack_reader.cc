@@ -1,0 +1,51 @@
+#include "merge/read/stack_reader.h"
+
+#include "proto/event_decoder.h"
+#include "proto/format.h"
+
+namespace libprof {
+
+StackReader::StackReader(const Modules& modules, const ProcessInfo& process, Catalog& catalog)
+    : catalog_(catalog), modules_{{0, catalog.InternModule({.process_id = process.id})}} {
+  for (const pb::Module& module : modules) {
+    modules_[module.id()] = catalog.InternModule({module.path(), module.build_id()});
+  }
+}
+
+uint32_t StackReader::ModuleOf(uint64_t id) const {
+  const auto module = modules_.find(id);
+  if (module == modules_.end()) throw DecodeError("a module is not defined");
+  return module->second;
+}
+
+Catalog::Stack StackReader::StackOf(
+    uint32_t module, uint64_t offset,
+    const google::protobuf::RepeatedField<uint64_t>& callers) const {
+  if (callers.size() % 2 != 0 || static_cast<uint32_t>(callers.size()) >= 2 * kMaxStackDepth) {
+    throw DecodeError("a call path is malformed");
+  }
+  Catalog::Stack stack{{{ModuleOf(module), offset}}};
+  for (int at = 0; at < callers.size(); at += 2) {
+    stack.addresses.push_back({ModuleOf(callers[at]), callers[at + 1]});
+  }
+  return stack;
+}
+
+uint32_t StackReader::StackOf(const pb::Site& site) const {
+  Catalog::Stack stack = StackOf(site.module(), site.address(), site.callers());
+  if (static_cast<uint32_t>(site.script_size()) > kMaxStackDepth) {
+    throw DecodeError("a call path is malformed");
+  }
+  for (const pb::ScriptFrame& frame : site.script()) {
+    stack.script.push_back({catalog_.InternText(frame.function().substr(0, kMaxNameBytes)),
+                            catalog_.InternText(frame.file().substr(0, kMaxNameBytes)),
+                            frame.line()});
+  }
+  return catalog_.InternStack(stack);
+}
+
+Catalog::Stack StackReader::StackOf(const pb::SampledStack& sampled) const {
+  return StackOf(sampled.module(), 0, sampled.callers());
+}
+
+}  // namespace libprof

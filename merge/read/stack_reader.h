@@ -1,0 +1,30 @@
+#pragma once
+
+#include <map>
+
+#include "merge/read/catalog.h"
+#include "proto/trace.pb.h"
+
+namespace libprof {
+
+// Turns the addresses of one frame into the Catalog's stacks. All may throw DecodeError.
+class StackReader {
+ public:
+  using Modules = google::protobuf::RepeatedPtrField<pb::Module>;
+
+  StackReader(const Modules& modules, const ProcessInfo& process, Catalog& catalog);
+
+  uint32_t ModuleOf(uint64_t id) const;
+  uint32_t StackOf(const pb::Site& site) const;
+  // Its first address has no offset yet: that is each sample's own.
+  Catalog::Stack StackOf(const pb::SampledStack& sampled) const;
+
+ private:
+  Catalog::Stack StackOf(uint32_t module, uint64_t offset,
+                         const google::protobuf::RepeatedField<uint64_t>& callers) const;
+
+  Catalog& catalog_;
+  std::map<uint64_t, uint32_t> modules_;  // By the frame's id.
+};
+
+}  // namespace libprof

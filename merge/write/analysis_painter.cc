@@ -1,0 +1,135 @@
+#include "merge/write/analysis_painter.h"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "merge/base/words.h"
+
+namespace libprof {
+namespace {
+
+using Kind = XStat::Kind;
+
+constexpr int64_t kShortestWaitNs = 1000;
+constexpr int64_t kShortestHopNs = 5000;
+constexpr size_t kMaxSteps = 10'000;
+// XProf takes a device's steps from the row of this id.
+constexpr auto kStepsRow = static_cast<int32_t>(0xdeadbeef);
+
+void AddSpan(XLineWriter& line, XId type, int64_t begin_ns, int64_t end_ns,
+             const std::vector<XStat>& stats) {
+  line.AddEvent(type, Picoseconds(begin_ns), EndPs(begin_ns, end_ns) - Picoseconds(begin_ns),
+                stats);
+}
+
+}  // namespace
+
+std::optional<WaitState> AnalysisPainter::Waits::Within(int64_t begin_ns, int64_t end_ns,
+                                                        bool between_ranks) {
+  const WaitState* wait = nullptr;
+  while ((wait = reader_.Peek()) != nullptr &&
+         (wait->begin_ns < begin_ns || IsBetweenRanks(wait->kind) != between_ranks)) {
+    reader_.Pop();
+  }
+  if (wait == nullptr || wait->until_ns > end_ns) return std::nullopt;
+  reader_.Pop();
+  return *wait;
+}
+
+AnalysisPainter::AnalysisPainter(const Run& run, const Analysis& analysis,
+                                 const Selection& selection, bool with_steps,
+                                 std::vector<std::string>& warnings)
+    : run_(run), analysis_(analysis), selection_(selection), waits_(lanes().size()) {
+  for (WaitLog::Reader all(analysis.found->waits, 0); const WaitState* wait = all.Peek();
+       all.Pop()) {
+    if (wait->Length() >= kShortestWaitNs && wait->kind != WaitKind::kIdleStream) {
+      waits_.Add(wait->lane, *wait);
+    }
+  }
+  if (!with_steps) return;
+  uint64_t number = 0;
+  for (ScratchLog<StepSpan>::Reader all(analysis.steps.log, 0); const StepSpan* step = all.Peek();
+       all.Pop()) {
+    ++number;
+    if (!selection.Overlaps(step->begin_ns, step->end_ns)) continue;
+    if (steps_.size() == kMaxSteps) {
+      warnings.push_back(fmt::format(
+          "only {} steps are marked for XProf, from step {}. `prof merge --window` chooses others.",
+          Count(kMaxSteps), Count(steps_.front().number)));
+      break;
+    }
+    steps_.push_back({*step, number});
+  }
+}
+
+uint32_t AnalysisPainter::CauseOf(const WaitState& wait) const {
+  return run_.ranks[lanes()[wait.cause].rank].process.rank;
+}
+
+void AnalysisPainter::PaintWait(const WaitState& wait, XPlaneWriter& host, XLineWriter& line) {
+  XId& type = wait_types_[wait.kind];
+  if (type == 0) {
+    const auto kind = static_cast<uint64_t>(host.InternText(std::string(NameOf(wait.kind))));
+    type = host.AddEventType("waiting", "", {{host.InternText("kind"), Kind::kText, kind}});
+  }
+  AddSpan(line, type, wait.begin_ns, wait.until_ns,
+          {{host.InternText("for_rank"), Kind::kUnsigned, CauseOf(wait)}});
+}
+
+bool AnalysisPainter::AddStep(int64_t begin_ns, XPlaneWriter& plane, std::vector<XStat>& stats) {
+  const auto step = std::ranges::upper_bound(steps_, begin_ns, {}, &StepSpan::end_ns);
+  if (step == steps_.end() || step->begin_ns > begin_ns) return false;
+  if (group_.first != &plane) group_ = {&plane, plane.InternText("group_id")};
+  stats.push_back({group_.second, Kind::kSigned, step->number});
+  return true;
+}
+
+void AnalysisPainter::PaintSteps(XSpaceWriter& space, XPlaneWriter& plane, bool of_device) {
+  if (steps_.empty()) return;
+  XLineWriter line = space.NewLine();
+  for (const NumberedStep& step : steps_) {
+    const std::string number = std::to_string(step.number);
+    AddSpan(line, plane.AddEventType("step " + number, "", {}), step.begin_ns, step.end_ns,
+            {{plane.InternText("group_id"), Kind::kSigned, step.number},
+             {plane.InternText("step_name"), Kind::kText,
+              static_cast<uint64_t>(plane.InternText(number))}});
+  }
+  plane.AddLine("Steps", std::move(line), of_device ? std::optional(kStepsRow) : std::nullopt);
+}
+
+// Where the path changes lanes faster than can be seen, it is drawn as one piece.
+void AnalysisPainter::PaintCriticalPath(XSpaceWriter& space, XPlaneWriter& host) {
+  if (lanes().size() < 2) return;
+  XLineWriter line = space.NewLine();
+  std::map<std::string, XId> types;
+  bool shown = false;
+  const auto paint = [&](const Hop& hop, uint64_t hops) {
+    if (hops == 0 || !selection_.Overlaps(hop.begin_ns, hop.end_ns)) return;
+    const Lane& lane = lanes()[hop.lane];
+    const std::string name = hops > 1
+                                 ? "back and forth"
+                                 : fmt::format("on rank {}{}", run_.ranks[lane.rank].process.rank,
+                                               lane.is_stream ? "'s GPU" : "");
+    XId& type = types[name];
+    if (type == 0) type = host.AddEventType(name, "", {});
+    AddSpan(line, type, hop.begin_ns, hop.end_ns, {});
+    shown = true;
+  };
+  Hop folded;
+  uint64_t hops = 0;
+  for (ScratchLog<Hop>::Reader path(analysis_.found->path, 0, true); const Hop* hop = path.Peek();
+       path.Pop()) {
+    if (hop->end_ns - hop->begin_ns >= kShortestHopNs) {
+      paint(folded, std::exchange(hops, 0));
+      paint(*hop, 1);
+    } else {
+      if (hops++ == 0) folded = *hop;
+      folded.end_ns = hop->end_ns;
+    }
+  }
+  paint(folded, hops);
+  if (shown) host.AddLine("Critical path", std::move(line));
+}
+
+}  // namespace libprof

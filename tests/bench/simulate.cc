@@ -1,0 +1,170 @@
+// Writes the run of a job that is too large for one machine, with the real recorder:
+//
+//   simulate FOLDER RANKS STEPS
+//
+// In each step the ranks work, swap halos on a periodic grid and reduce. Rank 7 works half as long
+// again as the others.
+
+#include <cmath>
+#include <iostream>
+
+#include "collector/clock.h"
+#include "collector/process_trace.h"
+#include "collector/thread_recorder.h"
+#include "proto/format.h"
+#include "proto/hash.h"
+
+namespace libprof {
+namespace {
+
+constexpr Function kInit("MPI_Init", 0);
+constexpr Function kIrecv("MPI_Irecv", 1);
+constexpr Function kIsend("MPI_Isend", 2);
+constexpr Function kWaitall("MPI_Waitall", 3);
+constexpr Function kAllreduce("MPI_Allreduce", 4);
+constexpr Function kFinalize("MPI_Finalize", 5);
+
+constexpr uint32_t kWorld = 1;
+constexpr uint32_t kSlowRank = 7;
+constexpr uint32_t kRanksOnHost = 64;
+constexpr uint64_t kWorkTicks = 300'000;
+constexpr uint64_t kCallTicks = 600;
+constexpr uint64_t kStepTicks = kWorkTicks * 8 / 5;
+
+uint64_t Work(uint32_t rank, uint64_t step) {
+  return (rank == kSlowRank ? kWorkTicks * 3 / 2 : kWorkTicks) +
+         HashWords({rank, step}) % (kWorkTicks / 20);
+}
+
+// One in this program, so that it has a name.
+uintptr_t Site() { return reinterpret_cast<uintptr_t>(&Work) + 1; }
+
+class Rank {
+ public:
+  Rank(TraceFile& file, const ProcessInfo& process)
+      : rank_(process.rank),
+        size_(process.world_size),
+        now_(process.start.ticks),
+        recorder_(file, now_, false, nullptr) {
+    const auto row = static_cast<uint32_t>(std::sqrt(size_));
+    for (const uint32_t away : {1U, size_ - 1, row, size_ - row}) {
+      neighbours_.push_back((rank_ + away) % size_);
+    }
+  }
+
+  void Run(uint64_t steps) {
+    Add(kInit, {.action = Action::kStartup}, nullptr, 0);
+    for (uint64_t step = 0; step < steps; ++step) Step(step);
+    Add(kFinalize, {.action = Action::kStartup}, nullptr, 0);
+  }
+
+ private:
+  static Shape Halo(Action action, uint32_t peer, size_t side) {
+    return {.action = action,
+            .flags = kPosts,
+            .communicator = kWorld,
+            .peer = static_cast<int32_t>(peer),
+            .tag = static_cast<int32_t>(side),
+            .bytes = uint64_t{4096} << side / 2};
+  }
+
+  void Step(uint64_t step) {
+    const uint64_t begin = now_;
+    now_ += Work(rank_, step);
+    uint64_t arrived = 0;
+    for (size_t side = 0; side < 4; ++side) {
+      Add(kIrecv, Halo(Action::kReceive, neighbours_[side ^ 1], side), nullptr, 0);
+      arrived = std::max(arrived, begin + Work(neighbours_[side], step) + 9 * kCallTicks);
+    }
+    for (size_t side = 0; side < 4; ++side) {
+      Add(kIsend, Halo(Action::kSend, neighbours_[side], side), &sends_.at(side), 0);
+    }
+    Add(kWaitall, {}, nullptr, arrived);
+    Add(kAllreduce,
+        {.action = Action::kCollective, .communicator = kWorld, .bytes = 8, .received_bytes = 8},
+        &collectives_, begin + kStepTicks);
+  }
+
+  const CachedShape& Intern(const Function& function, const Shape& shape) {
+    if (!recorder_.KnowsCommunicator(kWorld)) {
+      recorder_.DefineCommunicator({.id = kWorld, .key = 1, .size = size_, .rank = rank_});
+    }
+    const ShapeKey key{
+        .return_address = Site(), .function = &function, .peer = shape.peer, .tag = shape.tag};
+    const CachedShape* known = recorder_.FindShape(key);
+    return known != nullptr ? *known : recorder_.DefineShape(key, shape, nullptr);
+  }
+
+  void Add(const Function& function, const Shape& shape, ChannelCounter* counter, uint64_t until) {
+    Call call{&function, Site(), now_, 0, 0};
+    recorder_.Enter(call, {});
+    call.end_ticks = now_ = std::max(now_ + kCallTicks, until);
+    recorder_.BeginCall();
+    recorder_.AddCall(call, Intern(function, shape));
+    recorder_.AddNumber(counter);
+    if ((shape.flags & kPosts) != 0) {
+      recorder_.AddRequestId(++requests_);
+      open_.push_back({&function, shape, recorder_.chunk_stamp()});
+    }
+    if (&function == &kWaitall) Complete(call);
+    recorder_.Commit(call);
+  }
+
+  void Complete(const Call& call) {
+    uint64_t request = requests_ - open_.size();
+    for (const Request& own : open_) {
+      if (recorder_.BeginStep()) recorder_.ContinueCall(call, Intern(kWaitall, {}));
+      ++request;
+      if (own.chunk_stamp != recorder_.chunk_stamp()) {
+        recorder_.AddOpenRequest(request, Intern(*own.function, own.shape));
+      }
+      recorder_.AddCompletion(request);
+      if (own.shape.action == Action::kReceive) recorder_.AddNumber(&receives_.at(own.shape.tag));
+    }
+    open_.clear();
+  }
+
+  struct Request {
+    const Function* function;
+    Shape shape;
+    uint32_t chunk_stamp;
+  };
+
+  uint32_t rank_;
+  uint32_t size_;
+  uint64_t now_;
+  std::vector<uint32_t> neighbours_;
+  std::array<ChannelCounter, 4> sends_;
+  std::array<ChannelCounter, 4> receives_;
+  ChannelCounter collectives_;
+  uint64_t requests_ = 0;
+  std::vector<Request> open_;
+  ThreadRecorder recorder_;
+};
+
+void Simulate(const std::filesystem::path& folder, uint32_t ranks, uint64_t steps) {
+  std::filesystem::create_directories(folder);
+  ProcessInfo process = DescribeProcess();
+  process.world_size = ranks;
+  process.mpi_abi = process.mpi_library = "simulated";
+  for (process.rank = 0; process.rank < ranks; ++process.rank) {
+    process.id = process.rank + 1;
+    process.host = "node" + std::to_string(process.rank / kRanksOnHost);
+    TraceFile file(folder / RankStem(process.rank, 0), process);
+    const auto rank = std::make_unique<Rank>(file, process);
+    rank->Run(steps);
+    file.Finish(FrameKind::kChunk);
+  }
+}
+
+}  // namespace
+}  // namespace libprof
+
+int main(int argc, char** argv) try {
+  if (argc != 4) throw std::invalid_argument("it takes a folder, ranks and steps");
+  libprof::Simulate(argv[1], static_cast<uint32_t>(std::stoul(argv[2])), std::stoull(argv[3]));
+  return 0;
+} catch (const std::exception& error) {
+  std::cerr << "simulate: " << error.what() << '\n';
+  return 1;
+}

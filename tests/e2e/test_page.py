@@ -1,0 +1,144 @@
+"""`prof report --html`, in real Chromium."""
+
+import contextlib
+import shutil
+
+import pytest
+from harness import BUILD, with_doubles
+from playwright.sync_api import expect, sync_playwright
+
+MARKUP = "</script><b>"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@contextlib.contextmanager
+def opened(browser, job, *flags):
+    """The page must log nothing, ask for nothing, and have a value everywhere."""
+    path = job.folder / "report.html"
+    job.prof("report", "--html", path, *flags)
+    page = browser.new_page(viewport={"width": 1240, "height": 900})
+    noise = []
+    for event in "console", "pageerror", "request":
+        page.on(event, lambda what: noise.append(getattr(what, "url", what)))
+    page.goto(path.as_uri())
+    yield page
+    shown = page.evaluate("[...document.querySelectorAll('header, section')].map(e => e.innerHTML)")
+    assert shown and not any(word in "".join(shown) for word in ("NaN", "undefined", "Infinity"))
+    assert noise == [path.as_uri()]
+    page.close()
+
+
+def column(page, table, index):
+    rows = page.get_by_role("group", name=table, exact=True).locator("tbody tr")
+    return rows.locator(f"td:nth-child({index + 1})").all_inner_texts()
+
+
+def waiting_by_row(page, rows):
+    """Whether each row of the time chart is a fifth orange or more."""
+    return page.locator("canvas").evaluate(
+        """(canvas, rows) => [...Array(rows).keys()].map(row => {
+            const height = Math.floor((canvas.height - 22) / rows);
+            const copy = new OffscreenCanvas(canvas.width - 52, height).getContext("2d");
+            copy.drawImage(canvas, -52, -row * height);
+            const {data} = copy.getImageData(0, 0, copy.canvas.width, height);
+            let orange = 0;
+            for (let at = 0; at < data.length; at += 4) orange += data[at] > data[at + 2] + 20;
+            return orange > data.length / 4 / 5;
+        })""",
+        rows,
+    )
+
+
+def tip_over(page, locator):
+    locator.hover()
+    return page.locator(".tip").inner_text()
+
+
+def test_the_controls_work_and_names_stay_text(browser, any_job):
+    any_job.launch(2, "delays", "chain", MARKUP, env={"LIBPROF_STACK_DEPTH": 8})
+    with opened(browser, any_job, "--steps", MARKUP) as page:
+        assert (
+            page.locator(".findings li").first.inner_text()
+            == any_job.report()["findings"][0]["text"]
+        )
+        assert column(page, "NVTX ranges", 0) == [MARKUP]
+        expect(page.locator("#steps")).to_contain_text(f"20 steps, from the range {MARKUP}")
+        assert MARKUP in page.title() and page.locator("b:not(.figures b)").count() == 0
+
+        assert waiting_by_row(page, 2) == [True, False]
+        view = page.locator("output")
+        views = [view.inner_text()]
+        for name in "Zoom in", "Later", "Earlier", "Zoom out":
+            page.get_by_role("button", name=name).click()
+            views.append(view.inner_text())
+            assert views[-1] != views[-2]
+        box = page.locator("canvas").bounding_box()
+        page.mouse.move(box["x"] + 300, box["y"] + 50)
+        page.mouse.down()
+        page.mouse.move(box["x"] + 500, box["y"] + 80)
+        page.mouse.up()
+        expect(view).to_contain_text("rank 1")
+        page.get_by_role("button", name="Whole run").click()
+        expect(view).to_have_text(views[0])
+
+        ranks = page.get_by_role("group", name="Ranks", exact=True)
+        for order in ["1", "0"], ["0", "1"]:
+            ranks.get_by_role("button", name="compute").click()
+            assert column(page, "Ranks", 0) == order
+        page.get_by_label("Show the cost of").select_option("collectives")
+        assert "collectives: " in tip_over(page, page.locator("#time-by-rank svg g").first)
+
+        cell = page.get_by_role("img", name="Communication matrix").locator("g rect")
+        assert tip_over(page, cell) == "rank 1 to rank 0\n20 messages, 80 B"
+        page.get_by_label("Point-to-point traffic in").select_option("messages")
+        node = page.get_by_role("img", name="Communication graph").locator("circle").first
+        assert tip_over(page, node) == "rank 0\nsent 0 messages\nreceived 20 messages"
+
+        frames = page.locator(".flame button")
+        frames.filter(has_text="MPI_Recv").click()
+        assert frames.all_inner_texts() == (
+            ["all ranks", "main", "RunScenario", "RunChain", "Loop", "Chain", "MPI_Recv"]
+        )
+        page.get_by_label("Find a function").fill("recv")
+        assert page.locator(".flame button:not(.dimmed)").all_inner_texts() == ["MPI_Recv"]
+
+
+def test_gpus(browser, any_job):
+    any_job.launch(2, "gpu", "mpi", "train", "id", env=with_doubles())
+    with opened(browser, any_job) as page:
+        assert len(column(page, "GPUs", 0)) == len(any_job.report()["gpu"]["devices"])
+        assert "AllReduce" in column(page, "NCCL operations", 0)
+        assert "NCCL: " in tip_over(page, page.locator("#gpus svg g").first)
+
+
+@pytest.mark.parametrize("command", [("delays", "nothing"), ("ranges", "killed")])
+def test_a_run_with_little_in_it(browser, any_job, command):
+    any_job.launch(1, *command, status=None)
+    with opened(browser, any_job) as page:
+        expect(page.locator("#communication")).to_contain_text("No point-to-point message")
+
+
+def test_a_process_with_no_mpi(browser, any_job):
+    any_job.run(any_job.program("gpu"), "everything", env=with_doubles())
+    with opened(browser, any_job) as page:
+        assert column(page, "Kernels", 0) and column(page, "Copies", 0)
+
+
+@pytest.mark.unsanitized
+def test_4096_ranks(browser, any_job):
+    any_job.run(BUILD / "tests" / "simulate", any_job.logs / "runs" / "halo", 4096, 20)
+    with opened(browser, any_job) as page:
+        assert (any_job.folder / "report.html").stat().st_size < 10_000_000
+        expect(page.locator(".findings li").first).to_contain_text("begins on rank 7,")
+        page.get_by_label("Go to rank").fill("7")
+        assert waiting_by_row(page, 32) == [rank != 7 for rank in range(32)]
+        assert tip_over(page, page.locator("#time-by-rank svg g").first).startswith("rank 7\n")
+        ranks = page.get_by_role("group", name="Ranks", exact=True)
+        ranks.get_by_label("Filter").fill("node63")
+        ranks.get_by_role("button", name="Show more").click()
+        assert column(page, "Ranks", 0) == [str(rank) for rank in range(4032, 4096)]
