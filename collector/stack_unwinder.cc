@@ -83,7 +83,8 @@ class Libunwind final : public StackUnwinder {
   }
 
   // A guess at a frame may lead to any part of a module.
-  [[gnu::no_sanitize("address", "undefined")]] static unw_word_t ReadAnywhere(uintptr_t address) {
+  __attribute__((no_sanitize("address", "undefined"))) static unw_word_t ReadAnywhere(
+      uintptr_t address) {
     using Unaligned [[gnu::aligned(1), gnu::may_alias]] = unw_word_t;
     return *reinterpret_cast<const Unaligned*>(address);
   }

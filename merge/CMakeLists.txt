@@ -19,8 +19,8 @@ foreach(part style.css elements.js columns.js tables.js time_chart.js ranks.js c
 endforeach()
 file(CONFIGURE OUTPUT page_parts.cc @ONLY CONTENT [[
 #include "merge/write/page_parts.h"
-const char* const libprof::kPageStyle = R"page(@page_style@)page";
-const char* const libprof::kPageScript = R"page(@page_script@)page";
+const char* libprof::PageStyle() { return R"page(@page_style@)page"; }
+const char* libprof::PageScript() { return R"page(@page_script@)page"; }
 ]])
 
 add_library(libprof_merge STATIC

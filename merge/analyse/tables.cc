@@ -64,17 +64,15 @@ std::vector<CriticalPath::Region> RegionsOnPath(const Dependencies& found, uint3
                                                 const Catalog& catalog) {
   if (found.range_names.empty()) return {};
   ScratchLog<Hop> hops(ranks);
-  for (ScratchLog<Hop>::Reader path(found.path, 0, true); const Hop* hop = path.Peek();
-       path.Pop()) {
-    hops.Add(found.lanes[hop->lane].rank, *hop);
+  for (const Hop& hop : found.path.Backwards(0)) {
+    hops.Add(found.lanes[hop.lane].rank, hop);
   }
   std::map<uint32_t, int64_t> totals_ns;
   for (uint32_t rank = 0; rank < ranks; ++rank) {
     if (hops.Size(rank) == 0) continue;
     RegionSweep sweep(hops, rank, totals_ns);
-    for (ScratchLog<NamedSpan>::Reader ranges(found.ranges, rank);
-         const NamedSpan* range = ranges.Peek(); ranges.Pop()) {
-      sweep.Add(*range);
+    for (const NamedSpan& range : found.ranges.Forwards(rank)) {
+      sweep.Add(range);
     }
     sweep.CloseUntil(kNeverNs);
   }

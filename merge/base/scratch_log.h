@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <iterator>
 #include <span>
 #include <type_traits>
 #include <vector>
@@ -26,6 +27,17 @@ class ScratchLog {
     const Record* Peek() { return next_ < block_.size() || Load() ? &block_[next_] : nullptr; }
     void Pop() { ++next_; }
 
+    // For a range-based loop.
+    struct Cursor {
+      Reader* reader;
+
+      const Record& operator*() const { return *reader->Peek(); }
+      void operator++() const { reader->Pop(); }
+      bool operator==(std::default_sentinel_t /*end*/) const { return reader->Peek() == nullptr; }
+    };
+    Cursor begin() { return {this}; }
+    static std::default_sentinel_t end() { return {}; }
+
    private:
     bool Load() {
       const size_t blocks = log_->Blocks(list_);
@@ -50,6 +62,9 @@ class ScratchLog {
       : block_records_(
             std::clamp<size_t>((size_t{4} << 20) / std::max<size_t>(lists, 1), 4 << 10, 64 << 10) /
             sizeof(Record)) {}
+
+  Reader Forwards(uint32_t list) const { return {*this, list}; }
+  Reader Backwards(uint32_t list) const { return {*this, list, true}; }
 
   void Add(uint32_t list, const Record& record) {
     if (list >= lists_.size()) lists_.resize(list + 1);

@@ -43,7 +43,7 @@ fs::path FolderOfPage(const fs::path& page) {
     throw Error(fmt::format("{} is {}.\nName a file such as report.html.", Show(page),
                             fs::is_directory(page) ? "a folder" : "named like a trace"));
   }
-  const fs::path folder = fs::absolute(page).parent_path();
+  fs::path folder = fs::absolute(page).parent_path();
   std::error_code ignored;  // Creating the file reports it.
   fs::create_directories(folder, ignored);
   return folder;

@@ -122,8 +122,7 @@ void NoteDropped(Run& run) {
   if (process == nullptr) return;
   run.warnings.push_back(fmt::format(
       "{} kept only the totals of {} of {}.\nThe totals by name and by rank cover them. The "
-      "timeline, "
-      "the messages, the GPUs' time and NCCL's table do not.",
+      "timeline, the messages, the GPUs' time and NCCL's table do not.",
       process->summary_mode ? "summary mode"
                             : "the size limit of " + Size(process->size_limit) + " (LIBPROF_LIMIT)",
       Count(events, "event"), Ranks(ranks)));

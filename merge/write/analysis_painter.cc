@@ -41,25 +41,23 @@ AnalysisPainter::AnalysisPainter(const Run& run, const Analysis& analysis,
                                  const Selection& selection, bool with_steps,
                                  std::vector<std::string>& warnings)
     : run_(run), analysis_(analysis), selection_(selection), waits_(lanes().size()) {
-  for (WaitLog::Reader all(analysis.found->waits, 0); const WaitState* wait = all.Peek();
-       all.Pop()) {
-    if (wait->Length() >= kShortestWaitNs && wait->kind != WaitKind::kIdleStream) {
-      waits_.Add(wait->lane, *wait);
+  for (const WaitState& wait : analysis.found->waits.Forwards(0)) {
+    if (wait.Length() >= kShortestWaitNs && wait.kind != WaitKind::kIdleStream) {
+      waits_.Add(wait.lane, wait);
     }
   }
   if (!with_steps) return;
   uint64_t number = 0;
-  for (ScratchLog<StepSpan>::Reader all(analysis.steps.log, 0); const StepSpan* step = all.Peek();
-       all.Pop()) {
+  for (const StepSpan& step : analysis.steps.log.Forwards(0)) {
     ++number;
-    if (!selection.Overlaps(step->begin_ns, step->end_ns)) continue;
+    if (!selection.Overlaps(step.begin_ns, step.end_ns)) continue;
     if (steps_.size() == kMaxSteps) {
       warnings.push_back(fmt::format(
           "only {} steps are marked for XProf, from step {}. `prof merge --window` chooses others.",
           Count(kMaxSteps), Count(steps_.front().number)));
       break;
     }
-    steps_.push_back({*step, number});
+    steps_.push_back({step, number});
   }
 }
 
@@ -118,14 +116,13 @@ void AnalysisPainter::PaintCriticalPath(XSpaceWriter& space, XPlaneWriter& host)
   };
   Hop folded;
   uint64_t hops = 0;
-  for (ScratchLog<Hop>::Reader path(analysis_.found->path, 0, true); const Hop* hop = path.Peek();
-       path.Pop()) {
-    if (hop->end_ns - hop->begin_ns >= kShortestHopNs) {
+  for (const Hop& hop : analysis_.found->path.Backwards(0)) {
+    if (hop.end_ns - hop.begin_ns >= kShortestHopNs) {
       paint(folded, std::exchange(hops, 0));
-      paint(*hop, 1);
+      paint(hop, 1);
     } else {
-      if (hops++ == 0) folded = *hop;
-      folded.end_ns = hop->end_ns;
+      if (hops++ == 0) folded = hop;
+      folded.end_ns = hop.end_ns;
     }
   }
   paint(folded, hops);

@@ -3,7 +3,7 @@
 
 namespace libprof {
 
-extern const char* const kPageStyle;
-extern const char* const kPageScript;
+const char* PageStyle();
+const char* PageScript();
 
 }  // namespace libprof

@@ -193,7 +193,7 @@ std::string HtmlReport(const Run& run, const Summary& summary) {
 </body>
 </html>
 )",
-                     kPageStyle, data, kPageScript);
+                     PageStyle(), data, PageScript());
 }
 
 }  // namespace libprof

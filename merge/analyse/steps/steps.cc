@@ -29,9 +29,8 @@ std::pair<int64_t, int64_t> MedianAndDeviation(const ScratchLog<StepSpan>& log) 
   const uint64_t stride = log.Size(0) / kMaxSampled | 1;
   std::vector<int64_t> times_ns;
   uint64_t step = 0;
-  for (ScratchLog<StepSpan>::Reader reader(log, 0); const StepSpan* span = reader.Peek();
-       reader.Pop()) {
-    if (step++ % stride == 0) times_ns.push_back(span->Length());
+  for (const StepSpan& span : log.Forwards(0)) {
+    if (step++ % stride == 0) times_ns.push_back(span.Length());
   }
   const int64_t median_ns = Median(times_ns);
   for (int64_t& ns : times_ns) ns = std::abs(ns - median_ns);
@@ -41,9 +40,8 @@ std::pair<int64_t, int64_t> MedianAndDeviation(const ScratchLog<StepSpan>& log) 
 ScratchLog<StepSpan> WithoutFirst(const ScratchLog<StepSpan>& log) {
   ScratchLog<StepSpan> rest(1);
   bool is_first = true;
-  for (ScratchLog<StepSpan>::Reader reader(log, 0); const StepSpan* span = reader.Peek();
-       reader.Pop()) {
-    if (!std::exchange(is_first, false)) rest.Add(0, *span);
+  for (const StepSpan& span : log.Forwards(0)) {
+    if (!std::exchange(is_first, false)) rest.Add(0, span);
   }
   return rest;
 }
@@ -142,9 +140,8 @@ void StepFinder::Describe() {
   steps_.median_ns = median_ns;
   const int64_t slow_ns = median_ns + std::max(median_ns / 2, 6 * deviation_ns);
   const uint64_t per_entry = (steps_.log.Size(0) + kMaxSeries - 1) / kMaxSeries;
-  for (ScratchLog<StepSpan>::Reader reader(steps_.log, 0); const StepSpan* span = reader.Peek();
-       reader.Pop()) {
-    const int64_t ns = span->Length();
+  for (const StepSpan& span : steps_.log.Forwards(0)) {
+    const int64_t ns = span.Length();
     const uint64_t step = steps_.times.count + 1;
     if (step == 1) steps_.first_ns = ns;
     if ((step - 1) % per_entry == 0) steps_.series.emplace_back();

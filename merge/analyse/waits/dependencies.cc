@@ -115,12 +115,11 @@ void DependencyFinder::FindCriticalPath() {
   }
   if (!last) return;
   Hop hop = *last;
-  for (WaitLog::Reader waits(found_.waits, 0, true); const WaitState* wait = waits.Peek();
-       waits.Pop()) {
-    if (wait->lane != hop.lane || wait->until_ns > hop.end_ns) continue;
-    hop.begin_ns = wait->until_ns;
+  for (const WaitState& wait : found_.waits.Backwards(0)) {
+    if (wait.lane != hop.lane || wait.until_ns > hop.end_ns) continue;
+    hop.begin_ns = wait.until_ns;
     if (hop.begin_ns < hop.end_ns) found_.path.Add(0, hop);
-    hop = {0, wait->until_ns, wait->cause};
+    hop = {0, wait.until_ns, wait.cause};
   }
   hop.begin_ns = lanes[hop.lane].started_ns.value_or(lanes[hop.lane].begin_ns);
   if (hop.begin_ns < hop.end_ns) found_.path.Add(0, hop);

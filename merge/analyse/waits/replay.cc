@@ -86,16 +86,15 @@ class Replayer {
   }
 
   Replayed Go() {
-    for (ScratchLog<Hop>::Reader path(found_.path, 0, true); const Hop* hop = path.Peek();
-         path.Pop()) {
-      SettleUntil(hop->begin_ns);
-      Runner* runner = RunnerOf(hop->lane);
+    for (const Hop& hop : found_.path.Backwards(0)) {
+      SettleUntil(hop.begin_ns);
+      Runner* runner = RunnerOf(hop.lane);
       if (runner == nullptr) continue;
-      Advance(*runner, hop->begin_ns);
+      Advance(*runner, hop.begin_ns);
       runner->on_path = true;
-      SettleUntil(hop->end_ns);
-      if (finished_[hop->lane]) continue;
-      Advance(*runner, hop->end_ns);
+      SettleUntil(hop.end_ns);
+      if (finished_[hop.lane]) continue;
+      Advance(*runner, hop.end_ns);
       runner->on_path = false;
     }
     SettleUntil(kNeverNs);
