@@ -11,12 +11,6 @@
 #include <utility>
 
 namespace libprof {
-namespace {
-
-// Out of the way of the low numbers that the program would get from open or pick for dup2.
-constexpr int kLowestDescriptor = 200;
-
-}  // namespace
 
 OwnedFile::OwnedFile(std::filesystem::path path) : path_(std::move(path)) {
   Open(O_CREAT | O_EXCL);

@@ -9,6 +9,9 @@
 
 namespace libprof {
 
+// Out of the way of the low numbers that the program would get from open or pick for dup2.
+inline constexpr int kLowestDescriptor = 200;
+
 // The file could be written, and not mapped.
 struct MappingError : std::system_error {
   using std::system_error::system_error;

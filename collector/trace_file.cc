@@ -62,6 +62,7 @@ void TraceFile::MoveTo(const std::string& stem, const ProcessInfo& process) {
 }
 
 void TraceFile::Describe(const std::string& stem, const ProcessInfo& process) {
+  stem_ = stem;
   ProcessInfo brief = process;
   brief.command.clear();
   process_.clear();

@@ -40,6 +40,9 @@ class TraceFile {
   // throws as the constructor does, and has then changed nothing.
   void MoveTo(const std::string& stem, const ProcessInfo& process);
 
+  // Not while another thread may be moving it.
+  const std::string& stem() const { return stem_; }
+
   // An empty buffer, for kChunk or kActivities.
   Buffer& AcquireBuffer(FrameKind kind);
   void ReleaseBuffer(Buffer& buffer);
@@ -108,7 +111,8 @@ class TraceFile {
   std::mutex mutex_;  // Guards all below.
   FrameStore frames_;
   std::unique_ptr<BufferStore> buffers_;  // Set by the constructor.
-  std::string process_;                   // Its message, less the command.
+  std::string stem_;
+  std::string process_;  // Its message, less the command.
   uint64_t paused_calls_ = 0;
   bool on_network_ = false;
   Buffer* pulse_ = nullptr;  // Null while there is no file of buffers.

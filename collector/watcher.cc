@@ -81,6 +81,7 @@ struct Usage {
 struct Watcher {
   TraceFile& file;
   Sampler* sampler;
+  Monitor* monitor;
   void (*on_window)();
 
   void Run() const {
@@ -101,10 +102,12 @@ struct Watcher {
       notice.Point(file.Beat(load));
       if (now_ns >= flush_ns) {
         file.Flush();
+        if (monitor != nullptr) monitor->Flush();
         flush_ns = Clock::MonotonicNs() + file.flush_ns();
       }
       uint64_t wake_ns = std::min(now_ns + Pulse::kPeriodNs, file.window().NextEdgeNs());
       if (sampler != nullptr) wake_ns = std::min(wake_ns, sampler->Poll(now_ns));
+      if (monitor != nullptr) wake_ns = std::min(wake_ns, monitor->Poll(now_ns));
       const timespec pause{.tv_nsec = static_cast<long>(wake_ns - now_ns)};
       nanosleep(&pause, nullptr);
     } while (!IsLastThread());
@@ -113,19 +116,20 @@ struct Watcher {
 
 }  // namespace
 
-void StartWatcher(TraceFile& file, Sampler* sampler, void (*on_window)()) {
+void StartWatcher(TraceFile& file, Sampler* sampler, Monitor* monitor, void (*on_window)()) {
   const auto run = [](void* argument) -> void* {
     const std::unique_ptr<Watcher> watcher(static_cast<Watcher*>(argument));
     watcher->Run();
     return nullptr;
   };
-  auto* watcher = new Watcher{file, sampler, on_window};
+  auto* watcher = new Watcher{file, sampler, monitor, on_window};
   if (StartOwnThread("libprof-watch", run, watcher)) return;
   delete watcher;
   // Better all of the run than none of it.
   if (!file.window().IsOpen()) file.window().Advance(0);
   log::WarnOnceInJob(
-      "no thread could be started, so LIBPROF_START, LIBPROF_STOP and LIBPROF_SAMPLE are ignored "
+      "no thread could be started, so LIBPROF_START, LIBPROF_STOP, LIBPROF_SAMPLE and "
+      "LIBPROF_MONITOR are ignored "
       "and `prof status` cannot tell how long a rank has waited. Check `ulimit -u`.");
 }
 

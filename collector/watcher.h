@@ -1,13 +1,14 @@
 #pragma once
 
+#include "collector/monitor.h"
 #include "collector/sampler.h"
 
 namespace libprof {
 
 // Starts the thread that does what no call of the program prompts: it keeps the pulse, writes the
-// state out for other hosts, polls `sampler` if there is one, and opens and closes the window,
-// after which it calls `on_window`. It runs for the rest of the process, so `file` and `sampler`
-// must never be destroyed. If it cannot be started, that is warned of.
-void StartWatcher(TraceFile& file, Sampler* sampler, void (*on_window)());
+// state out for other hosts, polls `sampler` and `monitor` unless they are null, and opens and
+// closes the window, after which it calls `on_window`. It runs for the rest of the process, so none
+// of them must ever be destroyed. If it cannot be started, that is warned of.
+void StartWatcher(TraceFile& file, Sampler* sampler, Monitor* monitor, void (*on_window)());
 
 }  // namespace libprof

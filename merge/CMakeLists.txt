@@ -7,7 +7,7 @@ find_library(LIBDW_LIBRARY dw REQUIRED)
 set(page_style "")
 set(page_script "")
 foreach(part style.css elements.js columns.js tables.js time_chart.js ranks.js communication.js
-             steps.js flame.js page.js)
+             steps.js flame.js memory.js page.js)
   set(path ${CMAKE_CURRENT_SOURCE_DIR}/write/page/${part})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
   file(READ ${path} text)
@@ -29,7 +29,7 @@ add_library(libprof_merge STATIC
   read/foreign_profile.cc read/frame_scanner.cc read/indexer.cc read/leftovers.cc read/limits.cc
   read/locate.cc read/members.cc read/process_message.cc read/processes.cc read/rank_index.cc
   read/run.cc read/segments.cc read/stack_reader.cc read/thread_reader.cc read/tick_scale.cc
-  read/worlds.cc
+  read/usage_file.cc read/worlds.cc
   name/binary.cc name/jit_map.cc name/keep_names.cc name/name_file.cc name/source.cc
   name/source_names.cc
   align/bounds.cc align/clocks.cc align/domains.cc align/exits.cc align/fit.cc align/links.cc
@@ -40,6 +40,7 @@ add_library(libprof_merge STATIC
   analyse/last_seen.cc analyse/life.cc analyse/summary.cc
   analyse/analyser.cc analyse/efficiency.cc analyse/profile.cc analyse/samples.cc analyse/tables.cc
   analyse/time_chart.cc analyse/traffic.cc analyse/verdicts.cc
+  analyse/memory/growth.cc analyse/memory/memory.cc analyse/memory/rank_memory.cc
   analyse/steps/cutter.cc analyse/steps/pattern.cc analyse/steps/steps.cc
   analyse/waits/blame.cc analyse/waits/collective_waits.cc analyse/waits/dependencies.cc
   analyse/waits/gpu_waits.cc analyse/waits/lane_reader.cc analyse/waits/lanes.cc
@@ -53,6 +54,8 @@ add_library(libprof_merge STATIC
   write/report_text.cc write/rows.cc write/selection.cc write/status_json.cc write/status_text.cc
   write/status_words.cc write/text_table.cc write/timeline.cc write/xspace_writer.cc
   write/analysis_json.cc write/analysis_painter.cc write/analysis_text.cc write/event_list.cc
+  write/counter_painter.cc write/memory_json.cc write/memory_plot.cc write/memory_text.cc
+  write/memory_words.cc
   write/finding_words.cc write/report_html.cc ${CMAKE_CURRENT_BINARY_DIR}/page_parts.cc)
 target_include_directories(libprof_merge SYSTEM PRIVATE ${LIBDW_INCLUDE_DIR})
 target_link_libraries(libprof_merge
@@ -60,7 +63,7 @@ target_link_libraries(libprof_merge
   PRIVATE nlohmann_json::nlohmann_json ${LIBDW_LIBRARY})
 
 add_executable(prof
-  cli/child.cc cli/console.cc cli/linkage.cc cli/main.cc cli/programs.cc
+  cli/child.cc cli/console.cc cli/linkage.cc cli/main.cc cli/memory_command.cc cli/programs.cc
   cli/read_commands.cc cli/run_command.cc cli/status_command.cc cli/trace_watch.cc
   cli/view_command.cc
   cli/doctor_command.cc doctor/child.cc doctor/inventory.cc doctor/self_test.cc doctor/workload.cc)

@@ -32,6 +32,7 @@ State* state = nullptr;  // Never destroyed: programs record during exit.
 std::atomic<TraceFile*> opened = nullptr;
 std::atomic<TraceFile*> with_activities = nullptr;
 std::atomic<Sampler*> sampler = nullptr;
+std::atomic<Monitor*> monitor = nullptr;
 
 void WatchForks() {
   static const int registered = pthread_atfork([] { std::lock(state_mutex, table_mutex); },
@@ -43,6 +44,7 @@ void WatchForks() {
                                                  state = nullptr;
                                                  opened = with_activities = nullptr;
                                                  sampler = nullptr;
+                                                 monitor = nullptr;
                                                  ++generation;
                                                  table_mutex.unlock();
                                                  state_mutex.unlock();
@@ -92,8 +94,11 @@ void Place(State& own, ProcessInfo& process, const std::optional<Kinship>& kinsh
     opened = own.file.get();
     sampler = Sampler::Start(*own.file, table_mutex);
     if (sampler != nullptr) with_activities = own.file.get();
+    monitor = Monitor::Start(own.file->stem(), process.id);
     // The new epoch takes MPI's threads off their fast path, to where they see the window.
-    StartWatcher(*own.file, sampler, [] { ++mpi::handle_epoch; });
+    StartWatcher(*own.file, sampler, monitor, [] { ++mpi::handle_epoch; });
+  } else if (Monitor* running = monitor; running != nullptr && run) {
+    running->MoveTo(own.file->stem());
   }
   own.failed = !run;
   if (!run) return;
@@ -105,6 +110,7 @@ void Place(State& own, ProcessInfo& process, const std::optional<Kinship>& kinsh
 
 void End(int status, void* /*unused*/) {
   if (Sampler* running = sampler) running->Finish();
+  if (Monitor* running = monitor) running->Finish();
   if (TraceFile* file = with_activities) file->Finish(FrameKind::kActivities);
   if (TraceFile* file = opened) file->NoteFate(Pulse::Fate::kExited, status);
 }

@@ -200,11 +200,21 @@ inline constexpr Setting kPythonSetting{
     "Whether mpi4py's calls get their Python line, which takes the GIL; auto does while Python has "
     "one thread"};
 
+inline constexpr Setting kMonitorSetting{
+    "LIBPROF_MONITOR",
+    "--monitor",
+    "TIME",
+    "",
+    "0.1",
+    "How often a rank's use of memory and processors is read",
+    "a time from 0.01 up, such as 1 or 2m, or off",
+    [](std::string_view text) { return text == "off" || ParseNs(text) >= 10'000'000; }};
+
 inline constexpr std::array kSettings{
-    &kDirSetting,    &kStackDepthSetting, &kSampleSetting, &kPythonSetting, &kModeSetting,
-    &kLimitSetting,  &kStartSetting,      &kStopSetting,   &kRanksSetting,  &kBufferDirSetting,
-    &kFlushSetting,  &kLogSetting,        &kClockSetting,  &kCuptiSetting,  &kCuptiLibrarySetting,
-    &kGraphsSetting, &kNcclSetting,       &kNvtxSetting};
+    &kDirSetting,          &kStackDepthSetting, &kSampleSetting, &kPythonSetting, &kMonitorSetting,
+    &kModeSetting,         &kLimitSetting,      &kStartSetting,  &kStopSetting,   &kRanksSetting,
+    &kBufferDirSetting,    &kFlushSetting,      &kLogSetting,    &kClockSetting,  &kCuptiSetting,
+    &kCuptiLibrarySetting, &kGraphsSetting,     &kNcclSetting,   &kNvtxSetting};
 
 // Empty unless LIBPROF_STOP is not after LIBPROF_START.
 inline std::string WindowMistake() {

@@ -52,6 +52,15 @@ struct StatusOptions {
 };
 int StatusCommand(const StatusOptions& options);
 
+struct MemoryOptions {
+  std::vector<std::string> runs;
+  bool json = false;
+  std::string plot;
+  bool check = false;
+  double threshold_percent = 90;
+};
+int MemoryCommand(const MemoryOptions& options);
+
 struct ViewOptions {
   std::vector<std::string> runs;
   std::optional<uint16_t> port;

@@ -166,6 +166,29 @@ CLI::App* AddStatus(CLI::App& app, StatusOptions& options) {
   return command;
 }
 
+CLI::App* AddMemory(CLI::App& app, MemoryOptions& options) {
+  CLI::App* command =
+      app.add_subcommand("memory", "Show peaks and leaks, and whether a rank ran out of memory");
+  AddRunArgument(*command, options.runs);
+  command->add_flag("--json", options.json, "Print JSON, in seconds and bytes");
+  command->add_option("--plot", options.plot, "Also draw memory and CPU use over time, as SVG")
+      ->type_name("FILE")
+      ->check([](const std::string& name) {
+        return name.ends_with(".svg") ? "" : "name a file that ends in .svg";
+      });
+  CLI::Option* check = command->add_flag(
+      "--check", options.check, "Exit with status 3 on a leak, or on use above the threshold");
+  command
+      ->add_option("--threshold", options.threshold_percent,
+                   "Of a rank's nearest limit (default: 90)")
+      ->type_name("PERCENT")
+      ->check(CLI::Range(0.0, 100.0).description(""))
+      ->needs(check);
+  command->footer(
+      "Examples:\n  prof memory --plot memory.svg\n  prof memory --check --threshold 80");
+  return command;
+}
+
 CLI::App* AddView(CLI::App& app, ViewOptions& options) {
   CLI::App* command = app.add_subcommand("view", "Merge if needed, and serve XProf on localhost");
   AddRunArgument(*command, options.runs);
@@ -195,12 +218,14 @@ int Main(std::vector<std::string> words) {
   MergeOptions merge;
   ReportOptions report;
   StatusOptions status;
+  MemoryOptions memory;
   ViewOptions view;
   DoctorOptions doctor;
   const CLI::App* run_command = AddRun(app, run);
   const CLI::App* merge_command = AddMerge(app, merge);
   const CLI::App* report_command = AddReport(app, report);
   const CLI::App* status_command = AddStatus(app, status);
+  const CLI::App* memory_command = AddMemory(app, memory);
   const CLI::App* view_command = AddView(app, view);
   const CLI::App* doctor_command = AddDoctor(app, doctor);
 
@@ -223,6 +248,7 @@ int Main(std::vector<std::string> words) {
   if (*merge_command) return MergeCommand(merge);
   if (*report_command) return ReportCommand(report);
   if (*status_command) return StatusCommand(status);
+  if (*memory_command) return MemoryCommand(memory);
   if (*view_command) return ViewCommand(view);
   if (*doctor_command) return DoctorCommand(doctor);
   std::fputs(app.help().c_str(), stderr);

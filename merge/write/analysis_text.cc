@@ -7,27 +7,7 @@ namespace {
 
 using Row = std::vector<std::string>;
 
-constexpr size_t kLineWidth = 100;
 constexpr size_t kMaxCauses = 5;
-
-// `lead` starts the first line, and the others are indented as far.
-std::string Wrapped(const std::string& lead, const std::string& text) {
-  const std::string printable = Printable(text);
-  std::string lines;
-  for (std::string_view rest = printable; !rest.empty();) {
-    size_t end = rest.size();
-    if (lead.size() + end > kLineWidth) {
-      end = rest.rfind(' ', kLineWidth - lead.size());
-      // A rank stays beside its number, for those who search.
-      if (end != std::string_view::npos && rest.substr(0, end).ends_with(" rank")) end -= 5;
-      if (end == std::string_view::npos) end = std::min(rest.find(' '), rest.size());
-    }
-    lines += fmt::format("{}{}\n", lines.empty() ? lead : std::string(lead.size(), ' '),
-                         rest.substr(0, end));
-    rest.remove_prefix(std::min(rest.size(), end + 1));
-  }
-  return lines;
-}
 
 std::string RankAt(const Run& run, uint64_t index) {
   return std::to_string(run.ranks[index].process.rank);

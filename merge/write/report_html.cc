@@ -4,6 +4,7 @@
 
 #include "merge/base/words.h"
 #include "merge/write/finding_words.h"
+#include "merge/write/memory.h"
 #include "merge/write/page_parts.h"
 #include "merge/write/report.h"
 #include "merge/write/report_json.h"
@@ -125,6 +126,17 @@ void Trim(Json& value, size_t most, bool& cut) {
   for (Json& inner : value) Trim(inner, most, cut);
 }
 
+Json MemoryEntry(const Run& run) {
+  constexpr size_t kMaxFindings = 10;
+  const Memory memory = AnalyseMemory(run);
+  if (memory.measured.empty()) return {};
+  return {
+      {"plot", PlotMemory(run, memory)},
+      {"findings", List(
+                       MemoryFindings(run, memory),
+                       [](const MemoryFinding& finding) { return finding.text; }, kMaxFindings)}};
+}
+
 Json Take(Json& object, const char* key) { return std::exchange(object[key], Json()); }
 
 Json PageData(const Run& run, const Summary& summary) {
@@ -143,6 +155,7 @@ Json PageData(const Run& run, const Summary& summary) {
       {"no_finding", NoFindingText(analysis)},
       {"series", Take(report["steps"], "series")},
       {"matrix", MatrixEntry(summary.messages.matrix, run.world_size)},
+      {"memory", MemoryEntry(run)},
       {"flame", FlameEntry(analysis.paths)},
       {"chart", analysis.chart ? ChartEntry(*analysis.chart, run.ranks.size()) : Json()}};
   for (const char* key : {"paths", "clocks", "root_causes"}) report.erase(key);

@@ -1,3 +1,4 @@
+#include "merge/read/usage_file.h"
 #include "merge/write/names.h"
 #include "merge/write/report_json.h"
 #include "merge/write/status.h"
@@ -58,6 +59,9 @@ Json RankEntry(const RankTrace& trace, const RankStatus& rank, const Catalog& ca
              {"host", trace.process.host},  {"pid", trace.process.pid},
              {"open_calls", Json::array()}, {"outside", Json::array()}};
   if (trace.child_of) entry["child_of"] = *trace.child_of;
+  const Usage usage = LoadUsage(trace, kLatestReadings);
+  entry["rss_bytes"] = usage.readings.empty() ? Json() : Json(usage.readings.back().resident);
+  if (usage.readings.empty()) entry["rss_unavailable"] = usage.unavailable;
   if (rank.life.exit_status) entry["exit_status"] = *rank.life.exit_status;
   if (rank.life.presumed) entry["presumed"] = true;
   if (!rank.is_known) entry["open_calls_unavailable"] = "its buffers are missing or damaged";

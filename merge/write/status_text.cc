@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "merge/base/words.h"
+#include "merge/write/memory.h"
 #include "merge/write/status.h"
 #include "merge/write/status_words.h"
 #include "proto/text.h"
@@ -23,6 +24,24 @@ std::string Heading(const Run& run, const Status& status) {
   }
   return fmt::format("Run {}: {}, {}\n", Printable(run.id), Count(run.world_size, "rank"),
                      fmt::join(parts, ", "));
+}
+
+std::string MemoryLine(const Run& run) {
+  std::optional<std::pair<uint64_t, uint32_t>> most;  // With its rank.
+  std::optional<Pressure> tightest;
+  for (const RankTrace& rank : run.ranks) {
+    const Usage usage = LoadUsage(rank, kLatestReadings);
+    if (usage.readings.empty()) continue;
+    const Usage::Reading& last = usage.readings.back();
+    if (!most || last.resident > most->first) most = {last.resident, rank.process.rank};
+    KeepTighter(tightest, PressureOf(usage.header, last));
+  }
+  if (!most) return "";
+  return fmt::format("Memory, as last read: at most {}, on rank {}{}.\n", Size(most->first),
+                     most->second,
+                     tightest ? fmt::format("; {} is left under {}", Size(tightest->Headroom()),
+                                            WordsFor(tightest->limit))
+                              : "");
 }
 
 std::string Times(const std::vector<int64_t>& times_ns) {
@@ -65,8 +84,8 @@ std::string TextStatus(const Run& run, const Status& status, const Catalog& cata
                        SourceNames& names) {
   const StatusWords words(run, status, catalog, names);
   const std::string staleness = words.Staleness();
-  return Heading(run, status) + (staleness.empty() ? "" : staleness + "\n") + "\n" +
-         Places(status, words) + Findings(status, words);
+  return Heading(run, status) + (staleness.empty() ? "" : staleness + "\n") + MemoryLine(run) +
+         "\n" + Places(status, words) + Findings(status, words);
 }
 
 }  // namespace libprof

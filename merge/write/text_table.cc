@@ -1,5 +1,7 @@
 #include "merge/write/text_table.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -41,6 +43,25 @@ std::string TextTable::Render() const {
     text += '\n';
   }
   return text;
+}
+
+std::string Wrapped(const std::string& lead, const std::string& text) {
+  constexpr size_t kLineWidth = 100;
+  const std::string printable = Printable(text);
+  std::string lines;
+  for (std::string_view rest = printable; !rest.empty();) {
+    size_t end = rest.size();
+    if (lead.size() + end > kLineWidth) {
+      end = rest.rfind(' ', kLineWidth - lead.size());
+      // A rank stays beside its number, for those who search.
+      if (end != std::string_view::npos && rest.substr(0, end).ends_with(" rank")) end -= 5;
+      if (end == std::string_view::npos) end = std::min(rest.find(' '), rest.size());
+    }
+    lines += fmt::format("{}{}\n", lines.empty() ? lead : std::string(lead.size(), ' '),
+                         rest.substr(0, end));
+    rest.remove_prefix(std::min(rest.size(), end + 1));
+  }
+  return lines;
 }
 
 }  // namespace libprof

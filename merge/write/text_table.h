@@ -20,4 +20,7 @@ class TextTable {
   std::vector<std::vector<std::string>> rows_;
 };
 
+// Printable lines. `lead` starts the first line, and the others are indented as far.
+std::string Wrapped(const std::string& lead, const std::string& text);
+
 }  // namespace libprof

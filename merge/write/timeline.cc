@@ -7,6 +7,7 @@
 #include "merge/base/words.h"
 #include "merge/match/sweep.h"
 #include "merge/write/activity_painter.h"
+#include "merge/write/counter_painter.h"
 #include "merge/write/event_painter.h"
 #include "merge/write/profile_copier.h"
 #include "proto/format.h"
@@ -155,6 +156,7 @@ Timeline WriteTimeline(const Run& run, const std::vector<ForeignProfile>& profil
       if (profile.rank == r) copier.Copy(profile, rank);
     }
   }
+  PaintCounters(run, selection, space, host);
   analysis.PaintCriticalPath(space, host);
   analysis.PaintSteps(space, host, false);
   for (XPlaneWriter* device : devices.OfRun()) analysis.PaintSteps(space, *device, true);

@@ -1,4 +1,4 @@
-"""Measures what call paths and sampling cost a job, and how fast the report reads a run."""
+"""Measures what call paths, sampling and the monitor cost a job, and how fast the report is."""
 
 from __future__ import annotations
 
@@ -54,6 +54,16 @@ def print_sampling(program: Path, launches: int) -> None:
         print_row(f"{hz:,}", f"{percent:.2f}", f"{percent - taken[0]:.2f}")
 
 
+def print_monitor(program: Path) -> None:
+    def used(interval: str) -> float:
+        with tempfile.TemporaryDirectory() as folder:
+            command = [*PRELOAD, f"LIBPROF_MONITOR={interval}", str(program)]
+            return 100 * float(run_ranks(MPI, command, folder)["cores"])
+
+    off, on = map(statistics.median, zip(*((used("off"), used("0.1")) for _ in range(3))))
+    print(f"\nlibprof's thread takes {on:.2f}% of a core, and {off:.2f}% with --monitor off.")
+
+
 def print_report(label: str, folder: str) -> None:
     def once() -> tuple[float, float, float]:
         command = [str(BUILD / "bin" / "prof"), "report", "--json", folder]
@@ -89,6 +99,7 @@ def main() -> None:
         program = build("overhead", MPI, folder)
         print_paths(program, launches)
         print_sampling(build("stolen", MPI, folder), launches)
+        print_monitor(build("idle", MPI, folder))
         print_reports(program)
 
 

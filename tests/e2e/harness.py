@@ -188,6 +188,14 @@ def eventually(condition, seconds=120):
     raise TimeoutError
 
 
+def files_of(run):
+    """Less the names that prof adds, and with a rank's trace standing for its readings too."""
+    names = {path.name for path in run.iterdir()} - {"names.json"}
+    return sorted(
+        name for name in names if name.replace(".usage", ".trace.pb") not in names - {name}
+    )
+
+
 def lines_of_ranks(done):
     """What a job printed, whichever order its launcher passed the ranks' lines on in."""
     return sorted(done.stdout.splitlines())

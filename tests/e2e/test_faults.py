@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from harness import LIBRARY, Workspace, assert_whole, counts, warnings_in
+from harness import LIBRARY, Workspace, assert_whole, counts, files_of, warnings_in
 
 MANY_CALLS = 50000
 
@@ -83,7 +83,7 @@ def test_fork_system_exec_and_chdir(job):
         "MPI_Finalize": 2,
         "MPI_Allreduce": 2 * (MANY_CALLS + 10),
     }
-    assert sorted(os.listdir(job.runs()[0])) == ["names.json", "rank-0.trace.pb", "rank-1.trace.pb"]
+    assert files_of(job.runs()[0]) == ["rank-0.trace.pb", "rank-1.trace.pb"]
 
 
 def test_a_program_may_take_our_descriptors(job):

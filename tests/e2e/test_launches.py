@@ -4,7 +4,7 @@ import os
 import shutil
 
 import pytest
-from harness import BUILD, LIBRARY, PROF, assert_whole, counts
+from harness import BUILD, LIBRARY, PROF, assert_whole, counts, files_of
 
 
 def test_one_line_a_job_says_where_the_trace_is(job):
@@ -12,7 +12,7 @@ def test_one_line_a_job_says_where_the_trace_is(job):
     (line,) = done.stderr.splitlines()
     (run,) = job.runs()
     assert str(run) in line and "prof report" in line
-    assert sorted(os.listdir(run)) == [f"rank-{rank}.trace.pb" for rank in range(3)]
+    assert files_of(run) == [f"rank-{rank}.trace.pb" for rank in range(3)]
     report = job.report()
     assert_whole(report, 1200)
     assert report["run"]["id"] == run.name

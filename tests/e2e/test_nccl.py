@@ -5,7 +5,7 @@ import os
 import time
 
 import pytest
-from harness import LIBRARY, assert_whole, by_name, with_doubles
+from harness import LIBRARY, assert_whole, by_name, files_of, with_doubles
 
 MIB = 1 << 20
 ROUTES = ["", "nccl_delayed", "nccl_v4", "nccl_old"]
@@ -111,7 +111,7 @@ def test_launches_with_torchruns_defaults_stay_apart(any_job):
         as_torchrun(any_job, 2, command, lambda rank: with_doubles())
     assert len(any_job.runs()) == 2
     for run in any_job.runs():
-        assert sorted(path.name for path in run.iterdir()) == ["rank-0.trace.pb", "rank-1.trace.pb"]
+        assert files_of(run) == ["rank-0.trace.pb", "rank-1.trace.pb"]
         report = any_job.report(run)
         assert_whole(report, 0)
         assert_training(report, 2)

@@ -5,7 +5,17 @@ import signal
 import sys
 
 import pytest
-from harness import CUDA, LIBRARY, ROOT, assert_whole, by_name, counts, lines_of_ranks, warnings_in
+from harness import (
+    CUDA,
+    LIBRARY,
+    ROOT,
+    assert_whole,
+    by_name,
+    counts,
+    files_of,
+    lines_of_ranks,
+    warnings_in,
+)
 
 PRELOAD = {"LD_PRELOAD": LIBRARY}
 WIDE = "wide \u00e9\u4e16\U0001f600"
@@ -21,11 +31,7 @@ def test_every_form_of_range_is_recorded_around_mpi(job):
     assert by_name(report["regions"], "domain")["registered"] == "solver"
     assert by_name(report["regions"], "time_s")[WIDE] >= 0.06
     assert by_name(report["marks"]) == {"tick": 6, "destructor": 2}
-    assert sorted(path.name for path in job.runs()[0].iterdir()) == [
-        "names.json",
-        "rank-0.trace.pb",
-        "rank-1.trace.pb",
-    ]
+    assert files_of(job.runs()[0]) == ["rank-0.trace.pb", "rank-1.trace.pb"]
     assert "\x1b" not in job.prof("report").stdout
 
     timeline = job.timeline()
@@ -59,9 +65,7 @@ def test_the_switch_leaves_nvtx_alone(any_job):
 def test_a_process_with_no_mpi_is_a_run_of_its_own(any_job):
     for _ in range(2):
         any_job.run(any_job.program("ranges"), "alone", "forms", env=PRELOAD)
-    assert [[path.name for path in run.iterdir()] for run in any_job.runs()] == 2 * [
-        ["rank-0.trace.pb"]
-    ]
+    assert [files_of(run) for run in any_job.runs()] == 2 * [["rank-0.trace.pb"]]
     report = any_job.report()
     assert_whole(report, 0)
     assert by_name(report["regions"]) == FORMS

@@ -1,7 +1,7 @@
 # Each program is built once for each MPI, as build/tests/<mpi>/<name>.
 foreach(mpi IN LISTS test_mpis)
   foreach(source halo.c messages.c collectives.c threads.c faults.c whole_api.c mpi4.c spawn.c
-                 ranges.c kills.c hangs.c delays.c sampled.c own_runtime.cc)
+                 ranges.c kills.c hangs.c delays.c sampled.c memory.c own_runtime.cc)
     get_filename_component(name ${source} NAME_WE)
     add_executable(${name}_${mpi} ${source})
     list(APPEND targets_${mpi} ${name}_${mpi})

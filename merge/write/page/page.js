@@ -103,6 +103,7 @@ const sections = [
   ["Time by rank", ranksSection()],
   ["GPUs", gpusSection()],
   ["Steps", stepsSection()],
+  ["Memory", memorySection()],
   ["Communication", communicationSection()],
   ["Call paths", pathsSection()],
   ["Calls", callsSection()],

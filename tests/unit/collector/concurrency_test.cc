@@ -51,7 +51,8 @@ TEST(Concurrency, ThreadsTheWatcherAMoveAndTheEndLoseNothing) {
   static TraceFile& file = *new TraceFile(
       folder.path() / "rank-0.process-1", process,
       {.buffer_folder = folder.path() / "local", .flush_ns = 1, .stop_ns = Window::kNever - 1});
-  StartWatcher(file, nullptr, [] {});
+  static Monitor* const monitor = Monitor::Start(file.stem(), process.id);
+  StartWatcher(file, nullptr, monitor, [] {});
 
   ChannelCounter counter;
   std::latch recorded(kThreads);
@@ -71,10 +72,12 @@ TEST(Concurrency, ThreadsTheWatcherAMoveAndTheEndLoseNothing) {
     });
   }
   file.MoveTo(folder.path() / "rank-0", process);
+  monitor->MoveTo(file.stem());
   while (!recorded.try_wait()) file.Flush();
   file.Finish(FrameKind::kChunk);
   file.Finish(FrameKind::kActivities);
   finished.count_down();
+  monitor->Finish();
   file.NoteFate(Pulse::Fate::kExited, 0);
   threads.clear();
 

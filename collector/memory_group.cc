@@ -1,0 +1,63 @@
+#include "collector/memory_group.h"
+
+#include <algorithm>
+#include <filesystem>
+
+namespace libprof {
+namespace {
+
+constexpr uint64_t kDetailsPeriodNs = 1'000'000'000;
+
+// The path on the line that has these controllers. Version 2's line has none.
+std::optional<std::string_view> PathAfter(std::string_view controllers, std::string_view text) {
+  const size_t at = text.find(controllers);
+  if (at == std::string_view::npos) return std::nullopt;
+  text.remove_prefix(at + controllers.size());
+  return text.substr(0, text.find('\n'));
+}
+
+}  // namespace
+
+MemoryGroup::MemoryGroup(std::string_view membership, const std::string& root,
+                         uint64_t host_total) {
+  std::optional<std::string_view> own = PathAfter(":memory:/", membership);
+  is_v1_ = own.has_value();
+  if (!own) own = PathAfter("0::/", membership);
+  if (!own) return;
+  // A container may have its own group mounted as the top, and then none of the others exists.
+  const std::filesystem::path top = is_v1_ ? root + "/memory" : root;
+  std::filesystem::path tightest;
+  KernelFile::Buffer buffer;
+  for (std::filesystem::path path = *own;; path = path.parent_path()) {
+    KernelFile file(top / path / (is_v1_ ? "memory.limit_in_bytes" : "memory.max"));
+    if (const uint64_t limit = NumberAfter("", file.Read(buffer));
+        limit < host_total && limit <= limit_) {
+      limit_ = limit;
+      tightest = top / path;
+    }
+    if (!path.has_relative_path()) break;
+  }
+  if (limit_ == kNoReading) return;
+  used_.emplace(tightest / (is_v1_ ? "memory.usage_in_bytes" : "memory.current"));
+  details_.emplace(tightest / "memory.stat");
+  events_.emplace(tightest / (is_v1_ ? "memory.oom_control" : "memory.events"));
+}
+
+void MemoryGroup::Read(UsageReading& reading, KernelFile::Buffer& buffer) noexcept {
+  const uint64_t used = used_ ? NumberAfter("", used_->Read(buffer)) : kNoReading;
+  if (used == kNoReading) return;
+  // The details cost the kernel a walk over all processors. They matter once the cache is
+  // shrinking.
+  if (reading.monotonic_ns >= details_ns_ || used >= limit_ - limit_ / 10) {
+    details_ns_ = reading.monotonic_ns + kDetailsPeriodNs;
+    const std::string_view details = details_->Read(buffer);
+    const uint64_t active = NumberAfter(is_v1_ ? "total_active_file " : "active_file ", details);
+    const uint64_t idle = NumberAfter(is_v1_ ? "total_inactive_file " : "inactive_file ", details);
+    cache_ = active != kNoReading && idle != kNoReading ? active + idle : 0;
+    kills_ = NumberAfter("oom_kill ", events_->Read(buffer));
+  }
+  reading.group_used = used - std::min(cache_, used);
+  reading.group_kills = kills_;
+}
+
+}  // namespace libprof

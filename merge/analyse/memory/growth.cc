@@ -1,0 +1,58 @@
+#include "merge/analyse/memory/growth.h"
+
+#include <algorithm>
+#include <array>
+#include <optional>
+
+namespace libprof {
+namespace {
+
+constexpr int64_t kShortestRunNs = 3'000'000'000;
+// Before these parts of the run it warms up, and after them it frees what it has.
+constexpr double kBegin = 0.25;
+constexpr double kEnd = 0.97;
+constexpr size_t kWindows = 8;
+constexpr size_t kLeastRises = 5;
+constexpr double kLeastBytes = 1 << 20;
+
+using Floors = std::array<std::optional<Level>, kWindows>;
+
+Floors FloorsOf(std::span<const Level> levels) {
+  const auto length_ns = static_cast<double>(levels.back().at_ns - levels.front().at_ns);
+  Floors floors;
+  for (const Level& level : levels) {
+    const double part = static_cast<double>(level.at_ns - levels.front().at_ns) / length_ns;
+    if (part < kBegin || part >= kEnd) continue;
+    const auto window = static_cast<size_t>((part - kBegin) / (kEnd - kBegin) * kWindows);
+    std::optional<Level>& floor = floors.at(std::min(window, kWindows - 1));
+    if (!floor || level.bytes < floor->bytes) floor = level;
+  }
+  return floors;
+}
+
+}  // namespace
+
+Growth JudgeGrowth(std::span<const Level> levels) {
+  if (levels.empty() || levels.back().at_ns - levels.front().at_ns < kShortestRunNs) {
+    return {"not enough data: the run is shorter than 3 s"};
+  }
+  const Floors floors = FloorsOf(levels);
+  if (!std::ranges::all_of(floors, &std::optional<Level>::has_value)) {
+    return {"not enough data: there are too few readings. Shorten LIBPROF_MONITOR"};
+  }
+  const double grown = floors.back()->bytes - floors.front()->bytes;
+  const double usual = grown / (kWindows - 1);
+  size_t rises = 0;
+  bool falls = false;
+  double step = 0;
+  for (size_t at = 1; at < kWindows; ++at) {
+    step = floors[at]->bytes - floors[at - 1]->bytes;
+    rises += step >= usual / 3 ? 1 : 0;
+    falls = falls || step < -usual / 2;
+  }
+  return {.bytes_per_s =
+              grown * 1e9 / static_cast<double>(floors.back()->at_ns - floors.front()->at_ns),
+          .is_leak = grown >= kLeastBytes && rises >= kLeastRises && !falls && step >= usual / 3};
+}
+
+}  // namespace libprof

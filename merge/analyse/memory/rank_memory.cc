@@ -1,0 +1,105 @@
+// One rank's part of memory.h.
+
+#include "merge/analyse/memory/memory.h"
+
+namespace libprof {
+namespace {
+
+using OutOfMemory = RankMemory::OutOfMemory;
+
+constexpr size_t kLastReadings = 10;
+
+uint64_t Rise(uint64_t from, uint64_t to) { return to - std::min(from, to); }
+
+// A process can take a lot between two readings, so the last rise is taken to go on for two more.
+OutOfMemory Judge(const Usage& usage, const Life& life, bool kill_was_counted) {
+  if (life.state != RankState::kDied && life.state != RankState::kAborted) return OutOfMemory::kNo;
+  const std::vector<Usage::Reading>& readings = usage.readings;
+  const std::optional<Pressure> last = PressureOf(usage.header, readings.back());
+  if (!last) return OutOfMemory::kNo;
+  Pressure next = *last;
+  const Usage::Reading& before = readings[readings.size() - std::min<size_t>(readings.size(), 2)];
+  next.used += 2 * Rise(before.resident, readings.back().resident);
+  if (next.Share() < 0.85) return OutOfMemory::kNo;
+  // The kernel kills for a cgroup or a host. Past `ulimit -v`, the program ends itself.
+  const bool fits = last->limit == Pressure::Limit::kAddressSpace || !life.EndedItself();
+  if (!fits) return OutOfMemory::kPossibly;
+  if (kill_was_counted && last->limit == Pressure::Limit::kGroup) return OutOfMemory::kCertainly;
+  return next.Share() >= 0.97 ? OutOfMemory::kProbably : OutOfMemory::kPossibly;
+}
+
+}  // namespace
+
+std::vector<RankMemory::Point> CurveOf(const std::vector<Usage::Reading>& readings, size_t points) {
+  const int64_t step_ns =
+      (readings.back().at_ns - readings.front().at_ns) / static_cast<int64_t>(points);
+  std::vector<RankMemory::Point> curve{{readings.front().at_ns, readings.front().resident}};
+  const Usage::Reading* before = &readings.front();
+  uint64_t most = 0;
+  for (const Usage::Reading& reading : std::span(readings).subspan(1)) {
+    most = std::max(most, reading.resident);
+    const int64_t ns = reading.at_ns - before->at_ns;
+    if (ns < step_ns && &reading != &readings.back()) continue;
+    curve.push_back(
+        {reading.at_ns, most,
+         static_cast<double>(Rise(before->cpu_ns, reading.cpu_ns)) / static_cast<double>(ns)});
+    before = &reading;
+    most = 0;
+  }
+  if (curve.size() > 1) curve.front().cores = curve[1].cores;
+  return curve;
+}
+
+std::optional<Pressure> PressureOf(const UsageHeader& header, const UsageReading& reading) {
+  using Limit = Pressure::Limit;
+  const uint64_t host_used = reading.host_available != kNoReading
+                                 ? Rise(reading.host_available, header.host_total)
+                                 : kNoReading;
+  std::optional<Pressure> nearest;
+  for (const Pressure& one :
+       {Pressure{Limit::kGroup, header.group_limit, reading.group_used},
+        Pressure{Limit::kHost, header.host_total, host_used},
+        Pressure{Limit::kAddressSpace, header.address_limit, reading.address_space}}) {
+    if (one.most == kNoReading || one.most == 0 || one.used == kNoReading) continue;
+    KeepTighter(nearest, one);
+  }
+  return nearest;
+}
+
+RankMemory MeasureMemory(const Usage& usage, const Life& life, bool kill_was_counted,
+                         size_t points) {
+  const std::vector<Usage::Reading>& readings = usage.readings;
+  if (readings.empty()) return {usage.unavailable};
+  const Usage::Reading& first = readings.front();
+  const Usage::Reading& last = readings.back();
+  RankMemory rank{.readings = readings.size(), .length_ns = last.at_ns - first.at_ns};
+  std::vector<Level> levels;
+  double area = 0;
+  for (const Usage::Reading& reading : readings) {
+    if (reading.peak_resident > rank.peak) {
+      // A few more pages at the end do not make that the time of the peak.
+      if (reading.peak_resident - rank.peak > rank.peak / 200) rank.peak_ns = reading.at_ns;
+      rank.peak = reading.peak_resident;
+    }
+    const Level level{reading.at_ns, static_cast<double>(reading.resident)};
+    const Level before = levels.empty() ? level : levels.back();
+    area += (before.bytes + level.bytes) / 2 * static_cast<double>(level.at_ns - before.at_ns);
+    levels.push_back(level);
+    KeepTighter(rank.tightest, PressureOf(usage.header, reading));
+  }
+  rank.mean = rank.length_ns != 0 ? area / static_cast<double>(rank.length_ns) : levels[0].bytes;
+  rank.growth = JudgeGrowth(levels);
+  rank.counted = {.cpu_ns = Rise(first.cpu_ns, last.cpu_ns),
+                  .minor_faults = Rise(first.minor_faults, last.minor_faults),
+                  .major_faults = Rise(first.major_faults, last.major_faults),
+                  .preemptions = Rise(first.preemptions, last.preemptions)};
+  rank.last.assign(
+      readings.end() - static_cast<ptrdiff_t>(std::min(readings.size(), kLastReadings)),
+      readings.end());
+  rank.at_end = PressureOf(usage.header, last);
+  rank.out_of_memory = Judge(usage, life, kill_was_counted);
+  rank.curve = CurveOf(readings, points);
+  return rank;
+}
+
+}  // namespace libprof

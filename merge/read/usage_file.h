@@ -1,0 +1,26 @@
+#pragma once
+
+#include "merge/read/run.h"
+#include "proto/usage.h"
+
+namespace libprof {
+
+// What a process recorded of its memory and processors.
+struct Usage {
+  struct Reading : UsageReading {
+    int64_t at_ns = 0;  // On the run's clock.
+  };
+
+  std::string unavailable;  // If not empty, why there are no readings.
+  UsageHeader header;
+  std::vector<Reading> readings;  // In order of time. Each has its resident sizes.
+  uint64_t damaged = 0;           // How many more there were.
+};
+
+// Enough to find a whole one at the end.
+inline constexpr uint64_t kLatestReadings = 4;
+
+// The rank's clock must have been aligned. Throws an Error if the file is of a newer format.
+Usage LoadUsage(const RankTrace& rank, uint64_t last_readings = ~uint64_t{0});
+
+}  // namespace libprof

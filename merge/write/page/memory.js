@@ -1,0 +1,10 @@
+// The plot is that of `prof memory --plot`, which holds numbers alone.
+function memorySection() {
+  if (!data.memory) return [];
+  const plot = new DOMParser().parseFromString(data.memory.plot, "image/svg+xml").documentElement;
+  return [
+    ...data.memory.findings.map((text) => html("p", { class: "warning" }, text)),
+    plot,
+    note("prof memory has each rank's peak, growth and headroom."),
+  ];
+}

@@ -1,0 +1,58 @@
+// The layout of rank-<n>.usage: a header, and then readings of one size. Each is appended with one
+// write and has its own checksum, so a kill or damage costs only the readings that it touches.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+#include "proto/hash.h"
+
+namespace libprof {
+
+inline constexpr std::string_view kUsageSuffix = ".usage";
+inline constexpr uint64_t kUsageMagic = 0x0a657375666f7270;  // "profuse\n"
+inline constexpr uint64_t kUsageVersion = 1;
+
+// Stands for what could not be read, and for a limit that is not set.
+inline constexpr uint64_t kNoReading = ~uint64_t{0};
+
+// Sizes are in bytes.
+struct UsageHeader {
+  uint64_t magic = kUsageMagic;
+  uint64_t format_version = kUsageVersion;
+  uint64_t process_id = 0;
+  uint64_t interval_ns = 0;
+  uint64_t host_total = kNoReading;
+  uint64_t group_limit = kNoReading;    // The tightest of its cgroup and those above it.
+  uint64_t address_limit = kNoReading;  // ulimit -v.
+  uint64_t checksum = 0;
+};
+
+struct UsageReading {
+  uint64_t monotonic_ns = 0;
+  uint64_t resident = kNoReading;
+  uint64_t peak_resident = kNoReading;  // The kernel's, so it covers the time between readings.
+  uint64_t address_space = kNoReading;
+  uint64_t cpu_ns = 0;  // These four count from the process's start, in all its threads.
+  uint64_t minor_faults = 0;
+  uint64_t major_faults = 0;
+  uint64_t preemptions = 0;
+  uint64_t group_used = kNoReading;   // Less the file cache, which gives way.
+  uint64_t group_kills = kNoReading;  // By the kernel, for lack of memory.
+  uint64_t host_available = kNoReading;
+  uint64_t checksum = 0;
+};
+
+template <typename Record>
+std::string_view BytesOf(const Record& record) {
+  return {reinterpret_cast<const char*>(&record), sizeof record};
+}
+
+template <typename Record>
+uint64_t ChecksumOf(const Record& record) {
+  return HashBytes(BytesOf(record).substr(0, offsetof(Record, checksum)));
+}
+
+}  // namespace libprof

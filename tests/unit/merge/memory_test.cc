@@ -1,0 +1,90 @@
+// Leaks and deaths by memory, on constructed readings.
+
+#include "merge/analyse/memory/memory.h"
+
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <functional>
+#include <random>
+
+namespace libprof {
+namespace {
+
+using OutOfMemory = RankMemory::OutOfMemory;
+
+constexpr double kMib = 1 << 20;
+
+// `mib` takes the part of the run that has passed.
+Growth GrowthOf(int readings, double seconds, const std::function<double(double)>& mib) {
+  std::vector<Level> levels;
+  for (int at = 0; at <= readings; ++at) {
+    const double part = static_cast<double>(at) / readings;
+    levels.push_back({static_cast<int64_t>(part * seconds * 1e9), kMib * (1000 + mib(part))});
+  }
+  return JudgeGrowth(levels);
+}
+
+TEST(Growth, ALeakIsFoundAtAnyLengthAndInterval) {
+  for (const int readings : {30, 1000, 100'000}) {
+    for (const double seconds : {4.0, 1e4, 1e6}) {
+      const Growth growth = GrowthOf(readings, seconds, [](double part) { return 20 * part; });
+      EXPECT_TRUE(growth.is_leak);
+      EXPECT_NEAR(growth.bytes_per_s * seconds / kMib, 20, 0.01);
+    }
+  }
+}
+
+TEST(Growth, ASlowLeakIsFoundUnderALargeSawtoothAndNoise) {
+  std::mt19937 random(1);
+  const Growth growth = GrowthOf(100'000, 1e4, [&](double part) {
+    return 50 * part + 500 * std::fmod(part * 97, 1) + std::uniform_real_distribution<>()(random);
+  });
+  EXPECT_TRUE(growth.is_leak);
+  EXPECT_NEAR(growth.bytes_per_s * 1e4 / kMib, 50, 5);
+}
+
+TEST(Growth, OtherShapesAreNoLeaks) {
+  for (const double when : {0.1, 0.3, 0.5, 0.75}) {
+    const std::vector<std::function<double(double)>> shapes{
+        [=](double part) { return part > when ? 500 : 0; },
+        [=](double part) { return 500 * std::min(part, when); },
+        [=](double part) { return 500 * std::fmod(part, when); },
+        [=](double part) { return 500 * (1 - std::exp(-8 * part / (when + 0.5))); },
+        [=](double part) { return when * part; }};
+    for (size_t shape = 0; shape < shapes.size(); ++shape) {
+      EXPECT_FALSE(GrowthOf(1000, 100, shapes[shape]).is_leak) << shape << " at " << when;
+    }
+  }
+}
+
+TEST(Growth, NeedsThreeSecondsAndSomeReadings) {
+  const auto steady = [](double part) { return 100 * part; };
+  EXPECT_THAT(GrowthOf(1000, 2.9, steady).unavailable, testing::HasSubstr("3 s"));
+  EXPECT_THAT(GrowthOf(5, 100, steady).unavailable, testing::HasSubstr("too few"));
+}
+
+// The cgroup allows 1,000 bytes, and the process is all that is in it.
+OutOfMemory Verdict(const std::vector<uint64_t>& sizes, RankState state, bool counted = false) {
+  Usage usage{.header = {.host_total = 1'000'000, .group_limit = 1000}};
+  for (const uint64_t size : sizes) {
+    usage.readings.push_back(
+        {{.resident = size, .peak_resident = size, .group_used = size, .host_available = 900'000},
+         std::ssize(usage.readings)});
+  }
+  return MeasureMemory(usage, {.state = state}, counted, 16).out_of_memory;
+}
+
+TEST(OutOfMemory, IsAsSureAsItsEvidence) {
+  EXPECT_EQ(Verdict({980, 990}, RankState::kDied, true), OutOfMemory::kCertainly);
+  EXPECT_EQ(Verdict({980, 990}, RankState::kDied), OutOfMemory::kProbably);
+  EXPECT_EQ(Verdict({400, 700}, RankState::kDied), OutOfMemory::kProbably);
+  EXPECT_EQ(Verdict({900, 900}, RankState::kDied), OutOfMemory::kPossibly);
+  EXPECT_EQ(Verdict({990, 990}, RankState::kAborted), OutOfMemory::kPossibly);
+  EXPECT_EQ(Verdict({990, 500}, RankState::kDied, true), OutOfMemory::kNo);
+  EXPECT_EQ(Verdict({990, 990}, RankState::kRunning), OutOfMemory::kNo);
+  EXPECT_EQ(Verdict({990, 990}, RankState::kFinished), OutOfMemory::kNo);
+}
+
+}  // namespace
+}  // namespace libprof
