@@ -23,13 +23,17 @@ const char* libprof::PageStyle() { return R"page(@page_style@)page"; }
 const char* libprof::PageScript() { return R"page(@page_script@)page"; }
 ]])
 
-add_library(libprof_merge STATIC
+# Apart, so that a test of the collector need not build all the rest.
+add_library(libprof_read STATIC
   base/file.cc base/words.cc
   read/activity_index.cc read/activity_reader.cc read/catalog.cc read/devices.cc
   read/foreign_profile.cc read/frame_scanner.cc read/indexer.cc read/leftovers.cc read/limits.cc
   read/locate.cc read/members.cc read/process_message.cc read/processes.cc read/rank_index.cc
   read/run.cc read/segments.cc read/stack_reader.cc read/thread_reader.cc read/tick_scale.cc
-  read/usage_file.cc read/worlds.cc
+  read/usage_file.cc read/worlds.cc)
+target_link_libraries(libprof_read PUBLIC libprof_proto libprof_schemas fmt::fmt)
+
+add_library(libprof_merge STATIC
   name/binary.cc name/jit_map.cc name/keep_names.cc name/name_file.cc name/source.cc
   name/source_names.cc
   align/bounds.cc align/clocks.cc align/domains.cc align/exits.cc align/fit.cc align/links.cc
@@ -59,7 +63,7 @@ add_library(libprof_merge STATIC
   write/finding_words.cc write/report_html.cc ${CMAKE_CURRENT_BINARY_DIR}/page_parts.cc)
 target_include_directories(libprof_merge SYSTEM PRIVATE ${LIBDW_INCLUDE_DIR})
 target_link_libraries(libprof_merge
-  PUBLIC libprof_proto libprof_schemas fmt::fmt
+  PUBLIC libprof_read
   PRIVATE nlohmann_json::nlohmann_json ${LIBDW_LIBRARY})
 
 add_executable(prof

@@ -209,7 +209,9 @@ def test_another_pmpi_tool_keeps_working(job, ours_first):
 @pytest.mark.unsanitized
 def test_256_ranks(tmp_path):
     job = Workspace(tmp_path, "openmpi")
-    job.launch(256, "messages", "chain", timeout=900)
+    # On a busy machine MPI_Finalize stops waiting for the launcher, which takes that for a fault.
+    env = {"OMPI_MCA_orte_allowed_exit_without_sync": 1}
+    job.launch(256, "messages", "chain", env=env, timeout=900)
     report = job.report()
     assert_whole(report, 510)
     assert len(report["ranks"]) == 256

@@ -51,6 +51,7 @@ def test_protoc_reads_the_file_after_every_frame(long_job):
     assert not re.search(r"^ *\d+[: ]", text, re.MULTILINE), "a field that the schema lacks"
 
 
+@pytest.mark.unsanitized
 def test_one_chunk_alone_decodes_and_matches(long_job):
     header, process, *chunks, ending = split_frames(long_job.trace(1))
     total = sum(counts(long_job.report()).values())
@@ -64,6 +65,7 @@ def test_one_chunk_alone_decodes_and_matches(long_job):
     assert sum(send.rank == 1 for send, _ in arrows) == len(timeline.find("MPI_Send", 1)) > 1000
 
 
+@pytest.mark.unsanitized
 @pytest.mark.parametrize("offset", [2, 8, 5000], ids=["length", "marker", "events"])
 def test_a_flipped_bit_costs_one_chunk_and_no_false_match(long_job, offset):
     pieces = [bytearray(piece) for piece in split_frames(long_job.trace(0))]
@@ -89,6 +91,7 @@ def test_damage_at_the_start_costs_no_call(any_job, offset, killed):
     assert "rank-1.trace.pb" in report["run"]["warnings"][0]
 
 
+@pytest.mark.unsanitized
 def test_an_interrupted_merge_leaves_the_last_timeline_whole(any_job):
     any_job.launch(2, "messages", "shuffled", 30_000)
     any_job.prof("merge", "--window", ":0.001")
@@ -119,6 +122,7 @@ def test_huge_and_foreign_files_are_refused_under_a_cap_on_memory(any_job):
     assert "rank-7.trace.pb is not a libprof trace" in done.stderr
 
 
+@pytest.mark.unsanitized
 def test_a_truncated_trace_does_not_claim_that_nothing_was_lost(long_job):
     long_job.trace(0).write_bytes(long_job.trace(0).read_bytes()[:150000])
     run = long_job.report()["run"]

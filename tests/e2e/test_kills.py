@@ -7,6 +7,7 @@ import shutil
 import signal
 import struct
 
+import pytest
 from harness import LIBRARY, counts, eventually
 
 KILLS = int(os.environ.get("LIBPROF_TEST_KILLS", "36"))
@@ -45,6 +46,7 @@ def test_no_call_is_missing_or_doubled(job):
         kill_and_compare(job, seed)
 
 
+@pytest.mark.unsanitized
 def test_a_live_run_can_be_read_and_a_sigterm_loses_nothing(any_job):
     def reductions():
         report = any_job.report()

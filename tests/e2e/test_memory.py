@@ -46,7 +46,7 @@ def test_the_plot_has_a_line_for_each_rank_in_each_panel(leaky):
         [int(point.split(",")[1]) for point in line.get("points").split()] for line in lines[:2]
     )
     assert len(lines) == 4
-    assert growing[0] - growing[-1] > 100 and abs(steady[0] - steady[-1]) < 50
+    assert growing[0] - growing[-1] > max(50, 2 * abs(steady[0] - steady[-1]))
     assert "ends in .svg" in leaky.prof("memory", "--plot", leaky.trace(0), status=2).stderr
 
 

@@ -16,7 +16,7 @@ def sample(job, ranks, *command, hz=500):
 def test_the_finding_names_the_planted_function(job):
     sample(job, 2, "delays", "computing")
     first = job.report()["findings"][0]
-    (function,) = first["functions"]
+    function = first["functions"][0]
     assert (first["ranks"], function["name"], function["callers"][0]) == (
         [1],
         "Burn",

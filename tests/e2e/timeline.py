@@ -50,7 +50,7 @@ class Timeline:
         # Only this form of the viewer's data has the arguments of every event.
         raw = tool_data(path, "trace_viewer")["traceEvents"]
         rows = row_names(raw)
-        self.rows = list(rows.values())
+        self.rows = [row for row in rows.values() if row != "_counters_"]
         planes = {e["pid"]: e["args"]["name"] for e in raw if e.get("name") == "process_name"}
         self.planes = list(planes.values())
         # XProf adds rows of its own.

@@ -11,8 +11,7 @@
 #include "collector/process_trace.h"
 #include "collector/thread_recorder.h"
 #include "collector/watcher.h"
-#include "merge/align/clocks.h"
-#include "merge/analyse/summary.h"
+#include "merge/read/thread_reader.h"
 #include "tests/unit/scratch_folder.h"
 
 namespace libprof {
@@ -81,14 +80,18 @@ TEST(Concurrency, ThreadsTheWatcherAMoveAndTheEndLoseNothing) {
   file.NoteFate(Pulse::Fate::kExited, 0);
   threads.clear();
 
-  libprof::Run run = LoadRun({folder.path()});
-  AlignClocks(run);
+  const RankTrace rank = LoadRun({folder.path()}).ranks.at(0);
+  ASSERT_TRUE(rank.finished && rank.dropped);
+  EXPECT_EQ(rank.lost_calls + rank.activities.lost, 0);
   ReadContext context;
-  SourceNames names(run, context.catalog);
-  const Summary summary = Summarise(run, context, names);
-  EXPECT_TRUE(summary.complete && run.ranks[0].dropped);
-  EXPECT_EQ(summary.calls.at(0).count, kThreads * kCalls);
-  EXPECT_EQ(summary.activities.regions.at(0).count, kThreads * kCalls);
+  uint64_t calls = rank.dropped->calls;
+  for (const ThreadTrace& thread : rank.threads) {
+    for (ThreadReader reader(rank, thread, context); reader.Next();) ++calls;
+  }
+  uint64_t ranges = rank.dropped->activities;
+  for (const ActivitiesPlace& frame : rank.activities.frames) ranges += frame.records;
+  EXPECT_EQ(calls, kThreads * kCalls);
+  EXPECT_EQ(ranges, kThreads * kCalls);
 }
 
 }  // namespace
