@@ -78,6 +78,7 @@ def test_failed_polls_fold_and_keep_their_count(job):
     assert timeline.op_stats()["MPI_Iprobe"][1] == pytest.approx(probing * 1e6, rel=0.01)
 
 
+@pytest.mark.unsanitized
 def test_a_waitall_larger_than_a_chunk(job):
     job.launch(2, "messages", "burst")
     report = job.report()
@@ -86,6 +87,7 @@ def test_a_waitall_larger_than_a_chunk(job):
     assert len(job.timeline().arrows()) == 20000
 
 
+@pytest.mark.unsanitized
 def test_shuffled_completions_across_many_chunks(job):
     job.launch(2, "messages", "shuffled")
     assert_whole(job.report(), 72000)

@@ -258,6 +258,7 @@ def test_a_rank_that_is_slow_to_leave_a_window_is_not_deadlocked(job):
         goes_on(job, process)
 
 
+@pytest.mark.unsanitized
 def test_a_busy_job_is_never_called_deadlocked(job):
     with job.running(2, "messages", "shuffled", 10**9, env={"LIBPROF_LIMIT": "1M"}):
         assert [job.status()["deadlock"] for _ in range(20)] == 20 * [None]
@@ -278,6 +279,7 @@ def test_a_hang_after_the_stop_time_is_explained(any_job):
         assert any_job.status_when(deadlocked)["deadlock"] == [0, 1, 2]
 
 
+@pytest.mark.unsanitized
 def test_many_ranks_fold_into_few_lines(any_job):
     with hang(any_job, 26, "ring"):
         any_job.status_when(deadlocked)
