@@ -3,6 +3,7 @@ project(libprof VERSION 0.1.0 LANGUAGES C CXX)
 
 option(LIBPROF_BUILD_TESTS "Build the tests and benchmarks" OFF)
 option(LIBPROF_WERROR "Treat compiler warnings as errors" OFF)
+option(LIBPROF_UNITY "Compile each folder as one file, which takes a third of the time" ON)
 set(LIBPROF_SANITIZERS "" CACHE STRING "A value for -fsanitize=, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -40,6 +41,21 @@ find_package(tsl-robin-map REQUIRED)
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
 find_path(LIBUNWIND_INCLUDE_DIR libunwind-x86_64.h REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+
+# Most of a file's time, in the compiler and in clang-tidy, goes to the headers that its folder
+# shares. The price is that names in unnamed namespaces must differ within a folder.
+function(compile_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${LIBPROF_UNITY} UNITY_BUILD_MODE GROUP)
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    if(NOT IS_ABSOLUTE ${source})
+      get_filename_component(folder ${source} DIRECTORY)
+      string(MAKE_C_IDENTIFIER "in_${folder}" group)
+      set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+    endif()
+  endforeach()
+endfunction()
 
 add_subdirectory(proto)
 add_subdirectory(collector)

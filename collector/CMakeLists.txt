@@ -1,7 +1,7 @@
 add_library(libprof_collector STATIC
   activity_recorder.cc buffer_store.cc call_path.cc clock.cc frame_store.cc host.cc
-  kernel_file.cc log.cc memory_group.cc monitor.cc
-  module_table.cc own_thread.cc owned_file.cc process_trace.cc run_folder.cc sample_ring.cc
+  kernel_file.cc log.cc memory_group.cc monitor.cc process_usage.cc provenance.cc stack_texts.cc
+  module_table.cc outside_record.cc own_thread.cc owned_file.cc process_trace.cc run_folder.cc sample_ring.cc
   sampler.cc setting_mistakes.cc site_table.cc stack_unwinder.cc
   thread_recorder.cc trace_file.cc watcher.cc)
 # Headers only, so that the library needs no shared object of theirs.
@@ -10,3 +10,4 @@ target_include_directories(libprof_collector SYSTEM PRIVATE ${LIBUNWIND_INCLUDE_
 target_compile_definitions(libprof_collector PRIVATE SPDLOG_FMT_EXTERNAL SPDLOG_NO_TLS)
 target_link_libraries(libprof_collector PUBLIC libprof_proto ${CMAKE_DL_LIBS}
   PRIVATE fmt::fmt-header-only)
+compile_by_folder(libprof_collector)

@@ -68,8 +68,7 @@ uint32_t ActivityRecorder::Define(const ActivityShape& shape, uint64_t hash) {
   const auto id = static_cast<uint32_t>(shapes_.size() + 1);
   fields_.clear();
   WriteActivityShape(id, shape.numbers, name, detail, fields_);
-  // A sample's texts are no names.
-  const bool named = shape.numbers.kind != ActivityKind::kSample;
+  const bool named = !HasStack(shape.numbers.kind);
   const auto text = [&](uint32_t of) { return of != 0 && named ? stored_texts_[of - 1] : ""; };
   totals_.resize(id);
   totals_.back() = {{shape.numbers.kind, shape.numbers.variant, shape.numbers.IsPageable(),

@@ -9,6 +9,8 @@
 
 namespace libprof {
 
+inline constexpr uint64_t kNsPerSecond = 1'000'000'000;
+
 class Clock {
  public:
   // Chooses the source. Call it once, before any thread reads the clock.

@@ -14,6 +14,7 @@
 #include <filesystem>
 #include <optional>
 
+#include "collector/clock.h"
 #include "proto/hash.h"
 
 namespace libprof {
@@ -113,7 +114,6 @@ uint64_t IdentityOf(pid_t pid) {
 }
 
 uint64_t AgeNs() {
-  constexpr uint64_t kNsPerSecond = 1'000'000'000;
   const std::optional<uint64_t> birth = BirthTick(getpid());
   timespec now{};
   if (!birth || clock_gettime(CLOCK_BOOTTIME, &now) != 0) return 0;

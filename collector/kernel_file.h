@@ -35,6 +35,8 @@ class KernelFile {
   ino_t inode_ = 0;
 };
 
+inline constexpr uint64_t kKib = 1024;
+
 // The number after `key` at the start of a line, times `unit`, or kNoReading.
 uint64_t NumberAfter(std::string_view key, std::string_view text, uint64_t unit = 1) noexcept;
 

@@ -1,8 +1,9 @@
 #include "collector/monitor.h"
 
-#include <sys/resource.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <utility>
 
 #include "collector/clock.h"
@@ -14,22 +15,34 @@
 namespace libprof {
 namespace {
 
-constexpr uint64_t kKib = 1024;
-constexpr uint64_t kNeverNs = ~uint64_t{0};
+constexpr uint64_t kStopped = ~uint64_t{0};
 
-uint64_t Nanoseconds(const timeval& time) {
-  return static_cast<uint64_t>(time.tv_sec * 1'000'000 + time.tv_usec) * 1000;
+template <typename Reading>
+void AppendReading(Reading reading, OwnedFile& file) noexcept {
+  reading.checksum = ChecksumOf(reading);
+  try {
+    file.Append(BytesOf(reading));
+  } catch (const std::exception&) {
+    return;
+  }
 }
 
 }  // namespace
 
 bool ReadingSieve::Keeps(const UsageReading& reading) noexcept {
-  const std::array values{reading.resident, reading.address_space, reading.group_used};
-  bool is_news = std::exchange(kills_, reading.group_kills) != reading.group_kills;
-  for (size_t at = 0; at < values.size(); ++at) {
+  return Keeps({reading.resident, reading.address_space, reading.group_used}, reading.group_kills);
+}
+
+bool ReadingSieve::Keeps(const GpuReading& reading) noexcept {
+  return Keeps({reading.used}, reading.memory_error == GpuReading::kLost ? 1 : 0);
+}
+
+bool ReadingSieve::Keeps(const Sizes& sizes, uint64_t state) noexcept {
+  bool is_news = std::exchange(state_, state) != state;
+  for (size_t at = 0; at < sizes.size(); ++at) {
     // By a part of itself, so that there can be only a few thousand.
-    if (values[at] == kNoReading || values[at] <= peaks_[at] + peaks_[at] / 200) continue;
-    peaks_[at] = values[at];
+    if (sizes[at] == kNoReading || sizes[at] <= peaks_[at] + peaks_[at] / 200) continue;
+    peaks_[at] = sizes[at];
     is_news = true;
   }
   if (!is_news && ++skipped_ < uint64_t{1} << kept_ / kReadingsAtOnePace) return false;
@@ -38,32 +51,39 @@ bool ReadingSieve::Keeps(const UsageReading& reading) noexcept {
   return true;
 }
 
-Monitor::Monitor(const std::string& stem, UsageHeader header)
-    : interval_ns_(header.interval_ns),
-      file_(stem + std::string(kUsageSuffix)),
-      on_network_(MayBeOnNetwork(file_.path())) {
-  header.host_total = NumberAfter("MemTotal:", host_.Read(buffer_), kKib);
+Monitor::Monitor(std::string stem, const UsageHeader& header, std::shared_ptr<UsageSource> source)
+    : header_(header), stem_(std::move(stem)), source_(std::move(source)) {
+  header_.host_total = NumberAfter("MemTotal:", host_.Read(buffer_), kKib);
   group_.emplace(KernelFile("/proc/self/cgroup").Read(buffer_), "/sys/fs/cgroup",
-                 header.host_total);
-  header.group_limit = group_->limit();
+                 header_.host_total);
+  header_.group_limit = group_->limit();
   if (rlimit limit{}; getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {
-    header.address_limit = limit.rlim_cur;
+    header_.address_limit = limit.rlim_cur;
   }
-  header.checksum = ChecksumOf(header);
-  try {
-    file_.Append(BytesOf(header));
-  } catch (const std::system_error&) {
-    file_.Remove();
-    throw;
-  }
+  header_.checksum = ChecksumOf(header_);
+  file_ = CreateFile(kUsageSuffix);
+  on_network_ = MayBeOnNetwork(file_->path());
 }
 
-Monitor* Monitor::Start(const std::string& stem, uint64_t process_id) {
+std::unique_ptr<OwnedFile> Monitor::CreateFile(std::string_view suffix) const {
+  auto file = std::make_unique<OwnedFile>(stem_ + std::string(suffix));
+  try {
+    file->Append(BytesOf(header_));
+  } catch (const std::system_error&) {
+    file->Remove();
+    throw;
+  }
+  return file;
+}
+
+Monitor* Monitor::Start(const std::string& stem, uint64_t process_id,
+                        std::shared_ptr<UsageSource> source) {
   const std::optional<int64_t> interval_ns = ParseNs(kMonitorSetting.Checked());
   if (!interval_ns) return nullptr;
   try {
     auto* monitor = new Monitor(
-        stem, {.process_id = process_id, .interval_ns = static_cast<uint64_t>(*interval_ns)});
+        stem, {.process_id = process_id, .interval_ns = static_cast<uint64_t>(*interval_ns)},
+        std::move(source));
     // On this thread, so that its files are opened while the program waits.
     monitor->Poll(Clock::MonotonicNs());
     return monitor;
@@ -77,59 +97,78 @@ Monitor* Monitor::Start(const std::string& stem, uint64_t process_id) {
 void Monitor::MoveTo(const std::string& stem) noexcept {
   const std::lock_guard lock(mutex_);
   try {
-    file_.Rename(stem + std::string(kUsageSuffix));
-    on_network_ = MayBeOnNetwork(file_.path());
+    stem_ = stem;
+    file_->Rename(stem + std::string(kUsageSuffix));
+    if (gpu_file_) gpu_file_->Rename(stem + std::string(kGpusSuffix));
+    on_network_ = MayBeOnNetwork(file_->path());
   } catch (const std::exception&) {
-    file_.Remove();
-    due_ns_ = kNeverNs;
+    file_->Remove();
+    if (gpu_file_) gpu_file_->Remove();
+    due_ns_ = kStopped;
   }
 }
 
 uint64_t Monitor::Poll(uint64_t now_ns) noexcept {
   const std::lock_guard lock(mutex_);
   // A little early is as good, and saves a waking of its own.
-  if (due_ns_ > now_ns + interval_ns_ / 10) return due_ns_;
-  if (const UsageReading reading = Read(); sieve_.Keeps(reading)) Write(reading);
-  return due_ns_ = now_ns + interval_ns_;
+  if (due_ns_ > now_ns + interval_ns() / 10) return due_ns_;
+  if (const UsageReading reading = Read(); sieve_.Keeps(reading)) AppendReading(reading, *file_);
+  return due_ns_ = now_ns + interval_ns();
 }
 
 void Monitor::Flush() noexcept {
   std::unique_lock lock(mutex_);
-  const int descriptor = on_network_ ? file_.descriptor() : -1;
+  if (!on_network_) return;
+  const std::array descriptors{file_->descriptor(), gpu_file_ ? gpu_file_->descriptor() : -1};
   lock.unlock();
-  if (descriptor >= 0) fdatasync(descriptor);
+  for (const int descriptor : descriptors) {
+    if (descriptor >= 0) fdatasync(descriptor);
+  }
 }
 
 void Monitor::Finish() noexcept {
   const IoGuard io_guard;
   const std::unique_lock lock = LockUnlessStuck(mutex_);
-  if (lock && std::exchange(due_ns_, kNeverNs) != kNeverNs) Write(Read());
+  if (lock && std::exchange(due_ns_, kStopped) != kStopped) AppendReading(Read(), *file_);
 }
 
-UsageReading Monitor::Read() noexcept {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  const std::string_view status = status_.Read(buffer_);
-  UsageReading reading{.monotonic_ns = Clock::MonotonicNs(),
-                       .resident = NumberAfter("VmRSS:", status, kKib),
-                       .peak_resident = NumberAfter("VmHWM:", status, kKib),
-                       .address_space = NumberAfter("VmSize:", status, kKib),
-                       .cpu_ns = Nanoseconds(usage.ru_utime) + Nanoseconds(usage.ru_stime),
-                       .minor_faults = static_cast<uint64_t>(usage.ru_minflt),
-                       .major_faults = static_cast<uint64_t>(usage.ru_majflt),
-                       .preemptions = static_cast<uint64_t>(usage.ru_nivcsw)};
-  reading.host_available = NumberAfter("MemAvailable:", host_.Read(buffer_), kKib);
-  group_->Read(reading, buffer_);
-  return reading;
+// Each claim is a link whose text is a pid, which is enough: a GPU is on one host. Where there are
+// no links, all its users read it.
+bool Monitor::ClaimGpu(const std::string& name) {
+  std::unique_lock lock(mutex_);
+  const std::filesystem::path run = std::filesystem::path(stem_).parent_path();
+  lock.unlock();
+  const std::filesystem::path claims = run.parent_path().parent_path() / kLaunchesFolder;
+  for (int turn = 0;; ++turn) {
+    const std::filesystem::path link =
+        claims / fmt::format("{}-{}-{}", run.filename().string(), name, turn);
+    std::error_code error;
+    std::filesystem::create_symlink(std::to_string(getpid()), link, error);
+    if (error != std::errc::file_exists) return true;
+    const std::optional<uint32_t> owner =
+        ParseNumber(std::filesystem::read_symlink(link, error).string(), 1, INT32_MAX);
+    if (owner && kill(static_cast<pid_t>(*owner), 0) == 0)
+      return static_cast<pid_t>(*owner) == getpid();
+  }
 }
 
-void Monitor::Write(UsageReading reading) noexcept {
-  reading.checksum = ChecksumOf(reading);
+void Monitor::Add(GpuReading reading) noexcept {
+  const std::lock_guard lock(mutex_);
   try {
-    file_.Append(BytesOf(reading));
+    if (due_ns_ == kStopped || !gpu_sieves_[reading.uuid].Keeps(reading)) return;
+    if (!gpu_file_) gpu_file_ = CreateFile(kGpusSuffix);
+    AppendReading(reading, *gpu_file_);
   } catch (const std::exception&) {
     return;
   }
+}
+
+UsageReading Monitor::Read() noexcept {
+  UsageReading reading = source_->Read(buffer_);
+  reading.monotonic_ns = Clock::MonotonicNs();
+  reading.host_available = NumberAfter("MemAvailable:", host_.Read(buffer_), kKib);
+  group_->Read(reading, buffer_);
+  return reading;
 }
 
 }  // namespace libprof

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <map>
+#include <memory>
 #include <mutex>
 
 #include "collector/memory_group.h"
 #include "collector/owned_file.h"
+#include "collector/process_usage.h"
 
 namespace libprof {
 
@@ -15,22 +18,32 @@ class ReadingSieve {
   static constexpr uint64_t kReadingsAtOnePace = 4096;
 
   bool Keeps(const UsageReading& reading) noexcept;
+  bool Keeps(const GpuReading& reading) noexcept;
 
  private:
+  using Sizes = std::array<uint64_t, 3>;
+
+  // Any change of `state` is kept too.
+  bool Keeps(const Sizes& sizes, uint64_t state) noexcept;
+
   uint64_t kept_ = 0;
   uint64_t skipped_ = 0;
-  std::array<uint64_t, 3> peaks_{};
-  uint64_t kills_ = kNoReading;
+  Sizes peaks_{};
+  uint64_t state_ = kNoReading;
 };
 
-// Reads the process's use of memory and processors into rank-<n>.usage. A failure to write is not
-// warned of, since the trace beside it fails too; a reader sees that the readings stop early.
+// Reads the process's use of memory and processors into rank-<n>.usage, and writes the readings of
+// GPUs that it is given into rank-<n>.gpus. A failure to write is not warned of, since the trace
+// beside it fails too; a reader sees that the readings stop early.
 //
 // Threads: any thread may call anything.
 class Monitor {
  public:
   // Null if it is switched off, or its file cannot be made. It is never destroyed.
-  static Monitor* Start(const std::string& stem, uint64_t process_id);
+  static Monitor* Start(const std::string& stem, uint64_t process_id,
+                        std::shared_ptr<UsageSource> source = std::make_shared<OwnUsage>());
+
+  uint64_t interval_ns() const { return header_.interval_ns; }
 
   // Follows TraceFile::MoveTo.
   void MoveTo(const std::string& stem) noexcept;
@@ -41,21 +54,30 @@ class Monitor {
   // Takes the last reading.
   void Finish() noexcept;
 
+  // Whether this is the one process of its run to read that GPU: the first to ask, and once that
+  // has ended, the next.
+  bool ClaimGpu(const std::string& name);
+  void Add(GpuReading reading) noexcept;
+
  private:
-  Monitor(const std::string& stem, UsageHeader header);
+  Monitor(std::string stem, const UsageHeader& header, std::shared_ptr<UsageSource> source);
+
+  std::unique_ptr<OwnedFile> CreateFile(std::string_view suffix) const;
 
   UsageReading Read() noexcept;
-  void Write(UsageReading reading) noexcept;
 
-  const uint64_t interval_ns_;
-  std::mutex mutex_;  // Guards all below.
-  OwnedFile file_;
+  UsageHeader header_;  // Set by the constructor.
+  std::mutex mutex_;    // Guards all below.
+  std::string stem_;
+  std::unique_ptr<OwnedFile> file_;
+  std::unique_ptr<OwnedFile> gpu_file_;  // Made when it is needed.
   bool on_network_ = false;
-  KernelFile status_{"/proc/self/status"};
+  std::shared_ptr<UsageSource> source_;
   KernelFile host_{"/proc/meminfo"};
   std::optional<MemoryGroup> group_;
   KernelFile::Buffer buffer_{};
   ReadingSieve sieve_;
+  std::map<decltype(GpuReading::uuid), ReadingSieve> gpu_sieves_;
   uint64_t due_ns_ = 0;
 };
 

@@ -8,6 +8,7 @@
 #include "collector/clock.h"
 #include "collector/host.h"
 #include "collector/log.h"
+#include "collector/provenance.h"
 #include "collector/setting_mistakes.h"
 #include "proto/settings.h"
 #include "proto/text.h"
@@ -27,15 +28,6 @@ uint64_t NsOf(const Setting& setting) {
 
 uint64_t StopNs() { return WindowMistake().empty() ? NsOf(kStopSetting) : 0; }
 
-TraceOptions OptionsOf(const ProcessInfo& process) {
-  const uint64_t origin_ns = process.start.monotonic_ns;
-  const std::string folder = kBufferDirSetting.Read();
-  return {.buffer_folder = folder != kBufferDirSetting.fallback ? Absolute(folder) : "",
-          .flush_ns = NsOf(kFlushSetting),
-          .start_ns = NsOf(kStartSetting) != 0 ? origin_ns + NsOf(kStartSetting) : 0,
-          .stop_ns = StopNs() != 0 ? origin_ns + StopNs() : Window::kNever};
-}
-
 bool IsListed(const ProcessInfo& process) {
   const RankList list = RankList::Parse(process.traced_ranks).value_or(RankList());
   if (process.rank == 0 && process.UsesMpi() && list.CountBelow(process.world_size) == 0) {
@@ -46,6 +38,15 @@ bool IsListed(const ProcessInfo& process) {
 }
 
 }  // namespace
+
+TraceOptions OptionsOf(const ProcessInfo& process) {
+  const uint64_t origin_ns = process.start.monotonic_ns;
+  const std::string folder = kBufferDirSetting.Read();
+  return {.buffer_folder = folder != kBufferDirSetting.fallback ? Absolute(folder) : "",
+          .flush_ns = NsOf(kFlushSetting),
+          .start_ns = NsOf(kStartSetting) != 0 ? origin_ns + NsOf(kStartSetting) : 0,
+          .stop_ns = StopNs() != 0 ? origin_ns + StopNs() : Window::kNever};
+}
 
 ProcessInfo DescribeProcess() {
   Clock::Choose();
@@ -62,6 +63,7 @@ ProcessInfo DescribeProcess() {
   process.has_window = NsOf(kStartSetting) != 0 || StopNs() != 0;
   process.size_limit = ParseBytes(kLimitSetting.Checked()).value_or(0);
   process.summary_mode = kModeSetting.Read() == "summary";
+  AddLabels(process);
   return process;
 }
 
@@ -70,6 +72,10 @@ std::optional<JoinedRun> PlaceTrace(ProcessInfo& process, const std::optional<Ki
   // Absolute, and read once, because the program may change its working directory.
   static const std::string& directory = *new std::string(Absolute(kDirSetting.Read()));
   if (!file && !IsListed(process)) return std::nullopt;
+  if (process.rank == 0 || !process.traced_ranks.empty()) {
+    AddCheckout(Absolute("."), process);
+    AddLibraries(ReadSmallFile("/proc/self/maps", size_t{1} << 20), process);
+  }
   try {
     const JoinedRun run = JoinRun(directory, process, kinship, [&](const std::string& stem) {
       const std::string run_name = std::filesystem::path(stem).parent_path().filename();

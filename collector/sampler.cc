@@ -16,8 +16,6 @@
 namespace libprof {
 namespace {
 
-constexpr uint64_t kNsPerSecond = 1'000'000'000;
-
 // Runs `work` while no library can be unloaded. False if it ran out of memory.
 template <typename Work>
 bool WithLoaderLocked(Work work) {
@@ -131,29 +129,17 @@ void Sampler::Drain() {
 }
 
 void Sampler::Record(pid_t thread, const SampleRing::Sample& sample) {
-  ModuleTable::Address running;
-  std::vector<uint64_t> callers;
+  ActivityShape shape{{.kind = ActivityKind::kSample, .thread = static_cast<uint32_t>(thread)}};
+  uint64_t running = 0;
   std::unique_lock lock(fork_mutex_);
   const bool unwound = WithLoaderLocked([&] {
-    const uint64_t unloads = Unloads();
-    if (std::exchange(unloads_, unloads) != unloads ||
-        module_list_.size() > kMaxActivityTextBytes / 2) {
-      modules_.Clear();
-      module_list_.clear();
-    }
     unwinder_->Unwind(sample.stack, callers_);
     // One more, since a reader takes every address for one that follows a call.
-    running = modules_.Intern(sample.stack.registers.back() + 1, module_list_);
-    modules_.InternAll(callers_, kMaxActivityTextBytes, module_list_, callers);
+    running = texts_.Describe(sample.stack.registers.back() + 1, callers_, shape);
   });
   lock.unlock();
   if (!unwound) return file_.CountUnrecordedActivity();
-  std::string stack;
-  WriteSampledStack(running.module, callers, stack);
-  recorder_.Add({{.kind = ActivityKind::kSample, .thread = static_cast<uint32_t>(thread)},
-                 module_list_,
-                 stack},
-                {.begin = sample.monotonic_ns, .id = period_ns_, .value = running.address});
+  recorder_.Add(shape, {.begin = sample.monotonic_ns, .id = period_ns_, .value = running});
 }
 
 }  // namespace libprof

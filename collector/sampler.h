@@ -4,8 +4,8 @@
 #include <mutex>
 
 #include "collector/activity_recorder.h"
-#include "collector/module_table.h"
 #include "collector/sample_ring.h"
+#include "collector/stack_texts.h"
 
 namespace libprof {
 
@@ -43,10 +43,7 @@ class Sampler {
   bool finished_ = false;
   std::string memory_;
   std::vector<uintptr_t> callers_;
-  // The samples of a frame share a list of modules, which is stored again whenever it grows.
-  ModuleTable modules_;
-  std::string module_list_;
-  uint64_t unloads_ = 0;
+  StackTexts texts_;
 };
 
 }  // namespace libprof

@@ -24,7 +24,8 @@ void AddBadValues(std::vector<std::string>& mistakes) {
         fmt::format("{}={} is not {}; using {}.{}", setting->variable, ShellWord(value),
                     choices.empty() ? std::string(setting->form)
                                     : fmt::format("one of {}", fmt::join(choices, ", ")),
-                    setting->fallback, nearest ? " Did you mean " + *nearest + "?" : ""));
+                    setting->fallback.empty() ? "none" : setting->fallback,
+                    nearest ? " Did you mean " + *nearest + "?" : ""));
   }
   if (const std::string mistake = WindowMistake(); !mistake.empty()) {
     mistakes.push_back(mistake + "; using never.");
@@ -40,6 +41,7 @@ void AddUnknownNames(std::vector<std::string>& mistakes) {
     if (!text.starts_with(kPrefix)) continue;
     const std::string_view name = text.substr(0, text.find('=')).substr(kPrefix.size());
     if (std::ranges::count(names, name) + std::ranges::count(kOfModules, name) != 0) continue;
+    if (text.substr(0, text.find('=')) == kInvocationVariable) continue;
     const std::optional<std::string> nearest = Nearest(name, names);
     mistakes.push_back(fmt::format("{}{} is not a setting, and is ignored. {}", kPrefix, name,
                                    nearest ? fmt::format("Did you mean {}{}?", kPrefix, *nearest)

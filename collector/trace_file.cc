@@ -65,6 +65,7 @@ void TraceFile::Describe(const std::string& stem, const ProcessInfo& process) {
   stem_ = stem;
   ProcessInfo brief = process;
   brief.command.clear();
+  brief.libraries.clear();
   process_.clear();
   WriteProcess(brief, process_);
   on_network_ = MayBeOnNetwork(stem + std::string(kTraceSuffix));

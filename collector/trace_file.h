@@ -112,7 +112,7 @@ class TraceFile {
   FrameStore frames_;
   std::unique_ptr<BufferStore> buffers_;  // Set by the constructor.
   std::string stem_;
-  std::string process_;  // Its message, less the command.
+  std::string process_;  // Its message, less the command and the libraries.
   uint64_t paused_calls_ = 0;
   bool on_network_ = false;
   Buffer* pulse_ = nullptr;  // Null while there is no file of buffers.

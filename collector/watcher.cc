@@ -14,7 +14,6 @@
 namespace libprof {
 namespace {
 
-constexpr uint64_t kNsPerSecond = 1'000'000'000;
 constexpr uint64_t kUsagePeriodNs = 500'000'000;
 
 // Has the kernel mark a word when this thread ends, as it does with the rest of a killed process.
@@ -48,28 +47,24 @@ class DeathNotice {
 };
 
 // Of the program's threads: all but this one.
-struct Usage {
+struct ThreadsUsage {
   uint64_t at_ns = 0;
   uint64_t cpu_ns = 0;
   uint64_t sleeps = 0;
 
-  static Usage Read() {
+  static ThreadsUsage Read() {
     const auto of = [](int who) {
       rusage usage{};
       getrusage(who, &usage);
-      const auto ns = [](const timeval& time) {
-        return static_cast<uint64_t>(time.tv_sec * 1'000'000 + time.tv_usec) * 1000;
-      };
-      return Usage{0, ns(usage.ru_utime) + ns(usage.ru_stime),
-                   static_cast<uint64_t>(usage.ru_nvcsw)};
+      return ThreadsUsage{0, CpuNs(usage), static_cast<uint64_t>(usage.ru_nvcsw)};
     };
-    const Usage own = of(RUSAGE_THREAD);
-    const Usage all = of(RUSAGE_SELF);
+    const ThreadsUsage own = of(RUSAGE_THREAD);
+    const ThreadsUsage all = of(RUSAGE_SELF);
     return {Clock::MonotonicNs(), all.cpu_ns - std::min(own.cpu_ns, all.cpu_ns),
             all.sleeps - std::min(own.sleeps, all.sleeps)};
   }
 
-  Load Since(const Usage& before) const {
+  Load Since(const ThreadsUsage& before) const {
     const auto rate = [&](uint64_t now, uint64_t then) {
       return static_cast<uint64_t>(static_cast<double>(now - std::min(then, now)) * 1e9 /
                                    static_cast<double>(at_ns - before.at_ns));
@@ -86,7 +81,7 @@ struct Watcher {
 
   void Run() const {
     DeathNotice notice;
-    Usage usage = Usage::Read();
+    ThreadsUsage usage = ThreadsUsage::Read();
     Load load{.cpu_ns_per_s = kNsPerSecond};  // Busy, until it is known.
     uint64_t flush_ns = 0;
     do {
@@ -96,7 +91,7 @@ struct Watcher {
         on_window();
       }
       if (now_ns >= usage.at_ns + kUsagePeriodNs) {
-        const Usage before = std::exchange(usage, Usage::Read());
+        const ThreadsUsage before = std::exchange(usage, ThreadsUsage::Read());
         load = usage.Since(before);
       }
       notice.Point(file.Beat(load));
@@ -129,8 +124,8 @@ void StartWatcher(TraceFile& file, Sampler* sampler, Monitor* monitor, void (*on
   if (!file.window().IsOpen()) file.window().Advance(0);
   log::WarnOnceInJob(
       "no thread could be started, so LIBPROF_START, LIBPROF_STOP, LIBPROF_SAMPLE and "
-      "LIBPROF_MONITOR are ignored "
-      "and `prof status` cannot tell how long a rank has waited. Check `ulimit -u`.");
+      "LIBPROF_MONITOR are ignored and `prof status` cannot tell how long a rank has waited. Check "
+      "`ulimit -u`.");
 }
 
 }  // namespace libprof

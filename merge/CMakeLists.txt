@@ -2,6 +2,8 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_path(LIBDW_INCLUDE_DIR elfutils/libdwfl.h REQUIRED)
 find_library(LIBDW_LIBRARY dw REQUIRED)
+find_path(MINIZIP_INCLUDE_DIR minizip/zip.h REQUIRED)
+find_library(MINIZIP_LIBRARY minizip REQUIRED)
 
 # The report's page, as two strings. Its scripts run as one, in this order.
 set(page_style "")
@@ -44,6 +46,8 @@ add_library(libprof_merge STATIC
   analyse/last_seen.cc analyse/life.cc analyse/summary.cc
   analyse/analyser.cc analyse/efficiency.cc analyse/profile.cc analyse/samples.cc analyse/tables.cc
   analyse/time_chart.cc analyse/traffic.cc analyse/verdicts.cc
+  analyse/memory/allocations.cc analyse/memory/device_memory.cc analyse/memory/gpus.cc
+  analyse/memory/objects.cc analyse/memory/series.cc analyse/memory/spans.cc
   analyse/memory/growth.cc analyse/memory/memory.cc analyse/memory/rank_memory.cc
   analyse/steps/cutter.cc analyse/steps/pattern.cc analyse/steps/steps.cc
   analyse/waits/blame.cc analyse/waits/collective_waits.cc analyse/waits/dependencies.cc
@@ -58,17 +62,24 @@ add_library(libprof_merge STATIC
   write/report_text.cc write/rows.cc write/selection.cc write/status_json.cc write/status_text.cc
   write/status_words.cc write/text_table.cc write/timeline.cc write/xspace_writer.cc
   write/analysis_json.cc write/analysis_painter.cc write/analysis_text.cc write/event_list.cc
-  write/counter_painter.cc write/memory_json.cc write/memory_plot.cc write/memory_text.cc
+  write/chart.cc write/memory_bundle.cc write/memory_painter.cc
+  write/memory_json.cc write/memory_plot.cc write/memory_text.cc
   write/memory_words.cc
   write/finding_words.cc write/report_html.cc ${CMAKE_CURRENT_BINARY_DIR}/page_parts.cc)
-target_include_directories(libprof_merge SYSTEM PRIVATE ${LIBDW_INCLUDE_DIR})
+target_include_directories(libprof_merge SYSTEM PRIVATE ${LIBDW_INCLUDE_DIR} ${MINIZIP_INCLUDE_DIR})
 target_link_libraries(libprof_merge
   PUBLIC libprof_read
-  PRIVATE nlohmann_json::nlohmann_json ${LIBDW_LIBRARY})
+  PRIVATE nlohmann_json::nlohmann_json ${LIBDW_LIBRARY} ${MINIZIP_LIBRARY})
 
 add_executable(prof
   cli/child.cc cli/console.cc cli/linkage.cc cli/main.cc cli/memory_command.cc cli/programs.cc
   cli/read_commands.cc cli/run_command.cc cli/status_command.cc cli/trace_watch.cc
-  cli/view_command.cc
+  cli/command_monitor.cc cli/view_command.cc
   cli/doctor_command.cc doctor/child.cc doctor/inventory.cc doctor/self_test.cc doctor/workload.cc)
-target_link_libraries(prof PRIVATE libprof_merge CLI11::CLI11 ${CMAKE_DL_LIBS})
+target_link_libraries(prof PRIVATE libprof_merge libprof_collector CLI11::CLI11 ${CMAKE_DL_LIBS})
+
+foreach(target libprof_read libprof_merge prof)
+  compile_by_folder(${target})
+endforeach()
+# No command spends its time here, and the parser's templates are slow to optimise.
+target_compile_options(prof PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)

@@ -16,7 +16,7 @@ target_link_libraries(libprof_mpi PUBLIC libprof_collector ${CMAKE_DL_LIBS})
 
 add_library(libprof SHARED
   launcher.cc launch/identity.cc process.cc unload.cc
-  cuda/cupti_library.cc cuda/driver.cc cuda/frameworks.cc
+  cuda/allocation_calls.cc cuda/gpu_monitor.cc cuda/cupti_library.cc cuda/driver.cc cuda/frameworks.cc
   cuda/record_translator.cc cuda/tracer.cc
   nccl/communicators.cc nccl/plugin.cc nccl/ranges.cc
   nvtx/injection.cc nvtx/ranges.cc nvtx/registry.cc
@@ -37,3 +37,5 @@ target_link_options(libprof PRIVATE
 if(NOT LIBPROF_SANITIZERS)
   target_link_options(libprof PRIVATE -static-libstdc++ -static-libgcc LINKER:-z,defs)
 endif()
+compile_by_folder(libprof_mpi)
+compile_by_folder(libprof)

@@ -28,19 +28,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::array<std::string_view, 8> kLaunchers{"mpirun", "mpiexec", "orterun", "prterun",
-                                                     "prun",   "srun",    "aprun",   "jsrun"};
-
-// Distributions add a suffix, as in mpirun.mpich.
-bool IsLauncher(std::string_view program) {
-  return std::ranges::find(kLaunchers, program.substr(0, program.find('.'))) != kLaunchers.end();
-}
+// Any address of ours finds our file.
+constexpr char kInLibrary = 0;
 
 void MakePreloadAbsolute() {
   constexpr const char* kSeparators = ": ";
   const char* variable = std::getenv("LD_PRELOAD");
   Dl_info self{};
-  if (variable == nullptr || dladdr(&kLaunchers, &self) == 0) return;
+  if (variable == nullptr || dladdr(&kInLibrary, &self) == 0) return;
   const std::string absolute = fs::absolute(self.dli_fname);
   if (absolute.find_first_of(kSeparators) != std::string::npos) return;
 
@@ -60,7 +55,7 @@ void OfferInjection() {
   const auto set = reinterpret_cast<decltype(&setenv)>(dlsym(RTLD_NEXT, "setenv"));
   Dl_info self{};
   std::error_code error;
-  if (set == nullptr || dladdr(&kLaunchers, &self) == 0) return;
+  if (set == nullptr || dladdr(&kInLibrary, &self) == 0) return;
   const fs::path library = fs::absolute(self.dli_fname, error);
   for (const char* variable : InjectionVariables()) {
     if (!error && Environment(variable).empty()) set(variable, library.c_str(), 1);
@@ -70,7 +65,7 @@ void OfferInjection() {
 // None if the library came by another route than LD_PRELOAD.
 Variables VariablesToForward() {
   Dl_info self{};
-  if (dladdr(&kLaunchers, &self) == 0) return {};
+  if (dladdr(&kInLibrary, &self) == 0) return {};
   const fs::path library = self.dli_fname;
   const Words preloads = Split(Environment("LD_PRELOAD"), ": ");
   const auto entry = std::ranges::find_if(preloads, [&](const std::string& path) {
@@ -89,6 +84,7 @@ Variables VariablesToForward() {
   for (const Setting* setting : kSettings) {
     if (!Environment(setting->variable).empty()) variables.push_back({setting->variable});
   }
+  if (!Environment(kInvocationVariable).empty()) variables.push_back({kInvocationVariable});
   // A rank sets these itself, but later than the constructors of the program's libraries run.
   for (const char* variable : InjectionVariables()) {
     if (process::IsOurs(variable)) variables.push_back({variable});

@@ -158,6 +158,8 @@ TraceFile* TraceOfActivities() {
   return with_activities = own.file.get();
 }
 
+Monitor* OwnMonitor() { return monitor; }
+
 bool IsOurs(const char* variable) {
   Dl_info self{};
   std::error_code error;

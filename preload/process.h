@@ -5,6 +5,7 @@
 #include <atomic>
 #include <mutex>
 
+#include "collector/monitor.h"
 #include "collector/trace_file.h"
 
 namespace libprof::process {
@@ -18,6 +19,9 @@ TraceFile* TraceOfRank(ProcessInfo& described, bool spawned);
 
 // For the others. Null likewise.
 TraceFile* TraceOfActivities();
+
+// Null until there is a trace, and where nothing is monitored.
+Monitor* OwnMonitor();
 
 // Whether an injection variable names this library.
 bool IsOurs(const char* variable);

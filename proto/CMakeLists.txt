@@ -16,10 +16,11 @@ target_compile_options(libprof_schemas PRIVATE -w)
 target_link_libraries(libprof_schemas PUBLIC protobuf::libprotobuf-lite)
 
 add_library(libprof_proto STATIC
-  activity_codec.cc activity_writer.cc buffer_snapshot.cc cupti_search.cc event_decoder.cc
-  framing.cc hash.cc message_writer.cc text.cc values.cc)
+  activities.cc activity_codec.cc activity_writer.cc buffer_snapshot.cc cupti_search.cc event_decoder.cc
+  framing.cc hash.cc message_writer.cc tags.cc text.cc values.cc)
 add_dependencies(libprof_proto libprof_schemas)
 target_include_directories(libprof_proto SYSTEM
   PUBLIC ${PROTOZERO_INCLUDE_DIR}
   PRIVATE ${XXHASH_INCLUDE_DIR} ${Protobuf_INCLUDE_DIRS})
 target_link_libraries(libprof_proto PUBLIC tsl::robin_map)
+compile_by_folder(libprof_proto)

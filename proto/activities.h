@@ -33,7 +33,13 @@ enum class ActivityKind : uint8_t {
   kNcclOperation = 16,
   kNcclLaunch = 17,
   kSample = 18,
+  kAllocationCall = 19,  // Where an allocation was asked for, whether it was granted or not.
 };
+
+// Whether the shape's texts are a ModuleList and a SampledStack, and no names.
+inline bool HasStack(ActivityKind kind) {
+  return kind == ActivityKind::kSample || kind == ActivityKind::kAllocationCall;
+}
 
 // ActivityShape::variant, by kind.
 enum class Payload : uint8_t { kNone, kUnsigned, kSigned, kReal };  // Of ranges and marks.
@@ -161,6 +167,10 @@ struct GpuStatus {
   uint64_t gap_monotonic_ns = 0;
   std::string gap_reason;
   bool ended = false;
+  std::string pool_owner;
 };
+
+// GPU-1a2b3c4d-..., as nvidia-smi shows it. Empty for one that is not known.
+std::string UuidText(std::string_view uuid);
 
 }  // namespace libprof

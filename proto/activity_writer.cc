@@ -87,6 +87,7 @@ void WriteGpuStatus(const GpuStatus& status, std::string& out) {
   AddNumber(message, Field::kGapMonotonicNsFieldNumber, status.gap_monotonic_ns);
   AddText(message, Field::kGapReasonFieldNumber, status.gap_reason);
   AddNumber(message, Field::kEndedFieldNumber, status.ended ? 1 : 0);
+  AddText(message, Field::kPoolOwnerFieldNumber, status.pool_owner);
 }
 
 void WriteActivitiesEnd(const ActivitiesEnd& end, size_t record_bytes, std::string& out) {

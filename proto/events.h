@@ -18,6 +18,10 @@ enum class Action : uint8_t {
   kStartup = 6,  // MPI_Init, MPI_Finalize and their like for sessions.
   kWrite = 7,    // To a file, or to the peer's part of a window.
   kRead = 8,
+  // Makes a datatype or a persistent request, and frees one. The tag numbers the place in the
+  // process that made it.
+  kHold = 9,
+  kLetGo = 10,
 };
 inline constexpr int kActionBits = 4;
 
@@ -55,6 +59,10 @@ struct Shape {
 
   bool operator==(const Shape&) const = default;
 };
+
+inline bool IsAboutObject(const Shape& shape) {
+  return shape.action == Action::kHold || shape.action == Action::kLetGo;
+}
 
 // Whether the shape's steps are numbered: its channel is known, or it is a collective.
 inline bool HasChannel(const Shape& shape) {

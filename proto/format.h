@@ -30,6 +30,7 @@ inline constexpr std::string_view kRankPrefix = "rank-";
 inline constexpr std::string_view kTraceSuffix = ".trace.pb";
 inline constexpr std::string_view kBuffersSuffix = ".buffers";
 inline constexpr std::string_view kNamesFile = "names.json";
+inline constexpr std::string_view kLabelsFile = "labels.json";
 inline constexpr std::string_view kTimelineName = "ranks.xplane.pb";
 
 // The name of a rank's files, less the suffix.

@@ -31,6 +31,15 @@ void WriteProcess(const ProcessInfo& process, std::string& out) {
   AddNumber(message, Field::kHasWindowFieldNumber, process.has_window ? 1 : 0);
   AddNumber(message, Field::kSizeLimitFieldNumber, process.size_limit);
   AddNumber(message, Field::kSummaryModeFieldNumber, process.summary_mode ? 1 : 0);
+  AddText(message, Field::kNameFieldNumber, process.name);
+  AddText(message, Field::kTagsFieldNumber, process.tags);
+  AddText(message, Field::kInvocationFieldNumber, process.invocation);
+  AddText(message, Field::kGitCommitFieldNumber, process.git_commit);
+  AddText(message, Field::kGitBranchFieldNumber, process.git_branch);
+  for (const std::string& library : process.libraries) {
+    message.add_bytes(Field::kLibrariesFieldNumber, library);
+  }
+  AddNumber(message, Field::kFromOutsideFieldNumber, process.from_outside ? 1 : 0);
 }
 
 void WriteSegment(const SegmentInfo& segment, std::string& out) {

@@ -36,6 +36,13 @@ struct ProcessInfo {
   bool has_window = false;
   uint64_t size_limit = 0;
   bool summary_mode = false;
+  std::string name;
+  std::string tags;
+  std::string invocation;
+  std::string git_commit;
+  std::string git_branch;
+  std::vector<std::string> libraries;
+  bool from_outside = false;
 
   bool UsesMpi() const { return !mpi_abi.empty(); }
 };

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "proto/format.h"
+#include "proto/tags.h"
 #include "proto/values.h"
 
 namespace libprof {
@@ -210,17 +211,75 @@ inline constexpr Setting kMonitorSetting{
     "a time from 0.01 up, such as 1 or 2m, or off",
     [](std::string_view text) { return text == "off" || ParseNs(text) >= 10'000'000; }};
 
+inline constexpr Setting kNameSetting{
+    "LIBPROF_NAME",
+    "--name",
+    "NAME",
+    "",
+    "",
+    "What to call the run in `prof runs` and `prof compare`",
+    "a text of up to 256 bytes",
+    [](std::string_view text) { return text.size() <= kMaxRunNameBytes; }};
+
+inline constexpr Setting kTagsSetting{
+    "LIBPROF_TAGS",
+    "--tag",
+    "KEY=VALUE",
+    "",
+    "",
+    "Labels the run. The option may be repeated; the variable takes a list with commas",
+    "a list such as size=128,backend=NCCL, of up to 2,048 bytes",
+    [](std::string_view text) { return ParseTags(text).has_value(); }};
+
+inline std::optional<uint32_t> ParseRepeats(std::string_view text) {
+  return ParseNumber(text, 1, 1000);
+}
+inline std::optional<uint32_t> ParseWarmUps(std::string_view text) {
+  return ParseNumber(text, 0, 1000);
+}
+
+inline constexpr Setting kRepeatSetting{
+    "LIBPROF_REPEAT",
+    "--repeat",
+    "N",
+    "",
+    "1",
+    "How often `prof run` launches the command. It stops at the first failure",
+    "a number from 1 to 1000",
+    [](std::string_view text) { return ParseRepeats(text).has_value(); }};
+
+inline constexpr Setting kWarmUpSetting{
+    "LIBPROF_WARMUP",
+    "--warmup",
+    "K",
+    "",
+    "0",
+    "How often `prof run` launches it before that, unprofiled",
+    "a number from 0 to 1000",
+    [](std::string_view text) { return ParseWarmUps(text).has_value(); }};
+
+// By which `prof run` knows its own runs among those of other jobs. See Process.invocation.
+inline constexpr const char* kInvocationVariable = "LIBPROF_INVOCATION";
+
 inline constexpr std::array kSettings{
-    &kDirSetting,          &kStackDepthSetting, &kSampleSetting, &kPythonSetting, &kMonitorSetting,
-    &kModeSetting,         &kLimitSetting,      &kStartSetting,  &kStopSetting,   &kRanksSetting,
-    &kBufferDirSetting,    &kFlushSetting,      &kLogSetting,    &kClockSetting,  &kCuptiSetting,
-    &kCuptiLibrarySetting, &kGraphsSetting,     &kNcclSetting,   &kNvtxSetting};
+    &kDirSetting,        &kNameSetting,   &kTagsSetting,   &kRepeatSetting,  &kWarmUpSetting,
+    &kStackDepthSetting, &kSampleSetting, &kPythonSetting, &kMonitorSetting, &kModeSetting,
+    &kLimitSetting,      &kStartSetting,  &kStopSetting,   &kRanksSetting,   &kBufferDirSetting,
+    &kFlushSetting,      &kLogSetting,    &kClockSetting,  &kCuptiSetting,   &kCuptiLibrarySetting,
+    &kGraphsSetting,     &kNcclSetting,   &kNvtxSetting};
 
 // Empty unless LIBPROF_STOP is not after LIBPROF_START.
 inline std::string WindowMistake() {
   const std::optional<int64_t> stop_ns = ParseNs(kStopSetting.Read());
   if (!stop_ns || stop_ns > ParseNs(kStartSetting.Checked())) return "";
   return "LIBPROF_STOP (--stop) is not after LIBPROF_START (--start): it is a time, not a length";
+}
+
+// Distributions add a suffix, as in mpirun.mpich.
+inline bool IsLauncher(std::string_view program) {
+  constexpr auto kLaunchers = std::to_array<std::string_view>(
+      {"mpirun", "mpiexec", "orterun", "prterun", "prun", "srun", "aprun", "jsrun"});
+  return std::ranges::count(kLaunchers, program.substr(0, program.find('.'))) != 0;
 }
 
 // The variables by which CUDA, NVTX and NCCL load a tool.

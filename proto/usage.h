@@ -1,5 +1,6 @@
-// The layout of rank-<n>.usage: a header, and then readings of one size. Each is appended with one
-// write and has its own checksum, so a kill or damage costs only the readings that it touches.
+// The layout of rank-<n>.usage and rank-<n>.gpus: a header, and then readings of one size. Each is
+// appended with one write and has its own checksum, so a kill or damage costs only the readings
+// that it touches.
 #pragma once
 
 #include <array>
@@ -12,6 +13,7 @@
 namespace libprof {
 
 inline constexpr std::string_view kUsageSuffix = ".usage";
+inline constexpr std::string_view kGpusSuffix = ".gpus";
 inline constexpr uint64_t kUsageMagic = 0x0a657375666f7270;  // "profuse\n"
 inline constexpr uint64_t kUsageVersion = 1;
 
@@ -42,6 +44,27 @@ struct UsageReading {
   uint64_t group_used = kNoReading;   // Less the file cache, which gives way.
   uint64_t group_kills = kNoReading;  // By the kernel, for lack of memory.
   uint64_t host_available = kNoReading;
+  uint64_t checksum = 0;
+};
+
+// Of a whole GPU, whoever uses it.
+struct GpuReading {
+  // NVML's codes.
+  static constexpr uint16_t kNoLibrary = 12;
+  static constexpr uint16_t kNoFunction = 13;
+  static constexpr uint16_t kLost = 15;
+
+  uint64_t monotonic_ns = 0;
+  std::array<char, 16> uuid{};
+  uint64_t used = 0;
+  uint64_t total = 0;
+  uint32_t busy_percent = 0;
+  uint32_t milliwatts = 0;
+  // Where one is not 0, it says why those values mean nothing.
+  uint16_t memory_error = 0;
+  uint16_t busy_error = 0;
+  uint16_t power_error = 0;
+  uint16_t padding = 0;
   uint64_t checksum = 0;
 };
 

@@ -6,7 +6,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 BUILD_PACKAGES=(g++ cmake ninja-build python3 protobuf-compiler libprotobuf-dev libprotozero-dev
   libspdlog-dev libfmt-dev libcli11-dev nlohmann-json3-dev libxxhash-dev robin-map-dev libdw-dev
-  libunwind-dev)
+  libunwind-dev libminizip-dev)
 MPI_PACKAGES=(openmpi-bin libopenmpi-dev mpich libmpich-dev)
 TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${MPI_PACKAGES[@]}" time libgtest-dev libgmock-dev
   librapidcheck-dev lammps lammps-examples chromium fonts-dejavu-core iproute2 pkgconf gfortran

@@ -31,7 +31,8 @@ if(NOT EXISTS "${cuda_13}/include/cuda.h" OR NOT nvidia_wheels)
   message(FATAL_ERROR "The tests need CUDA's headers. scripts/test finds or installs them.")
 endif()
 add_library(cuda_headers INTERFACE)
-target_include_directories(cuda_headers SYSTEM INTERFACE ${cuda_13}/include)
+target_include_directories(cuda_headers SYSTEM INTERFACE
+  ${cuda_13}/include ${nvidia_wheels}/nvml_dev/include)
 add_library(cuda_12_headers INTERFACE)
 target_include_directories(cuda_12_headers SYSTEM INTERFACE
   ${nvidia_wheels}/cuda_cupti/include ${nvidia_wheels}/cuda_runtime/include ${cuda_13}/include)

@@ -7,7 +7,6 @@
 namespace libprof {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 // More slack than a network's latency is no sign of a better fit.
 constexpr double kAmpleNs = 100'000;
 // No network is much faster.

@@ -8,7 +8,6 @@
 namespace libprof {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr size_t kMaxPoints = 64;
 constexpr size_t kEnoughLinks = 12;
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <map>
 #include <optional>
 #include <vector>
@@ -7,6 +8,8 @@
 #include "merge/align/bounds.h"
 
 namespace libprof {
+
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // Of the bounds from one domain to another, those that can limit a steady drift: the lower convex
 // hull of slack over time.

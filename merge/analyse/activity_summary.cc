@@ -35,9 +35,9 @@ void SortByTime(std::vector<Entry>& entries) {
   });
 }
 
-class Adder {
+class ActivityAdder {
  public:
-  Adder(const Run& run, ReadContext& context, DependencyFinder& dependencies)
+  ActivityAdder(const Run& run, ReadContext& context, DependencyFinder& dependencies)
       : run_(run),
         context_(context),
         dependencies_(dependencies),
@@ -215,7 +215,7 @@ std::optional<double> GpuSummary::Overlap() const {
 
 ActivitySummary SummariseActivities(const Run& run, ReadContext& context,
                                     DependencyFinder& dependencies) {
-  Adder totals(run, context, dependencies);
+  ActivityAdder totals(run, context, dependencies);
   std::vector<bool> taken(run.ranks.size());
   for (uint32_t rank = 0; rank < run.ranks.size(); ++rank) {
     if (!taken[rank]) totals.Read(Sharers(run, rank, taken));

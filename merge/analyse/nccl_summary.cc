@@ -26,9 +26,9 @@ void SetBandwidths(NcclFunction function, NcclSummary::Row& row) {
   }
 }
 
-class Adder {
+class NcclAdder {
  public:
-  explicit Adder(const Run& run) : run_(run) {}
+  explicit NcclAdder(const Run& run) : run_(run) {}
 
   void Add(const NcclMatch& match) {
     ++(match.whole ? summary_.matched : summary_.unmatched);
@@ -105,7 +105,7 @@ class Adder {
 
 std::optional<NcclSummary> SummariseNccl(const Run& run, const NcclLog& log,
                                          const std::function<void(const NcclMatch&)>& also) {
-  Adder totals(run);
+  NcclAdder totals(run);
   MatchNccl(run, log, [&](const NcclMatch& match) {
     totals.Add(match);
     also(match);

@@ -8,9 +8,10 @@
 namespace libprof {
 namespace {
 
-class Adder final : public RunObserver {
+class CallAdder final : public RunObserver {
  public:
-  Adder(const Run& run, Catalog& catalog, Analyser& analyser, RunObserver* also, Summary& summary)
+  CallAdder(const Run& run, Catalog& catalog, Analyser& analyser, RunObserver* also,
+            Summary& summary)
       : run_(run),
         catalog_(catalog),
         analyser_(analyser),
@@ -142,7 +143,7 @@ Summary Summarise(const Run& run, ReadContext& context, SourceNames& names,
                   const AnalysisOptions& options, RunObserver* also) {
   Summary summary;
   Analyser analyser(run, context, names);
-  Adder totals(run, context.catalog, analyser, also, summary);
+  CallAdder totals(run, context.catalog, analyser, also, summary);
   Sweep(run, context, totals);
   totals.Finish();
   summary.activities = SummariseActivities(run, context, analyser.dependencies());

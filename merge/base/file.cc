@@ -6,11 +6,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <random>
 #include <system_error>
 #include <utility>
 
 #include "merge/base/error.h"
+#include "merge/base/words.h"
+#include "proto/format.h"
+#include "proto/usage.h"
 
 namespace libprof {
 namespace {
@@ -22,6 +26,14 @@ constexpr std::string_view kTemporarySuffix = ".tmp";
 std::filesystem::path NewName(const std::filesystem::path& folder) {
   return folder /
          fmt::format("{}{:08x}{}", kTemporaryPrefix, std::random_device()(), kTemporarySuffix);
+}
+
+bool IsNameInRun(std::string_view name) {
+  const auto ends_with = [&](std::string_view suffix) { return name.ends_with(suffix); };
+  return name == kNamesFile || name == kLabelsFile ||
+         (name.ends_with(".pb") && name.find(".segment-") != std::string_view::npos) ||
+         std::ranges::any_of(std::array{kTraceSuffix, kBuffersSuffix, kUsageSuffix, kGpusSuffix},
+                             ends_with);
 }
 
 // Those of a prof that was killed. A live one holds a lock on its own.
@@ -59,6 +71,18 @@ File File::OpenToRead(const std::filesystem::path& path) { return {path, O_RDONL
 File File::CreateTemporary(const std::filesystem::path& folder, std::string_view remedy) {
   RemoveStaleTemporaries(folder);
   return {NewName(folder), kCreate, remedy};
+}
+
+File File::CreateOutput(const std::filesystem::path& path, std::string_view remedy) {
+  std::error_code ignored;  // Creating the file reports it.
+  if (std::filesystem::is_directory(path, ignored) || IsNameInRun(path.filename().string())) {
+    throw Error(fmt::format(
+        "{} is {}.\n{}", Show(path),
+        std::filesystem::is_directory(path, ignored) ? "a folder" : "named like a trace", remedy));
+  }
+  const std::filesystem::path folder = std::filesystem::absolute(path).parent_path();
+  std::filesystem::create_directories(folder, ignored);
+  return CreateTemporary(folder, remedy);
 }
 
 std::unique_ptr<File> File::CreateScratch() {
@@ -115,6 +139,21 @@ void File::Publish(const std::filesystem::path& path) {
 
 void File::Hide() {
   if (std::exchange(temporary_, false)) unlink(path_.c_str());
+}
+
+void WriteFile(const std::filesystem::path& path, std::string_view bytes, std::string_view remedy) {
+  File file = File::CreateOutput(path, remedy);
+  file.Write(0, bytes);
+  file.Publish(path);
+}
+
+std::string ReadFile(const std::filesystem::path& path, uint64_t max_bytes) {
+  const File file = File::OpenToRead(path);
+  if (file.Size() > max_bytes)
+    throw Error(fmt::format("{} is past the limit of {}", Show(path), Size(max_bytes)));
+  std::string bytes;
+  file.Read(0, file.Size(), bytes);
+  return bytes;
 }
 
 }  // namespace libprof

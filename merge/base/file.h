@@ -18,6 +18,10 @@ class File {
   static File CreateTemporary(const std::filesystem::path& folder,
                               std::string_view remedy = "Name another place with --output.");
 
+  // The same beside `path`, whose folder is made if need be. Refuses a folder, and the names of a
+  // run's own files.
+  static File CreateOutput(const std::filesystem::path& path, std::string_view remedy);
+
   // With no name, in the folder for temporary files.
   static std::unique_ptr<File> CreateScratch();
 
@@ -25,6 +29,7 @@ class File {
   File& operator=(const File&) = delete;
   ~File();
 
+  const std::filesystem::path& path() const { return path_; }
   uint64_t Size() const;
   // `out` comes back shorter than `bytes` at the end of the file.
   void Read(uint64_t offset, size_t bytes, std::string& out) const;
@@ -46,5 +51,11 @@ class File {
   int fd_;
   bool temporary_;
 };
+
+// In one step, as File::CreateOutput allows.
+void WriteFile(const std::filesystem::path& path, std::string_view bytes, std::string_view remedy);
+
+// Throws an Error if it is longer than `max_bytes`.
+std::string ReadFile(const std::filesystem::path& path, uint64_t max_bytes);
 
 }  // namespace libprof

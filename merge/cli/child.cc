@@ -87,30 +87,36 @@ void Raise(int signal) {
   sigprocmask(SIG_BLOCK, &set, nullptr);
 }
 
-int Await(pid_t child, const Witness& witness, const sigset_t& all) {
+void Await(pid_t child, const Witness& witness, const sigset_t& all, ChildEnd& end) {
   while (true) {
     const int signal = sigwaitinfo(&all, nullptr);
     if (signal != SIGCHLD) {
       if (signal > 0 && !witness.AlsoGot(signal)) kill(child, signal);
+      end.was_told_to_end |=
+          signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
       continue;
     }
-    int status = 0;
-    if (waitpid(child, &status, WNOHANG | WUNTRACED) != child) continue;
-    if (!WIFSTOPPED(status)) return status;
+    if (wait4(child, &end.status, WNOHANG | WUNTRACED, &end.usage) != child) continue;
+    if (!WIFSTOPPED(end.status)) return;
     // The shell must see its job stop. But whoever sent SIGSTOP would continue only the command.
-    if (WSTOPSIG(status) != SIGSTOP) Raise(WSTOPSIG(status));
+    if (WSTOPSIG(end.status) != SIGSTOP) Raise(WSTOPSIG(end.status));
   }
 }
 
 }  // namespace
 
-ChildEnd RunChild(const std::vector<std::string>& command) {
+ChildEnd RunChild(const std::vector<std::string>& command,
+                  const std::function<void(pid_t)>& on_start) {
   sigset_t all;
-  sigset_t inherited;
   sigfillset(&all);
-  sigprocmask(SIG_BLOCK, &all, &inherited);
+  // As they were before the first child.
+  static const sigset_t inherited = [&] {
+    sigset_t before;
+    sigprocmask(SIG_BLOCK, &all, &before);
+    return before;
+  }();
   // While it is ignored, the kernel throws the child's status away.
-  const auto on_child = std::signal(SIGCHLD, SIG_DFL);
+  static const auto on_child = std::signal(SIGCHLD, SIG_DFL);
   const Witness witness;
 
   std::array<int, 2> failure{};
@@ -129,7 +135,8 @@ ChildEnd RunChild(const std::vector<std::string>& command) {
   ChildEnd end;
   if (read(failure[0], &end.error, sizeof end.error) <= 0) end.error = 0;
   close(failure[0]);
-  end.status = Await(child, witness, all);
+  if (end.error == 0) on_start(child);
+  Await(child, witness, all, end);
   return end;
 }
 

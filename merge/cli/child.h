@@ -1,6 +1,10 @@
 // Runs a command so that, to whoever started prof, prof seems to be that command.
 #pragma once
 
+#include <sys/resource.h>
+#include <sys/types.h>
+
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -8,12 +12,16 @@ namespace libprof {
 
 struct ChildEnd {
   int error = 0;   // The errno, if it could not be started.
-  int status = 0;  // As waitpid gives it.
+  int status = 0;  // These two are as wait4 gives them.
+  rusage usage{};
+  bool was_told_to_end = false;  // By a signal that reached prof.
 };
 
 // Waits for the command, and passes on each signal that does not reach it anyway. It is killed if
-// prof is. Signals are left blocked, so that a late one cannot replace its status.
-ChildEnd RunChild(const std::vector<std::string>& command);
+// prof is. Signals are left blocked, so that a late one cannot replace its status. `on_start` gets
+// its pid.
+ChildEnd RunChild(const std::vector<std::string>& command,
+                  const std::function<void(pid_t)>& on_start);
 
 // Dies of the signal that the command died of, or returns its exit status.
 int EndLike(int status);

@@ -7,7 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "merge/analyse/analyser.h"
+#include "merge/analyse/memory/memory.h"
+#include "merge/analyse/summary.h"
 #include "merge/read/foreign_profile.h"
 #include "merge/read/run.h"
 #include "merge/write/selection.h"
@@ -20,6 +21,7 @@ inline constexpr int kExitFound = 3;
 
 struct RunOptions {
   std::map<std::string, std::string> settings;  // By variable.
+  std::vector<std::string> tags;
   std::vector<std::string> command;
 };
 int RunCommand(const RunOptions& options);
@@ -56,6 +58,8 @@ struct MemoryOptions {
   std::vector<std::string> runs;
   bool json = false;
   std::string plot;
+  std::string bundle;
+  AnalysisOptions analysis;
   bool check = false;
   double threshold_percent = 90;
 };
@@ -77,6 +81,9 @@ void Preload();
 
 // The run that the RUN arguments mean, on one clock.
 Run OpenRun(const std::vector<std::string>& arguments);
+
+// With a progress bar. It also fills `memory`, if there is one.
+Summary Analyse(const Run& run, const AnalysisOptions& options, Memory* memory = nullptr);
 
 // Writes the timeline with a progress bar, and prints its warnings. Returns a line on what it
 // holds.

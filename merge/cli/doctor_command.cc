@@ -12,12 +12,10 @@
 namespace libprof {
 namespace {
 
-using doctor::Finding;
-
-std::string Render(const std::vector<Finding>& findings) {
+std::string Render(const std::vector<doctor::Finding>& findings) {
   constexpr std::array kStates{"ok", "missing", "FAILED", "skipped"};
   TextTable table("<<<", {"", "state", ""});
-  for (const Finding& finding : findings) {
+  for (const doctor::Finding& finding : findings) {
     for (size_t at = 0; at == 0 || at < finding.text.size();) {
       const std::string line = finding.text.substr(at, finding.text.find('\n', at) - at);
       const char* state = kStates.at(static_cast<size_t>(finding.state));
@@ -39,9 +37,10 @@ int DoctorCommand(const DoctorOptions& options) {
     throw Error(
         "the self-test needs a GPU, and there is no usable one here.\nRun it on a GPU node.");
   }
-  const std::vector<Finding> findings = doctor::RunSelfTest();
+  const std::vector<doctor::Finding> findings = doctor::RunSelfTest();
   PrintResult("\nGPU self-test\n" + Render(findings));
-  const bool failed = std::ranges::count(findings, Finding::State::kFailed, &Finding::state) != 0;
+  const bool failed =
+      std::ranges::count(findings, doctor::Finding::State::kFailed, &doctor::Finding::state) != 0;
   return failed ? kExitFound : 0;
 }
 

@@ -20,9 +20,10 @@ std::string SettingsTable() {
     const std::vector<std::string> choices = setting->Choices();
     std::string values(setting->form.empty() ? "any" : setting->form);
     if (!choices.empty()) values = fmt::format("`{}`", fmt::join(choices, "`, `"));
-    table +=
-        fmt::format("| `{} {}` | `{}` | {} | `{}` | {} |\n", setting->option, setting->value_name,
-                    setting->variable, values, setting->fallback, setting->help);
+    table += fmt::format(
+        "| `{} {}` | `{}` | {} | {} | {} |\n", setting->option, setting->value_name,
+        setting->variable, values,
+        setting->fallback.empty() ? "none" : fmt::format("`{}`", setting->fallback), setting->help);
   }
   return table;
 }
@@ -50,13 +51,26 @@ std::vector<std::string> SplitOffCommand(std::vector<std::string>& words) {
   return command;
 }
 
+std::string RequireTag(const std::string& text) {
+  return ParseTag(text) ? "" : ShellWord(text) + " is not KEY=VALUE";
+}
+
 CLI::App* AddRun(CLI::App& app, RunOptions& options) {
   CLI::App* command = app.add_subcommand("run", "Profile a launch, and return its exit status");
   for (const Setting* setting : kSettings) {
+    if (setting == &kTagsSetting) {
+      command->add_option(std::string(setting->option), options.tags, std::string(setting->help))
+          ->type_name(std::string(setting->value_name))
+          ->allow_extra_args(false)
+          ->check(RequireTag);
+      continue;
+    }
+    const std::string fallback =
+        setting->fallback.empty() ? "" : fmt::format(" (default: {})", setting->fallback);
     CLI::Option* option =
         command
             ->add_option(std::string(setting->option), options.settings[setting->variable],
-                         fmt::format("{} (default: {})", setting->help, setting->fallback))
+                         std::string(setting->help) + fallback)
             ->type_name(std::string(setting->value_name))
             ->envname(setting->variable);
     if (!setting->choices.empty()) option->check(CLI::IsMember(setting->Choices()));
@@ -171,11 +185,15 @@ CLI::App* AddMemory(CLI::App& app, MemoryOptions& options) {
       app.add_subcommand("memory", "Show peaks and leaks, and whether a rank ran out of memory");
   AddRunArgument(*command, options.runs);
   command->add_flag("--json", options.json, "Print JSON, in seconds and bytes");
-  command->add_option("--plot", options.plot, "Also draw memory and CPU use over time, as SVG")
+  command->add_option("--plot", options.plot, "Also draw memory and utilisation over time, as SVG")
       ->type_name("FILE")
       ->check([](const std::string& name) {
         return name.ends_with(".svg") ? "" : "name a file that ends in .svg";
       });
+  command->add_option("--bundle", options.bundle, "Also write a ZIP archive for a support ticket")
+      ->type_name("FILE")
+      ->check(RequireText);
+  AddSteps(*command, options.analysis);
   CLI::Option* check = command->add_flag(
       "--check", options.check, "Exit with status 3 on a leak, or on use above the threshold");
   command
@@ -185,7 +203,8 @@ CLI::App* AddMemory(CLI::App& app, MemoryOptions& options) {
       ->check(CLI::Range(0.0, 100.0).description(""))
       ->needs(check);
   command->footer(
-      "Examples:\n  prof memory --plot memory.svg\n  prof memory --check --threshold 80");
+      "Examples:\n  prof memory --plot memory.svg\n  prof memory --check --threshold 80\n"
+      "  prof memory --bundle ticket.zip");
   return command;
 }
 

@@ -7,62 +7,80 @@
 #include "merge/base/words.h"
 #include "merge/cli/commands.h"
 #include "merge/cli/console.h"
+#include "merge/write/finding_words.h"
 #include "merge/write/memory.h"
 
 namespace libprof {
 namespace {
 
 void WritePlot(const Run& run, const Memory& memory, const std::filesystem::path& path) {
-  if (memory.measured.empty()) {
+  const std::string plot = PlotMemory(run, memory);
+  if (plot.empty()) {
     throw Error("there is nothing to plot, since " + memory.ranks.front().unavailable +
                 ".\nProfile the job again.");
   }
-  const std::filesystem::path folder = std::filesystem::absolute(path).parent_path();
-  std::error_code ignored;  // Creating the file reports it.
-  std::filesystem::create_directories(folder, ignored);
-  File file = File::CreateTemporary(folder, "Name another file with --plot.");
-  file.Write(0, PlotMemory(run, memory));
-  file.Publish(path);
+  WriteFile(path, plot, "Name another file with --plot.");
+}
+
+// Empty if it can be checked.
+std::string WhyUnchecked(const RankTrace& trace, const RankMemory& rank,
+                         const DeviceMemory& device) {
+  if (!rank.unavailable.empty()) return rank.unavailable;
+  if (!rank.growth.unavailable.empty()) return rank.growth.unavailable;
+  if (!rank.tightest) return "no limit could be read";
+  if (!trace.activities.gpu) return "";
+  if (!device.unavailable.empty()) return device.unavailable;
+  if (!device.growth.unavailable.empty()) return device.growth.unavailable;
+  return device.headroom || trace.activities.devices.empty() ? ""
+                                                             : "NVML gave no reading of its GPUs";
 }
 
 // What could not be measured is no pass.
-int Check(const Run& run, const Memory& memory, double threshold_percent) {
-  std::vector<uint32_t> failed;
-  std::vector<uint32_t> unknown = run.missing_ranks;
-  for (size_t at = 0; at < run.ranks.size(); ++at) {
+int CheckMemory(const Run& run, const Memory& memory, double threshold_percent) {
+  std::set<uint32_t> failed;
+  for (const Pile& pile : memory.piles) failed.insert(pile.ranks.begin(), pile.ranks.end());
+  for (const GpuUse& gpu : memory.gpus) {
+    if (100 * gpu.memory.peak.bytes > threshold_percent * static_cast<double>(gpu.total))
+      failed.insert(gpu.ranks.begin(), gpu.ranks.end());
+  }
+  std::map<std::string, std::vector<uint32_t>> unknown;
+  if (!run.missing_ranks.empty()) unknown["no trace"] = run.missing_ranks;
+  for (uint32_t at = 0; at < run.ranks.size(); ++at) {
     const RankMemory& rank = memory.ranks[at];
-    if (rank.growth.is_leak ||
+    const DeviceMemory& device = memory.devices[at];
+    if (rank.growth.is_leak || device.growth.is_leak ||
+        device.out_of_memory == OutOfMemory::kCertainly ||
         (rank.tightest && 100 * rank.tightest->Share() > threshold_percent)) {
-      failed.push_back(run.ranks[at].process.rank);
-    } else if (!rank.tightest || !rank.growth.unavailable.empty()) {
-      unknown.push_back(run.ranks[at].process.rank);
+      failed.insert(at);
     }
+    unknown[WhyUnchecked(run.ranks[at], rank, device)].push_back(run.ranks[at].process.rank);
   }
-  if (!failed.empty()) {
-    PrintMessage(
-        fmt::format("the check failed for {}: a leak, or more than {:g}% of a limit in use.",
-                    Ranks(failed), threshold_percent));
-    return kExitFound;
+  unknown.erase("");
+  for (const auto& [reason, ranks] : unknown) {
+    PrintMessage(fmt::format("the check could not measure {} in full ({}).", Ranks(ranks), reason));
   }
-  if (unknown.empty()) return 0;
-  std::ranges::sort(unknown);
-  PrintMessage(fmt::format(
-      "the check could not measure {}.\nIt needs a run of 3 s or more, with LIBPROF_MONITOR on.",
-      Ranks(unknown)));
-  return kExitFailed;
+  if (failed.empty()) return unknown.empty() ? 0 : kExitFailed;
+  PrintMessage(fmt::format("the check failed for {}: a leak, or more than {:g}% of a limit in use.",
+                           Ranks(RanksAt(run, {failed.begin(), failed.end()})), threshold_percent));
+  return kExitFound;
 }
 
 }  // namespace
 
 int MemoryCommand(const MemoryOptions& options) {
   const Run run = OpenRun(options.runs);
-  const Memory memory = AnalyseMemory(run);
-  std::vector<std::string> warnings = run.warnings;
+  Memory memory;
+  std::vector<std::string> warnings = Analyse(run, options.analysis, &memory).warnings;
   warnings.insert(warnings.end(), memory.warnings.begin(), memory.warnings.end());
   if (!options.plot.empty()) WritePlot(run, memory, options.plot);
+  if (!options.bundle.empty()) {
+    File file = File::CreateOutput(options.bundle, "Name another file with --bundle.");
+    BundleMemory(run, memory, warnings, file.path());
+    file.Publish(options.bundle);
+  }
   PrintResult(options.json ? JsonMemory(run, memory, warnings) : TextMemory(run, memory));
   PrintWarnings(warnings);
-  return options.check ? Check(run, memory, options.threshold_percent) : 0;
+  return options.check ? CheckMemory(run, memory, options.threshold_percent) : 0;
 }
 
 }  // namespace libprof

@@ -37,36 +37,36 @@ void PrintEvents(const Run& run, const ReportOptions& options) {
   PrintWarnings(warnings);
 }
 
-// Before the run is read, which can take long.
-fs::path FolderOfPage(const fs::path& page) {
-  if (page.extension() == ".pb" || page.extension() == kBuffersSuffix || fs::is_directory(page)) {
-    throw Error(fmt::format("{} is {}.\nName a file such as report.html.", Show(page),
-                            fs::is_directory(page) ? "a folder" : "named like a trace"));
-  }
-  fs::path folder = fs::absolute(page).parent_path();
-  std::error_code ignored;  // Creating the file reports it.
-  fs::create_directories(folder, ignored);
-  return folder;
-}
-
-Summary Analyse(const Run& run, const AnalysisOptions& options) {
-  ProgressBar bar("reading");
-  ReadContext context(BytesToSummarise(run), [&](double done) { bar.Update(done); });
-  SourceNames names(run, context.catalog);
-  return Summarise(run, context, names, options);
-}
-
 Summary WritePage(const Run& run, const ReportOptions& options) {
-  File file = File::CreateTemporary(FolderOfPage(options.html), "Name another file with --html.");
+  // Before the run is read, which can take long.
+  File file = File::CreateOutput(options.html, "Name another file with --html.");
   AnalysisOptions analysis = options.analysis;
   analysis.chart = true;
-  Summary summary = Analyse(run, analysis);
-  file.Write(0, HtmlReport(run, summary));
+  Memory memory;
+  Summary summary = Analyse(run, analysis, &memory);
+  file.Write(0, HtmlReport(run, summary, memory));
   file.Publish(options.html);
   return summary;
 }
 
 }  // namespace
+
+Summary Analyse(const Run& run, const AnalysisOptions& options, Memory* memory) {
+  ProgressBar bar("reading");
+  ReadContext context(BytesToSummarise(run) + (memory != nullptr ? run.ActivityBytes() : 0),
+                      [&](double done) { bar.Update(done); });
+  SourceNames names(run, context.catalog);
+  if (memory == nullptr) return Summarise(run, context, names, options);
+  MemoryAnalyser analyser(run, context, names);
+  Summary summary = Summarise(run, context, names, options, &analyser);
+  *memory = analyser.Finish(summary.analysis);
+  std::vector<std::string> unnamed;
+  names.Finish(unnamed);
+  for (const std::string& warning : unnamed) {
+    if (std::ranges::count(summary.warnings, warning) == 0) summary.warnings.push_back(warning);
+  }
+  return summary;
+}
 
 Run OpenRun(const std::vector<std::string>& arguments) {
   Run run = LoadRun(LocateRun({arguments.begin(), arguments.end()}));
@@ -107,12 +107,6 @@ std::string Merge(const Run& run, const std::vector<ForeignProfile>& profiles,
 int MergeCommand(const MergeOptions& options) {
   Run run = OpenRun(options.runs);
   const std::vector<ForeignProfile> profiles = FindProfiles(options.with, run);
-  if (options.output.ends_with(kTraceSuffix)) {
-    throw Error(
-        fmt::format("{} is the name of a rank's trace, which must not be overwritten.\nEnd the "
-                    "timeline's name in .xplane.pb.",
-                    Show(options.output)));
-  }
   if (options.output.ends_with(".pb")) {
     PrintResult(Merge(run, profiles, options.selection, options.analysis, options.output) + "\n");
     return 0;

@@ -90,7 +90,13 @@ std::string WhyNoTrace(const std::vector<std::string>& command, bool succeeded) 
 
 }  // namespace
 
-TraceWatch::TraceWatch(fs::path log_directory) : log_directory_(std::move(log_directory)) {
+bool StartsJob(const std::vector<std::string>& command) {
+  const std::string program = fs::path(command.front()).filename();
+  return IsLauncher(program) || program == "sbatch";
+}
+
+TraceWatch::TraceWatch(fs::path log_directory, std::string invocation)
+    : log_directory_(std::move(log_directory)), invocation_(std::move(invocation)) {
   try {
     for (fs::path& run : RunFolders(log_directory_)) old_runs_.insert(std::move(run));
   } catch (const fs::filesystem_error&) {
@@ -99,17 +105,22 @@ TraceWatch::TraceWatch(fs::path log_directory) : log_directory_(std::move(log_di
   }
 }
 
-std::vector<fs::path> TraceWatch::NewRuns() const {
+std::vector<fs::path> TraceWatch::NewRuns(bool also_unsure) const {
   std::vector<fs::path> runs = RunFolders(log_directory_);
-  std::erase_if(runs, [&](const fs::path& run) { return old_runs_.contains(run); });
+  std::erase_if(runs, [&](const fs::path& run) {
+    if (old_runs_.contains(run)) return true;
+    const std::optional<ProcessInfo> process = PeekRun(run);
+    if (!process || process->invocation.empty()) return !also_unsure;
+    return process->from_outside || process->invocation != invocation_;
+  });
   return runs;
 }
 
 std::vector<std::string> TraceWatch::Warnings(const std::vector<std::string>& command,
-                                              bool succeeded) const {
+                                              bool succeeded, bool monitored) const {
   std::vector<std::string> warnings;
   bool traced = false;
-  for (const fs::path& run : NewRuns()) {
+  for (const fs::path& run : NewRuns(/*also_unsure=*/true)) {
     const std::vector<fs::path> traces = TraceFiles(run);
     if (traces.empty()) continue;
     traced = true;
@@ -125,8 +136,10 @@ std::vector<std::string> TraceWatch::Warnings(const std::vector<std::string>& co
     }
   }
   if (!traced) {
-    warnings.push_back(fmt::format("the command left no trace in {}.\n{}", Show(log_directory_),
-                                   WhyNoTrace(command, succeeded)));
+    warnings.push_back(fmt::format(
+        "the command left no trace in {}{}.\n{}", Show(log_directory_),
+        monitored ? ", so only its memory and CPU use were recorded: see `prof memory`" : "",
+        WhyNoTrace(command, succeeded)));
   }
   return warnings;
 }

@@ -6,9 +6,9 @@
 namespace libprof {
 namespace {
 
-class Matcher {
+class NcclMatcher {
  public:
-  Matcher(const Run& run, const std::function<void(const NcclMatch&)>& observe)
+  NcclMatcher(const Run& run, const std::function<void(const NcclMatch&)>& observe)
       : observe_(observe) {
     for (const RankTrace& rank : run.ranks) {
       for (const ActivityTrace::Membership& membership : rank.activities.memberships) {
@@ -115,7 +115,7 @@ void MatchNccl(const Run& run, const NcclLog& log,
     queue(rank);
   }
 
-  Matcher matcher(run, observe);
+  NcclMatcher matcher(run, observe);
   while (!turns.empty()) {
     const uint32_t rank = turns.top().second;
     turns.pop();

@@ -10,7 +10,8 @@ GpuStatus FromMessage(const pb::GpuStatus& message) {
                    .untimed = message.untimed(),
                    .gap_monotonic_ns = message.gap_monotonic_ns(),
                    .gap_reason = message.gap_reason(),
-                   .ended = message.ended()};
+                   .ended = message.ended(),
+                   .pool_owner = message.pool_owner()};
   for (const pb::Device& device : message.devices()) {
     status.devices.push_back({device.ordinal(), device.uuid(), device.name(),
                               device.threads_per_processor(), device.blocks_per_processor(),

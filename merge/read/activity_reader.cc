@@ -34,7 +34,7 @@ ActivityShape::Numbers NumbersOf(const pb::ActivityShape& shape, const ActivityT
     return values.size() == 3 ? std::array{values[0], values[1], values[2]}
                               : std::array<uint32_t, 3>{};
   };
-  const ActivityKind kind = Within(shape.kind(), ActivityKind::kSample);
+  const ActivityKind kind = Within(shape.kind(), ActivityKind::kAllocationCall);
   const bool has_other_device = kind == ActivityKind::kCopy && shape.peer_plus_one() != 0;
   return {.kind = kind,
           .variant = VariantOf(kind, shape.variant()),
@@ -56,6 +56,21 @@ ActivityShape::Numbers NumbersOf(const pb::ActivityShape& shape, const ActivityT
           .members = shape.members(),
           .communicator = shape.communicator(),
           .bytes = shape.bytes()};
+}
+
+// The first frame is ours.
+uint32_t OutsideCuda(Catalog::Stack stack, Catalog& catalog) {
+  constexpr auto kLibraries =
+      std::to_array<std::string_view>({"libcupti.", "libcuda.", "libcudart."});
+  std::vector<Catalog::Address>& frames = stack.addresses;
+  const auto is_inside = [&](const Catalog::Address& frame) {
+    const std::string name = std::filesystem::path(catalog.module(frame.module).path).filename();
+    return frame.module == frames.front().module ||
+           std::ranges::any_of(kLibraries,
+                               [&](std::string_view start) { return name.starts_with(start); });
+  };
+  frames.erase(frames.begin(), std::ranges::find_if_not(frames, is_inside));
+  return frames.empty() ? 0 : catalog.InternStack(stack);
 }
 
 struct Shapes {
@@ -80,13 +95,15 @@ Shapes ShapesOf(const pb::Activities& message, const RankTrace& rank, Catalog& c
     if (shape.id() >= shapes.activities.size()) throw DecodeError("a shape is malformed");
     RunActivity& own = shapes.activities[shape.id()];
     own.shape = NumbersOf(shape, rank.activities);
-    if (own.shape.kind == ActivityKind::kSample) {
+    if (HasStack(own.shape.kind)) {
       pb::ModuleList list;
       pb::SampledStack stack;
       if (!Parse(text(shape.name()), list) || !Parse(text(shape.detail()), stack)) {
         throw DecodeError("a sample is malformed");
       }
       shapes.stacks[shape.id()] = StackReader(list.modules(), rank.process, catalog).StackOf(stack);
+      if (own.shape.kind != ActivityKind::kSample)
+        own.stack = OutsideCuda(shapes.stacks[shape.id()], catalog);
       continue;
     }
     own.name = own.shape.kind == ActivityKind::kKernel ? catalog.InternSymbol(text(shape.name()))

@@ -20,6 +20,7 @@ struct RunActivity {
   int64_t duration_ns = 0;  // As CUPTI measured it, where it did.
   uint64_t id = 0;
   uint64_t value = 0;       // For a sample, the Catalog's stack.
+  uint32_t stack = 0;       // Of a kAllocationCall, from where it enters CUDA's libraries.
   bool unfinished = false;  // A range that was never ended. It lasts as long as its process.
 
   bool IsCall() const {

@@ -12,7 +12,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kTries = 4;
+constexpr int kSnapshotTries = 4;
 
 // The header is read before the data, so that all it commits is there, and again after, to see that
 // the buffer was not emptied meanwhile. False if it was, or if it is a copy that was being written.
@@ -76,7 +76,7 @@ Leftovers ReadFile(const fs::path& path) {
     const auto buffer = std::make_unique<Buffer>();
     for (uint64_t offset = 0; offset + sizeof(Buffer) <= size; offset += sizeof(Buffer)) {
       bool whole = false;
-      for (int i = 0; i < kTries && !whole; ++i) whole = TryRead(file, offset, *buffer);
+      for (int i = 0; i < kSnapshotTries && !whole; ++i) whole = TryRead(file, offset, *buffer);
       leftovers.has_buffers = leftovers.has_buffers || buffer->header.content != Content::kPulse;
       try {
         // The chunk of a buffer that was emptied is in the trace.

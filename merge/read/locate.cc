@@ -27,19 +27,9 @@ bool IsTraceName(const fs::path& path) {
   return name.starts_with(kRankPrefix) && name.ends_with(kTraceSuffix);
 }
 
-// Of any one trace in it.
-std::optional<ProcessInfo> PeekFolder(const fs::path& folder) {
-  std::error_code error;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
-    if (!IsTraceName(entry)) continue;
-    if (std::optional<ProcessInfo> process = PeekProcess(entry)) return process;
-  }
-  return std::nullopt;
-}
-
 // Copying changes a folder's times, so they count only where no trace can be read.
 uint64_t StartUnixNs(const fs::path& folder) {
-  if (const std::optional<ProcessInfo> process = PeekFolder(folder)) return process->start_unix_ns;
+  if (const std::optional<ProcessInfo> process = PeekRun(folder)) return process->start_unix_ns;
   const auto modified = std::chrono::file_clock::to_sys(fs::last_write_time(folder));
   return static_cast<uint64_t>(std::chrono::nanoseconds(modified.time_since_epoch()).count());
 }
@@ -87,13 +77,13 @@ fs::path NewestRun(const fs::path& log_directory) {
 // the one that began at the most similar time.
 fs::path SameLaunch(const fs::path& place, const fs::path& anchor) {
   const bool named = IsRunFolder(place);
-  const std::optional<ProcessInfo> wanted = PeekFolder(anchor);
+  const std::optional<ProcessInfo> wanted = PeekRun(anchor);
   // Loading will say what is wrong with traces that cannot be read.
-  if (!wanted || (named && !PeekFolder(place))) return named ? place : NewestRun(place);
+  if (!wanted || (named && !PeekRun(place))) return named ? place : NewestRun(place);
 
   std::optional<std::pair<uint64_t, fs::path>> nearest;
   for (const fs::path& folder : named ? std::vector{place} : RunFolders(place)) {
-    const std::optional<ProcessInfo> process = PeekFolder(folder);
+    const std::optional<ProcessInfo> process = PeekRun(folder);
     if (!process || process->launch_id != wanted->launch_id) continue;
     const auto [early, late] = std::minmax(process->start_unix_ns, wanted->start_unix_ns);
     if (!nearest || late - early < nearest->first) nearest = {late - early, folder};
@@ -124,6 +114,15 @@ std::vector<fs::path> LocateRun(const std::vector<fs::path>& arguments) {
     if (seen.insert(fs::canonical(folder)).second) folders.push_back(std::move(folder));
   }
   return folders;
+}
+
+std::optional<ProcessInfo> PeekRun(const fs::path& folder) {
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
+    if (!IsTraceName(entry)) continue;
+    if (std::optional<ProcessInfo> process = PeekProcess(entry)) return process;
+  }
+  return std::nullopt;
 }
 
 std::vector<fs::path> RunFolders(const fs::path& log_directory) {

@@ -2,7 +2,10 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <vector>
+
+#include "proto/messages.h"
 
 namespace libprof {
 
@@ -10,6 +13,9 @@ namespace libprof {
 // directory, and none is the default directory. The launch is that of the first folder named, or
 // else the newest in the first directory. Throws an Error if an argument holds nothing of it.
 std::vector<std::filesystem::path> LocateRun(const std::vector<std::filesystem::path>& arguments);
+
+// Of any one trace in the folder.
+std::optional<ProcessInfo> PeekRun(const std::filesystem::path& folder);
 
 // The folders in a log directory's runs/.
 std::vector<std::filesystem::path> RunFolders(const std::filesystem::path& log_directory);

@@ -45,7 +45,14 @@ ProcessInfo FromMessage(const pb::Process& message) {
           .traced_ranks = message.traced_ranks(),
           .has_window = message.has_window(),
           .size_limit = message.size_limit(),
-          .summary_mode = message.summary_mode()};
+          .summary_mode = message.summary_mode(),
+          .name = message.name(),
+          .tags = message.tags(),
+          .invocation = message.invocation(),
+          .git_commit = message.git_commit(),
+          .git_branch = message.git_branch(),
+          .libraries = {message.libraries().begin(), message.libraries().end()},
+          .from_outside = message.from_outside()};
 }
 
 }  // namespace

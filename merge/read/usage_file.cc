@@ -11,63 +11,84 @@
 namespace libprof {
 namespace {
 
-// The recorder would take millennia to keep so many.
-constexpr uint64_t kMaxReadings = uint64_t{1} << 18;
+// The recorder would take millennia to keep so many of a process, or of each of 16 GPUs.
+constexpr uint64_t kMaxUsageBytes = uint64_t{256} << 20;
 
-bool IsWhole(const UsageReading& reading) { return reading.checksum == ChecksumOf(reading); }
+template <typename Record, typename Reading>
+class ReadingsFile {
+ public:
+  ReadingsFile(const RankTrace& rank, std::string_view suffix)
+      : rank_(rank), path_(StemOf(rank.path) + std::string(suffix)) {}
 
-void AddReadings(const RankTrace& rank, std::string_view bytes, Usage& usage) {
-  for (; bytes.size() >= sizeof(UsageReading); bytes.remove_prefix(sizeof(UsageReading))) {
-    UsageReading reading;
-    std::memcpy(&reading, bytes.data(), sizeof reading);
-    if (!IsWhole(reading)) {
-      ++usage.damaged;
-      continue;
-    }
-    const int64_t at_ns = rank.scale.Time(rank.TicksAt(reading.monotonic_ns));
-    if (reading.resident == kNoReading || reading.peak_resident == kNoReading ||
-        (!usage.readings.empty() && at_ns <= usage.readings.back().at_ns)) {
-      continue;
-    }
-    usage.readings.push_back({reading, at_ns});
+  bool Exists() const {
+    std::error_code ignored;
+    return std::filesystem::is_regular_file(path_, ignored);
   }
-}
+
+  // Returns what is wrong with the file as a whole, if anything is.
+  std::string_view Read(uint64_t last_readings) {
+    const File file = File::OpenToRead(path_);
+    const size_t read = file.Read(0, std::span(reinterpret_cast<char*>(&header), sizeof header));
+    if (header.magic == kUsageMagic && header.format_version > kUsageVersion) {
+      throw Error(fmt::format(
+          "{} is of format version {}, and this prof reads up to {}.\nUse a newer prof.",
+          Show(path_), header.format_version, kUsageVersion));
+    }
+    if (read != sizeof header || header.checksum != ChecksumOf(header)) return "is damaged";
+    if (header.process_id != rank_.process.id) return "is another process's";
+    if (file.Size() > kMaxUsageBytes) return "is past the limit of 256 MiB";
+
+    const uint64_t count = (std::max(file.Size(), sizeof header) - sizeof header) / sizeof(Record);
+    const uint64_t wanted = std::min(count, last_readings);
+    std::string bytes;
+    file.Read(sizeof header + (count - wanted) * sizeof(Record), wanted * sizeof(Record), bytes);
+    for (size_t at = 0; at + sizeof(Record) <= bytes.size(); at += sizeof(Record)) {
+      Record record;
+      std::memcpy(&record, &bytes[at], sizeof record);
+      if (record.checksum == ChecksumOf(record)) {
+        readings.push_back({record, rank_.scale.Time(rank_.TicksAt(record.monotonic_ns))});
+      } else {
+        ++damaged;
+      }
+    }
+    return readings.empty() && damaged != 0 ? "is damaged" : "";
+  }
+
+  UsageHeader header;
+  std::vector<Reading> readings;
+  uint64_t damaged = 0;
+
+ private:
+  const RankTrace& rank_;
+  const std::filesystem::path path_;
+};
 
 }  // namespace
 
 Usage LoadUsage(const RankTrace& rank, uint64_t last_readings) {
-  const std::filesystem::path path = StemOf(rank.path) + std::string(kUsageSuffix);
-  std::error_code ignored;
-  if (!std::filesystem::is_regular_file(path, ignored)) {
+  ReadingsFile<UsageReading, Usage::Reading> file(rank, kUsageSuffix);
+  if (!file.Exists()) {
     return {"it has no .usage file: LIBPROF_MONITOR was off, or the file was not kept"};
   }
-  const File file = File::OpenToRead(path);
-  Usage usage;
-  UsageHeader& header = usage.header;
-  const size_t read = file.Read(0, std::span(reinterpret_cast<char*>(&header), sizeof header));
-  if (header.magic == kUsageMagic && header.format_version > kUsageVersion) {
-    throw Error(
-        fmt::format("{} is of format version {}, and this prof reads up to {}.\nUse a newer prof.",
-                    Show(path), header.format_version, kUsageVersion));
+  if (const std::string_view fault = file.Read(last_readings); !fault.empty()) {
+    return {fmt::format("its .usage file {}", fault)};
   }
-  if (read != sizeof header || header.checksum != ChecksumOf(header)) {
-    return {"its .usage file is damaged"};
+  Usage usage{.header = file.header, .damaged = file.damaged};
+  for (const Usage::Reading& reading : file.readings) {
+    if (reading.resident != kNoReading && reading.peak_resident != kNoReading &&
+        (usage.readings.empty() || reading.at_ns > usage.readings.back().at_ns)) {
+      usage.readings.push_back(reading);
+    }
   }
-  if (header.process_id != rank.process.id) return {"its .usage file is another process's"};
-  const uint64_t count =
-      (std::max(file.Size(), sizeof header) - sizeof header) / sizeof(UsageReading);
-  if (count > kMaxReadings) return {"its .usage file is past the limit of 262,144 readings"};
-
-  const uint64_t wanted = std::min(count, last_readings);
-  std::string bytes;
-  file.Read(sizeof header + (count - wanted) * sizeof(UsageReading), wanted * sizeof(UsageReading),
-            bytes);
-  AddReadings(rank, bytes, usage);
-  if (usage.readings.empty()) {
-    usage.unavailable = usage.damaged != 0 ? "its .usage file is damaged"
-                                           : "the process could not read /proc/self/status";
-  }
+  if (usage.readings.empty()) usage.unavailable = "/proc gave no reading of it";
   return usage;
+}
+
+GpuUsage LoadGpuUsage(const RankTrace& rank, uint64_t last_readings) {
+  ReadingsFile<GpuReading, GpuUsage::Reading> file(rank, kGpusSuffix);
+  if (!rank.activities.gpu || !file.Exists()) return {};
+  const bool whole = file.Read(last_readings).empty() && file.damaged == 0;
+  return {std::move(file.readings), !whole};
 }
 
 }  // namespace libprof

@@ -17,10 +17,21 @@ struct Usage {
   uint64_t damaged = 0;           // How many more there were.
 };
 
+// What a process read of the GPUs that were its to read. Most have none.
+struct GpuUsage {
+  struct Reading : GpuReading {
+    int64_t at_ns = 0;
+  };
+
+  std::vector<Reading> readings;
+  bool damaged = false;  // Some or all are missing.
+};
+
 // Enough to find a whole one at the end.
 inline constexpr uint64_t kLatestReadings = 4;
 
-// The rank's clock must have been aligned. Throws an Error if the file is of a newer format.
+// The rank's clock must have been aligned. They throw an Error if the file is of a newer format.
 Usage LoadUsage(const RankTrace& rank, uint64_t last_readings = ~uint64_t{0});
+GpuUsage LoadGpuUsage(const RankTrace& rank, uint64_t last_readings = ~uint64_t{0});
 
 }  // namespace libprof

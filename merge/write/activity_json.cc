@@ -21,7 +21,7 @@ Json CopiesEntry(const GpuSummary::Copies& copies) {
 Json DeviceEntry(const Run& run, const Device& device, const DeviceTime& time) {
   const DeviceTime::Idle& idle = time.idle;
   Json entry;
-  Set(entry, "uuid", If(!device.info.uuid.empty(), UuidText(device)), "uuid_unavailable",
+  Set(entry, "uuid", If(!device.info.uuid.empty(), UuidText(device.info.uuid)), "uuid_unavailable",
       "the driver did not give it");
   entry.update({{"name", NameOf(device)},
                 {"host", device.host},

@@ -9,16 +9,14 @@
 namespace libprof {
 namespace {
 
-using Kind = RankRows::Kind;
-
 RankRows::Key RowOf(const JoinedActivity& activity) {
   const ActivityShape::Numbers& shape = activity.shape;
-  if (activity.IsWork()) return {Kind::kStream, shape.device, shape.stream};
-  if (shape.kind == ActivityKind::kNcclOperation) return {Kind::kNccl, shape.thread};
+  if (activity.IsWork()) return {RankRows::Kind::kStream, shape.device, shape.stream};
+  if (shape.kind == ActivityKind::kNcclOperation) return {RankRows::Kind::kNccl, shape.thread};
   if (shape.kind == ActivityKind::kRange || shape.kind == ActivityKind::kMark) {
-    return {Kind::kRanges, shape.thread, activity.detail};
+    return {RankRows::Kind::kRanges, shape.thread, activity.detail};
   }
-  return {Kind::kCuda, activity.call ? activity.call->thread : shape.thread};
+  return {RankRows::Kind::kCuda, activity.call ? activity.call->thread : shape.thread};
 }
 
 }  // namespace
@@ -28,26 +26,26 @@ void ActivityPainter::Paint(const JoinedActivity& activity, uint32_t rank,
   if (activity.shape.kind == ActivityKind::kThreadName) {
     return rows.NameThread(activity.shape.thread, activity.name);
   }
-  if (activity.shape.kind == ActivityKind::kSample) return;
+  if (HasStack(activity.shape.kind)) return;
   const bool to_run_end = activity.unfinished && !run_.ranks[rank].finished;
   const int64_t end_ns = to_run_end ? std::max(run_end_ns_, activity.end_ns) : activity.end_ns;
   if (!selection.Overlaps(activity.begin_ns, end_ns)) return;
   RankRows::Key row = RowOf(activity);
   // CUPTI does not say whose some records are. The main thread has the process's id.
-  if (row.kind == Kind::kCuda && row.owner == 0) row.owner = run_.ranks[rank].process.pid;
+  if (row.kind == RankRows::Kind::kCuda && row.owner == 0) row.owner = run_.ranks[rank].process.pid;
   plane_ = activity.IsWork() ? devices_.Of(row.owner) : &host_;
   if (plane_ == nullptr) return;
 
   stats_.clear();
   std::string name;
   switch (row.kind) {
-    case Kind::kStream:
+    case RankRows::Kind::kStream:
       name = DescribeWork(activity);
       break;
-    case Kind::kRanges:
+    case RankRows::Kind::kRanges:
       name = DescribeRange(activity);
       break;
-    case Kind::kNccl:
+    case RankRows::Kind::kNccl:
       name = DescribeOperation(OperationOf(activity));
       break;
     default:
@@ -86,7 +84,7 @@ std::optional<WaitState> ActivityPainter::WaitIn(const JoinedActivity& activity,
 void ActivityPainter::FinishRank(uint32_t rank, const Selection& selection, RankRows& rows) {
   waits_.clear();
   const RankTrace& trace = run_.ranks[rank];
-  const auto paint = [&](std::string_view name, const std::string& note, Kind kind,
+  const auto paint = [&](std::string_view name, const std::string& note, RankRows::Kind kind,
                          uint64_t begin_ticks, uint64_t end_ticks) {
     const int64_t begin_ns = trace.scale.Time(begin_ticks);
     const int64_t end_ns = std::max(begin_ns, trace.scale.Time(end_ticks));
@@ -97,12 +95,13 @@ void ActivityPainter::FinishRank(uint32_t rank, const Selection& selection, Rank
     Place(std::string(name), {kind, trace.process.pid}, begin_ns, end_ns, rows);
   };
   if (trace.dropped && trace.dropped->activities != 0) {
-    paint(kGapName, WhyGap(trace), Kind::kGaps, trace.dropped->begin_ticks,
+    paint(kGapName, WhyGap(trace), RankRows::Kind::kGaps, trace.dropped->begin_ticks,
           trace.dropped->end_ticks);
   }
   if (const std::optional<GpuStatus>& gpu = trace.activities.gpu;
       gpu && gpu->gap_monotonic_ns != 0) {
-    paint("CUDA is not traced", gpu->gap_reason, Kind::kCuda, trace.GapTicks(), trace.end_ticks);
+    paint("CUDA is not traced", gpu->gap_reason, RankRows::Kind::kCuda, trace.GapTicks(),
+          trace.end_ticks);
   }
 }
 
@@ -166,7 +165,8 @@ std::string ActivityPainter::DescribeCopy(const ActivityShape::Numbers& copy) {
       {"MemcpyOther", "MemcpyH2D", "MemcpyD2H", "MemcpyD2D", "MemcpyH2H", "MemcpyP2P"});
   AddNumber("bytes", copy.bytes);
   AddText("memory", fmt::format("{} to {}", NameOf(copy.from_memory), NameOf(copy.to_memory)));
-  if (copy.peer_plus_one != 0) AddText("other_gpu", UuidText(run_.devices[copy.peer_plus_one - 1]));
+  if (copy.peer_plus_one != 0)
+    AddText("other_gpu", UuidText(run_.devices[copy.peer_plus_one - 1].info.uuid));
   return std::string(kNames.at(copy.variant));
 }
 

@@ -24,8 +24,6 @@ std::string Mean(const Tally& tally) {
   return Duration(static_cast<int64_t>(static_cast<uint64_t>(tally.time_ns) / tally.count));
 }
 
-using Row = std::vector<std::string>;
-
 Row NamedRow(const GpuSummary::Named& named) {
   return {Count(named.count), Duration(named.time_ns), Mean(named), Shortened(named.name)};
 }
@@ -77,7 +75,7 @@ std::string DevicesSection(const Run& run, const GpuSummary& gpu) {
     const int64_t span_ns = time.Span();
     return {Ranks(RanksOf(run, device)),
             device.host,
-            fmt::format("{} {}", NameOf(device), UuidText(device).substr(0, 12)),
+            fmt::format("{} {}", NameOf(device), UuidText(device.info.uuid).substr(0, 12)),
             Duration(span_ns),
             Percent(time.compute_ns, span_ns),
             Percent(time.communication_ns, span_ns),

@@ -9,8 +9,6 @@
 namespace libprof {
 namespace {
 
-using Kind = XStat::Kind;
-
 constexpr int64_t kShortestWaitNs = 1000;
 constexpr int64_t kShortestHopNs = 5000;
 constexpr size_t kMaxSteps = 10'000;
@@ -69,17 +67,17 @@ void AnalysisPainter::PaintWait(const WaitState& wait, XPlaneWriter& host, XLine
   XId& type = wait_types_[wait.kind];
   if (type == 0) {
     const auto kind = static_cast<uint64_t>(host.InternText(std::string(NameOf(wait.kind))));
-    type = host.AddEventType("waiting", "", {{host.InternText("kind"), Kind::kText, kind}});
+    type = host.AddEventType("waiting", "", {{host.InternText("kind"), XStat::Kind::kText, kind}});
   }
   AddSpan(line, type, wait.begin_ns, wait.until_ns,
-          {{host.InternText("for_rank"), Kind::kUnsigned, CauseOf(wait)}});
+          {{host.InternText("for_rank"), XStat::Kind::kUnsigned, CauseOf(wait)}});
 }
 
 bool AnalysisPainter::AddStep(int64_t begin_ns, XPlaneWriter& plane, std::vector<XStat>& stats) {
   const auto step = std::ranges::upper_bound(steps_, begin_ns, {}, &StepSpan::end_ns);
   if (step == steps_.end() || step->begin_ns > begin_ns) return false;
   if (group_.first != &plane) group_ = {&plane, plane.InternText("group_id")};
-  stats.push_back({group_.second, Kind::kSigned, step->number});
+  stats.push_back({group_.second, XStat::Kind::kSigned, step->number});
   return true;
 }
 
@@ -89,8 +87,8 @@ void AnalysisPainter::PaintSteps(XSpaceWriter& space, XPlaneWriter& plane, bool 
   for (const NumberedStep& step : steps_) {
     const std::string number = std::to_string(step.number);
     AddSpan(line, plane.AddEventType("step " + number, "", {}), step.begin_ns, step.end_ns,
-            {{plane.InternText("group_id"), Kind::kSigned, step.number},
-             {plane.InternText("step_name"), Kind::kText,
+            {{plane.InternText("group_id"), XStat::Kind::kSigned, step.number},
+             {plane.InternText("step_name"), XStat::Kind::kText,
               static_cast<uint64_t>(plane.InternText(number))}});
   }
   plane.AddLine("Steps", std::move(line), of_device ? std::optional(kStepsRow) : std::nullopt);

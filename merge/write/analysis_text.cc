@@ -5,8 +5,6 @@
 namespace libprof {
 namespace {
 
-using Row = std::vector<std::string>;
-
 constexpr size_t kMaxCauses = 5;
 
 std::string RankAt(const Run& run, uint64_t index) {

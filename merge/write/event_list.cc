@@ -66,6 +66,7 @@ class Lister {
   Json StepEntry(const Step& step) const {
     const Shape& shape = step.shape;
     Json entry = Json::object();
+    if (IsAboutObject(shape)) return entry;
     const bool incoming = shape.action == Action::kReceive || shape.action == Action::kProbe ||
                           shape.action == Action::kRead;
     const char* way = incoming ? "from" : "to";

@@ -9,8 +9,6 @@
 namespace libprof {
 namespace {
 
-using Kind = Verdict::Kind;
-
 std::string Share(int64_t part, int64_t whole) {
   return fmt::format("{:.0f}%", 100 * std::min(Ratio(part, whole), 1.0));
 }
@@ -39,26 +37,26 @@ class Teller {
     const std::string share = Share(verdict.time_ns, analysis_.traced_ns);
     const Steps& steps = analysis_.steps;
     switch (verdict.kind) {
-      case Kind::kLateRank:
-      case Kind::kWaiting:
+      case Verdict::Kind::kLateRank:
+      case Verdict::Kind::kWaiting:
         return Waiting(verdict) + Functions(verdict);
-      case Kind::kSlowRank:
+      case Verdict::Kind::kSlowRank:
         return Slow(verdict, share) + Functions(verdict);
-      case Kind::kMpiTime:
+      case Verdict::Kind::kMpiTime:
         return fmt::format(
             "{} of the run is in MPI without waiting for a late rank: moving data, or polling. "
             "{} is in {}.",
             share, PartOf(verdict.place_ns, verdict.time_ns), Where(verdict));
-      case Kind::kGpuWait:
+      case Verdict::Kind::kGpuWait:
         return fmt::format("For {} of the run the host waits for its GPU. {} is for {}.", share,
                            PartOf(verdict.place_ns, verdict.time_ns), Where(verdict));
-      case Kind::kWarmUp:
+      case Verdict::Kind::kWarmUp:
         return fmt::format(
             "{} of the run is warm-up: the first {} {} longer than usual. The median step takes "
             "{}.",
             share, steps.warm_up == 1 ? "step takes" : Count(steps.warm_up) + " steps take",
             Duration(steps.warm_up_extra_ns), Duration(steps.median_ns));
-      case Kind::kSlowSteps:
+      case Verdict::Kind::kSlowSteps:
         break;
     }
     return fmt::format(
@@ -92,7 +90,7 @@ class Teller {
             : fmt::format("{} of the run is waiting. {}",
                           Share(analysis_.wait_ns, analysis_.traced_ns),
                           PartOf(verdict.time_ns, analysis_.wait_ns));
-    if (verdict.kind == Kind::kLateRank) {
+    if (verdict.kind == Verdict::Kind::kLateRank) {
       return text + fmt::format(" begins on {}{}, in {}.{}", Who(verdict),
                                 verdict.moves ? " in turn" : "", Where(verdict), Delay(verdict));
     }

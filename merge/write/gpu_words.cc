@@ -57,16 +57,6 @@ std::vector<uint32_t> RanksOf(const Run& run, const Device& device) {
   return ranks;
 }
 
-std::string UuidText(const Device& device) {
-  std::string text;
-  for (size_t at = 0; at < device.info.uuid.size(); ++at) {
-    if (at == 0) text = "GPU";
-    if (at == 0 || (at >= 4 && at <= 10 && at % 2 == 0)) text += '-';
-    text += fmt::format("{:02x}", static_cast<uint8_t>(device.info.uuid[at]));
-  }
-  return text;
-}
-
 std::string KernelDetails(const ActivityShape::Numbers& kernel, const DeviceInfo& device) {
   const std::optional<double> occupancy = Occupancy(kernel, device);
   return fmt::format("regs:{} static_shared:{} dynamic_shared:{} grid:{} block:{}{}",

@@ -12,9 +12,6 @@ std::string NameOf(const Device& device);
 // World ranks.
 std::vector<uint32_t> RanksOf(const Run& run, const Device& device);
 
-// As nvidia-smi shows it. Empty if it is not known.
-std::string UuidText(const Device& device);
-
 // XProf's stat of this name, with the share of a multiprocessor's threads that the kernel can fill.
 std::string KernelDetails(const ActivityShape::Numbers& kernel, const DeviceInfo& device);
 

@@ -7,8 +7,6 @@
 namespace libprof {
 namespace {
 
-using OutOfMemory = RankMemory::OutOfMemory;
-
 std::string Roughly(double seconds) {
   if (seconds < 100) return fmt::format("{:.0f} s", seconds);
   if (seconds < 6000) return fmt::format("{:.0f} minutes", seconds / 60);
@@ -16,9 +14,30 @@ std::string Roughly(double seconds) {
                              : fmt::format("{:.0f} days", seconds / 86400);
 }
 
-class Teller {
+std::string GrowthWords(size_t ranks, std::string_view where, double rate) {
+  return fmt::format("{} growing{} after the warm-up, by {}{} {}.", ranks == 1 ? "keeps" : "keep",
+                     where, ranks == 1 ? "" : "up to ",
+                     Size(static_cast<uint64_t>(rate < 1024 ? rate * 3600 : rate)),
+                     rate < 1024 ? "an hour" : "a second");
+}
+
+// Those that leak, and the fastest of them.
+template <typename Measured>
+std::pair<std::vector<uint32_t>, const Measured*> Leaking(const std::vector<Measured>& ranks) {
+  std::vector<uint32_t> leaking;
+  const Measured* worst = nullptr;
+  for (uint32_t index = 0; index < ranks.size(); ++index) {
+    if (!ranks[index].growth.is_leak) continue;
+    leaking.push_back(index);
+    if (worst == nullptr || ranks[index].growth.bytes_per_s > worst->growth.bytes_per_s)
+      worst = &ranks[index];
+  }
+  return {leaking, worst};
+}
+
+class MemoryTeller {
  public:
-  Teller(const Run& run, const Memory& memory) : run_(run), memory_(memory) {}
+  MemoryTeller(const Run& run, const Memory& memory) : run_(run), memory_(memory) {}
 
   // A launcher ends all ranks once one has died, so of those that share a limit it names the
   // largest.
@@ -40,49 +59,128 @@ class Teller {
     }
   }
 
-  void TellLeaks() {
-    std::vector<uint32_t> leaking;
-    for (uint32_t index = 0; index < memory_.ranks.size(); ++index) {
-      if (memory_.ranks[index].growth.is_leak) leaking.push_back(index);
+  // Ranks that run one program often fail alike, so the surest and earliest stands for all.
+  void TellFailures() {
+    const std::vector<uint32_t> failed =
+        Having([](const DeviceMemory& device) { return device.failures != 0; });
+    if (failed.empty()) return;
+    const uint32_t first = FirstToFail(memory_);
+    const DeviceMemory& device = memory_.devices[first];
+    const DeviceMemory::Failure failure = device.last_failure.value_or(DeviceMemory::Failure{});
+    Add("device_out_of_memory", failed,
+        fmt::format(
+            "ran out of GPU memory. After {}, {} was refused {} at {}, while it held {}.{}",
+            Duration(failure.at_ns),
+            failed.size() == 1 ? "it" : fmt::format("rank {}", run_.ranks[first].process.rank),
+            failure.bytes ? Size(*failure.bytes) : "an allocation", SiteWords(failure.frames),
+            Size(failure.held),
+            device.out_of_memory == OutOfMemory::kCertainly
+                ? ""
+                : " It allocated again later, and so may have recovered."));
+  }
+
+  void TellLostGpus() {
+    for (const GpuUse& gpu : memory_.gpus) {
+      if (!gpu.lost_ns) continue;
+      findings_.push_back({"gpu_lost", RanksAt(run_, gpu.ranks),
+                           fmt::format("{} on {} could no longer be reached after {}. That is a "
+                                       "fault of the node: tell its administrators.",
+                                       UuidText(gpu.uuid), gpu.host, Duration(*gpu.lost_ns))});
     }
-    if (leaking.empty()) return;
-    const RankMemory& worst = memory_.ranks[std::ranges::max(
-        leaking, {}, [&](uint32_t at) { return memory_.ranks[at].growth.bytes_per_s; })];
-    const double rate = worst.growth.bytes_per_s;
-    std::string text =
-        fmt::format("{} growing after the warm-up, by {}{} {}.",
-                    leaking.size() == 1 ? "keeps" : "keep", leaking.size() == 1 ? "" : "up to ",
-                    Size(static_cast<uint64_t>(rate < 1024 ? rate * 3600 : rate)),
-                    rate < 1024 ? "an hour" : "a second");
-    if (worst.seconds_left && worst.at_end && worst.out_of_memory == OutOfMemory::kNo) {
+  }
+
+  void TellLeak() {
+    const auto [leaking, worst] = Leaking(memory_.ranks);
+    if (worst == nullptr) return;
+    std::string text = GrowthWords(leaking.size(), "", worst->growth.bytes_per_s);
+    if (worst->seconds_left && worst->at_end && worst->out_of_memory == OutOfMemory::kNo) {
       text += fmt::format(" At that rate {} of {} is reached {} after the last reading.",
-                          WordsFor(worst.at_end->limit), Size(worst.at_end->most),
-                          Roughly(*worst.seconds_left));
+                          WordsFor(worst->at_end->limit), Size(worst->at_end->most),
+                          Roughly(*worst->seconds_left));
     }
     Add("leak", leaking, text);
   }
 
-  void Advise() {
-    if (!memory_.heavy.empty()) {
-      Add("imbalance", memory_.heavy,
-          fmt::format(
-              "{} {}, where the median rank peaks at {}. Look for data that is gathered there, or "
-              "divided unevenly.",
-              memory_.heavy.size() == 1 ? "peaks at" : "peak at up to",
-              Size(memory_.ranks[memory_.measured.front()].peak), Size(memory_.median_peak)));
+  void TellDeviceLeak() {
+    const auto [leaking, worst] = Leaking(memory_.devices);
+    if (worst == nullptr) return;
+    std::string text = GrowthWords(leaking.size(), " in GPU memory", worst->growth.bytes_per_s);
+    if (!worst->growing.empty() && !worst->growing[0].frames.empty()) {
+      text += fmt::format(" Most of that is allocated at {}.", SiteWords(worst->growing[0].frames));
     }
+    if (worst->seconds_left && worst->failures == 0) {
+      text += fmt::format(" At that rate the GPU is full {} after the last reading.",
+                          Roughly(*worst->seconds_left));
+    }
+    Add("device_leak", leaking, text);
+  }
+
+  void TellPiles() {
+    for (const Pile& pile : memory_.piles) {
+      const bool alone = pile.ranks.size() == 1;
+      Add("unfreed", pile.ranks,
+          fmt::format("{} making {}s with {} at {}, and {}{} were never {}.",
+                      alone ? "keeps" : "keep", pile.kind, pile.function, pile.source.Text(),
+                      alone ? "" : "up to ", Count(pile.count),
+                      pile.kind == "request" ? "completed or freed" : "freed"));
+    }
+  }
+
+  void TellChurn() {
+    const std::vector<uint32_t> ranks =
+        Having([](const DeviceMemory& device) { return device.churn.has_value(); });
+    if (!ranks.empty()) {
+      const DeviceMemory::Churn churn =
+          memory_.devices[ranks[0]].churn.value_or(DeviceMemory::Churn{});
+      Add("device_churn", ranks,
+          fmt::format(
+              "allocated and freed GPU memory {} times{}, at {}{}. Allocate it once, and keep it.",
+              Count(churn.count), churn.in_steps ? " in the step loop" : "",
+              SiteWords(churn.frames),
+              churn.call_ns > 0 ? ". The allocations alone took " + Duration(churn.call_ns) : ""));
+    }
+    if (memory_.churning.empty()) return;
+    const RankMemory& rank = memory_.ranks[memory_.churning.front()];
+    Add("churn", memory_.churning,
+        fmt::format("had {} page faults a second, far more than a peak of {} needs. Large blocks "
+                    "are probably freed and allocated again: keep them, or raise "
+                    "MALLOC_MMAP_THRESHOLD_ and MALLOC_TRIM_THRESHOLD_.",
+                    Count(static_cast<uint64_t>(rank.PerSecond(rank.counted.minor_faults))),
+                    Size(rank.peak)));
+  }
+
+  template <typename Measured>
+  void TellHeavy(std::string_view kind, std::string_view where, const Memory::Balance& balance,
+                 const std::vector<Measured>& ranks) {
+    if (balance.heavy.empty()) return;
+    Add(kind, balance.heavy,
+        fmt::format("{} {}{}, where the median rank peaks at {}. Look for data that is gathered "
+                    "there, or divided unevenly.",
+                    balance.heavy.size() == 1 ? "peaks at" : "peak at up to",
+                    Size(ranks[balance.measured.front()].peak), where, Size(balance.median_peak)));
+  }
+
+  void TellCrowded() {
     if (memory_.crowded.empty()) return;
     const RankMemory& rank = memory_.ranks[memory_.crowded.front()];
     Add("oversubscribed", memory_.crowded,
         fmt::format("got only {:.0f}% of a core, and had to give way {:.0f} times a second. Check "
-                    "the binding, "
-                    "and that ranks times threads do not exceed the cores.",
+                    "the binding, and that ranks times threads do not exceed the cores.",
                     100 * rank.Cores(), rank.PerSecond(rank.counted.preemptions)));
   }
 
   std::vector<MemoryFinding> Take() { return std::move(findings_); }
 
  private:
+  template <typename Test>
+  std::vector<uint32_t> Having(Test test) const {
+    std::vector<uint32_t> ranks;
+    for (uint32_t index = 0; index < memory_.devices.size(); ++index) {
+      if (test(memory_.devices[index])) ranks.push_back(index);
+    }
+    return ranks;
+  }
+
   void Add(std::string_view kind, const std::vector<uint32_t>& indices, const std::string& rest) {
     const std::vector<uint32_t> ranks = RanksAt(run_, indices);
     findings_.push_back({kind, ranks, "R" + Ranks(ranks).substr(1) + " " + rest});
@@ -106,11 +204,40 @@ std::string_view NameOf(Pressure::Limit limit) {
   return kNames.at(static_cast<size_t>(limit));
 }
 
+std::string_view NameOf(OutOfMemory verdict) {
+  constexpr auto kNames =
+      std::to_array<std::string_view>({"no", "possibly", "probably", "certainly"});
+  return kNames.at(static_cast<size_t>(verdict));
+}
+
+std::string ShortName(const GpuUse& gpu) {
+  return gpu.host + " " + UuidText(gpu.uuid).substr(0, 12);
+}
+
+std::string SiteWords(const std::vector<Source>& frames) {
+  if (frames.empty()) return "an unknown site";
+  return frames[0].Text() + (frames.size() > 1 ? ", from " + frames[1].Text() : "");
+}
+
+uint32_t FirstToFail(const Memory& memory) {
+  const auto first = std::ranges::max_element(memory.devices, {}, [](const DeviceMemory& device) {
+    return std::pair(device.out_of_memory, device.last_failure ? -device.last_failure->at_ns : 0);
+  });
+  return static_cast<uint32_t>(first - memory.devices.begin());
+}
+
 std::vector<MemoryFinding> MemoryFindings(const Run& run, const Memory& memory) {
-  Teller teller(run, memory);
+  MemoryTeller teller(run, memory);
   teller.TellOutOfMemory();
-  teller.TellLeaks();
-  teller.Advise();
+  teller.TellFailures();
+  teller.TellLostGpus();
+  teller.TellLeak();
+  teller.TellDeviceLeak();
+  teller.TellPiles();
+  teller.TellHeavy("imbalance", "", memory.on_hosts, memory.ranks);
+  teller.TellHeavy("device_imbalance", " of GPU memory", memory.on_devices, memory.devices);
+  teller.TellChurn();
+  teller.TellCrowded();
   return teller.Take();
 }
 

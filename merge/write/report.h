@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "merge/analyse/memory/memory.h"
 #include "merge/analyse/summary.h"
 
 namespace libprof {
@@ -10,6 +11,6 @@ namespace libprof {
 std::string TextReport(const Run& run, const Summary& summary);
 std::string JsonReport(const Run& run, const Summary& summary);
 // One page that needs nothing else. The summary should have been made with its chart.
-std::string HtmlReport(const Run& run, const Summary& summary);
+std::string HtmlReport(const Run& run, const Summary& summary, const Memory& memory);
 
 }  // namespace libprof

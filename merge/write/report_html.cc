@@ -126,20 +126,20 @@ void Trim(Json& value, size_t most, bool& cut) {
   for (Json& inner : value) Trim(inner, most, cut);
 }
 
-Json MemoryEntry(const Run& run) {
+Json MemoryEntry(const Run& run, const Memory& memory) {
   constexpr size_t kMaxFindings = 10;
-  const Memory memory = AnalyseMemory(run);
-  if (memory.measured.empty()) return {};
-  return {
-      {"plot", PlotMemory(run, memory)},
-      {"findings", List(
-                       MemoryFindings(run, memory),
-                       [](const MemoryFinding& finding) { return finding.text; }, kMaxFindings)}};
+  const std::string plot = PlotMemory(run, memory);
+  if (plot.empty()) return {};
+  Json findings = List(
+      MemoryFindings(run, memory), [](const MemoryFinding& finding) { return finding.text; },
+      kMaxFindings);
+  for (const std::string& warning : memory.warnings) findings.push_back("Note that " + warning);
+  return {{"plot", plot}, {"findings", findings}};
 }
 
 Json Take(Json& object, const char* key) { return std::exchange(object[key], Json()); }
 
-Json PageData(const Run& run, const Summary& summary) {
+Json PageData(const Run& run, const Summary& summary, const Memory& memory) {
   const Analysis& analysis = summary.analysis;
   Json report = ReportDocument(run, summary, kMaxEntries + 1);
   Json ranks = Take(report, "ranks");
@@ -155,7 +155,7 @@ Json PageData(const Run& run, const Summary& summary) {
       {"no_finding", NoFindingText(analysis)},
       {"series", Take(report["steps"], "series")},
       {"matrix", MatrixEntry(summary.messages.matrix, run.world_size)},
-      {"memory", MemoryEntry(run)},
+      {"memory", MemoryEntry(run, memory)},
       {"flame", FlameEntry(analysis.paths)},
       {"chart", analysis.chart ? ChartEntry(*analysis.chart, run.ranks.size()) : Json()}};
   for (const char* key : {"paths", "clocks", "root_causes"}) report.erase(key);
@@ -175,11 +175,11 @@ Json PageData(const Run& run, const Summary& summary) {
 
 }  // namespace
 
-std::string HtmlReport(const Run& run, const Summary& summary) {
+std::string HtmlReport(const Run& run, const Summary& summary, const Memory& memory) {
   // With no '<' in it, no name can end the script or start a comment. The page sets all of it as
   // text.
   std::string data;
-  for (const char letter : Dump(PageData(run, summary), true)) {
+  for (const char letter : Dump(PageData(run, summary, memory), true)) {
     if (letter == '<') {
       data += "\\u003c";
     } else {

@@ -5,7 +5,7 @@
 namespace libprof {
 namespace {
 
-constexpr int kSchema = 1;
+constexpr int kReportSchema = 1;
 
 Json RunSection(const Run& run, const Summary& summary) {
   const ProcessInfo& first = run.ranks.front().process;
@@ -56,14 +56,14 @@ Json RankEntry(const Summary::Rank& rank) {
   return entry;
 }
 
-Json MessagesSection(const Summary::Messages& messages) {
+Json MessagesEntry(const Summary::Messages& messages) {
   return {{"matched", messages.matched},
           {"unmatched_sends", messages.unmatched_sends},
           {"unmatched_receives", messages.unmatched_receives},
           {"backwards", messages.backwards}};
 }
 
-Json ClocksSection(const ClockQuality& quality) {
+Json ClocksEntry(const ClockQuality& quality) {
   Json section{{"uncertainty_s", nullptr},
                {"repair_s", Seconds(quality.repair_ns)},
                {"domains", Json::array()}};
@@ -93,13 +93,10 @@ Json ClocksSection(const ClockQuality& quality) {
 }  // namespace
 
 Json ReportDocument(const Run& run, const Summary& summary, size_t most) {
-  Json report{{"schema", kSchema},
-              {"run", RunSection(run, summary)},
-              {"findings", Json::array()},
-              {"ranks", Json::array()},
-              {"calls", Json::array()},
-              {"messages", MessagesSection(summary.messages)},
-              {"clocks", ClocksSection(run.clocks)}};
+  Json report{{"schema", kReportSchema},          {"run", RunSection(run, summary)},
+              {"findings", Json::array()},        {"ranks", Json::array()},
+              {"calls", Json::array()},           {"messages", MessagesEntry(summary.messages)},
+              {"clocks", ClocksEntry(run.clocks)}};
   for (const Summary::Rank& rank : summary.ranks) report["ranks"].push_back(RankEntry(rank));
   for (const Summary::Call& call : summary.calls) {
     report["calls"].push_back({{"name", call.name},

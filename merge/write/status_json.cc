@@ -7,7 +7,7 @@
 namespace libprof {
 namespace {
 
-constexpr int kSchema = 1;
+constexpr int kStatusSchema = 1;
 
 Json Argument(int32_t value, int32_t any) {
   if (value == any) return "any";
@@ -53,8 +53,8 @@ Json OpenCall(const NcclWait& wait) {
           {"time_s", Seconds(wait.for_ns)}};
 }
 
-Json RankEntry(const RankTrace& trace, const RankStatus& rank, const Catalog& catalog,
-               SourceNames& names) {
+Json RankStatusEntry(const RankTrace& trace, const RankStatus& rank, const Catalog& catalog,
+                     SourceNames& names) {
   Json entry{{"rank", rank.rank},           {"state", NameOf(rank.life.state)},
              {"host", trace.process.host},  {"pid", trace.process.pid},
              {"open_calls", Json::array()}, {"outside", Json::array()}};
@@ -89,7 +89,7 @@ std::string JsonStatus(const Run& run, const Status& status, const Catalog& cata
   const StatusWords words(run, status, catalog, names);
   const Freshness freshness = FreshnessOf(run, status);
   const std::vector<uint32_t> deadlocked = status.Deadlocked();
-  Json json{{"schema", kSchema},
+  Json json{{"schema", kStatusSchema},
             {"run",
              {{"id", run.id},
               {"ranks", run.world_size},
@@ -103,7 +103,7 @@ std::string JsonStatus(const Run& run, const Status& status, const Catalog& cata
   if (!freshness.age_ns) json["age_unavailable"] = "no rank is running";
   if (freshness.flush_ns != 0) json["flush_s"] = Seconds(freshness.flush_ns);
   for (size_t at = 0; at < run.ranks.size(); ++at) {
-    json["ranks"].push_back(RankEntry(run.ranks[at], status.ranks[at], catalog, names));
+    json["ranks"].push_back(RankStatusEntry(run.ranks[at], status.ranks[at], catalog, names));
   }
   for (const Finding& finding : status.findings) {
     json["findings"].push_back({{"kind", kKinds.at(static_cast<size_t>(finding.kind))},

@@ -12,7 +12,7 @@ namespace {
 constexpr size_t kMaxLines = 24;
 constexpr size_t kMaxFindingsOfKind = 4;
 
-std::string Heading(const Run& run, const Status& status) {
+std::string StatusHeading(const Run& run, const Status& status) {
   std::map<RankState, size_t> counts;
   for (const RankStatus& rank : status.ranks) ++counts[rank.life.state];
   std::vector<std::string> parts;
@@ -42,6 +42,18 @@ std::string MemoryLine(const Run& run) {
                      tightest ? fmt::format("; {} is left under {}", Size(tightest->Headroom()),
                                             WordsFor(tightest->limit))
                               : "");
+}
+
+std::string GpuMemoryLine(const Run& run) {
+  constexpr uint64_t kOfEachGpu = 64;
+  std::vector<uint32_t> damaged;
+  std::vector<GpuUse> gpus = MeasureGpus(run, 1, damaged, kOfEachGpu);
+  std::erase_if(gpus, [](const GpuUse& gpu) { return !gpu.memory.unavailable.empty(); });
+  if (gpus.empty()) return "";
+  const GpuUse& fullest = *std::ranges::min_element(
+      gpus, {}, [](const GpuUse& gpu) { return gpu.Headroom(static_cast<double>(gpu.last_used)); });
+  return fmt::format("The fullest GPU, {}, has {} of {} in use.\n", Printable(ShortName(fullest)),
+                     Size(fullest.last_used), Size(fullest.total));
 }
 
 std::string Times(const std::vector<int64_t>& times_ns) {
@@ -84,8 +96,9 @@ std::string TextStatus(const Run& run, const Status& status, const Catalog& cata
                        SourceNames& names) {
   const StatusWords words(run, status, catalog, names);
   const std::string staleness = words.Staleness();
-  return Heading(run, status) + (staleness.empty() ? "" : staleness + "\n") + MemoryLine(run) +
-         "\n" + Places(status, words) + Findings(status, words);
+  return StatusHeading(run, status) + (staleness.empty() ? "" : staleness + "\n") +
+         MemoryLine(run) + GpuMemoryLine(run) + "\n" + Places(status, words) +
+         Findings(status, words);
 }
 
 }  // namespace libprof

@@ -6,18 +6,20 @@
 
 namespace libprof {
 
+using Row = std::vector<std::string>;
+
 // Columns for a terminal. Cells are made Printable.
 class TextTable {
  public:
   // `alignment` has a '<' or a '>' for each heading.
-  TextTable(std::string_view alignment, std::vector<std::string> headings);
+  TextTable(std::string_view alignment, Row headings);
 
-  void AddRow(std::vector<std::string> cells);
+  void AddRow(Row cells);
   std::string Render() const;
 
  private:
   std::string_view alignment_;
-  std::vector<std::vector<std::string>> rows_;
+  std::vector<Row> rows_;
 };
 
 // Printable lines. `lead` starts the first line, and the others are indented as far.

@@ -7,8 +7,8 @@
 #include "merge/base/words.h"
 #include "merge/match/sweep.h"
 #include "merge/write/activity_painter.h"
-#include "merge/write/counter_painter.h"
 #include "merge/write/event_painter.h"
+#include "merge/write/memory_painter.h"
 #include "merge/write/profile_copier.h"
 #include "proto/format.h"
 #include "proto/planted_links.h"
@@ -113,10 +113,8 @@ Timeline WriteTimeline(const Run& run, const std::vector<ForeignProfile>& profil
                        const Selection& selection, const AnalysisOptions& options,
                        const fs::path& path, const std::function<void(double)>& on_progress) {
   selection.RequireRankOf(run);
-  const fs::path folder = fs::absolute(path).parent_path();
-  std::error_code ignored;  // Creating the file reports it.
-  fs::create_directories(folder, ignored);
-  File file = File::CreateTemporary(folder);
+  File file = File::CreateOutput(path, "Name another place with --output.");
+  const fs::path folder = file.path().parent_path();
 
   ReadContext context(BytesToSummarise(run) + run.ChunkBytes() + run.ActivityBytes(), on_progress);
   SourceNames names(run, context.catalog);
@@ -140,6 +138,7 @@ Timeline WriteTimeline(const Run& run, const std::vector<ForeignProfile>& profil
                            timeline.warnings);
   EventPainter calls(host, context.catalog, names, flows, analysis, end_ns);
   ActivityPainter activities(host, devices, run, context.catalog, analysis, end_ns);
+  MemoryPainter memory(run, selection, names, space, host);
   ProfileCopier copier(space, host, devices, selection, timeline.warnings);
   for (uint32_t r = 0; r < run.ranks.size(); ++r) {
     const RankTrace& rank = run.ranks[r];
@@ -149,14 +148,16 @@ Timeline WriteTimeline(const Run& run, const std::vector<ForeignProfile>& profil
     PaintCalls(run, r, selection, end_ns, context, calls, analysis, rows);
     for (LaunchJoiner joiner(rank, context); joiner.Next();) {
       activities.Paint(joiner.activity(), r, selection, rows);
+      memory.Paint(rank, joiner.activity());
     }
+    memory.FinishRank(rank);
     activities.FinishRank(r, selection, rows);
     rows.Finish(host, devices);
     for (const ForeignProfile& profile : profiles) {
       if (profile.rank == r) copier.Copy(profile, rank);
     }
   }
-  PaintCounters(run, selection, space, host);
+  memory.Finish();
   analysis.PaintCriticalPath(space, host);
   analysis.PaintSteps(space, host, false);
   for (XPlaneWriter* device : devices.OfRun()) analysis.PaintSteps(space, *device, true);

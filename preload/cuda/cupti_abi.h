@@ -28,6 +28,35 @@ inline constexpr auto kContextEnders = std::to_array<Callback>({{Domain::kRuntim
                                                                 {Domain::kDriver, 544},
                                                                 {Domain::kDriver, 545}});
 
+// A function whose first parameter is where it leaves the address, and whose second is the size.
+struct Allocator : Callback {
+  bool is_pitched = false;  // Instead the third and the fourth are a width and a height.
+};
+inline constexpr auto kAllocators = std::to_array<Allocator>({
+    {{Domain::kRuntime, 20}},        // cudaMalloc
+    {{Domain::kRuntime, 21}, true},  // cudaMallocPitch
+    {{Domain::kRuntime, 206}},       // cudaMallocManaged
+    {{Domain::kRuntime, 373}},       // cudaMallocAsync, and its form for per-thread streams
+    {{Domain::kRuntime, 374}},
+    {{Domain::kRuntime, 391}},  // cudaMallocFromPoolAsync, likewise
+    {{Domain::kRuntime, 392}},
+    {{Domain::kDriver, 243}},  // The driver's forms of all those
+    {{Domain::kDriver, 244}, true},
+    {{Domain::kDriver, 371}},
+    {{Domain::kDriver, 598}},
+    {{Domain::kDriver, 599}},
+    {{Domain::kDriver, 611}},
+    {{Domain::kDriver, 612}},
+    {{Domain::kDriver, 549}},  // cuMemCreate, which leaves a handle
+});
+
+struct CallbackData {
+  int site;
+  const char* function;
+  const uint64_t* parameters;  // Where the first few are all pointers and sizes.
+  const uint32_t* result;
+};
+
 enum class Kind : uint32_t {
   kCopy = 1,
   kSet = 2,

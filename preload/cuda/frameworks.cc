@@ -20,6 +20,13 @@ namespace {
 constexpr auto kLookUpByName = std::to_array<std::string_view>(
     {"libjax", "xla_cuda", "xla_extension", "libtensorflow", "libproton"});
 
+// By the start of a library's name.
+constexpr auto kPoolOwners =
+    std::to_array<std::pair<std::string_view, std::string_view>>({{"libc10_cuda", "PyTorch"},
+                                                                  {"xla_cuda", "JAX"},
+                                                                  {"libtensorflow", "TensorFlow"},
+                                                                  {"librmm", "RMM"}});
+
 // A profiler calls one of these first. None has more than four arguments.
 constexpr std::array kTakers{"cuptiSubscribe",
                              "cuptiSubscribe_v2",
@@ -35,6 +42,7 @@ using Taker = int(Word, Word, Word, Word);
 std::atomic<void (*)() noexcept> on_take = nullptr;
 std::array<std::atomic<Taker*>, kTakers.size()> takers;
 uint64_t watched_loads = 0;
+std::string_view pool_owner;
 
 // Held around each walk of the loader's list. A child that was forked during one would inherit the
 // loader's lock, and hang at its first dlopen.
@@ -98,6 +106,9 @@ int FindClient(dl_phdr_info* module, size_t /*size*/, void* context) noexcept {
   Search& search = *static_cast<Search*>(context);
   try {
     if (!search.seen.emplace(module->dlpi_name, module->dlpi_addr).second) return 0;
+    for (const auto& [prefix, owner] : kPoolOwners) {
+      if (FileName(module->dlpi_name).starts_with(prefix)) pool_owner = owner;
+    }
     bool client = LooksUpByName(module->dlpi_name);
     RedirectImports(*module, [&](std::string_view name) {
       client = client || (name.starts_with("cupti") && TakerNamed(name) != kTakers.size());
@@ -126,6 +137,8 @@ int HookModule(dl_phdr_info* module, size_t /*size*/, void* path) {
 }  // namespace
 
 bool MayLoadFrameworks() noexcept { return LookUp(RTLD_DEFAULT, "Py_IsInitialized") != nullptr; }
+
+std::string_view PoolOwner() { return pool_owner; }
 
 bool WatchFrameworks(const Cupti& cupti, void (*step_aside)() noexcept) {
   if (!HasLoadedMore()) return false;

@@ -16,4 +16,8 @@ bool MayLoadFrameworks() noexcept;
 // Threads: one at a time.
 bool WatchFrameworks(const Cupti& cupti, void (*step_aside)() noexcept);
 
+// Of all that it has seen, one that takes GPU memory in large blocks and hands that out itself.
+// Empty if there is none. For the same thread.
+std::string_view PoolOwner();
+
 }  // namespace libprof::cuda

@@ -10,9 +10,11 @@
 #include "collector/guards.h"
 #include "collector/log.h"
 #include "collector/own_thread.h"
+#include "preload/cuda/allocation_calls.h"
 #include "preload/cuda/buffer_queue.h"
 #include "preload/cuda/driver.h"
 #include "preload/cuda/frameworks.h"
+#include "preload/cuda/gpu_monitor.h"
 #include "preload/cuda/record_translator.h"
 #include "preload/process.h"
 #include "proto/settings.h"
@@ -97,12 +99,15 @@ Tracer* Tracer::Current() noexcept {
   return tracer != nullptr && tracer->pid_ == getpid() ? tracer : nullptr;
 }
 
-// A context takes the records of its work with it.
-void Tracer::OnCall(void* /*context*/, abi::Domain /*domain*/, uint32_t /*id*/, const void* data) {
+void Tracer::OnCall(void* /*context*/, abi::Domain domain, uint32_t id, const void* data) {
   Tracer* tracer = Current();
-  if (tracer != nullptr && *static_cast<const int*>(data) == abi::kApiEnter) {
-    tracer->cupti_.flush(0);
+  if (tracer == nullptr) return;
+  const auto& call = *static_cast<const abi::CallbackData*>(data);
+  for (const abi::Allocator& allocator : abi::kAllocators) {
+    if (allocator.domain == domain && allocator.id == id) return OnAllocationCall(allocator, call);
   }
+  // A context takes the records of its work with it.
+  if (call.site == abi::kApiEnter) tracer->cupti_.flush(0);
 }
 
 void Tracer::OnRequest(uint8_t** buffer, size_t* bytes, size_t* max_records) {
@@ -142,9 +147,11 @@ void Tracer::Subscribe() {
   if (result != abi::kSuccess) {
     throw Unavailable("CUPTI would not start (" + cupti_.Explain(result) + "). See `prof doctor`");
   }
-  for (const abi::Callback& callback : abi::kContextEnders) {
+  const auto enable = [this](const abi::Callback& callback) {
     cupti_.enable_callback(1, subscriber_, callback.domain, callback.id);
-  }
+  };
+  std::ranges::for_each(abi::kContextEnders, enable);
+  std::ranges::for_each(abi::kAllocators, enable);
 }
 
 void Tracer::Unsubscribe() {
@@ -269,6 +276,8 @@ void Tracer::Drain() {
 }
 
 void Tracer::WriteStatus() {
+  MonitorGpus(status_.devices);
+  status_.pool_owner = PoolOwner();
   recorder_.SetStatus(status_);
   recorder_.Flush();
 }
@@ -315,6 +324,7 @@ void Attach() {
   TraceFile* file = process::TraceOfActivities();
   if (file == nullptr) return;
   const std::optional<int> driver_major = BindDriver();
+  StartGpuMonitor();
   std::string reason = "LIBPROF_CUPTI=off left CUPTI to the application";
   try {
     if (kCuptiSetting.Read() != "off") {
@@ -325,6 +335,7 @@ void Attach() {
     reason = error.what();
     log::WarnOnce("CUDA is not traced: " + reason + ". MPI, NCCL and NVTX still are.");
   }
+  MonitorAllGpus();
   ActivityRecorder recorder(*file, ActivityRecorder::Source::kBatches);
   recorder.SetStatus({.unavailable = reason, .ended = true});
   recorder.Flush();

@@ -64,14 +64,15 @@ def _forms(marked_name: str, parameters: tuple[Parameter, ...], probe: str) -> I
 
 
 def _widths(function: Function) -> Iterator[Function]:
-    def typed(count: str, displacement: str) -> tuple[Parameter, ...]:
+    def typed(*types: str) -> tuple[Parameter, ...]:
+        chosen = dict(zip(("COUNT", "DISP", "AINT"), types))
         return tuple(
-            replace(p, c_type=p.c_type.replace("COUNT", count).replace("DISP", displacement))
+            replace(p, c_type=re.sub("|".join(chosen), lambda word: chosen[word[0]], p.c_type))
             for p in function.parameters
         )
 
-    yield replace(function, parameters=typed("int", "int"))
-    if (large := typed("MPI_Count", "MPI_Aint")) != function.parameters:
+    yield replace(function, parameters=typed("int", "int", "MPI_Aint"))
+    if (large := typed("MPI_Count", "MPI_Aint", "MPI_Count")) != function.parameters:
         yield replace(function, name=f"{function.name}_c", parameters=large, exported=False)
 
 

@@ -27,4 +27,16 @@ void Init::RecordFirst(const Function& function, const void* return_address, uin
   thread->Record(call, [&] { thread->AddCall(call, {.action = Action::kStartup}); });
 }
 
+void FreeType::Prepare(MpiThread& thread) noexcept {
+  if (type == nullptr) return;
+  thread.Guarded([&] { let_go = thread.session().origins.LetGo(thread.abi().HandleAt(type, 0)); });
+}
+
+void FreeType::Record(MpiThread& thread, const Call& call, int result) const noexcept {
+  thread.Record(call, [&] {
+    thread.AddPlainCall(call, result);
+    if (result == 0 && let_go) thread.AddStep(call, *let_go);
+  });
+}
+
 }  // namespace libprof::mpi

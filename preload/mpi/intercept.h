@@ -67,20 +67,27 @@ template <typename Probe, typename Forward>
   return amended();
 }
 
-// MPI_Type_free, which is not recorded. It makes every thread forget the sizes that it knows, both
-// before and after, since another thread may be given the handle in between.
+// MPI_Type_free makes every thread forget the sizes that it knows, both before and after, since
+// another thread may be given the handle in between. That holds where it is not recorded too.
 struct FreeType {
   const void* type;
+  std::optional<Operation> let_go;
+
+  static CallTarget Target(const Abi& /*abi*/) noexcept { return {}; }
+  void Prepare(MpiThread& thread) noexcept;
+  void Record(MpiThread& thread, const Call& call, int result) const noexcept;
 };
 
 template <typename Forward>
-int Intercept(const Function& /*function*/, const void* /*return_address*/, FreeType probe,
+int Intercept(const Function& function, const void* return_address, FreeType probe,
               Forward forward) {
-  NoteFreedType(probe.type);
-  ++handle_epoch;
-  const int result = forward();
-  ++handle_epoch;
-  return result;
+  return Intercept<FreeType&>(function, return_address, probe, [&] {
+    NoteFreedType(probe.type);
+    ++handle_epoch;
+    const int result = forward();
+    ++handle_epoch;
+    return result;
+  });
 }
 
 // MPI_Init and MPI_Session_init, before the first of which there is nowhere to record.

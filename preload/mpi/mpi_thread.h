@@ -63,6 +63,11 @@ class MpiThread final : private ThreadRecorder::Preamble {
     });
   }
 
+  // The step by which `call` has made the datatype or persistent request whose handle is there.
+  void AddHold(const Call& call, const void* made) {
+    AddStep(call, session_.origins.Hold(abi_.HandleAt(made, 0), call.return_address));
+  }
+
   // The recorder's, for a target with the ABI's special values.
   void Enter(Call& call, const CallTarget& target) noexcept;
   void Describe(const Call& call, const CallTarget& target) noexcept;

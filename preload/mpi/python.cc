@@ -27,7 +27,7 @@ int FindCode(dl_phdr_info* module, size_t /*size*/, void* range) {
 }
 
 template <typename Pointer>
-bool Bind(const char* name, Pointer& pointer) {
+bool BindPython(const char* name, Pointer& pointer) {
   pointer = reinterpret_cast<Pointer>(LookUp(RTLD_DEFAULT, name));
   return pointer != nullptr;
 }
@@ -42,19 +42,23 @@ std::unique_ptr<const Python> Python::Find() {
   Python& api = *python;
   std::tie(api.begin_, api.end_) = code;
   api.among_threads_ = mode == "on";
-  const bool whole =
-      Bind("Py_IsInitialized", api.is_initialized_) &&
-      Bind("PyGILState_GetThisThreadState", api.own_thread_) &&
-      Bind("PyInterpreterState_Main", api.main_interpreter_) &&
-      Bind("PyInterpreterState_ThreadHead", api.first_thread_) &&
-      Bind("PyThreadState_Next", api.next_thread_) && Bind("PyGILState_Ensure", api.take_gil_) &&
-      Bind("PyGILState_Release", api.release_gil_) &&
-      Bind("PyThreadState_GetFrame", api.frame_of_) && Bind("PyFrame_GetBack", api.caller_of_) &&
-      Bind("PyFrame_GetCode", api.code_of_) && Bind("PyFrame_GetLineNumber", api.line_of_) &&
-      Bind("PyObject_GetAttrString", api.attribute_) &&
-      Bind("PyUnicode_EncodeFSDefault", api.encode_) && Bind("PyBytes_AsString", api.bytes_of_) &&
-      Bind("Py_IncRef", api.hold_) && Bind("Py_DecRef", api.drop_) &&
-      Bind("PyErr_Fetch", api.fetch_error_) && Bind("PyErr_Restore", api.restore_error_);
+  const bool whole = BindPython("Py_IsInitialized", api.is_initialized_) &&
+                     BindPython("PyGILState_GetThisThreadState", api.own_thread_) &&
+                     BindPython("PyInterpreterState_Main", api.main_interpreter_) &&
+                     BindPython("PyInterpreterState_ThreadHead", api.first_thread_) &&
+                     BindPython("PyThreadState_Next", api.next_thread_) &&
+                     BindPython("PyGILState_Ensure", api.take_gil_) &&
+                     BindPython("PyGILState_Release", api.release_gil_) &&
+                     BindPython("PyThreadState_GetFrame", api.frame_of_) &&
+                     BindPython("PyFrame_GetBack", api.caller_of_) &&
+                     BindPython("PyFrame_GetCode", api.code_of_) &&
+                     BindPython("PyFrame_GetLineNumber", api.line_of_) &&
+                     BindPython("PyObject_GetAttrString", api.attribute_) &&
+                     BindPython("PyUnicode_EncodeFSDefault", api.encode_) &&
+                     BindPython("PyBytes_AsString", api.bytes_of_) &&
+                     BindPython("Py_IncRef", api.hold_) && BindPython("Py_DecRef", api.drop_) &&
+                     BindPython("PyErr_Fetch", api.fetch_error_) &&
+                     BindPython("PyErr_Restore", api.restore_error_);
   return whole ? std::move(python) : nullptr;
 }
 

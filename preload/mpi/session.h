@@ -5,6 +5,7 @@
 
 #include "collector/trace_file.h"
 #include "preload/mpi/communicator_table.h"
+#include "preload/mpi/origin_table.h"
 #include "preload/mpi/persistent_table.h"
 #include "preload/mpi/request_table.h"
 #include "preload/mpi/type_sizes.h"
@@ -37,6 +38,7 @@ struct Session {
   RequestTable requests;
   CommunicatorTable communicators;
   PersistentTable persistent;
+  OriginTable origins;
   FreedTypes freed_types;
 };
 

@@ -139,6 +139,9 @@ class Workspace:
     def report(self, *arguments):
         return json.loads(self.prof("report", "--json", *arguments).stdout)
 
+    def memory(self, *arguments, **options):
+        return json.loads(self.prof("memory", "--json", *arguments, **options).stdout)
+
     def status(self, *arguments):
         return json.loads(self.prof("status", "--json", *arguments).stdout)
 
@@ -191,9 +194,8 @@ def eventually(condition, seconds=120):
 def files_of(run):
     """Less the names that prof adds, and with a rank's trace standing for its readings too."""
     names = {path.name for path in run.iterdir()} - {"names.json"}
-    return sorted(
-        name for name in names if name.replace(".usage", ".trace.pb") not in names - {name}
-    )
+    traces = {name: re.sub(r"\.(usage|gpus)$", ".trace.pb", name) for name in names}
+    return sorted(name for name in names if traces[name] not in names - {name})
 
 
 def lines_of_ranks(done):

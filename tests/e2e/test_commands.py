@@ -110,7 +110,7 @@ def test_a_merge_that_fails_leaves_the_last_one_whole(halo):
     path = halo.timeline().path
     before = path.read_bytes()
     assert "It lasted" in halo.prof("merge", "--window", "9999:", status=1).stderr
-    assert "must not be overwritten" in halo.prof("merge", "-o", halo.trace(0), status=1).stderr
+    assert "named like a trace" in halo.prof("merge", "-o", halo.trace(0), status=1).stderr
     assert "ranks 0 to 2" in halo.prof("merge", "--ranks", "7", status=1).stderr
     assert path.read_bytes() == before
     assert not list(path.parent.glob("*.tmp"))

@@ -13,6 +13,7 @@ FORTRAN_CALLS = {
         ["Init", "Comm_dup", "Comm_set_name", "Allreduce", "Allgather", "Send", "Recv"], 2
     ),
     **dict.fromkeys(["Irecv", "Isend", "Waitany", "File_open", "File_write_all", "File_close"], 2),
+    **{"Type_create_hindexed": 4, "Type_free": 4},
     **{"Waitall": 4, "Barrier": 2, "Comm_free": 2, "Finalize": 2},
 }
 

@@ -45,8 +45,7 @@ def test_every_function_is_traced_or_left_out_on_purpose(job):
         if any(fnmatchcase(name[4:].removesuffix("_c"), pattern) for pattern in patterns)
     }
     assert functions - traced - left_out == set()
-    # It is wrapped, so that sizes are forgotten, and not recorded.
-    assert left_out & traced == {"MPI_Type_free"}
+    assert left_out & traced == set()
 
 
 def test_we_export_no_function_that_the_mpi_lacks(job):

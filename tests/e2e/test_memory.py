@@ -1,19 +1,19 @@
 """`prof memory`, on real programs whose use of memory is known."""
 
 import json
+import os
+import signal
 import struct
+import sys
+import zipfile
 from xml.etree import ElementTree
 
 import pytest
-from harness import LIBRARY, Workspace
+from harness import LIBRARY, PROF, Workspace, eventually, line_of
 from timeline import tool_data
 
 MIB = 1 << 20
 HEADER_BYTES = 64
-
-
-def memory(job, *flags, **options):
-    return json.loads(job.prof("memory", "--json", *flags, **options).stdout)
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +24,7 @@ def leaky(tmp_path_factory):
 
 
 def test_a_leak_on_one_rank(leaky):
-    result = memory(leaky, "--check", status=3)
+    result = leaky.memory("--check", status=3)
     steady, growing = result["ranks"]
     assert (steady["leak"], growing["leak"]) == (False, True)
     assert growing["growth_bytes_per_s"] == pytest.approx(20 * MIB, rel=0.15)
@@ -57,13 +57,87 @@ def test_xprof_has_counter_tracks(leaky):
         f"{what} of rank {rank}" for what in ("memory", "CPU use") for rank in (0, 1)
     }
     most = max(value for _, value in tracks["memory of rank 1"]["entries"])
-    assert most * MIB == pytest.approx(memory(leaky)["ranks"][1]["peak_rss_bytes"], rel=0.05)
+    assert most * MIB == pytest.approx(leaky.memory()["ranks"][1]["peak_rss_bytes"], rel=0.05)
+
+
+def test_xprofs_memory_profile_has_each_ranks_peak(leaky):
+    profile = tool_data(leaky.timeline().path, "memory_profile")["memoryProfilePerAllocator"]
+    peaks = {
+        name: int(own["profileSummary"]["peakStats"]["peakBytesInUse"])
+        for name, own in profile.items()
+    }
+    assert peaks == {
+        f"rank {rank['rank']}, resident": rank["peak_rss_bytes"] for rank in leaky.memory()["ranks"]
+    }
+
+
+def test_the_bundle_holds_what_its_manifest_lists(leaky):
+    leaky.prof("memory", "--bundle", "ticket.zip", env={"A_SECRET": "hunter2"})
+    with zipfile.ZipFile(leaky.folder / "ticket.zip") as bundle:
+        files = {name: bundle.read(name) for name in bundle.namelist()}
+    manifest = json.loads(files.pop("manifest.json"))
+    assert manifest["format_version"] == 1
+    assert {entry["name"]: entry["bytes"] for entry in manifest["files"]} == {
+        name: len(data) for name, data in files.items()
+    }
+    assert json.loads(files["summary.json"])["ranks"] == leaky.memory()["ranks"]
+    assert json.loads(files["environment.json"])["command"][1] == "leak"
+    curve = json.loads(files["timeline.json"])["ranks"][1]["rss_bytes"]
+    assert max(size for _, size in curve) - curve[0][1] > 70 * MIB
+    assert not any(b"hunter2" in data for data in files.values())
+    for name in ("rank-0.usage", "rank-0.trace.pb"):
+        assert (
+            "named like a trace"
+            in leaky.prof("memory", "--bundle", leaky.runs()[0] / name, status=1).stderr
+        )
+
+
+def test_mpi_objects_that_pile_up_are_named_with_their_sites(job):
+    job.launch(2, "memory", "objects")
+    piles = job.memory("--check", status=3)["unfreed"]
+    assert {pile["line"]: (pile["kind"], pile["ranks"], pile["count"]) for pile in piles} == {
+        line_of("memory.c", "datatypes"): ("datatype", [0, 1], 300),
+        line_of("memory.c", "communicators"): ("communicator", [0, 1], 150),
+        line_of("memory.c", "persistent"): ("request", [0, 1], 300),
+        line_of("memory.c", "requests"): ("request", [1], 300),
+    }
+
+
+@pytest.mark.unsanitized
+def test_prof_run_monitors_a_plain_command_and_its_children(any_job):
+    grow = "import time; data = b'x' * (150 << 20); time.sleep(1.5); exit(5)"
+    script = '"$0" -c "$1" & "$0" -c "$1"; status=$?; wait; exit $status'
+    done = any_job.prof("run", "sh", "-c", script, sys.executable, grow, status=5)
+    assert "only its memory and CPU use were recorded" in done.stderr
+    result = any_job.memory()
+    assert result["run"]["warnings"] == []
+    assert 300 * MIB < result["ranks"][0]["peak_rss_bytes"] < 400 * MIB
+    assert any_job.report()["run"]["command"][0] == "sh"
+
+
+@pytest.mark.unsanitized
+def test_the_record_of_a_plain_command_outlives_a_kill_of_everything(any_job):
+    with any_job.start(PROF, "run", "sleep", "600") as prof:
+        eventually(
+            lambda: any(path.stat().st_size > 300 for path in any_job.logs.glob("runs/*/*.usage"))
+        )
+        assert any_job.status()["ranks"][0]["state"] == "running"
+        os.killpg(prof.pid, signal.SIGKILL)
+    any_job.status_when(lambda status: status["ranks"][0]["state"] == "died")
+    assert any_job.memory()["ranks"][0]["readings"] >= 2
+
+
+@pytest.mark.unsanitized
+def test_a_script_that_starts_a_job_leaves_only_the_jobs_run(any_job):
+    script = 'sleep 0.3; mpirun.mpich -n 2 "$0"'
+    assert "no trace" not in any_job.prof("run", "sh", "-c", script, any_job.program("halo")).stderr
+    assert len(any_job.runs()) == 1 and any_job.report()["run"]["ranks"] == 2
 
 
 @pytest.mark.parametrize("scenario", ["plateau", "sawtooth"])
 def test_what_is_no_leak(any_job, scenario):
     any_job.launch(1, "memory", scenario)
-    assert memory(any_job, "--check", "--threshold", "100")["ranks"][0]["leak"] is False
+    assert any_job.memory("--check", "--threshold", "100")["ranks"][0]["leak"] is False
     assert (
         "of a limit in use"
         in any_job.prof("memory", "--check", "--threshold", "0.01", status=3).stderr
@@ -74,7 +148,7 @@ def test_what_is_no_leak(any_job, scenario):
 def test_a_peak_between_two_readings_agrees_with_time(job):
     timed = ["/usr/bin/time", "-f", "%M", "-o", "peak", job.program("memory"), "spike"]
     job.run(*job.mpirun(1), *timed, env={"LD_PRELOAD": LIBRARY})
-    (rank,) = memory(job)["ranks"]
+    (rank,) = job.memory()["ranks"]
     assert rank["peak_rss_bytes"] == pytest.approx(
         1024 * int((job.folder / "peak").read_text()), rel=0.05
     )
@@ -89,12 +163,13 @@ def test_a_peak_between_two_readings_agrees_with_time(job):
 def test_a_rank_that_grows_until_it_dies(any_job):
     script = 'ulimit -c 0 && ulimit -v 800000 && exec "$0" endless'
     any_job.launch(2, "/bin/sh", "-c", script, any_job.program("memory"), status=None)
-    result = memory(any_job)
+    result = any_job.memory()
     assert [rank["out_of_memory"] for rank in result["ranks"]] == ["no", "probably"]
     assert result["ranks"][1]["limit"]["kind"] == "address_space"
     sizes = [reading["rss_bytes"] for reading in result["ranks"][1]["last_readings"]]
     assert sizes == sorted(sizes) and sizes[-1] > 200 * MIB
     text = any_job.prof("memory").stdout
+    assert result["ranks"][1]["last_calls"][0]["name"] == "MPI_Init"
     assert "1. Rank 1 probably ran out of memory" in text and "The last readings of rank 1" in text
 
 
@@ -113,12 +188,12 @@ def test_lammps_is_no_leak(tmp_path):
     with open("/usr/share/lammps/examples/melt/in.melt") as melt:
         (tmp_path / "in.long").write_text(melt.read() + "timer timeout 6\nrun 1000000\n")
     job.run(*job.mpirun(2), "lmp", "-in", "in.long", env={"LD_PRELOAD": LIBRARY})
-    assert [rank["leak"] for rank in memory(job)["ranks"]] == [False, False]
+    assert [rank["leak"] for rank in job.memory()["ranks"]] == [False, False]
 
 
 def test_it_can_be_switched_off(any_job):
     any_job.launch(1, "memory", "spike", env={"LIBPROF_MONITOR": "off"})
-    result = memory(any_job)
+    result = any_job.memory()
     assert result["ranks"][0]["peak_rss_bytes"] is None
     assert "LIBPROF_MONITOR" in result["ranks"][0]["unavailable"] and result["run"]["warnings"]
     assert "nothing to plot" in any_job.prof("memory", "--plot", "m.svg", status=1).stderr
@@ -129,8 +204,8 @@ def test_damaged_readings_are_named_and_a_newer_version_is_refused(any_job):
     path = any_job.runs()[0] / "rank-0.usage"
     data = path.read_bytes()
     path.write_bytes(data[: HEADER_BYTES + 8] + 8 * b"\x7f" + data[HEADER_BYTES + 16 :] + b"torn")
-    result = memory(any_job)
+    result = any_job.memory()
     assert result["ranks"][0]["peak_rss_bytes"] > 100 * MIB
-    assert "readings that are damaged" in result["run"]["warnings"][0]
+    assert "readings that are damaged" in result["run"]["warnings"][-1]
     path.write_bytes(data[:8] + struct.pack("Q", 2) + data[16:])
     assert "rank-0.usage is of format version 2" in any_job.prof("memory", status=1).stderr

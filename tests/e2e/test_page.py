@@ -99,7 +99,9 @@ def test_the_controls_work_and_names_stay_text(browser, any_job):
         node = page.get_by_role("img", name="Communication graph").locator("circle").first
         assert tip_over(page, node) == "rank 0\nsent 0 messages\nreceived 20 messages"
 
-        assert page.get_by_role("img", name="Memory and CPU use").locator("polyline").count() == 4
+        assert (
+            page.get_by_role("img", name="Memory and utilisation").locator("polyline").count() == 4
+        )
 
         frames = page.locator(".flame button")
         frames.filter(has_text="MPI_Recv").click()

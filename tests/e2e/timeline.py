@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 from xprof.convert import raw_to_tool_data
 
+MEMORY_ROWS = ("_counters_", "memory profile")
+
 
 def tool_data(path, tool, **params):
     data, _ = raw_to_tool_data.xspace_to_tool_data([str(path)], tool, params)
@@ -50,7 +52,7 @@ class Timeline:
         # Only this form of the viewer's data has the arguments of every event.
         raw = tool_data(path, "trace_viewer")["traceEvents"]
         rows = row_names(raw)
-        self.rows = [row for row in rows.values() if row != "_counters_"]
+        self.rows = [row for row in rows.values() if row not in MEMORY_ROWS]
         planes = {e["pid"]: e["args"]["name"] for e in raw if e.get("name") == "process_name"}
         self.planes = list(planes.values())
         # XProf adds rows of its own.
@@ -67,7 +69,7 @@ class Timeline:
                 planes[e["pid"]],
             )
             for e in raw
-            if e.get("ph") == "X"
+            if e.get("ph") == "X" and rows[e["pid"], e["tid"]] not in MEMORY_ROWS
         ]
         self.events.sort(key=lambda event: (event.rank, event.begin_us, -event.end_us))
 

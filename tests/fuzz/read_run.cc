@@ -8,6 +8,7 @@
 #include "merge/align/clocks.h"
 #include "merge/base/error.h"
 #include "merge/write/event_list.h"
+#include "merge/write/memory.h"
 #include "merge/write/report.h"
 #include "merge/write/status.h"
 #include "merge/write/timeline.h"
@@ -69,10 +70,14 @@ void Read(const std::filesystem::path& folder) {
   AlignClocks(run);
   ReadContext context;
   SourceNames names(run, context.catalog);
-  const Summary summary = Summarise(run, context, names, {.chart = true});
+  MemoryAnalyser analyser(run, context, names);
+  const Summary summary = Summarise(run, context, names, {.chart = true}, &analyser);
+  const Memory memory = analyser.Finish(summary.analysis);
+  JsonMemory(run, memory, {});
+  TextMemory(run, memory);
   JsonReport(run, summary);
   TextReport(run, summary);
-  HtmlReport(run, summary);
+  HtmlReport(run, summary, memory);
   ListEvents(run, {}, false, context, names, [](std::string_view /*lines*/) {});
   const Status status = FindStatus(run, context);
   JsonStatus(run, status, context.catalog, names, false);

@@ -1,5 +1,6 @@
 # The doubles go to build/tests/gpu under the real libraries' names, and CUDA 12's CUPTI to
 # build/tests/gpu/12. scripts/test finds or installs the toolkits.
+add_compile_options(-O1)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 find_package(nlohmann_json REQUIRED)
 
@@ -23,6 +24,11 @@ target_compile_definitions(cupti_12_double PRIVATE
   REAL_CUPTI="${nvidia_wheels}/cuda_cupti/lib/libcupti.so.12")
 target_link_libraries(cupti_12_double PRIVATE driver_double cuda_12_headers)
 
+# In a folder of its own, so that a test can do without it.
+add_double(nvml_double nvidia-ml 1 nvml_double.cc)
+set_target_properties(nvml_double PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/nvml)
+target_link_libraries(nvml_double PRIVATE driver_double cuda_headers)
+
 add_double(nccl_double nccl 2 nccl_double.cc)
 target_link_libraries(nccl_double PRIVATE driver_double cuda_headers)
 
@@ -42,6 +48,8 @@ endforeach()
 foreach(mpi IN LISTS test_mpis)
   add_executable(scenarios_${mpi} scenarios.cc)
   target_link_libraries(scenarios_${mpi} PRIVATE driver_double nccl_double cuda_headers mpi_${mpi})
+  # Lines, and a frame for each function.
+  target_compile_options(scenarios_${mpi} PRIVATE -g -O0)
   set_target_properties(scenarios_${mpi} PROPERTIES
     OUTPUT_NAME gpu RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/${mpi})
 endforeach()

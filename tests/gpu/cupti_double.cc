@@ -140,12 +140,11 @@ void OnRecord(const Record& given) {
   Deliver(false, true);
 }
 
-void OnCall(CUpti_CallbackDomain domain, CUpti_CallbackId id) {
+void OnCall(CUpti_CallbackDomain domain, CUpti_CallbackId id, const CUpti_CallbackData& data) {
   std::unique_lock lock(state.mutex);
   const CUpti_CallbackFunc subscriber =
       state.callbacks.contains({domain, id}) ? state.subscriber : nullptr;
   lock.unlock();
-  const CUpti_CallbackData data{.callbackSite = CUPTI_API_ENTER};
   if (subscriber != nullptr) subscriber(nullptr, domain, id, &data);
 }
 

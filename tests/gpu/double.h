@@ -41,7 +41,7 @@ struct Record {
 
 // CUPTI's side.
 struct Listener {
-  void (*on_call)(CUpti_CallbackDomain domain, CUpti_CallbackId id);
+  void (*on_call)(CUpti_CallbackDomain domain, CUpti_CallbackId id, const CUpti_CallbackData& data);
   void (*on_record)(const Record& record);
   void (*on_reset)();
   bool (*is_enabled)(CUpti_ActivityKind kind);
@@ -61,7 +61,7 @@ uint32_t ThisThread();
 // A call of the driver or the runtime, for as long as it lives. One inside another shares its id.
 class Call {
  public:
-  Call(CUpti_CallbackDomain domain, CUpti_CallbackId id);
+  Call(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* parameters = nullptr);
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
   ~Call();
@@ -69,6 +69,10 @@ class Call {
   Record record;
 
  private:
+  void CallBack(CUpti_ApiCallbackSite site);
+
+  CUpti_CallbackDomain domain_;
+  const void* parameters_;
   bool outermost_;
 };
 
@@ -84,6 +88,9 @@ struct Kernel {
 };
 
 bool IsCapturing(CUstream stream);
+
+// Of all its GPUs.
+uint64_t AllocatedBytes();
 
 }  // namespace gpu_double
 

@@ -2,6 +2,7 @@
 // takes time on its stream. GPU_DOUBLE_DEVICES lists the GPUs that the process sees, as in "2,3".
 
 #include <dlfcn.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -151,9 +152,13 @@ uint32_t NextCorrelation() {
 
 uint32_t ThisThread() { return static_cast<uint32_t>(syscall(SYS_gettid)); }
 
-Call::Call(CUpti_CallbackDomain domain, CUpti_CallbackId id) : outermost_(open_correlation == 0) {
+Call::Call(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* parameters)
+    : record{.variant = id},
+      domain_(domain),
+      parameters_(parameters),
+      outermost_(open_correlation == 0) {
   if (outermost_) open_correlation = NextCorrelation();
-  if (const Listener* known = listener) known->on_call(domain, id);
+  CallBack(CUPTI_API_ENTER);
   const bool runtime = domain == CUPTI_CB_DOMAIN_RUNTIME_API;
   record = {runtime ? CUPTI_ACTIVITY_KIND_RUNTIME : CUPTI_ACTIVITY_KIND_DRIVER,
             Now(),
@@ -168,7 +173,23 @@ Call::Call(CUpti_CallbackDomain domain, CUpti_CallbackId id) : outermost_(open_c
 Call::~Call() {
   record.end = Now();
   Emit(record);
+  CallBack(CUPTI_API_EXIT);
   if (outermost_) open_correlation = 0;
+}
+
+void Call::CallBack(CUpti_ApiCallbackSite site) {
+  const CUpti_CallbackData data{
+      .callbackSite = site,
+      .functionParams = parameters_,
+      .functionReturnValue = site == CUPTI_API_EXIT ? &record.result : nullptr};
+  if (const Listener* known = listener) known->on_call(domain_, record.variant, data);
+}
+
+uint64_t AllocatedBytes() {
+  const std::lock_guard lock(TheMachine().mutex);
+  uint64_t sum = 0;
+  for (const auto& [address, bytes] : TheMachine().allocations) sum += bytes;
+  return sum;
 }
 
 bool IsCapturing(CUstream stream) { return OrDefault(stream)->capture != nullptr; }
@@ -278,10 +299,14 @@ CUresult cuStreamSynchronize(CUstream stream) {
 }
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
-  TRACED_ALONE(cuMemAlloc_v2);
+  const cuMemAlloc_v2_params parameters{address, bytes};
+  Call call(CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuMemAlloc_v2, &parameters);
+  const std::lock_guard lock(TheMachine().mutex);
   if (bytes > size_t{1} << 32)
     return static_cast<CUresult>(call.record.result = CUDA_ERROR_OUT_OF_MEMORY);
-  *address = reinterpret_cast<CUdeviceptr>(std::calloc(bytes, 1));
+  // Untouched, so that it does not count as the host's.
+  *address = reinterpret_cast<CUdeviceptr>(
+      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   TheMachine().allocations[*address] = bytes;
   NoteMemory(CUPTI_ACTIVITY_KIND_MEMORY2, CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_ALLOCATION, *address,
              bytes);
@@ -293,7 +318,7 @@ CUresult cuMemFree(CUdeviceptr address) {
   const size_t bytes = TheMachine().allocations.extract(address).mapped();
   NoteMemory(CUPTI_ACTIVITY_KIND_MEMORY2, CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_RELEASE, address,
              bytes);
-  std::free(Host(address));
+  munmap(Host(address), bytes);
   return CUDA_SUCCESS;
 }
 

@@ -211,7 +211,49 @@ void Abort() {
   MPI_Abort(MPI_COMM_WORLD, 7);
 }
 
+// As the runtime has it, which most programs hold a copy of.
+CUdeviceptr cudaMallocInProgram(size_t bytes) {  // NOLINT(readability-identifier-naming)
+  CUdeviceptr address = 0;
+  const cudaMalloc_v3020_params parameters{reinterpret_cast<void**>(&address), bytes};
+  gpu_double::Call call(CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_RUNTIME_TRACE_CBID_cudaMalloc_v3020,
+                        &parameters);
+  call.record.result = cuMemAlloc(&address, bytes);
+  return address;
+}
+
+// Each rank keeps 200 MiB, and takes 16 more for a moment in each of 80 steps. The last rank also
+// loses 20 MiB a second. That goes by the clock, so that the rate holds on a busy machine.
+void Leak() {
+  cudaMallocInProgram(200 * kMiB);  // kept
+  const auto begin = std::chrono::steady_clock::now();
+  for (int step = 1; step <= 80; ++step) {
+    nvtxRangePushA("step");
+    if (rank == size - 1) cudaMallocInProgram(kMiB);  // leaked
+    nvtxRangePushA("scratch");
+    const CUdeviceptr scratch = cudaMallocInProgram(16 * kMiB);  // churned
+    LaunchAndWait(1);
+    cuMemFree(scratch);
+    nvtxRangePop();
+    std::this_thread::sleep_until(begin + step * std::chrono::milliseconds(50));
+    nvtxRangePop();
+  }
+}
+
+// It waits for the timer's flush, since a kill leaves none.
+void Exhaust() {
+  for (int i = 0; i < 3; ++i) cudaMallocInProgram(64 * kMiB);  // held
+  LaunchAndWait(1);
+  sleep(1);
+  cudaMallocInProgram(size_t{8} << 30);  // refused
+  std::raise(SIGKILL);
+}
+
 void* framework = nullptr;
+
+void LeakInPool() {
+  Allocate(size_t{1} << 40);
+  Leak();
+}
 
 void Profile() {
   const auto call = [](const char* name) {
@@ -253,7 +295,7 @@ int main(int argc, char** argv) {
   // As jobs do: each rank's own GPU is its first.
   setenv("GPU_DOUBLE_DEVICES", (std::to_string(rank) + "," + std::to_string(rank + 100)).c_str(),
          0);
-  if (words[0] == "profile") framework = dlopen(argument.c_str(), RTLD_LAZY);
+  if (words[0] == "profile" || words[0] == "pool") framework = dlopen(argument.c_str(), RTLD_LAZY);
   cuInit(0);
   const std::map<std::string, void (*)()> scenarios{{"kernels", Kernels},
                                                     {"long", Long},
@@ -265,6 +307,9 @@ int main(int argc, char** argv) {
                                                     {"fork", Fork},
                                                     {"reset", Reset},
                                                     {"hang", Hang},
+                                                    {"leak", Leak},
+                                                    {"exhaust", Exhaust},
+                                                    {"pool", LeakInPool},
                                                     {"abort", Abort},
                                                     {"profile", Profile},
                                                     {"import_late", ImportLate},

@@ -51,11 +51,34 @@ static void Endless(void) {
   }
 }
 
+// Of each kind some are freed, some are made once and kept, and some pile up.
+static void Objects(void) {
+  MPI_Datatype type;
+  MPI_Request request;
+  MPI_Comm comm;
+  for (int at = 0; at < 200; ++at) MPI_Type_contiguous(2, MPI_INT, &type);
+  for (int step = 0; step < 300; ++step) {
+    MPI_Type_vector(2, 1, 2, MPI_INT, &type);  // datatypes
+    MPI_Datatype freed;
+    MPI_Type_create_resized(type, 0, 64, &freed);
+    MPI_Type_free(&freed);
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    MPI_Comm_free(&comm);
+    if (step % 2 == 0) MPI_Comm_dup(MPI_COMM_WORLD, &comm);  // communicators
+    MPI_Send_init(&rank, 1, MPI_INT, rank, 2, MPI_COMM_WORLD, &request);
+    MPI_Request_free(&request);
+    MPI_Send_init(&rank, 1, MPI_INT, rank, 2, MPI_COMM_WORLD, &request);  // persistent
+    int got = 0;
+    MPI_Request sent;
+    MPI_Irecv(&got, 1, MPI_INT, rank, 1, MPI_COMM_WORLD, &request);
+    MPI_Isend(&rank, 1, MPI_INT, rank, 1, MPI_COMM_WORLD, &sent);  // requests
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    if (rank == 0) MPI_Wait(&sent, MPI_STATUS_IGNORE);
+  }
+}
+
 int main(int argc, char** argv) {
-  const Scenario scenarios[] = {{"leak", Leak},
-                                {"plateau", Plateau},
-                                {"sawtooth", Sawtooth},
-                                {"spike", Spike},
-                                {"endless", Endless}};
+  const Scenario scenarios[] = {{"leak", Leak},   {"plateau", Plateau}, {"sawtooth", Sawtooth},
+                                {"spike", Spike}, {"objects", Objects}, {"endless", Endless}};
   return RunScenario(argc, argv, MPI_THREAD_SINGLE, scenarios, COUNT(scenarios));
 }

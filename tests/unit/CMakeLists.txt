@@ -7,6 +7,8 @@ add_executable(unit_tests
   proto/encoding_test.cc proto/text_test.cc proto/values_test.cc)
 target_link_libraries(unit_tests PRIVATE
   libprof_merge libprof_mpi GTest::gmock GTest::gtest_main rapidcheck cuda_headers)
+compile_by_folder(unit_tests)
+target_compile_options(unit_tests PRIVATE -O0)
 include(GoogleTest)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES ENVIRONMENT RC_PARAMS=seed=1)
 

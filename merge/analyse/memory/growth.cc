@@ -8,9 +8,6 @@ namespace libprof {
 namespace {
 
 constexpr int64_t kShortestRunNs = 3'000'000'000;
-// Before these parts of the run it warms up, and after them it frees what it has.
-constexpr double kBegin = 0.25;
-constexpr double kEnd = 0.97;
 constexpr size_t kWindows = 8;
 constexpr size_t kLeastRises = 5;
 constexpr double kLeastBytes = 1 << 20;
@@ -22,8 +19,9 @@ Floors FloorsOf(std::span<const Level> levels) {
   Floors floors;
   for (const Level& level : levels) {
     const double part = static_cast<double>(level.at_ns - levels.front().at_ns) / length_ns;
-    if (part < kBegin || part >= kEnd) continue;
-    const auto window = static_cast<size_t>((part - kBegin) / (kEnd - kBegin) * kWindows);
+    if (part < Growth::kBegin || part >= Growth::kEnd) continue;
+    const auto window =
+        static_cast<size_t>((part - Growth::kBegin) / (Growth::kEnd - Growth::kBegin) * kWindows);
     std::optional<Level>& floor = floors.at(std::min(window, kWindows - 1));
     if (!floor || level.bytes < floor->bytes) floor = level;
   }

@@ -4,18 +4,22 @@
 #include <span>
 #include <string>
 
+#include "merge/analyse/memory/series.h"
+
 namespace libprof {
 
-struct Level {
-  int64_t at_ns = 0;
-  double bytes = 0;
-};
-
 struct Growth {
+  // Before these parts of the run it warms up, and after them it frees what it has.
+  static constexpr double kBegin = 0.25;
+  static constexpr double kEnd = 0.97;
+
   std::string unavailable;  // If not empty, why nothing can be said.
   double bytes_per_s = 0;   // After the warm-up. It may be negative.
   bool is_leak = false;
 };
+
+// How sure it is that a rank ran out of memory.
+enum class OutOfMemory : uint8_t { kNo, kPossibly, kProbably, kCertainly };
 
 // A leak is a floor that keeps rising to the end. It is judged in parts of the run's time, so
 // neither the run's length nor the number of readings matters. `levels` are in order of time.

@@ -45,36 +45,51 @@ bool StopsEarly(const Usage& usage, const Life& life) {
   return life.seen_ns - last_ns > usual_ns;
 }
 
-void MeasureRanks(const Run& run, Memory& memory) {
-  const std::multimap<std::string, int64_t> kills = FindKills(run);
-  const size_t points = std::clamp<size_t>(kPointsOfRun / run.ranks.size(), 16, 1024);
-  std::map<std::string, std::vector<uint32_t>> faults;
-  for (const RankTrace& rank : run.ranks) {
-    const Usage usage = LoadUsage(rank);
-    const Life life = LifeOf(rank);
-    memory.ranks.push_back(MeasureMemory(usage, life, WasKilled(kills, rank, life), points));
-    if (usage.readings.empty()) {
-      faults["was not measured, since " + usage.unavailable].push_back(rank.process.rank);
-    } else if (usage.damaged != 0) {
-      faults["lacks readings that are damaged"].push_back(rank.process.rank);
-    } else if (StopsEarly(usage, life)) {
-      faults["lacks its last readings, which could not be written"].push_back(rank.process.rank);
-    }
+std::string FaultOf(const Usage& usage, const Life& life) {
+  if (usage.readings.empty()) return "was not measured, since " + usage.unavailable;
+  if (usage.damaged != 0) return "lacks readings that are damaged";
+  return StopsEarly(usage, life) ? "lacks its last readings, which could not be written" : "";
+}
+
+size_t PointsFor(size_t curves) {
+  return std::clamp<size_t>(kPointsOfRun / std::max<size_t>(curves, 1), 16, 1024);
+}
+
+// Of its GPUs, whoever fills them.
+void AddHeadroom(const RankTrace& rank, const std::vector<GpuUse>& gpus, DeviceMemory& device,
+                 RankSeries& series) {
+  std::optional<uint64_t> at_end;
+  for (const auto& [ordinal, index] : rank.activities.devices) {
+    const GpuUse& gpu = gpus[index];
+    if (!gpu.memory.unavailable.empty()) continue;
+    device.headroom =
+        std::min(device.headroom.value_or(gpu.total), gpu.Headroom(gpu.memory.peak.bytes));
+    at_end = std::min(at_end.value_or(gpu.total), gpu.Headroom(static_cast<double>(gpu.last_used)));
+    Series& headroom = series.device_headrooms.emplace_back();
+    for (const Level& level : gpu.memory.curve)
+      headroom.Add({level.at_ns, static_cast<double>(gpu.Headroom(level.bytes))});
   }
-  for (const auto& [fault, ranks] : faults) {
-    memory.warnings.push_back(fmt::format("the memory of {} {}.", Ranks(ranks), fault));
-  }
+  if (at_end && device.growth.is_leak)
+    device.seconds_left = static_cast<double>(*at_end) / device.growth.bytes_per_s;
 }
 
 // Leaks on one host eat into the same memory, unless each process has a limit of its own.
 void Complete(Memory::Host& host, std::vector<RankMemory>& ranks) {
   double together = 0;
+  uint64_t highest = 0;
   for (const uint32_t index : host.ranks) {
     const RankMemory& rank = ranks[index];
     host.peak_sum += rank.peak;
+    host.mean += rank.mean;
+    highest = std::max(highest, rank.peak);
+    if (rank.growth.unavailable.empty())
+      host.bytes_per_s = host.bytes_per_s.value_or(0) + rank.growth.bytes_per_s;
     if (rank.growth.is_leak) together += rank.growth.bytes_per_s;
     KeepTighter(host.tightest, rank.tightest);
   }
+  if (highest != 0)
+    host.imbalance =
+        static_cast<double>(highest * host.ranks.size()) / static_cast<double>(host.peak_sum);
   for (const uint32_t index : host.ranks) {
     RankMemory& rank = ranks[index];
     if (!rank.growth.is_leak || !rank.at_end) continue;
@@ -90,41 +105,120 @@ bool IsCrowded(const RankMemory& rank) {
          rank.Cores() < 0.75 && rank.Cores() > 0.05;
 }
 
-void Compare(Memory& memory) {
+// Memory that is given back to the kernel must be faulted in again.
+bool IsChurning(const RankMemory& rank) {
+  constexpr uint64_t kPageBytes = 4096;
+  return rank.length_ns >= 1'000'000'000 && rank.PerSecond(rank.counted.minor_faults) >= 10'000 &&
+         rank.counted.minor_faults >= 4 * (rank.peak / kPageBytes);
+}
+
+template <typename Measured>
+Memory::Balance BalanceOf(const std::vector<Measured>& ranks) {
+  Memory::Balance balance;
   Spread peaks;
   std::vector<int64_t> all;
-  for (const uint32_t index : memory.measured) {
-    all.push_back(TickScale::Clamp(static_cast<double>(memory.ranks[index].peak)));
+  for (uint32_t index = 0; index < ranks.size(); ++index) {
+    if (!ranks[index].unavailable.empty()) continue;
+    balance.measured.push_back(index);
+    all.push_back(TickScale::Clamp(static_cast<double>(ranks[index].peak)));
     peaks.Add(all.back());
   }
-  memory.median_peak = static_cast<uint64_t>(Median(all));
-  if (peaks.Mean() > 0) memory.imbalance = Ratio(peaks.max_ns, peaks.Mean());
-  for (const uint32_t index : memory.measured) {
-    const RankMemory& rank = memory.ranks[index];
-    if (rank.peak > memory.median_peak + std::max(memory.median_peak / 2, kLeastExcess)) {
-      memory.heavy.push_back(index);
-    }
-    if (IsCrowded(rank)) memory.crowded.push_back(index);
+  const uint64_t median = balance.median_peak = static_cast<uint64_t>(Median(all));
+  if (peaks.Mean() > 0) balance.imbalance = Ratio(peaks.max_ns, peaks.Mean());
+  for (const uint32_t index : balance.measured) {
+    if (ranks[index].peak > median + std::max(median / 2, kLeastExcess))
+      balance.heavy.push_back(index);
   }
+  std::ranges::stable_sort(balance.measured, std::greater(),
+                           [&](uint32_t index) { return ranks[index].peak; });
+  return balance;
 }
 
 }  // namespace
 
-Memory AnalyseMemory(const Run& run) {
-  Memory memory;
-  MeasureRanks(run, memory);
+MemoryAnalyser::MemoryAnalyser(const Run& run, ReadContext& context, SourceNames& names)
+    : run_(run),
+      context_(context),
+      names_(names),
+      piles_(run, context.catalog),
+      recent_(run.ranks.size()) {}
+
+void MemoryAnalyser::OnEvent(uint32_t rank, const RunEvent& event) {
+  piles_.OnEvent(rank, event);
+  if (event.steps.empty() || event.kind == Event::Kind::kContinued) return;
+  RecentCalls& recent = recent_[rank];
+  recent.calls[recent.count++ % recent.calls.size()] = {
+      event.steps.front().shape.site, event.begin_ns, event.kind == Event::Kind::kUnfinished};
+}
+
+std::vector<Memory::Call> MemoryAnalyser::LastCalls(uint32_t rank) {
+  const RecentCalls& recent = recent_[rank];
+  std::vector<Memory::Call> calls;
+  for (uint64_t at = recent.count - std::min(recent.count, recent.calls.size()); at < recent.count;
+       ++at) {
+    const RecentCalls::Call& call = recent.calls[at % recent.calls.size()];
+    calls.push_back({context_.catalog.FunctionAt(call.site), names_.OfSite(call.site),
+                     call.begin_ns, call.unfinished});
+  }
+  return calls;
+}
+
+void MemoryAnalyser::MeasureRanks(const Analysis& analysis, Memory& memory) {
+  const std::multimap<std::string, int64_t> kills = FindKills(run_);
+  const size_t points = PointsFor(run_.ranks.size());
+  std::map<std::string, std::vector<uint32_t>> faults;
+  SpanMeter spans(analysis);
+  for (uint32_t index = 0; index < run_.ranks.size(); ++index) {
+    const RankTrace& rank = run_.ranks[index];
+    const Usage usage = LoadUsage(rank);
+    const Life life = LifeOf(rank);
+    RankSeries series{ResidentOf(usage), HeadroomOf(usage)};
+    const RankMemory& host =
+        memory.ranks.emplace_back(MeasureMemory(usage, life, WasKilled(kills, rank, life), points));
+    DeviceMemory& device = memory.devices.emplace_back(
+        MeasureDeviceMemory(rank, analysis.steps, context_, names_, series.device));
+    device.curve = series.device.Outline(points);
+    AddHeadroom(rank, memory.gpus, device, series);
+    spans.Add(index, series);
+    if (host.out_of_memory != OutOfMemory::kNo || device.out_of_memory == OutOfMemory::kCertainly) {
+      memory.last_calls[index] = LastCalls(index);
+    }
+    faults[FaultOf(usage, life)].push_back(rank.process.rank);
+    if (device.unavailable.empty() && !WhyAllocationsLack(rank).empty()) {
+      faults["on GPUs may be too high or too low, since " + WhyAllocationsLack(rank)].push_back(
+          rank.process.rank);
+    }
+  }
+  faults.erase("");
+  for (const auto& [fault, ranks] : faults) {
+    memory.warnings.push_back(fmt::format("the memory of {} {}.", Ranks(ranks), fault));
+  }
+  memory.regions = spans.Regions(context_.catalog);
+  memory.steps = spans.steps();
+}
+
+Memory MemoryAnalyser::Finish(const Analysis& analysis) {
+  Memory memory{.piles = piles_.Finish(names_), .steps_unavailable = analysis.steps.unavailable};
+  std::vector<uint32_t> damaged;
+  memory.gpus = MeasureGpus(run_, PointsFor(run_.devices.size()), damaged);
+  if (!damaged.empty()) {
+    memory.warnings.push_back(
+        fmt::format("the readings that {} took of GPUs are damaged.", Ranks(damaged)));
+  }
+  MeasureRanks(analysis, memory);
   std::map<std::string, size_t> hosts;
-  for (uint32_t index = 0; index < run.ranks.size(); ++index) {
-    if (!memory.ranks[index].unavailable.empty()) continue;
-    memory.measured.push_back(index);
-    const auto [host, added] = hosts.try_emplace(run.ranks[index].process.host, hosts.size());
+  for (uint32_t index = 0; index < run_.ranks.size(); ++index) {
+    const RankMemory& rank = memory.ranks[index];
+    if (!rank.unavailable.empty()) continue;
+    const auto [host, added] = hosts.try_emplace(run_.ranks[index].process.host, hosts.size());
     if (added) memory.hosts.push_back({host->first});
     memory.hosts[host->second].ranks.push_back(index);
+    if (IsCrowded(rank)) memory.crowded.push_back(index);
+    if (IsChurning(rank)) memory.churning.push_back(index);
   }
   for (Memory::Host& host : memory.hosts) Complete(host, memory.ranks);
-  Compare(memory);
-  std::ranges::stable_sort(memory.measured, std::greater(),
-                           [&](uint32_t index) { return memory.ranks[index].peak; });
+  memory.on_hosts = BalanceOf(memory.ranks);
+  memory.on_devices = BalanceOf(memory.devices);
   return memory;
 }
 

@@ -1,87 +1,87 @@
-// Each rank's and host's use of memory: what `prof memory` shows. Sizes are in bytes.
+// What `prof memory` shows. Sizes are in bytes, and ranks are indices into Run::ranks.
 #pragma once
 
-#include "merge/analyse/life.h"
-#include "merge/analyse/memory/growth.h"
-#include "merge/read/usage_file.h"
+#include "merge/analyse/memory/device_memory.h"
+#include "merge/analyse/memory/gpus.h"
+#include "merge/analyse/memory/objects.h"
+#include "merge/analyse/memory/rank_memory.h"
+#include "merge/analyse/memory/spans.h"
+#include "merge/match/sweep.h"
 
 namespace libprof {
 
-// How near a reading was to the limit that it was nearest to.
-struct Pressure {
-  enum class Limit : uint8_t { kGroup, kHost, kAddressSpace };
-
-  Limit limit = Limit::kHost;
-  uint64_t most = 0;
-  uint64_t used = 0;  // Of a group or a host, by all its processes.
-
-  uint64_t Headroom() const { return most - std::min(used, most); }
-  double Share() const { return static_cast<double>(used) / static_cast<double>(most); }
-};
-
-inline void KeepTighter(std::optional<Pressure>& kept, const std::optional<Pressure>& other) {
-  if (other && (!kept || other->Headroom() < kept->Headroom())) kept = other;
-}
-
-// Nothing if no limit is known.
-std::optional<Pressure> PressureOf(const UsageHeader& header, const UsageReading& reading);
-
-struct RankMemory {
-  // Of a rank that stopped early.
-  enum class OutOfMemory : uint8_t { kNo, kPossibly, kProbably, kCertainly };
-  struct Point {
-    int64_t at_ns = 0;
-    uint64_t resident = 0;  // The most since the point before,
-    double cores = 0;       // and the mean.
-  };
-
-  std::string unavailable;  // If not empty, why nothing below is known.
-  uint64_t readings = 0;
-  uint64_t peak = 0;
-  int64_t peak_ns = 0;  // Of the first reading after it.
-  double mean = 0;
-  Growth growth;
-  std::optional<Pressure> tightest;
-  std::optional<double> seconds_left;  // If it leaks: from its last reading.
-  int64_t length_ns = 0;               // From its first reading to its last.
-  UsageReading counted;                // The counters' rise in that time.
-  std::vector<Usage::Reading> last;
-  std::optional<Pressure> at_end;
-  OutOfMemory out_of_memory = OutOfMemory::kNo;
-  std::vector<Point> curve;
-
-  double PerSecond(uint64_t count) const {
-    return static_cast<double>(count) * 1e9 / static_cast<double>(std::max<int64_t>(length_ns, 1));
-  }
-  double Cores() const { return PerSecond(counted.cpu_ns) / 1e9; }
-};
-
-// About that many points, evenly spread in time. There must be a reading.
-std::vector<RankMemory::Point> CurveOf(const std::vector<Usage::Reading>& readings, size_t points);
-
-// `kill_was_counted`: a process that outlived it saw its cgroup count a kill.
-RankMemory MeasureMemory(const Usage& usage, const Life& life, bool kill_was_counted,
-                         size_t points);
-
-// Ranks are indices into Run::ranks.
 struct Memory {
   struct Host {
     std::string name;
     std::vector<uint32_t> ranks;
     uint64_t peak_sum = 0;  // The peaks need not have come together.
+    double mean = 0;
+    std::optional<double> bytes_per_s;
+    double imbalance = 1;
     std::optional<Pressure> tightest;
+  };
+  // How the ranks' peaks differ, on their hosts or on their devices.
+  struct Balance {
+    std::vector<uint32_t> measured;  // Highest peak first.
+    uint64_t median_peak = 0;
+    std::optional<double> imbalance;  // The highest peak over the mean one.
+    std::vector<uint32_t> heavy;      // Those that hold far more than the median.
+  };
+  struct Call {
+    std::string function;
+    Source source;
+    int64_t begin_ns = 0;
+    bool unfinished = false;
   };
 
   std::vector<RankMemory> ranks;
+  std::vector<DeviceMemory> devices;  // By rank too.
   std::vector<Host> hosts;
-  std::vector<uint32_t> measured;  // Highest peak first.
-  uint64_t median_peak = 0;
-  std::optional<double> imbalance;  // The highest peak over the mean one.
-  std::vector<uint32_t> heavy;      // Those that hold far more than the median.
-  std::vector<uint32_t> crowded;    // Those that others keep pushing off their cores.
+  std::vector<GpuUse> gpus;
+  Balance on_hosts;
+  Balance on_devices;
+  std::vector<uint32_t> crowded;   // Those that others keep pushing off their cores.
+  std::vector<uint32_t> churning;  // Those that fault in far more than they ever hold.
+  std::vector<Pile> piles;
+  std::map<uint32_t, std::vector<Call>> last_calls;  // Of the ranks that ran out, in order.
+  std::vector<SpanMemory> regions;
+  std::vector<SpanMemory> steps;
+  std::string steps_unavailable;
   std::vector<std::string> warnings;
 };
 
-Memory AnalyseMemory(const Run& run);
+// Makes a Memory. It must be shown the sweep that makes the Analysis.
+class MemoryAnalyser final : public RunObserver {
+ public:
+  MemoryAnalyser(const Run& run, ReadContext& context, SourceNames& names);
+
+  void OnEvent(uint32_t rank, const RunEvent& event) override;
+  void OnMessage(const MessageEnd& /*send*/, const MessageEnd& /*receive*/) override {}
+  void OnUnmatched(Side /*side*/, const MessageEnd& /*end*/) override {}
+
+  Memory Finish(const Analysis& analysis);
+
+ private:
+  // The latest of a rank's calls, in a ring.
+  struct RecentCalls {
+    struct Call {
+      uint32_t site = 0;
+      int64_t begin_ns = 0;
+      bool unfinished = false;
+    };
+
+    std::array<Call, 5> calls;
+    uint64_t count = 0;
+  };
+
+  void MeasureRanks(const Analysis& analysis, Memory& memory);
+  std::vector<Memory::Call> LastCalls(uint32_t rank);
+
+  const Run& run_;
+  ReadContext& context_;
+  SourceNames& names_;
+  PileFinder piles_;
+  std::vector<RecentCalls> recent_;
+};
 
 }  // namespace libprof

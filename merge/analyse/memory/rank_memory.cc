@@ -1,11 +1,7 @@
-// One rank's part of memory.h.
-
-#include "merge/analyse/memory/memory.h"
+#include "merge/analyse/memory/rank_memory.h"
 
 namespace libprof {
 namespace {
-
-using OutOfMemory = RankMemory::OutOfMemory;
 
 constexpr size_t kLastReadings = 10;
 
@@ -50,6 +46,23 @@ std::vector<RankMemory::Point> CurveOf(const std::vector<Usage::Reading>& readin
   return curve;
 }
 
+Series ResidentOf(const Usage& usage) {
+  Series series;
+  for (const Usage::Reading& reading : usage.readings)
+    series.Add({reading.at_ns, static_cast<double>(reading.resident)});
+  return series;
+}
+
+Series HeadroomOf(const Usage& usage) {
+  Series series;
+  for (const Usage::Reading& reading : usage.readings) {
+    if (const std::optional<Pressure> pressure = PressureOf(usage.header, reading)) {
+      series.Add({reading.at_ns, static_cast<double>(pressure->Headroom())});
+    }
+  }
+  return series;
+}
+
 std::optional<Pressure> PressureOf(const UsageHeader& header, const UsageReading& reading) {
   using Limit = Pressure::Limit;
   const uint64_t host_used = reading.host_available != kNoReading
@@ -73,22 +86,17 @@ RankMemory MeasureMemory(const Usage& usage, const Life& life, bool kill_was_cou
   const Usage::Reading& first = readings.front();
   const Usage::Reading& last = readings.back();
   RankMemory rank{.readings = readings.size(), .length_ns = last.at_ns - first.at_ns};
-  std::vector<Level> levels;
-  double area = 0;
   for (const Usage::Reading& reading : readings) {
     if (reading.peak_resident > rank.peak) {
       // A few more pages at the end do not make that the time of the peak.
       if (reading.peak_resident - rank.peak > rank.peak / 200) rank.peak_ns = reading.at_ns;
       rank.peak = reading.peak_resident;
     }
-    const Level level{reading.at_ns, static_cast<double>(reading.resident)};
-    const Level before = levels.empty() ? level : levels.back();
-    area += (before.bytes + level.bytes) / 2 * static_cast<double>(level.at_ns - before.at_ns);
-    levels.push_back(level);
     KeepTighter(rank.tightest, PressureOf(usage.header, reading));
   }
-  rank.mean = rank.length_ns != 0 ? area / static_cast<double>(rank.length_ns) : levels[0].bytes;
-  rank.growth = JudgeGrowth(levels);
+  const Series resident = ResidentOf(usage);
+  rank.mean = resident.Whole().Mean();
+  rank.growth = JudgeGrowth(resident.levels());
   rank.counted = {.cpu_ns = Rise(first.cpu_ns, last.cpu_ns),
                   .minor_faults = Rise(first.minor_faults, last.minor_faults),
                   .major_faults = Rise(first.major_faults, last.major_faults),

@@ -1,4 +1,4 @@
-// The plot is that of `prof memory --plot`, which holds numbers alone.
+// The plot is that of `prof memory --plot`, in which names are escaped.
 function memorySection() {
   if (!data.memory) return [];
   const plot = new DOMParser().parseFromString(data.memory.plot, "image/svg+xml").documentElement;

@@ -141,6 +141,7 @@ void Collective::Record(MpiThread& thread, const Call& call, int result,
     operation.communicator = own.get();
     session.persistent.Add(thread.abi().HandleAt(request, 0), {operation, std::move(own)});
     thread.AddCall(call, {.communicator = &communicator});
+    thread.AddHold(call, request);
   });
 }
 

@@ -111,6 +111,7 @@ void FreeRequest::Prepare(MpiThread& thread) noexcept {
     if (const auto plan = thread.session().persistent.Find(handle_)) {
       thread.session().requests.Pin(plan->communicator);
       thread.session().persistent.Remove(handle_);
+      let_go_ = thread.session().origins.LetGo(handle_);
     }
     bool cancelled = false;
     thread.session().requests.Visit(
@@ -123,8 +124,9 @@ void FreeRequest::Prepare(MpiThread& thread) noexcept {
 void FreeRequest::Record(MpiThread& thread, const Call& call, int result) const noexcept {
   thread.Record(call, [&] {
     thread.AddPlainCall(call, result);
-    if (result == 0)
-      thread.AddAnyCompletion(call, handle_, newest_, has_status_ ? &status_ : nullptr);
+    if (result != 0) return;
+    thread.AddAnyCompletion(call, handle_, newest_, has_status_ ? &status_ : nullptr);
+    if (let_go_) thread.AddStep(call, *let_go_);
   });
 }
 

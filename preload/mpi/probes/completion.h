@@ -115,6 +115,7 @@ class FreeRequest : public OnRequest {
  private:
   bool has_status_ = false;
   StatusStorage status_{};
+  std::optional<Operation> let_go_;
 };
 
 // A test that leaves the request as it is.

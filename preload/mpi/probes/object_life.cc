@@ -54,6 +54,14 @@ void Create::Record(MpiThread& thread, const Call& call, int result) const noexc
   });
 }
 
+void MakeType::Record(MpiThread& thread, const Call& call, int result) const noexcept {
+  thread.Record(call, [&] {
+    const ErrnoGuard errno_guard;
+    thread.AddPlainCall(call, result);
+    if (result == 0) thread.AddHold(call, created);
+  });
+}
+
 void SetName::Record(MpiThread& thread, const Call& call, int result) const noexcept {
   thread.Record(call, [&] {
     Communicator* named = result == 0 ? thread.Find(object, call) : nullptr;

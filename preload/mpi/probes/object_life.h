@@ -1,4 +1,5 @@
-// Probes for the calls that make, name and free communicators, windows and files.
+// Probes for the calls that make, name and free communicators, windows and files, and that make
+// datatypes.
 #pragma once
 
 #include "preload/mpi/probes/plain.h"
@@ -25,6 +26,12 @@ struct Create {
   const char* name = nullptr;
 
   CallTarget Target(const Abi& abi) const noexcept { return {abi.Clean(parent)}; }
+  void Record(MpiThread& thread, const Call& call, int result) const noexcept;
+};
+
+struct MakeType : Plain {
+  const void* created;
+
   void Record(MpiThread& thread, const Call& call, int result) const noexcept;
 };
 

@@ -30,6 +30,7 @@ void PlanMessage::Record(MpiThread& thread, const Call& call, int result) const 
                                     {planned, std::move(channel)});
     thread.AddCall(call,
                    {.communicator = &given, .peer = peer, .tag = tag, .bytes = planned.bytes});
+    thread.AddHold(call, request);
   });
 }
 

@@ -19,7 +19,7 @@ using testing::IsEmpty;
 using Host = StagedRun::Host;
 
 constexpr double kUs = 1e3;
-constexpr double kMs = 1e6;
+constexpr double kMilli = 1e6;
 constexpr double kS = 1e9;
 
 Host Drifting(double offset_ns, double drift, double ticks_per_ns = 0.25) {
@@ -94,7 +94,7 @@ TEST(AlignClocks, ACounterThatChangesItsRateDoesNotBendTime) {
 
 TEST(AlignClocks, FindsOffsetAndDriftFromMessages) {
   StagedRun stage({{}, Drifting(5 * kS, 200e-6, 0.4)});
-  PingPong(stage, 1000, 10 * kMs, 3 * kUs);
+  PingPong(stage, 1000, 10 * kMilli, 3 * kUs);
   const Aligned aligned(stage);
   for (const double ns : {0.0, 5 * kS, 10 * kS}) EXPECT_NEAR(aligned.Error(1, ns), 0, 30);
   const ClockQuality& quality = aligned.run.clocks;
@@ -111,11 +111,11 @@ TEST(AlignClocks, ARingThatRunsOneWayIsEnough) {
   std::vector<Host> hosts;
   for (uint32_t host = 0; host < kHosts; ++host) {
     hosts.push_back(Drifting(host * kS, (host % 5) * 40e-6));
-    hosts.back().startup_ns = (host % 3) * 5 * kMs;
+    hosts.back().startup_ns = (host % 3) * 5 * kMilli;
   }
   StagedRun stage(hosts);
   for (uint32_t hop = 0; hop < 200 * kHosts; ++hop) {
-    stage.Message(hop % kHosts, hop * kMs, (hop + 1) % kHosts, hop * kMs + 5 * kUs);
+    stage.Message(hop % kHosts, hop * kMilli, (hop + 1) % kHosts, hop * kMilli + 5 * kUs);
   }
   const Aligned aligned(stage);
   EXPECT_EQ(aligned.Messages().backwards, 0);
@@ -124,16 +124,17 @@ TEST(AlignClocks, ARingThatRunsOneWayIsEnough) {
 }
 
 TEST(AlignClocks, AHostThatIsAlwaysLateIsPlacedByTheExitsOfCollectives) {
-  StagedRun stage({{}, Drifting(-30 * kMs, 500e-6)});
+  StagedRun stage({{}, Drifting(-30 * kMilli, 500e-6)});
   for (int round = 0; round < 200; ++round) {
-    const double at = round * 50 * kMs;
-    stage.Collective(0, "MPI_Allreduce", 8, 8, at, at + 40 * kMs + 5 * kUs);
-    stage.Collective(1, "MPI_Allreduce", 8, 8, at + 40 * kMs, at + 40 * kMs + 5 * kUs);
+    const double at = round * 50 * kMilli;
+    stage.Collective(0, "MPI_Allreduce", 8, 8, at, at + 40 * kMilli + 5 * kUs);
+    stage.Collective(1, "MPI_Allreduce", 8, 8, at + 40 * kMilli, at + 40 * kMilli + 5 * kUs);
   }
   const Aligned aligned(stage);
   for (const double ns : {0.0, 10 * kS}) EXPECT_NEAR(aligned.Error(1, ns), 0, 10 * kUs);
   // That is a guess, and only this is certain.
-  EXPECT_NEAR(static_cast<double>(aligned.run.clocks.uncertainty_ns.value_or(0)), 40 * kMs, kMs);
+  EXPECT_NEAR(static_cast<double>(aligned.run.clocks.uncertainty_ns.value_or(0)), 40 * kMilli,
+              kMilli);
 }
 
 TEST(AlignClocks, CollectivesThatNeedNotWaitGiveNoBound) {
@@ -142,8 +143,8 @@ TEST(AlignClocks, CollectivesThatNeedNotWaitGiveNoBound) {
   // Rank 0 has left each before rank 1 enters it.
   const auto add = [&](const char* function, uint64_t first_gets, uint64_t second_gives) {
     stage.Collective(0, function, 8, first_gets, at, at + kUs);
-    stage.Collective(1, function, second_gives, 8, at + 10 * kMs, at + 11 * kMs);
-    at += 20 * kMs;
+    stage.Collective(1, function, second_gives, 8, at + 10 * kMilli, at + 11 * kMilli);
+    at += 20 * kMilli;
   };
   add("MPI_Scan", 8, 8);
   add("MPI_Alltoallv", 8, 8);
@@ -156,8 +157,8 @@ TEST(AlignClocks, CollectivesThatNeedNotWaitGiveNoBound) {
 }
 
 TEST(AlignClocks, FewMessagesDoNotStretchTheRun) {
-  StagedRun stage({{}, Drifting(2 * kMs, 0), {}});
-  PingPong(stage, 1, kMs, 5 * kUs);
+  StagedRun stage({{}, Drifting(2 * kMilli, 0), {}});
+  PingPong(stage, 1, kMilli, 5 * kUs);
   stage.Message(0, 100 * kS, 2, 100 * kS + kUs);
   const Aligned aligned(stage);
   EXPECT_NEAR(aligned.Error(1, 100 * kS), 0, 5 * kUs);
@@ -165,7 +166,7 @@ TEST(AlignClocks, FewMessagesDoNotStretchTheRun) {
 
 TEST(AlignClocks, AWanderingClockIsRepaired) {
   StagedRun stage({{}, {[](double ns) { return 300 * kUs * std::sin(ns / kS); }}});
-  PingPong(stage, 20'000, kMs, 2 * kUs);
+  PingPong(stage, 20'000, kMilli, 2 * kUs);
   const Aligned aligned(stage);
   EXPECT_EQ(aligned.Messages().matched, 40'000);
   EXPECT_EQ(aligned.Messages().backwards, 0);
@@ -175,7 +176,7 @@ TEST(AlignClocks, AWanderingClockIsRepaired) {
   for (int second = 0; second < 19; ++second) {
     const int64_t begin = scale.Time(stage.Ticks(1, second * kS));
     const int64_t end = scale.Time(stage.Ticks(1, (second + 1) * kS));
-    EXPECT_NEAR(static_cast<double>(end - begin), kS, kMs);
+    EXPECT_NEAR(static_cast<double>(end - begin), kS, kMilli);
     EXPECT_NEAR(aligned.Error(1, second * kS), 0, 3 * kUs);
   }
 }
@@ -183,9 +184,9 @@ TEST(AlignClocks, AWanderingClockIsRepaired) {
 TEST(AlignClocks, ContradictionsAreNamed) {
   // Each receives before it sends what the other is waiting for.
   StagedRun stage({{}, {}});
-  stage.Collective(0, "MPI_Bcast", 0, 8, kMs, 2 * kMs);
-  stage.Message(0, 3 * kMs, 1, 4 * kMs);
-  stage.Collective(1, "MPI_Bcast", 8, 0, 5 * kMs, 6 * kMs);
+  stage.Collective(0, "MPI_Bcast", 0, 8, kMilli, 2 * kMilli);
+  stage.Message(0, 3 * kMilli, 1, 4 * kMilli);
+  stage.Collective(1, "MPI_Bcast", 8, 0, 5 * kMilli, 6 * kMilli);
   EXPECT_THAT(Aligned(stage).run.warnings, ElementsAre(HasSubstr("could not be fully aligned")));
 }
 
@@ -202,18 +203,18 @@ TEST(AlignClocks, NoMessageRunsBackwardsWhateverTheClocks) {
       const double swing = wanders ? between(0, 200 * kUs) : 0;
       const double period = between(0.1 * kS, kS);
       host = {[=](double ns) { return offset + drift * ns + swing * std::sin(ns / period); },
-              between(0.2, 0.5), between(-9 * kS, 9 * kS), between(0, 20 * kMs)};
+              between(0.2, 0.5), between(-9 * kS, 9 * kS), between(0, 20 * kMilli)};
     }
     StagedRun stage(hosts);
     const auto size = static_cast<uint32_t>(hosts.size());
     const uint64_t messages = 1 + random() % 3000;
-    double now = 20 * kMs;
+    double now = 20 * kMilli;
     for (uint64_t message = 0; message < messages; ++message) {
       const auto from = static_cast<uint32_t>(random() % size);
       const auto to = static_cast<uint32_t>((from + 1 + random() % (size - 1)) % size);
       const double latency = kUs * std::exp(between(0, 7));
       stage.Message(from, now, to, now + latency);
-      now += latency + between(0, kMs);
+      now += latency + between(0, kMilli);
     }
 
     const Aligned aligned(stage);

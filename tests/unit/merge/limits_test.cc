@@ -18,7 +18,7 @@ namespace {
 using testing::HasSubstr;
 
 // The warnings of a trace with that one frame, or its refusal.
-std::string Verdict(FrameKind kind, const std::string& message, uint32_t ranks = 1) {
+std::string Refusal(FrameKind kind, const std::string& message, uint32_t ranks = 1) {
   pb::Process process;
   process.set_world_size(ranks);
   std::string trace;
@@ -40,44 +40,44 @@ TEST(Limits, Names) {
   pb::Chunk chunk;
   std::string& path = *chunk.add_modules()->mutable_path();
   path.resize(kMaxNameBytes, 'x');
-  EXPECT_EQ(Verdict(FrameKind::kChunk, chunk.SerializeAsString()), "");
+  EXPECT_EQ(Refusal(FrameKind::kChunk, chunk.SerializeAsString()), "");
   path += 'x';
-  EXPECT_THAT(Verdict(FrameKind::kChunk, chunk.SerializeAsString()),
+  EXPECT_THAT(Refusal(FrameKind::kChunk, chunk.SerializeAsString()),
               HasSubstr("limit of 4.00 KiB for a name"));
 
   pb::Activities activities;
   std::string& text = *activities.add_texts()->mutable_text();
   text.resize(kMaxActivityTextBytes, 'x');
-  EXPECT_EQ(Verdict(FrameKind::kActivities, activities.SerializeAsString()), "");
+  EXPECT_EQ(Refusal(FrameKind::kActivities, activities.SerializeAsString()), "");
   text += 'x';
-  EXPECT_THAT(Verdict(FrameKind::kActivities, activities.SerializeAsString()),
+  EXPECT_THAT(Refusal(FrameKind::kActivities, activities.SerializeAsString()),
               HasSubstr("limit of 16.0 KiB"));
 }
 
 TEST(Limits, Definitions) {
   pb::Chunk chunk;
   for (size_t i = 0; i < kMaxChunkDefinitions; ++i) chunk.add_sites();
-  EXPECT_EQ(Verdict(FrameKind::kChunk, chunk.SerializeAsString()), "");
+  EXPECT_EQ(Refusal(FrameKind::kChunk, chunk.SerializeAsString()), "");
   chunk.add_sites();
-  EXPECT_THAT(Verdict(FrameKind::kChunk, chunk.SerializeAsString()),
+  EXPECT_THAT(Refusal(FrameKind::kChunk, chunk.SerializeAsString()),
               HasSubstr("limit of 16,384 definitions"));
 }
 
 TEST(Limits, FrameSize) {
   pb::Chunk chunk;
   chunk.mutable_events()->resize(kMaxFrameBytes);
-  EXPECT_THAT(Verdict(FrameKind::kChunk, chunk.SerializeAsString()),
+  EXPECT_THAT(Refusal(FrameKind::kChunk, chunk.SerializeAsString()),
               HasSubstr("4.00 MiB of it were left out"));
 }
 
 TEST(Limits, NestedMessages) {
   constexpr char kStartGroup = 2 << 3 | 3;
-  EXPECT_THAT(Verdict(FrameKind::kChunk, std::string(1'000'000, kStartGroup)),
+  EXPECT_THAT(Refusal(FrameKind::kChunk, std::string(1'000'000, kStartGroup)),
               HasSubstr("is damaged"));
 }
 
 TEST(Limits, Ranks) {
-  EXPECT_THAT(Verdict(FrameKind::kChunk, "", kMaxRanks + 1), HasSubstr("the limit is 16,777,216"));
+  EXPECT_THAT(Refusal(FrameKind::kChunk, "", kMaxRanks + 1), HasSubstr("the limit is 16,777,216"));
 }
 
 }  // namespace

@@ -8,10 +8,10 @@
 #include <functional>
 #include <random>
 
+#include "merge/analyse/memory/allocations.h"
+
 namespace libprof {
 namespace {
-
-using OutOfMemory = RankMemory::OutOfMemory;
 
 constexpr double kMib = 1 << 20;
 
@@ -64,8 +64,53 @@ TEST(Growth, NeedsThreeSecondsAndSomeReadings) {
   EXPECT_THAT(GrowthOf(5, 100, steady).unavailable, testing::HasSubstr("too few"));
 }
 
+TEST(Series, AStretchBetweenReadingsHasNoPeakUnlessTheSeriesIsExact) {
+  for (const bool is_exact : {false, true}) {
+    Series series(is_exact);
+    series.Add({0, 100});
+    series.Add({100, 300});
+    const Series::Stretch stretch = series.Over(25, 75);
+    EXPECT_EQ(std::tuple(stretch.Mean(), stretch.change), std::tuple(200, 100));
+    EXPECT_EQ(stretch.highest.value_or(Level{}).bytes, is_exact ? 250 : 0);
+  }
+}
+
+TEST(Series, ThinningKeepsThePeakAndTheFloor) {
+  constexpr int64_t kJumps = 400'000;
+  Series series(/*is_exact=*/true);
+  for (int64_t at = 0; at < kJumps; ++at) {
+    const double scratch = at == 1235 ? 1e12 : static_cast<double>(at % 2) * 1e9;
+    series.Jump({at * 100'000, 100 * static_cast<double>(at) + scratch});
+  }
+  EXPECT_LT(series.levels().size(), kJumps);
+  EXPECT_EQ(series.Whole().highest.value_or(Level{}).at_ns, 123'500'000);
+  const Growth growth = JudgeGrowth(series.Outline(512, /*lows=*/true));
+  EXPECT_TRUE(growth.is_leak);
+  EXPECT_NEAR(growth.bytes_per_s, 1e6, 1e4);
+}
+
+TEST(Allocations, GetTheirSitesWhicheverComesFirstAndLeaveOutTheHosts) {
+  const auto record = [](ActivityKind kind, uint64_t address,
+                         MemoryKind memory = MemoryKind::kDevice) {
+    return RunActivity{.shape = {.kind = kind, .to_memory = memory, .bytes = 10},
+                       .value = address,
+                       .stack = static_cast<uint32_t>(address)};
+  };
+  using enum ActivityKind;
+  Allocations allocations;
+  for (const RunActivity& activity :
+       {record(kAllocationCall, 1), record(kAllocation, 1), record(kAllocation, 2),
+        record(kAllocationCall, 2), record(kAllocation, 3, MemoryKind::kPinned),
+        record(kRelease, 4)}) {
+    allocations.Add(activity);
+  }
+  EXPECT_EQ(allocations.bytes(), 20);
+  EXPECT_EQ(std::tuple(allocations.by_stack().at(1).bytes, allocations.by_stack().at(2).bytes),
+            std::tuple(10, 10));
+}
+
 // The cgroup allows 1,000 bytes, and the process is all that is in it.
-OutOfMemory Verdict(const std::vector<uint64_t>& sizes, RankState state, bool counted = false) {
+OutOfMemory VerdictOn(const std::vector<uint64_t>& sizes, RankState state, bool counted = false) {
   Usage usage{.header = {.host_total = 1'000'000, .group_limit = 1000}};
   for (const uint64_t size : sizes) {
     usage.readings.push_back(
@@ -76,14 +121,14 @@ OutOfMemory Verdict(const std::vector<uint64_t>& sizes, RankState state, bool co
 }
 
 TEST(OutOfMemory, IsAsSureAsItsEvidence) {
-  EXPECT_EQ(Verdict({980, 990}, RankState::kDied, true), OutOfMemory::kCertainly);
-  EXPECT_EQ(Verdict({980, 990}, RankState::kDied), OutOfMemory::kProbably);
-  EXPECT_EQ(Verdict({400, 700}, RankState::kDied), OutOfMemory::kProbably);
-  EXPECT_EQ(Verdict({900, 900}, RankState::kDied), OutOfMemory::kPossibly);
-  EXPECT_EQ(Verdict({990, 990}, RankState::kAborted), OutOfMemory::kPossibly);
-  EXPECT_EQ(Verdict({990, 500}, RankState::kDied, true), OutOfMemory::kNo);
-  EXPECT_EQ(Verdict({990, 990}, RankState::kRunning), OutOfMemory::kNo);
-  EXPECT_EQ(Verdict({990, 990}, RankState::kFinished), OutOfMemory::kNo);
+  EXPECT_EQ(VerdictOn({980, 990}, RankState::kDied, true), OutOfMemory::kCertainly);
+  EXPECT_EQ(VerdictOn({980, 990}, RankState::kDied), OutOfMemory::kProbably);
+  EXPECT_EQ(VerdictOn({400, 700}, RankState::kDied), OutOfMemory::kProbably);
+  EXPECT_EQ(VerdictOn({900, 900}, RankState::kDied), OutOfMemory::kPossibly);
+  EXPECT_EQ(VerdictOn({990, 990}, RankState::kAborted), OutOfMemory::kPossibly);
+  EXPECT_EQ(VerdictOn({990, 500}, RankState::kDied, true), OutOfMemory::kNo);
+  EXPECT_EQ(VerdictOn({990, 990}, RankState::kRunning), OutOfMemory::kNo);
+  EXPECT_EQ(VerdictOn({990, 990}, RankState::kFinished), OutOfMemory::kNo);
 }
 
 }  // namespace

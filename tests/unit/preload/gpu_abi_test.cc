@@ -1,14 +1,17 @@
-// Our descriptions of CUPTI, the driver and NVTX, against NVIDIA's headers.
+// Our descriptions of CUPTI, the driver, NVML and NVTX, against NVIDIA's headers.
 
 #include <cupti.h>
 #include <gtest/gtest.h>
+#include <nvml.h>
 #include <nvtx3/nvToolsExt.h>
 #include <nvtx3/nvToolsExtPayload.h>
 
 #include "preload/cuda/cupti_abi.h"
 #include "preload/cuda/driver_abi.h"
+#include "preload/cuda/nvml_abi.h"
 #include "preload/nvtx/abi.h"
 #include "proto/cupti_search.h"
+#include "proto/usage.h"
 
 #define EXPECT_VALUE(ours, theirs) \
   EXPECT_EQ(static_cast<uint32_t>(ours), static_cast<uint32_t>(theirs))
@@ -67,6 +70,12 @@ LAYOUT(MemoryPool, cupti::MemoryPool, CUpti_ActivityMemoryPool2,
 LAYOUT(Overhead, cupti::Overhead, CUpti_ActivityOverhead, FIELD(type, overheadKind);
        FIELD(object_kind, objectKind); FIELD(thread, objectId.pt.threadId); FIELD(start, start);
        FIELD(end, end))
+LAYOUT(CallbackData, cupti::CallbackData, CUpti_CallbackData, FIELD(parameters, functionParams);
+       FIELD(result, functionReturnValue))
+LAYOUT(NvmlMemory, cupti::NvmlMemory, nvmlMemory_v2_t, FIELD(free, free); FIELD(used, used);
+       EXPECT_EQ(Ours().version, nvmlMemory_v2))
+LAYOUT(NvmlUtilisation, cupti::NvmlUtilisation, nvmlUtilization_t, FIELD(gpu, gpu);
+       EXPECT_EQ(sizeof(Ours), sizeof(Theirs)))
 
 LAYOUT(Attributes, ranges::Attributes, nvtxEventAttributes_t, FIELD(payload_type, payloadType);
        FIELD(payload, payload); FIELD(message_type, messageType); FIELD(message, message))
@@ -89,6 +98,44 @@ TEST(GpuAbi, CuptisConstants) {
   EXPECT_VALUE(cupti::kContextEnders[1].id, CUPTI_DRIVER_TRACE_CBID_cuCtxDestroy_v2);
   EXPECT_VALUE(cupti::kContextEnders[2].id, CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxRelease_v2);
   EXPECT_VALUE(cupti::kContextEnders[3].id, CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxReset_v2);
+}
+
+#define RUNTIME(function, size)                                                      \
+  std::tuple(cupti::Domain::kRuntime, uint32_t{CUPTI_RUNTIME_TRACE_CBID_##function}, \
+             offsetof(function##_params, size))
+#define DRIVER(function, size)                                                     \
+  std::tuple(cupti::Domain::kDriver, uint32_t{CUPTI_DRIVER_TRACE_CBID_##function}, \
+             offsetof(function##_params, size))
+
+TEST(GpuAbi, AllocatorsAndWhereTheirSizesAre) {
+  const std::vector theirs{RUNTIME(cudaMalloc_v3020, size),
+                           RUNTIME(cudaMallocPitch_v3020, height),
+                           RUNTIME(cudaMallocManaged_v6000, size),
+                           RUNTIME(cudaMallocAsync_v11020, size),
+                           RUNTIME(cudaMallocAsync_ptsz_v11020, size),
+                           RUNTIME(cudaMallocFromPoolAsync_v11020, size),
+                           RUNTIME(cudaMallocFromPoolAsync_ptsz_v11020, size),
+                           DRIVER(cuMemAlloc_v2, bytesize),
+                           DRIVER(cuMemAllocPitch_v2, Height),
+                           DRIVER(cuMemAllocManaged, bytesize),
+                           DRIVER(cuMemAllocAsync, bytesize),
+                           DRIVER(cuMemAllocAsync_ptsz, bytesize),
+                           DRIVER(cuMemAllocFromPoolAsync, bytesize),
+                           DRIVER(cuMemAllocFromPoolAsync_ptsz, bytesize),
+                           DRIVER(cuMemCreate, size)};
+  ASSERT_EQ(theirs.size(), cupti::kAllocators.size());
+  for (size_t at = 0; at < theirs.size(); ++at) {
+    const cupti::Allocator& ours = cupti::kAllocators.at(at);
+    EXPECT_EQ(std::tuple(ours.domain, ours.id, size_t{ours.is_pitched ? 24U : 8U}), theirs[at]);
+  }
+}
+
+TEST(GpuAbi, NvmlsConstants) {
+  EXPECT_VALUE(cupti::kNvmlNotFound, NVML_ERROR_NOT_FOUND);
+  EXPECT_VALUE(cupti::kNvmlUuidBytes, NVML_DEVICE_UUID_V2_BUFFER_SIZE);
+  EXPECT_VALUE(GpuReading::kNoLibrary, NVML_ERROR_LIBRARY_NOT_FOUND);
+  EXPECT_VALUE(GpuReading::kNoFunction, NVML_ERROR_FUNCTION_NOT_FOUND);
+  EXPECT_VALUE(GpuReading::kLost, NVML_ERROR_GPU_IS_LOST);
 }
 
 TEST(GpuAbi, NvtxsConstants) {

@@ -1,0 +1,128 @@
+#include "collector/process_usage.h"
+
+#include <unistd.h>
+
+#include <filesystem>
+#include <sstream>
+#include <vector>
+
+#include "collector/clock.h"
+#include "collector/host.h"
+
+namespace libprof {
+namespace {
+
+UsageReading CountersOf(const rusage& usage) {
+  return {.cpu_ns = CpuNs(usage),
+          .minor_faults = static_cast<uint64_t>(usage.ru_minflt),
+          .major_faults = static_cast<uint64_t>(usage.ru_majflt),
+          .preemptions = static_cast<uint64_t>(usage.ru_nivcsw)};
+}
+
+// Each counter includes the children that the process has waited for.
+void AddCounters(const std::string& stat, UsageReading& sum) {
+  constexpr int kFieldsBeforeFaults = 7;
+  std::istringstream fields(stat.substr(stat.rfind(')') + 1));
+  std::string skipped;
+  for (int at = 0; at < kFieldsBeforeFaults; ++at) fields >> skipped;
+  const auto two = [&] {
+    uint64_t one = 0;
+    uint64_t other = 0;
+    fields >> one >> other;
+    return one + other;
+  };
+  sum.minor_faults += two();
+  sum.major_faults += two();
+  for (int at = 0; at < 2; ++at) sum.cpu_ns += two() * (kNsPerSecond / sysconf(_SC_CLK_TCK));
+}
+
+// Returns its children.
+std::vector<pid_t> AddProcess(pid_t pid, UsageReading& sum) {
+  const std::filesystem::path folder = "/proc/" + std::to_string(pid);
+  const std::string status = ReadSmallFile(folder / "status");
+  const auto number = [&](std::string_view key, uint64_t unit) {
+    const uint64_t value = NumberAfter(key, status, unit);
+    return value != kNoReading ? value : 0;
+  };
+  sum.resident += number("VmRSS:", kKib);
+  sum.peak_resident = std::max({sum.peak_resident, sum.resident, number("VmHWM:", kKib)});
+  // `ulimit -v` holds for each by itself.
+  sum.address_space = std::max(sum.address_space, number("VmSize:", kKib));
+  sum.preemptions += number("nonvoluntary_ctxt_switches:", 1);
+  AddCounters(ReadSmallFile(folder / "stat"), sum);
+
+  std::vector<pid_t> children;
+  std::error_code error;
+  for (std::filesystem::directory_iterator task(folder / "task", error);
+       task != std::filesystem::directory_iterator(); task.increment(error)) {
+    std::istringstream list(ReadSmallFile(task->path() / "children"));
+    for (pid_t child = 0; list >> child;) children.push_back(child);
+  }
+  return children;
+}
+
+// A process that ends takes its part of the sums with it, until its parent has waited for it.
+void KeepHighest(const UsageReading& reading, UsageReading& kept) {
+  for (const auto field :
+       {&UsageReading::peak_resident, &UsageReading::cpu_ns, &UsageReading::minor_faults,
+        &UsageReading::major_faults, &UsageReading::preemptions}) {
+    kept.*field = std::max(kept.*field, reading.*field);
+  }
+}
+
+}  // namespace
+
+uint64_t CpuNs(const rusage& usage) {
+  const auto ns = [](const timeval& time) {
+    return static_cast<uint64_t>(time.tv_sec * 1'000'000 + time.tv_usec) * 1000;
+  };
+  return ns(usage.ru_utime) + ns(usage.ru_stime);
+}
+
+UsageReading OwnUsage::Read(KernelFile::Buffer& buffer) noexcept {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  UsageReading reading = CountersOf(usage);
+  const auto page = static_cast<uint64_t>(getpagesize());
+  const std::string_view sizes = sizes_.Read(buffer);
+  reading.address_space = NumberAfter("", sizes, page);
+  reading.resident = NumberAfter("", sizes.substr(sizes.find(' ') + 1), page);
+  // The status is slow to make. getrusage's peak shows when that is needed, and cannot stand in for
+  // it, since it may be of the program that this one replaced.
+  if (peak_ == kNoReading || static_cast<uint64_t>(usage.ru_maxrss) * kKib > peak_) {
+    peak_ = NumberAfter("VmHWM:", status_.Read(buffer), kKib);
+  }
+  reading.peak_resident = std::max(peak_, reading.resident);
+  return reading;
+}
+
+UsageReading TreeUsage::Read(KernelFile::Buffer& /*buffer*/) noexcept {
+  const std::lock_guard lock(mutex_);
+  if (ended_) return last_;
+  UsageReading sum{.resident = 0, .peak_resident = 0, .address_space = 0};
+  try {
+    for (std::vector<pid_t> rest{root_}; !rest.empty();) {
+      const pid_t pid = rest.back();
+      rest.pop_back();
+      for (const pid_t child : AddProcess(pid, sum)) rest.push_back(child);
+    }
+  } catch (const std::exception&) {
+    return {};
+  }
+  if (sum.resident == 0) return {};  // It has ended.
+  KeepHighest(sum, last_);
+  last_.resident = sum.resident;
+  last_.address_space = sum.address_space;
+  return last_;
+}
+
+void TreeUsage::End(const rusage& usage) {
+  const std::lock_guard lock(mutex_);
+  UsageReading reading = CountersOf(usage);
+  reading.peak_resident = static_cast<uint64_t>(usage.ru_maxrss) * kKib;
+  KeepHighest(reading, last_);
+  if (last_.resident == kNoReading) last_.resident = last_.peak_resident;
+  ended_ = true;
+}
+
+}  // namespace libprof

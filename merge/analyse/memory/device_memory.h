@@ -1,0 +1,53 @@
+#pragma once
+
+#include "merge/analyse/memory/growth.h"
+#include "merge/analyse/steps/steps.h"
+#include "merge/name/source_names.h"
+
+namespace libprof {
+
+// What one rank allocated on all its GPUs. Lists of sites have the largest few.
+struct DeviceMemory {
+  struct Site {
+    std::vector<Source> frames;  // Innermost first. Empty if they are not known.
+    uint64_t count = 0;
+    uint64_t bytes = 0;
+  };
+  struct Failure {
+    int64_t at_ns = 0;
+    std::optional<uint64_t> bytes;
+    std::vector<Source> frames;
+    uint64_t held = 0;
+    std::vector<Site> live;
+  };
+  // The site that most often allocates and frees again.
+  struct Churn : Site {
+    bool in_steps = false;
+    int64_t call_ns = 0;  // In its allocations.
+  };
+
+  std::string unavailable;  // If not empty, why nothing below is known.
+  uint64_t allocations = 0;
+  uint64_t peak = 0;
+  int64_t peak_ns = 0;
+  double mean = 0;
+  Growth growth;
+  std::optional<uint64_t> headroom;    // The least that any of its GPUs had free.
+  std::optional<double> seconds_left;  // If it leaks.
+  std::vector<Site> live;              // At its end.
+  std::vector<Site> growing;           // What each gained after the warm-up.
+  uint64_t failures = 0;
+  std::optional<Failure> last_failure;
+  OutOfMemory out_of_memory = OutOfMemory::kNo;
+  std::optional<Churn> churn;
+  std::vector<Level> curve;
+};
+
+// Empty if every allocation and release of a rank whose CUDA was traced is in the trace.
+std::string WhyAllocationsLack(const RankTrace& rank);
+
+// It leaves the headroom, the time left and the curve, and gives the rank's bytes in `series`.
+DeviceMemory MeasureDeviceMemory(const RankTrace& rank, const Steps& steps, ReadContext& context,
+                                 SourceNames& names, Series& series);
+
+}  // namespace libprof

@@ -1,0 +1,59 @@
+// Memory in each NVTX region and in each step, over all ranks.
+#pragma once
+
+#include "merge/analyse/analysis.h"
+#include "merge/analyse/memory/series.h"
+
+namespace libprof {
+
+// Of the host, or of the device.
+struct SpanLevels {
+  std::optional<Level> peak;  // Nothing if no reading fell inside.
+  uint32_t peak_rank = 0;     // An index into Run::ranks.
+  std::optional<double> headroom;
+  double time_ns = 0;  // These are summed over the ranks.
+  double area = 0;
+  double change = 0;
+  double peaks = 0;
+  uint32_t ranks = 0;
+
+  double Mean() const { return time_ns > 0 ? area / time_ns : peak.value_or(Level{}).bytes; }
+  double BytesPerSecond() const { return time_ns > 0 ? change * 1e9 / time_ns : 0; }
+  double Imbalance() const { return peaks > 0 ? peak.value_or(Level{}).bytes * ranks / peaks : 1; }
+};
+
+struct SpanMemory {
+  std::string name;         // Of a region.
+  uint64_t first_step = 0;  // Or else the first of its `count` steps.
+  uint64_t count = 0;
+  SpanLevels host;
+  SpanLevels device;
+};
+
+// One rank's bytes in use, and those that were still to be had.
+struct RankSeries {
+  Series host;
+  Series host_headroom;
+  Series device{/*is_exact=*/true};
+  std::vector<Series> device_headrooms;
+};
+
+class SpanMeter {
+ public:
+  explicit SpanMeter(const Analysis& analysis);
+
+  void Add(uint32_t rank, const RankSeries& series);
+
+  // The highest peak first.
+  std::vector<SpanMemory> Regions(const Catalog& catalog) const;
+  // In order: one step each, or as many as keep the list short.
+  const std::vector<SpanMemory>& steps() const { return steps_; }
+
+ private:
+  const Analysis& analysis_;
+  std::map<uint32_t, SpanMemory> regions_;  // By text.
+  std::vector<SpanMemory> steps_;
+  std::vector<NamedSpan> step_times_;
+};
+
+}  // namespace libprof

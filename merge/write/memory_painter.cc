@@ -1,0 +1,151 @@
+#include "merge/write/memory_painter.h"
+
+#include <fmt/format.h>
+
+#include <bit>
+
+#include "merge/analyse/memory/rank_memory.h"
+#include "merge/write/memory.h"
+
+namespace libprof {
+namespace {
+
+constexpr size_t kCounterPoints = size_t{1} << 18;
+constexpr double kMib = 1 << 20;
+
+}  // namespace
+
+MemoryPainter::MemoryPainter(const Run& run, const Selection& selection, SourceNames& names,
+                             XSpaceWriter& space, XPlaneWriter& host)
+    : run_(run),
+      selection_(selection),
+      names_(names),
+      host_(host),
+      points_(std::clamp<size_t>(
+          kCounterPoints / std::max(selection.ranks.CountBelow(run.world_size), 1U), 16, 4096)),
+      counters_(space.NewLine()),
+      changes_(space.NewLine()) {
+  std::vector<uint32_t> damaged;  // For `prof memory` to tell.
+  gpus_ = MeasureGpus(run, points_, damaged);
+}
+
+void MemoryPainter::Paint(const RankTrace& rank, const RunActivity& activity) {
+  const std::optional<Allocations::Block> block = allocations_.Add(activity);
+  if (!block) return;
+  allocated_.Jump({activity.begin_ns, static_cast<double>(allocations_.bytes())});
+  if (block->device == RunActivity::kNoDevice) return;
+  const auto [heap, added] = heaps_.try_emplace(block->device);
+  if (added) {
+    const GpuUse& gpu = gpus_[block->device];
+    heap->second = {host_.InternText(fmt::format("rank {}, {}", rank.process.rank, ShortName(gpu))),
+                    gpu.total};
+  }
+  PaintChange(heap->second, activity.begin_ns, activity.shape.kind == ActivityKind::kAllocation,
+              block->bytes, activity.value, SiteWords(FramesOfAllocation(block->stack, names_)));
+}
+
+void MemoryPainter::FinishRank(const RankTrace& rank) {
+  PaintHost(rank);
+  if (!allocated_.levels().empty()) {
+    allocated_.Jump({rank.scale.Time(rank.end_ticks), static_cast<double>(allocations_.bytes())});
+    PaintTrack(fmt::format("GPU allocations of rank {}", rank.process.rank), "MiB",
+               allocated_.levels().size() <= 2 * points_ ? allocated_.levels()
+                                                         : allocated_.Outline(points_),
+               kMib);
+  }
+  allocations_ = {};
+  heaps_.clear();
+  allocated_ = Series(/*is_exact=*/true);
+}
+
+void MemoryPainter::PaintHost(const RankTrace& rank) {
+  Usage usage = LoadUsage(rank);
+  std::erase_if(usage.readings, [&](const Usage::Reading& reading) {
+    return reading.at_ns < 0 || !selection_.Overlaps(reading.at_ns, reading.at_ns);
+  });
+  if (usage.readings.size() < 2) return;
+  const std::vector<RankMemory::Point> curve = CurveOf(usage.readings, points_);
+  std::vector<Level> resident;
+  std::vector<Level> cores;
+  for (size_t at = 0; at < curve.size(); ++at) {
+    resident.push_back({curve[at].at_ns, static_cast<double>(curve[at].resident)});
+    // A counter holds its value until the next, and CPU use is of the time before a point.
+    cores.push_back({curve[at].at_ns, curve[std::min(at + 1, curve.size() - 1)].cores});
+  }
+  PaintTrack(fmt::format("memory of rank {}", rank.process.rank), "MiB", resident, kMib);
+  PaintTrack(fmt::format("CPU use of rank {}", rank.process.rank), "cores", cores);
+  if (!run_.devices.empty()) return;
+
+  const uint64_t limit = std::min(usage.header.host_total, usage.header.group_limit);
+  Heap heap{host_.InternText(fmt::format("rank {}, resident", rank.process.rank)),
+            limit != kNoReading ? limit : 0};
+  uint64_t changes = 0;
+  const auto reach = [&](int64_t at_ns, uint64_t bytes) {
+    const auto [less, more] = std::minmax({heap.held, bytes});
+    if (less != more)
+      PaintChange(heap, at_ns, bytes > heap.held, more - less, ++changes, "resident memory");
+  };
+  // The kernel's peak may lie between two readings.
+  const uint64_t peak = usage.readings.back().peak_resident;
+  const int64_t peak_ns =
+      std::ranges::find(usage.readings, peak, &Usage::Reading::peak_resident)->at_ns;
+  for (const RankMemory::Point& point : curve) {
+    if (heap.peak < peak && point.at_ns >= peak_ns) reach(point.at_ns, peak);
+    reach(point.at_ns, point.resident);
+  }
+}
+
+void MemoryPainter::PaintChange(Heap& heap, int64_t at_ns, bool grows, uint64_t bytes,
+                                uint64_t address, const std::string& origin) {
+  heap.held = grows ? heap.held + bytes : heap.held - std::min(bytes, heap.held);
+  heap.peak = std::max(heap.peak, heap.held);
+  if (at_ns < 0 || !selection_.Overlaps(at_ns, at_ns)) return;
+  if (!change_types_)
+    change_types_ = {host_.AddEventType("MemoryDeallocation", "", {}),
+                     host_.AddEventType("MemoryAllocation", "", {})};
+  const auto number = [&](const char* name, uint64_t value) {
+    return XStat{host_.InternText(name), XStat::Kind::kSigned, value};
+  };
+  const auto text = [&](const char* name, XId value) {
+    return XStat{host_.InternText(name), XStat::Kind::kText, static_cast<uint64_t>(value)};
+  };
+  changes_.AddEvent((*change_types_)[grows ? 1 : 0], Picoseconds(at_ns), 0,
+                    {text("allocator_name", heap.name), number("bytes_reserved", 0),
+                     number("bytes_allocated", heap.held),
+                     number("bytes_available", heap.capacity - std::min(heap.held, heap.capacity)),
+                     number("peak_bytes_in_use", heap.peak), number("requested_bytes", bytes),
+                     number("allocation_bytes", bytes), number("addr", address),
+                     text("tf_op", host_.InternText(origin))});
+}
+
+void MemoryPainter::PaintTrack(const std::string& name, const char* unit,
+                               const std::vector<Level>& levels, double scale) {
+  std::optional<XId> track;
+  for (size_t at = 0; at < levels.size(); ++at) {
+    const int64_t ns = levels[at].at_ns;
+    if (ns < 0 || !selection_.Overlaps(ns, ns) ||
+        (at + 1 < levels.size() && levels[at + 1].at_ns == ns))
+      continue;
+    if (!track) track = host_.AddEventType(name, "", {});
+    counters_.AddEvent(*track, Picoseconds(ns), 0,
+                       {{host_.InternText(unit), XStat::Kind::kReal,
+                         std::bit_cast<uint64_t>(levels[at].bytes / scale)}});
+    has_counters_ = true;
+  }
+}
+
+void MemoryPainter::Finish() {
+  for (const GpuUse& gpu : gpus_) {
+    const auto is_chosen = [&](uint32_t index) {
+      return selection_.HasRank(run_.ranks[index].process.rank);
+    };
+    if (!gpu.ranks.empty() && std::ranges::none_of(gpu.ranks, is_chosen)) continue;
+    PaintTrack("memory of " + ShortName(gpu), "MiB", gpu.memory.curve, kMib);
+    PaintTrack("utilisation of " + ShortName(gpu), "percent", gpu.busy.curve);
+    PaintTrack("power of " + ShortName(gpu), "watts", gpu.power.curve);
+  }
+  if (has_counters_) host_.AddLine("_counters_", std::move(counters_));
+  if (change_types_) host_.AddLine("memory profile", std::move(changes_));
+}
+
+}  // namespace libprof
