@@ -27,7 +27,7 @@ const char* libprof::PageScript() { return R"page(@page_script@)page"; }
 
 # Apart, so that a test of the collector need not build all the rest.
 add_library(libprof_read STATIC
-  base/file.cc base/words.cc
+  base/csv.cc base/file.cc base/words.cc
   read/activity_index.cc read/activity_reader.cc read/catalog.cc read/devices.cc
   read/foreign_profile.cc read/frame_scanner.cc read/indexer.cc read/leftovers.cc read/limits.cc
   read/locate.cc read/members.cc read/process_message.cc read/processes.cc read/rank_index.cc
@@ -71,15 +71,26 @@ target_link_libraries(libprof_merge
   PUBLIC libprof_read
   PRIVATE nlohmann_json::nlohmann_json ${LIBDW_LIBRARY} ${MINIZIP_LIBRARY})
 
+add_library(libprof_history STATIC
+  history/choose.cc history/comparison.cc history/jhp_csv.cc history/make_record.cc
+  history/metric.cc history/scaling.cc history/store.cc history/timings.cc
+  write/history/calibrax_export.cc write/history/comparison_view.cc write/history/document.cc
+  write/history/jhp_export.cc write/history/runs_view.cc write/history/scaling_plot.cc
+  write/history/scaling_view.cc)
+target_link_libraries(libprof_history PUBLIC libprof_merge PRIVATE nlohmann_json::nlohmann_json)
+
 add_executable(prof
   cli/child.cc cli/console.cc cli/linkage.cc cli/main.cc cli/memory_command.cc cli/programs.cc
   cli/read_commands.cc cli/run_command.cc cli/status_command.cc cli/trace_watch.cc
-  cli/command_monitor.cc cli/view_command.cc
+  cli/command_monitor.cc cli/history_arguments.cc cli/history_commands.cc cli/read_arguments.cc
+  cli/run_arguments.cc cli/view_command.cc
   cli/doctor_command.cc doctor/child.cc doctor/inventory.cc doctor/self_test.cc doctor/workload.cc)
-target_link_libraries(prof PRIVATE libprof_merge libprof_collector CLI11::CLI11 ${CMAKE_DL_LIBS})
+target_link_libraries(prof PRIVATE libprof_history libprof_collector CLI11::CLI11 ${CMAKE_DL_LIBS})
 
-foreach(target libprof_read libprof_merge prof)
+foreach(target libprof_read libprof_merge libprof_history prof)
   compile_by_folder(${target})
 endforeach()
-# No command spends its time here, and the parser's templates are slow to optimise.
-target_compile_options(prof PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+# No command spends its time in these, and their templates are slow to optimise.
+foreach(target libprof_history prof)
+  target_compile_options(${target} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+endforeach()

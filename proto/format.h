@@ -31,6 +31,9 @@ inline constexpr std::string_view kTraceSuffix = ".trace.pb";
 inline constexpr std::string_view kBuffersSuffix = ".buffers";
 inline constexpr std::string_view kNamesFile = "names.json";
 inline constexpr std::string_view kLabelsFile = "labels.json";
+inline constexpr std::string_view kSummaryFile = "summary.json";
+inline constexpr std::string_view kBaselineFile = "baseline.json";
+inline constexpr std::string_view kTimelinesFolder = "plugins/profile";
 inline constexpr std::string_view kTimelineName = "ranks.xplane.pb";
 
 // The name of a rank's files, less the suffix.

@@ -37,6 +37,13 @@ struct CallTotal {
   Spread ranks;             // Of those that made any.
 };
 
+// Of all ranks together.
+struct PlaceTotal {
+  int64_t own_ns = 0;  // Not waiting.
+  int64_t wait_ns = 0;
+  int64_t critical_ns = 0;
+};
+
 struct CauseTotal : PlaceTime {
   int64_t gpu_ns = 0;  // The part that is waiting for a GPU.
   uint32_t rank = 0;   // That has the most of it.
@@ -50,6 +57,7 @@ struct CriticalPath {
   struct Region {
     std::string name;
     int64_t time_ns = 0;
+    int64_t own_ns = 0;  // The part that is in no range that began later.
   };
 
   int64_t time_ns = 0;
@@ -121,6 +129,7 @@ struct PathTime {
 struct Analysis {
   std::unique_ptr<Dependencies> found;
   std::vector<CodePlace> places;
+  std::vector<PlaceTotal> place_totals;
   std::vector<RankAnalysis> ranks;
   int64_t traced_ns = 0;  // These are the sums over the ranks.
   int64_t wait_ns = 0;

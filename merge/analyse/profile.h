@@ -22,6 +22,9 @@ struct CodePlace {
   Source source;
 };
 
+// "the code before MPI_Send at halo.f90:88 in exchange".
+std::string Describe(const CodePlace& place);
+
 // What each rank spent in each place. The passes of the analysis fill in a part each.
 class Profile {
  public:

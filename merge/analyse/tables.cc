@@ -1,6 +1,7 @@
 #include "merge/analyse/tables.h"
 
 #include <queue>
+#include <utility>
 
 namespace libprof {
 namespace {
@@ -16,25 +17,30 @@ void AddRow(const Profile::Row& row, CallTotal& total) {
   total.longest_ns = std::max(total.longest_ns, row.longest_ns);
 }
 
+using PathRegions = std::map<uint32_t, CriticalPath::Region>;
+
 // The critical path's time in one rank's ranges. One inside another of its name counts once.
 class RegionSweep {
  public:
-  RegionSweep(const ScratchLog<Hop>& hops, uint32_t rank, std::map<uint32_t, int64_t>& totals_ns)
-      : hops_(hops, rank), totals_ns_(totals_ns) {}
+  RegionSweep(const ScratchLog<Hop>& hops, uint32_t rank, PathRegions& regions)
+      : hops_(hops, rank), regions_(regions) {}
 
   // In the order that they began.
   void Add(const NamedSpan& range) {
     CloseUntil(range.begin_ns);
+    PassTo(range.begin_ns);
     Open& open = open_[range.id];
-    if (open.depth++ == 0) open.path_ns = PathUntil(range.begin_ns);
-    ends_.emplace(range.end_ns, range.id);
+    if (open.depth++ == 0) open.path_ns = path_ns_;
+    names_.emplace(++added_, range.id);
+    ends_.emplace(range.end_ns, added_);
   }
 
   void CloseUntil(int64_t ns) {
     for (; !ends_.empty() && ends_.top().first <= ns; ends_.pop()) {
-      const auto [end_ns, name] = ends_.top();
+      PassTo(ends_.top().first);
+      const uint32_t name = names_.extract(ends_.top().second).mapped();
       Open& open = open_[name];
-      if (--open.depth == 0) AddTime(totals_ns_[name], PathUntil(end_ns) - open.path_ns);
+      if (--open.depth == 0) AddTime(regions_[name].time_ns, path_ns_ - open.path_ns);
     }
   }
 
@@ -43,7 +49,12 @@ class RegionSweep {
     uint64_t depth = 0;
     int64_t path_ns = 0;
   };
-  using End = std::pair<int64_t, uint32_t>;
+  using End = std::pair<int64_t, uint64_t>;
+
+  void PassTo(int64_t ns) {
+    const int64_t before_ns = std::exchange(path_ns_, PathUntil(ns));
+    if (!names_.empty()) AddTime(regions_[names_.rbegin()->second].own_ns, path_ns_ - before_ns);
+  }
 
   int64_t PathUntil(int64_t ns) {
     const Hop* hop = nullptr;
@@ -54,10 +65,13 @@ class RegionSweep {
   }
 
   ScratchLog<Hop>::Reader hops_;
-  std::map<uint32_t, int64_t>& totals_ns_;
+  PathRegions& regions_;
+  std::map<uint64_t, uint32_t> names_;  // Of the open ranges, by their order.
   std::map<uint32_t, Open> open_;
   std::priority_queue<End, std::vector<End>, std::greater<>> ends_;
+  uint64_t added_ = 0;
   int64_t passed_ns_ = 0;
+  int64_t path_ns_ = 0;
 };
 
 std::vector<CriticalPath::Region> RegionsOnPath(const Dependencies& found, uint32_t ranks,
@@ -67,18 +81,18 @@ std::vector<CriticalPath::Region> RegionsOnPath(const Dependencies& found, uint3
   for (const Hop& hop : found.path.Backwards(0)) {
     hops.Add(found.lanes[hop.lane].rank, hop);
   }
-  std::map<uint32_t, int64_t> totals_ns;
+  PathRegions totals;
   for (uint32_t rank = 0; rank < ranks; ++rank) {
     if (hops.Size(rank) == 0) continue;
-    RegionSweep sweep(hops, rank, totals_ns);
+    RegionSweep sweep(hops, rank, totals);
     for (const NamedSpan& range : found.ranges.Forwards(rank)) {
       sweep.Add(range);
     }
     sweep.CloseUntil(kNeverNs);
   }
   std::vector<CriticalPath::Region> regions;
-  for (const auto& [name, ns] : totals_ns) {
-    if (ns > 0) regions.push_back({catalog.text(name), ns});
+  for (const auto& [name, total] : totals) {
+    if (total.time_ns > 0) regions.push_back({catalog.text(name), total.time_ns, total.own_ns});
   }
   SortLongestFirst(regions);
   return regions;
@@ -132,19 +146,20 @@ void TabulateCauses(const Profile& profile, Analysis& analysis) {
 
 void TabulateCriticalPath(const Profile& profile, const Catalog& catalog, Analysis& analysis) {
   CriticalPath& path = analysis.critical_path;
-  std::vector<int64_t> critical_ns(profile.places().size());
-  std::vector<int64_t> all_ns(profile.places().size());
+  std::vector<PlaceTotal>& totals = analysis.place_totals;
+  totals.resize(profile.places().size());
   for (const Profile::Row& row : profile.rows()) {
     path.time_ns += row.critical_ns;
     analysis.ranks[row.rank].critical_ns += row.critical_ns;
-    critical_ns[row.place] += row.critical_ns;
-    AddTime(all_ns[row.place], row.own_ns);
+    totals[row.place].critical_ns += row.critical_ns;
+    AddTime(totals[row.place].own_ns, row.own_ns);
+    AddTime(totals[row.place].wait_ns, row.wait_ns);
   }
-  for (uint32_t place = 0; place < critical_ns.size(); ++place) {
-    if (critical_ns[place] == 0) continue;
-    const int64_t mean_ns = all_ns[place] / std::ssize(analysis.ranks);
-    path.parts.push_back(
-        {{place, critical_ns[place]}, std::max<int64_t>(critical_ns[place] - mean_ns, 0)});
+  for (uint32_t place = 0; place < totals.size(); ++place) {
+    const int64_t critical_ns = totals[place].critical_ns;
+    if (critical_ns == 0) continue;
+    const int64_t mean_ns = totals[place].own_ns / std::ssize(analysis.ranks);
+    path.parts.push_back({{place, critical_ns}, std::max<int64_t>(critical_ns - mean_ns, 0)});
   }
   SortLongestFirst(path.parts);
   path.regions =

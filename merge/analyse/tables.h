@@ -9,7 +9,7 @@ namespace libprof {
 void TabulateCalls(const Profile& profile, Analysis& analysis);
 // Analysis::causes, and the ranks' own.
 void TabulateCauses(const Profile& profile, Analysis& analysis);
-// Analysis::critical_path, and the ranks' time on it.
+// Analysis::critical_path and place_totals, and the ranks' time on it.
 void TabulateCriticalPath(const Profile& profile, const Catalog& catalog, Analysis& analysis);
 // Analysis::paths and sampled. `site_ns` has the time of each of the Catalog's sites.
 void TabulatePaths(const std::vector<int64_t>& site_ns, const Samples& samples,

@@ -132,6 +132,8 @@ void File::Write(uint64_t offset, std::string_view bytes) {
   }
 }
 
+void File::Lock() const { flock(fd_, LOCK_EX); }
+
 void File::Publish(const std::filesystem::path& path) {
   if (rename(path_.c_str(), path.c_str()) != 0) Fail("write");
   temporary_ = false;

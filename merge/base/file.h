@@ -37,6 +37,9 @@ class File {
   size_t Read(uint64_t offset, std::span<char> out) const;
   void Write(uint64_t offset, std::string_view bytes);
 
+  // Waits for any other holder, where the file system has locks. Closing lets go.
+  void Lock() const;
+
   // Renames a temporary file to `path` in one step.
   void Publish(const std::filesystem::path& path);
   // Removes a temporary file's name now, so that it is gone even if we are killed.

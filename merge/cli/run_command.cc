@@ -10,6 +10,7 @@
 #include "merge/cli/command_monitor.h"
 #include "merge/cli/commands.h"
 #include "merge/cli/console.h"
+#include "merge/cli/history_commands.h"
 #include "merge/cli/programs.h"
 #include "merge/cli/trace_watch.h"
 #include "merge/name/keep_names.h"
@@ -66,6 +67,7 @@ ChildEnd LaunchProfiled(const std::vector<std::string>& command, const std::stri
   try {
     PrintWarnings(watch.Warnings(command, end.status == 0, monitored));
     for (const fs::path& run : watch.NewRuns()) KeepNames(run);
+    if (!end.was_told_to_end) KeepSummaries(watch.NewRuns());
   } catch (const std::exception& error) {
     // The status is the command's, whatever happens here.
     PrintWarnings({fmt::format("cannot read what the command left: {}", error.what())});

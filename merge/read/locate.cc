@@ -65,6 +65,8 @@ bool IsRunFolder(const fs::path& path) { return !TraceFiles(path).empty(); }
 fs::path NewestRun(const fs::path& log_directory) {
   std::pair<uint64_t, fs::path> newest{0, log_directory};
   for (const fs::path& run : RunFolders(log_directory)) {
+    // Its traces were removed, which made its folder new.
+    if (fs::exists(run / kSummaryFile) && !IsRunFolder(run)) continue;
     newest = std::max(newest, {StartUnixNs(run), run});
   }
   if (!IsRunFolder(newest.second)) {

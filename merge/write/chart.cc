@@ -115,6 +115,9 @@ class ChartDrawer {
         }
       }
     }
+    for (const Chart::Line& line : chart_.lines) {
+      for (const Chart::Point& point : line.beside) ys.push_back(point.y);
+    }
     for (const Chart::Tick& tick : chart_.ticks) xs.push_back(tick.x);
     if (chart_.least_x_end > 0) xs.push_back(chart_.least_x_end);
     const auto over = [](std::vector<double> values, bool is_log, double ticks) {
@@ -192,6 +195,10 @@ class ChartDrawer {
       svg_ += fmt::format("{:.0f},{:.0f} ", X(point.x), Y(point.y));
     svg_ += "\"/>\n";
     if (line.style != LineStyle::kMarked) return;
+    for (const Chart::Point& point : line.beside) {
+      svg_ += fmt::format(R"(<circle cx="{:.0f}" cy="{:.0f}" r="3" fill="none" stroke="{}"/>)",
+                          X(point.x), Y(point.y), colour);
+    }
     for (const Chart::Point& point : line.points) {
       svg_ += fmt::format(R"(<circle cx="{:.0f}" cy="{:.0f}" r="3" fill="{}"/>)", X(point.x),
                           Y(point.y), colour);

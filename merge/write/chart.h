@@ -20,6 +20,7 @@ struct Chart {
     std::string label;  // Empty: it is not in the legend.
     std::vector<Point> points;
     Style style = Style::kPlain;
+    std::vector<Point> beside;  // Of a marked one: hollow marks that the line does not join.
   };
   struct Tick {
     double x = 0;

@@ -117,28 +117,6 @@ class Teller {
 
 }  // namespace
 
-std::string Describe(const CodePlace& place) {
-  switch (place.kind) {
-    case CodePlace::Kind::kCall:
-      return fmt::format("{} at {}", place.name, place.source.Text());
-    case CodePlace::Kind::kBefore:
-      return fmt::format("the code before {} at {}", place.name, place.source.Text());
-    case CodePlace::Kind::kKernel:
-      if (place.name.starts_with('(') && place.name.ends_with(')') &&
-          place.name.find(' ') == std::string::npos) {
-        return "GPU work " + place.name;
-      }
-      return "the kernel " + Shortened(place.name);
-    case CodePlace::Kind::kProgram:
-      return "the host's code";
-    case CodePlace::Kind::kIdle:
-      return "the GPU's time between kernels";
-    case CodePlace::Kind::kUntraced:
-      break;
-  }
-  return "time that was not traced";
-}
-
 std::vector<std::string> FindingTexts(const Run& run, const Analysis& analysis) {
   Teller teller(run, analysis);
   std::vector<std::string> texts;

@@ -5,9 +5,6 @@
 
 namespace libprof {
 
-// "the code before MPI_Send at halo.f90:88 in exchange".
-std::string Describe(const CodePlace& place);
-
 // One for each of the verdicts, of a few sentences.
 std::vector<std::string> FindingTexts(const Run& run, const Analysis& analysis);
 

@@ -99,7 +99,7 @@ void RemoveCaches(const fs::path& folder) {
 }  // namespace
 
 fs::path TimelinePath(const fs::path& log_directory, const Run& run) {
-  const fs::path folder = fs::path("plugins") / "profile" / run.id;
+  const fs::path folder = fs::path(kTimelinesFolder) / run.id;
   if (const std::optional<fs::path> link = FindPlantedLink(log_directory, folder)) {
     throw Error(
         fmt::format("{} is another user's link, so nothing is written there.\nName another place "

@@ -1,5 +1,8 @@
+import shutil
+
 import pytest
 from harness import MPIS, Workspace
+from playwright.sync_api import sync_playwright
 
 
 @pytest.fixture(params=MPIS)
@@ -12,3 +15,9 @@ def job(request, tmp_path):
 def any_job(tmp_path):
     """The same, for a test that does not depend on the MPI."""
     return Workspace(tmp_path, "mpich")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=shutil.which("chromium"))

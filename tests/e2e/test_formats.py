@@ -34,6 +34,14 @@ def test_a_stored_run_gives_the_same_report(any_job, path):
         for finding in old_status["findings"]:
             del finding["text"]
         assert narrowed(status, old_status) == old_status
+    if (run / "memory.json").exists():
+        old_memory = json.loads((run / "memory.json").read_text())
+        assert narrowed(any_job.memory(run), old_memory) == old_memory
+    if (run / "runs.json").exists():
+        old_runs = json.loads((run / "runs.json").read_text())
+        assert (
+            narrowed(json.loads(any_job.prof("runs", "--json", run).stdout), old_runs) == old_runs
+        )
     assert f" and {old['messages']['matched']:,} message" in any_job.prof("merge", run).stdout
 
 

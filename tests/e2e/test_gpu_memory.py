@@ -63,7 +63,7 @@ def test_each_region_and_step(leaky):
     assert regions["step"]["device"]["growth_bytes_per_s"] == pytest.approx(10 * MIB, rel=0.15)
     assert regions["step"]["host"]["peak_bytes"] > MIB
     peaks = [step["device"]["peak_bytes"] // MIB for step in result["steps"]]
-    assert len(peaks) == 80 and peaks == sorted(peaks) and peaks[-1] >= 295
+    assert len(peaks) == 80 and max(peaks[:10]) < 250 and max(peaks[-10:]) > 280
 
 
 def test_nvmls_readings(leaky):

@@ -1,19 +1,12 @@
 """`prof report --html`, in real Chromium."""
 
 import contextlib
-import shutil
 
 import pytest
 from harness import BUILD, with_doubles
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 MARKUP = "</script><b>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=shutil.which("chromium"))
 
 
 @contextlib.contextmanager

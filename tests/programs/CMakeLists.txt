@@ -1,7 +1,7 @@
 # Each program is built once for each MPI, as build/tests/<mpi>/<name>.
 foreach(mpi IN LISTS test_mpis)
   foreach(source halo.c messages.c collectives.c threads.c faults.c whole_api.c mpi4.c spawn.c
-                 ranges.c kills.c hangs.c delays.c sampled.c memory.c own_runtime.cc)
+                 ranges.c kills.c hangs.c delays.c sampled.c memory.c solver.c own_runtime.cc)
     get_filename_component(name ${source} NAME_WE)
     add_executable(${name}_${mpi} ${source})
     list(APPEND targets_${mpi} ${name}_${mpi})
@@ -9,8 +9,9 @@ foreach(mpi IN LISTS test_mpis)
   endforeach()
   target_link_libraries(own_runtime_${mpi} PRIVATE protobuf::libprotobuf)
   set_target_properties(kills_${mpi} PROPERTIES ENABLE_EXPORTS ON)
-  target_link_libraries(ranges_${mpi} PRIVATE cuda_headers)
-  target_link_libraries(delays_${mpi} PRIVATE cuda_headers)
+  foreach(name ranges delays solver)
+    target_link_libraries(${name}_${mpi} PRIVATE cuda_headers)
+  endforeach()
 
   add_library(halo_plugin_${mpi} MODULE halo.c)
   set_target_properties(halo_plugin_${mpi} PROPERTIES OUTPUT_NAME halo)

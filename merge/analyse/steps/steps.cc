@@ -108,7 +108,10 @@ std::unique_ptr<StepCutter> StepFinder::CutterOf(uint32_t lane) {
   const bool on_gpu = found_.lanes[*lane_].is_stream;
   if (lane != (on_gpu ? lane_ : found_.lanes.Main(rank))) return nullptr;
   Spread* compute = found_.lanes[lane].thread ? &steps_.compute[rank] : nullptr;
-  StepCutter::Sink sink = [this, compute, stands_for_all = lane == lane_](const StepSpan& step) {
+  StepCutter::Sink sink = [this, compute, &laps = steps_.laps[rank],
+                           stands_for_all = lane == lane_](const StepSpan& step) {
+    laps.Add(step.Length());
+    if (step.voids_first) laps.VoidFirst();
     if (compute != nullptr) compute->Add(step.Length() - step.mpi_ns);
     if (!stands_for_all) return;
     steps_.log.Add(0, step);
@@ -128,10 +131,9 @@ Steps StepFinder::Finish(int64_t traced_ns) {
                 "name it with --steps"};
   }
   // A rank with another role may have some of the calls, and so rounds that are no steps.
-  std::erase_if(steps_.compute, [&](const auto& entry) {
-    return entry.second.count == 0 ||
-           (range_ == 0 && entry.second.count < steps_.times.count * 3 / 4);
-  });
+  const uint64_t least = std::max<uint64_t>(range_ == 0 ? steps_.times.count * 3 / 4 : 0, 1);
+  std::erase_if(steps_.compute, [&](const auto& entry) { return entry.second.count < least; });
+  std::erase_if(steps_.laps, [&](const auto& entry) { return entry.second.count() < least; });
   return std::move(steps_);
 }
 

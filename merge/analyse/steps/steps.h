@@ -1,6 +1,6 @@
 #pragma once
 
-#include "merge/analyse/spread.h"
+#include "merge/analyse/laps.h"
 #include "merge/analyse/steps/cutter.h"
 
 namespace libprof {
@@ -25,6 +25,7 @@ struct Steps {
   std::vector<Outlier> outliers;  // The longest few, longest first.
   std::vector<Spread> series;     // In order: one step each, or as many as keep the list short.
   std::map<uint32_t, Spread> compute;  // By rank: its time outside MPI in each of its own steps.
+  std::map<uint32_t, Laps> laps;       // Likewise: their whole times.
   ScratchLog<StepSpan> log{1};
 };
 

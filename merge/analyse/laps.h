@@ -1,0 +1,48 @@
+#pragma once
+
+#include <array>
+
+#include "merge/analyse/spread.h"
+#include "merge/analyse/tally.h"
+
+namespace libprof {
+
+// The times of something that recurs. The first is kept apart, since it often holds a warm-up or a
+// compilation.
+class Laps {
+ public:
+  void Add(int64_t ns) {
+    if (count_ < early_ns_.size()) {
+      early_ns_.at(count_) = ns;
+    } else {
+      rest_.Add(ns);
+    }
+    ++count_;
+    last_ns_ = ns;
+    AddTime(total_ns_, ns);
+  }
+  // Says that the first was no lap at all. The second then takes its place.
+  void VoidFirst() { voided_ = count_ > 1 ? 1 : 0; }
+
+  uint64_t count() const { return count_ - voided_; }
+  int64_t first_ns() const { return early_ns_.at(voided_); }
+  int64_t last_ns() const { return last_ns_; }
+  int64_t total_ns() const { return total_ns_ - (voided_ != 0 ? early_ns_[0] : 0); }
+  // All but the first, unless it is the only one.
+  Spread Later() const {
+    Spread later = rest_;
+    if (voided_ == 0 && count_ > 1) later.Add(early_ns_[1]);
+    if (count() == 1) later.Add(first_ns());
+    return later;
+  }
+
+ private:
+  uint64_t count_ = 0;
+  uint64_t voided_ = 0;
+  std::array<int64_t, 2> early_ns_{};
+  Spread rest_;
+  int64_t last_ns_ = 0;
+  int64_t total_ns_ = 0;
+};
+
+}  // namespace libprof

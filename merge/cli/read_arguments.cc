@@ -1,0 +1,146 @@
+#include "merge/cli/arguments.h"
+#include "merge/cli/commands.h"
+
+namespace libprof {
+namespace {
+
+void AddRunArgument(CLI::App& command, std::vector<std::string>& runs) {
+  command
+      .add_option("RUN", runs,
+                  "A run's folder, or a log directory for its newest run (default: $LIBPROF_DIR "
+                  "or libprof-out). Name several if the ranks wrote to their own nodes' disks")
+      ->type_name("");
+}
+
+std::array<CLI::Option*, 2> AddSelection(CLI::App& command, Selection& selection) {
+  const auto add = [&](const std::string& name, void (Selection::*set)(std::string_view),
+                       const std::string& help) {
+    return command.add_option_function<std::string>(
+        name,
+        [&selection, name, set](const std::string& text) {
+          try {
+            (selection.*set)(text);
+          } catch (const std::invalid_argument& error) {
+            throw CLI::ValidationError(name, error.what());
+          }
+        },
+        help);
+  };
+  return {add("--ranks", &Selection::SetRanks, "Show only these ranks")->type_name("LIST"),
+          add("--window", &Selection::SetWindow, "Show only this time, in seconds from the start")
+              ->type_name("BEGIN:END")};
+}
+
+CLI::Option* AddSteps(CLI::App& command, AnalysisOptions& options) {
+  return command
+      .add_option("--steps", options.step_range,
+                  "The NVTX range that marks a step (default: steps are found from the calls)")
+      ->type_name("RANGE")
+      ->check(RequireText);
+}
+
+CLI::App* AddMerge(CLI::App& app, MergeOptions& options) {
+  CLI::App* command = app.add_subcommand("merge", "Join a run's ranks into one timeline for XProf");
+  AddRunArgument(*command, options.runs);
+  command->add_option("--format", "The timeline's format")
+      ->type_name("FORMAT")
+      ->check(CLI::IsMember({"xplane"}));
+  command
+      ->add_option("-o,--output", options.output,
+                   "Another log directory to write to, or a file whose name ends in .pb")
+      ->type_name("PATH");
+  command
+      ->add_option("--with", options.with,
+                   "Join the profiles that the run's processes wrote there with jax.profiler")
+      ->type_name("DIR")
+      ->allow_extra_args(false);
+  AddSelection(*command, options.selection);
+  AddSteps(*command, options.analysis);
+  command->footer(
+      "Examples:\n  prof merge\n  prof merge --ranks 0-3,8 --window 1.5:2\n"
+      "  prof merge --with /tmp/jax-trace");
+  return command;
+}
+
+CLI::App* AddReport(CLI::App& app, ReportOptions& options) {
+  CLI::App* command =
+      app.add_subcommand("report", "Show where the time went, and whose fault that was");
+  AddRunArgument(*command, options.runs);
+  command->add_flag("--json", options.json, "Print JSON, in seconds and bytes");
+  CLI::Option* html = command
+                          ->add_option("--html", options.html,
+                                       "Write one page with charts, which needs nothing else")
+                          ->type_name("FILE")
+                          ->check(RequireText);
+  CLI::Option* steps = AddSteps(*command, options.analysis);
+  CLI::Option* events =
+      command->add_flag("--events", options.events, "List the calls in order of time instead")
+          ->excludes(html, steps);
+  for (CLI::Option* option : AddSelection(*command, options.selection)) option->needs(events);
+  command->footer(
+      "Examples:\n  prof report --html report.html\n  prof report --json > report.json\n"
+      "  prof report --events --ranks 0,7 --window 1.5:1.6");
+  return command;
+}
+
+CLI::App* AddStatus(CLI::App& app, StatusOptions& options) {
+  CLI::App* command = app.add_subcommand(
+      "status", "Show what each rank is doing, or was when it stopped, and who waits for whom");
+  AddRunArgument(*command, options.runs);
+  command->add_flag("--json", options.json, "Print JSON; with --watch, a line for each refresh");
+  CLI::Option* watch =
+      command->add_flag("--watch", options.watch, "Refresh until no rank is running");
+  command->add_option("--interval", options.interval_s, "The time between refreshes (default: 2)")
+      ->type_name("SECONDS")
+      ->check(CLI::Range(0.1, 86400.0).description(""))
+      ->needs(watch);
+  command->add_flag("--check", options.check, "Exit with status 3 on a deadlock");
+  command->footer("Examples:\n  prof status\n  prof status --watch --interval 10");
+  return command;
+}
+
+CLI::App* AddMemory(CLI::App& app, MemoryOptions& options) {
+  CLI::App* command =
+      app.add_subcommand("memory", "Show peaks and leaks, and whether a rank ran out of memory");
+  AddRunArgument(*command, options.runs);
+  command->add_flag("--json", options.json, "Print JSON, in seconds and bytes");
+  command->add_option("--plot", options.plot, "Also draw memory and utilisation over time, as SVG")
+      ->type_name("FILE")
+      ->check(RequireSvg);
+  command->add_option("--bundle", options.bundle, "Also write a ZIP archive for a support ticket")
+      ->type_name("FILE")
+      ->check(RequireText);
+  AddSteps(*command, options.analysis);
+  CLI::Option* check = command->add_flag(
+      "--check", options.check, "Exit with status 3 on a leak, or on use above the threshold");
+  command
+      ->add_option("--threshold", options.threshold_percent,
+                   "Of a rank's nearest limit (default: 90)")
+      ->type_name("PERCENT")
+      ->check(CLI::Range(0.0, 100.0).description(""))
+      ->needs(check);
+  command->footer(
+      "Examples:\n  prof memory --plot memory.svg\n  prof memory --check --threshold 80\n"
+      "  prof memory --bundle ticket.zip");
+  return command;
+}
+
+CLI::App* AddView(CLI::App& app, ViewOptions& options) {
+  CLI::App* command = app.add_subcommand("view", "Merge if needed, and serve XProf on localhost");
+  AddRunArgument(*command, options.runs);
+  command
+      ->add_option("--port", options.port, "The port (default: 8791, or another if that is taken)")
+      ->type_name("PORT");
+  command->footer("Example:\n  prof view --port 6006");
+  return command;
+}
+
+}  // namespace
+
+std::vector<Command> AddReadCommands(CLI::App& app) {
+  return {MakeCommand(app, AddMerge, MergeCommand), MakeCommand(app, AddReport, ReportCommand),
+          MakeCommand(app, AddStatus, StatusCommand), MakeCommand(app, AddMemory, MemoryCommand),
+          MakeCommand(app, AddView, ViewCommand)};
+}
+
+}  // namespace libprof

@@ -1,0 +1,165 @@
+#include "merge/history/metric.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "merge/base/error.h"
+#include "merge/base/words.h"
+
+namespace libprof {
+namespace {
+
+// Each is a field of a Timing, or else one of a Record's measures.
+struct MetricKind {
+  std::string_view name;
+  std::string_view words;
+  double Timing::*field = nullptr;
+  std::string_view measure;
+};
+
+constexpr auto kMetricKinds = std::to_array<MetricKind>({
+    {"time", "time", &Timing::mean_s},
+    {"first", "first time", &Timing::first_s},
+    {"min", "shortest time", &Timing::min_s},
+    {"max", "longest time", &Timing::max_s},
+    {"mean", "mean time", &Timing::mean_s},
+    {"last", "last time", &Timing::last_s},
+    {"compute", "compute time", nullptr, "compute"},
+    {"waiting", "waiting time", nullptr, "waiting"},
+    {"transfer", "transfer time", nullptr, "transfer"},
+    {"kernels", "kernel time", nullptr, "kernels"},
+    {"memory", "peak memory", nullptr, Record::kPeakResident},
+    {"gpu-memory", "peak GPU memory", nullptr, Record::kPeakDevice},
+});
+
+const MetricKind& KindOf(const Metric& metric) {
+  return kMetricKinds.at(std::ranges::find(kMetricKinds, metric.name, &MetricKind::name) -
+                         kMetricKinds.begin());
+}
+
+using SitesByStem = std::map<std::pair<std::string, std::string>, std::vector<SiteTime>>;
+
+// Those of a stem are in order of their lines.
+SitesByStem MeanSites(const Group& group) {
+  SitesByStem sites;
+  for (const Record& record : group) {
+    for (const SiteTime& site : record.sites) {
+      std::vector<SiteTime>& own = sites[{site.part, site.stem}];
+      auto sum = std::ranges::find(own, site.text, &SiteTime::text);
+      if (sum == own.end()) {
+        sum = own.insert(std::ranges::upper_bound(own, site.line, {}, &SiteTime::line),
+                         {site.part, site.text, site.stem, site.line});
+      }
+      sum->time_s += site.time_s / static_cast<double>(group.size());
+      sum->critical_s += site.critical_s / static_cast<double>(group.size());
+    }
+  }
+  return sites;
+}
+
+void PairStem(const std::vector<SiteTime>& before, std::vector<SiteTime> after,
+              std::vector<SitePair>& pairs) {
+  const bool by_order = before.size() == after.size() && after.front().line != 0;
+  for (const SiteTime& site : before) {
+    const auto partner =
+        by_order ? after.begin() : std::ranges::find(after, site.text, &SiteTime::text);
+    pairs.push_back({site, partner != after.end() ? *partner : SiteTime{site.part, site.text}});
+    if (partner != after.end()) after.erase(partner);
+  }
+  for (const SiteTime& site : after) pairs.push_back({{}, site});
+}
+
+}  // namespace
+
+Estimate Estimate::Of(const std::vector<double>& values) {
+  if (values.empty()) return {};
+  const auto count = static_cast<double>(values.size());
+  const double mean = std::accumulate(values.begin(), values.end(), 0.0) / count;
+  double squares = 0;
+  for (const double value : values) squares += (value - mean) * (value - mean);
+  const auto [min, max] = std::ranges::minmax(values);
+  return {values.size(), mean, std::sqrt(squares / std::max(count - 1, 1.0)), min, max};
+}
+
+std::vector<std::string> Metric::Names() {
+  std::vector<std::string> names(kMetricKinds.size());
+  std::ranges::transform(kMetricKinds, names.begin(), &MetricKind::name);
+  return names;
+}
+
+bool Metric::HasRegions() const { return KindOf(*this).field != nullptr; }
+
+std::string Metric::Title() const {
+  return fmt::format("{}{}", KindOf(*this).words, region.empty() ? "" : " of " + Shortened(region));
+}
+
+const Timed* Metric::TimedIn(const Record& record) const {
+  const Timed* found = nullptr;
+  for (const Timed& timed : record.timings) {
+    if (region.empty()
+            ? timed.kind == Timed::kRun
+            : timed.name == region || (timed.kind == Timed::kStep && region == timed.kind))
+      found = &timed;
+  }
+  return found;
+}
+
+std::optional<double> Metric::Of(const Record& record) const {
+  const MetricKind& kind = KindOf(*this);
+  if (kind.field == nullptr) return record.Measure(kind.measure);
+  const Timed* timed = TimedIn(record);
+  if (timed == nullptr) return std::nullopt;
+  const double value = (name == "time" ? timed->slowest.timing : timed->all).*kind.field;
+  return std::isnan(value) ? std::nullopt : std::optional(value);
+}
+
+Estimate Metric::Of(const Group& group) const {
+  std::vector<double> values;
+  for (const Record& record : group) {
+    const std::optional<double> value = Of(record);
+    if (!value) throw Error(WhyLacking(record));
+    values.push_back(*value);
+  }
+  return Estimate::Of(values);
+}
+
+std::string Metric::WhyLacking(const Record& record) const {
+  constexpr size_t kMaxNamed = 8;
+  std::vector<std::string> regions;
+  for (const Timed& timed : record.timings) {
+    if (timed.kind != Timed::kRun && regions.size() < kMaxNamed)
+      regions.push_back(ShellWord(timed.kind == Timed::kStep ? timed.kind : Shortened(timed.name)));
+  }
+  std::string remedy = "Choose another with --metric.";
+  if (record.state == Record::kRunning || record.state == Record::kUnreadable) {
+    remedy = fmt::format("It is {}.", record.state);
+  } else if (!region.empty()) {
+    remedy = regions.empty() ? "It has no steps and no NVTX ranges."
+                             : fmt::format("Its longest regions are {}.", fmt::join(regions, ", "));
+  }
+  return fmt::format("run {} has no {}.\n{}", ShellWord(record.id), Printable(Title()), remedy);
+}
+
+std::optional<Estimate> EstimateOf(const Group& group, std::string_view key) {
+  std::vector<double> values;
+  for (const Record& record : group) {
+    const std::optional<double> value = record.Measure(key);
+    if (!value) return std::nullopt;
+    values.push_back(*value);
+  }
+  return Estimate::Of(values);
+}
+
+std::vector<SitePair> PairSites(const Group& before, const Group& after) {
+  SitesByStem old_sites = MeanSites(before);
+  SitesByStem new_sites = MeanSites(after);
+  for (const auto& [key, sites] : new_sites) old_sites[key];
+  std::vector<SitePair> pairs;
+  for (const auto& [key, sites] : old_sites) PairStem(sites, new_sites[key], pairs);
+  return pairs;
+}
+
+}  // namespace libprof

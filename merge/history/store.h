@@ -1,0 +1,38 @@
+// Log directories as stores of runs. Each file is replaced in one step, so any number of jobs and
+// readers may share one.
+#pragma once
+
+#include <functional>
+
+#include "merge/history/record.h"
+
+namespace libprof {
+
+// Oldest first, and each run once. A place is a log directory or a run's folder. It reads no trace
+// of a run that has a summary; any other is kUnread, with what its first trace says.
+std::vector<Record> ReadStore(const std::vector<std::filesystem::path>& places,
+                              std::vector<std::string>& warnings);
+
+// Makes a kUnread run's summary, and stores it if it can.
+void Summarise(Record& record, const std::function<void(double)>& on_progress,
+               std::vector<std::string>& warnings);
+
+// Of its traces and their segments.
+uint64_t TraceBytes(const std::filesystem::path& run_folder);
+
+struct Relabelling {
+  std::optional<std::string> name;
+  std::map<std::string, std::optional<std::string>> tags;  // Nothing removes one.
+};
+// Throws an Error if it cannot be stored, or would take the run past a limit.
+void Relabel(Record& record, const Relabelling& change);
+
+// Replaces the baseline of the runs' log directories.
+void MarkBaseline(const std::vector<Record>& runs);
+// The ids that a log directory's baseline names, whether those runs are there or not.
+std::vector<std::string> BaselineIds(const std::filesystem::path& log_directory);
+
+// Where `prof merge` puts its timeline, by default.
+std::filesystem::path TimelineFolder(const Record& record);
+
+}  // namespace libprof

@@ -1,0 +1,299 @@
+"""`prof runs`, `prof compare` and `prof scaling`, on real runs."""
+
+import csv
+import io
+import json
+import shutil
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from harness import LIBRARY, PROF, Workspace, line_of, with_doubles
+
+TOOLS = Path(sys.executable).parent
+AWKWARD = '=1+1, "é" <b>|*x*'
+GIT = ["git", "-c", "user.name=test", "-c", "user.email=test@localhost"]
+
+
+def profile(job, name, percent, *options, ranks=2):
+    command = [*job.mpirun(ranks), job.program("solver"), "solve", percent]
+    job.prof("run", "--name", name, *options, "--", *command)
+
+
+def commit(job):
+    job.run(*GIT, "commit", "--allow-empty", "-m", "A change")
+    return job.run("git", "rev-parse", "HEAD").stdout.strip()
+
+
+@pytest.fixture(scope="module")
+def recorded(tmp_path_factory):
+    job = Workspace(tmp_path_factory.mktemp("store"), "mpich")
+    job.run("git", "init", "-b", "trunk")
+    commits = [commit(job)]
+    profile(job, "before", 0, "--repeat", 3, "--warmup", 1, "--tag", "size=64")
+    profile(job, "again", 0, "--repeat", 3, "--tag", "size=64")
+    profile(job, "alone", 0, "--tag", "size=64", ranks=1)
+    commits.append(commit(job))
+    profile(job, "after", 20, "--repeat", 3, "--tag", "size=64")
+    return job.logs, commits
+
+
+@pytest.fixture
+def store(recorded, any_job):
+    shutil.copytree(recorded[0], any_job.logs, symlinks=True)
+    return any_job
+
+
+def result(job, *arguments, **options):
+    return json.loads(job.prof(*arguments, "--json", **options).stdout)
+
+
+def runs(job, *arguments):
+    return result(job, "runs", *arguments)["runs"]
+
+
+def names(job, *arguments):
+    return [run["name"] for run in runs(job, *arguments)]
+
+
+def timings(run):
+    return {timed["name"]: timed for timed in run["timings"]}
+
+
+def test_runs_are_listed_with_what_nobody_asked_for(store, recorded):
+    listed = runs(store)
+    assert [run["name"] for run in listed] == 3 * ["before"] + 3 * ["again"] + ["alone"] + 3 * [
+        "after"
+    ]
+    first = listed[0]
+    assert (first["commit"], first["branch"], listed[-1]["commit"]) == (
+        recorded[1][0],
+        "trunk",
+        recorded[1][1],
+    )
+    assert (first["ranks"], first["nodes"], first["gpus"], first["tags"]) == (
+        2,
+        1,
+        0,
+        {"size": "64"},
+    )
+    assert "MPICH" in first["mpi_library"] and any("libmpi" in name for name in first["libraries"])
+    assert (first["xprof"], first["parts"]["kernels_s"]) == (None, None)
+    parts = [first["parts"][f"{part}_s"] for part in ("compute", "waiting", "transfer", "gpu_wait")]
+    assert sum(parts) == pytest.approx(first["time_s"])
+    assert first["time_s"] == pytest.approx(store.report(first["trace"])["efficiency"]["run_s"])
+    store.prof("merge", first["id"])
+    assert list(Path(runs(store)[0]["xprof"]).glob("*.xplane.pb"))
+
+
+def test_timings_keep_the_first_apart_and_show_the_slow_rank(store):
+    timed = timings(runs(store)[-1])
+    assert set(timed) == {"run", "step", "iteration", "assemble", "solve", "exchange"}
+    assemble, solve = timed["assemble"], timed["solve"]
+    assert (assemble["count"], timed["step"]["count"]) == (8, 8)
+    assert assemble["first_s"] >= 0.038 > assemble["mean_s"] >= assemble["min_s"] >= 0.008
+    assert solve["slowest"]["rank"] == 1 and solve["imbalance"] > 1.04
+    assert solve["ranks"][1]["min_s"] >= 0.048 > solve["ranks"][0]["min_s"]
+    assert "region solve" in store.prof("runs", "--run", "alone", "--timings").stdout
+
+
+def test_each_gpu_has_the_time_of_what_a_region_launched(any_job):
+    any_job.run(any_job.program("gpu"), "leak", env=with_doubles())
+    (run,) = runs(any_job)
+    (kernel,) = any_job.report()["gpu"]["kernels"]
+    (device,) = timings(run)["scratch"]["devices"]
+    assert (device["count"], run["gpus"]) == (80, 1)
+    assert device["total_s"] == pytest.approx(kernel["time_s"])
+    assert run["parts"]["kernels_s"] > 0 and run["peak_device_bytes"] == 296 << 20
+
+
+def test_filters_and_new_labels(store, recorded):
+    assert names(store, "--where", "ranks<2") == ["alone"]
+    assert set(names(store, "--where", "name=alone", "--where", "name=after")) == {"alone", "after"}
+    assert set(names(store, "--where", f"commit={recorded[1][1][:7]}")) == {"after"}
+    assert "no run has the tag sise" in store.prof("runs", "--where", "sise=64", status=1).stderr
+    assert "--run or --where" in store.prof("runs", "--tag", "a=b", status=2).stderr
+    store.prof("runs", "--run", "alone", "--tag", "a=b", "--tag", "c=d", "--untag", "size")
+    store.prof("runs", "--where", "a=b", "--name", "single", "--untag", "c")
+    assert [(run["name"], run["tags"]) for run in runs(store, "--where", "size!=64")] == [
+        ("single", {"a": "b"})
+    ]
+    assert result(store, "runs")["tags"]["size"] == {"64": 9}
+    assert (
+        "2048 bytes"
+        in store.prof("runs", "--run", "single", "--tag", "a=" + 3000 * "b", status=1).stderr
+    )
+
+
+def test_a_slow_region_is_caught_and_repeats_are_not(store):
+    _, again, after = result(
+        store, "compare", "before", "again", "after", "--fail-above", "5%", status=3
+    )["groups"]
+    assert (again["regression"], after["regression"], after["place"]) == (False, True, 3)
+    assert after["cause"]["region"] == "solve"
+    assert (
+        f"before MPI_Allreduce at solver.c:{line_of('solver.c', 'after the solve')} "
+        in after["cause"]["site"]
+    )
+    parts = [part["difference"] for part in after["parts"].values() if isinstance(part, dict)]
+    assert sum(parts) == pytest.approx(after["change"]["difference"])
+    store.prof("compare", "before", "again", "--fail-above", "5%")
+    store.prof("compare", "after", "before", "--fail-above", "5%")
+    assert "the region solve" in " ".join(store.prof("compare", "before", "after").stdout.split())
+    solve = result(store, "compare", "before", "after", "--region", "solve")["groups"][1]
+    assert solve["change"]["relative"] == pytest.approx(0.2, abs=0.08)
+
+
+def test_a_check_that_cannot_be_made_never_passes(store):
+    def refusal(*arguments):
+        return store.prof("compare", "--fail-above", "5%", *arguments, status=1).stderr
+
+    assert "has no baseline" in refusal()
+    store.prof("runs", "--baseline", "before")
+    store.prof("compare", "--fail-above", "5%", status=3)
+    store.prof("compare", "again", "--fail-above", "5%")
+    assert "is the baseline itself" in refusal("before")
+    assert "has no time of sovle" in refusal("--region", "sovle")
+    assert "has no kernel time" in refusal("--metric", "kernels")
+    assert "names no run" in refusal("missing")
+    failing = [*store.mpirun(1), store.program("solver"), "fail"]
+    done = store.prof("run", "--repeat", 3, "--", *failing, status=None)
+    assert done.returncode != 0 and "stopped after launch 1 of 3" in done.stderr
+    assert "is unfinished" in refusal()
+    shutil.rmtree(runs(store)[0]["trace"])
+    assert "the baseline's run" in refusal("again")
+
+
+def test_a_trend_over_commits(store, recorded):
+    (trend,) = result(store, "compare", "--trend", "before", "after")["trends"]
+    assert [point["commit"] for point in trend["points"]] == recorded[1]
+    assert trend["points"][1]["change"]["relative"] > 0.05
+
+
+def test_summaries_serve_without_traces_and_listing_reads_none(store):
+    before = runs(store)
+    for path in store.logs.glob("runs/*/rank-*"):
+        if path.parent.name != before[0]["id"]:
+            path.unlink()
+    assert [run["timings"] for run in runs(store)] == [run["timings"] for run in before]
+    assert store.report()["run"]["id"] == before[0]["id"]
+    store.prof("compare", "before", "after", "--fail-above", "5%", status=3)
+    for number in range(1000):
+        folder = store.folder / "many" / "runs" / f"copy-{number}"
+        folder.mkdir(parents=True)
+        shutil.copy(Path(before[0]["trace"]) / "summary.json", folder)
+        (folder / "rank-0.trace.pb").write_text("Reading this would give a warning.")
+    done = store.prof("runs", "many", store.logs, store.logs)
+    assert (done.stdout.splitlines()[0], done.stderr) == ("1,010 runs", "")
+
+
+def test_damaged_and_newer_files_are_named(store):
+    newest = runs(store)[-1]
+    summary = Path(newest["trace"]) / "summary.json"
+    summary.write_text("{")
+    assert "summary.json is damaged" in store.prof("runs").stderr
+    assert runs(store)[-1] == newest
+    summary.write_text('{"format_version": 2}')
+    store.prof("runs", "--baseline", "before")
+    assert (
+        "summary.json is of format version 2"
+        in store.prof("compare", "--fail-above", "5%", status=1).stderr
+    )
+
+
+def test_jobs_write_side_by_side_and_a_running_one_is_not_summarised(any_job):
+    command = [*any_job.mpirun(1), any_job.program("solver"), "solve", 0]
+    with any_job.start(PROF, "run", "--name", "one", "--repeat", 2, "--", *command) as one:
+        any_job.run(
+            *command,
+            env={"LD_PRELOAD": LIBRARY, "LIBPROF_NAME": "two", "LIBPROF_TAGS": r"a=b\,c,d=e"},
+        )
+        assert one.wait() == 0
+    assert sorted(names(any_job)) == ["one", "one", "two"]
+    assert runs(any_job, "--run", "two")[0]["tags"] == {"a": "b,c", "d": "e"}
+    with any_job.running(1, "memory", "plateau"):
+        live = runs(any_job)[-1]
+        assert (live["state"], live["time_s"]) == ("running", None)
+        assert not (any_job.folder / live["trace"] / "summary.json").exists()
+
+
+def test_a_command_with_no_mpi_has_a_time(any_job):
+    any_job.prof("run", "--", "sleep", "0.3")
+    assert runs(any_job)[0]["time_s"] >= 0.29
+
+
+def test_lost_efficiency_adds_up(store):
+    (curve,) = result(store, "scaling", "--weak", "--where", "name=alone", "--where", "name=after")[
+        "curves"
+    ]
+    one, two = curve["points"]
+    assert (one["x"], one["efficiency"], two["x"], two["value"]["count"]) == (1, 1, 2, 3)
+    assert two["efficiency"] == pytest.approx(one["value"]["mean"] / two["value"]["mean"])
+    assert sum(two["lost"].values()) == pytest.approx(1 - two["efficiency"])
+    assert two["lost"]["imbalance"] > 0.03 and "MPI_Allreduce" in curve["growing"][0]["site"]
+
+
+def test_tags_stay_text_in_every_output(store, browser):
+    store.prof(
+        "runs",
+        "--run",
+        "before",
+        "--run",
+        "alone",
+        "--tag",
+        f"backend={AWKWARD}",
+        "--name",
+        AWKWARD,
+    )
+    options = ["--series", "name", "--where", f"backend={AWKWARD}"]
+    done = store.prof(
+        "scaling", *options, "--csv", "--plot", "s.svg", "--html", "s.html", "--jhp-csv", "j.csv"
+    )
+    assert {row["series"] for row in csv.DictReader(io.StringIO(done.stdout))} == {"'" + AWKWARD}
+    assert AWKWARD in "".join(ElementTree.parse(store.folder / "s.svg").getroot().itertext())
+    assert (
+        result(store, "scaling", "j.csv", "--series", "backend")["curves"][0]["label"]
+        == f"backend={AWKWARD}"
+    )
+    markdown = store.prof("compare", "after", AWKWARD, "--markdown", "--html", "c.html").stdout
+    assert r'=1+1, "é" \<b\>\|\*x\* |' in markdown
+    store.prof("compare", "--trend", "--html", "t.html")
+    for name in "s.html", "c.html", "t.html":
+        page = browser.new_page()
+        page.goto((store.folder / name).as_uri())
+        assert AWKWARD in page.inner_text("body") and page.locator("b").count() == 0
+        assert page.locator("svg").bounding_box()["height"] > 200
+
+
+@pytest.mark.unsanitized
+def test_the_real_jhp_plots_our_csv(store):
+    ours = result(
+        store,
+        "scaling",
+        "--where",
+        "name!=after",
+        "--where",
+        "name!=again",
+        "--region",
+        "solve",
+        "--jhp-csv",
+        "ours.csv",
+    )
+    back = result(store, "scaling", "ours.csv")
+    assert back["curves"][0]["points"][1]["efficiency"] == pytest.approx(
+        ours["curves"][0]["points"][1]["efficiency"], rel=1e-4
+    )
+    plot = ["plot", "-f", "ours.csv", "-sc", "data", "-pt", "mean_time", "-o", "jhp.svg"]
+    store.run(TOOLS / "jhp", *plot, env={"MPLBACKEND": "Agg"})
+    assert "ours-solve-mean_time-float32-MPI" in (store.folder / "jhp.svg").read_text()
+
+
+@pytest.mark.unsanitized
+def test_the_real_calibrax_flags_the_regression(store):
+    store.prof("runs", "--baseline", "before")
+    store.prof("runs", "--calibrax", "theirs")
+    done = store.run(TOOLS / "calibrax", "check", "--data", "theirs", status=1)
+    assert "solver/solve" in done.stdout and "solver/assemble" not in done.stdout
+    store.prof("runs", "--run", "before", "--calibrax", "same")
+    store.run(TOOLS / "calibrax", "check", "--data", "same")
