@@ -1,5 +1,9 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
+find_package(SQLite3 REQUIRED)
+find_path(CEREAL_INCLUDE_DIR cereal/cereal.hpp REQUIRED)
+find_path(OTF2_INCLUDE_DIR otf2/otf2.h)
+find_library(OTF2_LIBRARY NAMES otf2 open-trace-format2)
 find_path(LIBDW_INCLUDE_DIR elfutils/libdwfl.h REQUIRED)
 find_library(LIBDW_LIBRARY dw REQUIRED)
 find_path(MINIZIP_INCLUDE_DIR minizip/zip.h REQUIRED)
@@ -31,8 +35,10 @@ add_library(libprof_read STATIC
   read/activity_index.cc read/activity_reader.cc read/catalog.cc read/devices.cc
   read/foreign_profile.cc read/frame_scanner.cc read/indexer.cc read/leftovers.cc read/limits.cc
   read/locate.cc read/members.cc read/process_message.cc read/processes.cc read/rank_index.cc
-  read/run.cc read/segments.cc read/stack_reader.cc read/thread_reader.cc read/tick_scale.cc
+  read/run.cc read/segments.cc read/stack_reader.cc read/team_run.cc
+  read/thread_reader.cc read/tick_scale.cc
   read/usage_file.cc read/worlds.cc)
+target_include_directories(libprof_read SYSTEM PUBLIC ${CEREAL_INCLUDE_DIR})
 target_link_libraries(libprof_read PUBLIC libprof_proto libprof_schemas fmt::fmt)
 
 add_library(libprof_merge STATIC
@@ -43,7 +49,7 @@ add_library(libprof_merge STATIC
   match/launches.cc match/matcher.cc match/nccl_log.cc match/nccl_matcher.cc
   match/receive_order.cc match/sweep.cc
   analyse/activity_summary.cc analyse/device_time.cc analyse/host_time.cc analyse/nccl_summary.cc
-  analyse/last_seen.cc analyse/life.cc analyse/summary.cc
+  analyse/first_pass.cc analyse/last_seen.cc analyse/life.cc analyse/summary.cc
   analyse/analyser.cc analyse/efficiency.cc analyse/profile.cc analyse/samples.cc analyse/tables.cc
   analyse/time_chart.cc analyse/traffic.cc analyse/verdicts.cc
   analyse/memory/allocations.cc analyse/memory/device_memory.cc analyse/memory/gpus.cc
@@ -62,6 +68,7 @@ add_library(libprof_merge STATIC
   write/report_text.cc write/rows.cc write/selection.cc write/status_json.cc write/status_text.cc
   write/status_words.cc write/text_table.cc write/timeline.cc write/xspace_writer.cc
   write/analysis_json.cc write/analysis_painter.cc write/analysis_text.cc write/event_list.cc
+  write/arrow_finder.cc write/timeline_painter.cc
   write/chart.cc write/memory_bundle.cc write/memory_painter.cc
   write/memory_json.cc write/memory_plot.cc write/memory_text.cc
   write/memory_words.cc
@@ -79,18 +86,30 @@ add_library(libprof_history STATIC
   write/history/scaling_view.cc)
 target_link_libraries(libprof_history PUBLIC libprof_merge PRIVATE nlohmann_json::nlohmann_json)
 
+add_library(libprof_export STATIC export/perfetto.cc export/sqlite.cc)
+target_link_libraries(libprof_export PUBLIC libprof_merge PRIVATE SQLite::SQLite3)
+if(OTF2_INCLUDE_DIR AND OTF2_LIBRARY)
+  target_sources(libprof_export PRIVATE export/otf2.cc export/otf2_archive.cc)
+  target_include_directories(libprof_export SYSTEM PRIVATE ${OTF2_INCLUDE_DIR})
+  target_link_libraries(libprof_export PRIVATE ${OTF2_LIBRARY})
+else()
+  message(WARNING "libotf2 was not found, so `prof merge --format otf2` is left out.")
+  target_sources(libprof_export PRIVATE export/no_otf2.cc)
+endif()
+
 add_executable(prof
   cli/child.cc cli/console.cc cli/linkage.cc cli/main.cc cli/memory_command.cc cli/programs.cc
-  cli/read_commands.cc cli/run_command.cc cli/status_command.cc cli/trace_watch.cc
+  cli/open_run.cc cli/report_command.cc cli/run_command.cc cli/status_command.cc cli/trace_watch.cc
   cli/command_monitor.cc cli/history_arguments.cc cli/history_commands.cc cli/read_arguments.cc
-  cli/run_arguments.cc cli/view_command.cc
+  cli/merge_command.cc cli/mpi_team.cc cli/run_arguments.cc cli/view_command.cc
   cli/doctor_command.cc doctor/child.cc doctor/inventory.cc doctor/self_test.cc doctor/workload.cc)
-target_link_libraries(prof PRIVATE libprof_history libprof_collector CLI11::CLI11 ${CMAKE_DL_LIBS})
+target_link_libraries(prof PRIVATE
+  libprof_export libprof_history libprof_collector CLI11::CLI11 ${CMAKE_DL_LIBS})
 
-foreach(target libprof_read libprof_merge libprof_history prof)
+foreach(target libprof_read libprof_merge libprof_export libprof_history prof)
   compile_by_folder(${target})
 endforeach()
 # No command spends its time in these, and their templates are slow to optimise.
-foreach(target libprof_history prof)
+foreach(target libprof_export libprof_history prof)
   target_compile_options(${target} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
 endforeach()

@@ -16,11 +16,20 @@ class LastSeen {
     std::string where;
   };
 
+  enum class State : uint8_t { kAborting, kOutside, kInside };
+  struct Place {
+    State state = State::kOutside;
+    Shape shape;  // Of the call that it is in, or else of its last. Site 0 if it has none.
+    int64_t since_ns = 0;
+  };
+
   LastSeen(const Run& run, const Catalog& catalog)
       : run_(run), catalog_(catalog), ranks_(run.ranks.size()) {}
 
   // `rank` is an index into Run::ranks.
   void OnEvent(uint32_t rank, const RunEvent& event);
+
+  Place& operator[](uint32_t rank) { return ranks_[rank]; }
 
   // Of the ranks that aborted or died.
   std::optional<First> FirstToStop() const;
@@ -30,13 +39,6 @@ class LastSeen {
   void AddWarning(std::vector<std::string>& warnings) const;
 
  private:
-  enum class State : uint8_t { kAborting, kOutside, kInside };
-  struct Place {
-    State state = State::kOutside;
-    Shape shape;  // Of the call that it is in, or else of its last. Site 0 if it has none.
-    int64_t since_ns = 0;
-  };
-
   bool IsKnown(size_t rank) const;
   std::string Describe(const Place& place, bool alone) const;
 

@@ -1,159 +1,60 @@
 #include "merge/analyse/summary.h"
 
-#include <limits>
-
-#include "merge/analyse/tally.h"
-#include "merge/match/sweep.h"
-
 namespace libprof {
 namespace {
 
-class CallAdder final : public RunObserver {
- public:
-  CallAdder(const Run& run, Catalog& catalog, Analyser& analyser, RunObserver* also,
-            Summary& summary)
-      : run_(run),
-        catalog_(catalog),
-        analyser_(analyser),
-        also_(also),
-        summary_(summary),
-        spans_(run.ranks.size()),
-        last_seen_(run, catalog) {
-    for (const RankTrace& rank : run.ranks) {
-      summary.ranks.push_back(
-          {.rank = rank.process.rank, .host = rank.process.host, .child_of = rank.child_of});
+// `lanes` must have only MPI's events so far.
+std::optional<int64_t> WallTime(const RankTrace& trace, uint32_t rank, const Lanes& lanes) {
+  Lane all;
+  for (const uint32_t lane : lanes.OfRank(rank))
+    all.Cover(lanes[lane].begin_ns, lanes[lane].end_ns);
+  if (trace.dropped && trace.dropped->calls != 0)
+    all.Cover(trace.scale.Time(trace.dropped->begin_ticks),
+              trace.scale.Time(trace.dropped->end_ticks));
+  return all.IsEmpty() ? std::nullopt : std::optional(all.end_ns - all.begin_ns);
+}
+
+void AddRanksAndCalls(const Run& run, const Catalog& catalog, const FirstPass& first,
+                      const Lanes& lanes, Summary& summary) {
+  std::vector<Summary::Call>& calls = summary.calls;
+  for (const std::string& function : catalog.functions()) calls.push_back({function});
+  for (uint32_t index = 0; index < run.ranks.size(); ++index) {
+    const RankTrace& trace = run.ranks[index];
+    Summary::Rank rank{trace.process.rank, trace.process.host, trace.child_of,
+                       WallTime(trace, index, lanes)};
+    for (const SiteTotal& total : first.SitesOf(index)) {
+      Summary::Call& call = calls[catalog.site(total.site).function];
+      call.count += total.count;
+      if (catalog.site(total.site).device_memory) call.device_count += total.count;
+      AddTime(call.time_ns, total.time_ns);
+      AddTime(rank.mpi_ns, total.time_ns);
+      if (IsStartup(call.name)) AddTime(rank.startup_ns, total.time_ns);
     }
+    summary.ranks.push_back(std::move(rank));
   }
-
-  void OnEvent(uint32_t rank, const RunEvent& event) override {
-    if (also_ != nullptr) also_->OnEvent(rank, event);
-    analyser_.OnEvent(rank, event);
-    last_seen_.OnEvent(rank, event);
-    spans_[rank].Cover(event.begin_ns, event.end_ns);
-    const TickScale& scale = run_.ranks[rank].scale;
-    for (const PollCount& polls : event.polls) {
-      AddTotal(rank, static_cast<uint32_t>(polls.shape), polls.calls, scale.Length(polls.ticks));
-    }
-    if (event.kind != Event::Kind::kCall) return;
-    const Shape& shape = event.steps[0].shape;
-    const int64_t ns = event.end_ns - event.begin_ns - event.inner_ns;
-    AddCalls(rank, shape.site, 1, ns);
-    if (shape.action == Action::kStartup) AddTime(summary_.ranks[rank].startup_ns, ns);
-  }
-
-  void OnMessage(const MessageEnd& send, const MessageEnd& receive) override {
-    if (also_ != nullptr) also_->OnMessage(send, receive);
-    analyser_.dependencies().messages().OnMessage(send, receive);
-    ++summary_.messages.matched;
-    if (receive.time_ns && receive.time_ns < send.time_ns) ++summary_.messages.backwards;
-    // The size of a send is not known if its type was freed while it ran.
-    AddTraffic(send.bytes != 0 || !receive.time_ns ? send : receive);
-  }
-
-  void OnUnmatched(Side side, const MessageEnd& end) override {
-    if (also_ != nullptr) also_->OnUnmatched(side, end);
-    analyser_.dependencies().messages().OnUnmatched(side, end);
-    Summary::Messages& messages = summary_.messages;
-    ++(side == Side::kSend ? messages.unmatched_sends : messages.unmatched_receives);
-    // A sender with no trace is known by what arrived from it.
-    if (side == Side::kSend || (end.time_ns && !run_.Find(end.channel.from))) AddTraffic(end);
-  }
-
-  const LastSeen& last_seen() const { return last_seen_; }
-
-  void Finish() {
-    for (uint32_t i = 0; i < spans_.size(); ++i) {
-      if (const std::optional<Dropped>& dropped = run_.ranks[i].dropped) AddDropped(i, *dropped);
-      const Span& span = spans_[i];
-      if (span.begin_ns <= span.end_ns) summary_.ranks[i].wall_ns = span.end_ns - span.begin_ns;
-    }
-    for (size_t function = 0; function < calls_.size(); ++function) {
-      calls_[function].name = catalog_.functions()[function];
-      if (calls_[function].count != 0) summary_.calls.push_back(calls_[function]);
-    }
-    std::ranges::sort(summary_.calls, {}, [](const Summary::Call& call) {
-      return std::pair<int64_t, const std::string&>(-call.time_ns, call.name);
-    });
-    for (const auto& [pair, traffic] : traffic_) summary_.messages.matrix.push_back(traffic);
-    std::ranges::sort(summary_.messages.matrix, {},
-                      [](const Summary::Traffic& cell) { return std::pair(cell.from, cell.to); });
-  }
-
- private:
-  struct Span {
-    int64_t begin_ns = std::numeric_limits<int64_t>::max();
-    int64_t end_ns = std::numeric_limits<int64_t>::min();
-
-    void Cover(int64_t from_ns, int64_t to_ns) {
-      begin_ns = std::min(begin_ns, from_ns);
-      end_ns = std::max(end_ns, to_ns);
-    }
-  };
-
-  void AddCalls(uint32_t rank, uint32_t site, uint64_t count, int64_t ns) {
-    const uint32_t function = catalog_.site(site).function;
-    if (function >= calls_.size()) calls_.resize(function + 1);
-    calls_[function].count += count;
-    if (catalog_.site(site).device_memory) calls_[function].device_count += count;
-    AddTime(calls_[function].time_ns, ns);
-    AddTime(summary_.ranks[rank].mpi_ns, ns);
-  }
-
-  void AddTotal(uint32_t rank, uint32_t site, uint64_t count, int64_t ns) {
-    AddCalls(rank, site, count, ns);
-    analyser_.AddCalls(rank, site, count, ns);
-  }
-
-  void AddDropped(uint32_t rank, const Dropped& dropped) {
-    const TickScale& scale = run_.ranks[rank].scale;
-    for (const auto& [key, total] : dropped.totals) {
-      if (key.kind != ActivityKind::kNone) continue;
-      const int64_t ns = scale.Length(total.time);
-      AddTotal(rank,
-               catalog_.InternSite({.function = catalog_.InternFunction(key.name),
-                                    .device_memory = key.special_memory}),
-               total.count, ns);
-      if (IsStartup(key.name)) AddTime(summary_.ranks[rank].startup_ns, ns);
-      spans_[rank].Cover(scale.Time(dropped.begin_ticks), scale.Time(dropped.end_ticks));
-    }
-  }
-
-  void AddTraffic(const MessageEnd& end) {
-    const Channel& channel = end.channel;
-    if (channel.from < 0 || channel.to < 0) return;
-    Summary::Traffic& traffic =
-        traffic_[static_cast<uint64_t>(channel.from) << 32 | static_cast<uint32_t>(channel.to)];
-    traffic = {channel.from, channel.to, traffic.count + 1, traffic.bytes + end.bytes};
-  }
-
-  const Run& run_;
-  Catalog& catalog_;
-  Analyser& analyser_;
-  RunObserver* also_;
-  Summary& summary_;
-  std::vector<Span> spans_;
-  LastSeen last_seen_;
-  std::vector<Summary::Call> calls_;  // By function.
-  tsl::robin_map<uint64_t, Summary::Traffic, Scatter> traffic_;
-};
+  std::erase_if(calls, [](const Summary::Call& call) { return call.count == 0; });
+  std::ranges::sort(calls, {}, [](const Summary::Call& call) {
+    return std::pair<int64_t, const std::string&>(-call.time_ns, call.name);
+  });
+}
 
 }  // namespace
 
 Summary Summarise(const Run& run, ReadContext& context, SourceNames& names,
                   const AnalysisOptions& options, RunObserver* also) {
-  Summary summary;
-  Analyser analyser(run, context, names);
-  CallAdder totals(run, context.catalog, analyser, also, summary);
-  Sweep(run, context, totals);
-  totals.Finish();
-  summary.activities = SummariseActivities(run, context, analyser.dependencies());
+  auto found = std::make_unique<Dependencies>(run);
+  FirstPass first(run, context, *found, also);
+  first.Go(*options.team);
+  Summary summary{.messages = first.Messages()};
+  AddRanksAndCalls(run, context.catalog, first, found->lanes, summary);
+  summary.activities = SummariseActivities(run, context, first.dependencies());
   std::vector<std::optional<WorkingTime>> working;
   for (const Summary::Rank& rank : summary.ranks) {
     working.push_back(rank.wall_ns ? std::optional(WorkingTime{*rank.wall_ns - rank.startup_ns,
                                                                rank.mpi_ns - rank.startup_ns})
                                    : std::nullopt);
   }
-  summary.analysis = analyser.Finish(working, options);
+  summary.analysis = MakeAnalysis(run, context, names, first, std::move(found), working, options);
   for (size_t i = 0; i < run.ranks.size(); ++i) {
     if (!run.ranks[i].process.UsesMpi()) summary.ranks[i].wall_ns = summary.activities.spans_ns[i];
   }
@@ -171,9 +72,9 @@ Summary Summarise(const Run& run, ReadContext& context, SourceNames& names,
         "reach MPI past the preload: "
         "load MPI without RTLD_DEEPBIND, and look its functions up in the global scope.");
   }
-  totals.last_seen().AddWarning(summary.warnings);
+  first.last_seen().AddWarning(summary.warnings);
   names.Finish(summary.warnings);
-  summary.first_to_stop = totals.last_seen().FirstToStop();
+  summary.first_to_stop = first.last_seen().FirstToStop();
   uint64_t lost = context.lost_events;
   bool countable = true;
   for (const RankTrace& rank : run.ranks) {

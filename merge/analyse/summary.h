@@ -23,19 +23,8 @@ struct Summary {
     int64_t time_ns = 0;        // Less the time of calls made from inside it.
     uint64_t device_count = 0;  // Of the calls with a buffer in GPU memory.
   };
-  struct Traffic {
-    int32_t from = 0;
-    int32_t to = 0;
-    uint64_t count = 0;
-    uint64_t bytes = 0;
-  };
-  struct Messages {
-    uint64_t matched = 0;
-    uint64_t unmatched_sends = 0;
-    uint64_t unmatched_receives = 0;
-    uint64_t backwards = 0;       // Matched, and received before they were sent.
-    std::vector<Traffic> matrix;  // By sender, then receiver.
-  };
+  using Traffic = MessageTotals::Traffic;
+  using Messages = MessageTotals;
 
   bool complete = false;
   // Nothing if a trace stops early and does not say how early.
@@ -54,7 +43,8 @@ inline uint64_t BytesToSummarise(const Run& run) {
   return 2 * run.ChunkBytes() + run.ActivityBytes();
 }
 
-// `also`, if there is one, sees every event and message on the way.
+// `also`, if there is one, sees every event and message on the way. Of a team, only the leader
+// returns.
 Summary Summarise(const Run& run, ReadContext& context, SourceNames& names,
                   const AnalysisOptions& options = {}, RunObserver* also = nullptr);
 

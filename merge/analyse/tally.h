@@ -24,6 +24,12 @@ struct Tally {
     AddTime(time_ns, ns);
   }
 
+  void Add(const Tally& other) {
+    count += other.count;
+    bytes += other.bytes;
+    AddTime(time_ns, other.time_ns);
+  }
+
   std::optional<double> BytesPerSecond() const {
     if (time_ns <= 0) return std::nullopt;
     return 1e9 * static_cast<double>(bytes) / static_cast<double>(time_ns);

@@ -32,21 +32,29 @@ struct DataMoved {
 
 class TrafficCounter {
  public:
+  struct Counts {
+    std::vector<std::vector<DataMoved::Sizes>> sizes;  // By function, and by the size's bits.
+    // By function, communicator (0 for a window) and whether it writes.
+    std::map<std::tuple<uint32_t, uint32_t, bool>, Tally> accesses;
+    std::map<std::pair<uint32_t, uint32_t>, Tally> pairs;
+  };
+
   TrafficCounter(const Run& run, const Catalog& catalog) : run_(run), catalog_(catalog) {}
 
   // Returns the bytes that the call sent, gave, wrote or read.
   uint64_t Add(uint32_t rank, const RunEvent& event, int64_t ns);
+  const Counts& counts() const { return counts_; }
+  void Absorb(const Counts& other, const Catalog::Translation& ids);
   DataMoved Finish() const;
 
  private:
+  // Widens it to those sizes.
+  Tally& SizesOf(uint32_t function, uint64_t min_bytes, uint64_t max_bytes);
   void AddAccess(uint32_t rank, const Shape& shape, int64_t ns);
 
   const Run& run_;
   const Catalog& catalog_;
-  std::vector<std::vector<DataMoved::Sizes>> sizes_;  // By function, and by the size's bits.
-  // By function, communicator (0 for a window) and whether it writes.
-  std::map<std::tuple<uint32_t, uint32_t, bool>, Tally> accesses_;
-  std::map<std::pair<uint32_t, uint32_t>, Tally> pairs_;
+  Counts counts_;
 };
 
 }  // namespace libprof

@@ -93,6 +93,13 @@ std::unique_ptr<File> File::CreateScratch() {
   return file;
 }
 
+std::unique_ptr<File> File::CreateScratch(const std::filesystem::path& folder) {
+  std::unique_ptr<File> file(
+      new File(NewName(folder), kCreate, "Name another place with --output."));
+  file->Hide();
+  return file;
+}
+
 void File::Fail(std::string_view verb) const {
   const std::string cause = std::generic_category().message(errno);
   if (verb == "read") throw Error(fmt::format("cannot read {}: {}", Show(path_), cause));

@@ -22,8 +22,9 @@ class File {
   // run's own files.
   static File CreateOutput(const std::filesystem::path& path, std::string_view remedy);
 
-  // With no name, in the folder for temporary files.
+  // With no name, in the folder for temporary files or in that one.
   static std::unique_ptr<File> CreateScratch();
+  static std::unique_ptr<File> CreateScratch(const std::filesystem::path& folder);
 
   File(const File&) = delete;
   File& operator=(const File&) = delete;

@@ -11,7 +11,7 @@
 #include "merge/analyse/summary.h"
 #include "merge/read/foreign_profile.h"
 #include "merge/read/run.h"
-#include "merge/write/selection.h"
+#include "merge/write/timeline.h"
 
 namespace libprof {
 
@@ -29,9 +29,9 @@ int RunCommand(const RunOptions& options);
 struct MergeOptions {
   std::vector<std::string> runs;
   std::string output;
+  std::string format = "xplane";
   std::vector<std::string> with;
-  Selection selection;
-  AnalysisOptions analysis;
+  TimelineOptions timeline;
 };
 int MergeCommand(const MergeOptions& options);
 
@@ -80,7 +80,7 @@ int DoctorCommand(const DoctorOptions& options);
 void Preload();
 
 // The run that the RUN arguments mean, on one clock.
-Run OpenRun(const std::vector<std::string>& arguments);
+Run OpenRun(const std::vector<std::string>& arguments, Team& team = Team::Alone());
 
 // With a progress bar. It also fills `memory`, if there is one.
 Summary Analyse(const Run& run, const AnalysisOptions& options, Memory* memory = nullptr);
@@ -88,7 +88,6 @@ Summary Analyse(const Run& run, const AnalysisOptions& options, Memory* memory =
 // Writes the timeline with a progress bar, and prints its warnings. Returns a line on what it
 // holds.
 std::string Merge(const Run& run, const std::vector<ForeignProfile>& profiles,
-                  const Selection& selection, const AnalysisOptions& options,
-                  const std::filesystem::path& path);
+                  const TimelineOptions& options, const std::filesystem::path& path);
 
 }  // namespace libprof

@@ -1,5 +1,7 @@
+#include "merge/base/words.h"
 #include "merge/cli/arguments.h"
 #include "merge/cli/commands.h"
+#include "merge/history/choose.h"
 
 namespace libprof {
 namespace {
@@ -40,25 +42,54 @@ CLI::Option* AddSteps(CLI::App& command, AnalysisOptions& options) {
 }
 
 CLI::App* AddMerge(CLI::App& app, MergeOptions& options) {
-  CLI::App* command = app.add_subcommand("merge", "Join a run's ranks into one timeline for XProf");
+  CLI::App* command = app.add_subcommand(
+      "merge", "Join a run's ranks into one timeline, for XProf or another tool");
   AddRunArgument(*command, options.runs);
-  command->add_option("--format", "The timeline's format")
+  command->add_option("--format", options.format, "The format (default: xplane, which is XProf's)")
       ->type_name("FORMAT")
-      ->check(CLI::IsMember({"xplane"}));
+      ->check(CLI::IsMember({"xplane", "perfetto", "otf2", "sqlite"}));
   command
-      ->add_option("-o,--output", options.output,
-                   "Another log directory to write to, or a file whose name ends in .pb")
+      ->add_option(
+          "-o,--output", options.output,
+          "Where to write. For xplane, another log directory or a file whose name ends in .pb")
       ->type_name("PATH");
-  command
-      ->add_option("--with", options.with,
-                   "Join the profiles that the run's processes wrote there with jax.profiler")
-      ->type_name("DIR")
-      ->allow_extra_args(false);
-  AddSelection(*command, options.selection);
-  AddSteps(*command, options.analysis);
+  CLI::Option* with =
+      command
+          ->add_option("--with", options.with,
+                       "Join the profiles that the run's processes wrote there with jax.profiler")
+          ->type_name("DIR")
+          ->allow_extra_args(false);
+  TimelineOptions& timeline = options.timeline;
+  AddSelection(*command, timeline.selection);
+  CLI::Option* steps = AddSteps(*command, timeline.analysis);
+  CLI::Option* most =
+      command
+          ->add_option_function<std::string>(
+              "--max-events",
+              [&timeline](const std::string& text) {
+                const std::optional<double> events = ParseReal(text);
+                if (!events || *events < 100 || *events > 1e12)
+                  throw CLI::ValidationError(
+                      "--max-events",
+                      ShellWord(text) + " is not a number from 100 up, such as 5e6");
+                timeline.max_events = static_cast<uint64_t>(*events);
+              },
+              "Fold short events into blocks if a file would have more (default: " +
+                  Count(kDefaultMaxEvents) + ")")
+          ->type_name("N");
+  command->add_flag("--per-host", timeline.per_host, "Write a file for each host");
+  command->callback([&options, with, steps, most] {
+    if (options.timeline.per_host &&
+        (options.format != "xplane" || options.output.ends_with(".pb")))
+      throw CLI::ValidationError("--per-host", "it writes XProf's files into a log directory");
+    for (const CLI::Option* option : {with, steps, most}) {
+      if (option->count() != 0 && (options.format == "otf2" || options.format == "sqlite"))
+        throw CLI::ValidationError(option->get_name(), "it is for the formats xplane and perfetto");
+    }
+  });
   command->footer(
       "Examples:\n  prof merge\n  prof merge --ranks 0-3,8 --window 1.5:2\n"
-      "  prof merge --with /tmp/jax-trace");
+      "  prof merge --format sqlite -o run.sqlite\n  mpirun -n 8 prof merge --per-host");
   return command;
 }
 

@@ -68,7 +68,7 @@ int ViewCommand(const ViewOptions& options) {
   if (options.runs.size() < 2 && IsCurrent(timeline, run)) {
     PrintWarnings(run.warnings);
   } else {
-    PrintMessage(Merge(run, {}, {}, {}, timeline));
+    PrintMessage(Merge(run, {}, {}, timeline));
   }
 
   const std::optional<fs::path> xprof = FindProgram("xprof");

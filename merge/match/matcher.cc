@@ -13,10 +13,37 @@ bool IsDeepInGap(const RankTrace& peer, const MessageEnd& end) {
   return *end.time_ns > begin_ns + margin_ns && *end.time_ns < end_ns - margin_ns;
 }
 
+// With what its ids stand for, since each member has its own Catalog.
+struct TravellingSend {
+  MessageEnd end;
+  uint64_t key = 0;
+  uint32_t size = 0;
+  std::array<char, 44> function{};
+};
+
 }  // namespace
 
 Matcher::Matcher(const Run& run, MessageObserver& observer)
     : run_(run), observer_(observer), distrusted_(run.ranks.size()) {}
+
+void Matcher::Share(Courier& courier, Catalog& catalog) {
+  const auto route = courier.AddRoute<TravellingSend>([this, &catalog](TravellingSend send) {
+    MessageEnd& end = send.end;
+    end.call.site = catalog.InternSite({catalog.InternFunction(send.function.data())});
+    if (end.channel.communicator != 0)
+      end.channel.communicator =
+          catalog.InternCommunicator(Catalog::Communicator{send.key, send.size});
+    Add(Side::kSend, end);
+  });
+  send_away_ = [route, &courier, &catalog](uint32_t peer, const MessageEnd& end) {
+    if (courier.Owns(peer)) return false;
+    const Catalog::Communicator& communicator = catalog.communicator(end.channel.communicator);
+    TravellingSend send{end, communicator.key, communicator.size};
+    catalog.FunctionAt(end.call.site).copy(send.function.data(), send.function.size() - 1);
+    route(courier.OwnerOf(peer), send);
+    return true;
+  };
+}
 
 void Matcher::Add(Side side, const MessageEnd& end) {
   const bool sends = side == Side::kSend;
@@ -25,6 +52,7 @@ void Matcher::Add(Side side, const MessageEnd& end) {
   if (!peer || distrusted_[end.place.rank] || (!sends && IsShifted(end.channel))) {
     return observer_.OnUnmatched(side, end);
   }
+  if (sends && send_away_ && send_away_(*peer, end)) return;
   const auto pair = [&](const MessageEnd& other) {
     observer_.OnMessage(sends ? end : other, sends ? other : end);
   };

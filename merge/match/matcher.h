@@ -5,7 +5,9 @@
 #include <tuple>
 #include <vector>
 
+#include "merge/match/courier.h"
 #include "merge/match/end_queues.h"
+#include "merge/read/catalog.h"
 #include "merge/read/run.h"
 
 namespace libprof {
@@ -18,6 +20,9 @@ namespace libprof {
 class Matcher {
  public:
   Matcher(const Run& run, MessageObserver& observer);
+
+  // From now on a send is matched by the member that has its receiver.
+  void Share(Courier& courier, Catalog& catalog);
 
   void Add(Side side, const MessageEnd& end);
 
@@ -34,6 +39,7 @@ class Matcher {
 
   const Run& run_;
   MessageObserver& observer_;
+  std::function<bool(uint32_t, const MessageEnd&)> send_away_;  // False if the peer is ours.
   std::vector<bool> distrusted_;
   EndQueues counted_;
   std::map<Key, MessageEnd> numbered_;

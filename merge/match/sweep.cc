@@ -166,22 +166,38 @@ std::optional<Side> SideOf(const Step& step) {
 }
 
 void Sweep(const Run& run, ReadContext& context, RunObserver& observer) {
+  Courier courier(Team::Alone(), run.ranks.size());
+  Sweep(run, context, observer, courier);
+}
+
+void Sweep(const Run& run, ReadContext& context, RunObserver& observer, Courier& courier) {
+  constexpr int64_t kDoneNs = std::numeric_limits<int64_t>::max();
   // Longer batches are faster, and leave more ends waiting for ranks that are behind.
   const size_t batch = std::clamp<size_t>((size_t{1} << 18) / run.ranks.size(), 16, 256);
+  const size_t batches_in_round = (size_t{1} << 15) / batch;
   Matcher matcher(run, observer);
-  std::vector<std::unique_ptr<RankSweep>> ranks;
+  if (courier.team().size() > 1) matcher.Share(courier, context.catalog);
+  std::vector<std::unique_ptr<RankSweep>> ranks(run.ranks.size());
   Turns turns;
   for (uint32_t index = 0; index < run.ranks.size(); ++index) {
-    ranks.push_back(std::make_unique<RankSweep>(run, index, context, matcher, observer));
+    if (!courier.Owns(index)) continue;
+    ranks[index] = std::make_unique<RankSweep>(run, index, context, matcher, observer);
     turns.emplace(0, index);
   }
-  while (!turns.empty()) {
-    const uint32_t index = turns.top().second;
-    turns.pop();
-    if (const std::optional<int64_t> reached = ranks[index]->Advance(batch)) {
-      turns.emplace(*reached, index);
-    } else {
-      ranks[index].reset();
+  const auto front_ns = [&] { return turns.empty() ? kDoneNs : turns.top().first; };
+  // A member sits a round out until the slowest has come to where its last one began.
+  int64_t began_ns = 0;
+  for (int64_t slowest_ns = 0; slowest_ns != kDoneNs; slowest_ns = courier.Deliver(front_ns())) {
+    if (began_ns > slowest_ns && front_ns() > slowest_ns) continue;
+    began_ns = front_ns();
+    for (size_t done = 0; done < batches_in_round && !turns.empty(); ++done) {
+      const uint32_t index = turns.top().second;
+      turns.pop();
+      if (const std::optional<int64_t> reached = ranks[index]->Advance(batch)) {
+        turns.emplace(*reached, index);
+      } else {
+        ranks[index].reset();
+      }
     }
   }
   matcher.Finish();

@@ -1,5 +1,7 @@
 #include "merge/read/catalog.h"
 
+#include <span>
+
 #include "merge/base/words.h"
 
 namespace libprof {
@@ -42,6 +44,33 @@ uint32_t Catalog::InternText(const std::string& text) {
   const auto [entry, added] = text_ids_.try_emplace(text, static_cast<uint32_t>(texts_.size()));
   if (added) texts_.push_back(&entry->first);
   return entry->second;
+}
+
+Catalog::Contents Catalog::Export() const {
+  Contents contents{functions_, modules_, stacks_, sites_, communicators_};
+  for (const std::string* text : texts_) contents.texts.push_back(*text);
+  return contents;
+}
+
+Catalog::Translation Catalog::Absorb(Contents other) {
+  Translation ids;
+  for (const std::string& function : other.functions)
+    ids.functions.push_back(InternFunction(function));
+  std::vector<uint32_t> stacks{0};
+  for (Stack& stack : std::span(other.stacks).subspan(1)) {
+    for (Address& address : stack.addresses)
+      address.module = InternModule(other.modules[address.module]);
+    for (ScriptLine& line : stack.script)
+      line = {InternText(other.texts[line.function]), InternText(other.texts[line.file]),
+              line.line};
+    stacks.push_back(InternStack(stack));
+  }
+  for (const Site& site : std::span(other.sites).subspan(1))
+    ids.sites.push_back(
+        InternSite({ids.functions[site.function], stacks[site.stack], site.device_memory}));
+  for (const Communicator& communicator : std::span(other.communicators).subspan(1))
+    ids.communicators.push_back(InternCommunicator(communicator));
+  return ids;
 }
 
 uint32_t Catalog::InternSymbol(const std::string& symbol) {

@@ -70,6 +70,21 @@ class Catalog {
     bool inter = false;
   };
 
+  // All that one holds, and the ids that it gets in another.
+  struct Contents {
+    std::vector<std::string> functions;
+    std::vector<Module> modules;
+    std::vector<Stack> stacks;
+    std::vector<Site> sites;
+    std::vector<Communicator> communicators;
+    std::vector<std::string> texts;
+  };
+  struct Translation {
+    std::vector<uint32_t> functions;
+    std::vector<uint32_t> sites{0};
+    std::vector<uint32_t> communicators{0};
+  };
+
   Catalog() { InternText(""); }
   Catalog(const Catalog&) = delete;
   Catalog& operator=(const Catalog&) = delete;
@@ -88,10 +103,15 @@ class Catalog {
   // Its text is demangled.
   uint32_t InternSymbol(const std::string& symbol);
 
+  Contents Export() const;
+  Translation Absorb(Contents other);
+
   const std::string& text(uint32_t id) const { return *texts_[id]; }
   const std::vector<std::string>& functions() const { return functions_; }
   const Module& module(uint32_t id) const { return modules_[id]; }
   const std::vector<Stack>& stacks() const { return stacks_; }
+  const std::vector<Site>& sites() const { return sites_; }
+  const std::vector<Communicator>& communicators() const { return communicators_; }
   const Site& site(uint32_t id) const { return sites_[id]; }
   const std::string& FunctionAt(uint32_t site) const { return functions_[sites_[site].function]; }
   const Communicator& communicator(uint32_t id) const { return communicators_[id]; }

@@ -8,7 +8,7 @@
 #include "merge/read/locate.h"
 #include "merge/read/members.h"
 #include "merge/read/processes.h"
-#include "merge/read/rank_index.h"
+#include "merge/read/team_run.h"
 #include "proto/format.h"
 #include "proto/values.h"
 
@@ -128,7 +128,7 @@ void NoteDropped(Run& run) {
       Count(events, "event"), Ranks(ranks)));
 }
 
-Run IndexRun(const std::vector<std::filesystem::path>& folders, bool ends_only) {
+Run IndexRun(const std::vector<std::filesystem::path>& folders, bool ends_only, Team& team) {
   Run run;
   run.folder = folders.front();
   run.id = std::filesystem::canonical(run.folder).filename();
@@ -138,11 +138,7 @@ Run IndexRun(const std::vector<std::filesystem::path>& folders, bool ends_only) 
   }
   std::optional<uint64_t> last_bytes;
   if (ends_only) last_bytes = std::max(kMinEndBytes, kEndBytesOfRun / (paths.size() + 1));
-  for (const std::filesystem::path& path : paths) {
-    if (std::optional<RankTrace> trace = IndexRank(path, last_bytes, run.warnings)) {
-      run.ranks.push_back(std::move(*trace));
-    }
-  }
+  IndexRanks(std::move(paths), last_bytes, team, run);
   if (run.ranks.empty()) {
     constexpr size_t kMaxNamed = 4;
     run.warnings.resize(std::min(run.warnings.size(), kMaxNamed));
@@ -186,8 +182,8 @@ uint64_t Run::ActivityBytes() const {
   return bytes;
 }
 
-Run LoadRun(const std::vector<std::filesystem::path>& folders) {
-  Run run = IndexRun(folders, false);
+Run LoadRun(const std::vector<std::filesystem::path>& folders, Team& team) {
+  Run run = IndexRun(folders, false, team);
   NoteLosses(run);
   NotePauses(run);
   NoteDropped(run);
@@ -196,7 +192,7 @@ Run LoadRun(const std::vector<std::filesystem::path>& folders) {
 }
 
 Run LoadEndOfRun(const std::vector<std::filesystem::path>& folders) {
-  return IndexRun(folders, true);
+  return IndexRun(folders, true, Team::Alone());
 }
 
 }  // namespace libprof

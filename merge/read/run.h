@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "merge/base/team.h"
 #include "merge/read/tick_scale.h"
 #include "proto/activities.h"
 #include "proto/buffer_layout.h"
@@ -182,8 +183,9 @@ struct Run {
 };
 
 // Checks every frame, and turns what is damaged or missing into warnings. Throws an Error if no
-// trace is usable, or if one is of a newer format.
-Run LoadRun(const std::vector<std::filesystem::path>& folders);
+// trace is usable, or if one is of a newer format. It is for a team's leader; the others help with
+// IndexRanks.
+Run LoadRun(const std::vector<std::filesystem::path>& folders, Team& team = Team::Alone());
 
 // The same for only the end of each trace, with what was recorded there during a pause, so that the
 // time that it takes does not follow the run's length. Its counts of losses mean nothing.

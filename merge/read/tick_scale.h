@@ -46,6 +46,16 @@ class TickScale {
   // About two years: no trace, however damaged, can overflow a sum of times.
   static int64_t Clamp(double ns) { return static_cast<int64_t>(std::clamp(ns, -6e16, 6e16)); }
 
+  // For Pack.
+  template <typename Archive>
+  void serialize(Archive& archive) {
+    std::vector<Piece> pieces;
+    if (pieces_) pieces = *pieces_;
+    archive(origin_ticks_, ns_per_tick_, first_, pieces);
+    if (!pieces_ && !pieces.empty())
+      pieces_ = std::make_shared<const std::vector<Piece>>(std::move(pieces));
+  }
+
  private:
   struct Piece {
     Knot from;

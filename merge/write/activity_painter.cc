@@ -35,22 +35,10 @@ void ActivityPainter::Paint(const JoinedActivity& activity, uint32_t rank,
   if (row.kind == RankRows::Kind::kCuda && row.owner == 0) row.owner = run_.ranks[rank].process.pid;
   plane_ = activity.IsWork() ? devices_.Of(row.owner) : &host_;
   if (plane_ == nullptr) return;
+  if (detail_.fold_ns != 0 && Fold(activity, rank, row, end_ns, rows)) return;
 
   stats_.clear();
-  std::string name;
-  switch (row.kind) {
-    case RankRows::Kind::kStream:
-      name = DescribeWork(activity);
-      break;
-    case RankRows::Kind::kRanges:
-      name = DescribeRange(activity);
-      break;
-    case RankRows::Kind::kNccl:
-      name = DescribeOperation(OperationOf(activity));
-      break;
-    default:
-      name = DescribeOnThread(activity);
-  }
+  const std::string name = Describe(activity, row.kind);
   AddLaunch(activity, rank);
   const std::optional<WaitState> wait = WaitIn(activity, rank);
   // Nothing may lie inside a kernel.
@@ -70,6 +58,53 @@ void ActivityPainter::Paint(const JoinedActivity& activity, uint32_t rank,
   }
 }
 
+std::string ActivityPainter::Describe(const JoinedActivity& activity, RankRows::Kind row) {
+  switch (row) {
+    case RankRows::Kind::kStream:
+      return DescribeWork(activity);
+    case RankRows::Kind::kRanges:
+      return DescribeRange(activity);
+    case RankRows::Kind::kNccl:
+      return DescribeOperation(OperationOf(activity));
+    default:
+      return DescribeOnThread(activity);
+  }
+}
+
+bool ActivityPainter::Fold(const JoinedActivity& activity, uint32_t rank, const RankRows::Key& key,
+                           int64_t end_ns, RankRows& rows) {
+  FoldingRow& row = folding_[key];
+  row.plane = plane_;
+  FoldedBlock& block = row.block;
+  const bool is_long = end_ns - activity.begin_ns >= detail_.fold_ns;
+  const bool is_inside = !block.empty() && end_ns <= block.end_ns();
+  if (!is_inside && (is_long || end_ns - block.begin_ns() > detail_.fold_ns)) Flush(key, row, rows);
+  // A block must not straddle the end of the event around it.
+  for (; !row.open_ends_ns.empty() && row.open_ends_ns.back() <= activity.begin_ns;
+       row.open_ends_ns.pop_back())
+    Flush(key, row, rows);
+  if (is_long) {
+    row.open_ends_ns.push_back(end_ns);
+    return false;
+  }
+  const uint64_t name = uint64_t{activity.name} << 16 |
+                        static_cast<uint64_t>(activity.shape.kind) << 8 | activity.shape.variant;
+  if (!row.names.contains(name)) row.names[name] = Describe(activity, key.kind);
+  block.Cover(activity.begin_ns, end_ns);
+  block.Add(name, 1, is_inside ? 0 : end_ns - activity.begin_ns);
+  if (const std::optional<WaitState> wait = WaitIn(activity, rank))
+    block.AddWaiting(wait->Length());
+  return true;
+}
+
+void ActivityPainter::Flush(const RankRows::Key& key, FoldingRow& row, RankRows& rows) {
+  FoldedBlock& block = row.block;
+  if (block.empty()) return;
+  detail_.folded += block.Flush(row.names[block.MainKey()], *row.plane,
+                                rows.Place(key, block.begin_ns(), block.end_ns()));
+  row.names.clear();
+}
+
 std::optional<WaitState> ActivityPainter::WaitIn(const JoinedActivity& activity, uint32_t rank) {
   const ActivityShape::Numbers& shape = activity.shape;
   std::optional<uint32_t> lane;
@@ -82,6 +117,8 @@ std::optional<WaitState> ActivityPainter::WaitIn(const JoinedActivity& activity,
 }
 
 void ActivityPainter::FinishRank(uint32_t rank, const Selection& selection, RankRows& rows) {
+  for (auto& [key, row] : folding_) Flush(key, row, rows);
+  folding_.clear();
   waits_.clear();
   const RankTrace& trace = run_.ranks[rank];
   const auto paint = [&](std::string_view name, const std::string& note, RankRows::Kind kind,
@@ -107,8 +144,7 @@ void ActivityPainter::FinishRank(uint32_t rank, const Selection& selection, Rank
 
 void ActivityPainter::Place(const std::string& name, const RankRows::Key& row, int64_t begin_ns,
                             int64_t end_ns, RankRows& rows) {
-  XId& type = types_[plane_][name];
-  if (type == 0) type = plane_->AddEventType(name, "", {});
+  const XId type = plane_->InternEventType(name);
   const int64_t begin_ps = Picoseconds(begin_ns);
   rows.Place(row, begin_ns, end_ns)
       .AddEvent(type, begin_ps, EndPs(begin_ns, end_ns) - begin_ps, stats_);
@@ -206,13 +242,13 @@ void ActivityPainter::DescribeOperations(const std::vector<NcclOperation>& opera
 }
 
 // The arrow is ours. XProf would draw its own between equal values of a stat correlation_id, but
-// only in a file that has no steps. Messages have the ids below 2^32.
+// only in a file that has no steps. Messages have the even ids.
 void ActivityPainter::AddLaunch(const JoinedActivity& activity, uint32_t rank) {
   if (!activity.has_arrow && !(activity.IsWork() && activity.call)) return;
   const auto id = static_cast<uint32_t>(activity.call ? activity.call->id : activity.id);
   AddNumber("launch", id);
-  if (activity.has_arrow) {
-    AddNumber("flow", FlowStat((uint64_t{rank} + 1) << 32 | id, activity.IsCall()));
+  if (activity.has_arrow && detail_.fold_ns == 0) {
+    AddNumber("flow", FlowStat(2 * (uint64_t{rank} << 32 | id) + 1, activity.IsCall()));
   }
 }
 

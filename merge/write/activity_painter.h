@@ -12,13 +12,14 @@ class ActivityPainter {
  public:
   // The open ranges of a rank that did not finish are drawn up to `run_end_ns`.
   ActivityPainter(XPlaneWriter& host, DevicePlanes& devices, const Run& run, const Catalog& catalog,
-                  AnalysisPainter& analysis, int64_t run_end_ns)
+                  AnalysisPainter& analysis, int64_t run_end_ns, Detail& detail)
       : host_(host),
         devices_(devices),
         run_(run),
         catalog_(catalog),
         analysis_(analysis),
-        run_end_ns_(run_end_ns) {}
+        run_end_ns_(run_end_ns),
+        detail_(detail) {}
 
   // `rank` is an index into Run::ranks.
   void Paint(const JoinedActivity& activity, uint32_t rank, const Selection& selection,
@@ -28,7 +29,20 @@ class ActivityPainter {
   void FinishRank(uint32_t rank, const Selection& selection, RankRows& rows);
 
  private:
+  struct FoldingRow {
+    FoldedBlock block;
+    XPlaneWriter* plane = nullptr;
+    std::vector<int64_t> open_ends_ns;  // Of the long events that it is inside.
+    std::map<uint64_t, std::string> names;
+  };
+
+  // False if it is long, and to be painted.
+  bool Fold(const JoinedActivity& activity, uint32_t rank, const RankRows::Key& key, int64_t end_ns,
+            RankRows& rows);
+  void Flush(const RankRows::Key& key, FoldingRow& row, RankRows& rows);
+
   // These fill stats_, and return the event's name.
+  std::string Describe(const JoinedActivity& activity, RankRows::Kind row);
   std::string DescribeRange(const RunActivity& range);
   std::string DescribeOnThread(const RunActivity& activity);
   std::string DescribeWork(const JoinedActivity& work);
@@ -48,11 +62,12 @@ class ActivityPainter {
   const Catalog& catalog_;
   AnalysisPainter& analysis_;
   const int64_t run_end_ns_;
+  Detail& detail_;
 
   XPlaneWriter* plane_ = nullptr;  // Of the event being painted.
   std::vector<XStat> stats_;
   std::map<uint32_t, AnalysisPainter::Waits> waits_;  // Of the rank being painted, by lane.
-  std::map<XPlaneWriter*, std::unordered_map<std::string, XId>> types_;
+  std::map<RankRows::Key, FoldingRow> folding_;       // Likewise.
 };
 
 }  // namespace libprof

@@ -11,7 +11,6 @@ namespace {
 
 constexpr int64_t kShortestWaitNs = 1000;
 constexpr int64_t kShortestHopNs = 5000;
-constexpr size_t kMaxSteps = 10'000;
 // XProf takes a device's steps from the row of this id.
 constexpr auto kStepsRow = static_cast<int32_t>(0xdeadbeef);
 
@@ -35,24 +34,28 @@ std::optional<WaitState> AnalysisPainter::Waits::Within(int64_t begin_ns, int64_
   return *wait;
 }
 
-AnalysisPainter::AnalysisPainter(const Run& run, const Analysis& analysis,
-                                 const Selection& selection, bool with_steps,
-                                 std::vector<std::string>& warnings)
-    : run_(run), analysis_(analysis), selection_(selection), waits_(lanes().size()) {
+WaitLog AnalysisPainter::WaitsToShow(const Analysis& analysis) {
+  WaitLog waits(analysis.found->lanes.size());
   for (const WaitState& wait : analysis.found->waits.Forwards(0)) {
-    if (wait.Length() >= kShortestWaitNs && wait.kind != WaitKind::kIdleStream) {
-      waits_.Add(wait.lane, wait);
-    }
+    if (wait.Length() >= kShortestWaitNs && wait.kind != WaitKind::kIdleStream)
+      waits.Add(wait.lane, wait);
   }
-  if (!with_steps) return;
+  return waits;
+}
+
+AnalysisPainter::AnalysisPainter(const Run& run, const Analysis& analysis, const WaitLog& waits,
+                                 const Selection& selection, uint64_t max_steps,
+                                 std::vector<std::string>& warnings)
+    : run_(run), analysis_(analysis), selection_(selection), waits_(waits) {
+  if (max_steps == 0) return;
   uint64_t number = 0;
   for (const StepSpan& step : analysis.steps.log.Forwards(0)) {
     ++number;
     if (!selection.Overlaps(step.begin_ns, step.end_ns)) continue;
-    if (steps_.size() == kMaxSteps) {
+    if (steps_.size() == max_steps) {
       warnings.push_back(fmt::format(
           "only {} steps are marked for XProf, from step {}. `prof merge --window` chooses others.",
-          Count(kMaxSteps), Count(steps_.front().number)));
+          Count(max_steps), Count(steps_.front().number)));
       break;
     }
     steps_.push_back({step, number});
@@ -95,10 +98,9 @@ void AnalysisPainter::PaintSteps(XSpaceWriter& space, XPlaneWriter& plane, bool 
 }
 
 // Where the path changes lanes faster than can be seen, it is drawn as one piece.
-void AnalysisPainter::PaintCriticalPath(XSpaceWriter& space, XPlaneWriter& host) {
+void AnalysisPainter::PaintCriticalPath(XSpaceWriter& space, XPlaneWriter& host, int64_t fold_ns) {
   if (lanes().size() < 2) return;
   XLineWriter line = space.NewLine();
-  std::map<std::string, XId> types;
   bool shown = false;
   const auto paint = [&](const Hop& hop, uint64_t hops) {
     if (hops == 0 || !selection_.Overlaps(hop.begin_ns, hop.end_ns)) return;
@@ -107,15 +109,13 @@ void AnalysisPainter::PaintCriticalPath(XSpaceWriter& space, XPlaneWriter& host)
                                  ? "back and forth"
                                  : fmt::format("on rank {}{}", run_.ranks[lane.rank].process.rank,
                                                lane.is_stream ? "'s GPU" : "");
-    XId& type = types[name];
-    if (type == 0) type = host.AddEventType(name, "", {});
-    AddSpan(line, type, hop.begin_ns, hop.end_ns, {});
+    AddSpan(line, host.InternEventType(name), hop.begin_ns, hop.end_ns, {});
     shown = true;
   };
   Hop folded;
   uint64_t hops = 0;
   for (const Hop& hop : analysis_.found->path.Backwards(0)) {
-    if (hop.end_ns - hop.begin_ns >= kShortestHopNs) {
+    if (hop.end_ns - hop.begin_ns >= std::max(kShortestHopNs, fold_ns)) {
       paint(folded, std::exchange(hops, 0));
       paint(hop, 1);
     } else {

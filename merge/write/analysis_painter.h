@@ -1,6 +1,7 @@
 #pragma once
 
 #include "merge/analyse/analysis.h"
+#include "merge/write/folded_block.h"
 #include "merge/write/selection.h"
 #include "merge/write/xspace_writer.h"
 
@@ -20,9 +21,13 @@ class AnalysisPainter {
     WaitLog::Reader reader_;
   };
 
-  // Steps must be left out beside other profiles, which number their own.
-  AnalysisPainter(const Run& run, const Analysis& analysis, const Selection& selection,
-                  bool with_steps, std::vector<std::string>& warnings);
+  // By lane: the waits that are long enough to show.
+  static WaitLog WaitsToShow(const Analysis& analysis);
+
+  // `max_steps` must be 0 beside other profiles, which number their own.
+  AnalysisPainter(const Run& run, const Analysis& analysis, const WaitLog& waits,
+                  const Selection& selection, uint64_t max_steps,
+                  std::vector<std::string>& warnings);
 
   const Lanes& lanes() const { return analysis_.found->lanes; }
   Waits WaitsOf(uint32_t lane) const { return {waits_, lane}; }
@@ -36,7 +41,7 @@ class AnalysisPainter {
 
   // These add a row each, if they have anything to show.
   void PaintSteps(XSpaceWriter& space, XPlaneWriter& plane, bool of_device);
-  void PaintCriticalPath(XSpaceWriter& space, XPlaneWriter& host);
+  void PaintCriticalPath(XSpaceWriter& space, XPlaneWriter& host, int64_t fold_ns);
 
  private:
   struct NumberedStep : StepSpan {
@@ -46,7 +51,7 @@ class AnalysisPainter {
   const Run& run_;
   const Analysis& analysis_;
   const Selection& selection_;
-  WaitLog waits_;                    // By lane: those that are long enough to show.
+  const WaitLog& waits_;
   std::vector<NumberedStep> steps_;  // That are shown.
   std::map<WaitKind, XId> wait_types_;
   std::pair<XPlaneWriter*, XId> group_{nullptr, 0};  // The stat's name in the last plane.

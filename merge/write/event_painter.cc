@@ -21,7 +21,7 @@ const char* NoteOn(const Step& step) {
 }  // namespace
 
 EventPainter::EventPainter(XPlaneWriter& plane, const Catalog& catalog, SourceNames& names,
-                           FlowTable& flows, AnalysisPainter& analysis, int64_t run_end_ns)
+                           FlowTable* flows, AnalysisPainter& analysis, int64_t run_end_ns)
     : plane_(plane),
       catalog_(catalog),
       names_(names),
@@ -51,9 +51,10 @@ void EventPainter::PaintGap(const RankTrace& rank, int64_t begin_ns, int64_t end
 
 void EventPainter::FindMarks(const RunEvent& event, StepPlace place) {
   marks_.clear();
+  if (flows_ == nullptr) return;
   for (const Step& step : event.steps) {
     if (const std::optional<Side> side = SideOf(step)) {
-      marks_.push_back({&step, *side, flows_.Get(place)});
+      marks_.push_back({&step, *side, flows_->Get(place)});
     }
     ++place.step;
   }
@@ -64,7 +65,7 @@ void EventPainter::PaintCall(const RunEvent& event) {
   stats_.clear();
   Describe(own);
   // A send that returned well before its message arrived needs no mark: see PaintMarks.
-  if (SideOf(own) == Side::kSend &&
+  if (!marks_.empty() && SideOf(own) == Side::kSend &&
       (marks_[0].flow.id == 0 || event.end_ns - event.begin_ns <= marks_[0].flow.flight_ns / 2)) {
     AddFlow(marks_[0]);
     marks_.erase(marks_.begin());

@@ -10,8 +10,8 @@ namespace libprof {
 // Decides how a run's MPI calls look in XProf: their names, arguments and arrows.
 class EventPainter {
  public:
-  // An unfinished call is drawn up to `run_end_ns`.
-  EventPainter(XPlaneWriter& plane, const Catalog& catalog, SourceNames& names, FlowTable& flows,
+  // An unfinished call is drawn up to `run_end_ns`. With no `flows`, messages get no marks.
+  EventPainter(XPlaneWriter& plane, const Catalog& catalog, SourceNames& names, FlowTable* flows,
                AnalysisPainter& analysis, int64_t run_end_ns);
 
   // Adds `event` to `line`. `place` is that of its first step.
@@ -46,7 +46,7 @@ class EventPainter {
   XPlaneWriter& plane_;
   const Catalog& catalog_;
   SourceNames& names_;
-  FlowTable& flows_;
+  FlowTable* flows_;
   AnalysisPainter& analysis_;
   const int64_t run_end_ns_;
   XLineWriter* line_ = nullptr;

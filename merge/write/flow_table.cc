@@ -4,9 +4,8 @@
 
 namespace libprof {
 
-FlowTable::FlowTable(const Run& run, const std::filesystem::path& scratch_folder)
-    : file_(File::CreateTemporary(scratch_folder)) {
-  file_.Hide();
+FlowTable::FlowTable(const Run& run, std::filesystem::path scratch_folder)
+    : scratch_folder_(std::move(scratch_folder)) {
   uint64_t pages = 0;
   for (const RankTrace& rank : run.ranks) {
     std::vector<Thread>& threads = threads_.emplace_back();
@@ -27,11 +26,12 @@ Flow& FlowTable::Slot(const StepPlace& place) {
   if (page.flows.empty()) {
     page = {.index = index, .flows = std::vector<Flow>(kPageSteps)};
   } else if (page.index != index) {
+    if (!file_) file_ = File::CreateScratch(scratch_folder_);
     if (page.dirty) {
-      file_.Write(page.index * kPageBytes,
-                  {reinterpret_cast<const char*>(page.flows.data()), kPageBytes});
+      file_->Write(page.index * kPageBytes,
+                   {reinterpret_cast<const char*>(page.flows.data()), kPageBytes});
     }
-    file_.Read(index * kPageBytes, kPageBytes, bytes_);
+    file_->Read(index * kPageBytes, kPageBytes, bytes_);
     bytes_.resize(kPageBytes);
     std::memcpy(page.flows.data(), bytes_.data(), kPageBytes);
     page.index = index;

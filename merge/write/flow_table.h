@@ -18,7 +18,12 @@ struct Flow {
 // memory.
 class FlowTable {
  public:
-  FlowTable(const Run& run, const std::filesystem::path& scratch_folder);
+  FlowTable(const Run& run, std::filesystem::path scratch_folder);
+
+  // Of the arrow that leaves there. It is even.
+  uint64_t IdOf(const StepPlace& place) const {
+    return 2 * (threads_[place.rank][place.thread].first_page * kPageSteps + place.step + 1);
+  }
 
   void Set(const StepPlace& place, const Flow& flow);
   Flow Get(const StepPlace& place);
@@ -38,7 +43,8 @@ class FlowTable {
 
   Flow& Slot(const StepPlace& place);
 
-  File file_;
+  std::filesystem::path scratch_folder_;
+  std::unique_ptr<File> file_;  // Made when a page must go there.
   std::vector<std::vector<Thread>> threads_;
   std::string bytes_;
 };

@@ -15,19 +15,23 @@ constexpr double kMib = 1 << 20;
 
 }  // namespace
 
-MemoryPainter::MemoryPainter(const Run& run, const Selection& selection, SourceNames& names,
-                             XSpaceWriter& space, XPlaneWriter& host)
+size_t MemoryPainter::PointsFor(size_t ranks, const Detail& detail) {
+  return std::clamp<size_t>(detail.RoomForExtras(kCounterPoints) / ranks,
+                            detail.fold_ns == 0 ? 16 : 2, 4096);
+}
+
+MemoryPainter::MemoryPainter(const Run& run, const std::vector<GpuUse>& gpus,
+                             const Selection& selection, size_t points, int64_t fold_ns,
+                             SourceNames& names, XSpaceWriter& space, XPlaneWriter& host)
     : run_(run),
       selection_(selection),
       names_(names),
       host_(host),
-      points_(std::clamp<size_t>(
-          kCounterPoints / std::max(selection.ranks.CountBelow(run.world_size), 1U), 16, 4096)),
+      points_(points),
+      fold_ns_(fold_ns),
+      gpus_(gpus),
       counters_(space.NewLine()),
-      changes_(space.NewLine()) {
-  std::vector<uint32_t> damaged;  // For `prof memory` to tell.
-  gpus_ = MeasureGpus(run, points_, damaged);
-}
+      changes_(space.NewLine()) {}
 
 void MemoryPainter::Paint(const RankTrace& rank, const RunActivity& activity) {
   const std::optional<Allocations::Block> block = allocations_.Add(activity);
@@ -40,11 +44,23 @@ void MemoryPainter::Paint(const RankTrace& rank, const RunActivity& activity) {
     heap->second = {host_.InternText(fmt::format("rank {}, {}", rank.process.rank, ShortName(gpu))),
                     gpu.total};
   }
-  PaintChange(heap->second, activity.begin_ns, activity.shape.kind == ActivityKind::kAllocation,
-              block->bytes, activity.value, SiteWords(FramesOfAllocation(block->stack, names_)));
+  Heap& own = heap->second;
+  const bool grows = activity.shape.kind == ActivityKind::kAllocation;
+  own.Change(grows, block->bytes);
+  own.paint_last = [this, &own, grows, change = *block, at_ns = activity.begin_ns,
+                    address = activity.value] {
+    PaintChange(own, at_ns, grows, change.bytes, address,
+                SiteWords(FramesOfAllocation(change.stack, names_)));
+  };
+  if (fold_ns_ != 0 && activity.begin_ns < own.due_ns) return;
+  own.due_ns = activity.begin_ns + fold_ns_;
+  std::exchange(own.paint_last, nullptr)();
 }
 
 void MemoryPainter::FinishRank(const RankTrace& rank) {
+  for (const auto& [device, heap] : heaps_) {
+    if (heap.paint_last) heap.paint_last();
+  }
   PaintHost(rank);
   if (!allocated_.levels().empty()) {
     allocated_.Jump({rank.scale.Time(rank.end_ticks), static_cast<double>(allocations_.bytes())});
@@ -82,8 +98,10 @@ void MemoryPainter::PaintHost(const RankTrace& rank) {
   uint64_t changes = 0;
   const auto reach = [&](int64_t at_ns, uint64_t bytes) {
     const auto [less, more] = std::minmax({heap.held, bytes});
-    if (less != more)
-      PaintChange(heap, at_ns, bytes > heap.held, more - less, ++changes, "resident memory");
+    if (less == more) return;
+    const bool grows = bytes > heap.held;
+    heap.Change(grows, more - less);
+    PaintChange(heap, at_ns, grows, more - less, ++changes, "resident memory");
   };
   // The kernel's peak may lie between two readings.
   const uint64_t peak = usage.readings.back().peak_resident;
@@ -95,10 +113,8 @@ void MemoryPainter::PaintHost(const RankTrace& rank) {
   }
 }
 
-void MemoryPainter::PaintChange(Heap& heap, int64_t at_ns, bool grows, uint64_t bytes,
+void MemoryPainter::PaintChange(const Heap& heap, int64_t at_ns, bool grows, uint64_t bytes,
                                 uint64_t address, const std::string& origin) {
-  heap.held = grows ? heap.held + bytes : heap.held - std::min(bytes, heap.held);
-  heap.peak = std::max(heap.peak, heap.held);
   if (at_ns < 0 || !selection_.Overlaps(at_ns, at_ns)) return;
   if (!change_types_)
     change_types_ = {host_.AddEventType("MemoryDeallocation", "", {}),
@@ -121,7 +137,7 @@ void MemoryPainter::PaintChange(Heap& heap, int64_t at_ns, bool grows, uint64_t 
 void MemoryPainter::PaintTrack(const std::string& name, const char* unit,
                                const std::vector<Level>& levels, double scale) {
   std::optional<XId> track;
-  for (size_t at = 0; at < levels.size(); ++at) {
+  for (size_t at = 0; at < levels.size(); at += levels.size() / (4 * points_) + 1) {
     const int64_t ns = levels[at].at_ns;
     if (ns < 0 || !selection_.Overlaps(ns, ns) ||
         (at + 1 < levels.size() && levels[at + 1].at_ns == ns))
@@ -134,11 +150,9 @@ void MemoryPainter::PaintTrack(const std::string& name, const char* unit,
   }
 }
 
-void MemoryPainter::Finish() {
+void MemoryPainter::Finish(const std::vector<uint32_t>& ranks) {
+  const auto is_chosen = [&](uint32_t index) { return std::ranges::binary_search(ranks, index); };
   for (const GpuUse& gpu : gpus_) {
-    const auto is_chosen = [&](uint32_t index) {
-      return selection_.HasRank(run_.ranks[index].process.rank);
-    };
     if (!gpu.ranks.empty() && std::ranges::none_of(gpu.ranks, is_chosen)) continue;
     PaintTrack("memory of " + ShortName(gpu), "MiB", gpu.memory.curve, kMib);
     PaintTrack("utilisation of " + ShortName(gpu), "percent", gpu.busy.curve);

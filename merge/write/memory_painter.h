@@ -2,6 +2,7 @@
 
 #include "merge/analyse/memory/allocations.h"
 #include "merge/analyse/memory/gpus.h"
+#include "merge/write/folded_block.h"
 #include "merge/write/selection.h"
 #include "merge/write/xspace_writer.h"
 
@@ -11,13 +12,18 @@ namespace libprof {
 // on GPUs or, in a run with none, of its resident memory.
 class MemoryPainter {
  public:
-  MemoryPainter(const Run& run, const Selection& selection, SourceNames& names, XSpaceWriter& space,
+  // How many points each track of a timeline with that many ranks has.
+  static size_t PointsFor(size_t ranks, const Detail& detail);
+
+  MemoryPainter(const Run& run, const std::vector<GpuUse>& gpus, const Selection& selection,
+                size_t points, int64_t fold_ns, SourceNames& names, XSpaceWriter& space,
                 XPlaneWriter& host);
 
   // Each chosen rank's activities, and then its end.
   void Paint(const RankTrace& rank, const RunActivity& activity);
   void FinishRank(const RankTrace& rank);
-  void Finish();
+  // `ranks` are those that were painted: ascending indices into Run::ranks.
+  void Finish(const std::vector<uint32_t>& ranks);
 
  private:
   // One allocator of the memory profile.
@@ -26,10 +32,17 @@ class MemoryPainter {
     uint64_t capacity = 0;  // 0 if it is not known.
     uint64_t held = 0;
     uint64_t peak = 0;
+    int64_t due_ns = 0;  // Changes before then are folded away, but for a rank's last.
+    std::function<void()> paint_last;
+
+    void Change(bool grows, uint64_t bytes) {
+      held = grows ? held + bytes : held - std::min(bytes, held);
+      peak = std::max(peak, held);
+    }
   };
 
   void PaintHost(const RankTrace& rank);
-  void PaintChange(Heap& heap, int64_t at_ns, bool grows, uint64_t bytes, uint64_t address,
+  void PaintChange(const Heap& heap, int64_t at_ns, bool grows, uint64_t bytes, uint64_t address,
                    const std::string& origin);
   void PaintTrack(const std::string& name, const char* unit, const std::vector<Level>& levels,
                   double scale = 1);
@@ -39,7 +52,8 @@ class MemoryPainter {
   SourceNames& names_;
   XPlaneWriter& host_;
   const size_t points_;
-  std::vector<GpuUse> gpus_;
+  const int64_t fold_ns_;
+  const std::vector<GpuUse>& gpus_;
   XLineWriter counters_;
   XLineWriter changes_;
   bool has_counters_ = false;

@@ -44,6 +44,8 @@ class RankRows {
     Kind kind;
     uint32_t owner;     // The thread's id, or the device.
     uint32_t part = 0;  // The text of the ranges' domain, or the stream.
+
+    auto operator<=>(const Key&) const = default;  // NOLINT(modernize-use-nullptr)
   };
 
   RankRows(XSpaceWriter& space, const RankTrace& rank, const Catalog& catalog)

@@ -5,11 +5,9 @@
 #include "merge/analyse/summary.h"
 #include "merge/base/error.h"
 #include "merge/base/words.h"
-#include "merge/match/sweep.h"
-#include "merge/write/activity_painter.h"
-#include "merge/write/event_painter.h"
+#include "merge/write/arrow_finder.h"
 #include "merge/write/memory_painter.h"
-#include "merge/write/profile_copier.h"
+#include "merge/write/timeline_painter.h"
 #include "proto/format.h"
 #include "proto/planted_links.h"
 
@@ -18,69 +16,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// XProf's overview and op stats read only the plane of this name, so every rank is a line of it.
-constexpr std::string_view kPlane = "/host:CPU";
-constexpr std::string_view kHost = kTimelineName.substr(0, kTimelineName.find('.'));
-
-// Gives each message that the timeline shows whole an arrow.
-class ArrowFinder final : public RunObserver {
- public:
-  ArrowFinder(const Run& run, const Selection& selection, FlowTable& flows, Timeline& timeline)
-      : run_(run), selection_(selection), flows_(flows), timeline_(timeline) {}
-
-  void OnEvent(uint32_t /*rank*/, const RunEvent& event) override {
-    // A call that was the very last thing to happen must still be wide enough to see.
-    const bool unfinished = event.kind == Event::Kind::kUnfinished;
-    end_ns_ = std::max(end_ns_, event.end_ns + (unfinished ? event.end_ns / 50 : 0));
-  }
-
-  void OnMessage(const MessageEnd& send, const MessageEnd& receive) override {
-    if (!Shows(send) || !Shows(receive)) return;
-    const Flow flow{.id = ++timeline_.arrows, .flight_ns = *receive.time_ns - *send.time_ns};
-    flows_.Set(send.place, flow);
-    flows_.Set(receive.place, flow);
-  }
-
-  void OnUnmatched(Side /*side*/, const MessageEnd& /*end*/) override { ++timeline_.unmatched; }
-
-  int64_t end_ns() const { return end_ns_; }
-
- private:
-  bool Shows(const MessageEnd& end) const {
-    return end.time_ns && selection_.Overlaps(*end.time_ns, *end.time_ns) &&
-           selection_.HasRank(run_.ranks[end.place.rank].process.rank);
-  }
-
-  const Run& run_;
-  const Selection& selection_;
-  FlowTable& flows_;
-  Timeline& timeline_;
-  int64_t end_ns_ = 0;
-};
-
-void PaintCalls(const Run& run, uint32_t r, const Selection& selection, int64_t run_end_ns,
-                ReadContext& context, EventPainter& painter, const AnalysisPainter& analysis,
-                RankRows& rows) {
-  const RankTrace& rank = run.ranks[r];
-  for (uint32_t t = 0; t < rank.threads.size(); ++t) {
-    XLineWriter& line = rows.OfCalls(rank.threads[t]);
-    AnalysisPainter::Waits waits = analysis.WaitsOf(analysis.lanes().OfThread(r, t));
-    int64_t last_ns = rank.scale.Time(rank.process.start.ticks);
-    for (ThreadReader reader(rank, rank.threads[t], context); reader.Next();) {
-      const RunEvent& event = reader.event();
-      if (reader.resumption() && last_ns < event.begin_ns &&
-          selection.Overlaps(last_ns, event.begin_ns)) {
-        painter.PaintGap(rank, last_ns, event.begin_ns, line);
-      }
-      last_ns = event.end_ns;
-      const int64_t end_ns = event.kind == Event::Kind::kUnfinished ? run_end_ns : event.end_ns;
-      if (selection.Overlaps(event.begin_ns, end_ns)) {
-        painter.Paint(event, rank.scale, {r, t, event.first_step}, waits, line);
-      }
-    }
-    line.Spill();
-  }
-}
+constexpr std::string_view kTimelineSuffix = kTimelineName.substr(kTimelineName.find('.'));
+constexpr std::string_view kOutputRemedy = "Name another place with --output.";
 
 bool IsXprofCache(std::string_view name) {
   return name.ends_with("SSTABLE") || name.ends_with(".events.parquet") ||
@@ -96,6 +33,143 @@ void RemoveCaches(const fs::path& folder) {
   }
 }
 
+// XProf cuts a host's name at some letters, and keeps others for itself.
+std::string FileOfHost(std::string host) {
+  constexpr size_t kMaxBytes = 200;
+  std::ranges::replace_if(
+      host, [](unsigned char letter) { return std::isalnum(letter) == 0 && letter != '-'; }, '_');
+  return (host.empty() ? "_" : host.substr(0, kMaxBytes)) + std::string(kTimelineSuffix);
+}
+
+// XProf would show those of the other form too.
+void RemoveOtherTimelines(const Run& run, const fs::path& folder,
+                          const std::map<fs::path, std::vector<uint32_t>>& written) {
+  std::set<fs::path> known{folder / kTimelineName};
+  for (const RankTrace& rank : run.ranks) known.insert(folder / FileOfHost(rank.process.host));
+  for (const fs::path& path : known) {
+    if (!written.contains(path)) fs::remove(path);
+  }
+}
+
+int64_t EndOfRun(const Run& run, const std::vector<ForeignProfile>& profiles, int64_t end_ns) {
+  for (const RankTrace& rank : run.ranks) {
+    if (!rank.activities.frames.empty()) end_ns = std::max(end_ns, rank.scale.Time(rank.end_ticks));
+    if (rank.pulse) end_ns = std::max(end_ns, rank.scale.Time(rank.pulse->ticks));
+  }
+  for (const ForeignProfile& profile : profiles) end_ns = std::max(end_ns, profile.EndNs(run));
+  return end_ns;
+}
+
+// Paints files as finely as their limit allows.
+class TimelineFitter {
+ public:
+  TimelineFitter(const TimelineSource& source, const ArrowFinder& arrows, uint64_t max_events,
+                 Timeline& timeline)
+      : source_(source),
+        arrows_(arrows),
+        max_events_(max_events),
+        timeline_(timeline),
+        begin_ns_(std::max<int64_t>(source.selection.begin_ns, 0)),
+        span_ns_(
+            std::max<int64_t>(std::min(source.selection.end_ns, source.end_ns) - begin_ns_, 1)),
+        run_warnings_(timeline.warnings) {}
+
+  void Write(const std::vector<uint32_t>& ranks, File& file, const std::string& host) {
+    uint64_t calls = 0;
+    uint64_t rows = 1;
+    for (const uint32_t rank : ranks) {
+      calls += arrows_.found().events[rank];
+      rows += source_.analysis.found->lanes.OfRank(rank).size() +
+              (source_.run.ranks[rank].activities.frames.empty() ? 0 : 1);
+    }
+    // In each such time a row has a block, or a long call and its wait.
+    const double guess_ns = 3 * static_cast<double>(span_ns_) * static_cast<double>(rows) /
+                            static_cast<double>(max_events_);
+    const int64_t first_ns = std::clamp<int64_t>(TickScale::Clamp(guess_ns), 1, span_ns_ + 1);
+    for (int64_t fold_ns = calls <= max_events_ && arrows_.HasAll() ? 0 : first_ns;;
+         fold_ns = std::max(first_ns, 3 * fold_ns)) {
+      try {
+        return Paint(ranks, fold_ns, file, host);
+      } catch (const TimelineTooLarge&) {
+        if (fold_ns > span_ns_) throw;
+      }
+    }
+  }
+
+  void Finish() {
+    if (total_.folded != 0) timeline_.warnings.push_back(FoldingWords(total_));
+    if (total_.fold_ns == 0) timeline_.arrows = arrows_.found().arrows;
+    if (over_limit_)
+      timeline_.warnings.emplace_back(
+          "it has too many rows to stay under --max-events. Choose fewer with --ranks.");
+  }
+
+ private:
+  void Paint(const std::vector<uint32_t>& ranks, int64_t fold_ns, File& file,
+             const std::string& host) {
+    Detail detail{fold_ns, max_events_};
+    // There is then nothing left to fold.
+    XSpaceWriter space(file.path().parent_path(), fold_ns > span_ns_ ? ~uint64_t{0} : max_events_);
+    std::vector<std::string> warnings = run_warnings_;
+    const uint64_t devices = PaintTimeline(source_, ranks, detail, space, warnings);
+    const std::vector<std::string> own(warnings.begin() + std::ssize(run_warnings_),
+                                       warnings.end());
+    if (detail.folded != 0) warnings.push_back(FoldingWords(detail));
+    const uint64_t events = space.Write(file, host, warnings);
+
+    ++timeline_.files;
+    timeline_.ranks += ranks.size();
+    timeline_.devices += devices;
+    timeline_.events += events;
+    total_ = {std::max(total_.fold_ns, fold_ns), max_events_, total_.folded + detail.folded};
+    over_limit_ = over_limit_ || (fold_ns > span_ns_ && events > max_events_);
+    for (const std::string& warning : own) {
+      if (std::ranges::count(timeline_.warnings, warning) == 0)
+        timeline_.warnings.push_back(warning);
+    }
+  }
+
+  std::string FoldingWords(const Detail& detail) const {
+    const Run& run = source_.run;
+    std::vector<uint32_t> ranks;
+    double events = 1;
+    for (uint32_t index = 0; index < run.ranks.size() && ranks.size() < 16; ++index) {
+      if (!source_.selection.HasRank(run.ranks[index].process.rank)) continue;
+      ranks.push_back(run.ranks[index].process.rank);
+      events += static_cast<double>(arrows_.found().events[index]);
+      for (const ActivitiesPlace& frame : run.ranks[index].activities.frames)
+        events += static_cast<double>(frame.records);
+    }
+    // With room for marks and waits, and for a busy stretch.
+    const double part = std::min(static_cast<double>(max_events_) / (8 * events), 1.0);
+    const double middle_s =
+        (static_cast<double>(begin_ns_) + static_cast<double>(span_ns_) / 2) / 1e9;
+    const double half_s = part * static_cast<double>(span_ns_) / 2e9;
+    const int digits = std::clamp(1 - static_cast<int>(std::floor(std::log10(half_s))), 0, 9);
+    std::string list = Ranges(ranks);
+    std::erase(list, ' ');
+    return fmt::format(
+        "to stay under {} (--max-events), {} shorter than {} are folded into blocks, and there are "
+        "no arrows. "
+        "XProf's op and kernel stats lack those; `prof report` has them.\n"
+        "For full detail, choose a part, as in: prof merge {} --window {:.{}f}:{:.{}f} --ranks {}",
+        Count(max_events_, "event"), Count(detail.folded), Duration(detail.fold_ns),
+        Show(run.folder), middle_s - half_s, digits, middle_s + half_s, digits,
+        ranks.back() - ranks[0] + 1 == ranks.size() ? list
+                                                    : fmt::format("{}", fmt::join(ranks, ",")));
+  }
+
+  const TimelineSource& source_;
+  const ArrowFinder& arrows_;
+  const uint64_t max_events_;
+  Timeline& timeline_;
+  const int64_t begin_ns_;
+  const int64_t span_ns_;
+  const std::vector<std::string> run_warnings_;
+  Detail total_;
+  bool over_limit_ = false;
+};
+
 }  // namespace
 
 fs::path TimelinePath(const fs::path& log_directory, const Run& run) {
@@ -110,63 +184,57 @@ fs::path TimelinePath(const fs::path& log_directory, const Run& run) {
 }
 
 Timeline WriteTimeline(const Run& run, const std::vector<ForeignProfile>& profiles,
-                       const Selection& selection, const AnalysisOptions& options,
-                       const fs::path& path, const std::function<void(double)>& on_progress) {
-  selection.RequireRankOf(run);
-  File file = File::CreateOutput(path, "Name another place with --output.");
-  const fs::path folder = file.path().parent_path();
+                       const TimelineOptions& options, const fs::path& path,
+                       const std::function<void(double)>& on_progress) {
+  const Selection& selection = options.selection;
+  const bool leads = options.analysis.team->leads();
+  const fs::path folder = fs::absolute(path).parent_path();
+  std::map<fs::path, std::vector<uint32_t>> files;
+  for (uint32_t index = 0; index < run.ranks.size(); ++index) {
+    const ProcessInfo& process = run.ranks[index].process;
+    if (selection.HasRank(process.rank))
+      files[folder / (options.per_host ? fs::path(FileOfHost(process.host)) : path.filename())]
+          .push_back(index);
+  }
+  if (leads) {
+    selection.RequireRankOf(run);
+    // Before the run is read, which can take long.
+    File::CreateOutput(path, kOutputRemedy);
+  }
 
   ReadContext context(BytesToSummarise(run) + run.ChunkBytes() + run.ActivityBytes(), on_progress);
   SourceNames names(run, context.catalog);
-  Timeline timeline;
   FlowTable flows(run, folder);
-  ArrowFinder arrows(run, selection, flows, timeline);
-  const Summary summary = Summarise(run, context, names, options, &arrows);
-  timeline.warnings = summary.warnings;
-  int64_t end_ns = arrows.end_ns();
-  for (const RankTrace& rank : run.ranks) {
-    if (!rank.activities.frames.empty()) end_ns = std::max(end_ns, rank.scale.Time(rank.end_ticks));
-    if (rank.pulse) end_ns = std::max(end_ns, rank.scale.Time(rank.pulse->ticks));
-  }
-  for (const ForeignProfile& profile : profiles) end_ns = std::max(end_ns, profile.EndNs(run));
+  ArrowFinder arrows(run, selection, flows, options.max_events / 2 * files.size(),
+                     /*keeps=*/!leads);
+  const Summary summary = Summarise(run, context, names, options.analysis, &arrows);
+  const int64_t end_ns = EndOfRun(run, profiles, arrows.found().end_ns);
   selection.RequireBeginBy(end_ns);
 
-  XSpaceWriter space(folder);
-  XPlaneWriter& host = space.AddPlane(0, kPlane);
-  DevicePlanes devices(space, run);
-  AnalysisPainter analysis(run, summary.analysis, selection, /*with_steps=*/profiles.empty(),
-                           timeline.warnings);
-  EventPainter calls(host, context.catalog, names, flows, analysis, end_ns);
-  ActivityPainter activities(host, devices, run, context.catalog, analysis, end_ns);
-  MemoryPainter memory(run, selection, names, space, host);
-  ProfileCopier copier(space, host, devices, selection, timeline.warnings);
-  for (uint32_t r = 0; r < run.ranks.size(); ++r) {
-    const RankTrace& rank = run.ranks[r];
-    if (!selection.HasRank(rank.process.rank)) continue;
-    ++timeline.ranks;
-    RankRows rows(space, rank, context.catalog);
-    PaintCalls(run, r, selection, end_ns, context, calls, analysis, rows);
-    for (LaunchJoiner joiner(rank, context); joiner.Next();) {
-      activities.Paint(joiner.activity(), r, selection, rows);
-      memory.Paint(rank, joiner.activity());
-    }
-    memory.FinishRank(rank);
-    activities.FinishRank(r, selection, rows);
-    rows.Finish(host, devices);
-    for (const ForeignProfile& profile : profiles) {
-      if (profile.rank == r) copier.Copy(profile, rank);
-    }
+  std::vector<uint32_t> damaged;  // For `prof memory` to tell.
+  const TimelineSource source{
+      run,
+      profiles,
+      selection,
+      summary.analysis,
+      context,
+      names,
+      flows,
+      AnalysisPainter::WaitsToShow(summary.analysis),
+      MeasureGpus(run, MemoryPainter::PointsFor(files.begin()->second.size(), {}), damaged),
+      end_ns};
+  Timeline timeline{.unmatched = arrows.found().unmatched, .warnings = summary.warnings};
+  TimelineFitter fitter(source, arrows, options.max_events, timeline);
+  for (const auto& [own_path, ranks] : files) {
+    File file = File::CreateOutput(own_path, kOutputRemedy);
+    const std::string name =
+        options.per_host ? own_path.filename().string() : std::string(kTimelineName);
+    fitter.Write(ranks, file, name.substr(0, name.find('.')));
+    if (timeline.files == 1 && own_path.extension() == ".pb") RemoveCaches(folder);
+    file.Publish(own_path);
   }
-  memory.Finish();
-  analysis.PaintCriticalPath(space, host);
-  analysis.PaintSteps(space, host, false);
-  for (XPlaneWriter* device : devices.OfRun()) analysis.PaintSteps(space, *device, true);
-  devices.AddWarning(timeline.warnings);
-  timeline.devices = devices.shown();
-  timeline.events = space.Write(file, kHost, timeline.warnings);
-
-  RemoveCaches(folder);
-  file.Publish(path);
+  fitter.Finish();
+  if (path.filename() == kTimelineName) RemoveOtherTimelines(run, folder, files);
   return timeline;
 }
 

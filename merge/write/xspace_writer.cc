@@ -6,7 +6,6 @@
 #include <limits>
 #include <protozero/pbf_writer.hpp>
 
-#include "merge/base/error.h"
 #include "proto/xplane.pb.h"
 
 namespace libprof {
@@ -80,10 +79,7 @@ void BeginMessage(int field, uint64_t bytes, std::string& out) {
 }
 
 void RequireRoom(uint64_t bytes) {
-  if (bytes <= kMaxFileBytes) return;
-  throw Error(
-      "the timeline would pass the 2 GiB that XProf can read.\n"
-      "Choose a part of the run with --window or --ranks. `prof report` covers all of it.");
+  if (bytes > kMaxFileBytes) throw TimelineTooLarge();
 }
 
 }  // namespace
@@ -98,7 +94,8 @@ int64_t EndPs(int64_t begin_ns, int64_t end_ns) {
   return std::max(Picoseconds(end_ns), Picoseconds(begin_ns) + kShortestPs);
 }
 
-XSpool::XSpool(const std::filesystem::path& folder) : file_(File::CreateTemporary(folder)) {
+XSpool::XSpool(const std::filesystem::path& folder, uint64_t max_events)
+    : file_(File::CreateTemporary(folder)), events_left_(max_events) {
   file_.Hide();
 }
 
@@ -111,6 +108,7 @@ XSpool::Extent XSpool::Append(std::string_view bytes) {
 
 void XLineWriter::AddEvent(XId type, int64_t begin_ps, int64_t duration_ps,
                            const std::vector<XStat>& stats) {
+  spool_->CountEvent();
   SmallMessage event;
   event.Number(XEvent::kMetadataIdFieldNumber, static_cast<uint64_t>(type));
   event.Number(XEvent::kOffsetPsFieldNumber, static_cast<uint64_t>(begin_ps));
@@ -160,6 +158,12 @@ XId XPlaneWriter::AddEventType(std::string_view name, std::string_view display_n
   stats.Stats(XEventMetadata::kStatsFieldNumber, shared_stats);
   AddEncodedEventType(metadata.id(), metadata.SerializeAsString().append(stats.bytes()));
   return metadata.id();
+}
+
+XId XPlaneWriter::InternEventType(const std::string& name) {
+  XId& type = plain_types_[name];
+  if (type == 0) type = AddEventType(name, "", {});
+  return type;
 }
 
 void XPlaneWriter::AddEncodedEventType(XId id, const std::string& metadata) {

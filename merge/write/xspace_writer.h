@@ -10,6 +10,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "merge/base/error.h"
 #include "merge/base/file.h"
 
 namespace libprof {
@@ -32,7 +33,16 @@ int64_t EndPs(int64_t begin_ns, int64_t end_ns);
 // The value of XProf's stat "flow".
 inline uint64_t FlowStat(uint64_t arrow, bool leaves) { return arrow << 2 | (leaves ? 2 : 1); }
 
-// Throws an Error rather than pass the 2 GiB that XProf can read.
+// The timeline would pass its limit of events, or the 2 GiB that XProf can read.
+class TimelineTooLarge : public Error {
+ public:
+  TimelineTooLarge()
+      : Error(
+            "the timeline would pass the 2 GiB that XProf can read.\n"
+            "Choose a part of the run with --window or --ranks. `prof report` covers all of it.") {}
+};
+
+// Throws TimelineTooLarge.
 class XSpool {
  public:
   struct Extent {
@@ -40,8 +50,11 @@ class XSpool {
     uint64_t bytes;
   };
 
-  explicit XSpool(const std::filesystem::path& folder);
+  XSpool(const std::filesystem::path& folder, uint64_t max_events);
 
+  void CountEvent() {
+    if (events_left_-- == 0) throw TimelineTooLarge();
+  }
   Extent Append(std::string_view bytes);
   void Read(const Extent& extent, std::string& out) const {
     file_.Read(extent.offset, extent.bytes, out);
@@ -49,6 +62,7 @@ class XSpool {
 
  private:
   File file_;
+  uint64_t events_left_;
   uint64_t bytes_ = 0;
 };
 
@@ -57,6 +71,7 @@ class XLineWriter {
   explicit XLineWriter(XSpool& spool) : spool_(&spool) {}
 
   void AddEvent(XId type, int64_t begin_ps, int64_t duration_ps, const std::vector<XStat>& stats);
+  // These do not count towards the limit of events.
   void AddEncodedEvent(std::string_view event);
 
   // Gives up its memory.
@@ -80,6 +95,9 @@ class XPlaneWriter {
   XId AddEventType(std::string_view name, std::string_view display_name,
                    const std::vector<XStat>& shared_stats);
 
+  // One with nothing but that name.
+  XId InternEventType(const std::string& name);
+
   // For what is copied from another XSpace: an XEventMetadata, and an XStat of the plane's own.
   XId NewEventType() { return ++event_types_; }
   void AddEncodedEventType(XId id, const std::string& metadata);
@@ -102,11 +120,13 @@ class XPlaneWriter {
   uint64_t events_ = 0;
   XId event_types_ = 0;
   std::unordered_map<std::string, XId> texts_;
+  std::unordered_map<std::string, XId> plain_types_;
 };
 
 class XSpaceWriter {
  public:
-  explicit XSpaceWriter(const std::filesystem::path& scratch_folder) : spool_(scratch_folder) {}
+  XSpaceWriter(const std::filesystem::path& scratch_folder, uint64_t max_events)
+      : spool_(scratch_folder, max_events) {}
 
   XPlaneWriter& AddPlane(XId id, std::string_view name) { return planes_.emplace_back(id, name); }
   XLineWriter NewLine() { return XLineWriter(spool_); }

@@ -1,12 +1,14 @@
 // Times MPI calls with and without the preloaded tool, in alternate blocks of one process, since
 // separate launches differ by more than the whole overhead. Run it on two ranks:
 //
-//   overhead WORKLOAD ROUNDS [multiple]
+//   overhead WORKLOAD ROUNDS [multiple | fortran | threads]
 //
-// Rank 0 prints one line of JSON.
+// With fortran the tool's blocks go through MPI's Fortran binding. With threads, one rank has two
+// that each talk to themselves. Rank 0 prints one line of JSON.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <mpi.h>
+#include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,16 +25,21 @@ typedef struct {
   __typeof__(MPI_Waitall)* waitall;
   __typeof__(MPI_Allreduce)* allreduce;
   __typeof__(MPI_Iprobe)* iprobe;
+  __typeof__(MPI_Test)* test;
 } Api;
 
 static int rank;
 static int next_tag;
+static pthread_barrier_t* both_threads;
+static _Thread_local MPI_Comm comm;
+static _Thread_local int peer;
+static _Thread_local MPI_Request never_done;
 
 static Api Bind(void* scope) {
   return (Api){dlsym(scope, "MPI_Send"),    dlsym(scope, "MPI_Recv"),
                dlsym(scope, "MPI_Isend"),   dlsym(scope, "MPI_Irecv"),
                dlsym(scope, "MPI_Waitall"), dlsym(scope, "MPI_Allreduce"),
-               dlsym(scope, "MPI_Iprobe")};
+               dlsym(scope, "MPI_Iprobe"),  dlsym(scope, "MPI_Test")};
 }
 
 // The MPI library's own handle, through which no preloaded tool is seen.
@@ -44,9 +51,9 @@ static void* MpiLibrary(void) {
 
 static void Exchange(const Api* api, int tag) {
   double value = 0;
-  if (rank == 0) api->send(&value, 1, MPI_DOUBLE, 1, tag, MPI_COMM_WORLD);
-  api->recv(&value, 1, MPI_DOUBLE, 1 - rank, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-  if (rank == 1) api->send(&value, 1, MPI_DOUBLE, 0, tag, MPI_COMM_WORLD);
+  if (rank == 0) api->send(&value, 1, MPI_DOUBLE, peer, tag, comm);
+  api->recv(&value, 1, MPI_DOUBLE, peer, tag, comm, MPI_STATUS_IGNORE);
+  if (rank == 1) api->send(&value, 1, MPI_DOUBLE, peer, tag, comm);
 }
 
 static void PingPong(const Api* api) { Exchange(api, 0); }
@@ -56,20 +63,75 @@ static void Nonblocking(const Api* api) {
   double in = 0;
   double out = 0;
   MPI_Request requests[2];
-  api->irecv(&in, 1, MPI_DOUBLE, 1 - rank, 0, MPI_COMM_WORLD, &requests[0]);
-  api->isend(&out, 1, MPI_DOUBLE, 1 - rank, 0, MPI_COMM_WORLD, &requests[1]);
+  api->irecv(&in, 1, MPI_DOUBLE, peer, 0, comm, &requests[0]);
+  api->isend(&out, 1, MPI_DOUBLE, peer, 0, comm, &requests[1]);
   api->waitall(2, requests, MPI_STATUSES_IGNORE);
 }
 
 static void Allreduce(const Api* api) {
   double in = 1;
   double out = 0;
-  api->allreduce(&in, &out, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+  api->allreduce(&in, &out, 1, MPI_DOUBLE, MPI_SUM, comm);
 }
 
 static void Iprobe(const Api* api) {
   int found = 0;
-  api->iprobe(1 - rank, 0, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
+  api->iprobe(peer, 0, comm, &found, MPI_STATUS_IGNORE);
+}
+
+static void Test(const Api* api) {
+  int done = 0;
+  api->test(&never_done, &done, MPI_STATUS_IGNORE);
+}
+
+// The same calls as a Fortran program makes them.
+static struct {
+  void (*send)(), (*recv)(), (*isend)(), (*irecv)(), (*waitall)(), (*allreduce)(), (*iprobe)(),
+      (*test)();
+  MPI_Fint comm, type, sum, peer, never_done, one, two, zero, error, status[32];
+} f = {.one = 1, .two = 2};
+
+static void BindFortran(void) {
+  if (!dlopen("libmpichfort.so.12",
+              RTLD_NOW | RTLD_GLOBAL | (dlsym(RTLD_DEFAULT, "ompi_mpi_int") ? RTLD_NOLOAD : 0)))
+    dlopen("libmpi_mpifh.so.40", RTLD_NOW | RTLD_GLOBAL);
+  const char* names[] = {"mpi_send_",    "mpi_recv_",      "mpi_isend_",  "mpi_irecv_",
+                         "mpi_waitall_", "mpi_allreduce_", "mpi_iprobe_", "mpi_test_"};
+  void (**entries[])() = {&f.send,    &f.recv,      &f.isend,  &f.irecv,
+                          &f.waitall, &f.allreduce, &f.iprobe, &f.test};
+  for (int i = 0; i < 8; ++i) *entries[i] = dlsym(RTLD_DEFAULT, names[i]);
+}
+
+static void FortranPingPong(const Api* api) {
+  double value = 0;
+  if (rank == 0) f.send(&value, &f.one, &f.type, &f.peer, &f.zero, &f.comm, &f.error);
+  f.recv(&value, &f.one, &f.type, &f.peer, &f.zero, &f.comm, f.status, &f.error);
+  if (rank == 1) f.send(&value, &f.one, &f.type, &f.peer, &f.zero, &f.comm, &f.error);
+}
+
+static void FortranNonblocking(const Api* api) {
+  double in = 0;
+  double out = 0;
+  MPI_Fint requests[2];
+  f.irecv(&in, &f.one, &f.type, &f.peer, &f.zero, &f.comm, &requests[0], &f.error);
+  f.isend(&out, &f.one, &f.type, &f.peer, &f.zero, &f.comm, &requests[1], &f.error);
+  f.waitall(&f.two, requests, f.status, &f.error);
+}
+
+static void FortranAllreduce(const Api* api) {
+  double in = 1;
+  double out = 0;
+  f.allreduce(&in, &out, &f.one, &f.type, &f.sum, &f.comm, &f.error);
+}
+
+static void FortranIprobe(const Api* api) {
+  MPI_Fint found = 0;
+  f.iprobe(&f.peer, &f.zero, &f.comm, &found, f.status, &f.error);
+}
+
+static void FortranTest(const Api* api) {
+  MPI_Fint done = 0;
+  f.test(&f.never_done, &done, f.status, &f.error);
 }
 
 static uint64_t Counter(void) {
@@ -97,9 +159,14 @@ static const struct {
   const char* name;
   void (*iterate)(const Api*);
   int calls;
-} kWorkloads[] = {{"ping-pong", PingPong, 2},  {"nonblocking", Nonblocking, 3},
-                  {"allreduce", Allreduce, 1}, {"iprobe", Iprobe, 1},
-                  {"new-tags", NewTags, 2},    {"floor", Floor, 1}};
+  void (*in_fortran)(const Api*);
+} kWorkloads[] = {{"ping-pong", PingPong, 2, FortranPingPong},
+                  {"nonblocking", Nonblocking, 3, FortranNonblocking},
+                  {"allreduce", Allreduce, 1, FortranAllreduce},
+                  {"iprobe", Iprobe, 1, FortranIprobe},
+                  {"test", Test, 1, FortranTest},
+                  {"new-tags", NewTags, 2},
+                  {"floor", Floor, 1}};
 
 static double NowNs(void) {
   struct timespec time;
@@ -108,7 +175,7 @@ static double NowNs(void) {
 }
 
 static double TimeBlock(void (*iterate)(const Api*), const Api* api) {
-  PMPI_Barrier(MPI_COMM_WORLD);
+  both_threads != NULL ? pthread_barrier_wait(both_threads) : PMPI_Barrier(MPI_COMM_WORLD);
   const double begin = NowNs();
   for (int i = 0; i < kIterations; ++i) iterate(api);
   return (NowNs() - begin) / kIterations;
@@ -145,34 +212,82 @@ static long PeakKib(void) {
   return kib;
 }
 
+typedef struct {
+  int workload;
+  int rounds;
+  int in_fortran;
+  MPI_Comm comm;
+  double added_ns;
+  double bare_ns;
+} Trial;
+
+static void* Measure(void* argument) {
+  Trial* trial = argument;
+  const __typeof__(kWorkloads[0])* workload = &kWorkloads[trial->workload];
+  comm = trial->comm;
+  peer = both_threads != NULL ? 0 : 1 - rank;
+  int unsent = 0;
+  MPI_Irecv(&unsent, 1, MPI_INT, peer, 2000000, comm, &never_done);
+  if (trial->in_fortran) {
+    f.comm = MPI_Comm_c2f(comm);
+    f.type = MPI_Type_c2f(MPI_DOUBLE);
+    f.sum = MPI_Op_c2f(MPI_SUM);
+    f.peer = peer;
+    f.never_done = MPI_Request_c2f(never_done);
+  }
+  const Api traced = Bind(RTLD_DEFAULT);
+  const Api bare = workload->iterate == Floor ? (Api){0} : Bind(MpiLibrary());
+  double* added = calloc((size_t)trial->rounds, sizeof *added);
+  double* base = calloc((size_t)trial->rounds, sizeof *base);
+  for (int round = 0; round < trial->rounds; ++round) {
+    double ns[2];
+    for (int turn = 0; turn < 2; ++turn) {
+      const int which = (round + turn) % 2;
+      ns[which] = Deep(8, which && trial->in_fortran ? workload->in_fortran : workload->iterate,
+                       which ? &traced : &bare);
+    }
+    base[round] = ns[0] / workload->calls;
+    added[round] = (ns[1] - ns[0]) / workload->calls;
+  }
+  MPI_Cancel(&never_done);
+  MPI_Wait(&never_done, MPI_STATUS_IGNORE);
+  trial->added_ns = TrimmedMean(added, trial->rounds);
+  trial->bare_ns = TrimmedMean(base, trial->rounds);
+  return NULL;
+}
+
 int main(int argc, char** argv) {
   const int workloads = sizeof kWorkloads / sizeof *kWorkloads;
   int chosen = 0;
   while (argc > 2 && chosen < workloads && strcmp(argv[1], kWorkloads[chosen].name) != 0) ++chosen;
   if (argc < 3 || chosen == workloads) return 2;
-  const int rounds = atoi(argv[2]);
+  const char* mode = argc > 3 ? argv[3] : "";
+  Trial trial = {chosen, atoi(argv[2]), strcmp(mode, "fortran") == 0, MPI_COMM_WORLD};
+  if (trial.in_fortran) BindFortran();
   int provided = 0;
-  MPI_Init_thread(NULL, NULL, argc > 3 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
+  MPI_Init_thread(NULL, NULL,
+                  *mode != 0 && !trial.in_fortran ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE,
+                  &provided);
   PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
 
-  const Api traced = Bind(RTLD_DEFAULT);
-  const Api bare = kWorkloads[chosen].iterate == Floor ? (Api){0} : Bind(MpiLibrary());
-  double* added = calloc((size_t)rounds, sizeof *added);
-  double* base = calloc((size_t)rounds, sizeof *base);
-  for (int round = 0; round < rounds; ++round) {
-    double ns[2];
-    for (int turn = 0; turn < 2; ++turn) {
-      const int which = (round + turn) % 2;
-      ns[which] = Deep(8, kWorkloads[chosen].iterate, which ? &traced : &bare);
-    }
-    base[round] = ns[0] / kWorkloads[chosen].calls;
-    added[round] = (ns[1] - ns[0]) / kWorkloads[chosen].calls;
+  if (strcmp(mode, "threads") == 0) {
+    pthread_barrier_t barrier;
+    pthread_barrier_init(both_threads = &barrier, NULL, 2);
+    Trial other = trial;
+    MPI_Comm_dup(MPI_COMM_SELF, &trial.comm);
+    MPI_Comm_dup(MPI_COMM_SELF, &other.comm);
+    pthread_t thread;
+    pthread_create(&thread, NULL, Measure, &other);
+    Measure(&trial);
+    pthread_join(thread, NULL);
+  } else {
+    Measure(&trial);
   }
   MPI_Finalize();
   if (rank == 0) {
     printf("{\"added_ns\": %f, \"bare_ns\": %f, \"calls\": %ld, \"peak_kib\": %ld}\n",
-           TrimmedMean(added, rounds), TrimmedMean(base, rounds),
-           (long)rounds * kIterations * kWorkloads[chosen].calls, PeakKib());
+           trial.added_ns, trial.bare_ns,
+           (long)trial.rounds * kIterations * kWorkloads[chosen].calls, PeakKib());
   }
   return 0;
 }

@@ -21,6 +21,7 @@ WORKLOADS = {
     "nonblocking": "Irecv/Isend/Waitall",
     "allreduce": "Allreduce",
     "iprobe": "Failed Iprobe",
+    "test": "Failed Test",
     "new-tags": "Ping-pong, no tag repeats",
 }
 ROUNDS = 100
@@ -37,19 +38,44 @@ class Sample:
 
 def build(source: str, mpi: str, folder: str) -> Path:
     program = Path(folder) / f"{source}-{mpi}"
-    command = [f"mpicc.{mpi}", "-O2", "-w", str(HERE / f"{source}.c"), "-o", str(program)]
+    command = [
+        f"mpicc.{mpi}",
+        "-O2",
+        "-w",
+        "-pthread",
+        str(HERE / f"{source}.c"),
+        "-o",
+        str(program),
+    ]
     subprocess.run(command, check=True)
     return program
 
 
-def run_ranks(mpi: str, command: list[str], folder: str) -> Any:
-    """The JSON that two ranks of `command` print."""
-    environment = os.environ | {
-        "OMPI_ALLOW_RUN_AS_ROOT": "1",
-        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-    }
-    command = [f"mpirun.{mpi}", "-n", "2", "--bind-to", "core", *command]
-    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+ENVIRONMENT = os.environ | {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_btl": "self,vader",
+    "UCX_TLS": "self,sm",
+}
+
+
+def mpirun(mpi: str, ranks: int = 2) -> list[str]:
+    return [f"mpirun.{mpi}", "-n", str(ranks), "--bind-to", "core" if ranks == 2 else "none"]
+
+
+def under(tool: str, mpi: str) -> list[str]:
+    return {
+        "none": [],
+        "libprof": ["env", f"LD_PRELOAD={LIBRARY}"],
+        "paths": ["env", f"LD_PRELOAD={LIBRARY}", "LIBPROF_STACK_DEPTH=8"],
+        "eztrace": ["eztrace", "-t", mpi],
+    }[tool]
+
+
+def run_ranks(mpi: str, command: list[str], folder: str, ranks: int = 2) -> Any:
+    """The JSON that the ranks of `command` print."""
+    command = [*mpirun(mpi, ranks), *command]
+    done = subprocess.run(command, cwd=folder, env=ENVIRONMENT, capture_output=True, text=True)
     lines = [line for line in done.stdout.splitlines() if line.startswith("{")]
     if not lines:
         sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
@@ -57,14 +83,9 @@ def run_ranks(mpi: str, command: list[str], folder: str) -> Any:
 
 
 def launch(program: Path, mpi: str, tool: str, arguments: list[str]) -> Sample:
-    prefix = {
-        "none": [],
-        "libprof": ["env", f"LD_PRELOAD={LIBRARY}"],
-        "paths": ["env", f"LD_PRELOAD={LIBRARY}", "LIBPROF_STACK_DEPTH=8"],
-        "eztrace": ["eztrace", "-t", mpi],
-    }[tool]
     with tempfile.TemporaryDirectory() as folder:
-        printed = run_ranks(mpi, [*prefix, str(program), *arguments], folder)
+        command = [*under(tool, mpi), str(program), *arguments]
+        printed = run_ranks(mpi, command, folder, 1 if "threads" in arguments else 2)
         written = sum(path.stat().st_size for path in Path(folder).rglob("*") if path.is_file())
     return Sample(**printed, disk_bytes=written)
 
@@ -119,17 +140,45 @@ def print_times(program: Path, mpi: str, launches: int, level: list[str]) -> Non
         )
 
 
+def print_other_callers(program: Path, mpi: str, launches: int) -> None:
+    def added(workload: str, mode: str) -> float:
+        turns = [
+            [
+                launch(program, mpi, tool, [workload, str(ROUNDS), mode])
+                for tool in ("libprof", "none")
+            ]
+            for _ in range(launches)
+        ]
+        return statistics.median(ours.added_ns - bare.added_ns for ours, bare in turns)
+
+    print_heading(
+        f"{mpi}: added ns a call, and that over the floor",
+        "Workload",
+        "From Fortran",
+        "From 2 threads at once",
+    )
+    for workload in list(WORKLOADS)[:-1]:
+        floor = added_ns([launch(program, mpi, "none", ["floor", str(ROUNDS)]) for _ in range(3)])
+        # A blocking send to oneself need not return.
+        modes = ["fortran"] if workload == "ping-pong" else ["fortran", "threads"]
+        cells = [f"{ns:.0f} ({ns / floor:.1f})" for ns in (added(workload, mode) for mode in modes)]
+        print_row(WORKLOADS[workload], *(cells + ["-"])[:2])
+
+
 def print_memory(program: Path, mpi: str) -> None:
     def peak_mib(tool: str, workload: str, rounds: int) -> float:
-        samples = [launch(program, mpi, tool, [workload, str(rounds)]) for _ in range(3)]
+        samples = [
+            launch(program, mpi, tool, [workload, str(rounds)])
+            for _ in range(3 if rounds == ROUNDS else 1)
+        ]
         return statistics.median(sample.peak_kib for sample in samples) / 1024
 
     print_heading(
         f"{mpi}: added peak memory of rank 0 in MiB",
-        *("Workload", "libprof", "libprof, 20 times as long", "EZTrace"),
+        *("Workload", "libprof", "libprof, after 100 million calls", "EZTrace"),
     )
-    for workload in ("nonblocking", "new-tags"):
-        cases = [("libprof", ROUNDS), ("libprof", 20 * ROUNDS), ("eztrace", ROUNDS)]
+    for workload, calls_a_round in ("nonblocking", 6000), ("new-tags", 4000):
+        cases = [("libprof", ROUNDS), ("libprof", 50_000_000 // calls_a_round), ("eztrace", ROUNDS)]
         bare = peak_mib("none", workload, ROUNDS)
         added = [peak_mib(tool, workload, rounds) - bare for tool, rounds in cases]
         print_row(WORKLOADS[workload], *(f"{mib:.1f}" for mib in added))
@@ -145,6 +194,7 @@ def main() -> None:
         for mpi in [options.mpi] if options.mpi else ["openmpi", "mpich"]:
             program = build("overhead", mpi, folder)
             print_times(program, mpi, options.launches, ["multiple"] if options.multiple else [])
+            print_other_callers(program, mpi, options.launches)
             print_memory(program, mpi)
 
 

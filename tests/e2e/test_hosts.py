@@ -128,6 +128,15 @@ def test_wrong_clocks_are_aligned(hosts, traffic, wobble_s):
     assert max(earliest) <= min(latest)
 
 
+def test_prof_shares_its_work_between_hosts(hosts):
+    hosts.across(
+        *hosts.launcher(), "-n", HOSTS, "env", f"LD_PRELOAD={LIBRARY}", hosts.app, "messages"
+    )
+    command = [*hosts.launcher(), "-n", HOSTS, PROF, "report", "--json", hosts.logs]
+    done = hosts.run(*hosts.cluster.on_first_host(), *command, env=NETWORK | {"HOME": hosts.folder})
+    assert "one process" not in done.stderr and json.loads(done.stdout) == hosts.assert_all_traced()
+
+
 def test_hosts_that_never_talk_have_no_uncertainty(hosts):
     hosts.across(PROF, "run", "--clock", "system", *hosts.launcher(), "-n", HOSTS, hosts.app)
     report = hosts.assert_all_traced()

@@ -82,7 +82,7 @@ void Read(const std::filesystem::path& folder) {
   const Status status = FindStatus(run, context);
   JsonStatus(run, status, context.catalog, names, false);
   TextStatus(run, status, context.catalog, names);
-  WriteTimeline(run, {}, {}, {}, folder / kTimelineName, [](double /*done*/) {});
+  WriteTimeline(run, {}, {.max_events = 1000}, folder / kTimelineName, [](double /*done*/) {});
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "merge/analyse/waits/collective_waits.h"
 
+#include "proto/hash.h"
+
 namespace libprof {
 namespace {
 
@@ -9,6 +11,11 @@ constexpr size_t kMaxSpare = 256;
 bool HasData(uint64_t bytes) { return bytes != 0 && bytes != kNoBytes; }
 
 }  // namespace
+
+void CollectiveWaits::Share(Courier& courier) {
+  team_ = &courier.team();
+  route_ = courier.AddRoute<Part>([this](const Part& part) { Add(part); });
+}
 
 void CollectiveWaits::OnStep(uint32_t rank, const RunEvent& event, const Step& step) {
   const Shape& shape = step.shape;
@@ -21,10 +28,15 @@ void CollectiveWaits::OnStep(uint32_t rank, const RunEvent& event, const Step& s
     posted_[rank].erase(posted);
   } else {
     if (!step.number || shape.communicator == 0) return;
-    part = {.key = uint64_t{shape.communicator} << 32 | *step.number,
+    const Catalog::Communicator& communicator = catalog_.communicator(shape.communicator);
+    const bool needs_all = roles_.At(shape.site) == Role::kAllToAll;
+    part = {.key = HashWords({communicator.key, *step.number}),
+            .group = static_cast<uint32_t>(HashWords({communicator.key})) | 1,
+            .members = communicator.size,
             .entry_ns = event.begin_ns,
             .entry_lane = lane,
-            .site = shape.site,
+            .needs_all = needs_all,
+            .is_barrier = needs_all && catalog_.FunctionAt(shape.site) == "MPI_Barrier",
             .is_rooted = shape.peer != kNoPeer,
             .is_root = shape.peer == static_cast<int32_t>(run_.ranks[rank].process.rank),
             .gives = HasData(shape.bytes),
@@ -35,12 +47,15 @@ void CollectiveWaits::OnStep(uint32_t rank, const RunEvent& event, const Step& s
     }
   }
   part.lane = lane;
-  if (step.outcome == Outcome::kDone) part.call = SpanOf(event);
+  if (step.outcome == Outcome::kDone && !IsPoll(roles_.At(SpanOf(event).site)))
+    part.call = SpanOf(event);
+  const uint32_t owner = team_->OwnerOf(part.key >> 32, uint64_t{1} << 32);
+  if (owner != team_->member()) return route_(owner, part);
   Add(part);
 }
 
 void CollectiveWaits::Add(const Part& part) {
-  size_t members = catalog_.communicator(static_cast<uint32_t>(part.key >> 32)).size;
+  size_t members = part.members;
   if (members >= run_.world_size) {
     members -= std::min(members, run_.missing_ranks.size() + run_.unlisted_ranks.size());
   }
@@ -76,7 +91,7 @@ void CollectiveWaits::CloseOlder(uint64_t age) {
 }
 
 void CollectiveWaits::Close(std::vector<Part>& parts) {
-  if (parts.front().is_rooted) {
+  if (std::ranges::all_of(parts, &Part::is_rooted)) {
     SettleRooted(parts);
   } else {
     SettleAll(parts);
@@ -94,28 +109,25 @@ void CollectiveWaits::SettleRooted(const std::vector<Part>& parts) {
   for (const Part& part : parts) {
     if (part.is_root) continue;
     if (part.gets) AddWait(part, *root, 0);
-    if (part.gives && (first == nullptr || part.entry_ns < first->entry_ns)) first = &part;
+    if (part.gives && (first == nullptr || part.Entry() < first->Entry())) first = &part;
   }
   if (first != nullptr && root->gets) AddWait(*root, *first, 0);
 }
 
 void CollectiveWaits::SettleAll(const std::vector<Part>& parts) {
-  const Part& last = *std::ranges::max_element(parts, {}, &Part::entry_ns);
+  const Part& last = *std::ranges::max_element(parts, {}, &Part::Entry);
   const bool moves_data = std::ranges::any_of(parts, &Part::gets);
   for (const Part& part : parts) {
     if (moves_data && !part.gets) continue;
     // One that returned before the last had come did not need it, as in a scan or among neighbours.
     // Where it must have, the clocks are off.
-    if (last.entry_ns <= part.call.end_ns ||
-        (roles_.At(part.site) == Role::kAllToAll &&
-         (moves_data || catalog_.FunctionAt(part.site) == "MPI_Barrier"))) {
-      AddWait(part, last, static_cast<uint32_t>(part.key >> 32));
-    }
+    if (last.entry_ns <= part.call.end_ns || (part.needs_all && moves_data) || part.is_barrier)
+      AddWait(part, last, part.group);
   }
 }
 
 void CollectiveWaits::AddWait(const Part& part, const Part& cause, uint32_t group) {
-  if (part.call.site == 0 || IsPoll(roles_.At(part.call.site))) return;
+  if (part.call.site == 0) return;
   waits_.Add({part.call.begin_ns, std::min(cause.entry_ns, part.call.end_ns), part.lane,
               cause.entry_lane, group, WaitKind::kCollective});
 }

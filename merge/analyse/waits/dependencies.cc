@@ -14,6 +14,12 @@ DependencyFinder::DependencyFinder(const Run& run, Catalog& catalog, Dependencie
       collectives_(run, catalog, found.lanes, roles_, waits_),
       gpu_(catalog, found.lanes, waits_) {}
 
+void DependencyFinder::Share(Courier& courier) {
+  waits_.Share(courier);
+  messages_.Share(courier);
+  collectives_.Share(courier);
+}
+
 void DependencyFinder::OnEvent(uint32_t rank, const RunEvent& event) {
   Lane& lane = found_.lanes[found_.lanes.OfThread(rank, event.thread)];
   lane.Cover(event.begin_ns, event.end_ns);
@@ -94,7 +100,6 @@ void DependencyFinder::AddSample(uint32_t rank, const JoinedActivity& sample) {
 }
 
 void DependencyFinder::Finish() {
-  collectives_.Finish();
   gpu_.Finish();
   found_.waits = waits_.Finish();
   FindCriticalPath();

@@ -43,7 +43,10 @@ class DependencyFinder {
  public:
   DependencyFinder(const Run& run, Catalog& catalog, Dependencies& found);
 
+  // Before a sweep that a team shares.
+  void Share(Courier& courier);
   void OnEvent(uint32_t rank, const RunEvent& event);
+  void EndSweep() { collectives_.Finish(); }
   MessageWaits& messages() { return messages_; }
   void OnActivity(uint32_t rank, const JoinedActivity& activity);
   void OnNccl(const NcclMatch& match) { gpu_.OnNccl(match); }

@@ -2,15 +2,25 @@
 
 namespace libprof {
 
+void MessageWaits::Share(Courier& courier) {
+  courier_ = &courier;
+  route_ = courier.AddRoute<Completion>(
+      [this](const Completion& own) { AddHalf(own.rank, own.request, own.half, true); });
+}
+
 void MessageWaits::OnStep(uint32_t rank, const RunEvent& event, const Step& step) {
   const Shape& shape = step.shape;
   if (shape.peer < 0 || step.outcome == Outcome::kCancelled) return;
   if (shape.action == Action::kSend) {
     if (step.stage != Step::Stage::kCompleted) return;
-    const bool waits =
-        step.outcome == Outcome::kDone && roles_.At(shape.site) != Role::kBufferedSend;
-    AddHalf(rank, step.request,
-            {lanes_.OfThread(rank, event.thread), waits ? SpanOf(event) : CallSpan{}}, true);
+    const bool waits = step.outcome == Outcome::kDone &&
+                       roles_.At(shape.site) != Role::kBufferedSend &&
+                       !IsPoll(roles_.At(SpanOf(event).site));
+    const Half half{lanes_.OfThread(rank, event.thread), waits ? SpanOf(event) : CallSpan{}};
+    const std::optional<uint32_t> peer = courier_ != nullptr ? run_.Find(shape.peer) : std::nullopt;
+    if (peer && !courier_->Owns(*peer))
+      return route_(courier_->OwnerOf(*peer), {rank, step.request, half});
+    AddHalf(rank, step.request, half, true);
   } else if (step.stage != Step::Stage::kCompleted && roles_.At(shape.site) == Role::kProbe) {
     const Channel channel{shape.communicator, shape.peer,
                           static_cast<int32_t>(run_.ranks[rank].process.rank), shape.tag};
@@ -50,7 +60,7 @@ void MessageWaits::OnUnmatched(Side side, const MessageEnd& end) {
 
 void MessageWaits::AddLateReceiver(const Half& sender, const Half& receiver) {
   if (sender.call.site == 0 || receiver.call.site == 0 ||
-      receiver.call.begin_ns >= sender.call.end_ns || IsPoll(roles_.At(sender.call.site))) {
+      receiver.call.begin_ns >= sender.call.end_ns) {
     return;
   }
   waits_.Add({sender.call.begin_ns, receiver.call.begin_ns, sender.lane, receiver.lane, 0,

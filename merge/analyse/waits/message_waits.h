@@ -15,6 +15,9 @@ class MessageWaits {
   MessageWaits(const Run& run, const Lanes& lanes, SiteRoles& roles, WaitSorter& waits)
       : run_(run), lanes_(lanes), roles_(roles), waits_(waits), sends_(run.ranks.size()) {}
 
+  // From now on a send's completion goes to the member that matches the send.
+  void Share(Courier& courier);
+
   // For each step of a send, a receive or a probe.
   void OnStep(uint32_t rank, const RunEvent& event, const Step& step);
   void OnMessage(const MessageEnd& send, const MessageEnd& receive);
@@ -27,6 +30,12 @@ class MessageWaits {
     CallSpan call;
   };
 
+  struct Completion {
+    uint32_t rank = 0;
+    uint64_t request = 0;
+    Half half;
+  };
+
   void AddLateReceiver(const Half& sender, const Half& receiver);
   void AddHalf(uint32_t rank, uint64_t request, const Half& half, bool is_sender);
   std::optional<Half> TakeProbe(const MessageEnd& receive);
@@ -35,6 +44,8 @@ class MessageWaits {
   const Lanes& lanes_;
   SiteRoles& roles_;
   WaitSorter& waits_;
+  const Courier* courier_ = nullptr;
+  Courier::Route<Completion> route_;
   // By rank and request: whichever came first.
   std::vector<tsl::robin_map<uint64_t, Half, Scatter>> sends_;
   std::map<std::pair<Channel, int64_t>, Half> probes_;  // With their begin.

@@ -8,10 +8,10 @@
 namespace libprof {
 namespace {
 
-// Of two for one call.
+// Of two for one call. The order in which they come must not matter.
 void KeepStronger(WaitState& kept, const WaitState& other) {
   const auto strength = [](const WaitState& wait) {
-    return std::pair(wait.kind != WaitKind::kLateReceiver, wait.until_ns);
+    return std::tuple(wait.kind != WaitKind::kLateReceiver, wait.until_ns, ~wait.cause, wait.kind);
   };
   if (strength(other) > strength(kept)) kept = other;
 }
@@ -69,8 +69,14 @@ class WaitSorter::LaneMerger {
   WaitState wait_{.until_ns = kLongAgoNs};
 };
 
+void WaitSorter::Share(Courier& courier) {
+  to_leader_ = courier.AddRoute<WaitState>([this](const WaitState& wait) { Add(wait); });
+  if (courier.team().leads()) to_leader_ = nullptr;
+}
+
 void WaitSorter::Add(const WaitState& wait) {
   if (wait.until_ns <= wait.begin_ns || wait.cause == wait.lane) return;
+  if (to_leader_) return to_leader_(0, wait);
   if (WaitState* last = found_.Last(wait.lane);
       last != nullptr && last->begin_ns == wait.begin_ns) {
     return KeepStronger(*last, wait);

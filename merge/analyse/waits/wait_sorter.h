@@ -2,6 +2,7 @@
 
 #include "merge/analyse/waits/wait_state.h"
 #include "merge/base/scratch_log.h"
+#include "merge/match/courier.h"
 
 namespace libprof {
 
@@ -13,6 +14,9 @@ class WaitSorter {
  public:
   explicit WaitSorter(size_t lanes) : found_(lanes) {}
 
+  // From now on all go to the team's leader.
+  void Share(Courier& courier);
+
   // One of no length is ignored.
   void Add(const WaitState& wait);
 
@@ -22,6 +26,7 @@ class WaitSorter {
  private:
   class LaneMerger;
 
+  Courier::Route<WaitState> to_leader_;
   WaitLog found_;
   std::vector<std::vector<int64_t>> earliest_ns_;  // By lane and block.
 };

@@ -1,0 +1,119 @@
+// `prof merge`.
+
+#include <fmt/format.h>
+
+#include "merge/base/error.h"
+#include "merge/base/words.h"
+#include "merge/cli/commands.h"
+#include "merge/cli/console.h"
+#include "merge/cli/mpi_team.h"
+#include "merge/export/exports.h"
+#include "merge/read/locate.h"
+#include "proto/format.h"
+#include "proto/planted_links.h"
+
+namespace libprof {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path Shortest(const fs::path& path) {
+  std::error_code error;
+  fs::path relative = fs::relative(path, error);
+  return error || relative.empty() || *relative.begin() == ".." ? path : relative;
+}
+
+// Prints its warnings, and returns a line on what it holds.
+std::string Tell(Timeline timeline, size_t profiles, const fs::path& path) {
+  if (timeline.unmatched != 0) {
+    timeline.warnings.push_back(fmt::format("sends and receives with no partner, and no arrow: {}.",
+                                            Count(timeline.unmatched)));
+  }
+  PrintWarnings(timeline.warnings);
+  return fmt::format("merged {}{}{}, {} and {} into {}", Count(timeline.ranks, "rank"),
+                     timeline.devices != 0 ? ", " + Count(timeline.devices, "GPU") : "",
+                     profiles != 0 ? ", " + Count(profiles, "other profile") : "",
+                     Count(timeline.events, "event"), Count(timeline.arrows, "message"),
+                     Show(Shortest(path)));
+}
+
+// Returns what `write` does, which is given a progress bar.
+template <typename Write>
+auto WithBar(Write write) {
+  ProgressBar bar("merging");
+  return write([&](double done) { bar.Update(done); });
+}
+
+// An --output that is a folder gets the usual name in it.
+fs::path ExportPath(const MergeOptions& options, const Run& run) {
+  const bool is_archive = options.format == "otf2";
+  const fs::path name = is_archive                   ? "otf2"
+                        : options.format == "sqlite" ? "trace.sqlite"
+                                                     : "trace.pftrace";
+  if (!options.output.empty())
+    return !is_archive && (fs::is_directory(options.output) || options.output.ends_with('/'))
+               ? options.output / name
+               : fs::path(options.output);
+  const fs::path logs = LogDirectoryOf(run.folder);
+  const fs::path folder = fs::path("exports") / run.id;
+  if (const std::optional<fs::path> link =
+          FindPlantedLink(logs, is_archive ? folder / name : folder))
+    throw Error(
+        fmt::format("{} is another user's link.\nName another place with --output.", Show(*link)));
+  return logs / folder / name;
+}
+
+void Export(const MergeOptions& options, const Run& run) {
+  const Selection& selection = options.timeline.selection;
+  selection.RequireRankOf(run);
+  const fs::path path = ExportPath(options, run);
+  const bool is_archive = options.format == "otf2";
+  const Exported exported = WithBar([&](const Progress& progress) {
+    return (is_archive ? WriteOtf2 : WriteSqlite)(run, selection, path, progress);
+  });
+  PrintWarnings(exported.warnings);
+  PrintResult(fmt::format("wrote {} to {}\n",
+                          Count(exported.events, is_archive ? "record" : "event"),
+                          Show(Shortest(is_archive ? path / "traces.otf2" : path))));
+}
+
+}  // namespace
+
+std::string Merge(const Run& run, const std::vector<ForeignProfile>& profiles,
+                  const TimelineOptions& options, const fs::path& path) {
+  return Tell(WithBar([&](const Progress& progress) {
+                return WriteTimeline(run, profiles, options, path, progress);
+              }),
+              profiles.size(), options.per_host ? path.parent_path() : path);
+}
+
+int MergeCommand(const MergeOptions& options) {
+  const std::unique_ptr<Team> team = JoinTeam();
+  Run run = OpenRun(options.runs, *team);
+  // These need every event in one place.
+  if (options.format == "sqlite" || options.format == "otf2") team->Disband();
+  TimelineOptions timeline = options.timeline;
+  timeline.analysis.team = team.get();
+  if (!team->leads()) WriteTimeline(run, {}, timeline, kTimelineName, {});
+
+  const std::vector<ForeignProfile> profiles = FindProfiles(options.with, run);
+  if (options.format == "perfetto") {
+    const fs::path path = ExportPath(options, run);
+    const Timeline written = WithBar([&](const Progress& progress) {
+      return WritePerfetto(run, profiles, timeline, path, progress);
+    });
+    PrintResult(Tell(written, profiles.size(), path) + "\n");
+  } else if (options.format != "xplane") {
+    Export(options, run);
+  } else if (options.output.ends_with(".pb")) {
+    PrintResult(Merge(run, profiles, timeline, options.output) + "\n");
+  } else {
+    const fs::path logs =
+        options.output.empty() ? LogDirectoryOf(run.folder) : fs::path(options.output);
+    const std::string merged = Merge(run, profiles, timeline, TimelinePath(logs, run));
+    PrintResult(fmt::format("{}\nview it with: xprof --logdir {}\n", merged, Show(Shortest(logs))));
+  }
+  return 0;
+}
+
+}  // namespace libprof

@@ -1,0 +1,246 @@
+// docs/exports.md describes the tables. Columns and tables may be added, and none may change.
+
+#include <fmt/format.h>
+
+#include "merge/analyse/summary.h"
+#include "merge/base/file.h"
+#include "merge/export/database.h"
+#include "merge/export/exports.h"
+#include "merge/read/usage_file.h"
+#include "merge/write/names.h"
+
+namespace libprof {
+namespace {
+
+constexpr int kTablesVersion = 1;
+
+double Sec(int64_t ns) { return static_cast<double>(ns) / 1e9; }
+
+template <typename Number>
+std::optional<Number> Unless(Number none, Number value) {
+  return value != none ? std::optional(value) : std::nullopt;
+}
+std::optional<int32_t> IfKnown(int32_t number) {
+  return number >= 0 ? std::optional(number) : std::nullopt;
+}
+
+class Tables final : public RunObserver {
+ public:
+  Tables(const Run& run, const Selection& selection, ReadContext& context, SourceNames& names,
+         const Database& database)
+      : run_(run),
+        selection_(selection),
+        context_(context),
+        catalog_(context.catalog),
+        names_(names),
+        database_(database) {}
+
+  void OnEvent(uint32_t rank, const RunEvent& event) override {
+    if (event.kind == Event::Kind::kContinued || !Shows(rank, event.begin_ns, event.end_ns)) return;
+    const uint32_t thread = run_.ranks[rank].threads[event.thread].os_thread_id;
+    const auto add = [&](const Shape& shape, uint64_t count, std::optional<double> time_s) {
+      calls_.Add(RankAt(rank), thread, catalog_.FunctionAt(shape.site), shape.site,
+                 Sec(event.begin_ns), time_s ? std::optional(Sec(event.end_ns)) : std::nullopt,
+                 time_s, count, Unless(0U, shape.communicator), IfKnown(shape.peer),
+                 IfKnown(IsAboutObject(shape) ? kNoTag : shape.tag), Unless(kNoBytes, shape.bytes));
+    };
+    for (const PollCount& polls : event.polls)
+      add({static_cast<uint32_t>(polls.shape)}, polls.calls,
+          Sec(run_.ranks[rank].scale.Length(polls.ticks)));
+    if (event.kind == Event::Kind::kCall)
+      add(event.steps[0].shape, 1, Sec(event.end_ns - event.begin_ns - event.inner_ns));
+    if (event.kind == Event::Kind::kUnfinished) add(event.steps[0].shape, 0, std::nullopt);
+  }
+
+  void OnMessage(const MessageEnd& send, const MessageEnd& receive) override {
+    AddMessage(&send, &receive);
+  }
+  void OnUnmatched(Side side, const MessageEnd& end) override {
+    AddMessage(side == Side::kSend ? &end : nullptr, side == Side::kSend ? nullptr : &end);
+  }
+
+  // Returns the number of events.
+  uint64_t Finish(const Summary& summary) {
+    for (uint32_t rank = 0; rank < run_.ranks.size(); ++rank) {
+      if (!selection_.HasRank(RankAt(rank))) continue;
+      const RankTrace& trace = run_.ranks[rank];
+      ranks_.Add(RankAt(rank), trace.process.host, trace.process.pid, trace.finished);
+      for (LaunchJoiner joiner(trace, context_); joiner.Next();)
+        AddActivity(rank, joiner.activity());
+      AddSamples(rank);
+    }
+    const Lanes& lanes = summary.analysis.found->lanes;
+    for (const WaitState& wait : summary.analysis.found->waits.Forwards(0)) {
+      if (wait.kind == WaitKind::kIdleStream ||
+          !Shows(lanes[wait.lane].rank, wait.begin_ns, wait.until_ns))
+        continue;
+      waits_.Add(RankAt(lanes[wait.lane].rank), NameOf(wait.kind), RankAt(lanes[wait.cause].rank),
+                 Sec(wait.begin_ns), Sec(wait.until_ns));
+    }
+    AddNames(summary);
+    return calls_.rows() + ranges_.rows() + kernels_.rows() + cuda_calls_.rows();
+  }
+
+ private:
+  uint32_t RankAt(uint32_t index) const { return run_.ranks[index].process.rank; }
+  bool Shows(uint32_t rank, int64_t begin_ns, int64_t end_ns) const {
+    return selection_.HasRank(RankAt(rank)) && selection_.Overlaps(begin_ns, end_ns);
+  }
+
+  void AddMessage(const MessageEnd* send, const MessageEnd* receive) {
+    const auto shows = [&](const MessageEnd* end) {
+      return end != nullptr && Shows(end->place.rank, end->time_ns.value_or(kLongAgoNs),
+                                     end->time_ns.value_or(kNeverNs));
+    };
+    if (!shows(send) && !shows(receive)) return;
+    const auto time_s = [](const MessageEnd* end) {
+      return end != nullptr && end->time_ns ? std::optional(Sec(*end->time_ns)) : std::nullopt;
+    };
+    const auto site = [](const MessageEnd* end) {
+      return Unless(0U, end != nullptr ? end->call.site : 0);
+    };
+    const MessageEnd& known =
+        send != nullptr && (send->bytes != 0 || !time_s(receive)) ? *send : *receive;
+    const Channel& channel = known.channel;
+    messages_.Add(IfKnown(channel.from), IfKnown(channel.to), IfKnown(channel.tag), known.bytes,
+                  channel.communicator, time_s(send), time_s(receive), site(send), site(receive),
+                  send != nullptr && receive != nullptr);
+  }
+
+  void AddActivity(uint32_t rank, const JoinedActivity& activity) {
+    constexpr auto kWork = std::to_array<std::string_view>({"kernel", "copy", "memset", "graph"});
+    if (!Shows(rank, activity.begin_ns, activity.end_ns)) return;
+    const ActivityShape::Numbers& shape = activity.shape;
+    const std::string& name = catalog_.text(activity.name);
+    const double begin_s = Sec(activity.begin_ns);
+    const double end_s = Sec(activity.end_ns);
+    if (activity.IsWork()) {
+      const bool moves = shape.kind == ActivityKind::kCopy || shape.kind == ActivityKind::kSet;
+      kernels_.Add(
+          RankAt(rank), UuidText(run_.devices[shape.device].info.uuid), shape.stream,
+          kWork.at(static_cast<size_t>(shape.kind) - static_cast<size_t>(ActivityKind::kKernel)),
+          name, begin_s, end_s, Sec(activity.duration_ns),
+          Unless(kNoBytes, moves ? shape.bytes : kNoBytes),
+          activity.call ? std::optional(Sec(activity.call->begin_ns)) : std::nullopt);
+    } else if (activity.IsCall()) {
+      cuda_calls_.Add(RankAt(rank), shape.thread, name, begin_s, end_s, shape.result);
+    } else if (shape.kind == ActivityKind::kRange || shape.kind == ActivityKind::kMark) {
+      ranges_.Add(RankAt(rank), shape.thread, name, catalog_.text(activity.detail), begin_s,
+                  activity.unfinished ? std::nullopt : std::optional(end_s),
+                  shape.kind == ActivityKind::kMark);
+    } else if (shape.kind == ActivityKind::kSample && activity.value != 0) {
+      const Source& source = names_.OfStack(static_cast<uint32_t>(activity.value)).front();
+      stack_samples_.Add(RankAt(rank), shape.thread, begin_s,
+                         Sec(static_cast<int64_t>(activity.id)), source.Function(), source.file,
+                         Unless(0U, source.line));
+    }
+  }
+
+  void AddSamples(uint32_t rank) {
+    for (const Usage::Reading& reading : LoadUsage(run_.ranks[rank]).readings) {
+      if (!selection_.Overlaps(reading.at_ns, reading.at_ns)) continue;
+      samples_.Add(
+          RankAt(rank), Sec(reading.at_ns), reading.resident,
+          Sec(static_cast<int64_t>(reading.cpu_ns)), reading.minor_faults + reading.major_faults,
+          Unless(kNoReading, reading.group_used), Unless(kNoReading, reading.host_available));
+    }
+    for (const GpuUsage::Reading& reading : LoadGpuUsage(run_.ranks[rank]).readings) {
+      if (!selection_.Overlaps(reading.at_ns, reading.at_ns)) continue;
+      const auto unless = [](uint16_t error, auto value) {
+        return error == 0 ? std::optional(value) : std::nullopt;
+      };
+      gpu_samples_.Add(UuidText({reading.uuid.data(), reading.uuid.size()}), Sec(reading.at_ns),
+                       unless(reading.memory_error, reading.used),
+                       unless(reading.busy_error, reading.busy_percent / 100.0),
+                       unless(reading.power_error, reading.milliwatts / 1000.0));
+    }
+  }
+
+  void AddNames(const Summary& summary) {
+    const ProcessInfo& first = run_.ranks.front().process;
+    database_
+        .Create("run",
+                "id TEXT, ranks INTEGER, command TEXT, start_unix_s REAL, complete INTEGER, "
+                "lost_events INTEGER")
+        .Add(run_.id, run_.world_size, fmt::format("{}", fmt::join(first.command, " ")),
+             Sec(static_cast<int64_t>(first.start_unix_ns)), summary.complete, summary.lost_events);
+    Database::Table warnings = database_.Create("warnings", "text TEXT");
+    for (std::string warning : summary.warnings) {
+      std::ranges::replace(warning, '\n', ' ');
+      warnings.Add(warning);
+    }
+    Database::Table sites = database_.Create(
+        "sites",
+        "id INTEGER PRIMARY KEY, name TEXT, function TEXT, file TEXT, line INTEGER, address TEXT");
+    for (uint32_t site = 1; site < catalog_.sites().size(); ++site) {
+      const Source source = names_.OfSite(site);
+      sites.Add(site, catalog_.FunctionAt(site), source.function, source.file,
+                Unless(0U, source.line), source.address);
+    }
+    Database::Table communicators =
+        database_.Create("communicators", "id INTEGER PRIMARY KEY, name TEXT, size INTEGER");
+    for (uint32_t id = 1; id < catalog_.communicators().size(); ++id)
+      communicators.Add(id, NameOf(catalog_.communicator(id)), catalog_.communicator(id).size);
+  }
+
+  const Run& run_;
+  const Selection& selection_;
+  ReadContext& context_;
+  const Catalog& catalog_;
+  SourceNames& names_;
+  const Database& database_;
+
+  Database::Table ranks_ = database_.Create(
+      "ranks", "rank INTEGER PRIMARY KEY, host TEXT, pid INTEGER, finished INTEGER");
+  Database::Table calls_ =
+      database_.Create("calls",
+                       "rank INTEGER, thread INTEGER, name TEXT, site INTEGER, begin_s REAL, end_s "
+                       "REAL, time_s REAL, count INTEGER, "
+                       "communicator INTEGER, peer INTEGER, tag INTEGER, bytes INTEGER");
+  Database::Table messages_ =
+      database_.Create("messages",
+                       "sender INTEGER, receiver INTEGER, tag INTEGER, bytes INTEGER, communicator "
+                       "INTEGER, sent_s REAL, received_s REAL, "
+                       "send_site INTEGER, receive_site INTEGER, matched INTEGER");
+  Database::Table waits_ = database_.Create(
+      "waits", "rank INTEGER, kind TEXT, caused_by INTEGER, begin_s REAL, end_s REAL");
+  Database::Table ranges_ = database_.Create("ranges",
+                                             "rank INTEGER, thread INTEGER, name TEXT, domain "
+                                             "TEXT, begin_s REAL, end_s REAL, is_mark INTEGER");
+  Database::Table cuda_calls_ = database_.Create(
+      "cuda_calls",
+      "rank INTEGER, thread INTEGER, name TEXT, begin_s REAL, end_s REAL, result INTEGER");
+  Database::Table kernels_ =
+      database_.Create("kernels",
+                       "rank INTEGER, gpu TEXT, stream INTEGER, kind TEXT, name TEXT, begin_s "
+                       "REAL, end_s REAL, time_s REAL, bytes INTEGER, launched_s REAL");
+  Database::Table samples_ =
+      database_.Create("samples",
+                       "rank INTEGER, at_s REAL, rss_bytes INTEGER, cpu_s REAL, faults INTEGER, "
+                       "cgroup_bytes INTEGER, host_available_bytes INTEGER");
+  Database::Table gpu_samples_ = database_.Create(
+      "gpu_samples", "gpu TEXT, at_s REAL, used_bytes INTEGER, utilisation REAL, power_w REAL");
+  Database::Table stack_samples_ =
+      database_.Create("stack_samples",
+                       "rank INTEGER, thread INTEGER, at_s REAL, time_s REAL, function TEXT, file "
+                       "TEXT, line INTEGER");
+};
+
+}  // namespace
+
+Exported WriteSqlite(const Run& run, const Selection& selection, const std::filesystem::path& path,
+                     const Progress& on_progress) {
+  File file = File::CreateOutput(path, "Name another file with --output.");
+  const Database database(file.path());
+  database.Execute(fmt::format("PRAGMA user_version = {}", kTablesVersion));
+  ReadContext context(BytesToSummarise(run) + run.ActivityBytes(), on_progress);
+  SourceNames names(run, context.catalog);
+  Tables tables(run, selection, context, names, database);
+  const Summary summary = Summarise(run, context, names, {}, &tables);
+  const uint64_t events = tables.Finish(summary);
+  database.Commit();
+  file.Publish(path);
+  return {events, summary.warnings};
+}
+
+}  // namespace libprof

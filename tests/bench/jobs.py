@@ -1,0 +1,83 @@
+"""Measures what libprof costs a whole job: its start and end, its pauses, and hpcc."""
+
+from __future__ import annotations
+
+import argparse
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from overhead import ENVIRONMENT, build, mpirun, print_heading, print_row, run_ranks, under
+
+TOOLS = ["none", "libprof", "eztrace"]
+HPCC_INPUT = Path("/usr/share/doc/hpcc/examples/_hpccinf.txt")
+
+
+def wall_s(mpi: str, tool: str, command: list[str]) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        (Path(folder) / "hpccinf.txt").write_text(hpcc_input())
+        begin = time.perf_counter()
+        launch = [*mpirun(mpi), *under(tool, mpi), *command]
+        subprocess.run(launch, cwd=folder, env=ENVIRONMENT, capture_output=True, check=True)
+        return time.perf_counter() - begin
+
+
+def hpcc_input() -> str:
+    """The package's example, on a grid of 1 by 2."""
+    lines = HPCC_INPUT.read_text().splitlines()
+    return "".join(f"{'1 Ps' if line.endswith(' Ps') else line}\n" for line in lines)
+
+
+def turns(mpi: str, command: list[str], launches: int) -> list[list[float]]:
+    return [[wall_s(mpi, tool, command) for tool in TOOLS] for _ in range(launches)]
+
+
+def print_start(folder: str, launches: int) -> None:
+    print_heading(
+        "An empty job, in ms", "MPI", "Bare", "libprof adds", "EZTrace adds", "libprof/EZTrace"
+    )
+    for mpi in "openmpi", "mpich":
+        times = turns(mpi, [str(build("overhead", mpi, folder)), "floor", "1"], 3 * launches)
+        bare = statistics.median(turn[0] for turn in times)
+        ours, theirs = (statistics.median(turn[at] - turn[0] for turn in times) for at in (1, 2))
+        print_row(
+            mpi,
+            *(f"{1000 * seconds:.1f}" for seconds in (bare, ours, theirs)),
+            f"{ours / theirs:.2f}",
+        )
+
+
+def print_pauses(folder: str) -> None:
+    program = str(build("pauses", "openmpi", folder))
+    print_heading("The slowest of 10 million calls, in µs", "Tool", "99.99%", "99.999%", "Longest")
+    for tool in TOOLS[:2]:
+        samples = [run_ranks("openmpi", [*under(tool, ""), program], folder, 1) for _ in range(3)]
+        print_row(
+            tool,
+            *(f"{statistics.median(s[key] for s in samples) / 1000:.0f}" for key in samples[0]),
+        )
+
+
+def print_hpcc(launches: int) -> None:
+    times = turns("openmpi", ["hpcc"], launches)
+    print_heading("hpcc on 2 ranks", "Bare, s", "libprof/bare", "EZTrace/bare")
+    ratios = (statistics.median(turn[at] / turn[0] for turn in times) for at in (1, 2))
+    print_row(
+        f"{statistics.median(turn[0] for turn in times):.2f}", *(f"{ratio:.2f}" for ratio in ratios)
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/bench jobs", description=__doc__)
+    parser.add_argument("--launches", type=int, default=7, help="of each job, for its median")
+    launches = parser.parse_args().launches
+    with tempfile.TemporaryDirectory() as folder:
+        print_start(folder, launches)
+        print_pauses(folder)
+        print_hpcc(launches)
+
+
+if __name__ == "__main__":
+    main()
