@@ -8,6 +8,6 @@ add_library(libprof_collector STATIC
 target_include_directories(libprof_collector SYSTEM PRIVATE ${LIBUNWIND_INCLUDE_DIR}
   $<TARGET_PROPERTY:spdlog::spdlog_header_only,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_definitions(libprof_collector PRIVATE SPDLOG_FMT_EXTERNAL SPDLOG_NO_TLS)
-target_link_libraries(libprof_collector PUBLIC libprof_proto ${CMAKE_DL_LIBS}
+target_link_libraries(libprof_collector PUBLIC libprof_proto Threads::Threads ${CMAKE_DL_LIBS}
   PRIVATE fmt::fmt-header-only)
 compile_by_folder(libprof_collector)

@@ -22,17 +22,23 @@ uint64_t ReadNs(clockid_t clock) {
 // The counter must tick at one rate in every power state, and agree between cores. The kernel
 // checks the second, and withdraws the clock source where it fails.
 bool CounterIsTrusted() {
+  const std::string folder = "/sys/devices/system/clocksource/clocksource0/";
 #if defined(__x86_64__)
   constexpr unsigned kPowerLeaf = 0x80000007;
   constexpr unsigned kInvariantBit = 1U << 8;
   unsigned unused = 0;
   unsigned features = 0;
   if (__get_cpuid(kPowerLeaf, &unused, &unused, &unused, &features) == 0) return false;
-  const std::string folder = "/sys/devices/system/clocksource/clocksource0/";
   // Hypervisors often hide the bit from a guest whose kernel runs on the counter all the same.
   return ReadSmallFile(folder + "current_clocksource") == "tsc\n" ||
          ((features & kInvariantBit) != 0 &&
           ReadSmallFile(folder + "available_clocksource").find("tsc ") != std::string::npos);
+#elif defined(__aarch64__)
+  // From Armv8.6 on it counts nanoseconds. Older ones are too coarse.
+  uint64_t hz = 0;
+  __asm__("mrs %0, cntfrq_el0" : "=r"(hz));
+  return hz >= kNsPerSecond / 2 &&
+         ReadSmallFile(folder + "current_clocksource") == "arch_sys_counter\n";
 #else
   return false;
 #endif

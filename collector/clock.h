@@ -31,6 +31,10 @@ class Clock {
   [[gnu::always_inline]] static uint64_t CounterTicks() noexcept {
 #if defined(__x86_64__)
     return __builtin_ia32_rdtsc() >> 3;
+#elif defined(__aarch64__)
+    uint64_t count = 0;
+    __asm__ volatile("mrs %0, cntvct_el0" : "=r"(count));
+    return count >> 2;
 #else
     return SystemTicks();
 #endif

@@ -6,7 +6,6 @@
 
 #include <charconv>
 
-#include "collector/owned_file.h"
 #include "proto/usage.h"
 
 namespace libprof {
@@ -15,21 +14,13 @@ KernelFile::~KernelFile() {
   if (HoldsDescriptor()) close(fd_);
 }
 
-bool KernelFile::HoldsDescriptor() const noexcept {
-  struct stat status {};
-  return fd_ >= 0 && fstat(fd_, &status) == 0 && status.st_dev == device_ &&
-         status.st_ino == inode_;
-}
-
 // Where descriptors are scarce, they are left to the program.
 void KernelFile::Open() noexcept {
   const int low = open(path_.c_str(), O_RDONLY | O_CLOEXEC);
   fd_ = low >= 0 ? fcntl(low, F_DUPFD_CLOEXEC, kLowestDescriptor) : -1;
   if (low >= 0) close(low);
-  struct stat status {};
-  if (fd_ < 0 || fstat(fd_, &status) != 0) return path_.clear();
-  device_ = status.st_dev;
-  inode_ = status.st_ino;
+  if (fd_ < 0) return path_.clear();
+  identity_ = FileIdentity(fd_);
 }
 
 std::string_view KernelFile::Read(Buffer& buffer) noexcept {

@@ -7,6 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include "collector/descriptors.h"
+
 namespace libprof {
 
 // A small file of /proc or /sys that is read again and again. It stays open, since opening takes
@@ -26,13 +28,12 @@ class KernelFile {
   std::string_view Read(Buffer& buffer) noexcept;
 
  private:
-  bool HoldsDescriptor() const noexcept;
+  bool HoldsDescriptor() const noexcept { return identity_.IsAt(fd_); }
   void Open() noexcept;
 
   std::string path_;  // Emptied once it has failed to open.
   int fd_ = -1;
-  dev_t device_ = 0;
-  ino_t inode_ = 0;
+  FileIdentity identity_;
 };
 
 inline constexpr uint64_t kKib = 1024;

@@ -4,15 +4,34 @@
 
 #include <dlfcn.h>
 
+#include <filesystem>
 #include <string>
 
 #include "collector/log.h"
 
 namespace libprof {
 
+// The system's, or else the one that a package keeps in libprof/ beside this library.
+inline void* OpenOwnOrBundled(const char* name) {
+  if (void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL)) return library;
+  Dl_info own{};
+  dladdr(reinterpret_cast<void*>(&OpenOwnOrBundled), &own);
+  std::error_code ignored;
+  const std::filesystem::path bundled =
+      std::filesystem::canonical(own.dli_fname, ignored).parent_path() / "libprof" / name;
+  return dlopen(std::filesystem::exists(bundled, ignored) ? bundled.c_str() : name,
+                RTLD_NOW | RTLD_LOCAL);
+}
+
 // Null, after a warning that `setting` is ignored, if it cannot be loaded.
 inline void* OpenLibunwind(const char* name, const std::string& setting) {
   void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) {
+    // A bundled one finds what it needs only if that is loaded already.
+    for (const char* needed : {"liblzma.so.5", "libz.so.1", "libunwind.so.8"})
+      OpenOwnOrBundled(needed);
+    library = OpenOwnOrBundled(name);
+  }
   if (library == nullptr) {
     log::WarnOnceInJob(setting + " is ignored: " + dlerror() +
                        ". Install libunwind, or add its folder to LD_LIBRARY_PATH.");

@@ -14,10 +14,7 @@ namespace libprof {
 
 OwnedFile::OwnedFile(std::filesystem::path path) : path_(std::move(path)) {
   Open(O_CREAT | O_EXCL);
-  struct stat status {};
-  fstat(fd_, &status);
-  device_ = status.st_dev;
-  inode_ = status.st_ino;
+  identity_ = FileIdentity(fd_);
 }
 
 OwnedFile::~OwnedFile() { Close(); }
@@ -32,11 +29,6 @@ void OwnedFile::Open(int flags) {
   if (fd_ < 0) Fail(errno);
   const int moved = fcntl(fd_, F_DUPFD_CLOEXEC, kLowestDescriptor);
   if (moved >= 0) close(std::exchange(fd_, moved));
-}
-
-bool OwnedFile::HoldsDescriptor() const noexcept {
-  struct stat status {};
-  return fstat(fd_, &status) == 0 && status.st_dev == device_ && status.st_ino == inode_;
 }
 
 void OwnedFile::Fail(int error) const {

@@ -7,10 +7,9 @@
 #include <string_view>
 #include <system_error>
 
-namespace libprof {
+#include "collector/descriptors.h"
 
-// Out of the way of the low numbers that the program would get from open or pick for dup2.
-inline constexpr int kLowestDescriptor = 200;
+namespace libprof {
 
 // The file could be written, and not mapped.
 struct MappingError : std::system_error {
@@ -57,13 +56,12 @@ class OwnedFile {
  private:
   void Open(int flags);
   void EnsureOpen();
-  bool HoldsDescriptor() const noexcept;
+  bool HoldsDescriptor() const noexcept { return identity_.IsAt(fd_); }
   [[noreturn]] void Fail(int error) const;
 
   std::filesystem::path path_;
   int fd_ = -1;
-  dev_t device_ = 0;
-  ino_t inode_ = 0;
+  FileIdentity identity_;
   uint64_t size_ = 0;
 };
 

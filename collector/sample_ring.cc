@@ -14,20 +14,29 @@
 namespace libprof {
 namespace {
 
-constexpr size_t kPageBytes = 4096;
 constexpr size_t kRingBytes = size_t{256} << 10;
 constexpr uint32_t kStackBytes = 16 << 10;
 
 // The general registers and the instruction pointer, and DWARF's number for each of them in turn.
+#if defined(__aarch64__)
+constexpr uint64_t kRegisterMask = (uint64_t{1} << StackCopy::kRegisters) - 1;
+size_t DwarfNumber(size_t at) { return at; }
+#else
 constexpr uint64_t kRegisterMask = 0xff01ff;
-constexpr std::array<uint8_t, 17> kDwarfNumbers{0, 3, 2,  1,  4,  5,  6,  7, 16,
-                                                8, 9, 10, 11, 12, 13, 14, 15};
+size_t DwarfNumber(size_t at) {
+  constexpr std::array<uint8_t, StackCopy::kRegisters> kNumbers{0, 3, 2,  1,  4,  5,  6,  7, 16,
+                                                                8, 9, 10, 11, 12, 13, 14, 15};
+  return kNumbers[at];
+}
+#endif
+
+size_t PageBytes() { return static_cast<size_t>(getpagesize()); }
 
 // After the header. The stack's bytes follow, and then how many of them are real.
 struct SampleRecord {
   uint64_t time;
   uint64_t abi;
-  std::array<uint64_t, kDwarfNumbers.size()> registers;
+  std::array<uint64_t, StackCopy::kRegisters> registers;
   uint64_t stack_bytes;
 };
 static_assert(SampleRing::kCapacity * (sizeof(SampleRecord) + kStackBytes + 16) <= kRingBytes);
@@ -47,7 +56,7 @@ perf_event_mmap_page* Open(pid_t thread, uint64_t period_ns) {
       static_cast<int>(syscall(SYS_perf_event_open, &event, thread, -1, -1, PERF_FLAG_FD_CLOEXEC));
   if (fd < 0) throw std::system_error(errno, std::generic_category(), "perf_event_open");
   // The mapping keeps the event alive, and a forked child does not get it.
-  void* memory = mmap(nullptr, kPageBytes + kRingBytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+  void* memory = mmap(nullptr, PageBytes() + kRingBytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
   const int error = errno;
   close(fd);
   if (memory == MAP_FAILED) throw std::system_error(error, std::generic_category(), "mmap");
@@ -58,10 +67,10 @@ perf_event_mmap_page* Open(pid_t thread, uint64_t period_ns) {
 
 SampleRing::SampleRing(pid_t thread, uint64_t period_ns) : page_(Open(thread, period_ns)) {}
 
-SampleRing::~SampleRing() { munmap(page_, kPageBytes + kRingBytes); }
+SampleRing::~SampleRing() { munmap(page_, PageBytes() + kRingBytes); }
 
 void SampleRing::Copy(uint64_t offset, size_t bytes, void* out) const {
-  const char* ring = reinterpret_cast<const char*>(page_) + kPageBytes;
+  const char* ring = reinterpret_cast<const char*>(page_) + PageBytes();
   offset %= kRingBytes;
   const size_t first = std::min(bytes, kRingBytes - offset);
   std::memcpy(out, ring + offset, first);
@@ -89,8 +98,8 @@ bool SampleRing::Take(Sample& sample, std::string& memory, uint64_t& lost) {
       count = std::min<uint64_t>(count, kStackBytes);
       Copy(body + sizeof record, count, memory.data());
       sample = {record.time, {.bytes = {memory.data(), count}}};
-      for (size_t i = 0; i < kDwarfNumbers.size(); ++i) {
-        sample.stack.registers[kDwarfNumbers[i]] = record.registers[i];
+      for (size_t i = 0; i < StackCopy::kRegisters; ++i) {
+        sample.stack.registers[DwarfNumber(i)] = record.registers[i];
       }
       taken = true;
     }

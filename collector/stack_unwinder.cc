@@ -22,7 +22,8 @@ namespace {
 class Libunwind final : public StackUnwinder {
  public:
   bool Load() {
-    void* library = OpenLibunwind("libunwind-x86_64.so.8", "LIBPROF_SAMPLE");
+    void* library =
+        OpenLibunwind("libunwind-" LIBPROF_SYMBOL(UNW_TARGET) ".so.8", "LIBPROF_SAMPLE");
     decltype(&unw_create_addr_space) create = nullptr;
     decltype(&unw_get_accessors) accessors_of = nullptr;
     decltype(&unw_set_caching_policy) set_caching = nullptr;

@@ -10,9 +10,16 @@ namespace libprof {
 
 // A thread of this process as it was at one instant.
 struct StackCopy {
-  // In DWARF's order for x86-64, with the instruction pointer last.
+#if defined(__aarch64__)
+  static constexpr size_t kStackPointer = 31;
+  static constexpr size_t kRegisters = 33;
+#else
   static constexpr size_t kStackPointer = 7;
-  std::array<uint64_t, 17> registers{};
+  static constexpr size_t kRegisters = 17;
+#endif
+
+  // In DWARF's order, with the instruction pointer last.
+  std::array<uint64_t, kRegisters> registers{};
   std::string_view bytes;  // From the stack pointer up.
 };
 

@@ -1,6 +1,7 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(SQLite3 REQUIRED)
+find_package(ZLIB REQUIRED)
 find_path(CEREAL_INCLUDE_DIR cereal/cereal.hpp REQUIRED)
 find_path(OTF2_INCLUDE_DIR otf2/otf2.h)
 find_library(OTF2_LIBRARY NAMES otf2 open-trace-format2)
@@ -76,7 +77,7 @@ add_library(libprof_merge STATIC
 target_include_directories(libprof_merge SYSTEM PRIVATE ${LIBDW_INCLUDE_DIR} ${MINIZIP_INCLUDE_DIR})
 target_link_libraries(libprof_merge
   PUBLIC libprof_read
-  PRIVATE nlohmann_json::nlohmann_json ${LIBDW_LIBRARY} ${MINIZIP_LIBRARY})
+  PRIVATE nlohmann_json::nlohmann_json ${LIBDW_LIBRARY} ${MINIZIP_LIBRARY} ZLIB::ZLIB)
 
 add_library(libprof_history STATIC
   history/choose.cc history/comparison.cc history/jhp_csv.cc history/make_record.cc
@@ -101,7 +102,7 @@ add_executable(prof
   cli/child.cc cli/console.cc cli/linkage.cc cli/main.cc cli/memory_command.cc cli/programs.cc
   cli/open_run.cc cli/report_command.cc cli/run_command.cc cli/status_command.cc cli/trace_watch.cc
   cli/command_monitor.cc cli/history_arguments.cc cli/history_commands.cc cli/read_arguments.cc
-  cli/merge_command.cc cli/mpi_team.cc cli/run_arguments.cc cli/view_command.cc
+  cli/manual.cc cli/merge_command.cc cli/mpi_team.cc cli/run_arguments.cc cli/view_command.cc
   cli/doctor_command.cc doctor/child.cc doctor/inventory.cc doctor/self_test.cc doctor/workload.cc)
 target_link_libraries(prof PRIVATE
   libprof_export libprof_history libprof_collector CLI11::CLI11 ${CMAKE_DL_LIBS})

@@ -21,6 +21,6 @@ add_library(libprof_proto STATIC
 add_dependencies(libprof_proto libprof_schemas)
 target_include_directories(libprof_proto SYSTEM
   PUBLIC ${PROTOZERO_INCLUDE_DIR}
-  PRIVATE ${XXHASH_INCLUDE_DIR} ${Protobuf_INCLUDE_DIRS})
+  PRIVATE ${XXHASH_INCLUDE_DIR} $<TARGET_PROPERTY:protobuf::libprotobuf-lite,INTERFACE_INCLUDE_DIRECTORIES>)
 target_link_libraries(libprof_proto PUBLIC tsl::robin_map)
 compile_by_folder(libprof_proto)

@@ -4,13 +4,14 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
-BUILD_PACKAGES=(g++ cmake ninja-build python3 protobuf-compiler libprotobuf-dev libprotozero-dev
-  libspdlog-dev libfmt-dev libcli11-dev nlohmann-json3-dev libxxhash-dev robin-map-dev libdw-dev
-  libunwind-dev libminizip-dev libcereal-dev libsqlite3-dev libopen-trace-format2-dev)
+LIBRARY_PACKAGES=(libprotobuf-dev libprotozero-dev libspdlog-dev libfmt-dev libcli11-dev
+  nlohmann-json3-dev libxxhash-dev robin-map-dev libdw-dev libunwind-dev libminizip-dev
+  libcereal-dev libsqlite3-dev libopen-trace-format2-dev)
+BUILD_PACKAGES=(g++ cmake ninja-build python3 protobuf-compiler "${LIBRARY_PACKAGES[@]}")
 MPI_PACKAGES=(openmpi-bin libopenmpi-dev mpich libmpich-dev)
 TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${MPI_PACKAGES[@]}" time libgtest-dev libgmock-dev
   librapidcheck-dev lammps lammps-examples chromium fonts-dejavu-core iproute2 pkgconf gfortran
-  python3-mpi4py bindfs otf2-tools sqlite3)
+  python3-mpi4py bindfs otf2-tools sqlite3 git dpkg-dev file groff-base zsh)
 export BUILD_PACKAGES MPI_PACKAGES TEST_PACKAGES
 
 say() {

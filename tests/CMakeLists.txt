@@ -1,5 +1,4 @@
 find_package(GTest REQUIRED)
-find_package(Threads REQUIRED)
 find_package(rapidcheck REQUIRED)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
@@ -7,6 +6,8 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 set(test_mpis openmpi mpich)
 if(DEFINED ENV{LIBPROF_TEST_MPIS})
   string(REPLACE " " ";" test_mpis $ENV{LIBPROF_TEST_MPIS})
+elseif(CMAKE_CROSSCOMPILING)
+  set(test_mpis "")
 endif()
 foreach(mpi IN LISTS test_mpis)
   execute_process(COMMAND mpicc.${mpi} -show halo.c OUTPUT_VARIABLE command COMMAND_ERROR_IS_FATAL ANY)
@@ -39,7 +40,7 @@ target_include_directories(cuda_12_headers SYSTEM INTERFACE
 
 add_subdirectory(fuzz)
 add_subdirectory(unit)
-if(NOT LIBPROF_SANITIZERS)
+if(NOT LIBPROF_SANITIZERS AND NOT CMAKE_CROSSCOMPILING)
   add_subdirectory(programs)
   add_subdirectory(gpu)
   add_subdirectory(bench)

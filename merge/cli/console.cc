@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstdio>
 #include <system_error>
 
@@ -20,6 +21,8 @@ void PrintToError(const std::string& text) { std::fputs(text.c_str(), stderr); }
 
 void PrintResult(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    // Its reader has had enough. Unless SIGPIPE is ignored, that has ended us as quietly.
+    if (errno == EPIPE) std::_Exit(128 + SIGPIPE);
     throw Error("cannot write to standard output: " + std::generic_category().message(errno));
   }
 }
@@ -44,7 +47,7 @@ ProgressBar::ProgressBar(std::string_view label)
 }
 
 ProgressBar::~ProgressBar() {
-  if (on_terminal_) std::fputs("\r\x1b[K", stderr);
+  if (on_terminal_) PrintToError(fmt::format("\r{:{}}\r", "", label_.size() + kBarWidth + 8));
 }
 
 void ProgressBar::Update(double fraction) {

@@ -31,11 +31,9 @@ CLI::Option* AddWhere(CLI::App& command, std::vector<std::string>& conditions) {
 void AddMetric(CLI::App& command, Metric& metric, const std::vector<std::string>& further) {
   std::vector<std::string> names = Metric::Names();
   names.insert(names.begin() + 1, further.begin(), further.end());
-  command
-      .add_option("--metric", metric.name,
-                  "The figure (default: time): " + CLI::detail::join(names, ", "))
+  command.add_option("--metric", metric.name, "The figure (default: time)")
       ->type_name("NAME")
-      ->check(CLI::IsMember(names).description(""));
+      ->check(CLI::IsMember(names));
   AddText(command, "--region", metric.region, "NAME",
           "Time one pass of this NVTX range, or of the step, and not the whole run");
 }

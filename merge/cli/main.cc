@@ -4,6 +4,8 @@
 #include "merge/cli/arguments.h"
 #include "merge/cli/commands.h"
 #include "merge/cli/console.h"
+#include "merge/cli/manual.h"
+#include "merge/cli/programs.h"
 #include "merge/doctor/child.h"
 
 namespace libprof {
@@ -18,10 +20,39 @@ CLI::App* AddDoctor(CLI::App& app, DoctorOptions& options) {
   return command;
 }
 
+// Each prints, and ends the parsing.
+void AddOwnOptions(CLI::App& app) {
+  const auto print = [](const std::string& text) {
+    PrintResult(text);
+    throw CLI::Success();
+  };
+  app.set_version_flag("--version", "prof " LIBPROF_VERSION);
+  app.add_flag_callback(
+      "--library",
+      [print] {
+        const std::string library = FindLibrary();
+        if (library.find_first_of(" :;") != std::string::npos)
+          PrintWarnings(
+              {"LD_PRELOAD cannot hold this path, for its space, ':' or ';'.\n`prof run` copes "
+               "with a space. Otherwise move libprof to another folder."});
+        print(library + "\n");
+      },
+      "Print the path of libprof.so, for LD_PRELOAD");
+  app.add_option_function<std::string>(
+         "--completion",
+         [&app, print](const std::string& shell) {
+           print(shell == "bash" ? BashCompletion(app) : ZshCompletion(app));
+         },
+         "Print a shell's completion script")
+      ->type_name("SHELL")
+      ->check(CLI::IsMember({"bash", "zsh"}));
+  app.add_flag_callback("--man-page", [&app, print] { print(ManPage(app)); })->group("");
+}
+
 int Main(std::vector<std::string> words) {
   if (!words.empty() && words[0] == doctor::kChildCommand) return doctor::RunAsChild(words);
   CLI::App app("A profiler for MPI and CUDA programs that need not be rebuilt.", "prof");
-  app.set_version_flag("--version", "prof " LIBPROF_VERSION);
+  AddOwnOptions(app);
   app.require_subcommand(0, 1);
   app.footer("Example:\n  prof run -- mpirun -n 4 ./app\n  prof report\n  prof view");
   std::vector<Command> commands{AddRunCommand(app, words)};

@@ -6,10 +6,29 @@
 #include <cstdlib>
 #include <sstream>
 
-namespace libprof {
+#include "merge/base/error.h"
 
-std::filesystem::path InstallPrefix() {
-  return std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path();
+namespace libprof {
+namespace {
+
+std::filesystem::path OwnFolder() {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path();
+}
+
+}  // namespace
+
+std::filesystem::path FindLibrary() {
+  std::filesystem::path library = OwnFolder().parent_path() / "lib" / "libprof.so";
+  if (!std::filesystem::exists(library))
+    throw Error(Show(library) +
+                " is missing.\nKeep prof and the library in bin/ and lib/ of one folder.");
+  return library;
+}
+
+std::optional<std::filesystem::path> FindXprof() {
+  const std::optional<std::filesystem::path> on_path = FindProgram("xprof");
+  return on_path || !std::filesystem::exists(OwnFolder() / "xprof") ? on_path
+                                                                    : OwnFolder() / "xprof";
 }
 
 std::optional<std::filesystem::path> FindProgram(const std::string& name) {

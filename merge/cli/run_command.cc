@@ -100,12 +100,7 @@ ChildEnd LaunchAll(const std::vector<std::string>& command) {
 }  // namespace
 
 void Preload() {
-  const fs::path library = InstallPrefix() / "lib" / "libprof.so";
-  if (!fs::exists(library)) {
-    throw Error(
-        fmt::format("{} is missing.\nKeep prof and the library in bin/ and lib/ of one folder.",
-                    Show(library)));
-  }
+  const fs::path library = FindLibrary();
   if (library.string().find_first_of(":;") != std::string::npos) {
     throw Error(
         fmt::format("the loader cannot take {}, for its ':' or ';'.\nMove it to another folder.",

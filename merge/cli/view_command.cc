@@ -2,9 +2,11 @@
 
 #include <fmt/format.h>
 #include <netinet/in.h>
+#include <pwd.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "collector/host.h"
 #include "merge/base/error.h"
 #include "merge/cli/commands.h"
 #include "merge/cli/console.h"
@@ -71,7 +73,7 @@ int ViewCommand(const ViewOptions& options) {
     PrintMessage(Merge(run, {}, {}, timeline));
   }
 
-  const std::optional<fs::path> xprof = FindProgram("xprof");
+  const std::optional<fs::path> xprof = FindXprof();
   if (!xprof) {
     throw Error(fmt::format(
         "XProf is not installed: there is no xprof on your PATH. No root is needed to install it:\n"
@@ -82,6 +84,12 @@ int ViewCommand(const ViewOptions& options) {
   }
   PrintResult(fmt::format("open http://localhost:{}/?run={}&tag=trace_viewer@\n", *port,
                           UrlEncoded(run.id)));
+  const passwd* user = getpwuid(getuid());
+  PrintResult(fmt::format(
+      "from another machine, first run there: ssh -N -L {0}:localhost:{0} {1}\n", *port,
+      ShellWord((user != nullptr ? user->pw_name + std::string("@") : "") + HostName())));
+  // Of its gRPC port. Login nodes are shared with the network.
+  setenv("XPROF_WORKER_HOST", "127.0.0.1", 1);
   const int error = Become({*xprof, "--logdir", logs, "--port", std::to_string(*port),
                             "--grpc_port", std::to_string(*worker_port)});
   throw Error(fmt::format("cannot run {}: {}.\nInstall it again: pip install xprof", Show(*xprof),

@@ -33,8 +33,7 @@ void FindLibraryAndClock(std::vector<Finding>& findings) {
     if (!trial.outcome().succeeded) throw Error(trial.outcome().text);
     const Run run = LoadRun(LocateRun({trial.folder()}));
     findings.push_back(
-        {"libprof", State::kGood,
-         fmt::format("{} at {}", LIBPROF_VERSION, Show(InstallPrefix() / "lib/libprof.so"))});
+        {"libprof", State::kGood, fmt::format("{} at {}", LIBPROF_VERSION, Show(FindLibrary()))});
     findings.push_back(
         {"clock", State::kGood,
          run.ranks.front().process.clock_domain.starts_with("counter")
@@ -145,7 +144,7 @@ std::string DescribeNvml() {
 }
 
 Finding FindXprof() {
-  if (const std::optional<fs::path> xprof = FindProgram("xprof")) {
+  if (const std::optional<fs::path> xprof = libprof::FindXprof()) {
     return {"XProf", State::kGood, Show(*xprof)};
   }
   return {"XProf", State::kMissing,

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "collector/clock.h"
+#include "collector/descriptors.h"
 #include "collector/guards.h"
 #include "collector/log.h"
 #include "preload/mpi/hooks.h"
@@ -159,6 +160,7 @@ bool BeginStartup() noexcept {
   const IoGuard io_guard;
   try {
     if (startup == nullptr) {
+      MakeRoomForDescriptors();
       HookNewModules();
       startup = new Startup{.process = process::Describe()};
       startup->library = Library::Detect(startup->process.mpi_library);

@@ -15,11 +15,11 @@ TOOLS = ["none", "libprof", "eztrace"]
 HPCC_INPUT = Path("/usr/share/doc/hpcc/examples/_hpccinf.txt")
 
 
-def wall_s(mpi: str, tool: str, command: list[str]) -> float:
+def wall_s(mpi: str, tool: str, command: list[str], ranks: int) -> float:
     with tempfile.TemporaryDirectory() as folder:
         (Path(folder) / "hpccinf.txt").write_text(hpcc_input())
         begin = time.perf_counter()
-        launch = [*mpirun(mpi), *under(tool, mpi), *command]
+        launch = [*mpirun(mpi, ranks), *under(tool, mpi), *command]
         subprocess.run(launch, cwd=folder, env=ENVIRONMENT, capture_output=True, check=True)
         return time.perf_counter() - begin
 
@@ -30,16 +30,16 @@ def hpcc_input() -> str:
     return "".join(f"{'1 Ps' if line.endswith(' Ps') else line}\n" for line in lines)
 
 
-def turns(mpi: str, command: list[str], launches: int) -> list[list[float]]:
-    return [[wall_s(mpi, tool, command) for tool in TOOLS] for _ in range(launches)]
+def turns(mpi: str, command: list[str], launches: int, ranks: int) -> list[list[float]]:
+    return [[wall_s(mpi, tool, command, ranks) for tool in TOOLS] for _ in range(launches)]
 
 
 def print_start(folder: str, launches: int) -> None:
     print_heading(
-        "An empty job, in ms", "MPI", "Bare", "libprof adds", "EZTrace adds", "libprof/EZTrace"
+        "An empty job of one rank, in ms", "MPI", "Bare", "libprof adds", "EZTrace adds", "libprof/EZTrace"
     )
     for mpi in "openmpi", "mpich":
-        times = turns(mpi, [str(build("overhead", mpi, folder)), "floor", "1"], 3 * launches)
+        times = turns(mpi, [str(build("empty", mpi, folder))], 3 * launches, ranks=1)
         bare = statistics.median(turn[0] for turn in times)
         ours, theirs = (statistics.median(turn[at] - turn[0] for turn in times) for at in (1, 2))
         print_row(
@@ -61,7 +61,7 @@ def print_pauses(folder: str) -> None:
 
 
 def print_hpcc(launches: int) -> None:
-    times = turns("openmpi", ["hpcc"], launches)
+    times = turns("openmpi", ["hpcc"], launches, ranks=2)
     print_heading("hpcc on 2 ranks", "Bare, s", "libprof/bare", "EZTrace/bare")
     ratios = (statistics.median(turn[at] / turn[0] for turn in times) for at in (1, 2))
     print_row(

@@ -227,7 +227,8 @@ static void* Measure(void* argument) {
   comm = trial->comm;
   peer = both_threads != NULL ? 0 : 1 - rank;
   int unsent = 0;
-  MPI_Irecv(&unsent, 1, MPI_INT, peer, 2000000, comm, &never_done);
+  never_done = MPI_REQUEST_NULL;
+  if (workload->iterate == Test) MPI_Irecv(&unsent, 1, MPI_INT, peer, 2000000, comm, &never_done);
   if (trial->in_fortran) {
     f.comm = MPI_Comm_c2f(comm);
     f.type = MPI_Type_c2f(MPI_DOUBLE);
@@ -249,7 +250,7 @@ static void* Measure(void* argument) {
     base[round] = ns[0] / workload->calls;
     added[round] = (ns[1] - ns[0]) / workload->calls;
   }
-  MPI_Cancel(&never_done);
+  if (never_done != MPI_REQUEST_NULL) MPI_Cancel(&never_done);
   MPI_Wait(&never_done, MPI_STATUS_IGNORE);
   trial->added_ns = TrimmedMean(added, trial->rounds);
   trial->bare_ns = TrimmedMean(base, trial->rounds);

@@ -140,7 +140,7 @@ def test_sqlite_agrees_with_the_report(any_job, program):
 
 
 def test_gpu_work_is_in_every_format_and_the_manuals_queries_run(any_job):
-    any_job.launch(2, "gpu", "halo", "mpi", env=with_doubles())
+    any_job.launch(2, "gpu", "mpi", "halo", env=with_doubles())
     kernels = by_name(any_job.report()["gpu"]["kernels"])
     assert kernels.items() <= entered(otf2_records(any_job, export(any_job, "otf2"))).items()
     slices = Perfetto(export(any_job, "perfetto")).slices

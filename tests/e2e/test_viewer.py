@@ -32,7 +32,12 @@ def test_the_viewer_shows_ranks_in_order_and_arrows_forwards(any_job):
         sync_playwright() as driver,
     ):
         url = server.stdout.readline().split()[-1]
+        port = urlsplit(url).port
+        assert f"ssh -N -L {port}:localhost:{port} " in server.stdout.readline()
         wait_for_server(server, url)
+        sockets = any_job.run("ss", "--listening", "--tcp", "--numeric", "--processes").stdout
+        hosts = [line.split()[3] for line in sockets.splitlines() if f"pid={server.pid}," in line]
+        assert len(hosts) >= 2 and all("127.0.0.1" in host or "[::1]" in host for host in hosts)
         # XProf asks other hosts for fonts and charts, and does without them.
         browser = driver.chromium.launch(
             executable_path=shutil.which("chromium"),
