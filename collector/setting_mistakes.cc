@@ -1,6 +1,7 @@
 #include "collector/setting_mistakes.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include "proto/settings.h"

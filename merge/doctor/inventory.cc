@@ -1,6 +1,7 @@
 #include "merge/doctor/inventory.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <array>
 #include <set>

@@ -1,6 +1,7 @@
 #include "merge/doctor/self_test.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "merge/analyse/summary.h"
 #include "merge/base/error.h"

@@ -1,6 +1,7 @@
 // docs/exports.md describes the tables. Columns and tables may be added, and none may change.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "merge/analyse/summary.h"
 #include "merge/base/file.h"

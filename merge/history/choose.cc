@@ -1,6 +1,7 @@
 #include "merge/history/choose.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <charconv>

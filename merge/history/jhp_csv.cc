@@ -1,6 +1,7 @@
 #include "merge/history/jhp_csv.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <iconv.h>
 
 #include <algorithm>

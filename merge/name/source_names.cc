@@ -1,6 +1,7 @@
 #include "merge/name/source_names.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <utility>
 

@@ -1,6 +1,7 @@
 #include "merge/read/run.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "merge/base/error.h"
 #include "merge/base/words.h"

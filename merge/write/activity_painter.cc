@@ -1,6 +1,7 @@
 #include "merge/write/activity_painter.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "merge/write/gap_words.h"
 #include "merge/write/gpu_words.h"

@@ -1,6 +1,7 @@
 #include "merge/write/event_list.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <queue>
 

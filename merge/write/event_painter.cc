@@ -1,6 +1,7 @@
 #include "merge/write/event_painter.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "merge/match/sweep.h"
 #include "merge/write/gap_words.h"

@@ -1,6 +1,7 @@
 #include "merge/write/finding_words.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <utility>
 

@@ -1,6 +1,7 @@
 #include "merge/write/gpu_words.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 namespace libprof {
 namespace {

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "merge/base/words.h"
 #include "merge/write/memory.h"

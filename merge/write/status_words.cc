@@ -1,6 +1,7 @@
 #include "merge/write/status_words.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "merge/base/words.h"
 #include "merge/write/names.h"

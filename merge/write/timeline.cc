@@ -1,6 +1,7 @@
 #include "merge/write/timeline.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "merge/analyse/summary.h"
 #include "merge/base/error.h"

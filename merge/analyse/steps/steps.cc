@@ -1,6 +1,7 @@
 #include "merge/analyse/steps/steps.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <utility>
 
