@@ -32,48 +32,42 @@ const char* libprof::PageScript() { return R"page(@page_script@)page"; }
 
 # Apart, so that a test of the collector need not build all the rest.
 add_library(libprof_read STATIC
-  base/csv.cc base/file.cc base/words.cc
-  read/activity_index.cc read/activity_reader.cc read/catalog.cc read/devices.cc
-  read/foreign_profile.cc read/frame_scanner.cc read/indexer.cc read/leftovers.cc read/limits.cc
-  read/locate.cc read/members.cc read/process_message.cc read/processes.cc read/rank_index.cc
-  read/run.cc read/segments.cc read/stack_reader.cc read/team_run.cc
-  read/thread_reader.cc read/tick_scale.cc
+  base/csv.cc base/file.cc base/programs.cc base/words.cc read/activity_index.cc
+  read/activity_reader.cc read/catalog.cc read/devices.cc read/foreign_profile.cc
+  read/frame_scanner.cc read/indexer.cc read/leftovers.cc read/limits.cc read/locate.cc
+  read/members.cc read/process_message.cc read/processes.cc read/rank_index.cc read/run.cc
+  read/segments.cc read/stack_reader.cc read/team_run.cc read/thread_reader.cc read/tick_scale.cc
   read/usage_file.cc read/worlds.cc)
 target_include_directories(libprof_read SYSTEM PUBLIC ${CEREAL_INCLUDE_DIR})
 target_link_libraries(libprof_read PUBLIC libprof_proto libprof_schemas fmt::fmt)
 
 add_library(libprof_merge STATIC
-  name/binary.cc name/jit_map.cc name/keep_names.cc name/name_file.cc name/source.cc
-  name/source_names.cc
-  align/bounds.cc align/clocks.cc align/domains.cc align/exits.cc align/fit.cc align/links.cc
-  align/repair.cc
-  match/launches.cc match/matcher.cc match/nccl_log.cc match/nccl_matcher.cc
-  match/receive_order.cc match/sweep.cc
-  analyse/activity_summary.cc analyse/device_time.cc analyse/host_time.cc analyse/nccl_summary.cc
-  analyse/first_pass.cc analyse/last_seen.cc analyse/life.cc analyse/summary.cc
-  analyse/analyser.cc analyse/efficiency.cc analyse/profile.cc analyse/samples.cc analyse/tables.cc
-  analyse/time_chart.cc analyse/traffic.cc analyse/verdicts.cc
-  analyse/memory/allocations.cc analyse/memory/device_memory.cc analyse/memory/gpus.cc
-  analyse/memory/objects.cc analyse/memory/series.cc analyse/memory/spans.cc
-  analyse/memory/growth.cc analyse/memory/memory.cc analyse/memory/rank_memory.cc
-  analyse/steps/cutter.cc analyse/steps/pattern.cc analyse/steps/steps.cc
-  analyse/waits/blame.cc analyse/waits/collective_waits.cc analyse/waits/dependencies.cc
-  analyse/waits/gpu_waits.cc analyse/waits/lane_reader.cc analyse/waits/lanes.cc
-  analyse/waits/message_waits.cc analyse/waits/replay.cc analyse/waits/wait_sorter.cc
-  analyse/status/collectives.cc analyse/status/findings.cc analyse/status/functions.cc
-  analyse/status/in_flight.cc analyse/status/ledger.cc analyse/status/nccl_waits.cc
-  analyse/status/places.cc analyse/status/status.cc analyse/status/wait_graph.cc
-  analyse/status/waits.cc
-  write/activity_json.cc write/activity_painter.cc write/activity_text.cc write/event_painter.cc
-  write/flow_table.cc write/gpu_words.cc write/profile_copier.cc write/report_json.cc
-  write/report_text.cc write/rows.cc write/selection.cc write/status_json.cc write/status_text.cc
-  write/status_words.cc write/text_table.cc write/timeline.cc write/xspace_writer.cc
-  write/analysis_json.cc write/analysis_painter.cc write/analysis_text.cc write/event_list.cc
-  write/arrow_finder.cc write/timeline_painter.cc
-  write/chart.cc write/memory_bundle.cc write/memory_painter.cc
-  write/memory_json.cc write/memory_plot.cc write/memory_text.cc
-  write/memory_words.cc
-  write/finding_words.cc write/report_html.cc ${CMAKE_CURRENT_BINARY_DIR}/page_parts.cc)
+  ${CMAKE_CURRENT_BINARY_DIR}/page_parts.cc align/bounds.cc align/clocks.cc align/domains.cc
+  align/exits.cc align/fit.cc align/links.cc align/repair.cc analyse/activity_summary.cc
+  analyse/analyser.cc analyse/device_time.cc analyse/efficiency.cc analyse/first_pass.cc
+  analyse/host_time.cc analyse/last_seen.cc analyse/life.cc analyse/memory/allocations.cc
+  analyse/memory/device_memory.cc analyse/memory/gpus.cc analyse/memory/growth.cc
+  analyse/memory/memory.cc analyse/memory/objects.cc analyse/memory/rank_memory.cc
+  analyse/memory/series.cc analyse/memory/spans.cc analyse/nccl_summary.cc analyse/profile.cc
+  analyse/samples.cc analyse/status/collectives.cc analyse/status/findings.cc
+  analyse/status/functions.cc analyse/status/in_flight.cc analyse/status/ledger.cc
+  analyse/status/nccl_waits.cc analyse/status/places.cc analyse/status/status.cc
+  analyse/status/wait_graph.cc analyse/status/waits.cc analyse/steps/cutter.cc
+  analyse/steps/pattern.cc analyse/steps/steps.cc analyse/summary.cc analyse/tables.cc
+  analyse/time_chart.cc analyse/traffic.cc analyse/verdicts.cc analyse/waits/blame.cc
+  analyse/waits/collective_waits.cc analyse/waits/dependencies.cc analyse/waits/gpu_waits.cc
+  analyse/waits/lane_reader.cc analyse/waits/lanes.cc analyse/waits/message_waits.cc
+  analyse/waits/replay.cc analyse/waits/wait_sorter.cc match/launches.cc match/matcher.cc
+  match/nccl_log.cc match/nccl_matcher.cc match/receive_order.cc match/sweep.cc name/binary.cc
+  name/jit_map.cc name/keep_names.cc name/name_file.cc name/source.cc name/source_names.cc
+  write/activity_json.cc write/activity_painter.cc write/activity_text.cc write/analysis_json.cc
+  write/analysis_painter.cc write/analysis_text.cc write/arrow_finder.cc write/chart.cc
+  write/event_list.cc write/event_painter.cc write/finding_words.cc write/flow_table.cc
+  write/gpu_words.cc write/memory_bundle.cc write/memory_json.cc write/memory_painter.cc
+  write/memory_plot.cc write/memory_text.cc write/memory_words.cc write/profile_copier.cc
+  write/report_html.cc write/report_json.cc write/report_text.cc write/rows.cc write/selection.cc
+  write/status_json.cc write/status_text.cc write/status_words.cc write/text_table.cc
+  write/timeline.cc write/timeline_painter.cc write/xspace_writer.cc)
 target_include_directories(libprof_merge SYSTEM PRIVATE ${LIBDW_INCLUDE_DIR} ${MINIZIP_INCLUDE_DIR})
 target_link_libraries(libprof_merge
   PUBLIC libprof_read
@@ -84,7 +78,7 @@ add_library(libprof_history STATIC
   history/metric.cc history/scaling.cc history/store.cc history/timings.cc
   write/history/calibrax_export.cc write/history/comparison_view.cc write/history/document.cc
   write/history/jhp_export.cc write/history/runs_view.cc write/history/scaling_plot.cc
-  write/history/scaling_view.cc)
+  write/history/scaling_view.cc write/history/trend_view.cc)
 target_link_libraries(libprof_history PUBLIC libprof_merge PRIVATE nlohmann_json::nlohmann_json)
 
 add_library(libprof_export STATIC export/perfetto.cc export/sqlite.cc)
@@ -99,11 +93,12 @@ else()
 endif()
 
 add_executable(prof
-  cli/child.cc cli/console.cc cli/linkage.cc cli/main.cc cli/memory_command.cc cli/programs.cc
-  cli/open_run.cc cli/report_command.cc cli/run_command.cc cli/status_command.cc cli/trace_watch.cc
-  cli/command_monitor.cc cli/history_arguments.cc cli/history_commands.cc cli/read_arguments.cc
-  cli/manual.cc cli/merge_command.cc cli/mpi_team.cc cli/run_arguments.cc cli/view_command.cc
-  cli/doctor_command.cc doctor/child.cc doctor/inventory.cc doctor/self_test.cc doctor/workload.cc)
+  cli/archive.cc cli/child.cc cli/command_monitor.cc cli/compare_command.cc cli/console.cc
+  cli/doctor_command.cc cli/history_arguments.cc cli/linkage.cc cli/main.cc cli/manual.cc
+  cli/memory_command.cc cli/merge_command.cc cli/mpi_team.cc cli/open_run.cc cli/read_arguments.cc
+  cli/report_command.cc cli/run_arguments.cc cli/run_command.cc cli/runs_command.cc
+  cli/scaling_command.cc cli/status_command.cc cli/trace_watch.cc cli/view_command.cc
+  doctor/child.cc doctor/inventory.cc doctor/self_test.cc doctor/workload.cc)
 target_link_libraries(prof PRIVATE
   libprof_export libprof_history libprof_collector CLI11::CLI11 ${CMAKE_DL_LIBS})
 

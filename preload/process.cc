@@ -11,8 +11,8 @@
 #include "collector/log.h"
 #include "collector/process_trace.h"
 #include "collector/watcher.h"
+#include "preload/handle_epoch.h"
 #include "preload/launch/identity.h"
-#include "preload/mpi/communicator_table.h"
 #include "proto/settings.h"
 #include "proto/text.h"
 
@@ -96,7 +96,7 @@ void Place(State& own, ProcessInfo& process, const std::optional<Kinship>& kinsh
     if (sampler != nullptr) with_activities = own.file.get();
     monitor = Monitor::Start(own.file->stem(), process.id);
     // The new epoch takes MPI's threads off their fast path, to where they see the window.
-    StartWatcher(*own.file, sampler, monitor, [] { ++mpi::handle_epoch; });
+    StartWatcher(*own.file, sampler, monitor, [] { ++handle_epoch; });
   } else if (Monitor* running = monitor; running != nullptr && run) {
     running->MoveTo(own.file->stem());
   }

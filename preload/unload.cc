@@ -4,7 +4,7 @@
 #include <dlfcn.h>
 
 #include "collector/site_table.h"
-#include "preload/mpi/communicator_table.h"
+#include "preload/handle_epoch.h"
 
 extern "C" [[gnu::visibility("default")]] int dlclose(void* handle) noexcept {
   static constinit std::atomic<int (*)(void*)> next = nullptr;
@@ -13,7 +13,7 @@ extern "C" [[gnu::visibility("default")]] int dlclose(void* handle) noexcept {
   const int result = next.load()(handle);
   if (libprof::Unloads() != unloads) {
     libprof::SiteTable::NoteUnload();
-    ++libprof::mpi::handle_epoch;  // It takes MPI's threads off their fast path.
+    ++libprof::handle_epoch;
   }
   return result;
 }

@@ -8,7 +8,7 @@ namespace {
 constexpr size_t kMaxSamples = 64;
 constexpr size_t kSamplesForDrift = 8;
 
-double Median(std::vector<double> values) {
+double UpperMedian(std::vector<double> values) {
   const auto middle = values.begin() + static_cast<ptrdiff_t>(values.size() / 2);
   std::ranges::nth_element(values, middle);
   return *middle;
@@ -37,9 +37,9 @@ Line ExitSamples::Guess(const std::vector<Sample>& samples, const Span& span) {
     std::vector<double> offsets;
     offsets.reserve(samples.size());
     for (const Sample& sample : samples) offsets.push_back(sample.behind_ns - drift * sample.ns);
-    const double offset = Median(offsets);
+    const double offset = UpperMedian(offsets);
     for (double& off : offsets) off = std::abs(off - offset);
-    return std::pair(Line{offset, drift}, Median(offsets));
+    return std::pair(Line{offset, drift}, UpperMedian(offsets));
   };
   const auto [level, level_scatter] = through(0);
 
@@ -51,7 +51,7 @@ Line ExitSamples::Guess(const std::vector<Sample>& samples, const Span& span) {
     drifts.push_back((samples[at + half].behind_ns - samples[at].behind_ns) / apart);
   }
   if (drifts.size() < kSamplesForDrift / 2) return level;
-  const auto [sloped, scatter] = through(std::clamp(Median(drifts), -kMaxDrift, kMaxDrift));
+  const auto [sloped, scatter] = through(std::clamp(UpperMedian(drifts), -kMaxDrift, kMaxDrift));
   return 3 * scatter < level_scatter ? sloped : level;
 }
 

@@ -48,7 +48,6 @@ class Links {
   void Add(const Bound& bound);
   void Finish();
 
-  size_t domains() const { return links_.size(); }
   // By the domain at the other end.
   const std::map<uint32_t, Link>& Of(uint32_t domain) const { return links_[domain]; }
 

@@ -14,6 +14,9 @@ std::string Duration(int64_t ns);                          // 12.3 ms
 std::string Size(uint64_t bytes);                          // 1.50 MiB
 std::string Percent(int64_t part, int64_t whole);          // 12.5%, or - of nothing
 
+inline double Seconds(double ns) { return ns / 1e9; }
+inline double Seconds(int64_t ns) { return Seconds(static_cast<double>(ns)); }
+
 inline double Ratio(int64_t part, int64_t whole) {
   return whole > 0 ? static_cast<double>(part) / static_cast<double>(whole) : 0;
 }

@@ -12,7 +12,7 @@
 #include <system_error>
 
 #include "merge/base/error.h"
-#include "merge/cli/programs.h"
+#include "merge/base/programs.h"
 
 namespace libprof {
 namespace {

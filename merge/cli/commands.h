@@ -26,10 +26,25 @@ struct RunOptions {
 };
 int RunCommand(const RunOptions& options);
 
+struct MergeFormat {
+  enum class Kind : uint8_t { kXplane, kPerfetto, kOtf2, kSqlite };
+
+  Kind kind;
+  std::string_view name;
+  std::string_view usual_file;
+  bool is_timeline;  // Otherwise it holds every event.
+};
+inline constexpr auto kMergeFormats = std::to_array<MergeFormat>({
+    {MergeFormat::Kind::kXplane, "xplane", "", true},
+    {MergeFormat::Kind::kPerfetto, "perfetto", "trace.pftrace", true},
+    {MergeFormat::Kind::kOtf2, "otf2", "otf2", false},
+    {MergeFormat::Kind::kSqlite, "sqlite", "trace.sqlite", false},
+});
+
 struct MergeOptions {
   std::vector<std::string> runs;
   std::string output;
-  std::string format = "xplane";
+  MergeFormat format = kMergeFormats[0];
   std::vector<std::string> with;
   TimelineOptions timeline;
 };
@@ -75,9 +90,6 @@ struct DoctorOptions {
   bool gpu = false;
 };
 int DoctorCommand(const DoctorOptions& options);
-
-// Sets the variables that make child processes profiled. Throws an Error if the library is missing.
-void Preload();
 
 // The run that the RUN arguments mean, on one clock.
 Run OpenRun(const std::vector<std::string>& arguments, Team& team = Team::Alone());

@@ -44,7 +44,4 @@ struct ScalingOptions {
 };
 int ScalingCommand(const ScalingOptions& options);
 
-// Stores the summaries of runs that have just ended, unless that would keep the job waiting.
-void KeepSummaries(const std::vector<std::filesystem::path>& run_folders);
-
 }  // namespace libprof

@@ -1,11 +1,11 @@
 #include <fmt/format.h>
 
 #include "merge/base/error.h"
+#include "merge/base/programs.h"
 #include "merge/cli/arguments.h"
 #include "merge/cli/commands.h"
 #include "merge/cli/console.h"
 #include "merge/cli/manual.h"
-#include "merge/cli/programs.h"
 #include "merge/doctor/child.h"
 
 namespace libprof {

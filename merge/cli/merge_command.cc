@@ -46,10 +46,8 @@ auto WithBar(Write write) {
 
 // An --output that is a folder gets the usual name in it.
 fs::path ExportPath(const MergeOptions& options, const Run& run) {
-  const bool is_archive = options.format == "otf2";
-  const fs::path name = is_archive                   ? "otf2"
-                        : options.format == "sqlite" ? "trace.sqlite"
-                                                     : "trace.pftrace";
+  const bool is_archive = options.format.kind == MergeFormat::Kind::kOtf2;
+  const fs::path name = options.format.usual_file;
   if (!options.output.empty())
     return !is_archive && (fs::is_directory(options.output) || options.output.ends_with('/'))
                ? options.output / name
@@ -63,18 +61,49 @@ fs::path ExportPath(const MergeOptions& options, const Run& run) {
   return logs / folder / name;
 }
 
-void Export(const MergeOptions& options, const Run& run) {
+// Returns the file's path, and how many of what it holds.
+std::pair<fs::path, uint64_t> Export(const MergeOptions& options, const Run& run,
+                                     decltype(&WriteSqlite) write) {
   const Selection& selection = options.timeline.selection;
   selection.RequireRankOf(run);
+  int64_t end_ns = 0;
+  for (const RankTrace& rank : run.ranks)
+    end_ns = std::max(end_ns, rank.scale.Time(rank.end_ticks));
+  selection.RequireBeginBy(end_ns);
   const fs::path path = ExportPath(options, run);
-  const bool is_archive = options.format == "otf2";
-  const Exported exported = WithBar([&](const Progress& progress) {
-    return (is_archive ? WriteOtf2 : WriteSqlite)(run, selection, path, progress);
-  });
+  const Exported exported =
+      WithBar([&](const Progress& progress) { return write(run, selection, path, progress); });
   PrintWarnings(exported.warnings);
-  PrintResult(fmt::format("wrote {} to {}\n",
-                          Count(exported.events, is_archive ? "record" : "event"),
-                          Show(Shortest(is_archive ? path / "traces.otf2" : path))));
+  return {Shortest(path), exported.events};
+}
+
+// Returns what to print.
+std::string Write(const MergeOptions& options, const Run& run,
+                  const std::vector<ForeignProfile>& profiles, const TimelineOptions& timeline) {
+  switch (options.format.kind) {
+    case MergeFormat::Kind::kOtf2: {
+      const auto [folder, records] = Export(options, run, WriteOtf2);
+      return fmt::format("wrote {} to {}", Count(records, "record"), Show(folder / "traces.otf2"));
+    }
+    case MergeFormat::Kind::kSqlite: {
+      const auto [path, events] = Export(options, run, WriteSqlite);
+      return fmt::format("wrote {} to {}", Count(events, "event"), Show(path));
+    }
+    case MergeFormat::Kind::kPerfetto: {
+      const fs::path path = ExportPath(options, run);
+      const auto write = [&](const Progress& progress) {
+        return WritePerfetto(run, profiles, timeline, path, progress);
+      };
+      return Tell(WithBar(write), profiles.size(), path);
+    }
+    case MergeFormat::Kind::kXplane:
+      break;
+  }
+  if (options.output.ends_with(".pb")) return Merge(run, profiles, timeline, options.output);
+  const fs::path logs =
+      options.output.empty() ? LogDirectoryOf(run.folder) : fs::path(options.output);
+  const std::string merged = Merge(run, profiles, timeline, TimelinePath(logs, run));
+  return fmt::format("{}\nview it with: xprof --logdir {}", merged, Show(Shortest(logs)));
 }
 
 }  // namespace
@@ -91,28 +120,13 @@ int MergeCommand(const MergeOptions& options) {
   const std::unique_ptr<Team> team = JoinTeam();
   Run run = OpenRun(options.runs, *team);
   // These need every event in one place.
-  if (options.format == "sqlite" || options.format == "otf2") team->Disband();
+  if (!options.format.is_timeline) team->Disband();
   TimelineOptions timeline = options.timeline;
   timeline.analysis.team = team.get();
   if (!team->leads()) WriteTimeline(run, {}, timeline, kTimelineName, {});
 
   const std::vector<ForeignProfile> profiles = FindProfiles(options.with, run);
-  if (options.format == "perfetto") {
-    const fs::path path = ExportPath(options, run);
-    const Timeline written = WithBar([&](const Progress& progress) {
-      return WritePerfetto(run, profiles, timeline, path, progress);
-    });
-    PrintResult(Tell(written, profiles.size(), path) + "\n");
-  } else if (options.format != "xplane") {
-    Export(options, run);
-  } else if (options.output.ends_with(".pb")) {
-    PrintResult(Merge(run, profiles, timeline, options.output) + "\n");
-  } else {
-    const fs::path logs =
-        options.output.empty() ? LogDirectoryOf(run.folder) : fs::path(options.output);
-    const std::string merged = Merge(run, profiles, timeline, TimelinePath(logs, run));
-    PrintResult(fmt::format("{}\nview it with: xprof --logdir {}\n", merged, Show(Shortest(logs))));
-  }
+  PrintResult(Write(options, run, profiles, timeline) + "\n");
   return 0;
 }
 

@@ -45,9 +45,16 @@ CLI::App* AddMerge(CLI::App& app, MergeOptions& options) {
   CLI::App* command = app.add_subcommand(
       "merge", "Join a run's ranks into one timeline, for XProf or another tool");
   AddRunArgument(*command, options.runs);
-  command->add_option("--format", options.format, "The format (default: xplane, which is XProf's)")
+  std::vector<std::string> formats(kMergeFormats.size());
+  std::ranges::transform(kMergeFormats, formats.begin(), &MergeFormat::name);
+  const auto set_format = [&options](const std::string& name) {
+    options.format = *std::ranges::find(kMergeFormats, name, &MergeFormat::name);
+  };
+  command
+      ->add_option_function<std::string>("--format", set_format,
+                                         "The format (default: xplane, which is XProf's)")
       ->type_name("FORMAT")
-      ->check(CLI::IsMember({"xplane", "perfetto", "otf2", "sqlite"}));
+      ->check(CLI::IsMember(formats));
   command
       ->add_option(
           "-o,--output", options.output,
@@ -80,10 +87,10 @@ CLI::App* AddMerge(CLI::App& app, MergeOptions& options) {
   command->add_flag("--per-host", timeline.per_host, "Write a file for each host");
   command->callback([&options, with, steps, most] {
     if (options.timeline.per_host &&
-        (options.format != "xplane" || options.output.ends_with(".pb")))
+        (options.format.kind != MergeFormat::Kind::kXplane || options.output.ends_with(".pb")))
       throw CLI::ValidationError("--per-host", "it writes XProf's files into a log directory");
     for (const CLI::Option* option : {with, steps, most}) {
-      if (option->count() != 0 && (options.format == "otf2" || options.format == "sqlite"))
+      if (option->count() != 0 && !options.format.is_timeline)
         throw CLI::ValidationError(option->get_name(), "it is for the formats xplane and perfetto");
     }
   });

@@ -6,13 +6,13 @@
 #include <random>
 
 #include "merge/base/error.h"
+#include "merge/base/programs.h"
 #include "merge/cli/child.h"
 #include "merge/cli/command_monitor.h"
 #include "merge/cli/commands.h"
 #include "merge/cli/console.h"
-#include "merge/cli/history_commands.h"
-#include "merge/cli/programs.h"
 #include "merge/cli/trace_watch.h"
+#include "merge/history/store.h"
 #include "merge/name/keep_names.h"
 #include "proto/settings.h"
 
@@ -24,12 +24,6 @@ namespace fs = std::filesystem;
 // As shells have them.
 constexpr int kCannotExecute = 126;
 constexpr int kNotFound = 127;
-
-// Ours goes last: a sanitizer's runtime, for one, must come first.
-void AppendToList(const char* variable, const std::string& entry) {
-  const char* old = std::getenv(variable);
-  setenv(variable, (old != nullptr && *old != '\0' ? old + (":" + entry) : entry).c_str(), 1);
-}
 
 // Now, rather than after the job has waited in a queue and run.
 void PrepareLogDirectory() {
@@ -67,7 +61,8 @@ ChildEnd LaunchProfiled(const std::vector<std::string>& command, const std::stri
   try {
     PrintWarnings(watch.Warnings(command, end.status == 0, monitored));
     for (const fs::path& run : watch.NewRuns()) KeepNames(run);
-    if (!end.was_told_to_end) KeepSummaries(watch.NewRuns());
+    for (const fs::path& run : watch.NewRuns(TraceWatch::Also::kMonitored))
+      KeepSummary(run, end.status != 0, !end.was_told_to_end);
   } catch (const std::exception& error) {
     // The status is the command's, whatever happens here.
     PrintWarnings({fmt::format("cannot read what the command left: {}", error.what())});
@@ -98,21 +93,6 @@ ChildEnd LaunchAll(const std::vector<std::string>& command) {
 }
 
 }  // namespace
-
-void Preload() {
-  const fs::path library = FindLibrary();
-  if (library.string().find_first_of(":;") != std::string::npos) {
-    throw Error(
-        fmt::format("the loader cannot take {}, for its ':' or ';'.\nMove it to another folder.",
-                    Show(library)));
-  }
-  // LD_PRELOAD splits at spaces, and LD_LIBRARY_PATH does not.
-  const bool has_space = library.string().find(' ') != std::string::npos;
-  if (has_space) AppendToList("LD_LIBRARY_PATH", library.parent_path());
-  AppendToList("LD_PRELOAD", has_space ? library.filename() : library);
-  // The library would set these itself, but later than the constructors of the program's libraries.
-  for (const char* variable : InjectionVariables()) setenv(variable, library.c_str(), 0);
-}
 
 int RunCommand(const RunOptions& options) {
   for (const auto& [variable, value] : options.settings) {

@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "merge/base/error.h"
+#include "merge/base/programs.h"
 #include "merge/base/words.h"
 #include "merge/cli/linkage.h"
-#include "merge/cli/programs.h"
 #include "merge/read/locate.h"
 #include "merge/read/process_message.h"
 #include "proto/settings.h"
@@ -105,13 +105,14 @@ TraceWatch::TraceWatch(fs::path log_directory, std::string invocation)
   }
 }
 
-std::vector<fs::path> TraceWatch::NewRuns(bool also_unsure) const {
+std::vector<fs::path> TraceWatch::NewRuns(Also also) const {
   std::vector<fs::path> runs = RunFolders(log_directory_);
   std::erase_if(runs, [&](const fs::path& run) {
     if (old_runs_.contains(run)) return true;
     const std::optional<ProcessInfo> process = PeekRun(run);
-    if (!process || process->invocation.empty()) return !also_unsure;
-    return process->from_outside || process->invocation != invocation_;
+    if (!process || process->invocation.empty()) return also != Also::kUnsure;
+    return (process->from_outside && also != Also::kMonitored) ||
+           process->invocation != invocation_;
   });
   return runs;
 }
@@ -120,7 +121,7 @@ std::vector<std::string> TraceWatch::Warnings(const std::vector<std::string>& co
                                               bool succeeded, bool monitored) const {
   std::vector<std::string> warnings;
   bool traced = false;
-  for (const fs::path& run : NewRuns(/*also_unsure=*/true)) {
+  for (const fs::path& run : NewRuns(Also::kUnsure)) {
     const std::vector<fs::path> traces = TraceFiles(run);
     if (traces.empty()) continue;
     traced = true;

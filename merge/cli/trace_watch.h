@@ -12,9 +12,11 @@ class TraceWatch {
  public:
   TraceWatch(std::filesystem::path log_directory, std::string invocation);
 
+  enum class Also : uint8_t { kNone, kUnsure, kMonitored };
+
   // Those that the command has traced, and not other jobs that share the directory. It is unsure of
   // one that cannot be read, or that the invocation did not reach.
-  std::vector<std::filesystem::path> NewRuns(bool also_unsure = false) const;
+  std::vector<std::filesystem::path> NewRuns(Also also = Also::kNone) const;
 
   // After the command. None if it left a run with a trace of every rank.
   std::vector<std::string> Warnings(const std::vector<std::string>& command, bool succeeded,

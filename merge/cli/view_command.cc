@@ -8,9 +8,9 @@
 
 #include "collector/host.h"
 #include "merge/base/error.h"
+#include "merge/base/programs.h"
 #include "merge/cli/commands.h"
 #include "merge/cli/console.h"
-#include "merge/cli/programs.h"
 #include "merge/read/locate.h"
 #include "merge/write/timeline.h"
 

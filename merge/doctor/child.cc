@@ -8,8 +8,7 @@
 #include <cstring>
 
 #include "merge/base/error.h"
-#include "merge/cli/commands.h"
-#include "merge/cli/programs.h"
+#include "merge/base/programs.h"
 #include "merge/doctor/library.h"
 #include "merge/doctor/workload.h"
 #include "proto/settings.h"

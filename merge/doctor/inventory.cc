@@ -6,7 +6,7 @@
 #include <array>
 #include <set>
 
-#include "merge/cli/programs.h"
+#include "merge/base/programs.h"
 #include "merge/doctor/child.h"
 #include "merge/doctor/library.h"
 #include "merge/read/locate.h"

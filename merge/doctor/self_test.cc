@@ -3,12 +3,13 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "merge/align/clocks.h"
 #include "merge/analyse/summary.h"
 #include "merge/base/error.h"
 #include "merge/base/words.h"
-#include "merge/cli/commands.h"
 #include "merge/doctor/child.h"
 #include "merge/doctor/workload.h"
+#include "merge/read/locate.h"
 #include "proto/settings.h"
 
 namespace libprof::doctor {
@@ -105,7 +106,8 @@ std::vector<Finding> RunSelfTest() {
 
   Run run;
   try {
-    run = OpenRun({trial.folder()});
+    run = LoadRun(LocateRun({trial.folder()}));
+    AlignClocks(run);
   } catch (const Error&) {
     findings.push_back({"trace", State::kFailed, "the driver did not load libprof"});
     return findings;

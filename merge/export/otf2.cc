@@ -228,9 +228,16 @@ struct StagingFolder {
 Exported WriteOtf2(const Run& run, const Selection& selection, const fs::path& path,
                    const Progress& on_progress) {
   constexpr std::array kParts{"traces", "traces.def", "traces.otf2"};
-  if (!fs::exists(path / kParts.back()) && fs::exists(path / kParts.front()))
-    throw Error(fmt::format("{} is in the way.\nName another folder with --output.",
-                            Show(path / kParts.front())));
+  // Other tools use the same names. The anchor names its creator.
+  const fs::path anchor = path / kParts.back();
+  const bool is_ours =
+      fs::exists(anchor) && ReadFile(anchor, 1 << 20).find("libprof ") != std::string::npos;
+  for (const char* part : kParts) {
+    if (!is_ours && fs::exists(path / part))
+      throw Error(
+          fmt::format("{} is there, and prof did not write it.\nName another folder with --output.",
+                      Show(path / part)));
+  }
   const File claim = File::CreateOutput(path / kParts.back(), "Name another folder with --output.");
   const StagingFolder staging{claim.path().string() + ".d"};
   ReadContext context(run.ChunkBytes() + run.ActivityBytes(), on_progress);

@@ -74,7 +74,7 @@ OTF2_CommRef Otf2Archive::Communicator(uint32_t id, uint32_t rank) {
 
 Otf2Location& Otf2Archive::AddLocation(uint32_t rank, std::string name, bool is_stream) {
   const OTF2_LocationRef id = places_[rank].name.empty() ? rank : places_.size();
-  (id == rank ? places_[rank] : places_.emplace_back()) = {rank, std::move(name), is_stream};
+  (id == rank ? places_[rank] : places_.emplace_back()) = Place{rank, std::move(name), is_stream};
   OTF2_EvtWriter* writer = OTF2_Archive_GetEvtWriter(archive_.get(), id);
   if (writer == nullptr) CheckOtf2(OTF2_ERROR_MEM_ALLOC_FAILED);
   return open_.try_emplace(id, writer).first->second;

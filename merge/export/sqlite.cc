@@ -15,8 +15,6 @@ namespace {
 
 constexpr int kTablesVersion = 1;
 
-double Sec(int64_t ns) { return static_cast<double>(ns) / 1e9; }
-
 template <typename Number>
 std::optional<Number> Unless(Number none, Number value) {
   return value != none ? std::optional(value) : std::nullopt;
@@ -41,15 +39,16 @@ class Tables final : public RunObserver {
     const uint32_t thread = run_.ranks[rank].threads[event.thread].os_thread_id;
     const auto add = [&](const Shape& shape, uint64_t count, std::optional<double> time_s) {
       calls_.Add(RankAt(rank), thread, catalog_.FunctionAt(shape.site), shape.site,
-                 Sec(event.begin_ns), time_s ? std::optional(Sec(event.end_ns)) : std::nullopt,
-                 time_s, count, Unless(0U, shape.communicator), IfKnown(shape.peer),
+                 Seconds(event.begin_ns),
+                 time_s ? std::optional(Seconds(event.end_ns)) : std::nullopt, time_s, count,
+                 Unless(0U, shape.communicator), IfKnown(shape.peer),
                  IfKnown(IsAboutObject(shape) ? kNoTag : shape.tag), Unless(kNoBytes, shape.bytes));
     };
     for (const PollCount& polls : event.polls)
       add({static_cast<uint32_t>(polls.shape)}, polls.calls,
-          Sec(run_.ranks[rank].scale.Length(polls.ticks)));
+          Seconds(run_.ranks[rank].scale.Length(polls.ticks)));
     if (event.kind == Event::Kind::kCall)
-      add(event.steps[0].shape, 1, Sec(event.end_ns - event.begin_ns - event.inner_ns));
+      add(event.steps[0].shape, 1, Seconds(event.end_ns - event.begin_ns - event.inner_ns));
     if (event.kind == Event::Kind::kUnfinished) add(event.steps[0].shape, 0, std::nullopt);
   }
 
@@ -76,7 +75,7 @@ class Tables final : public RunObserver {
           !Shows(lanes[wait.lane].rank, wait.begin_ns, wait.until_ns))
         continue;
       waits_.Add(RankAt(lanes[wait.lane].rank), NameOf(wait.kind), RankAt(lanes[wait.cause].rank),
-                 Sec(wait.begin_ns), Sec(wait.until_ns));
+                 Seconds(wait.begin_ns), Seconds(wait.until_ns));
     }
     AddNames(summary);
     return calls_.rows() + ranges_.rows() + kernels_.rows() + cuda_calls_.rows();
@@ -95,7 +94,7 @@ class Tables final : public RunObserver {
     };
     if (!shows(send) && !shows(receive)) return;
     const auto time_s = [](const MessageEnd* end) {
-      return end != nullptr && end->time_ns ? std::optional(Sec(*end->time_ns)) : std::nullopt;
+      return end != nullptr && end->time_ns ? std::optional(Seconds(*end->time_ns)) : std::nullopt;
     };
     const auto site = [](const MessageEnd* end) {
       return Unless(0U, end != nullptr ? end->call.site : 0);
@@ -113,16 +112,16 @@ class Tables final : public RunObserver {
     if (!Shows(rank, activity.begin_ns, activity.end_ns)) return;
     const ActivityShape::Numbers& shape = activity.shape;
     const std::string& name = catalog_.text(activity.name);
-    const double begin_s = Sec(activity.begin_ns);
-    const double end_s = Sec(activity.end_ns);
+    const double begin_s = Seconds(activity.begin_ns);
+    const double end_s = Seconds(activity.end_ns);
     if (activity.IsWork()) {
       const bool moves = shape.kind == ActivityKind::kCopy || shape.kind == ActivityKind::kSet;
       kernels_.Add(
           RankAt(rank), UuidText(run_.devices[shape.device].info.uuid), shape.stream,
           kWork.at(static_cast<size_t>(shape.kind) - static_cast<size_t>(ActivityKind::kKernel)),
-          name, begin_s, end_s, Sec(activity.duration_ns),
+          name, begin_s, end_s, Seconds(activity.duration_ns),
           Unless(kNoBytes, moves ? shape.bytes : kNoBytes),
-          activity.call ? std::optional(Sec(activity.call->begin_ns)) : std::nullopt);
+          activity.call ? std::optional(Seconds(activity.call->begin_ns)) : std::nullopt);
     } else if (activity.IsCall()) {
       cuda_calls_.Add(RankAt(rank), shape.thread, name, begin_s, end_s, shape.result);
     } else if (shape.kind == ActivityKind::kRange || shape.kind == ActivityKind::kMark) {
@@ -132,7 +131,7 @@ class Tables final : public RunObserver {
     } else if (shape.kind == ActivityKind::kSample && activity.value != 0) {
       const Source& source = names_.OfStack(static_cast<uint32_t>(activity.value)).front();
       stack_samples_.Add(RankAt(rank), shape.thread, begin_s,
-                         Sec(static_cast<int64_t>(activity.id)), source.Function(), source.file,
+                         Seconds(static_cast<int64_t>(activity.id)), source.Function(), source.file,
                          Unless(0U, source.line));
     }
   }
@@ -140,17 +139,18 @@ class Tables final : public RunObserver {
   void AddSamples(uint32_t rank) {
     for (const Usage::Reading& reading : LoadUsage(run_.ranks[rank]).readings) {
       if (!selection_.Overlaps(reading.at_ns, reading.at_ns)) continue;
-      samples_.Add(
-          RankAt(rank), Sec(reading.at_ns), reading.resident,
-          Sec(static_cast<int64_t>(reading.cpu_ns)), reading.minor_faults + reading.major_faults,
-          Unless(kNoReading, reading.group_used), Unless(kNoReading, reading.host_available));
+      samples_.Add(RankAt(rank), Seconds(reading.at_ns), reading.resident,
+                   Seconds(static_cast<int64_t>(reading.cpu_ns)),
+                   reading.minor_faults + reading.major_faults,
+                   Unless(kNoReading, reading.group_used),
+                   Unless(kNoReading, reading.host_available));
     }
     for (const GpuUsage::Reading& reading : LoadGpuUsage(run_.ranks[rank]).readings) {
       if (!selection_.Overlaps(reading.at_ns, reading.at_ns)) continue;
       const auto unless = [](uint16_t error, auto value) {
         return error == 0 ? std::optional(value) : std::nullopt;
       };
-      gpu_samples_.Add(UuidText({reading.uuid.data(), reading.uuid.size()}), Sec(reading.at_ns),
+      gpu_samples_.Add(UuidText({reading.uuid.data(), reading.uuid.size()}), Seconds(reading.at_ns),
                        unless(reading.memory_error, reading.used),
                        unless(reading.busy_error, reading.busy_percent / 100.0),
                        unless(reading.power_error, reading.milliwatts / 1000.0));
@@ -164,7 +164,8 @@ class Tables final : public RunObserver {
                 "id TEXT, ranks INTEGER, command TEXT, start_unix_s REAL, complete INTEGER, "
                 "lost_events INTEGER")
         .Add(run_.id, run_.world_size, fmt::format("{}", fmt::join(first.command, " ")),
-             Sec(static_cast<int64_t>(first.start_unix_ns)), summary.complete, summary.lost_events);
+             Seconds(static_cast<int64_t>(first.start_unix_ns)), summary.complete,
+             summary.lost_events);
     Database::Table warnings = database_.Create("warnings", "text TEXT");
     for (std::string warning : summary.warnings) {
       std::ranges::replace(warning, '\n', ' ');

@@ -8,7 +8,6 @@ namespace {
 
 constexpr double kGuessedNoise = 0.02;
 constexpr double kLeastNoise = 0.005;
-constexpr double kClearGap = 0.05;
 
 // Student's, for 95% on both sides.
 double Quantile(double freedom) {
@@ -146,9 +145,9 @@ Change Change::Between(const Estimate& before, const Estimate& after, double lea
 }
 
 bool Change::IsWithinNoise() const {
-  // One slow repeat widens the interval, and must not hide that all of them are slower.
+  // One slow repeat or step widens the interval, and must not hide that all of them are slower.
   const double gap = std::max(after.min - before.max, before.min - after.max);
-  if (std::min(before.count, after.count) > 2 && gap > kClearGap * before.mean) return false;
+  if (gap > (std::min(before.count, after.count) > 2 ? 0.05 : 0.1) * before.mean) return false;
   return std::abs(Difference()) <= noise;
 }
 

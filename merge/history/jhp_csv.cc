@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+// Otherwise GNU libiconv's header, where that comes first, would ask for its own library.
+#define LIBICONV_PLUG
 #include <iconv.h>
 
 #include <algorithm>
@@ -109,20 +111,22 @@ class JhpReader {
     ChooseDecimalMark();
   }
 
-  std::vector<Record> Read(size_t& untimed) {
+  std::vector<Record> Read(size_t& untimed, size_t& replaced) {
     std::map<std::vector<std::string>, Record> records;
     for (const CsvRow& row : rows_) {
       row_ = &row;
       if (IsHeader(row)) {
         ReadHeader();
-      } else if (row.cells.size() > most_cells_ || row.cells.size() <= kKeyColumns) {
+      } else if (row.cells.size() > most_cells_ ||
+                 row.cells.size() < std::min(kNeededColumns, most_cells_)) {
         Refuse(fmt::format("it has {}, where {} belong", Count(row.cells.size(), "field"),
                            kJhpColumns.size()));
       } else if (!Number("mean_time")) {
         ++untimed;
       } else {
         Record record = RecordOfRow();
-        records[{JoinTags(record.tags), std::to_string(record.nodes)}] = std::move(record);
+        const std::vector key{JoinTags(record.tags), std::to_string(record.nodes)};
+        if (!records.insert_or_assign(key, std::move(record)).second) ++replaced;
       }
     }
     std::vector<Record> list;
@@ -239,11 +243,16 @@ class JhpReader {
 
 }  // namespace
 
-std::vector<Record> ReadJhpCsv(const std::filesystem::path& path,
+std::vector<Record> ReadJhpCsv(const std::filesystem::path& path, const std::string& source,
                                std::vector<std::string>& warnings) {
   try {
     size_t untimed = 0;
-    std::vector<Record> records = JhpReader(path.stem(), ReadText(path)).Read(untimed);
+    size_t replaced = 0;
+    std::vector<Record> records = JhpReader(source, ReadText(path)).Read(untimed, replaced);
+    if (replaced != 0)
+      warnings.push_back(
+          fmt::format("left out {} of {} whose first nine fields a later row has too.",
+                      Count(replaced, "row"), Show(path)));
     if (untimed != 0)
       warnings.push_back(
           fmt::format("left out {} of {} with no mean_time.", Count(untimed, "row"), Show(path)));

@@ -12,7 +12,7 @@ inline constexpr auto kJhpColumns = std::to_array<std::string_view>(
 
 // A record for each row, in which the function is both the run and a region. Of rows with the same
 // first nine fields the last counts. Throws an Error that names the line and the cause.
-std::vector<Record> ReadJhpCsv(const std::filesystem::path& path,
+std::vector<Record> ReadJhpCsv(const std::filesystem::path& path, const std::string& source,
                                std::vector<std::string>& warnings);
 
 }  // namespace libprof

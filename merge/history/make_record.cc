@@ -69,10 +69,10 @@ std::vector<std::optional<int64_t>> AddHostParts(const Summary& summary, Record&
   }
   if (whole.count == 0) return run_ns;
   for (size_t part = 0; part < kHostParts; ++part)
-    record.measures.emplace(kParts.at(part).key, parts.at(part).mean_ns / 1e9);
+    record.measures.emplace(kParts.at(part).key, Seconds(parts.at(part).mean_ns));
   // A rank that ends early waits for the rest.
   record.measures["waiting"] += (static_cast<double>(whole.max_ns) - whole.mean_ns) / 1e9;
-  record.measures.emplace(Record::kMaxCompute, static_cast<double>(working.max_ns) / 1e9);
+  record.measures.emplace(Record::kMaxCompute, Seconds(working.max_ns));
   return run_ns;
 }
 
@@ -85,8 +85,8 @@ void AddGpuParts(const GpuSummary& gpu, Record& record) {
     copies.Add(device->copy_ns);
   }
   if (kernels.count == 0) return;
-  record.measures["kernels"] = kernels.mean_ns / 1e9;
-  record.measures["memory"] = copies.mean_ns / 1e9;
+  record.measures["kernels"] = Seconds(kernels.mean_ns);
+  record.measures["memory"] = Seconds(copies.mean_ns);
 }
 
 void AddPeaks(const Memory& memory, Record& record) {
@@ -118,7 +118,7 @@ void AddSites(const Analysis& analysis, Record& record) {
                                Shortened(place.source.Function())),
            .line = place.source.line,
            .time_s = static_cast<double>(ns) / ranks,
-           .critical_s = static_cast<double>(critical_ns) / 1e9});
+           .critical_s = Seconds(critical_ns)});
     };
     add(PartAt(place), total.own_ns, total.critical_ns);
     add("waiting", total.wait_ns, 0);
@@ -181,6 +181,10 @@ Record MakeRecord(const Run& run, const std::function<void(double)>& on_progress
     const RankTrace& command = run.ranks.front();
     run_ns[0] =
         command.scale.Time(command.end_ticks) - command.scale.Time(command.process.start.ticks);
+  }
+  if (run.ranks.front().process.has_window) {
+    std::ranges::fill(run_ns, std::nullopt);
+    record.notes.emplace_back("--start or --stop left a part out, so it has no time of its own");
   }
   if (summary.activities.gpu) AddGpuParts(*summary.activities.gpu, record);
   AddPeaks(memory, record);

@@ -79,6 +79,8 @@ inline constexpr size_t kHostParts = 4;
 struct Record {
   static constexpr std::string_view kFinished = "finished";
   static constexpr std::string_view kUnfinished = "unfinished";
+  static constexpr std::string_view kFailed =
+      "failed";  // It finished, and its command did not succeed.
   // These have no measures, and are never stored.
   static constexpr std::string_view kRunning = "running";
   static constexpr std::string_view kUnreadable = "unreadable";

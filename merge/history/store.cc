@@ -55,6 +55,8 @@ auto UseStored(const fs::path& path, Use use) {
 void ApplyLabels(const json& labels, Record& record) {
   if (labels.is_null()) return;
   record.name = labels.value("name", record.name);
+  if (labels.value("failed", false) && record.state == Record::kFinished)
+    record.state = Record::kFailed;
   for (const auto& [key, value] : labels.at("tags").items()) {
     if (value.is_null()) {
       record.tags.erase(key);
@@ -80,6 +82,8 @@ std::optional<Record> StoredRecord(const fs::path& folder, std::vector<std::stri
       return std::nullopt;
     return record;
   } catch (const json::exception&) {
+    if (TraceFiles(folder).empty())
+      throw Error(Show(folder / kSummaryFile) + " is damaged, and its traces are gone.");
     warnings.push_back(Show(folder / kSummaryFile) + " is damaged, so the run is read again.");
     return std::nullopt;
   }
@@ -170,6 +174,16 @@ void Summarise(Record& record, const std::function<void(double)>& on_progress,
   }
 }
 
+void KeepSummary(const fs::path& run_folder, bool failed, bool may_take_time) {
+  constexpr uint64_t kMaxBytes = uint64_t{16} << 20;  // A few seconds' reading.
+  // What is amiss is for the commands that read the run to tell.
+  std::vector<std::string> unsaid;
+  std::optional<Record> record = ReadRecord(run_folder, unsaid);
+  if (record && failed) Relabel(*record, {.failed = true});
+  if (record && may_take_time && TraceBytes(run_folder) <= kMaxBytes)
+    Summarise(*record, {}, unsaid);
+}
+
 uint64_t TraceBytes(const fs::path& run_folder) {
   uint64_t bytes = 0;
   for (const fs::directory_entry& entry : fs::directory_iterator(run_folder)) {
@@ -185,6 +199,7 @@ void Relabel(Record& record, const Relabelling& change) {
   folder.Lock();
   UseStored(record.folder / kLabelsFile, [&](json labels) {
     if (labels.is_null()) labels["tags"] = json::object();
+    if (change.failed) labels["failed"] = true;
     if (change.name) labels["name"] = *change.name;
     for (const auto& [key, value] : change.tags)
       labels["tags"][key] = value ? json(*value) : json();

@@ -17,12 +17,16 @@ std::vector<Record> ReadStore(const std::vector<std::filesystem::path>& places,
 void Summarise(Record& record, const std::function<void(double)>& on_progress,
                std::vector<std::string>& warnings);
 
+// For a run whose command has just ended. A large one is left to the first command that needs it.
+void KeepSummary(const std::filesystem::path& run_folder, bool failed, bool may_take_time);
+
 // Of its traces and their segments.
 uint64_t TraceBytes(const std::filesystem::path& run_folder);
 
 struct Relabelling {
   std::optional<std::string> name;
   std::map<std::string, std::optional<std::string>> tags;  // Nothing removes one.
+  bool failed = false;
 };
 // Throws an Error if it cannot be stored, or would take the run past a limit.
 void Relabel(Record& record, const Relabelling& change);

@@ -1,6 +1,7 @@
 #include "merge/history/timings.h"
 
 #include "merge/analyse/laps.h"
+#include "merge/base/words.h"
 #include "merge/match/launches.h"
 
 namespace libprof {
@@ -11,19 +12,16 @@ constexpr uint32_t kRunKey = ~uint32_t{0};
 constexpr uint32_t kStepKey = kRunKey - 1;
 constexpr size_t kMaxListed = 32;
 
-double InSeconds(double ns) { return ns / 1e9; }
-double InSeconds(int64_t ns) { return InSeconds(static_cast<double>(ns)); }
-
 Timing TimingOf(const Laps& laps) {
   const Spread later = laps.Later();
   return {.count = laps.count(),
-          .first_s = InSeconds(laps.first_ns()),
-          .min_s = InSeconds(later.min_ns),
-          .max_s = InSeconds(later.max_ns),
-          .mean_s = InSeconds(later.mean_ns),
-          .stddev_s = InSeconds(later.Deviation()),
-          .last_s = InSeconds(laps.last_ns()),
-          .total_s = InSeconds(laps.total_ns())};
+          .first_s = Seconds(laps.first_ns()),
+          .min_s = Seconds(later.min_ns),
+          .max_s = Seconds(later.max_ns),
+          .mean_s = Seconds(later.mean_ns),
+          .stddev_s = Seconds(later.Deviation()),
+          .last_s = Seconds(laps.last_ns()),
+          .total_s = Seconds(laps.total_ns())};
 }
 
 // The work that one rank launched in each of a region's times. Work runs after its launch, so the
@@ -135,7 +133,7 @@ class Timekeeper {
     for (const auto& [name, ns] : longest) Choose(name, Timed::kRegion, context.catalog.text(name));
     for (const CriticalPath::Region& region : analysis.critical_path.regions) {
       if (Timed* timed = Find(context.catalog.InternText(region.name)))
-        timed->critical_s = InSeconds(region.own_ns);
+        timed->critical_s = Seconds(region.own_ns);
     }
   }
 

@@ -4,12 +4,11 @@
 #include <nlohmann/json.hpp>
 
 #include "merge/analyse/summary.h"
+#include "merge/base/words.h"
 
 namespace libprof {
 
 using Json = nlohmann::ordered_json;
-
-inline double Seconds(int64_t ns) { return static_cast<double>(ns) / 1e9; }
 
 inline std::string Dump(const Json& json, bool on_one_line = false) {
   return json.dump(on_one_line ? -1 : 2, ' ', /*ensure_ascii=*/true,

@@ -6,6 +6,7 @@
 #include <limits>
 #include <protozero/pbf_writer.hpp>
 
+#include "proto/field_writer.h"
 #include "proto/xplane.pb.h"
 
 namespace libprof {
@@ -73,11 +74,6 @@ void AddMapEntry(std::string& plane, int field, int64_t key, const std::string& 
   entry.add_message(kMapValue, value);
 }
 
-void BeginMessage(int field, uint64_t bytes, std::string& out) {
-  out.push_back(static_cast<char>(field << 3 | kLengthDelimited));
-  protozero::add_varint_to_buffer(&out, bytes);
-}
-
 void RequireRoom(uint64_t bytes) {
   if (bytes > kMaxFileBytes) throw TimelineTooLarge();
 }
@@ -118,7 +114,7 @@ void XLineWriter::AddEvent(XId type, int64_t begin_ps, int64_t duration_ps,
 }
 
 void XLineWriter::AddEncodedEvent(std::string_view event) {
-  BeginMessage(XLine::kEventsFieldNumber, event.size(), pending_);
+  BeginBytes(XLine::kEventsFieldNumber, event.size(), pending_);
   pending_.append(event);
   ++events_;
   if (pending_.size() >= kSpillBytes) Spill();
@@ -183,7 +179,7 @@ void XPlaneWriter::AddLine(std::string_view name, XLineWriter line, std::optiona
   uint64_t event_bytes = 0;
   for (const XSpool::Extent& extent : line.extents_) event_bytes += extent.bytes;
   Line& added = lines_.emplace_back(Line{.extents = std::move(line.extents_)});
-  BeginMessage(XPlane::kLinesFieldNumber, fields.ByteSizeLong() + event_bytes, added.head);
+  BeginBytes(XPlane::kLinesFieldNumber, fields.ByteSizeLong() + event_bytes, added.head);
   fields.AppendToString(&added.head);
   line_bytes_ += added.head.size() + event_bytes;
   events_ += line.events_;
@@ -205,7 +201,7 @@ uint64_t XSpaceWriter::Write(File& file, std::string_view host,
   uint64_t events = 0;
   std::string block;
   for (const XPlaneWriter& plane : planes_) {
-    BeginMessage(XSpace::kPlanesFieldNumber, plane.fields_.size() + plane.line_bytes_, pending);
+    BeginBytes(XSpace::kPlanesFieldNumber, plane.fields_.size() + plane.line_bytes_, pending);
     pending += plane.fields_;
     for (const XPlaneWriter::Line& line : plane.lines_) {
       pending += line.head;

@@ -7,13 +7,11 @@
 #include <memory>
 #include <mutex>
 
+#include "preload/handle_epoch.h"
 #include "preload/mpi/communicator.h"
 #include "preload/mpi/request_table.h"
 
 namespace libprof::mpi {
-
-// Advances whenever a handle that was known may have come to mean something else.
-[[gnu::visibility("hidden")]] inline std::atomic<uint64_t> handle_epoch = 1;
 
 // The process's communicators by handle, each under a key that all its members work out alike
 // without talking. Handles passed here are Object keys.

@@ -36,7 +36,12 @@ def turns(mpi: str, command: list[str], launches: int, ranks: int) -> list[list[
 
 def print_start(folder: str, launches: int) -> None:
     print_heading(
-        "An empty job of one rank, in ms", "MPI", "Bare", "libprof adds", "EZTrace adds", "libprof/EZTrace"
+        "An empty job of one rank, in ms",
+        "MPI",
+        "Bare",
+        "libprof adds",
+        "EZTrace adds",
+        "libprof/EZTrace",
     )
     for mpi in "openmpi", "mpich":
         times = turns(mpi, [str(build("empty", mpi, folder))], 3 * launches, ranks=1)

@@ -127,7 +127,7 @@ def main() -> None:
         "--scale", action="store_true", help="thousands of ranks instead; it takes ten minutes"
     )
     if parser.parse_args().scale:
-        print_scale([(4096, 245), (4096, 2450), (16384, 61)])
+        print_scale([(256, 3900), (256, 39000), (4096, 2450), (16384, 61)])
         return
     with tempfile.TemporaryDirectory() as folder:
         print_beside_otf2(build("overhead", MPI, folder))

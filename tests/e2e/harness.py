@@ -193,7 +193,7 @@ def eventually(condition, seconds=120):
 
 def files_of(run):
     """Less what prof adds, and with a rank's trace standing for its readings too."""
-    names = {path.name for path in run.iterdir()} - {"names.json", "summary.json"}
+    names = {path.name for path in run.iterdir()} - {"names.json", "summary.json", "labels.json"}
     traces = {name: re.sub(r"\.(usage|gpus)$", ".trace.pb", name) for name in names}
     return sorted(name for name in names if traces[name] not in names - {name})
 

@@ -169,3 +169,10 @@ def test_a_selection_and_a_killed_rank(any_job):
         "for the formats"
         in any_job.prof("merge", "--format", "otf2", "--max-events", 500, status=2).stderr
     )
+    assert (
+        "window" in any_job.prof("merge", "--format", "sqlite", "--window", "900:", status=1).stderr
+    )
+    (any_job.folder / "traces.otf2").write_text("Score-P")
+    assert (
+        "did not write it" in any_job.prof("merge", "--format", "otf2", "-o", ".", status=1).stderr
+    )

@@ -8,12 +8,25 @@ import signal
 import pytest
 from harness import BUILD, PROF
 
-COMMANDS = ["run", "merge", "report", "status", "memory", "view", "runs", "compare", "scaling", "doctor"]
+COMMANDS = [
+    "run",
+    "merge",
+    "report",
+    "status",
+    "memory",
+    "view",
+    "runs",
+    "compare",
+    "scaling",
+    "doctor",
+]
 SHARE = BUILD / "share"
 
 
 def test_every_command_has_examples_and_is_in_the_man_page(any_job):
-    done = any_job.run("groff", "-man", "-ww", "-Tascii", "-P-cbou", "-rLL=999n", SHARE / "man/man1/prof.1")
+    done = any_job.run(
+        "groff", "-man", "-ww", "-Tascii", "-P-cbou", "-rLL=999n", SHARE / "man/man1/prof.1"
+    )
     assert done.stderr == ""
     assert re.findall(r"^  ([a-z]+)  ", any_job.prof("--help").stdout, re.M) == COMMANDS
     for command in COMMANDS:
@@ -25,16 +38,36 @@ def test_every_command_has_examples_and_is_in_the_man_page(any_job):
 
 @pytest.mark.parametrize(
     ("line", "offered"),
-    [("prof me", "merge memory"), ("prof merge --form", "--format"), ("prof merge --format o", "otf2"), ("prof --lib", "--library")],
+    [
+        ("prof me", "merge memory"),
+        ("prof merge --form", "--format"),
+        ("prof merge --format o", "otf2"),
+        ("prof --lib", "--library"),
+    ],
 )
 def test_bash_and_zsh_complete(any_job, line, offered):
     script = 'source "$0"; COMP_WORDS=($1); COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _prof; echo ${COMPREPLY[*]}'
-    assert any_job.run("bash", "-c", script, SHARE / "bash-completion/completions/prof", line).stdout.strip() == offered
+    assert (
+        any_job.run(
+            "bash", "-c", script, SHARE / "bash-completion/completions/prof", line
+        ).stdout.strip()
+        == offered
+    )
 
-    (any_job.folder / ".zshrc").write_text(f"fpath=({SHARE}/zsh/site-functions $fpath)\nautoload compinit\ncompinit -u\n")
+    (any_job.folder / ".zshrc").write_text(
+        f"fpath=({SHARE}/zsh/site-functions $fpath)\nautoload compinit\ncompinit -u\n"
+    )
     script = """zmodload zsh/zpty; zpty shell zsh -i; zpty -w -n shell "$0"$'\\t\\t'
         zpty -r shell seen "*$1*"; print -r -- $seen; zpty -d shell"""
-    done = any_job.run("zsh", "-c", script, line, offered.split()[0], env={"ZDOTDIR": any_job.folder, "TERM": "dumb"}, timeout=60)
+    done = any_job.run(
+        "zsh",
+        "-c",
+        script,
+        line,
+        offered.split()[0],
+        env={"ZDOTDIR": any_job.folder, "TERM": "dumb"},
+        timeout=60,
+    )
     assert offered.split()[0] in done.stdout
 
 
@@ -42,7 +75,12 @@ def test_bash_and_zsh_complete(any_job, line, offered):
 def test_a_closed_pipe_makes_no_noise(any_job, disposition):
     reader, writer = os.pipe()
     os.close(reader)
-    done = any_job.prof("--man-page", stdout=writer, status=None, preexec_fn=lambda: signal.signal(signal.SIGPIPE, disposition))
+    done = any_job.prof(
+        "--man-page",
+        stdout=writer,
+        status=None,
+        preexec_fn=lambda: signal.signal(signal.SIGPIPE, disposition),
+    )
     os.close(writer)
     assert done.stderr == "" and done.returncode in (-signal.SIGPIPE, 128 + signal.SIGPIPE)
 

@@ -17,7 +17,9 @@ def test_the_commands_run(tmp_path, page):
     job.run("mpicc", "-g", PROGRAMS / "halo.c", "-o", "app")
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / page).read_text(), re.S)
     lines = [line for block in blocks for line in block.splitlines() if not LEFT_OUT.match(line)]
-    done = job.run("bash", "-ec", "\n".join(lines), env={"PATH": f"{BUILD}/bin:{os.environ['PATH']}"})
+    done = job.run(
+        "bash", "-ec", "\n".join(lines), env={"PATH": f"{BUILD}/bin:{os.environ['PATH']}"}
+    )
     assert "halo.c:" in done.stdout and list(job.logs.glob("plugins/profile/*/*.xplane.pb"))
 
 
@@ -33,4 +35,8 @@ def test_every_link_leads_somewhere():
     for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
         for name, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", page.read_text()):
             target = page.parent / name if name else page
-            assert target.exists() and (not anchor or anchor in anchors(target)), (page, name, anchor)
+            assert target.exists() and (not anchor or anchor in anchors(target)), (
+                page,
+                name,
+                anchor,
+            )

@@ -31,7 +31,10 @@ def assert_works(job, prefix, env=None):
     assert str(ROOT) not in job.run("ldd", prof, library).stdout
     program = shutil.copy(job.program("halo"), job.folder)
     options = ["--stack-depth", 4, "--sample", 500]
-    assert "warning" not in job.run(prof, "run", *options, "--", *job.mpirun(2), program, env=env).stderr
+    assert (
+        "warning"
+        not in job.run(prof, "run", *options, "--", *job.mpirun(2), program, env=env).stderr
+    )
     assert "halo.c:" in job.run(prof, "report").stdout
     for form in "xplane", "otf2", "sqlite":
         job.run(prof, "merge", "--format", form)

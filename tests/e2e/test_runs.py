@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -160,9 +161,31 @@ def test_a_check_that_cannot_be_made_never_passes(store):
     failing = [*store.mpirun(1), store.program("solver"), "fail"]
     done = store.prof("run", "--repeat", 3, "--", *failing, status=None)
     assert done.returncode != 0 and "stopped after launch 1 of 3" in done.stderr
-    assert "is unfinished" in refusal()
+    assert "state unfinished" in refusal()
     shutil.rmtree(runs(store)[0]["trace"])
     assert "the baseline's run" in refusal("again")
+
+
+def test_a_check_judges_the_run_that_the_user_means(store):
+    def check(*arguments, status):
+        return store.prof("compare", "--fail-above", "5%", *arguments, status=status).stderr
+
+    store.prof("runs", "--baseline", "before")
+    assert "is the baseline itself" in check("baseline", "before", status=1)
+    store.prof("runs", "--run", "again", "--name", "after")
+    assert "only the newest 3 count" in check("after", status=3)
+    launch = shlex.join(map(str, [*store.mpirun(1), store.program("halo")]))
+    store.prof("run", "--", "sh", "-c", f"{launch}; exit 4", status=4)
+    assert "state failed" in check(status=1)
+    store.prof("run", "--stop", "0.01", "--", *shlex.split(launch))
+    assert "has no time" in check(status=1)
+    store.prof("run", "--", "sh", "-c", f"{launch}; {launch} other")
+    assert "ran different jobs" in check(status=1)
+    newest = Path(runs(store)[-1]["trace"])
+    for path in newest.iterdir():
+        path.unlink()
+    (newest / "summary.json").write_text("")
+    assert "cannot be read" in check("after", status=1)
 
 
 def test_a_trend_over_commits(store, recorded):
@@ -297,3 +320,5 @@ def test_the_real_calibrax_flags_the_regression(store):
     assert "solver/solve" in done.stdout and "solver/assemble" not in done.stdout
     store.prof("runs", "--run", "before", "--calibrax", "same")
     store.run(TOOLS / "calibrax", "check", "--data", "same")
+    (store.folder / "same" / "baselines" / "main.json").write_text("{}")
+    assert "did not write it" in store.prof("runs", "--calibrax", "same", status=1).stderr

@@ -93,9 +93,10 @@ def test_a_file_as_people_save_it_gives_the_same(any_job, form):
         ("f;float32;1;1;1;1;1;MPI;1;1,000;1,000;1,000;1,000;0;1,000", "which its decimal mark is"),
         (HEADER.replace("px", "width") + "\n" + CLEAN, "line 1: the header has no column px"),
         (CLEAN + "Total,,1,1,1,1,1,,1,1,1,1,1,1,1", "line 6: it has no precision"),
+        (CLEAN + ROWS[0].partition("1600.5")[0] + "16", "line 6: it has 13 fields"),
         ("Nothing here\n", "no line has the fields"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_bad_file_is_refused_by_line_and_cause(any_job, text, message):
     assert message in scaling(any_job, text, status=1).stderr
@@ -103,3 +104,10 @@ def test_a_bad_file_is_refused_by_line_and_cause(any_job, text, message):
 
 def test_an_input_is_never_overwritten(any_job):
     assert "is an input too" in scaling(any_job, CLEAN, "--jhp-csv", "./ours.csv", status=1).stderr
+
+
+def test_files_of_one_name_stay_apart(any_job):
+    (any_job.folder / "new").mkdir()
+    (any_job.folder / "new" / "ours.csv").write_text(CLEAN)
+    curves = json.loads(scaling(any_job, CLEAN, "new/ours.csv", "--json").stdout)["curves"]
+    assert {curve["label"] for curve in curves} == {"ours.csv", "new/ours.csv"}

@@ -6,22 +6,6 @@ namespace {
 
 constexpr size_t kMaxChanges = 8;
 
-std::string RelativeText(const Change& change) {
-  const std::optional<double> relative = change.Relative();
-  return relative ? fmt::format("{:+.1f}%", 100 * *relative) : "";
-}
-
-std::string VerdictOn(const Metric& metric, const Change& change) {
-  if (change.IsWithinNoise()) return "within the noise";
-  if (metric.IsBytes()) return change.Difference() > 0 ? "larger" : "smaller";
-  return change.Difference() > 0 ? "slower" : "faster";
-}
-
-std::string RangeText(const Metric& metric, const Estimate& value) {
-  if (value.count < 2) return "";
-  return Figure(metric.IsBytes(), value.min) + " to " + Figure(metric.IsBytes(), value.max);
-}
-
 std::string Headline(const Metric& metric, const Contender& first, const Contender& own) {
   const Change& change = own.change;
   const std::string relative = RelativeText(change);
@@ -31,8 +15,8 @@ std::string Headline(const Metric& metric, const Contender& first, const Contend
       relative.empty() ? "" : " (" + relative + ")", first.label, own.label,
       change.IsWithinNoise() ? "within" : "beyond", Figure(metric.IsBytes(), change.noise));
   if (!change.IsWithinNoise() && std::abs(change.Difference()) <= change.noise)
-    text = text.substr(0, text.rfind(", which")) +
-           ", and no repeat of one comes near any of the other.";
+    text =
+        text.substr(0, text.rfind(", which")) + ", and no run of one comes near any of the other.";
   std::vector<std::string> causes;
   if (own.main_part) {
     const Contender::Part& part = own.parts[*own.main_part];
@@ -115,17 +99,6 @@ std::string PartsChart(const std::vector<Contender>& contenders) {
   return chart.lines.empty() ? "" : DrawCharts(chart.title, {{chart}});
 }
 
-Json ChangeEntry(const Change& change) {
-  Json entry{{"before", change.before.mean},
-             {"after", change.after.mean},
-             {"difference", change.Difference()},
-             {"noise", change.noise},
-             {"noise_is_guessed", change.noise_is_guessed},
-             {"within_noise", change.IsWithinNoise()}};
-  Set(entry, "relative", change.Relative(), "relative_unavailable", "it was 0 before");
-  return entry;
-}
-
 Json SitePairEntry(const SitePair& site) {
   return {{"site", site.after.text},
           {"part", site.after.part},
@@ -156,37 +129,6 @@ void AddAttribution(const Contender& own, Json& entry) {
   entry["cause"] = {{"part", own.main_part ? Json(own.parts[*own.main_part].part.key) : Json()},
                     {"region", own.main_region ? Json(own.regions[*own.main_region].name) : Json()},
                     {"site", own.main_site ? Json(own.sites[*own.main_site].after.text) : Json()}};
-}
-
-std::string CommitOf(const Trend::Point& point) {
-  return ValueOf(point.runs[0], "commit").value_or("none");
-}
-
-std::string TrendChart(const Metric& metric, const std::vector<Trend>& trends) {
-  std::map<std::string, double> starts;
-  double most = 0;
-  for (const Trend& trend : trends) {
-    for (const Trend::Point& point : trend.points) {
-      double& start = starts.try_emplace(CommitOf(point), point.runs[0].start_unix_s).first->second;
-      start = std::min(start, point.runs[0].start_unix_s);
-      most = std::max(most, point.value.mean);
-    }
-  }
-  const Unit unit = Unit::For(metric.IsBytes(), most);
-  Chart chart{.title = Capitalised(metric.Title()) + ", " + unit.name, .x_title = "commit"};
-  for (const auto& [commit, start] : starts) chart.ticks.push_back({start, commit});
-  std::ranges::sort(chart.ticks, {}, &Chart::Tick::x);
-  for (size_t at = 0; at < chart.ticks.size(); ++at)
-    starts[chart.ticks[at].label] = chart.ticks[at].x = static_cast<double>(at);
-  for (const Trend& trend : trends) {
-    Chart::Line& line =
-        chart.lines.emplace_back(Chart::Line{trend.label, {}, Chart::Line::Style::kMarked});
-    for (const Trend::Point& point : trend.points)
-      line.points.push_back(
-          {starts[CommitOf(point)], point.value.mean / unit.size, point.value.stddev / unit.size});
-    std::ranges::sort(line.points, {}, &Chart::Point::x);
-  }
-  return DrawCharts(chart.title, {{chart}});
 }
 
 }  // namespace
@@ -239,48 +181,6 @@ std::string JsonComparison(const Metric& metric, const std::vector<Contender>& c
                {"metric", MetricEntry(metric)},
                {"groups", List(contenders, describe)},
                {"warnings", warnings}});
-}
-
-Document ShowTrends(const Metric& metric, const std::vector<Trend>& trends) {
-  Document document(Capitalised(metric.Title()) + " over commits");
-  document.AddSvg(TrendChart(metric, trends));
-  for (const Trend& trend : trends) {
-    document.AddHeading(trend.label);
-    std::vector<Row> rows;
-    for (const Trend::Point& point : trend.points) {
-      Row& row = rows.emplace_back(
-          Row{CommitOf(point), fmt::format("{:%F %R}", StartOf(point.runs[0])),
-              Count(point.value.count), Figure(metric.IsBytes(), point.value.mean),
-              RangeText(metric, point.value)});
-      if (point.change)
-        row.insert(row.end(), {RelativeText(*point.change), VerdictOn(metric, *point.change)});
-    }
-    document.AddTable("<<>><><",
-                      {"Commit", "First run, UTC", "Runs", "Mean", "Range", "Change", "Verdict"},
-                      std::move(rows));
-  }
-  return document;
-}
-
-std::string JsonTrends(const Metric& metric, const std::vector<Trend>& trends,
-                       const Warnings& warnings) {
-  const auto of_point = [](const Trend::Point& point) {
-    const std::string& commit = point.runs[0].commit;
-    Json entry{{"runs", IdsOf(point.runs)}, {"value", EstimateEntry(point.value)}};
-    Set(entry, "commit", If(!commit.empty(), commit), "commit_unavailable",
-        "they did not run in a git checkout");
-    if (point.change) entry["change"] = ChangeEntry(*point.change);
-    return entry;
-  };
-  return Dump(
-      {{"schema", kHistorySchema},
-       {"metric", MetricEntry(metric)},
-       {"trends",
-        List(trends,
-             [&](const Trend& trend) {
-               return Json{{"label", trend.label}, {"points", List(trend.points, of_point)}};
-             })},
-       {"warnings", warnings}});
 }
 
 }  // namespace libprof

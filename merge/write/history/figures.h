@@ -69,4 +69,31 @@ inline Json EstimateEntry(const Estimate& estimate) {
   return entry;
 }
 
+inline std::string RelativeText(const Change& change) {
+  const std::optional<double> relative = change.Relative();
+  return relative ? fmt::format("{:+.1f}%", 100 * *relative) : "";
+}
+
+inline std::string VerdictOn(const Metric& metric, const Change& change) {
+  if (change.IsWithinNoise()) return "within the noise";
+  if (metric.IsBytes()) return change.Difference() > 0 ? "larger" : "smaller";
+  return change.Difference() > 0 ? "slower" : "faster";
+}
+
+inline std::string RangeText(const Metric& metric, const Estimate& value) {
+  if (value.count < 2) return "";
+  return Figure(metric.IsBytes(), value.min) + " to " + Figure(metric.IsBytes(), value.max);
+}
+
+inline Json ChangeEntry(const Change& change) {
+  Json entry{{"before", change.before.mean},
+             {"after", change.after.mean},
+             {"difference", change.Difference()},
+             {"noise", change.noise},
+             {"noise_is_guessed", change.noise_is_guessed},
+             {"within_noise", change.IsWithinNoise()}};
+  Set(entry, "relative", change.Relative(), "relative_unavailable", "it was 0 before");
+  return entry;
+}
+
 }  // namespace libprof

@@ -1,6 +1,7 @@
 #include "merge/history/store.h"
 #include "merge/read/locate.h"
 #include "merge/write/history/figures.h"
+#include "proto/format.h"
 
 namespace libprof {
 namespace {
@@ -14,7 +15,8 @@ std::string TagsText(const Record& record) {
 bool HasTrace(const Record& record) {
   std::error_code ignored;
   // Most have rank 0's, and a large run's folder is slow to list.
-  return std::filesystem::exists(record.folder / "rank-0.trace.pb", ignored) ||
+  return std::filesystem::exists(record.folder / (RankStem(0, 0) + std::string(kTraceSuffix)),
+                                 ignored) ||
          (record.state != Record::kUnreadable && !TraceFiles(record.folder).empty());
 }
 

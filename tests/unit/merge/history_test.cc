@@ -69,6 +69,7 @@ TEST(Change, HasWelchsIntervalForNoise) {
   EXPECT_NEAR(between({98, 100, 102}, {101, 103, 105}).noise, 2.776 * std::sqrt(8.0 / 3), 1e-9);
   EXPECT_FALSE(between({90, 100, 110}, {97, 107, 117}).IsRegression(0.05));
   EXPECT_TRUE(between({99, 100, 101}, {119, 120, 200}).IsRegression(0.05));
+  EXPECT_TRUE(between({286}, {415, 436}).IsRegression(0.05));
   EXPECT_TRUE(between({100}, {101}).IsWithinNoise());
   EXPECT_FALSE(between({99, 100, 101}, {110}).IsWithinNoise());
 }

@@ -11,6 +11,9 @@ namespace libprof {
 // libprof.so, in the lib/ beside this program's folder. Throws an Error if it is missing.
 std::filesystem::path FindLibrary();
 
+// Sets the variables that make child processes profiled. Throws an Error if the library is missing.
+void Preload();
+
 // On PATH, or else beside this program, where the wheel's extra puts it.
 std::optional<std::filesystem::path> FindXprof();
 

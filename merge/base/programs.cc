@@ -1,5 +1,6 @@
-#include "merge/cli/programs.h"
+#include "merge/base/programs.h"
 
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -7,12 +8,19 @@
 #include <sstream>
 
 #include "merge/base/error.h"
+#include "proto/settings.h"
 
 namespace libprof {
 namespace {
 
 std::filesystem::path OwnFolder() {
   return std::filesystem::read_symlink("/proc/self/exe").parent_path();
+}
+
+// Ours goes last: a sanitizer's runtime, for one, must come first.
+void AppendToList(const char* variable, const std::string& entry) {
+  const char* old = std::getenv(variable);
+  setenv(variable, (old != nullptr && *old != '\0' ? old + (":" + entry) : entry).c_str(), 1);
 }
 
 }  // namespace
@@ -23,6 +31,21 @@ std::filesystem::path FindLibrary() {
     throw Error(Show(library) +
                 " is missing.\nKeep prof and the library in bin/ and lib/ of one folder.");
   return library;
+}
+
+void Preload() {
+  const std::filesystem::path library = FindLibrary();
+  if (library.string().find_first_of(":;") != std::string::npos) {
+    throw Error(
+        fmt::format("the loader cannot take {}, for its ':' or ';'.\nMove it to another folder.",
+                    Show(library)));
+  }
+  // LD_PRELOAD splits at spaces, and LD_LIBRARY_PATH does not.
+  const bool has_space = library.string().find(' ') != std::string::npos;
+  if (has_space) AppendToList("LD_LIBRARY_PATH", library.parent_path());
+  AppendToList("LD_PRELOAD", has_space ? library.filename() : library);
+  // The library would set these itself, but later than the constructors of the program's libraries.
+  for (const char* variable : InjectionVariables()) setenv(variable, library.c_str(), 0);
 }
 
 std::optional<std::filesystem::path> FindXprof() {
