@@ -46,7 +46,8 @@ def test_every_command_has_examples_and_is_in_the_man_page(any_job):
     ],
 )
 def test_bash_and_zsh_complete(any_job, line, offered):
-    script = 'source "$0"; COMP_WORDS=($1); COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _prof; echo ${COMPREPLY[*]}'
+    script = """source "$0"; COMP_WORDS=($1); COMP_CWORD=$((${#COMP_WORDS[@]} - 1))
+        _prof; echo ${COMPREPLY[*]}"""
     assert (
         any_job.run(
             "bash", "-c", script, SHARE / "bash-completion/completions/prof", line

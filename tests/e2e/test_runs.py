@@ -92,10 +92,10 @@ def test_timings_keep_the_first_apart_and_show_the_slow_rank(store):
     timed = timings(runs(store)[-1])
     assert set(timed) == {"run", "step", "iteration", "assemble", "solve", "exchange"}
     assemble, solve = timed["assemble"], timed["solve"]
-    assert (assemble["count"], timed["step"]["count"]) == (8, 8)
-    assert assemble["first_s"] >= 0.038 > assemble["mean_s"] >= assemble["min_s"] >= 0.008
+    assert (assemble["count"], timed["step"]["count"]) == (6, 6)
+    assert assemble["first_s"] > 0.09 > assemble["max_s"] >= assemble["mean_s"] >= assemble["min_s"]
     assert solve["slowest"]["rank"] == 1 and solve["imbalance"] > 1.04
-    assert solve["ranks"][1]["min_s"] >= 0.048 > solve["ranks"][0]["min_s"]
+    assert solve["ranks"][1]["mean_s"] > solve["mean_s"] > solve["ranks"][0]["mean_s"]
     assert "region solve" in store.prof("runs", "--run", "alone", "--timings").stdout
 
 

@@ -12,7 +12,8 @@ HEADER = (
 
 def row(x, px, py, ms, function="fft é", backend="NCCL"):
     times = ",".join(f"{value:.4f}" for value in (3 * ms, ms - 1, ms + 1, ms, 0.5, ms))
-    return f"{function},float32,{x},64,64,{px},{py},{backend},1,{times},N/A,N/A,N/A,{4096 * x // (px * py)}"
+    sizes = f"N/A,N/A,N/A,{4096 * x // (px * py)}"
+    return f"{function},float32,{x},64,64,{px},{py},{backend},1,{times},{sizes}"
 
 
 ROWS = [

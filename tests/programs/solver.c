@@ -5,23 +5,27 @@
 
 #include "scenario.h"
 
-enum { kSteps = 8, kAssembleUs = 8000, kSolveUs = 40000, kCompileUs = 30000 };
+enum { kSteps = 6, kAssembleUs = 20000, kSolveUs = 120000, kCompileUs = 80000 };
 
-static void Work(const char* region, long us) {
+// It keeps to a timetable, so that a busy machine's delays do not add up.
+static void WorkUntil(const char* region, double end_s) {
   nvtxRangePushA(region);
-  usleep((useconds_t)us);
+  const double left_s = end_s - PMPI_Wtime();
+  if (left_s > 0) usleep((useconds_t)(1e6 * left_s));
   nvtxRangePop();
 }
 
 static void Solve(void) {
-  const long percent = 100 + (rank == size - 1 ? strtol(argument, NULL, 10) : 0);
-  Synchronise();
+  const double slowest_s = 1e-6 * kSolveUs * (1 + strtod(argument, NULL) / 100);
+  double due_s = PMPI_Wtime();
   for (int step = 0; step < kSteps; ++step) {
     int value = 0;
     nvtxRangePushA("iteration");
-    Work("assemble", kAssembleUs + (step == 0 ? kCompileUs : 0));
+    due_s += 1e-6 * (kAssembleUs + (step == 0 ? kCompileUs : 0));
+    WorkUntil("assemble", due_s);
     MPI_Barrier(WORLD);
-    Work("solve", kSolveUs * percent / 100);
+    WorkUntil("solve", due_s + (rank == size - 1 ? slowest_s : 1e-6 * kSolveUs));
+    due_s += slowest_s;
     nvtxRangePushA("exchange");
     MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_SUM, WORLD);  // after the solve
     nvtxRangePop();
