@@ -81,6 +81,8 @@ add_library(libprof_history STATIC
   write/history/scaling_view.cc write/history/trend_view.cc)
 target_link_libraries(libprof_history PUBLIC libprof_merge PRIVATE nlohmann_json::nlohmann_json)
 
+add_library(libprof_no_otf2 OBJECT EXCLUDE_FROM_ALL export/no_otf2.cc)
+target_link_libraries(libprof_no_otf2 PRIVATE libprof_merge)
 add_library(libprof_export STATIC export/perfetto.cc export/sqlite.cc)
 target_link_libraries(libprof_export PUBLIC libprof_merge PRIVATE SQLite::SQLite3)
 if(OTF2_INCLUDE_DIR AND OTF2_LIBRARY)
@@ -89,7 +91,7 @@ if(OTF2_INCLUDE_DIR AND OTF2_LIBRARY)
   target_link_libraries(libprof_export PRIVATE ${OTF2_LIBRARY})
 else()
   message(WARNING "libotf2 was not found, so `prof merge --format otf2` is left out.")
-  target_sources(libprof_export PRIVATE export/no_otf2.cc)
+  target_link_libraries(libprof_export PRIVATE libprof_no_otf2)
 endif()
 
 add_executable(prof

@@ -40,7 +40,7 @@ void RequireMeant(const CompareOptions& options, const Contender& own, Archive& 
                       "check by its id.",
                       ShellWord(other.id), ShellWord(own.label)));
     if (options.where.empty() && !last.invocation.empty() && other.invocation == last.invocation &&
-        !AreAlike(other, last) && other.name == last.name)
+        !AreAlike(last, other) && other.name == last.name)
       throw Error(
           fmt::format("the launch of {} ran different jobs.\nCheck each with --where, as in "
                       "--where program={}.",

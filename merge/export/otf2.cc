@@ -105,15 +105,15 @@ class Otf2Writer {
     row_->LeaveUntil(event.kind == Event::Kind::kContinued ? kLongAgoNs : kNeverNs);
     if (event.kind != Event::Kind::kContinued)
       row_->Enter(FunctionAt(event.steps[0].shape.site).region, event.begin_ns, end_ns);
-    for (const bool at_end : {false, true}) {
-      for (const Step& step : event.steps) {
-        if (step.stage == Step::Stage::kUnfinished || step.shape.communicator == 0) continue;
-        if (step.shape.action == Action::kCollective)
-          AddCollective(step, at_end, row_->At(at_end ? end_ns : event.begin_ns));
-        if (step.shape.action == Action::kSend || step.shape.action == Action::kReceive)
-          AddMessage(step, at_end, row_->At(at_end ? end_ns : event.begin_ns));
-      }
-    }
+    for (const Step& step : event.steps) AddStep(step, false, event.begin_ns);
+    for (const Step& step : event.steps) AddStep(step, true, end_ns);
+  }
+
+  void AddStep(const Step& step, bool at_end, int64_t ns) {
+    if (step.stage == Step::Stage::kUnfinished || step.shape.communicator == 0) return;
+    if (step.shape.action == Action::kCollective) AddCollective(step, at_end, row_->At(ns));
+    if (step.shape.action == Action::kSend || step.shape.action == Action::kReceive)
+      AddMessage(step, at_end, row_->At(ns));
   }
 
   void AddMessage(const Step& step, bool at_end, OTF2_TimeStamp time) {

@@ -8,7 +8,7 @@ namespace {
 
 std::string TagsText(const Record& record) {
   std::vector<std::string> parts;
-  for (const auto& [key, value] : record.tags) parts.push_back(key + "=" + value);
+  for (const auto& [key, value] : record.tags) parts.push_back(fmt::format("{}={}", key, value));
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 
@@ -122,6 +122,21 @@ Json RunEntry(const Record& record) {
   return entry;
 }
 
+void AddTimingRows(const Timed& timed, std::vector<Row>& rows) {
+  rows.push_back(TimingRow(
+      timed.kind == Timed::kRegion ? "region " + Shortened(timed.name) : timed.kind, timed.all,
+      timed.ranks.size() > 1 ? fmt::format("{:.2f}, rank {}", timed.imbalance, timed.slowest.rank)
+                             : ""));
+  for (const RankTiming& own : timed.ranks) {
+    if (timed.ranks.size() > 1)
+      rows.push_back(TimingRow(fmt::format("  rank {}", own.rank), own.timing));
+  }
+  for (const DeviceTiming& own : timed.devices)
+    rows.push_back(
+        TimingRow(fmt::format("  rank {} on {}", own.rank, own.uuid.substr(0, 12)), own.timing));
+  if (timed.omitted != 0) rows.push_back({fmt::format("  and {} between", Count(timed.omitted))});
+}
+
 }  // namespace
 
 Document ShowRuns(const std::vector<Record>& records) {
@@ -159,22 +174,7 @@ Document ShowTimings(const std::vector<Record>& records) {
     if (record.timings.empty())
       document.AddParagraph(fmt::format("It is {}, and has none.", record.state));
     std::vector<Row> rows;
-    for (const Timed& timed : record.timings) {
-      rows.push_back(TimingRow(
-          timed.kind == Timed::kRegion ? "region " + Shortened(timed.name) : timed.kind, timed.all,
-          timed.ranks.size() > 1
-              ? fmt::format("{:.2f}, rank {}", timed.imbalance, timed.slowest.rank)
-              : ""));
-      for (const RankTiming& own : timed.ranks) {
-        if (timed.ranks.size() > 1)
-          rows.push_back(TimingRow(fmt::format("  rank {}", own.rank), own.timing));
-      }
-      for (const DeviceTiming& own : timed.devices)
-        rows.push_back(TimingRow(fmt::format("  rank {} on {}", own.rank, own.uuid.substr(0, 12)),
-                                 own.timing));
-      if (timed.omitted != 0)
-        rows.push_back({fmt::format("  and {} between", Count(timed.omitted))});
-    }
+    for (const Timed& timed : record.timings) AddTimingRows(timed, rows);
     document.AddTable(
         "<>>>>>>><",
         {"", "Count", "First", "Min", "Max", "Mean", "Std dev", "Last", "Slowest / mean"},
