@@ -14,6 +14,16 @@
 namespace libprof {
 namespace {
 
+OpenLine OpenLineOf(const ScriptFrame& frame) noexcept {
+  OpenLine open{.line = frame.line};
+  frame.function.copy(open.function.data(), open.function.size());
+  frame.file.copy(open.file.data(), open.file.size(), frame.file.rfind('/') + 1);
+  return open;
+}
+
+}  // namespace
+namespace {
+
 // The most that can follow one check for room: a run of polls, a continued call and a step, with a
 // module, site and communicator defined for the last two.
 constexpr size_t kStepBytes = 2 * (ModuleTable::kMaxPathBytes + 1024) + 4 * encode::kMaxRecordBytes;
@@ -66,6 +76,10 @@ void ThreadRecorder::Describe(const Call& call, const CallTarget& target) noexce
   open.communicator_handle = target.communicator_handle;
   open.address = {static_cast<int32_t>(target.peer), static_cast<int32_t>(target.tag)};
   wants().sending = target.sending;
+  wants().script.line = 0;
+  if (const CallPath* path = CallPath::Of(call.return_address)) [[unlikely]] {
+    if (!path->script.empty()) wants().script = OpenLineOf(path->script.front());
+  }
   in_call_ = CommitWord::kInCall;
   Publish();
 }

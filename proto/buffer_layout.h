@@ -51,11 +51,19 @@ struct Probed {
   Address address;
 };
 
-// What else a thread may be waiting for. All 0 before format version 3.
+// The interpreter's line that made the OpenCall. Its texts are cut to fit, and padded with zeros.
+struct OpenLine {
+  uint32_t line;  // 0: there is none.
+  std::array<char, 28> function;
+  std::array<char, 48> file;  // Without its folders.
+};
+
+// What else a thread may be waiting for, and where. All 0 before format version 3.
 struct Wants {
   Awaited awaited;
   Probed probed;
   Address sending;  // The other half of an open MPI_Sendrecv.
+  OpenLine script;
 };
 
 // Says what in a buffer is whole. It is stored last and in one piece, so a reader that finds the

@@ -117,6 +117,7 @@ struct Verdict {
   bool moves = false;    // They are late in turn.
   std::string host;      // If they are a slow host's.
   std::vector<FunctionTime> functions;  // In which the extra time was sampled.
+  bool off_cpu = false;                 // Samples were taken, and hardly any fell in that time.
 };
 
 // Frames outermost first, and then the MPI function if it is a call's.

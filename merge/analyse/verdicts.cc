@@ -128,6 +128,20 @@ class Judge {
                               caused.Mean() <= verdict.time_ns / std::ssize(verdict.ranks) / 8);
   }
 
+  // A rank that sleeps has few samples, and the functions that they differ in are noise.
+  bool IsOffCpu(const Verdict& verdict) const {
+    if (samples_.count() == 0 || !verdict.place ||
+        profile_.places()[*verdict.place].kind != CodePlace::Kind::kBefore) {
+      return false;
+    }
+    int64_t all_ns = 0;
+    int64_t own_ns = 0;
+    for (const FunctionTime& function : analysis_.sampled) AddTime(all_ns, function.time_ns);
+    for (const FunctionTime& function : verdict.functions) AddTime(own_ns, function.time_ns);
+    const int64_t period_ns = all_ns / static_cast<int64_t>(samples_.count());
+    return verdict.delay_ns / 20 > period_ns && own_ns < verdict.delay_ns / 5;
+  }
+
   // Ranks that are late in turn differ in no total, but the critical path follows them.
   void NameFunctions(Verdict& verdict) const {
     std::map<uint32_t, std::map<uint32_t, int64_t>> by_chain;
@@ -144,6 +158,8 @@ class Judge {
                                        : Extra(by_rank, verdict.ranks);
       if (ns > 0) functions.push_back({samples_.chains()[chain], ns});
     }
+    verdict.off_cpu = IsOffCpu(verdict);
+    if (verdict.off_cpu) functions.clear();
     SortLongestFirst(functions);
     functions.resize(std::min(functions.size(), kMaxFunctions));
     while (!functions.empty() && functions.back().time_ns < functions.front().time_ns / 5) {

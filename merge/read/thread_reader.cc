@@ -119,9 +119,17 @@ Shape ThreadReader::ShapeOf(const OpenCall& open) {
   if (module != modules_.end() && open.return_address >= module->second.begin_address) {
     address = {module->second.id, open.return_address - module->second.load_bias};
   }
-  Catalog::Site site{.stack = context_.catalog.InternStack({{address}})};
-  const std::string_view name(open.function.data(), open.function.size());
-  site.function = context_.catalog.InternFunction(std::string(name.substr(0, name.find('\0'))));
+  const auto unpadded = [](const auto& text) {
+    return std::string(text.begin(), std::ranges::find(text, '\0'));
+  };
+  Catalog::Stack stack{{address}};
+  if (thread_.wants && thread_.wants->script.line != 0) {
+    const OpenLine& script = thread_.wants->script;
+    stack.script.push_back({context_.catalog.InternText(unpadded(script.function)),
+                            context_.catalog.InternText(unpadded(script.file)), script.line});
+  }
+  const Catalog::Site site{.function = context_.catalog.InternFunction(unpadded(open.function)),
+                           .stack = context_.catalog.InternStack(stack)};
 
   Shape shape{.site = context_.catalog.InternSite(site),
               .peer = thread_.open_peer,

@@ -20,6 +20,10 @@ std::string PartOf(int64_t part, int64_t whole) {
 }
 
 std::string Functions(const Verdict& verdict) {
+  if (verdict.off_cpu) {
+    return " Hardly any samples fall in that time: it is spent asleep, on files, in the kernel or "
+           "waiting for a core.";
+  }
   std::vector<std::string> parts;
   for (const FunctionTime& function : verdict.functions) {
     const Samples::Chain& chain = function.chain;

@@ -26,6 +26,13 @@ def test_the_finding_names_the_planted_function(job):
     assert "Burn, called from PlantedWork" in first["text"]
 
 
+def test_no_function_is_blamed_for_a_sleep(any_job):
+    sample(any_job, 2, "sampled", "sleeping")
+    first = any_job.report()["findings"][0]
+    assert first["ranks"] == [1] and "functions" not in first
+    assert "Hardly any samples fall in that time" in first["text"]
+
+
 def test_no_system_call_is_interrupted_and_no_signal_taken(any_job):
     assert sample(any_job, 1, "sampled", "undisturbed", hz=2000).stdout == "1 tick\n"
     assert any_job.report()["samples"]["functions"][0]["name"] == "Spin"

@@ -115,6 +115,13 @@ def test_python(job):
     assert ["<module>", "exchange"] in [path["frames"][:-1] for path in job.report()["paths"]]
 
 
+def test_a_python_call_that_never_returns_has_its_line(any_job):
+    places = [f"stuck.py:{line_of('stuck.py', mark)}" for mark in ("barrier", "gather")]
+    with any_job.running(2, sys.executable, PROGRAMS / "stuck.py", env=any_job.for_mpi4py()):
+        status = any_job.status_when(lambda status: status["deadlock"])
+    assert [rank["open_calls"][0]["where"] for rank in status["ranks"]] == places
+
+
 def test_python_lines_can_be_switched_off(any_job):
     env = any_job.for_mpi4py() | {"LIBPROF_PYTHON_LINES": "off"}
     any_job.launch(2, sys.executable, PROGRAMS / "late.py", env=env)

@@ -49,7 +49,18 @@ static void Undisturbed(void) {
   printf("%d tick\n", (int)ticks);
 }
 
+// Rank 1 computes a little more than the others, and sleeps a lot more.
+static void Sleeping(void) {
+  for (int round = 0; round < 20; ++round) {
+    for (const double until = ThreadSeconds() + 0.003 + 0.001 * rank; ThreadSeconds() < until;)
+      Spin();
+    if (rank == 1) poll(NULL, 0, 50);
+    MPI_Barrier(MPI_COMM_WORLD);
+  }
+}
+
 int main(int argc, char** argv) {
-  const Scenario scenarios[] = {{"undisturbed", Undisturbed}, {"threaded", Threaded}};
+  const Scenario scenarios[] = {
+      {"undisturbed", Undisturbed}, {"threaded", Threaded}, {"sleeping", Sleeping}};
   return RunScenario(argc, argv, MPI_THREAD_FUNNELED, scenarios, COUNT(scenarios));
 }
