@@ -80,6 +80,11 @@ add_library(libprof_history STATIC
   write/history/jhp_export.cc write/history/runs_view.cc write/history/scaling_plot.cc
   write/history/scaling_view.cc write/history/trend_view.cc)
 target_link_libraries(libprof_history PUBLIC libprof_merge PRIVATE nlohmann_json::nlohmann_json)
+# Where a prefix has GNU libiconv, its header hides glibc's.
+find_library(ICONV_LIBRARY iconv)
+if(ICONV_LIBRARY)
+  target_link_libraries(libprof_history PRIVATE ${ICONV_LIBRARY})
+endif()
 
 add_library(libprof_no_otf2 OBJECT EXCLUDE_FROM_ALL export/no_otf2.cc)
 target_link_libraries(libprof_no_otf2 PRIVATE libprof_merge)

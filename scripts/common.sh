@@ -51,7 +51,7 @@ need_python_packages() {
     need_packages python3-venv
     python3 -m venv .venv || return
   fi
-  .venv/bin/pip install --quiet --disable-pip-version-check "$@"
+  .venv/bin/pip install --quiet --no-compile --disable-pip-version-check "$@"
 }
 
 # All that the tests need. .venv/cuda becomes a link to a CUDA 13 toolkit: the machine's if it has

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-// Otherwise GNU libiconv's header, where that comes first, would ask for its own library.
-#define LIBICONV_PLUG
 #include <iconv.h>
 
 #include <algorithm>

@@ -1,8 +1,12 @@
+import gc
 import shutil
 
 import pytest
 from harness import MPIS, Workspace
 from playwright.sync_api import sync_playwright
+
+# Timelines are made of millions of small objects, which the default would scan again and again.
+gc.set_threshold(200_000)
 
 
 @pytest.fixture(params=MPIS)

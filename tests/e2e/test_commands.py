@@ -134,7 +134,9 @@ def test_the_progress_bar_shows_only_on_a_terminal(halo):
         while block := os.read(master, 4096):
             shown += block
     os.close(master)
-    assert b"merging [" in shown and b"100%" in shown and shown.endswith(b"\r\x1b[K")
+    *_, last, blank, after = shown.split(b"\r")
+    assert last.startswith(b"merging [") and last.endswith(b"100%")
+    assert (blank.strip(), after) == (b"", b"") and len(blank) >= len(last)
 
 
 def test_view_says_how_to_install_xprof(halo):

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import shlex
 import shutil
 import sys
@@ -317,7 +318,8 @@ def test_the_real_calibrax_flags_the_regression(store):
     store.prof("runs", "--baseline", "before")
     store.prof("runs", "--calibrax", "theirs")
     done = store.run(TOOLS / "calibrax", "check", "--data", "theirs", status=1)
-    assert "solver/solve" in done.stdout and "solver/assemble" not in done.stdout
+    flagged = re.search(r"time_s on solver/solve: \+([\d.]+)%", done.stdout)
+    assert float(flagged[1]) == pytest.approx(20, abs=12)
     store.prof("runs", "--run", "before", "--calibrax", "same")
     store.run(TOOLS / "calibrax", "check", "--data", "same")
     (store.folder / "same" / "baselines" / "main.json").write_text("{}")

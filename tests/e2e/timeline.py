@@ -5,7 +5,8 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 
-from xprof.convert import raw_to_tool_data
+from xprof.convert import _pywrap_profiler_plugin, raw_to_tool_data
+from xprof.protobuf import trace_events_old_pb2
 
 MEMORY_ROWS = ("_counters_", "memory profile")
 
@@ -16,15 +17,11 @@ def tool_data(path, tool, **params):
     return json.loads(data)
 
 
-def row_names(events):
-    """By plane and row id, in the order shown."""
-
-    def described(kind, key):
-        return {(e["pid"], e["tid"]): e["args"][key] for e in events if e.get("name") == kind}
-
-    order = described("thread_sort_index", "sort_index")
-    names = described("thread_name", "name")
-    return {row: names[row] for row in sorted(names, key=lambda row: (row[0], order[row]))}
+def viewer_trace(path):
+    """The form of the viewer's data that has the arguments of every event. As JSON it is slow."""
+    data, accepted = _pywrap_profiler_plugin.xspace_to_tools_data([str(path)], "trace_viewer", {})
+    assert accepted, f"XProf's viewer refused {path}"
+    return trace_events_old_pb2.Trace.FromString(data)
 
 
 def table_rows(table):
@@ -49,28 +46,25 @@ class Event:
 class Timeline:
     def __init__(self, path):
         self.path = path
-        # Only this form of the viewer's data has the arguments of every event.
-        raw = tool_data(path, "trace_viewer")["traceEvents"]
-        rows = row_names(raw)
-        self.rows = [row for row in rows.values() if row not in MEMORY_ROWS]
-        planes = {e["pid"]: e["args"]["name"] for e in raw if e.get("name") == "process_name"}
-        self.planes = list(planes.values())
-        # XProf adds rows of its own.
-        named = {key: re.search(r"rank (\d+)", row) for key, row in rows.items()}
-        ranks = {key: int(match[1]) if match else -1 for key, match in named.items()}
-        self.events = [
-            Event(
-                e["name"],
-                rows[e["pid"], e["tid"]],
-                ranks[e["pid"], e["tid"]],
-                e["ts"],
-                e["ts"] + e["dur"],
-                {k: int(v) if v.isdigit() else v for k, v in e.get("args", {}).items()},
-                planes[e["pid"]],
-            )
-            for e in raw
-            if e.get("ph") == "X" and rows[e["pid"], e["tid"]] not in MEMORY_ROWS
-        ]
+        trace = viewer_trace(path)
+        planes = sorted(trace.devices.items())
+        self.planes = [plane.name for _, plane in planes]
+        places = {}
+        for plane_id, plane in planes:
+            for row_id, row in sorted(plane.resources.items()):
+                if row.name not in MEMORY_ROWS:
+                    # XProf adds rows of its own.
+                    named = re.search(r"rank (\d+)", row.name)
+                    places[plane_id, row_id] = row.name, int(named[1]) if named else -1, plane.name
+        self.rows = [row for row, _, _ in places.values()]
+        self.events = []
+        for e in trace.trace_events:
+            if e.duration_ps and (place := places.get((e.device_id, e.resource_id))):
+                row, rank, plane = place
+                begin_us = e.timestamp_ps / 1e6
+                end_us = begin_us + e.duration_ps / 1e6
+                args = {k: int(v) if v.isdigit() else v for k, v in e.args.items()}
+                self.events.append(Event(e.name, row, rank, begin_us, end_us, args, plane))
         self.events.sort(key=lambda event: (event.rank, event.begin_us, -event.end_us))
 
     def find(self, name, rank=None):
