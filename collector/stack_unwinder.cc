@@ -38,14 +38,23 @@ class Libunwind final : public StackUnwinder {
         !FindIn(library, LIBPROF_SYMBOL(unw_flush_cache), flush_)) {
       return false;
     }
-    unw_accessors_t accessors = *accessors_of(*local);
+    space_ = create(accessors_of(*local), 0);
+    if (space_ == nullptr) return false;
+    // Changed in place: the loaded version may have more of them than our header knows.
+    unw_accessors_t& accessors = *accessors_of(space_);
     accessors.get_dyn_info_list_addr = [](unw_addr_space_t, unw_word_t*, void*) {
       return -static_cast<int>(UNW_ENOINFO);
     };
     accessors.access_mem = ReadMemory;
     accessors.access_reg = ReadRegister;
-    space_ = create(&accessors, 0);
-    return space_ != nullptr && set_caching(space_, UNW_CACHE_GLOBAL) == 0;
+    // From version 1.8, a new space has no way to find modules, and calls a null pointer.
+    if (void* set = dlsym(library, LIBPROF_SYMBOL(UNW_OBJ(set_iterate_phdr_function)))) {
+      reinterpret_cast<void (*)(unw_addr_space_t, decltype(&dl_iterate_phdr))>(set)(
+          space_, dl_iterate_phdr);
+    } else {
+      dlerror();  // The program must not find our error.
+    }
+    return set_caching(space_, UNW_CACHE_GLOBAL) == 0;
   }
 
   void Unwind(const StackCopy& stack, std::vector<uintptr_t>& callers) override {
