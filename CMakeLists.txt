@@ -24,6 +24,7 @@ add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   add_compile_options(-Wno-restrict)  # It misfires inside std::string.
 endif()
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-psabi>)  # Notes on compilers older than ours.
 if(LIBPROF_SANITIZERS)
   add_compile_options(-fsanitize=${LIBPROF_SANITIZERS} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)

@@ -92,7 +92,8 @@ nccl::Arguments ArgumentsIn(const abi::PayloadData* data) {
 std::string Narrow(const wchar_t* text) {
   std::string narrow;
   for (; text != nullptr && *text != 0 && narrow.size() <= kMaxActivityTextBytes; ++text) {
-    const uint32_t code = *text < 0 || *text > 0x10ffff ? 0xfffd : static_cast<uint32_t>(*text);
+    const uint32_t unit = std::char_traits<wchar_t>::to_int_type(*text);
+    const uint32_t code = unit > 0x10ffff ? 0xfffd : unit;
     const int more = (code >= 0x80 ? 1 : 0) + (code >= 0x800 ? 1 : 0) + (code >= 0x10000 ? 1 : 0);
     narrow += static_cast<char>(more == 0 ? code : 0xff80 >> more | code >> 6 * more);
     for (int i = more - 1; i >= 0; --i) narrow += static_cast<char>(0x80 | (code >> 6 * i & 0x3f));
