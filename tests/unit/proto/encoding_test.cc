@@ -26,7 +26,8 @@ TEST(Encoding, ArbitraryBytesDecodeOrAreRefused) {
   size_t events = 0;
   size_t refusals = 0;
   EXPECT_TRUE(rc::check([&] {
-    const auto tail = *rc::gen::container<std::string>(rc::gen::inRange<char>(-2, 48));
+    const auto tail =
+        *rc::gen::container<std::string>(rc::gen::cast<char>(rc::gen::inRange(-2, 48)));
     const std::string stream = "\x04\x01\x12\x01\x07\x09\x09\x01\x05\x28" + tail;
     EventDecoder decoder;
     try {
