@@ -28,6 +28,8 @@ add_library(libprof SHARED
   mpi/probes/point_to_point.cc)
 # It has a call that must be a tail call, also in a debug build.
 set_source_files_properties(cuda/frameworks.cc PROPERTIES COMPILE_OPTIONS -O2)
+# The table lists a probe's arguments flat, whatever its base classes.
+set_source_files_properties(${generated}/wrappers.cc PROPERTIES COMPILE_OPTIONS -Wno-missing-braces)
 set_target_properties(libprof PROPERTIES OUTPUT_NAME prof LINK_DEPENDS ${generated}/exports.map)
 target_link_libraries(libprof PRIVATE libprof_mpi)
 target_link_options(libprof PRIVATE
