@@ -131,11 +131,12 @@ constexpr auto kMpiLaunchers =
 
 // A rank that a process has set for itself is not in what /proc shows its children. So the first to
 // fork with one leaves its pid, in memory that they inherit.
-struct ForkedRank {
+struct alignas(uint64_t) ForkedRank {
   pid_t founder = 0;
   uint32_t rank = 0;
 };
 std::atomic<ForkedRank> forked_rank;
+static_assert(std::atomic<ForkedRank>::is_always_lock_free);
 
 void NoteFork() noexcept {
   const char* text = std::getenv(kTorch.rank);
