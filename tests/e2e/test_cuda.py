@@ -193,7 +193,8 @@ def test_a_killed_job_keeps_all_but_its_last_moment(any_job):
 
 
 def test_mpi_abort_writes_the_records_first(job):
-    job.launch(1, "gpu", "mpi", "abort", env=with_doubles("lazy"), status=7)
+    # With no launcher: once in a thousand runs Hydra turns the status into 1, unprofiled too.
+    job.run(job.program("gpu"), "mpi", "abort", env=with_doubles("lazy"), status=7)
     gpu = job.report()["gpu"]
     assert (by_name(gpu["kernels"]), gpu["untimed_records"]) == ({STENCIL: 20}, 1)
 
