@@ -91,7 +91,8 @@ class Workspace:
     def run(self, *command, status=0, timeout=240, **options):
         with self.start(*command, **options) as process:
             stdout, stderr = process.communicate(timeout=timeout)
-        assert not re.search("Sanitizer|runtime error: ", stderr or ""), stderr
+        if re.search("Sanitizer|runtime error: ", stderr or ""):
+            pytest.fail(stderr)  # Unlike an assertion, this earns no test a further try.
         assert status in (None, process.returncode), f"{command}\n{stdout}\n{stderr}"
         return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
 

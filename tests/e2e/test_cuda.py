@@ -17,6 +17,7 @@ from harness import (
     warnings_in,
     with_doubles,
 )
+from stalls import true_times
 
 STENCIL = "void stencil<double>(double*, int)"
 MIB = 1 << 20
@@ -84,6 +85,7 @@ def test_every_kind_of_record(any_job, cupti):
 
 
 @pytest.mark.unsanitized
+@true_times
 def test_each_ranks_gpu_0_is_its_own_and_its_idleness_is_explained(job):
     job.launch(2, "gpu", "mpi", "halo", env=with_doubles())
     report = job.report()

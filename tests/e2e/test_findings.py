@@ -4,6 +4,7 @@ import json
 
 import pytest
 from harness import PROGRAMS, Workspace, line_of, with_doubles
+from stalls import true_times
 
 STEPS = 20
 
@@ -27,6 +28,7 @@ def planted_seconds(done):
         ("moving", [1, 2], "meet"),
     ],
 )
+@true_times
 def test_a_planted_delay_is_the_first_finding(quiet_job, scenario, ranks, mark):
     planted = planted_seconds(quiet_job.launch(4, "delays", scenario))
     first = quiet_job.report()["findings"][0]
@@ -39,6 +41,7 @@ def test_a_planted_delay_is_the_first_finding(quiet_job, scenario, ranks, mark):
     assert f"Findings 1. {first['text']}" in text and f"delays.c:{line}" in first["text"]
 
 
+@true_times
 def test_both_mpis_give_the_same_answer(job):
     planted = planted_seconds(job.launch(2, "delays", "slow-rank"))[1]
     report = job.report()
@@ -49,6 +52,7 @@ def test_both_mpis_give_the_same_answer(job):
     assert report["critical_path"]["places"][0]["line"] == line_of("delays.c", "meet")
 
 
+@true_times
 def test_a_balanced_program_gets_no_accusation(quiet_job):
     quiet_job.launch(4, "delays", "balanced")
     report = quiet_job.report()
@@ -56,6 +60,7 @@ def test_a_balanced_program_gets_no_accusation(quiet_job):
     assert report["efficiency"]["slow_ranks"] == []
 
 
+@true_times
 def test_the_timeline_shows_waiting_inside_its_call_and_the_critical_path(quiet_job):
     quiet_job.launch(2, "delays", "slow-rank")
     timeline = quiet_job.timeline()
@@ -70,6 +75,7 @@ def test_the_timeline_shows_waiting_inside_its_call_and_the_critical_path(quiet_
     assert max(path, key=lambda hop: hop.end_us - hop.begin_us).name == "on rank 1"
 
 
+@true_times
 def test_a_late_rank_is_found_through_nccl_and_the_gpu(quiet_job):
     quiet_job.launch(3, "gpu", "mpi", "train", "id", env=with_doubles())
     report = quiet_job.report()

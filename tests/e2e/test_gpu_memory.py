@@ -4,6 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 from harness import DOUBLES, Workspace, line_of, with_doubles
+from stalls import shared_recording, true_times
 from timeline import tool_data
 
 MIB = 1 << 20
@@ -26,13 +27,14 @@ def kinds(result):
     return {finding["kind"]: finding["ranks"] for finding in result["findings"]}
 
 
-@pytest.fixture(scope="module")
-def leaky(tmp_path_factory):
-    job = Workspace(tmp_path_factory.mktemp("leaky"), "mpich")
+@shared_recording
+def leaky(folder):
+    job = Workspace(folder, "mpich")
     job.launch(2, "gpu", "mpi", "leak", env=with_nvml())
     return job
 
 
+@true_times
 def test_a_leak_with_its_rate_and_its_site(leaky):
     result = leaky.memory("--check", status=3)
     steady, growing = (rank["device"] for rank in result["ranks"])
@@ -54,6 +56,7 @@ def test_churn_in_the_step_loop(leaky):
     assert sites([result["ranks"][0]["device"]["churn"]]) == [(line("churned"), 80, 80 * 16)]
 
 
+@true_times
 def test_each_region_and_step(leaky):
     result = leaky.memory("--steps", "step")
     regions = {region["name"]: region for region in result["regions"]}

@@ -10,19 +10,21 @@ from xml.etree import ElementTree
 
 import pytest
 from harness import LIBRARY, PROF, Workspace, eventually, line_of
+from stalls import shared_recording, true_times
 from timeline import tool_data
 
 MIB = 1 << 20
 HEADER_BYTES = 64
 
 
-@pytest.fixture(scope="module")
-def leaky(tmp_path_factory):
-    job = Workspace(tmp_path_factory.mktemp("leaky"), "mpich")
+@shared_recording
+def leaky(folder):
+    job = Workspace(folder, "mpich")
     job.launch(2, "memory", "leak")
     return job
 
 
+@true_times
 def test_a_leak_on_one_rank(leaky):
     result = leaky.memory("--check", status=3)
     steady, growing = result["ranks"]

@@ -12,6 +12,7 @@ from xml.etree import ElementTree
 
 import pytest
 from harness import LIBRARY, PROF, Workspace, line_of, with_doubles
+from stalls import shared_recording, true_times
 
 TOOLS = Path(sys.executable).parent
 AWKWARD = '=1+1, "é" <b>|*x*'
@@ -28,9 +29,9 @@ def commit(job):
     return job.run("git", "rev-parse", "HEAD").stdout.strip()
 
 
-@pytest.fixture(scope="module")
-def recorded(tmp_path_factory):
-    job = Workspace(tmp_path_factory.mktemp("store"), "mpich")
+@shared_recording
+def recorded(folder):
+    job = Workspace(folder, "mpich")
     job.run("git", "init", "-b", "trunk")
     commits = [commit(job)]
     profile(job, "before", 0, "--repeat", 3, "--warmup", 1, "--tag", "size=64")
@@ -89,6 +90,7 @@ def test_runs_are_listed_with_what_nobody_asked_for(store, recorded):
     assert list(Path(runs(store)[0]["xprof"]).glob("*.xplane.pb"))
 
 
+@true_times
 def test_timings_keep_the_first_apart_and_show_the_slow_rank(store):
     timed = timings(runs(store)[-1])
     assert set(timed) == {"run", "step", "iteration", "assemble", "solve", "exchange"}
@@ -128,6 +130,7 @@ def test_filters_and_new_labels(store, recorded):
     )
 
 
+@true_times
 def test_a_slow_region_is_caught_and_repeats_are_not(store):
     _, again, after = result(
         store, "compare", "before", "again", "after", "--fail-above", "5%", status=3
@@ -147,6 +150,7 @@ def test_a_slow_region_is_caught_and_repeats_are_not(store):
     assert solve["change"]["relative"] == pytest.approx(0.2, abs=0.08)
 
 
+@true_times
 def test_a_check_that_cannot_be_made_never_passes(store):
     def refusal(*arguments):
         return store.prof("compare", "--fail-above", "5%", *arguments, status=1).stderr
@@ -247,6 +251,7 @@ def test_a_command_with_no_mpi_has_a_time(any_job):
     assert runs(any_job)[0]["time_s"] >= 0.29
 
 
+@true_times
 def test_lost_efficiency_adds_up(store):
     (curve,) = result(store, "scaling", "--weak", "--where", "name=alone", "--where", "name=after")[
         "curves"
@@ -314,6 +319,7 @@ def test_the_real_jhp_plots_our_csv(store):
 
 
 @pytest.mark.unsanitized
+@true_times
 def test_the_real_calibrax_flags_the_regression(store):
     store.prof("runs", "--baseline", "before")
     store.prof("runs", "--calibrax", "theirs")

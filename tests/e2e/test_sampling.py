@@ -2,6 +2,7 @@
 
 import pytest
 from harness import warnings_in
+from stalls import true_times
 
 
 def sample(job, ranks, *command, hz=500):
@@ -13,6 +14,7 @@ def sample(job, ranks, *command, hz=500):
     return done
 
 
+@true_times
 def test_the_finding_names_the_planted_function(job):
     sample(job, 2, "delays", "computing")
     first = job.report()["findings"][0]
@@ -26,6 +28,7 @@ def test_the_finding_names_the_planted_function(job):
     assert "Burn, called from PlantedWork" in first["text"]
 
 
+@true_times
 def test_no_function_is_blamed_for_a_sleep(any_job):
     sample(any_job, 2, "sampled", "sleeping")
     first = any_job.report()["findings"][0]

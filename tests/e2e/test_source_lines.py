@@ -5,6 +5,7 @@ import sys
 
 import pytest
 from harness import PROGRAMS, line_of
+from stalls import true_times
 
 
 def build(job, *flags, output="lines"):
@@ -103,11 +104,13 @@ def assert_late(job, source, function):
     assert place["function"].endswith(function)
 
 
+@true_times
 def test_fortran(job):
     job.launch(2, job.compile(f"mpif90.{job.mpi}", "late.f90", "late", "-O2"))
     assert_late(job, "late.f90", "exchange")
 
 
+@true_times
 def test_python(job):
     env = job.for_mpi4py() | {"LIBPROF_STACK_DEPTH": 4}
     job.launch(2, sys.executable, PROGRAMS / "late.py", env=env)

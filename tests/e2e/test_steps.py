@@ -4,6 +4,7 @@ import statistics
 
 import pytest
 from harness import with_doubles
+from stalls import true_times
 from timeline import table_rows, tool_data
 
 
@@ -17,6 +18,7 @@ def overview(timeline):
     return table
 
 
+@true_times
 def test_warm_up_and_outliers_are_told_apart(any_job):
     any_job.launch(2, "delays", "uneven")
     report = any_job.report()
