@@ -118,6 +118,7 @@ struct Verdict {
   std::string host;      // If they are a slow host's.
   std::vector<FunctionTime> functions;  // In which the extra time was sampled.
   bool off_cpu = false;                 // Samples were taken, and hardly any fell in that time.
+  int64_t whole_ns = 0;                 // Of which `time_ns` is given as a share.
 };
 
 // Frames outermost first, and then the MPI function if it is a call's.

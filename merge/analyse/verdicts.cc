@@ -44,12 +44,20 @@ class Judge {
     JudgeGpus();
     SortLongestFirst(verdicts_);
     verdicts_.resize(std::min(verdicts_.size(), kMaxVerdicts));
+    for (Verdict& verdict : verdicts_) verdict.whole_ns = WholeFor(verdict.kind);
     return verdicts_;
   }
 
  private:
-  bool Matters(int64_t ns, double share) const {
-    return ns >= Verdict::kLeastNs && Ratio(ns, analysis_.traced_ns) >= share;
+  // A slow rank costs the others time inside MPI_Finalize, which their traced time leaves out.
+  int64_t WholeFor(Kind kind) const {
+    if (kind != Kind::kSlowRank) return analysis_.traced_ns;
+    return std::max(analysis_.traced_ns,
+                    Times(analysis_.efficiency.run_ns, static_cast<double>(ranks_.size())));
+  }
+
+  bool Matters(int64_t ns, double share, Kind kind = Kind::kWaiting) const {
+    return ns >= Verdict::kLeastNs && Ratio(ns, WholeFor(kind)) >= share;
   }
 
   // Nothing can be done about MPI's start, nor said about a gap.
@@ -237,7 +245,7 @@ class Judge {
     std::ranges::sort(verdict.ranks);
     verdict.time_ns =
         Times(slow.front().extra_ns, static_cast<double>(ranks_.size() - verdict.ranks.size()));
-    if (!Matters(verdict.time_ns, kNamedShare)) return;
+    if (!Matters(verdict.time_ns, kNamedShare, verdict.kind)) return;
     for (uint32_t place = 0; place < rows_.size(); ++place) {
       if (profile_.places()[place].kind == CodePlace::Kind::kCall || !IsOfProgram(place)) continue;
       if (const int64_t ns = ExtraAt(place, verdict.ranks); ns > verdict.delay_ns) {

@@ -79,7 +79,7 @@ class AnalysisWriter {
     Json entry{{"kind", kKinds.at(static_cast<size_t>(verdict.kind))},
                {"text", text},
                {"time_s", Seconds(verdict.time_ns)},
-               {"share", std::min(Ratio(verdict.time_ns, analysis_.traced_ns), 1.0)},
+               {"share", std::min(Ratio(verdict.time_ns, verdict.whole_ns), 1.0)},
                {"ranks", RanksAt(run_, verdict.ranks)}};
     if (verdict.place) entry["place"] = PlaceEntry(*verdict.place);
     if (verdict.delay_ns != 0) entry["delay_s"] = Seconds(verdict.delay_ns);

@@ -39,7 +39,7 @@ class Teller {
   Teller(const Run& run, const Analysis& analysis) : run_(run), analysis_(analysis) {}
 
   std::string Tell(const Verdict& verdict) {
-    const std::string share = Share(verdict.time_ns, analysis_.traced_ns);
+    const std::string share = Share(verdict.time_ns, verdict.whole_ns);
     const Steps& steps = analysis_.steps;
     switch (verdict.kind) {
       case Verdict::Kind::kLateRank:

@@ -48,10 +48,14 @@ class Program {
   }
 
   // All ranks enter MPI_Finalize then.
-  const Analysis& End(double at) {
+  const Analysis& End(double at) { return EndEach(std::vector<double>(ranks_, at)); }
+
+  // Each rank enters it at its own time, and leaves it with the last.
+  const Analysis& EndEach(const std::vector<double>& at) {
     stage_.set_line(99);
+    const double last = std::ranges::max(at);
     for (uint32_t rank = 0; rank < ranks_; ++rank) {
-      Call(rank, "MPI_Finalize", {.action = Action::kStartup}, at, at);
+      Call(rank, "MPI_Finalize", {.action = Action::kStartup}, at[rank], last);
     }
     run_ = stage_.Finish();
     for (RankTrace& rank : run_.ranks) rank.finished = true;
@@ -262,6 +266,14 @@ TEST(Findings, NameOneSlowRankOfMany) {
               ElementsAre("33% of the run is waiting. Nearly all of it begins on rank 7, in the "
                           "code before MPI_Allreduce at app.py:5 in main. That rank takes 200 ms "
                           "longer than the other ranks."));
+}
+
+TEST(Findings, GiveImbalanceAsAShareOfTheTimeUntilTheLastRankEnds) {
+  Program program(4);
+  // Three ranks idle for 80 ms each, of the 400 ms that the four are held.
+  EXPECT_DOUBLE_EQ(program.EndEach({20, 100, 20, 20}).efficiency.LoadBalance(), 0.4);
+  EXPECT_THAT(program.Findings(),
+              ElementsAre(HasSubstr("60% of the run is lost to imbalance: rank 1 computes")));
 }
 
 TEST(Findings, NameRanksThatAreLateInTurn) {
