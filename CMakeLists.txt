@@ -34,6 +34,14 @@ add_compile_definitions(LIBPROF_VERSION="${PROJECT_VERSION}")
 include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
 
+# Objects are cached by their content, with the checkout's path left out, so that a fresh clone
+# builds only what differs.
+find_program(CCACHE ccache)
+if(CCACHE AND LIBPROF_BUILD_TESTS)
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1 ${CCACHE})
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=>)
+endif()
+
 # Newer releases say what they link to only in their own package file.
 find_package(Protobuf CONFIG QUIET)
 if(NOT Protobuf_FOUND)

@@ -9,9 +9,9 @@ LIBRARY_PACKAGES=(libprotobuf-dev libprotozero-dev libspdlog-dev libfmt-dev libc
   libcereal-dev libsqlite3-dev libopen-trace-format2-dev)
 BUILD_PACKAGES=(g++ cmake ninja-build python3 protobuf-compiler "${LIBRARY_PACKAGES[@]}")
 MPI_PACKAGES=(openmpi-bin libopenmpi-dev mpich libmpich-dev)
-TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${MPI_PACKAGES[@]}" time libgtest-dev libgmock-dev
+TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${MPI_PACKAGES[@]}" ccache time libgtest-dev libgmock-dev
   librapidcheck-dev lammps lammps-examples chromium fonts-dejavu-core iproute2 pkgconf gfortran
-  python3-mpi4py bindfs otf2-tools sqlite3 git dpkg-dev file groff-base zsh)
+  python3-mpi4py bindfs otf2-tools sqlite3 git dpkg-dev file groff-base zsh valgrind btrfs-progs)
 export BUILD_PACKAGES MPI_PACKAGES TEST_PACKAGES
 
 say() {
@@ -71,6 +71,15 @@ need_test_packages() {
     ln -sfn lib "$toolkit/lib64"
   fi
   ln -sfn "$toolkit" .venv/cuda
+}
+
+# Runs the end-to-end tests that the arguments choose: side by side, and then, with the machine to
+# themselves, those that are held against true times. Either part may be empty, but not both.
+run_end_to_end() {
+  local together=0 alone=0 none=5
+  .venv/bin/pytest --part=together --numprocesses="$(nproc)" --dist=loadfile "$@" || together=$?
+  .venv/bin/pytest --part=alone "$@" || alone=$?
+  ((together == 0 && (alone == 0 || alone == none) || together == none && alone == 0))
 }
 
 # build PRESET [TARGET...]

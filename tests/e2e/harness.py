@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
+from stalls import job_spans
 from timeline import Timeline
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -37,6 +38,9 @@ ENVIRONMENT = {name: value for name, value in os.environ.items() if "LIBPROF" no
     "OMPI_MCA_oob_tcp_if_include": "lo",
     "UCX_TLS": "self,sm",
 }
+if "PYTEST_XDIST_WORKER" in os.environ:
+    # Jobs that run side by side would all take the first cores.
+    ENVIRONMENT |= {"OMPI_MCA_hwloc_base_binding_policy": "none"}
 
 
 def sanitized(command, env):
@@ -73,6 +77,7 @@ class Workspace:
         defaults = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "cwd": self.folder}
         if SANITIZER:
             env = sanitized(command, env or {})
+        began = time.monotonic()
         with subprocess.Popen(
             [str(word) for word in command],
             env=ENVIRONMENT | {name: str(value) for name, value in (env or {}).items()},
@@ -87,13 +92,17 @@ class Workspace:
             finally:
                 if process.poll() is None:
                     os.killpg(process.pid, signal.SIGTERM)
+                if command[0] != PROF or "run" in command[1:2]:
+                    job_spans.append((began, time.monotonic()))
 
     def run(self, *command, status=0, timeout=240, **options):
         with self.start(*command, **options) as process:
             stdout, stderr = process.communicate(timeout=timeout)
+        # Unlike an assertion, these earn no test a further try.
         if re.search("Sanitizer|runtime error: ", stderr or ""):
-            pytest.fail(stderr)  # Unlike an assertion, this earns no test a further try.
-        assert status in (None, process.returncode), f"{command}\n{stdout}\n{stderr}"
+            pytest.fail(stderr)
+        if status not in (None, process.returncode):
+            pytest.fail(f"status {process.returncode}, not {status}: {command}\n{stdout}\n{stderr}")
         return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
 
     def launch(self, ranks, program, *arguments, preload=True, env=None, **options):

@@ -1,12 +1,66 @@
 """For tests that hold a real run against the times that its program planted.
 
 A virtual machine can stall a rank for longer than the planted delay, and the report then rightly
-names the stall. Such a test gets new runs, which pytest's summary lists; a wrong answer fails all.
+names the stall. So a sentinel on each core measures how late it is woken. A failed assertion earns
+a further try, which pytest's summary lists, only if a sentinel was stalled while one of the test's
+jobs ran. A command that crashes, or ends with the wrong status, never earns one.
+
+Run as a script, this is the sentinel.
 """
+
+import contextlib
+import os
+import subprocess
+import sys
+import time
 
 import pytest
 
-true_times = pytest.mark.flaky(reruns=3, only_rerun="AssertionError")
+PERIOD_S = 0.002
+# The shortest planted delay is 10 ms. A sentinel that only waits for a rank's core is woken sooner.
+STALL_S = 0.008
+
+true_times = pytest.mark.true_times
+# When the jobs ran on which the current test rests.
+job_spans = []
+
+
+class Stalled(Exception):
+    pass
+
+
+class Sentinels:
+    def __init__(self):
+        self.stalls = []
+        self.processes = [
+            subprocess.Popen([sys.executable, __file__, str(core)], stdout=subprocess.PIPE)
+            for core in os.sched_getaffinity(0)
+        ]
+        for process in self.processes:
+            process.stdout.readline()
+            os.set_blocking(process.stdout.fileno(), False)
+
+    def longest_stall_s(self, spans):
+        for process in self.processes:
+            lines = (process.stdout.read() or b"").splitlines()
+            self.stalls += [tuple(map(float, line.split())) for line in lines]
+        overlaps = [min(b, d) - max(a, c) for a, b in self.stalls for c, d in spans]
+        return max([0, *overlaps])
+
+    @contextlib.contextmanager
+    def excusing(self, spans):
+        """Turns a failed assertion into Stalled, if there was a stall within `spans`."""
+        try:
+            yield
+        except AssertionError as failure:
+            if (stall_s := self.longest_stall_s(spans)) < STALL_S:
+                raise
+            raise Stalled(f"the machine stalled for {stall_s * 1000:.0f} ms") from failure
+
+    def close(self):
+        for process in self.processes:
+            process.kill()
+            process.communicate()
 
 
 def shared_recording(record):
@@ -16,8 +70,28 @@ def shared_recording(record):
     @pytest.fixture(name=record.__name__)
     def fixture(request, tmp_path_factory):
         attempt = getattr(request.node, "execution_count", 1)
-        if attempt not in by_try:
-            by_try[attempt] = record(tmp_path_factory.mktemp(record.__name__))
-        return by_try[attempt]
+        if attempt in by_try:
+            job_spans.extend(by_try[attempt][1])
+        else:
+            by_try[attempt] = record(tmp_path_factory.mktemp(record.__name__)), list(job_spans)
+        return by_try[attempt][0]
 
     return fixture
+
+
+def watch(core):
+    os.sched_setaffinity(0, {core})
+    with contextlib.suppress(PermissionError):
+        os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
+    parent = os.getppid()
+    print(flush=True)
+    woken = time.monotonic()
+    while os.getppid() == parent:
+        due = woken + PERIOD_S
+        time.sleep(PERIOD_S)
+        if (woken := time.monotonic()) - due >= STALL_S:
+            print(due, woken, flush=True)
+
+
+if __name__ == "__main__":
+    watch(int(sys.argv[1]))

@@ -64,7 +64,7 @@ def test_one_gpu_is_enough(any_job):
         ("slot_taken", "trace"),
         ("lossy", "kernels"),
         ("graph_ids", "launches"),
-        ("late_kernels", "clock"),
+        pytest.param("late_kernels", "clock", marks=pytest.mark.alone),
     ],
 )
 def test_the_self_test_finds(any_job, fault, case):

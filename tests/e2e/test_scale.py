@@ -56,6 +56,7 @@ def test_a_folded_timeline_covers_the_run_and_says_how_to_see_more(any_job):
     assert "folded" not in detail.stderr and " 0 messages" not in detail.stdout
 
 
+@pytest.mark.alone
 def test_long_calls_keep_their_waiting(any_job):
     any_job.launch(2, "solver", "solve", 100)
     whole = any_job.timeline()

@@ -45,9 +45,10 @@ foreach(program replay flood)
   set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 endforeach()
 
+unset(CMAKE_CXX_COMPILER_LAUNCHER)  # Their lines must name this checkout.
 foreach(mpi IN LISTS test_mpis)
   add_executable(scenarios_${mpi} scenarios.cc)
-  target_link_libraries(scenarios_${mpi} PRIVATE driver_double nccl_double cuda_headers mpi_${mpi})
+  target_link_libraries(scenarios_${mpi} PRIVATE driver_double nccl_double cuda_headers mpi_${mpi} yielding)
   # Lines, and a frame for each function.
   target_compile_options(scenarios_${mpi} PRIVATE -g -O0)
   set_target_properties(scenarios_${mpi} PROPERTIES

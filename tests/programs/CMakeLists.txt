@@ -1,4 +1,6 @@
 # Each program is built once for each MPI, as build/tests/<mpi>/<name>.
+unset(CMAKE_CXX_COMPILER_LAUNCHER)  # Their lines must name this checkout.
+add_library(yielding OBJECT yielding.c)
 foreach(mpi IN LISTS test_mpis)
   foreach(source halo.c messages.c collectives.c threads.c faults.c whole_api.c mpi4.c spawn.c
                  ranges.c kills.c hangs.c delays.c sampled.c memory.c solver.c own_runtime.cc)
@@ -6,6 +8,9 @@ foreach(mpi IN LISTS test_mpis)
     add_executable(${name}_${mpi} ${source})
     list(APPEND targets_${mpi} ${name}_${mpi})
     set_target_properties(${name}_${mpi} PROPERTIES OUTPUT_NAME ${name})
+  endforeach()
+  foreach(target IN LISTS targets_${mpi})
+    target_link_libraries(${target} PRIVATE yielding)
   endforeach()
   target_link_libraries(own_runtime_${mpi} PRIVATE protobuf::libprotobuf)
   set_target_properties(kills_${mpi} PROPERTIES ENABLE_EXPORTS ON)
