@@ -2,16 +2,34 @@
 
 #include <fmt/format.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <utility>
 
-#include "collector/host.h"
+#include "collector/file_system.h"
 #include "collector/log.h"
 #include "proto/buffer_snapshot.h"
 #include "proto/format.h"
+#include "proto/local_buffers.h"
 #include "proto/text.h"
 
 namespace libprof {
+namespace {
+
+// Whatever a thread records or begins changes its header.
+[[gnu::no_sanitize_thread]] bool HasMovedOn(const Buffer& live, const Buffer& copy) {
+  const auto* now = reinterpret_cast<const volatile uint64_t*>(&live);
+  for (size_t at = 0; at < sizeof(BufferHeader); at += sizeof *now) {
+    uint64_t then = 0;
+    __builtin_memcpy(&then, reinterpret_cast<const char*>(&copy) + at, sizeof then);
+    if (now[at / sizeof *now] != then && at != offsetof(BufferHeader, checksum)) return true;
+  }
+  return false;
+}
+
+}  // namespace
 
 [[gnu::no_sanitize_thread]] void CopyLive(const Buffer& from, Buffer& to) {
   const uint64_t commit = __atomic_load_n(&from.header.commit, __ATOMIC_ACQUIRE);
@@ -24,66 +42,75 @@ namespace libprof {
   to.header.commit = CommitWord::Settled(commit, to.header.commit);
 }
 
-BufferStore::BufferStore(std::string stem, uint64_t process_id, const std::string& local_folder)
+BufferStore::BufferStore(std::string stem, uint64_t process_id, std::string local_folder,
+                         bool has_room)
     : stem_(std::move(stem)),
       process_id_(process_id),
-      local_folder_(local_folder),
-      takes_copies_(!local_folder.empty()),
-      shared_(std::make_unique<OwnedFile>(stem_ + std::string(kBuffersSuffix))) {}
+      named_folder_(std::move(local_folder)),
+      has_room_(has_room),
+      takes_copies_(!named_folder_.empty() || !has_room ||
+                    !IsSafeToMap(std::filesystem::path(stem_).parent_path())) {
+  if (has_room_) shared_ = std::make_unique<OwnedFile>(stem_ + std::string(kBuffersSuffix));
+}
 
 BufferStore::~BufferStore() {
   for (Buffer* buffer : all_) munmap(buffer, sizeof(Buffer));
 }
 
+// Whoever cut a mapped file short would kill the process, so none may be written by accident.
 void* BufferStore::MapLocally(const std::string& folder) {
-  if (!local_) {
-    std::filesystem::create_directories(folder);
-    local_ = std::make_unique<OwnedFile>(
-        fmt::format("{}/libprof-{:016x}{}", folder, process_id_, kBuffersSuffix));
-  }
+  local_ = std::make_unique<OwnedFile>(LocalBuffersPath(folder, process_id_));
   try {
+    local_->Restrict(S_IRUSR);
     return local_->AppendMapped(sizeof(Buffer));
   } catch (const std::system_error&) {
-    if (local_->size() == 0) RemoveLocalFile();
+    RemoveLocalFile();
     throw;
   }
 }
 
-void* BufferStore::Map() {
-  if (!shared_) shared_ = std::make_unique<OwnedFile>(stem_ + std::string(kBuffersSuffix));
-  if (takes_copies_) {
+void* BufferStore::MapFirstLocally() {
+  // The job may need that folder too.
+  constexpr uint64_t kMinFreeBytes = uint64_t{16} << 20;
+  if (!named_folder_.empty()) {
+    std::string reason = "a full or failing file system of its kind would kill the program";
     try {
-      return MapLocally(local_folder_);
+      std::filesystem::create_directories(named_folder_);
+      if (IsSafeToMap(named_folder_)) return MapLocally(named_folder_);
     } catch (const std::system_error& error) {
+      reason = error.code().message();
+    }
+    log::WarnOnceInJob(fmt::format(
+        "cannot keep buffers in {}: {}. Another place is used; leave LIBPROF_BUFFER_DIR unset, or "
+        "set it to a local folder that every node can write.",
+        ShellWord(named_folder_), reason));
+  }
+  for (const std::string& folder : UsualLocalFolders()) {
+    try {
+      if (IsSafeToMap(folder) && FreeRoom(folder).bytes >= kMinFreeBytes) return MapLocally(folder);
+    } catch (const std::system_error& error) {
+      log::Debug(error.what());
+    }
+  }
+  throw std::system_error(ENOSPC, std::generic_category(), "TMPDIR and /dev/shm");
+}
+
+void* BufferStore::Map() {
+  if (!shared_ && has_room_)
+    shared_ = std::make_unique<OwnedFile>(stem_ + std::string(kBuffersSuffix));
+  if (!takes_copies_) {
+    try {
+      void* memory = shared_->AppendMapped(sizeof(Buffer));
+      shared_->Restrict(S_IRUSR | S_IRGRP | S_IROTH);
+      return memory;
+    } catch (const std::system_error&) {
       if (!buffers_.empty()) throw;
-      takes_copies_ = false;
-      log::WarnOnceInJob(
-          fmt::format("cannot keep buffers in {}: {}. They stay in the run's folder; "
-                      "set LIBPROF_BUFFER_DIR to a folder that every node can write.",
-                      ShellWord(local_folder_), error.code().message()));
+      takes_copies_ = true;
     }
   }
-  try {
-    return shared_->AppendMapped(sizeof(Buffer));
-  } catch (const MappingError& error) {
-    if (!buffers_.empty()) throw;
-    takes_copies_ = true;
-    for (const std::string& folder : {Environment("TMPDIR"), std::string("/dev/shm")}) {
-      if (!folder.starts_with('/')) continue;
-      try {
-        void* memory = MapLocally(local_folder_ = folder);
-        log::WarnOnceInJob(fmt::format(
-            "cannot map files in the log directory ({}), so the buffers are in {}. Other hosts see "
-            "copies, which lack a killed job's last moments. LIBPROF_BUFFER_DIR chooses the "
-            "folder.",
-            error.code().message(), ShellWord(folder)));
-        return memory;
-      } catch (const std::system_error& local_error) {
-        log::Debug(local_error.what());
-      }
-    }
-    throw;
-  }
+  if (buffers_.empty()) return MapFirstLocally();
+  if (!local_) throw std::system_error(ENOENT, std::generic_category(), "node-local buffers");
+  return local_->AppendMapped(sizeof(Buffer));
 }
 
 Buffer& BufferStore::Add(Content content) {
@@ -91,17 +118,15 @@ Buffer& BufferStore::Add(Content content) {
   try {
     return *buffers_.emplace_back(&Adopt(Map(), content));
   } catch (const std::system_error& error) {
-    log::WarnOnceInJob(
-        std::string("cannot map a buffer (") + error.what() +
-        "), so a killed job would lose its last calls. Set LIBPROF_DIR or "
-        "LIBPROF_BUFFER_DIR to a file system that has room and allows shared mappings.");
+    log::WarnOnceInJob(std::string("cannot map a buffer (") + error.what() +
+                       "), so a killed job would lose its last calls. Set LIBPROF_BUFFER_DIR to a "
+                       "local folder with room.");
   }
   Buffer& buffer = AddUnmapped(content);
   if (takes_copies_ && shared_) {
     buffers_.push_back(&buffer);
     // The local file no longer has them all, so readers must take the copies.
     RemoveLocalFile();
-    local_folder_.clear();
   }
   return buffer;
 }
@@ -127,18 +152,56 @@ void BufferStore::MoveTo(const std::string& stem) {
   stem_ = stem;
 }
 
-void BufferStore::WriteCopies() {
-  if (!takes_copies_ || !shared_) return;
-  checksums_.resize(buffers_.size());
-  const auto copy = std::make_unique<Buffer>();
-  for (size_t i = 0; i < buffers_.size(); ++i) {
-    CopyLive(*buffers_[i], *copy);
-    const uint64_t checksum = copy->header.checksum = ChecksumOf(*copy);
-    if (std::exchange(checksums_[i], 0) != checksum) {
-      shared_->Overwrite(i * sizeof(Buffer), {reinterpret_cast<char*>(copy.get()), sizeof(Buffer)});
-    }
-    checksums_[i] = checksum;
+// Some file systems send every write to a server, so only the pages that differ are written.
+void BufferStore::WriteCopy(size_t index, std::unique_ptr<Buffer>& scratch) {
+  constexpr size_t kPageBytes = 4096;
+  if (!scratch) scratch = std::make_unique<Buffer>();
+  CopyLive(*buffers_[index], *scratch);
+  scratch->header.checksum = ChecksumOf(*scratch);
+  std::unique_ptr<Buffer> old = std::move(copies_[index]);
+  const auto page_of = [](const Buffer& buffer, size_t at) {
+    return std::string_view(reinterpret_cast<const char*>(&buffer) + at, kPageBytes);
+  };
+  const auto differs = [&](size_t at) {
+    return !old || page_of(*old, at) != page_of(*scratch, at);
+  };
+  for (size_t begin = 0; begin < sizeof(Buffer); begin += kPageBytes) {
+    size_t end = begin;
+    while (end < sizeof(Buffer) && differs(end)) end += kPageBytes;
+    if (end == begin) continue;
+    shared_->Overwrite(index * sizeof(Buffer) + begin,
+                       {page_of(*scratch, begin).data(), end - begin});
+    begin = end;
   }
+  copies_[index] = std::exchange(scratch, std::move(old));
+}
+
+bool BufferStore::WriteCopies(bool with_pulse) {
+  if (!takes_copies_ || !shared_) return false;
+  copies_.resize(buffers_.size());
+  std::vector<size_t> changed;
+  for (size_t i = 0; i < buffers_.size(); ++i) {
+    const bool is_pulse = buffers_[i]->header.content == Content::kPulse;
+    const bool is_news = !copies_[i] || HasMovedOn(*buffers_[i], *copies_[i]);
+    if (is_news || is_pulse) changed.push_back(i);
+    with_pulse = with_pulse || is_news;
+  }
+  std::unique_ptr<Buffer> scratch;
+  for (size_t at = 0; with_pulse && at < changed.size(); ++at) WriteCopy(changed[at], scratch);
+  return true;
+}
+
+void BufferStore::Unmap() noexcept {
+  for (Buffer* buffer : all_) {
+    void* memory =
+        mmap(nullptr, sizeof(Buffer), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED) continue;
+    CopyLive(*buffer, *static_cast<Buffer*>(memory));
+    // UCX replaces the C library's function by one that lacks the last parameter.
+    syscall(SYS_mremap, memory, sizeof(Buffer), sizeof(Buffer), MREMAP_MAYMOVE | MREMAP_FIXED,
+            buffer);
+  }
+  RemoveFiles();
 }
 
 void BufferStore::RemoveFiles() noexcept {
@@ -146,7 +209,7 @@ void BufferStore::RemoveFiles() noexcept {
   shared_.reset();
   RemoveLocalFile();
   buffers_.clear();
-  checksums_.clear();
+  copies_.clear();
 }
 
 void BufferStore::RemoveLocalFile() noexcept {

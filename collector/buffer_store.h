@@ -13,14 +13,16 @@ namespace libprof {
 // not written again; the rest of the header may be torn, which readers allow for.
 void CopyLive(const Buffer& from, Buffer& to);
 
-// The memory of a process's buffers. It is mapped from <stem>.buffers or, where that is asked for
-// or fails, from a node-local file; <stem>.buffers then takes copies.
+// The memory of a process's buffers. It is mapped from <stem>.buffers where that is safe.
+// Elsewhere, or if that is asked for, it is mapped from a node-local file, and <stem>.buffers takes
+// copies.
 //
 // Threads: one at a time. The buffers' own threads may write to them meanwhile, but not empty them.
 class BufferStore {
  public:
-  // Creates <stem>.buffers, or throws std::system_error. `local_folder` may be empty.
-  BufferStore(std::string stem, uint64_t process_id, const std::string& local_folder);
+  // Creates <stem>.buffers if the run's disk `has_room`, or throws std::system_error.
+  // `local_folder` may be empty.
+  BufferStore(std::string stem, uint64_t process_id, std::string local_folder, bool has_room);
   BufferStore(const BufferStore&) = delete;
   BufferStore& operator=(const BufferStore&) = delete;
   ~BufferStore();
@@ -40,8 +42,15 @@ class BufferStore {
 
   const std::vector<Buffer*>& buffers() const { return buffers_; }
 
-  // Brings the copies up to date. Throws std::system_error.
-  void WriteCopies();
+  uint64_t bytes_in_run() const { return shared_ ? shared_->size() : 0; }
+
+  // Brings the copies up to date, and returns whether there are any. Unless `with_pulse`, a new
+  // pulse alone is not worth a write. Throws std::system_error.
+  bool WriteCopies(bool with_pulse);
+
+  // For when the run has been deleted: frees the files' room. A store that is made meanwhile may be
+  // lost.
+  void Unmap() noexcept;
 
   // The buffers stay usable, and are in no file. A later one starts the files again.
   void RemoveFiles() noexcept;
@@ -50,17 +59,20 @@ class BufferStore {
 
  private:
   void* Map();
+  void* MapFirstLocally();
   void* MapLocally(const std::string& folder);
+  void WriteCopy(size_t index, std::unique_ptr<Buffer>& scratch);
   Buffer& Adopt(void* memory, Content content);
 
   std::string stem_;
   const uint64_t process_id_;
-  std::string local_folder_;
+  const std::string named_folder_;
+  const bool has_room_;
   bool takes_copies_;
   std::unique_ptr<OwnedFile> shared_;
   std::unique_ptr<OwnedFile> local_;
-  std::vector<Buffer*> buffers_;     // Those in the files.
-  std::vector<uint64_t> checksums_;  // Of their copies.
+  std::vector<Buffer*> buffers_;                 // Those in the files.
+  std::vector<std::unique_ptr<Buffer>> copies_;  // As they were written. Null if that failed.
   std::vector<Buffer*> all_;
 };
 

@@ -1,25 +1,24 @@
 #include "collector/frame_store.h"
 
-#include <limits>
 #include <utility>
 
 #include "collector/clock.h"
+#include "collector/log.h"
 #include "proto/buffer_layout.h"
 #include "proto/message_writer.h"
 
 namespace libprof {
 namespace {
 
-constexpr uint64_t kNoLimit = std::numeric_limits<uint64_t>::max();
 constexpr uint32_t kSummaryFiles = 4;
 
 // Some programs never repeat a range's name. Past this much, new names share one total.
 constexpr size_t kMaxNameBytesInTotals = size_t{256} << 10;
 constexpr size_t kBytesOfTotal = 32;
 
-uint64_t TraceLimit(const ProcessInfo& process) {
-  if (process.summary_mode) return 0;
-  return process.size_limit != 0 ? process.size_limit / 2 : kNoLimit;
+uint32_t CountSegmentFiles(const ProcessInfo& process, uint64_t spare_files) {
+  const uint32_t wanted = process.summary_mode ? kSummaryFiles : kSegmentFiles;
+  return spare_files < 2 ? 0 : static_cast<uint32_t>(std::min<uint64_t>(wanted, spare_files));
 }
 
 TotalKey Owned(const BasicTotalKey<std::string_view>& key) {
@@ -29,12 +28,10 @@ TotalKey Owned(const BasicTotalKey<std::string_view>& key) {
 
 }  // namespace
 
-// The share of the one empty file is left for the frames that end the trace.
-FrameStore::FrameStore(const std::string& stem, const ProcessInfo& process)
-    : trace_limit_(TraceLimit(process)),
-      segment_limit_(process.summary_mode ? Buffer::kBytes : trace_limit_ / kSegmentFiles),
-      ring_limit_(process.summary_mode ? kNoLimit : segment_limit_ * (kSegmentFiles - 1)),
-      files_used_(process.summary_mode ? kSummaryFiles : kSegmentFiles),
+FrameStore::FrameStore(const std::string& stem, const ProcessInfo& process, uint64_t spare_files)
+    : size_limit_(process.size_limit != 0 ? process.size_limit : Room::kAmple),
+      summary_mode_(process.summary_mode),
+      files_used_(CountSegmentFiles(process, spare_files)),
       stem_(stem),
       trace_(CreateTrace(stem, process)),
       start_bytes_(trace_->size()),
@@ -71,7 +68,7 @@ void FrameStore::MoveTo(const std::string& stem, const ProcessInfo& process,
     if (stays) moved->Rename(trace_->path());
     move_others();
     for (uint32_t i = 0; i < kSegmentFiles; ++i) {
-      if (files_.at(i) && !stays) files_.at(i)->Rename(SegmentPath(stem, i));
+      if (files_.at(i).file && !stays) files_.at(i).file->Rename(SegmentPath(stem, i));
     }
   } catch (...) {
     if (moved->path() != trace_->path()) moved->Remove();
@@ -87,69 +84,196 @@ void FrameStore::MoveTo(const std::string& stem, const ProcessInfo& process,
 void FrameStore::Keep(FrameKind kind, Pieces pieces) {
   frame_.clear();
   AppendFrame(kind, pieces, frame_);
-  trace_->Append(frame_);
+  kept_frames_.reserve(kept_frames_.size() + 1);
+  try {
+    trace_->Append(frame_);
+  } catch (const std::system_error& error) {
+    if (!IsForWantOfRoom(error)) throw;
+    NoteRefusal(error);
+    trace_->Append(frame_);
+  }
+  kept_frames_.push_back({trace_->size() - frame_.size() - start_bytes_, frame_.size()});
 }
 
 void FrameStore::Append(FrameKind kind, Pieces pieces, std::span<const FrameTotal> totals) {
   frame_.clear();
   AppendFrame(kind, pieces, frame_);
-  if (segments_.empty() && trace_->size() + frame_.size() <= trace_limit_) {
-    trace_->Append(frame_);
-    newest_.gap_begin_ticks = Clock::Now();
-    return;
+  try {
+    if (Write(totals)) return;
+  } catch (const std::system_error& error) {
+    if (!IsForWantOfRoom(error)) throw;
+    NoteRefusal(error);
   }
-  if (segments_.empty() || (segments_.back().frame_bytes != 0 &&
-                            segments_.back().frame_bytes + frame_.size() > segment_limit_)) {
-    OpenSegment();
-  }
-  FileOf(newest_.index)->Append(frame_);
-  changed_files_ |= 1U << newest_.index % files_used_;
-  segments_.back().frame_bytes += frame_.size();
-  segments_.back().end_ticks = Clock::Now();
-  AddTotals(totals);
+  // A trace has one gap, so the segments before this frame go with it.
+  Totals sums;
+  AddTotals(totals, sums);
+  DropSegments(segments_.size());
+  NoteDropped(sums, Clock::Now());
+  newest_.short_of_room = true;
+  TryOpenSegment();
 }
 
-// One file stays empty, for the segment after the next. Large frames may leave room for fewer.
-size_t FrameStore::CountToDrop() {
+// Of frame_. False if there is no room for it.
+bool FrameStore::Write(std::span<const FrameTotal> totals) {
+  if (!trace_is_closed_ && trace_->size() + frame_.size() <= TraceLimit()) {
+    const uint64_t offset = trace_->size() - start_bytes_;
+    if (stretches_.empty() || offset > 2 * stretches_.back().offset)
+      stretches_.push_back({offset, newest_.gap_begin_ticks});
+    trace_->Append(frame_);
+    newest_.gap_begin_ticks = Clock::Now();
+    AddTotals(totals, stretches_.back().totals);
+    return true;
+  }
+  trace_is_closed_ = true;
+  if (files_used_ == 0 || !HasRoomFor(frame_.size())) return false;
+  if (segments_.empty() || !totals_are_stated_ ||
+      (segments_.back().frame_bytes != 0 &&
+       segments_.back().frame_bytes + frame_.size() > SegmentLimit())) {
+    DropSegments(CountToDrop(frame_.size()));
+    OpenSegment();
+  }
+  SegmentFile& newest = FileOf(newest_.index - 1);
+  newest.file->Append(frame_);
+  newest.has_changed = true;
+  segments_.back().frame_bytes += frame_.size();
+  segments_.back().end_ticks = Clock::Now();
+  AddTotals(totals, segments_.back().totals);
+  return true;
+}
+
+uint64_t FrameStore::SegmentLimit() const {
+  return summary_mode_ ? Buffer::kBytes : Limit() / 2 / std::max(files_used_, 1U);
+}
+
+// One file stays empty, for the segment after the next, and its share is left for the frames that
+// end the trace. Large frames may leave room for fewer.
+size_t FrameStore::CountToDrop(uint64_t new_bytes) {
+  const uint64_t ring_limit = summary_mode_ ? room_ : Limit() / 2 - SegmentLimit();
   size_t kept = 0;
-  for (uint64_t bytes = std::max<uint64_t>(segment_limit_, frame_.size());
+  for (uint64_t bytes = std::max(SegmentLimit(), new_bytes);
        kept < segments_.size() && kept + 2 < files_used_; ++kept) {
-    bytes += FileOf(newest_.index - kept)->size();
-    if (bytes > ring_limit_) break;
+    bytes += FileOf(newest_.index - 1 - kept).file->size();
+    if (bytes > ring_limit) break;
   }
   return segments_.size() - kept;
 }
 
-void FrameStore::OpenSegment() {
-  const size_t drop = CountToDrop();
-  SegmentInfo next = newest_;
-  next.index += segments_.empty() ? 0 : 1;
-  next.first_kept += drop;
-  for (size_t i = 0; i < drop; ++i) {
-    for (const auto& [key, total] : segments_[i].totals) next.dropped[key].Add(total);
-    next.gap_end_ticks = std::max(next.gap_end_ticks, segments_[i].end_ticks);
+void FrameStore::NoteDropped(const Totals& totals, uint64_t end_ticks) {
+  for (const auto& [key, total] : totals) newest_.dropped[key].Add(total);
+  newest_.gap_end_ticks = std::max(newest_.gap_end_ticks, end_ticks);
+  newest_.short_of_room |= !totals.empty() && !summary_mode_ && room_ < size_limit_;
+  totals_are_stated_ = totals_are_kept_ = false;
+  trace_is_closed_ = true;
+}
+
+// Their files stay as they are until a newer segment has the totals.
+void FrameStore::DropSegments(size_t count) {
+  for (; count != 0; --count) {
+    NoteDropped(segments_.front().totals, segments_.front().end_ticks);
+    segments_.pop_front();
+    FileOf(newest_.first_kept++).is_dropped = true;
   }
+}
+
+// The files are used again, since making one is slow on a parallel file system. They keep their
+// header: ext4 takes a file cut to nothing for one being replaced, and writes it out.
+void FrameStore::EmptyDropped(bool keeping_totals) {
+  for (SegmentFile& segment : files_) {
+    if (!segment.is_dropped) continue;
+    segment.file->Truncate(keeping_totals ? segment.start_bytes : kFileHeaderBytes);
+    segment.is_dropped = keeping_totals;
+  }
+}
+
+void FrameStore::OpenSegment() {
   std::string message;
-  WriteSegment(next, message);
+  WriteSegment(newest_, message);
   std::string start;
   AppendFileHeader(start);
   AppendFrame(FrameKind::kSegment, {message}, start);
-
-  // The files are used again, since making one is slow on a parallel file system. They keep their
-  // header: ext4 takes a file cut to nothing for one being replaced, and writes it out.
-  std::unique_ptr<OwnedFile>& file = FileOf(next.index);
-  if (!file) file = std::make_unique<OwnedFile>(SegmentPath(stem_, next.index % files_used_));
-  if (file->size() > kFileHeaderBytes) file->Truncate(kFileHeaderBytes);
-  file->Append(std::string_view(start).substr(file->size()));
+  SegmentFile& next = FileOf(newest_.index);
+  if (!next.file)
+    next.file = std::make_unique<OwnedFile>(SegmentPath(stem_, newest_.index % files_used_));
+  if (next.file->size() > kFileHeaderBytes) next.file->Truncate(kFileHeaderBytes);
+  next.is_dropped = false;
+  next.file->Append(std::string_view(start).substr(next.file->size()));
+  next.start_bytes = start.size();
+  next.has_changed = true;
 
   segments_.emplace_back();
-  segments_.erase(segments_.begin(), segments_.begin() + static_cast<ptrdiff_t>(drop));
-  newest_ = std::move(next);
-  for (size_t i = 1; i <= drop; ++i) FileOf(newest_.first_kept - i)->Truncate(kFileHeaderBytes);
+  ++newest_.index;
+  totals_are_stated_ = true;
+  EmptyDropped(/*keeping_totals=*/false);
 }
 
-void FrameStore::AddTotals(std::span<const FrameTotal> totals) {
-  Totals& sums = segments_.back().totals;
+// A failure loses nothing yet: the next frame tries again, and so does the end.
+void FrameStore::TryOpenSegment() noexcept {
+  try {
+    if (files_used_ != 0) OpenSegment();
+  } catch (const std::exception& error) {
+    log::Debug(error.what());
+  }
+}
+
+void FrameStore::KeepTotals() {
+  if (totals_are_stated_ || totals_are_kept_) return;
+  EmptyDropped(/*keeping_totals=*/true);
+  std::string message;
+  WriteSegment(newest_, message);
+  totals_are_kept_ = true;  // Unless Keep has to drop more.
+  Keep(FrameKind::kSegment, {message});
+}
+
+void FrameStore::CutTrace() {
+  size_t left = stretches_.size();
+  uint64_t offset = trace_->size() - start_bytes_;
+  while (left != 0 && offset > TraceLimit()) offset = stretches_[--left].offset;
+  if (left == stretches_.size()) return;
+
+  const auto first_moved = std::ranges::lower_bound(kept_frames_, offset, {}, &KeptFrame::offset);
+  const std::span moved(first_moved, kept_frames_.end());
+  std::string frames;
+  for (const KeptFrame& frame : moved)
+    frames += trace_->Read(start_bytes_ + frame.offset, frame.bytes);
+  // They take the place of what goes, whose room the job may take at once.
+  trace_->Truncate(start_bytes_ + offset + frames.size());
+  const uint64_t end_ticks = std::exchange(newest_.gap_begin_ticks, stretches_[left].begin_ticks);
+  for (; stretches_.size() > left; stretches_.pop_back())
+    NoteDropped(stretches_.back().totals, end_ticks);
+  uint64_t end = offset;
+  for (KeptFrame& frame : moved) frame.offset = std::exchange(end, end + frame.bytes);
+  trace_->Overwrite(start_bytes_ + offset, frames);
+}
+
+void FrameStore::GiveBack() {
+  const bool has_frames =
+      std::ranges::any_of(segments_, [](const Segment& any) { return any.frame_bytes != 0; });
+  if (!has_frames && stretches_.empty()) return;
+  DropSegments(CountToDrop(0));
+  EmptyDropped(/*keeping_totals=*/true);
+  CutTrace();
+  if (!totals_are_stated_) TryOpenSegment();
+}
+
+void FrameStore::NoteRefusal(const std::system_error& error) {
+  if (error.code().value() == EDQUOT) ceiling_ = std::min(ceiling_, bytes() / 10);
+  room_ = 0;
+  GiveBack();
+}
+
+// The other ranks' writing moves the figure a little, which is no reason to give anything up.
+void FrameStore::SetRoom(uint64_t bytes) {
+  room_ = std::min(bytes, ceiling_);
+  if (this->bytes() > room_ + room_ / 4) GiveBack();
+}
+
+uint64_t FrameStore::bytes() const {
+  uint64_t sum = trace_->size();
+  for (const SegmentFile& segment : files_) sum += segment.file ? segment.file->size() : 0;
+  return sum;
+}
+
+void FrameStore::AddTotals(std::span<const FrameTotal> totals, Totals& sums) {
   for (auto [key, total] : totals) {
     if (key.kind != ActivityKind::kNone && !names_.contains(key)) {
       if (name_bytes_ < kMaxNameBytesInTotals) {
@@ -170,18 +294,25 @@ std::vector<int> FrameStore::TakeChangedDescriptors() {
   if (std::exchange(synced_bytes_, trace_->size()) != trace_->size()) {
     descriptors.push_back(trace_->descriptor());
   }
-  for (uint32_t i = 0; i < kSegmentFiles; ++i) {
-    if ((changed_files_ >> i & 1) != 0) descriptors.push_back(files_.at(i)->descriptor());
+  for (SegmentFile& segment : files_) {
+    if (std::exchange(segment.has_changed, false))
+      descriptors.push_back(segment.file->descriptor());
   }
-  changed_files_ = 0;
   return descriptors;
 }
 
 void FrameStore::Close() noexcept {
   trace_->Close();
-  for (const std::unique_ptr<OwnedFile>& file : files_) {
-    if (file) file->Close();
+  for (const SegmentFile& segment : files_) {
+    if (segment.file) segment.file->Close();
   }
+}
+
+bool FrameStore::CloseDeleted() noexcept {
+  for (const SegmentFile& segment : files_) {
+    if (segment.file) segment.file->CloseIfDeleted();
+  }
+  return trace_->CloseIfDeleted();
 }
 
 }  // namespace libprof

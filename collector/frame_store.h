@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "collector/file_system.h"
 #include "collector/owned_file.h"
 #include "proto/format.h"
 #include "proto/framing.h"
@@ -16,17 +17,19 @@
 namespace libprof {
 
 // Where a process's frames go: to its trace until half of the size limit is used, and from then on
-// to segments, of which the oldest are dropped.
+// to segments, of which the oldest are dropped. If the disk leaves less room than that, the limit
+// falls, and what is past it is given back: the trace's frames too, from its end.
 //
 // Invariant: a record is in a kept frame or in the newest segment's totals at every instant. A
-// segment is emptied only after a newer one has said that it is dropped.
+// segment is emptied only after a newer one has said that it is dropped. Giving room back comes
+// first, though, and until the totals can then be written a reader counts those records as lost.
 // Threads: one at a time. A failure throws std::system_error or std::bad_alloc.
 class FrameStore {
  public:
   using Pieces = std::initializer_list<std::string_view>;
 
-  // Creates <stem>.trace.pb.
-  FrameStore(const std::string& stem, const ProcessInfo& process);
+  // Creates <stem>.trace.pb. It will make no more than `spare_files` beside that.
+  FrameStore(const std::string& stem, const ProcessInfo& process, uint64_t spare_files);
 
   // Gives the files a new name and a new first frame. `move_others` runs once the trace has been
   // copied. If either throws, nothing has changed.
@@ -38,6 +41,16 @@ class FrameStore {
   // For one that may be. `totals` cover all of its records.
   void Append(FrameKind kind, Pieces pieces, std::span<const FrameTotal> totals);
 
+  // How much the disk lets all its files hold.
+  void SetRoom(uint64_t bytes);
+  uint64_t bytes() const;
+  // Whether anything has been dropped that the settings would have kept.
+  bool was_short_of_room() const { return newest_.short_of_room; }
+  bool HasRoomFor(uint64_t frame_bytes) const { return frame_bytes <= room_ / 2; }
+
+  // Before an ending. Totals that no segment could take go into the trace.
+  void KeepTotals();
+
   // Records so far, written or not. The caller counts them, after it has tried.
   uint64_t& records(FrameKind kind) {
     return kind == FrameKind::kActivities ? newest_.activities : newest_.calls;
@@ -46,6 +59,8 @@ class FrameStore {
   // Of the files that have changed since this was last called.
   std::vector<int> TakeChangedDescriptors();
   void Close() noexcept;
+  // Returns whether the trace itself is gone.
+  bool CloseDeleted() noexcept;
   void RemoveTrace() noexcept { trace_->Remove(); }
 
  private:
@@ -54,29 +69,63 @@ class FrameStore {
     uint64_t end_ticks = 0;
     Totals totals;
   };
+  // A stretch of the trace, which is given back whole. Each is as long as all before it. Offsets
+  // count from the end of the Process frame.
+  struct Stretch {
+    uint64_t offset = 0;
+    uint64_t begin_ticks = 0;
+    Totals totals;
+  };
+  struct KeptFrame {
+    uint64_t offset = 0;
+    uint64_t bytes = 0;
+  };
+  struct SegmentFile {
+    std::unique_ptr<OwnedFile> file;
+    uint64_t start_bytes = 0;  // Its header and its Segment frame.
+    bool is_dropped = false;   // And not yet emptied.
+    bool has_changed = false;
+  };
 
   std::unique_ptr<OwnedFile> CreateTrace(const std::string& stem, const ProcessInfo& process);
-  std::unique_ptr<OwnedFile>& FileOf(uint64_t segment) { return files_.at(segment % files_used_); }
-  size_t CountToDrop();
-  void OpenSegment();
-  void AddTotals(std::span<const FrameTotal> totals);
+  SegmentFile& FileOf(uint64_t segment) { return files_.at(segment % files_used_); }
+  uint64_t Limit() const { return std::min(size_limit_, room_); }
+  uint64_t TraceLimit() const { return summary_mode_ ? 0 : Limit() / 2; }
+  uint64_t SegmentLimit() const;
 
-  const uint64_t trace_limit_;
-  const uint64_t segment_limit_;
-  const uint64_t ring_limit_;  // Of the kept segments together.
-  const uint32_t files_used_;
+  bool Write(std::span<const FrameTotal> totals);
+  void AddTotals(std::span<const FrameTotal> totals, Totals& sums);
+  void NoteDropped(const Totals& totals, uint64_t end_ticks);
+  size_t CountToDrop(uint64_t new_bytes);
+  void DropSegments(size_t count);
+  void EmptyDropped(bool keeping_totals);
+  void OpenSegment();
+  void TryOpenSegment() noexcept;
+  void CutTrace();
+  void GiveBack();
+  void NoteRefusal(const std::system_error& error);
+
+  const uint64_t size_limit_;
+  const bool summary_mode_;
+  const uint32_t files_used_;  // 0, or at least 2.
+  uint64_t room_ = Room::kAmple;
+  uint64_t ceiling_ = Room::kAmple;  // For room_, from a quota that only a refusal has shown.
 
   std::string stem_;
   std::string frame_;
   std::unique_ptr<OwnedFile> trace_;
   uint64_t start_bytes_;  // The file's header and its Process frame.
   uint64_t synced_bytes_ = 0;
+  std::vector<Stretch> stretches_;
+  std::vector<KeptFrame> kept_frames_;
+  bool trace_is_closed_ = false;  // To frames that may be dropped.
 
-  SegmentInfo newest_;
-  std::deque<Segment> segments_;  // The kept ones, oldest first.
-  std::array<std::unique_ptr<OwnedFile>, kSegmentFiles> files_;
-  uint32_t changed_files_ = 0;  // A bit for each.
-  Totals names_;                // The activities that have a total of their own.
+  SegmentInfo newest_;             // Its index is that of the next to be opened.
+  bool totals_are_stated_ = true;  // A segment's start has all of newest_.dropped.
+  bool totals_are_kept_ = false;   // The trace has.
+  std::deque<Segment> segments_;   // The kept ones, oldest first.
+  std::array<SegmentFile, kSegmentFiles> files_;
+  Totals names_;  // The activities that have a total of their own.
   size_t name_bytes_ = 0;
 };
 

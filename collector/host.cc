@@ -1,9 +1,7 @@
 #include "collector/host.h"
 
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <sys/random.h>
-#include <sys/statfs.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -60,20 +58,26 @@ std::string Environment(const std::string& name) {
   return value != nullptr ? value : "";
 }
 
-bool MayBeOnNetwork(const std::string& path) {
-  constexpr uint32_t kZfs = 0x2fc12fc1;
-  constexpr auto kLocal = std::to_array<uint32_t>({EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC,
-                                                   BTRFS_SUPER_MAGIC, F2FS_SUPER_MAGIC, TMPFS_MAGIC,
-                                                   RAMFS_MAGIC, OVERLAYFS_SUPER_MAGIC, kZfs});
-  struct statfs system {};
-  return statfs(path.c_str(), &system) != 0 ||
-         std::ranges::count(kLocal, static_cast<uint32_t>(system.f_type)) == 0;
-}
-
 std::string HostName() {
   utsname names{};
   uname(&names);
   return names.nodename;
+}
+
+std::vector<pid_t> ListThreads() {
+  std::vector<pid_t> threads;
+  std::error_code error;
+  for (std::filesystem::directory_iterator task("/proc/self/task", error), end; task != end;
+       task.increment(error))
+    threads.push_back(
+        static_cast<pid_t>(std::strtol(task->path().filename().c_str(), nullptr, 10)));
+  std::ranges::sort(threads);
+  return threads;
+}
+
+std::string WorkingDirectoryOf(pid_t pid) {
+  std::error_code ignored;
+  return std::filesystem::read_symlink(ProcPath(pid, "cwd"), ignored);
 }
 
 std::vector<std::string> CommandOf(pid_t pid) {

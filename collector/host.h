@@ -15,10 +15,9 @@ std::string ReadSmallFile(const std::string& path, size_t max_bytes = size_t{64}
 // Empty if the variable is not set.
 std::string Environment(const std::string& name);
 
-// False if it is on a kind of file system that only one host can mount.
-bool MayBeOnNetwork(const std::string& path);
-
 std::string HostName();
+std::vector<pid_t> ListThreads();  // This process's, ascending.
+std::string WorkingDirectoryOf(pid_t pid);
 std::vector<std::string> CommandOf(pid_t pid);
 pid_t ParentOf(pid_t pid);  // 0 if unknown.
 // As the process was started. Empty if it was not set, or the process is another user's.

@@ -2,12 +2,15 @@
 
 #include <spdlog/logger.h>
 #include <spdlog/sinks/base_sink.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <csignal>
 #include <mutex>
 
+#include "collector/descriptors.h"
 #include "collector/guards.h"
 #include "proto/settings.h"
 #include "proto/text.h"
@@ -68,7 +71,13 @@ void Write(spdlog::level::level_enum level, std::string_view message) noexcept {
 }
 
 std::atomic_flag warned;
-std::atomic<const std::string*> shared_link = nullptr;
+
+struct Job {
+  uint64_t launch_id;
+  std::string run_folder;
+  const Job* earlier;  // So that a leak checker finds it.
+};
+std::atomic<const Job*> own_job = nullptr;
 
 bool IsFirstOnHost() noexcept {
   // The first may not be among the listed ranks.
@@ -80,11 +89,32 @@ bool IsFirstOnHost() noexcept {
   return true;
 }
 
-bool SpeaksForJob() noexcept {
+// An abstract socket's name needs no disk, and is free again when its holder ends. Nothing can
+// connect to it.
+bool ClaimOnHost(uint64_t launch_id, const char* topic) noexcept {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  fmt::format_to_n(&address.sun_path[1], sizeof address.sun_path - 1, "libprof-{}-{:016x}-{}",
+                   getuid(), launch_id, topic);
+  const int claim = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  if (claim < 0) return true;
+  const bool bound = bind(claim, reinterpret_cast<sockaddr*>(&address), sizeof address) == 0;
+  const bool is_taken = !bound && errno == EADDRINUSE;
+  if (bound) fcntl(claim, F_DUPFD_CLOEXEC, kLowestDescriptor);
+  close(claim);
+  return !is_taken;
+}
+
+bool SpeaksForJob(const char* topic) noexcept {
   const IoGuard io_guard;
-  const std::string* link = shared_link;
-  if (link == nullptr) return IsFirstOnHost();
-  return symlink("warned", link->c_str()) == 0 || (errno != EEXIST && IsFirstOnHost());
+  const Job* job = own_job;
+  if (job == nullptr) return IsFirstOnHost();
+  if (!ClaimOnHost(job->launch_id, topic)) return false;
+  try {
+    return job->run_folder.empty() ||
+           symlink("warned", LaunchLink(job->run_folder, topic).c_str()) == 0 || errno != EEXIST;
+  } catch (const std::bad_alloc&) {
+    return true;
+  }
 }
 
 }  // namespace
@@ -98,11 +128,18 @@ void WarnOnce(std::string_view message) noexcept {
 }
 
 void WarnOnceInJob(std::string_view message) noexcept {
-  Write(!warned.test_and_set() && SpeaksForJob() ? spdlog::level::warn : spdlog::level::debug,
-        message);
+  Write(
+      !warned.test_and_set() && SpeaksForJob("warned") ? spdlog::level::warn : spdlog::level::debug,
+      message);
 }
 
-// An earlier name is never freed, since another thread may be using it. There are at most a few.
-void ShareWarnings(const std::string& link) { shared_link = new std::string(link); }
+void WarnInJob(const char* topic, std::string_view message) noexcept {
+  Write(SpeaksForJob(topic) ? spdlog::level::warn : spdlog::level::debug, message);
+}
+
+// An earlier one is never freed, since another thread may be using it. There are at most a few.
+void ShareWarnings(uint64_t launch_id, const std::string& run_folder) {
+  own_job = new Job{launch_id, run_folder, own_job};
+}
 
 }  // namespace libprof::log

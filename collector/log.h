@@ -2,6 +2,7 @@
 // errno or raises a signal.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -14,9 +15,15 @@ void Warn(std::string_view message) noexcept;
 // For a failure to record. Only a process's first is printed: the rest mostly follow from it.
 void WarnOnce(std::string_view message) noexcept;
 
-// WarnOnce, for a fault of the log directory, which a job's processes mostly meet together. The one
-// that creates the link named to ShareWarnings prints. Where none can, each host's first rank does.
+// WarnOnce, for a fault of the log directory, which a job's processes mostly meet together. Of
+// those that meet it, the one that creates a link beside the run prints. Where none can, one on
+// each host does.
 void WarnOnceInJob(std::string_view message) noexcept;
-void ShareWarnings(const std::string& link);
+
+// The same for a fault of another kind, whatever has been warned of before. `topic` is a word.
+void WarnInJob(const char* topic, std::string_view message) noexcept;
+
+// Says which job this process is of. Its run's folder may not be known yet.
+void ShareWarnings(uint64_t launch_id, const std::string& run_folder);
 
 }  // namespace libprof::log

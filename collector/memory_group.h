@@ -1,5 +1,7 @@
 #pragma once
 
+#include <filesystem>
+#include <map>
 #include <optional>
 
 #include "collector/kernel_file.h"
@@ -22,6 +24,8 @@ class MemoryGroup {
   void Read(UsageReading& reading, KernelFile::Buffer& buffer) noexcept;
 
  private:
+  uint64_t CountKillsBelow(uint64_t used, uint64_t now_ns, KernelFile::Buffer& buffer) noexcept;
+
   uint64_t limit_ = kNoReading;
   bool is_v1_ = false;
   std::optional<KernelFile> used_;
@@ -30,6 +34,15 @@ class MemoryGroup {
   uint64_t details_ns_ = 0;  // When they are next due.
   uint64_t cache_ = 0;
   uint64_t kills_ = kNoReading;
+
+  // Of version 1.
+  std::filesystem::path folder_;
+  std::array<std::optional<KernelFile>, 2> refusals_;  // How often each of its limits was reached.
+  uint64_t counted_refusals_ = kNoReading;
+  bool was_refused_ = false;  // At the last count.
+  uint64_t count_ns_ = 0;     // When the next is due.
+  uint64_t last_used_ = 0;
+  std::map<std::filesystem::path, uint64_t> kills_by_group_;  // A task's group may be removed.
 };
 
 }  // namespace libprof

@@ -45,14 +45,20 @@ bool ReadingSieve::Keeps(const Sizes& sizes, uint64_t state) noexcept {
     peaks_[at] = sizes[at];
     is_news = true;
   }
-  if (!is_news && ++skipped_ < uint64_t{1} << kept_ / kReadingsAtOnePace) return false;
+  if (!is_news && ++skipped_ < uint64_t{1} << std::min<uint64_t>(kept_ / at_one_pace_, 63))
+    return false;
   skipped_ = 0;
   ++kept_;
   return true;
 }
 
-Monitor::Monitor(std::string stem, const UsageHeader& header, std::shared_ptr<UsageSource> source)
-    : header_(header), stem_(std::move(stem)), source_(std::move(source)) {
+Monitor::Monitor(std::string stem, const UsageHeader& header, uint64_t at_one_pace,
+                 std::shared_ptr<UsageSource> source)
+    : header_(header),
+      stem_(std::move(stem)),
+      source_(std::move(source)),
+      at_one_pace_(at_one_pace),
+      sieve_(at_one_pace) {
   header_.host_total = NumberAfter("MemTotal:", host_.Read(buffer_), kKib);
   group_.emplace(KernelFile("/proc/self/cgroup").Read(buffer_), "/sys/fs/cgroup",
                  header_.host_total);
@@ -76,14 +82,19 @@ std::unique_ptr<OwnedFile> Monitor::CreateFile(std::string_view suffix) const {
   return file;
 }
 
-Monitor* Monitor::Start(const std::string& stem, uint64_t process_id,
+Monitor* Monitor::Start(const TraceFile& beside, uint64_t process_id,
                         std::shared_ptr<UsageSource> source) {
   const std::optional<int64_t> interval_ns = ParseNs(kMonitorSetting.Checked());
   if (!interval_ns) return nullptr;
+  // They have an eighth of the process's share, and a month's run slows its pace some 16 times.
+  const uint64_t at_one_pace =
+      std::clamp<uint64_t>(beside.first_share().bytes / 8 / 16 / sizeof(UsageReading), 4,
+                           ReadingSieve::kReadingsAtOnePace);
   try {
-    auto* monitor = new Monitor(
-        stem, {.process_id = process_id, .interval_ns = static_cast<uint64_t>(*interval_ns)},
-        std::move(source));
+    auto* monitor =
+        new Monitor(beside.stem(),
+                    {.process_id = process_id, .interval_ns = static_cast<uint64_t>(*interval_ns)},
+                    at_one_pace, std::move(source));
     // On this thread, so that its files are opened while the program waits.
     monitor->Poll(Clock::MonotonicNs());
     return monitor;
@@ -132,16 +143,21 @@ void Monitor::Finish() noexcept {
   if (lock && std::exchange(due_ns_, kStopped) != kStopped) AppendReading(Read(), *file_);
 }
 
+void Monitor::Abandon() noexcept {
+  const std::lock_guard lock(mutex_);
+  due_ns_ = kStopped;
+  file_->Close();
+  if (gpu_file_) gpu_file_->Close();
+}
+
 // Each claim is a link whose text is a pid, which is enough: a GPU is on one host. Where there are
 // no links, all its users read it.
 bool Monitor::ClaimGpu(const std::string& name) {
   std::unique_lock lock(mutex_);
   const std::filesystem::path run = std::filesystem::path(stem_).parent_path();
   lock.unlock();
-  const std::filesystem::path claims = run.parent_path().parent_path() / kLaunchesFolder;
   for (int turn = 0;; ++turn) {
-    const std::filesystem::path link =
-        claims / fmt::format("{}-{}-{}", run.filename().string(), name, turn);
+    const std::filesystem::path link = LaunchLink(run, fmt::format("{}-{}", name, turn));
     std::error_code error;
     std::filesystem::create_symlink(std::to_string(getpid()), link, error);
     if (error != std::errc::file_exists) return true;
@@ -155,7 +171,9 @@ bool Monitor::ClaimGpu(const std::string& name) {
 void Monitor::Add(GpuReading reading) noexcept {
   const std::lock_guard lock(mutex_);
   try {
-    if (due_ns_ == kStopped || !gpu_sieves_[reading.uuid].Keeps(reading)) return;
+    if (due_ns_ == kStopped ||
+        !gpu_sieves_.try_emplace(reading.uuid, at_one_pace_).first->second.Keeps(reading))
+      return;
     if (!gpu_file_) gpu_file_ = CreateFile(kGpusSuffix);
     AppendReading(reading, *gpu_file_);
   } catch (const std::exception&) {

@@ -7,15 +7,18 @@
 #include "collector/memory_group.h"
 #include "collector/owned_file.h"
 #include "collector/process_usage.h"
+#include "collector/trace_file.h"
 
 namespace libprof {
 
 // Chooses the readings to keep, so that the file grows only with the logarithm of the run's length:
-// all at first, and then half as many each time that kReadingsAtOnePace more have been kept. One
-// with a new peak is always kept, since it may be the last.
+// all at first, and then half as many each time that `at_one_pace` more have been kept. One with
+// a new peak is always kept, since it may be the last.
 class ReadingSieve {
  public:
   static constexpr uint64_t kReadingsAtOnePace = 4096;
+
+  explicit ReadingSieve(uint64_t at_one_pace = kReadingsAtOnePace) : at_one_pace_(at_one_pace) {}
 
   bool Keeps(const UsageReading& reading) noexcept;
   bool Keeps(const GpuReading& reading) noexcept;
@@ -26,6 +29,7 @@ class ReadingSieve {
   // Any change of `state` is kept too.
   bool Keeps(const Sizes& sizes, uint64_t state) noexcept;
 
+  uint64_t at_one_pace_;
   uint64_t kept_ = 0;
   uint64_t skipped_ = 0;
   Sizes peaks_{};
@@ -40,7 +44,7 @@ class ReadingSieve {
 class Monitor {
  public:
   // Null if it is switched off, or its file cannot be made. It is never destroyed.
-  static Monitor* Start(const std::string& stem, uint64_t process_id,
+  static Monitor* Start(const TraceFile& beside, uint64_t process_id,
                         std::shared_ptr<UsageSource> source = std::make_shared<OwnUsage>());
 
   uint64_t interval_ns() const { return header_.interval_ns; }
@@ -53,6 +57,8 @@ class Monitor {
   void Flush() noexcept;
   // Takes the last reading.
   void Finish() noexcept;
+  // For when the run has been deleted.
+  void Abandon() noexcept;
 
   // Whether this is the one process of its run to read that GPU: the first to ask, and once that
   // has ended, the next.
@@ -60,7 +66,8 @@ class Monitor {
   void Add(GpuReading reading) noexcept;
 
  private:
-  Monitor(std::string stem, const UsageHeader& header, std::shared_ptr<UsageSource> source);
+  Monitor(std::string stem, const UsageHeader& header, uint64_t at_one_pace,
+          std::shared_ptr<UsageSource> source);
 
   std::unique_ptr<OwnedFile> CreateFile(std::string_view suffix) const;
 
@@ -76,6 +83,7 @@ class Monitor {
   KernelFile host_{"/proc/meminfo"};
   std::optional<MemoryGroup> group_;
   KernelFile::Buffer buffer_{};
+  const uint64_t at_one_pace_;
   ReadingSieve sieve_;
   std::map<decltype(GpuReading::uuid), ReadingSieve> gpu_sieves_;
   uint64_t due_ns_ = 0;

@@ -25,7 +25,7 @@ OutsideRecord::OutsideRecord(const std::string& log_directory, pid_t pid,
   folder_ = JoinRun(log_directory, process, std::nullopt, [&](const std::string& stem) {
               file_ = std::make_unique<TraceFile>(stem, process, OptionsOf(process));
             }).folder;
-  monitor_ = Monitor::Start(file_->stem(), process.id, usage_);
+  monitor_ = Monitor::Start(*file_, process.id, usage_);
   StartWatcher(*file_, nullptr, monitor_, [] {});
 }
 

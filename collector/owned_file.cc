@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
+#include <climits>
 #include <string>
 #include <system_error>
 #include <utility>
@@ -36,11 +38,41 @@ void OwnedFile::Fail(int error) const {
 }
 
 void OwnedFile::EnsureOpen() {
+  if (deleted_) Fail(ENOENT);
   if (HoldsDescriptor()) return;
+  if (restricted_mode_ != 0) chmod(path_.c_str(), restricted_mode_ | S_IWUSR);
   Open(0);
+  if (restricted_mode_ != 0) fchmod(fd_, restricted_mode_);
   if (HoldsDescriptor()) return;
   close(std::exchange(fd_, -1));
   Fail(ESTALE);
+}
+
+// NFS and FUSE do not delete an open file, but give it a hidden name.
+bool OwnedFile::CloseIfDeleted() noexcept {
+  struct stat status {};
+  if (deleted_ || fd_ < 0) return deleted_;
+  if (fstat(fd_, &status) != 0) {
+    // Another host has deleted it. The descriptor can no longer be shown to be ours.
+    return deleted_ = errno == ESTALE;
+  }
+  if (!HoldsDescriptor()) return false;
+  std::array<char, 32> link{};
+  std::array<char, PATH_MAX> path{};
+  std::snprintf(link.data(), link.size(), "/proc/self/fd/%d", fd_);
+  const ssize_t length = readlink(link.data(), path.data(), path.size());
+  std::string_view name(path.data(), static_cast<size_t>(std::max<ssize_t>(length, 0)));
+  name.remove_prefix(name.rfind('/') + 1);
+  deleted_ = status.st_nlink == 0 || name.starts_with(".nfs") || name.starts_with(".fuse_hidden");
+  if (deleted_) Close();
+  return deleted_;
+}
+
+void OwnedFile::Restrict(mode_t mode) {
+  EnsureOpen();
+  struct stat status {};
+  if (fstat(fd_, &status) == 0 && fchmod(fd_, status.st_mode & mode) == 0)
+    restricted_mode_ = status.st_mode & mode;
 }
 
 void OwnedFile::Append(std::string_view bytes) { Overwrite(size_, bytes); }
@@ -48,7 +80,7 @@ void OwnedFile::Append(std::string_view bytes) { Overwrite(size_, bytes); }
 void OwnedFile::Overwrite(uint64_t offset, std::string_view bytes) {
   EnsureOpen();
   struct stat status {};
-  if (fstat(fd_, &status) == 0 && status.st_nlink == 0) Fail(ENOENT);
+  if (fstat(fd_, &status) == 0 && status.st_nlink == 0 && CloseIfDeleted()) Fail(ENOENT);
   // Writing past the limit would raise SIGXFSZ.
   rlimit limit{};
   if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && offset + bytes.size() > limit.rlim_cur) Fail(EFBIG);
@@ -83,16 +115,22 @@ void* OwnedFile::AppendMapped(size_t bytes) {
   throw MappingError(error, std::generic_category(), path_.string());
 }
 
-void OwnedFile::AppendFrom(OwnedFile& other, uint64_t offset) {
-  other.EnsureOpen();
-  std::string block(size_t{256} << 10, '\0');
-  while (offset < other.size_) {
-    const ssize_t got = pread(other.fd_, block.data(), block.size(), static_cast<off_t>(offset));
+std::string OwnedFile::Read(uint64_t offset, size_t bytes) {
+  EnsureOpen();
+  std::string block(bytes, '\0');
+  for (size_t done = 0; done < bytes;) {
+    const ssize_t got = pread(fd_, &block[done], bytes - done, static_cast<off_t>(offset + done));
     if (got < 0 && errno == EINTR) continue;
-    if (got <= 0) other.Fail(got == 0 ? EIO : errno);
-    Append({block.data(), static_cast<size_t>(got)});
-    offset += static_cast<uint64_t>(got);
+    if (got <= 0) Fail(got == 0 ? EIO : errno);
+    done += static_cast<size_t>(got);
   }
+  return block;
+}
+
+void OwnedFile::AppendFrom(OwnedFile& other, uint64_t offset) {
+  constexpr uint64_t kBlockBytes = uint64_t{256} << 10;
+  for (; offset < other.size_; offset += kBlockBytes)
+    Append(other.Read(offset, std::min(kBlockBytes, other.size_ - offset)));
 }
 
 void OwnedFile::Rename(std::filesystem::path path) {

@@ -16,6 +16,10 @@ struct MappingError : std::system_error {
   using std::system_error::system_error;
 };
 
+inline bool IsForWantOfRoom(const std::system_error& error) {
+  return error.code().value() == ENOSPC || error.code().value() == EDQUOT;
+}
+
 // A file of ours inside somebody else's process. The program may close our descriptor
 // and reuse its number, so every use first checks that it is still this file, and reopens it if
 // not. No failure raises a signal; each throws std::system_error and leaves the file as it was.
@@ -39,6 +43,8 @@ class OwnedFile {
   void Overwrite(uint64_t offset, std::string_view bytes);
   void Truncate(uint64_t size);
 
+  std::string Read(uint64_t offset, size_t bytes);
+
   // Appends what `other` holds from `offset` on.
   void AppendFrom(OwnedFile& other, uint64_t offset);
 
@@ -47,6 +53,12 @@ class OwnedFile {
   void Remove() noexcept;
   // The next use opens it again.
   void Close() noexcept;
+
+  // A deleted file keeps its room for as long as it is open. Every later use fails.
+  bool CloseIfDeleted() noexcept;
+
+  // Takes away the rights that `mode` lacks. We can still write to it.
+  void Restrict(mode_t mode);
 
   // For fdatasync. It is -1 if the program has closed it, which also wrote the file out.
   int descriptor() const { return HoldsDescriptor() ? fd_ : -1; }
@@ -63,6 +75,8 @@ class OwnedFile {
   int fd_ = -1;
   FileIdentity identity_;
   uint64_t size_ = 0;
+  mode_t restricted_mode_ = 0;
+  bool deleted_ = false;
 };
 
 }  // namespace libprof

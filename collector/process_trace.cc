@@ -10,6 +10,7 @@
 #include "collector/log.h"
 #include "collector/provenance.h"
 #include "collector/setting_mistakes.h"
+#include "proto/note_words.h"
 #include "proto/settings.h"
 #include "proto/text.h"
 
@@ -27,6 +28,17 @@ uint64_t NsOf(const Setting& setting) {
 }
 
 uint64_t StopNs() { return WindowMistake().empty() ? NsOf(kStopSetting) : 0; }
+
+// A rank's child may start in another folder than the one from which the rank has found the run.
+std::string LogDirectory(const ProcessInfo& process) {
+  const std::filesystem::path named = kDirSetting.Read();
+  pid_t pid = getpid();
+  for (uint32_t left = named.is_relative() ? process.ancestors : 0; left != 0; --left) {
+    const std::filesystem::path theirs = WorkingDirectoryOf(pid = ParentOf(pid)) / named;
+    if (theirs.is_absolute() && HasLaunch(theirs, process.launch_id)) return theirs;
+  }
+  return Absolute(named);
+}
 
 bool IsListed(const ProcessInfo& process) {
   const RankList list = RankList::Parse(process.traced_ranks).value_or(RankList());
@@ -63,6 +75,7 @@ ProcessInfo DescribeProcess() {
   process.has_window = NsOf(kStartSetting) != 0 || StopNs() != 0;
   process.size_limit = ParseBytes(kLimitSetting.Checked()).value_or(0);
   process.summary_mode = kModeSetting.Read() == "summary";
+  process.keeps_secrets = kSecretsSetting.Read() == "1";
   AddLabels(process);
   return process;
 }
@@ -70,16 +83,18 @@ ProcessInfo DescribeProcess() {
 std::optional<JoinedRun> PlaceTrace(ProcessInfo& process, const std::optional<Kinship>& kinship,
                                     std::unique_ptr<TraceFile>& file) {
   // Absolute, and read once, because the program may change its working directory.
-  static const std::string& directory = *new std::string(Absolute(kDirSetting.Read()));
+  static const std::string& directory = *new std::string(LogDirectory(process));
   if (!file && !IsListed(process)) return std::nullopt;
   if (process.rank == 0 || !process.traced_ranks.empty()) {
     AddCheckout(Absolute("."), process);
     AddLibraries(ReadSmallFile("/proc/self/maps", size_t{1} << 20), process);
   }
+  log::ShareWarnings(process.launch_id, "");
+  std::filesystem::path folder;
   try {
     const JoinedRun run = JoinRun(directory, process, kinship, [&](const std::string& stem) {
-      const std::string run_name = std::filesystem::path(stem).parent_path().filename();
-      log::ShareWarnings(fmt::format("{}/{}/{}-warned", directory, kLaunchesFolder, run_name));
+      folder = std::filesystem::path(stem).parent_path();
+      log::ShareWarnings(process.launch_id, folder);
       if (file) return file->MoveTo(stem, process);
       file = std::make_unique<TraceFile>(stem, process, OptionsOf(process));
     });
@@ -97,11 +112,14 @@ std::optional<JoinedRun> PlaceTrace(ProcessInfo& process, const std::optional<Ki
         ShellWord(planted.what())));
     return std::nullopt;
   } catch (const std::system_error& error) {
+    if (std::error_code ignored; !folder.empty()) {
+      std::filesystem::create_symlink(std::to_string(error.code().value()),
+                                      LaunchLink(folder, kUnwrittenTopic), ignored);
+    }
     // Only a lack of descriptors is this process's own.
     (error.code() == std::errc::too_many_files_open ? log::WarnOnce : log::WarnOnceInJob)(
-        fmt::format("not tracing: rank {} on {} cannot write to {}: {}. Set LIBPROF_DIR to a "
-                    "folder that it can.",
-                    process.rank, process.host, ShellWord(directory), error.code().message()));
+        fmt::format("not tracing: rank {} on {} cannot write to {}: {}", process.rank, process.host,
+                    ShellWord(directory), WhyUnwritten(error.code())));
     return std::nullopt;
   }
 }

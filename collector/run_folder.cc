@@ -8,6 +8,7 @@
 #include <system_error>
 
 #include "proto/format.h"
+#include "proto/hash.h"
 #include "proto/planted_links.h"
 
 namespace libprof {
@@ -39,6 +40,10 @@ std::string NewRunName(const ProcessInfo& process) {
                      unsigned{date.month()}, unsigned{date.day()}, time.hours().count(),
                      time.minutes().count(), time.seconds().count(), program,
                      process.id & 0xffffff);
+}
+
+fs::path LinkOf(const fs::path& launches, uint64_t launch_id, int attempt) {
+  return launches / fmt::format("{:016x}-{}", launch_id, attempt);
 }
 
 // The link is never followed. Its text is the name, taken only if it stays inside runs/.
@@ -82,6 +87,29 @@ bool ClaimRank(const fs::path& launch_link, ProcessInfo& process, const Kinship&
   return claimed == text(kinship.family) || claimed.starts_with(kUnclaimedPrefix);
 }
 
+// What all processes of one launch's first world agree on.
+bool ClaimRanks(const fs::path& launch_link, const ProcessInfo& process) {
+  const std::string ranks =
+      fmt::format("{}-{:x}", process.world_size, HashBytes(process.traced_ranks));
+  bool won = false;
+  const std::string claimed = Claim(launch_link.string() + "-ranks", ranks, won);
+  return claimed == ranks || claimed.starts_with(kUnclaimedPrefix);
+}
+
+// How many earlier commands of the family's shell have a trace. Each rank counts for itself.
+uint64_t NumberOfCommand(const fs::path& launches, const Kinship& kinship) {
+  const auto text = [](uint64_t identity) { return fmt::format("{:016x}", identity); };
+  for (uint64_t number = 0;; ++number) {
+    bool won = false;
+    const std::string claimed =
+        Claim(launches / fmt::format("{}-command-{}", text(kinship.family), number),
+              text(kinship.command.front()), won);
+    if (std::ranges::count(kinship.command, claimed, text) != 0 ||
+        claimed.starts_with(kUnclaimedPrefix))
+      return number;
+  }
+}
+
 fs::path Checked(const fs::path& log_directory, const fs::path& inside) {
   if (const std::optional<fs::path> link = FindPlantedLink(log_directory, inside)) {
     throw PlantedLink(link->string());
@@ -100,21 +128,31 @@ std::vector<std::string> Stems(const ProcessInfo& process, const std::optional<K
 
 }  // namespace
 
+bool HasLaunch(const fs::path& log_directory, uint64_t launch_id) {
+  std::error_code error;
+  return fs::is_symlink(LinkOf(log_directory / kLaunchesFolder, launch_id, 0), error);
+}
+
 JoinedRun JoinRun(const fs::path& log_directory, ProcessInfo& process,
-                  const std::optional<Kinship>& kinship, const CreateTrace& create) {
+                  std::optional<Kinship> kinship, const CreateTrace& create) {
   const fs::path runs = Checked(log_directory, kRunsFolder);
   const fs::path launches = Checked(log_directory, kLaunchesFolder);
   fs::create_directories(runs);
   fs::create_directory(launches);
 
+  if (kinship && !kinship->command.empty()) {
+    if (const uint64_t number = NumberOfCommand(launches, *kinship); number != 0)
+      process.launch_id = HashWords({process.launch_id, number});
+  }
+  if (kinship && kinship->only_command_counts) kinship.reset();
+
   const std::string own_name = NewRunName(process);
-  const auto link = [&](int attempt) {
-    return launches / fmt::format("{:016x}-{}", process.launch_id, attempt);
-  };
+  const auto link = [&](int attempt) { return LinkOf(launches, process.launch_id, attempt); };
   int attempt = 0;
-  // A spawned process belongs to the latest launch of its id, and so does a rank's child.
-  while ((process.world != 0 || kinship) && fs::is_symlink(link(attempt + 1))) ++attempt;
+  // An earlier launch of this id may lack some of its ranks, which are not to be made up from ours.
+  while (fs::is_symlink(link(attempt + 1))) ++attempt;
   for (;; ++attempt) {
+    if (process.world == 0 && !ClaimRanks(link(attempt), process)) continue;
     if (kinship && !ClaimRank(link(attempt), process, *kinship)) continue;
     JoinedRun run;
     bool won = false;

@@ -26,6 +26,10 @@ struct Kinship {
   // The identities of the ancestors beyond the family, nearest first. One that set the rank in its
   // own environment is known only by its claim to that rank.
   std::vector<uint64_t> elders;
+  // Where the rank is a shell, which may run one command after another: the identities of this
+  // process and its ancestors that a shell has started, nearest first.
+  std::vector<uint64_t> command;
+  bool only_command_counts = false;  // MPI has given it its rank after all.
 };
 
 struct JoinedRun {
@@ -33,6 +37,8 @@ struct JoinedRun {
   std::string stem;
   bool founded = false;  // True in one process of the run.
 };
+
+bool HasLaunch(const std::filesystem::path& log_directory, uint64_t launch_id);
 
 // Makes the process's files, given their path less the suffix. It throws std::system_error, with
 // EEXIST if the name is taken.
@@ -42,11 +48,12 @@ using CreateTrace = std::function<void(const std::string& stem)>;
 //
 // Processes agree on the folder without talking: the first to create the link
 // .launches/<launch id>-0 names it. Launch ids can repeat, as ports and pids do, so a process that
-// finds its own rank already there moves on to <launch id>-1, as its peers will. With `kinship`,
-// it does so only if another family has the rank.
+// finds its own rank or another number of ranks there moves on to <launch id>-1, as its peers will.
+// With `kinship`, its rank counts only if another family has it, and each later command of a
+// family's shell gets a launch id of its own.
 //
 // Throws std::system_error or PlantedLink.
 JoinedRun JoinRun(const std::filesystem::path& log_directory, ProcessInfo& process,
-                  const std::optional<Kinship>& kinship, const CreateTrace& create);
+                  std::optional<Kinship> kinship, const CreateTrace& create);
 
 }  // namespace libprof

@@ -42,7 +42,8 @@ void AddUnknownNames(std::vector<std::string>& mistakes) {
     if (!text.starts_with(kPrefix)) continue;
     const std::string_view name = text.substr(0, text.find('=')).substr(kPrefix.size());
     if (std::ranges::count(names, name) + std::ranges::count(kOfModules, name) != 0) continue;
-    if (text.substr(0, text.find('=')) == kInvocationVariable) continue;
+    const std::string_view variable = text.substr(0, text.find('='));
+    if (variable == kInvocationVariable || variable == kLaunchVariable) continue;
     const std::optional<std::string> nearest = Nearest(name, names);
     mistakes.push_back(fmt::format("{}{} is not a setting, and is ignored. {}", kPrefix, name,
                                    nearest ? fmt::format("Did you mean {}{}?", kPrefix, *nearest)

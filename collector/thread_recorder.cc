@@ -26,7 +26,7 @@ namespace {
 
 // The most that can follow one check for room: a run of polls, a continued call and a step, with a
 // module, site and communicator defined for the last two.
-constexpr size_t kStepBytes = 2 * (ModuleTable::kMaxPathBytes + 1024) + 4 * encode::kMaxRecordBytes;
+constexpr size_t kStepBytes = 2 * (ModuleTable::kMaxPathBytes + 1024) + 5 * encode::kMaxRecordBytes;
 
 }  // namespace
 

@@ -99,6 +99,9 @@ class ThreadRecorder {
 
   void BeginCall() { MakeRoom(); }
 
+  // Between calls: seals the chunk, however little it holds.
+  void EndChunk() { StartChunk(paused_); }
+
   // True if a new chunk was started: the owner must then call ContinueCall.
   bool BeginStep() {
     if (HasRoom()) return false;

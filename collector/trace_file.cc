@@ -7,13 +7,27 @@
 
 #include "collector/clock.h"
 #include "collector/guards.h"
-#include "collector/host.h"
 #include "collector/log.h"
 #include "proto/buffer_snapshot.h"
 #include "proto/message_writer.h"
+#include "proto/text.h"
 
 namespace libprof {
 namespace {
+
+// The trace, the buffers and the readings.
+constexpr uint64_t kNeededFiles = 3;
+// For the pulse and a thread's buffer, with as much again for frames.
+constexpr uint64_t kBytesForBuffers = 4 * Buffer::kBytes;
+
+std::unique_ptr<DiskBudget> BudgetFor(const std::string& stem, const ProcessInfo& process) {
+  return std::make_unique<DiskBudget>(std::filesystem::path(stem).parent_path(), process);
+}
+
+uint64_t SpareFiles(const Room& share) {
+  if (share.files < kNeededFiles) throw std::system_error(ENOSPC, std::generic_category());
+  return share.files - kNeededFiles;
+}
 
 void WarnOfLoss(const std::exception& error) noexcept {
   try {
@@ -43,11 +57,15 @@ TraceFile::TraceFile(const std::string& stem, const ProcessInfo& process,
                      const TraceOptions& options)
     : flush_ns_(options.flush_ns),
       window_(options.start_ns, options.stop_ns),
-      frames_(stem, process) {
+      budget_(BudgetFor(stem, process)),
+      first_share_(budget_->Share(0)),
+      frames_(stem, process, SpareFiles(first_share_)) {
   try {
     Describe(stem, process);
-    buffers_ = std::make_unique<BufferStore>(stem, process.id, options.buffer_folder);
+    buffers_ = std::make_unique<BufferStore>(stem, process.id, options.buffer_folder,
+                                             first_share_.bytes >= kBytesForBuffers);
     StartPulse();
+    SetRoom(first_share_.bytes);
   } catch (...) {
     frames_.RemoveTrace();
     throw;
@@ -55,8 +73,10 @@ TraceFile::TraceFile(const std::string& stem, const ProcessInfo& process,
 }
 
 void TraceFile::MoveTo(const std::string& stem, const ProcessInfo& process) {
-  const std::lock_guard lock(mutex_);
+  std::unique_ptr<DiskBudget> budget = BudgetFor(stem, process);
+  const std::scoped_lock locks(budget_mutex_, mutex_);
   frames_.MoveTo(stem, process, [&] { buffers_->MoveTo(stem); });
+  budget_ = std::move(budget);
   Describe(stem, process);
   if (pulse_ != nullptr) FillPulse();
 }
@@ -68,7 +88,7 @@ void TraceFile::Describe(const std::string& stem, const ProcessInfo& process) {
   brief.libraries.clear();
   process_.clear();
   WriteProcess(brief, process_);
-  on_network_ = MayBeOnNetwork(stem + std::string(kTraceSuffix));
+  on_network_ = budget_->on_network();
 }
 
 void TraceFile::StartPulse() {
@@ -81,8 +101,16 @@ void TraceFile::FillPulse() noexcept {
   Pulse& pulse = PulseIn(*pulse_);
   pulse.flush_ns = on_network_ || buffers_->takes_copies() ? flush_ns_ : 0;
   const std::string_view path = buffers_->LocalPath();
-  if (sizeof pulse + process_.size() + path.size() > pulse_->data.size()) return;
-  std::ranges::copy(path, std::ranges::copy(process_, &pulse_->data[sizeof pulse]).out);
+  const std::array<std::string_view, 5> texts{process_,
+                                              path,
+                                              path.empty() ? "" : std::string_view(stem_),
+                                              path.empty() ? "" : kTraceSuffix,
+                                              {"", 1}};
+  size_t at = sizeof pulse;
+  for (const std::string_view text : texts) {
+    if (at + text.size() > pulse_->data.size()) return;
+    at += text.copy(reinterpret_cast<char*>(&pulse_->data[at]), text.size());
+  }
   pulse.process_bytes = static_cast<uint32_t>(process_.size());
   pulse.path_bytes = static_cast<uint32_t>(path.size());
 }
@@ -95,9 +123,10 @@ Buffer& TraceFile::AcquireBuffer(FrameKind kind) {
     part.idle_buffers.pop_back();
     return *buffer;
   }
-  if (pulse_ == nullptr && !part.finished) StartPulse();
+  const bool is_kept = !part.finished && !deleted_;
+  if (pulse_ == nullptr && is_kept) StartPulse();
   const Content content = kind == FrameKind::kActivities ? Content::kActivities : Content::kChunk;
-  Buffer& buffer = part.finished ? buffers_->AddUnmapped(content) : buffers_->Add(content);
+  Buffer& buffer = is_kept ? buffers_->Add(content) : buffers_->AddUnmapped(content);
   part.buffers.push_back(&buffer);
   part.idle_buffers.reserve(part.buffers.capacity());  // So that ReleaseBuffer cannot fail.
   // Readers find the local file through the copies.
@@ -112,11 +141,12 @@ void TraceFile::ReleaseBuffer(Buffer& buffer) {
 
 template <typename Write>
 bool TraceFile::AppendRecords(FrameKind kind, uint64_t records, Write write) noexcept {
-  if (PartOf(kind).finished) return false;
+  if (PartOf(kind).finished || deleted_) return false;
   bool written = false;
   try {
     write();
     written = true;
+    WarnIfShortOfRoom();
   } catch (const std::exception& error) {
     WarnOfLoss(error);
   }
@@ -171,6 +201,16 @@ void TraceFile::AddLink(const LinkInfo& link) noexcept {
   });
 }
 
+void TraceFile::AddNote(const NoteInfo& note) noexcept {
+  const IoGuard io_guard;
+  const std::lock_guard lock(mutex_);
+  AppendRecords(FrameKind::kChunk, 0, [&] {
+    std::string message;
+    WriteNote(note, message);
+    frames_.Keep(FrameKind::kNote, {message});
+  });
+}
+
 // Other threads' recorders are not ours to touch, so their buffers are read as a reader would.
 bool TraceFile::SealSnapshot(const Buffer& buffer) {
   const auto copy = std::make_unique<Buffer>();
@@ -188,11 +228,12 @@ void TraceFile::Finish(FrameKind kind) noexcept {
   const IoGuard io_guard;
   const std::unique_lock lock = LockUnlessStuck(mutex_);
   Part& part = PartOf(kind);
-  if (!lock || part.finished) return;
+  if (!lock || part.finished || deleted_) return;
   try {
     for (const Buffer* buffer : part.buffers) {
       part.all_sealed = SealSnapshot(*buffer) && part.all_sealed;
     }
+    frames_.KeepTotals();
     std::string ending;
     WriteEnding({Clock::ReadPoint(), frames_.records(FrameKind::kChunk), unrecorded_calls_,
                  frames_.records(FrameKind::kActivities), unrecorded_activities_,
@@ -224,11 +265,12 @@ void TraceFile::NoteFate(Pulse::Fate fate, int exit_status) noexcept {
     pulse.exit_status = static_cast<uint8_t>(exit_status);
     pulse.fate = fate;
   }
-  WriteCopies();
-  buffers_->RemoveLocalFile();
+  if (WriteCopies()) buffers_->RemoveLocalFile();
 }
 
 uint32_t* TraceFile::Beat(const Load& load) noexcept {
+  const auto read_company = read_company_.load();
+  const Company company = read_company != nullptr ? read_company() : Company{};
   const std::lock_guard lock(mutex_);
   if (pulse_ == nullptr) return nullptr;
   Pulse& pulse = PulseIn(*pulse_);
@@ -237,16 +279,67 @@ uint32_t* TraceFile::Beat(const Load& load) noexcept {
     pulse.unix_ns = Clock::UnixNs();
     pulse.cpu_ns_per_s = load.cpu_ns_per_s;
     pulse.sleeps_per_s = load.sleeps_per_s;
+    pulse_->header.company = company;
   }
+  WriteCopies(/*with_pulse=*/false);
   return &pulse.owner;
 }
 
-void TraceFile::WriteCopies() noexcept {
+bool TraceFile::WriteCopies(bool with_pulse) noexcept {
   try {
-    buffers_->WriteCopies();
+    return buffers_->WriteCopies(with_pulse);
+  } catch (const std::exception& error) {
+    WarnOfLoss(error);
+    return false;
+  }
+}
+
+// An eighth is left for the readings.
+void TraceFile::SetRoom(uint64_t share_bytes) {
+  const uint64_t bytes = share_bytes - share_bytes / 8;
+  frames_.SetRoom(bytes - std::min(buffers_->bytes_in_run(), bytes));
+}
+
+void TraceFile::WarnIfShortOfRoom() {
+  if (!frames_.was_short_of_room() || std::exchange(warned_of_room_, true)) return;
+  log::WarnOnceInJob("the trace has used its share of the disk of " +
+                     ShellWord(std::filesystem::path(stem_).parent_path().string()) +
+                     ". No space left there is taken from the job: the trace keeps exact totals, "
+                     "and fewer events. For more, set LIBPROF_DIR to a disk with more room.");
+}
+
+bool TraceFile::MindDisk() noexcept {
+  const IoGuard io_guard;
+  const std::unique_lock budget_lock(budget_mutex_, std::try_to_lock);
+  std::unique_lock lock = LockUnlessStuck(mutex_);
+  if (!budget_lock || !lock) return true;
+  try {
+    if (!deleted_ && frames_.CloseDeleted()) {
+      deleted_ = true;
+      pulse_ = nullptr;
+      frames_.Close();
+      buffers_->Unmap();
+      throw std::system_error(ENOENT, std::generic_category(), stem_ + std::string(kTraceSuffix));
+    }
+    if (deleted_) return false;
+    const uint64_t held_bytes = frames_.bytes() + buffers_->bytes_in_run();
+    lock.unlock();
+    const Room share = budget_->Share(held_bytes);
+    lock.lock();
+    SetRoom(share.bytes);
+    // After the end there is no later frame to try again with.
+    if (pulse_ == nullptr) frames_.KeepTotals();
+    WarnIfShortOfRoom();
   } catch (const std::exception& error) {
     WarnOfLoss(error);
   }
+  return !deleted_;
+}
+
+bool TraceFile::HasRoomToFinish() noexcept {
+  if (!on_network_) MindDisk();
+  const std::unique_lock lock = LockUnlessStuck(mutex_);
+  return !lock || frames_.HasRoomFor(Buffer::kBytes);
 }
 
 // The waiting is done without the lock, which the program's threads need. The buffers go first, so

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "collector/buffer_store.h"
+#include "collector/disk_budget.h"
 #include "collector/frame_store.h"
 #include "collector/window.h"
 
@@ -55,6 +56,12 @@ class TraceFile {
   // The same for a message of kActivities that was put together elsewhere.
   void AddActivities(FrameStore::Pieces pieces, std::span<const FrameTotal> totals) noexcept;
   void AddLink(const LinkInfo& link) noexcept;
+  void AddNote(const NoteInfo& note) noexcept;
+
+  // False if a buffer that is not sealed first may be lost at the end, with its totals.
+  bool HasRoomToFinish() noexcept;
+  // What the process could have of the disk when it began.
+  const Room& first_share() const noexcept { return first_share_; }
 
   // Seals what every thread has committed of that kind, and ends it. Later frames are discarded.
   void Finish(FrameKind kind) noexcept;
@@ -65,7 +72,12 @@ class TraceFile {
   // For the watcher. Beat returns Pulse::owner, or null while there is no pulse.
   uint32_t* Beat(const Load& load) noexcept;
   void Flush() noexcept;
+  // Keeps to the process's share of the disk. False once the trace has been deleted.
+  bool MindDisk() noexcept;
+  bool on_network() const noexcept { return on_network_; }
   uint64_t flush_ns() const noexcept { return flush_ns_; }
+  // Each beat then calls it.
+  void WatchCompany(Company (*read)()) noexcept { read_company_ = read; }
   Window& window() noexcept { return window_; }
 
   uint32_t NextThread() noexcept { return threads_++; }
@@ -92,7 +104,9 @@ class TraceFile {
   void Describe(const std::string& stem, const ProcessInfo& process);
   void StartPulse();
   void FillPulse() noexcept;
-  void WriteCopies() noexcept;
+  bool WriteCopies(bool with_pulse = true) noexcept;
+  void SetRoom(uint64_t share_bytes);
+  void WarnIfShortOfRoom();
   template <typename Write>
   bool AppendRecords(FrameKind kind, uint64_t records, Write write) noexcept;
   void AppendFrame(FrameKind kind, FrameStore::Pieces pieces,
@@ -101,6 +115,7 @@ class TraceFile {
 
   const uint64_t flush_ns_;
   Window window_;
+  std::atomic<Company (*)()> read_company_ = nullptr;
   std::atomic<uint32_t> threads_ = 0;
   std::atomic<uint32_t> sources_ = 0;
   std::atomic<uint32_t> chunk_stamps_ = 0;
@@ -108,13 +123,20 @@ class TraceFile {
   std::atomic<uint64_t> unrecorded_activities_ = 0;
   std::atomic<uint64_t> paused_activities_ = 0;
 
+  std::atomic<bool> on_network_ = false;
+
+  std::mutex budget_mutex_;  // Taken before the other, and held while a server is asked.
+  std::unique_ptr<DiskBudget> budget_;
+  const Room first_share_;
+
   std::mutex mutex_;  // Guards all below.
   FrameStore frames_;
   std::unique_ptr<BufferStore> buffers_;  // Set by the constructor.
   std::string stem_;
   std::string process_;  // Its message, less the command and the libraries.
   uint64_t paused_calls_ = 0;
-  bool on_network_ = false;
+  bool deleted_ = false;
+  bool warned_of_room_ = false;
   Buffer* pulse_ = nullptr;  // Null while there is no file of buffers.
   Part calls_;
   Part activities_;

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "collector/clock.h"
+#include "collector/guards.h"
 #include "collector/log.h"
 #include "collector/own_thread.h"
 
@@ -73,6 +74,11 @@ struct ThreadsUsage {
   }
 };
 
+// In a forked child these are the parent's, until it starts its own.
+pid_t watched_process = 0;
+pthread_t watcher_thread;
+std::atomic<uint32_t> must_stop = 0;
+
 struct Watcher {
   TraceFile& file;
   Sampler* sampler;
@@ -84,6 +90,7 @@ struct Watcher {
     ThreadsUsage usage = ThreadsUsage::Read();
     Load load{.cpu_ns_per_s = kNsPerSecond};  // Busy, until it is known.
     uint64_t flush_ns = 0;
+    uint64_t disk_ns = 0;
     do {
       const uint64_t now_ns = Clock::MonotonicNs();
       while (file.window().NextEdgeNs() <= now_ns) {
@@ -95,6 +102,11 @@ struct Watcher {
         load = usage.Since(before);
       }
       notice.Point(file.Beat(load));
+      // A server is asked only as often as it is written to.
+      if (now_ns >= flush_ns || (now_ns >= disk_ns && !file.on_network())) {
+        if (!file.MindDisk() && monitor != nullptr) monitor->Abandon();
+        disk_ns = now_ns + Pulse::kPeriodNs / 2;
+      }
       if (now_ns >= flush_ns) {
         file.Flush();
         if (monitor != nullptr) monitor->Flush();
@@ -104,8 +116,8 @@ struct Watcher {
       if (sampler != nullptr) wake_ns = std::min(wake_ns, sampler->Poll(now_ns));
       if (monitor != nullptr) wake_ns = std::min(wake_ns, monitor->Poll(now_ns));
       const timespec pause{.tv_nsec = static_cast<long>(wake_ns - now_ns)};
-      nanosleep(&pause, nullptr);
-    } while (!IsLastThread());
+      syscall(SYS_futex, &must_stop, FUTEX_WAIT_PRIVATE, 0, &pause);
+    } while (must_stop == 0 && !IsLastThread());
   }
 };
 
@@ -118,7 +130,12 @@ void StartWatcher(TraceFile& file, Sampler* sampler, Monitor* monitor, void (*on
     return nullptr;
   };
   auto* watcher = new Watcher{file, sampler, monitor, on_window};
-  if (StartOwnThread("libprof-watch", run, watcher)) return;
+  must_stop = 0;
+  if (const std::optional<pthread_t> thread = StartOwnThread("libprof-watch", run, watcher)) {
+    watched_process = getpid();
+    watcher_thread = *thread;
+    return;
+  }
   delete watcher;
   // Better all of the run than none of it.
   if (!file.window().IsOpen()) file.window().Advance(0);
@@ -126,6 +143,18 @@ void StartWatcher(TraceFile& file, Sampler* sampler, Monitor* monitor, void (*on
       "no thread could be started, so LIBPROF_START, LIBPROF_STOP, LIBPROF_SAMPLE and "
       "LIBPROF_MONITOR are ignored and `prof status` cannot tell how long a rank has waited. Check "
       "`ulimit -u`.");
+}
+
+void StopWatcher() noexcept {
+  if (std::exchange(watched_process, 0) != getpid()) return;
+  const IoGuard io_guard;
+  must_stop = 1;
+  syscall(SYS_futex, &must_stop, FUTEX_WAKE_PRIVATE, 1);
+  // It may be held up by a file server, which is no reason to hold the job up.
+  timespec deadline{};
+  clock_gettime(CLOCK_REALTIME, &deadline);
+  ++deadline.tv_sec;
+  pthread_timedjoin_np(watcher_thread, nullptr, &deadline);
 }
 
 }  // namespace libprof

@@ -7,8 +7,11 @@ namespace libprof {
 
 // Starts the thread that does what no call of the program prompts: it keeps the pulse, writes the
 // state out for other hosts, polls `sampler` and `monitor` unless they are null, and opens and
-// closes the window, after which it calls `on_window`. It runs for the rest of the process, so none
-// of them must ever be destroyed. If it cannot be started, that is warned of.
+// closes the window, after which it calls `on_window`. It runs until StopWatcher, and none
+// of them must be destroyed before. If it cannot be started, that is warned of.
 void StartWatcher(TraceFile& file, Sampler* sampler, Monitor* monitor, void (*on_window)());
+
+// At exit, so that a leak checker finds nothing of the thread.
+void StopWatcher() noexcept;
 
 }  // namespace libprof

@@ -3,8 +3,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
+#include <cstring>
 #include <span>
+
+#include "preload/modules.h"
 
 namespace libprof {
 namespace {
@@ -25,8 +29,8 @@ class Module {
       : bias_(info.dlpi_addr), segments_(info.dlpi_phdr, info.dlpi_phnum) {
     for (const ElfW(Phdr) & segment : segments_) {
       if (segment.p_type != PT_DYNAMIC) continue;
-      for (const auto* entry = reinterpret_cast<const ElfW(Dyn)*>(bias_ + segment.p_vaddr);
-           entry->d_tag != DT_NULL; ++entry) {
+      entries_ = reinterpret_cast<const ElfW(Dyn)*>(bias_ + segment.p_vaddr);
+      for (const auto* entry = entries_; entry->d_tag != DT_NULL; ++entry) {
         if (entry->d_tag < DT_NUM)
           dynamic_.at(static_cast<size_t>(entry->d_tag)) = entry->d_un.d_val;
       }
@@ -43,6 +47,21 @@ class Module {
   Relocations RelocationsAt(int tag, int size_tag) const {
     return {Table<ElfW(Rela)>(tag),
             dynamic_.at(tag) != 0 ? dynamic_.at(size_tag) / sizeof(ElfW(Rela)) : 0};
+  }
+
+  bool Needs(std::string_view file_name) const {
+    for (const auto* entry = entries_; entry != nullptr && entry->d_tag != DT_NULL; ++entry) {
+      if (entry->d_tag == DT_NEEDED &&
+          FileName(Table<char>(DT_STRTAB) + entry->d_un.d_val) == file_name)
+        return true;
+    }
+    return false;
+  }
+
+  const void* Load(uintptr_t offset) const {
+    const void* value = nullptr;
+    std::memcpy(&value, reinterpret_cast<const void*>(bias_ + offset), sizeof value);
+    return value;
   }
 
   void Store(uintptr_t offset, void* value) const {
@@ -70,13 +89,14 @@ class Module {
  private:
   uintptr_t bias_;
   std::span<const ElfW(Phdr)> segments_;
+  const ElfW(Dyn) * entries_ = nullptr;
   std::array<uintptr_t, DT_NUM> dynamic_{};
 };
 
 }  // namespace
 
 void RedirectImports(const dl_phdr_info& module,
-                     const std::function<void*(std::string_view)>& choose) {
+                     const std::function<void*(const Import&)>& choose) {
   const Module loaded(module);
   const auto* symbols = loaded.Table<ElfW(Sym)>(DT_SYMTAB);
   const char* names = loaded.Table<char>(DT_STRTAB);
@@ -85,10 +105,63 @@ void RedirectImports(const dl_phdr_info& module,
     for (const ElfW(Rela) & relocation : relocations) {
       if (!HoldsAddress(ELF64_R_TYPE(relocation.r_info)) || relocation.r_addend != 0) continue;
       const ElfW(Sym)& symbol = symbols[ELF64_R_SYM(relocation.r_info)];
-      if (symbol.st_shndx != SHN_UNDEF) continue;
-      if (void* target = choose(names + symbol.st_name)) loaded.Store(relocation.r_offset, target);
+      if (ELF64_ST_TYPE(symbol.st_info) == STT_OBJECT) continue;
+      const Import import{names + symbol.st_name, loaded.Load(relocation.r_offset),
+                          symbol.st_shndx != SHN_UNDEF};
+      if (void* target = choose(import)) loaded.Store(relocation.r_offset, target);
     }
   }
+}
+
+bool RedirectEverywhere(std::string_view name, void* target) {
+  struct Request {
+    std::string_view name;
+    void* target;
+    bool found;
+  } request{name, target, false};
+  const auto redirect = [](dl_phdr_info* module, size_t /*size*/, void* context) {
+    Request& wanted = *static_cast<Request*>(context);
+    if (Holds(*module, wanted.target)) return 0;
+    RedirectImports(*module, [&wanted](const Import& import) {
+      const bool matches = import.name == wanted.name && !import.is_own;
+      wanted.found = wanted.found || matches;
+      return matches ? wanted.target : nullptr;
+    });
+    return 0;
+  };
+  dl_iterate_phdr(redirect, &request);
+  return request.found;
+}
+
+bool ImportsName(const dl_phdr_info& module, std::string_view name) {
+  bool found = false;
+  RedirectImports(module, [&](const Import& import) {
+    found = found || import.name == name;
+    return nullptr;
+  });
+  return found;
+}
+
+bool Needs(const dl_phdr_info& module, std::string_view path) noexcept {
+  return Module(module).Needs(FileName(path));
+}
+
+bool Holds(const dl_phdr_info& module, const void* address) noexcept {
+  const uintptr_t offset = reinterpret_cast<uintptr_t>(address) - module.dlpi_addr;
+  return std::ranges::any_of(
+      std::span(module.dlpi_phdr, module.dlpi_phnum), [&](const ElfW(Phdr) & segment) {
+        return segment.p_type == PT_LOAD && offset - segment.p_vaddr < segment.p_memsz;
+      });
+}
+
+std::optional<dl_phdr_info> ModuleHolding(const void* address) noexcept {
+  std::pair search(address, dl_phdr_info{});
+  const auto holds = [](dl_phdr_info* module, size_t /*size*/, void* context) {
+    auto& [wanted, found] = *static_cast<decltype(search)*>(context);
+    found = *module;
+    return Holds(*module, wanted) ? 1 : 0;
+  };
+  return dl_iterate_phdr(holds, &search) != 0 ? std::optional(search.second) : std::nullopt;
 }
 
 }  // namespace libprof

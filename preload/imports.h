@@ -3,13 +3,32 @@
 #include <link.h>
 
 #include <functional>
+#include <optional>
 #include <string_view>
 
 namespace libprof {
 
-// Points each function that a loaded module imports at what `choose` returns for its name, unless
-// that is null. The module must be fully relocated, and must stay loaded meanwhile.
-void RedirectImports(const dl_phdr_info& module,
-                     const std::function<void*(std::string_view)>& choose);
+// A function that a module reaches through the loader.
+struct Import {
+  std::string_view name;  // Terminated.
+  const void* target;     // Where it leads now. Until a lazy one is first called, into the module.
+  bool is_own;            // The module has a definition too, which another may override.
+};
+
+// Points each import of a loaded module at what `choose` returns for it, unless that is null. The
+// module must be fully relocated, and must stay loaded meanwhile.
+void RedirectImports(const dl_phdr_info& module, const std::function<void*(const Import&)>& choose);
+
+// The same for one name, in every module that lacks a definition of its own, before the program's
+// main. False if none imports it.
+bool RedirectEverywhere(std::string_view name, void* target);
+
+bool ImportsName(const dl_phdr_info& module, std::string_view name);
+
+// Whether the module names the library at `path` among those that it needs.
+bool Needs(const dl_phdr_info& module, std::string_view path) noexcept;
+
+bool Holds(const dl_phdr_info& module, const void* address) noexcept;
+std::optional<dl_phdr_info> ModuleHolding(const void* address) noexcept;
 
 }  // namespace libprof

@@ -8,18 +8,19 @@
 #include <sys/auxv.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <cstdlib>
 #include <filesystem>
+#include <optional>
 #include <string>
 
 #include "collector/guards.h"
-#include "collector/log.h"
+#include "collector/host.h"
 #include "preload/launch/hydra.h"
+#include "preload/launch/identity.h"
+#include "preload/launch/mvapich.h"
 #include "preload/launch/open_mpi.h"
 #include "preload/launch/slurm.h"
-#include "preload/modules.h"
 #include "preload/process.h"
 #include "proto/settings.h"
 
@@ -31,23 +32,25 @@ namespace fs = std::filesystem;
 // Any address of ours finds our file.
 constexpr char kInLibrary = 0;
 
-void MakePreloadAbsolute() {
-  constexpr const char* kSeparators = ": ";
-  const char* variable = std::getenv("LD_PRELOAD");
-  Dl_info self{};
-  if (variable == nullptr || dladdr(&kInLibrary, &self) == 0) return;
-  const std::string absolute = fs::absolute(self.dli_fname);
-  if (absolute.find_first_of(kSeparators) != std::string::npos) return;
+// Set for a launcher that starts again, to its pid.
+constexpr const char* kRestartVariable = "LIBPROF_RESTARTED";
 
-  std::string list = variable;
-  for (size_t at = 0; at < list.size(); ++at) {
-    const size_t length = std::min(list.find_first_of(kSeparators, at), list.size()) - at;
-    if (list.compare(at, length, self.dli_fname) == 0) {
-      setenv("LD_PRELOAD", list.replace(at, length, absolute).c_str(), 1);
-      return;
-    }
-    at += length;
-  }
+// Puts the library first, by an absolute path where it had a relative one. Returns that entry,
+// which is empty if the library came by another route than LD_PRELOAD.
+std::string SettlePreload(const fs::path& library) {
+  Words entries = Split(Environment("LD_PRELOAD"), ": ");
+  const auto own = std::ranges::find_if(entries, [&](const std::string& path) {
+    return fs::path(path).filename() == library.filename();
+  });
+  if (own == entries.end()) return "";
+  std::string entry = *own;
+  const std::string absolute = fs::absolute(library);
+  if (entry == library && absolute.find_first_of(": ") == std::string::npos) entry = absolute;
+  entries.erase(own);
+  std::string list = entry;
+  for (const std::string& other : entries) list += ":" + other;
+  setenv("LD_PRELOAD", list.c_str(), 1);
+  return entry;
 }
 
 // Not by the name setenv: bash has its own, which must not run before its main does.
@@ -62,55 +65,62 @@ void OfferInjection() {
   }
 }
 
-// None if the library came by another route than LD_PRELOAD.
-Variables VariablesToForward() {
+// Also sets those that are ours. None if the library came by another route than LD_PRELOAD.
+Variables VariablesToForward(Launcher launcher) {
   Dl_info self{};
   if (dladdr(&kInLibrary, &self) == 0) return {};
   const fs::path library = self.dli_fname;
-  const Words preloads = Split(Environment("LD_PRELOAD"), ": ");
-  const auto entry = std::ranges::find_if(preloads, [&](const std::string& path) {
-    return fs::path(path).filename() == library.filename();
-  });
-  if (entry == preloads.end()) return {};
+  const std::string entry = SettlePreload(library);
+  const bool has_directory = !Environment(kDirSetting.variable).empty();
+  setenv(kDirSetting.variable, fs::absolute(kDirSetting.Read()).c_str(), 1);
+  if (entry.empty()) return {};
 
-  Variables variables{{"LD_PRELOAD", *entry}};
-  if (*entry == library.filename()) {
-    for (const std::string& folder : Split(Environment("LD_LIBRARY_PATH"), ":")) {
-      if (fs::path(folder) / *entry != library) continue;
-      variables.push_back({"LD_LIBRARY_PATH", folder});
-      break;
-    }
+  Variables variables;
+  const auto add = [&](const char* name, const std::string& own_entry, bool is_ours) {
+    const std::string value = Environment(name);
+    if (!value.empty())
+      variables.push_back({name, value, own_entry, is_ours || value == own_entry});
+  };
+  add("LD_PRELOAD", entry, false);
+  for (const std::string& folder : Split(Environment("LD_LIBRARY_PATH"), ":")) {
+    if (entry != library.filename() || fs::path(folder) / entry != library) continue;
+    add("LD_LIBRARY_PATH", folder, false);
+    break;
   }
-  for (const Setting* setting : kSettings) {
-    if (!Environment(setting->variable).empty()) variables.push_back({setting->variable});
-  }
-  if (!Environment(kInvocationVariable).empty()) variables.push_back({kInvocationVariable});
+  for (const Setting* setting : kSettings)
+    add(setting->variable, "", setting == &kDirSetting && !has_directory);
+  add(kInvocationVariable, "", true);
+  if (NameLaunch(launcher)) add(kLaunchVariable, "", true);
   // A rank sets these itself, but later than the constructors of the program's libraries run.
   for (const char* variable : InjectionVariables()) {
-    if (process::IsOurs(variable)) variables.push_back({variable});
+    if (process::IsOurs(variable)) add(variable, "", true);
   }
   return variables;
 }
 
-// Each of these changes nothing the second time, so the launcher starts again at most once.
-void Forward(Words& words) {
-  const Variables variables = VariablesToForward();
-  const auto asks = [&](size_t at) {
-    return Has({"h", "help", "V", "version"}, OptionName(words[at]));
-  };
-  if (variables.empty() || words.size() < 2 || asks(1)) return;
+// Every MPI has an mpirun, and sites copy and wrap them, so one is told by what it is made of.
+std::optional<Launcher> LauncherOf(const Words& words) {
+  const std::string_view name = program_invocation_short_name;
+  if (IsOpenMpiLauncher()) return Launcher::kOpenMpi;
+  if (IsSlurmLauncher()) return Launcher::kSlurm;
+  if (IsHydra(words)) return Launcher::kHydra;
+  if (name.starts_with("mpirun_rsh")) return Launcher::kMvapich;
+  if (!IsLauncher(name)) return std::nullopt;
+  return name == "mpiexec_mpt" || (name == "mpirun" && !Environment("MPT_VERSION").empty())
+             ? Launcher::kMpt
+             : Launcher::kOther;
+}
 
-  // Every MPI has an mpirun, so it is told by what it is made of. That of Open MPI 5 only starts
-  // prterun.
-  const fs::path program = fs::read_symlink("/proc/self/exe");
-  const auto links = [](const char* symbol) { return LookUp(RTLD_DEFAULT, symbol) != nullptr; };
-  if (links("orte_init") || links("prte_init_util")) {
-    ForwardByOpenMpi(words, variables, {program.parent_path().parent_path(), !links("orte_init")});
-  } else if (program.filename().string().find("hydra") != std::string::npos) {
-    ForwardByHydra(words, variables);
-  } else if (program.filename() == "srun") {
-    ForwardBySlurm(words, variables);
-  }
+// Those that are not named here pass on the whole environment.
+void Forward(Launcher launcher, Words& words) {
+  const Variables variables = VariablesToForward(launcher);
+  // One option alone is no launch, but asks for help or the version.
+  if (variables.empty() || words.size() < 2 || (words.size() == 2 && words[1].starts_with('-')))
+    return;
+  if (launcher == Launcher::kHydra) ForwardByHydra(words, variables);
+  if (launcher == Launcher::kMvapich) ForwardByMvapich(words, variables);
+  if (launcher == Launcher::kOpenMpi) ForwardByOpenMpi(variables);
+  if (launcher == Launcher::kSlurm) ForwardBySlurm(variables);
 }
 
 // A constructor cannot lengthen the command line that main will get.
@@ -123,11 +133,13 @@ void StartAgain(Words& words) {
   const auto* path = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
   std::error_code error;
   if (path != nullptr && fs::equivalent(path, "/proc/self/exe", error)) {
+    setenv(kRestartVariable, std::to_string(getpid()).c_str(), 1);
     execv(path, pointers.data());
+    unsetenv(kRestartVariable);
   }
-  log::Warn(
-      "ranks on other nodes may not be traced: the launcher could not be told to forward "
-      "LD_PRELOAD. Set it on the ranks instead, as in `mpirun env LD_PRELOAD=... ./app`.");
+  WarnOfUnforwarded(
+      "the launcher could not be started again with more options",
+      "Set LD_PRELOAD on the ranks instead, as in `mpirun env LD_PRELOAD=... ./app`.");
 }
 
 // glibc gives a constructor the arguments of main.
@@ -135,17 +147,18 @@ void StartAgain(Words& words) {
   const ErrnoGuard errno_guard;
   try {
     OfferInjection();
-    if (!IsLauncher(program_invocation_short_name)) return;
-    MakePreloadAbsolute();
-    setenv(kDirSetting.variable, fs::absolute(kDirSetting.Read()).c_str(), 1);
     const Words given(argv, argv + argc);
+    const std::optional<Launcher> launcher = argc > 0 ? LauncherOf(given) : std::nullopt;
+    if (!launcher) return;
+    const bool restarted = Environment(kRestartVariable) == std::to_string(getpid());
+    unsetenv(kRestartVariable);
+    if (restarted) return;
     Words words = given;
-    Forward(words);
+    Forward(*launcher, words);
     if (words != given) StartAgain(words);
   } catch (const std::exception& error) {
-    // No working directory, or no /proc: the launcher goes on as it was.
-    log::Warn(std::string("ranks in other folders or on other nodes may not be traced (") +
-              error.what() + "). Use absolute paths, and set LD_PRELOAD on the ranks.");
+    // There is no working directory, or no /proc.
+    WarnOfUnforwarded(error.what(), "Use absolute paths, and set LD_PRELOAD on the ranks.");
   }
 }
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <set>
 
 #include "collector/guards.h"
 #include "collector/host.h"
@@ -13,6 +14,8 @@
 #include "collector/watcher.h"
 #include "preload/handle_epoch.h"
 #include "preload/launch/identity.h"
+#include "preload/python_fork.h"
+#include "proto/note_words.h"
 #include "proto/settings.h"
 #include "proto/text.h"
 
@@ -24,6 +27,7 @@ struct State {
   std::unique_ptr<TraceFile> file;
   std::optional<JoinedRun> run;
   bool failed = false;
+  std::set<NoteInfo> notes;
 };
 
 std::mutex state_mutex;
@@ -92,9 +96,11 @@ void Place(State& own, ProcessInfo& process, const std::optional<Kinship>& kinsh
   const std::optional<JoinedRun> run = PlaceTrace(process, kinship, own.file);
   if (is_new && own.file) {
     opened = own.file.get();
+    for (const NoteInfo& note : own.notes) own.file->AddNote(note);
+    HideOwnThreadsFromPython();
     sampler = Sampler::Start(*own.file, table_mutex);
     if (sampler != nullptr) with_activities = own.file.get();
-    monitor = Monitor::Start(own.file->stem(), process.id);
+    monitor = Monitor::Start(*own.file, process.id);
     // The new epoch takes MPI's threads off their fast path, to where they see the window.
     StartWatcher(*own.file, sampler, monitor, [] { ++handle_epoch; });
   } else if (Monitor* running = monitor; running != nullptr && run) {
@@ -113,6 +119,7 @@ void End(int status, void* /*unused*/) {
   if (Monitor* running = monitor) running->Finish();
   if (TraceFile* file = with_activities) file->Finish(FrameKind::kActivities);
   if (TraceFile* file = opened) file->NoteFate(Pulse::Fate::kExited, status);
+  StopWatcher();
 }
 
 // Other libraries' destructors may still end ranges. A handler that is added now runs after them.
@@ -131,18 +138,21 @@ ProcessInfo Describe() {
 TraceFile* TraceOfRank(ProcessInfo& described, bool spawned) {
   const std::lock_guard lock(state_mutex);
   State& own = Current();
+  std::optional<Kinship> kinship;
   // An MPI that was started with no launcher of its own says nothing about the job.
   if (described.world_size == 1 && !spawned) {
     ProcessInfo outside = described;
-    const Kinship kinship = launch::IdentifyByEnvironment(outside);
-    if (!kinship.name_is_kept && (outside.world_size > 1 || own.file)) {
+    kinship = launch::IdentifyByEnvironment(outside);
+    if (!kinship->name_is_kept && (outside.world_size > 1 || own.file)) {
       outside.mpi_alone = true;
       Place(own, outside, kinship);
       return own.failed ? nullptr : own.file.get();
     }
+    // The ranks of a larger world may have run different commands before, and must still meet.
+    kinship->only_command_counts = true;
   }
   launch::IdentifyLaunch(described, spawned);
-  Place(own, described, std::nullopt);
+  Place(own, described, kinship);
   return own.failed ? nullptr : own.file.get();
 }
 
@@ -156,6 +166,15 @@ TraceFile* TraceOfActivities() {
     Place(own, process, launch::IdentifyByEnvironment(process));
   }
   return with_activities = own.file.get();
+}
+
+void AddNote(const NoteInfo& note) {
+  WatchForks();
+  const std::lock_guard lock(state_mutex);
+  State& own = Current();
+  if (!own.notes.insert(note).second) return;
+  if (own.file) own.file->AddNote(note);
+  log::WarnInJob("escape", InWords(note));
 }
 
 Monitor* OwnMonitor() { return monitor; }

@@ -20,6 +20,9 @@ TraceFile* TraceOfRank(ProcessInfo& described, bool spawned);
 // For the others. Null likewise.
 TraceFile* TraceOfActivities();
 
+// Warns of it, and puts it into the trace once there is one. A repeat is ignored.
+void AddNote(const NoteInfo& note);
+
 // Null until there is a trace, and where nothing is monitored.
 Monitor* OwnMonitor();
 

@@ -17,7 +17,7 @@ target_link_libraries(libprof_schemas PUBLIC protobuf::libprotobuf-lite)
 
 add_library(libprof_proto STATIC
   activities.cc activity_codec.cc activity_writer.cc buffer_snapshot.cc cupti_search.cc event_decoder.cc
-  framing.cc hash.cc message_writer.cc tags.cc text.cc values.cc)
+  framing.cc hash.cc message_writer.cc secrets.cc tags.cc text.cc values.cc)
 add_dependencies(libprof_proto libprof_schemas)
 target_include_directories(libprof_proto SYSTEM
   PUBLIC ${PROTOZERO_INCLUDE_DIR}

@@ -41,7 +41,7 @@ struct Awaited {
   uint64_t newest;  // Of the process, when the wait began.
   uint64_t recent;  // Bit n stands for `newest` - n.
   uint64_t older;   // How many more there are, and the first of those.
-  uint64_t oldest;
+  uint64_t oldest;  // 0: it may be any that is open, and `older` counts all of those.
 };
 
 // What a thread's nonblocking probes have asked for, unchanged, since some time.
@@ -91,6 +91,13 @@ struct CommitWord {
 
 enum class Content : uint64_t { kChunk = 0, kActivities = 1, kPulse = 2 };  // NOLINT(*-enum-size)
 
+// What else in a process may help other ranks on while the threads that are known to call MPI wait.
+struct Company {
+  uint32_t threads;      // The program's, those included. 0 if MPI allows no calls at once.
+  uint16_t has_keyvals;  // 1 if it may have given MPI callbacks for attributes.
+  uint16_t open_sends;   // Its open requests that are not receives, or 65,535 if they are more.
+};
+
 struct BufferHeader {
   uint64_t magic;
   uint64_t format_version;
@@ -100,7 +107,7 @@ struct BufferHeader {
   Content content;
   // 0 in a mapping. In a copy, which may be torn: the XXH3-64 of the Buffer with 0 here, or 1.
   uint64_t checksum;
-  uint64_t reserved;
+  Company company;  // Only with the Pulse.
   OpenCall open_call;
   PollRun polls;  // Follows the last record of the event stream.
   Wants wants;
@@ -120,7 +127,8 @@ static_assert(sizeof(Buffer) == Buffer::kBytes);
 static_assert(offsetof(BufferHeader, open_call) == 64 && offsetof(BufferHeader, polls) == 128);
 
 // A process's sign of life, at the start of its Buffer's data. Its Process message follows, and
-// then the path of its node-local buffers.
+// then the path of its node-local buffers. If it has those, the path of its trace is last, and is
+// terminated.
 struct Pulse {
   static constexpr uint64_t kPeriodNs = 100'000'000;
   static constexpr uint32_t kOwnerDied = 0x40000000;                    // FUTEX_OWNER_DIED.

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <string>
 #include <string_view>
 
@@ -41,6 +42,16 @@ inline std::string RankStem(uint32_t rank, uint32_t world) {
   return std::string(kRankPrefix) + std::to_string(rank) +
          (world != 0 ? ".world-" + std::to_string(world) : "");
 }
+
+// A link by which a run's processes tell each other something, and later prof. Its text is the
+// message, and it is never followed.
+inline std::filesystem::path LaunchLink(const std::filesystem::path& run_folder,
+                                        const std::string& topic) {
+  return run_folder.parent_path().parent_path() / kLaunchesFolder /
+         (run_folder.filename().string() + "-" + topic);
+}
+// Its text is the errno for which a rank has no trace.
+inline constexpr const char* kUnwrittenTopic = "unwritten";
 
 // `stem` is the path of the process's files, less the suffix.
 inline std::string SegmentPath(const std::string& stem, uint64_t file) {

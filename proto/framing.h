@@ -22,6 +22,7 @@ enum class FrameKind : uint8_t {
   kLink = 6,
   kActivities = 7,
   kSegment = 8,
+  kNote = 9,
 };
 
 void AppendFileHeader(std::string& out);

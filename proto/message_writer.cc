@@ -1,6 +1,7 @@
 #include "proto/message_writer.h"
 
 #include "proto/field_writer.h"
+#include "proto/secrets.h"
 
 namespace libprof {
 
@@ -13,7 +14,8 @@ void WriteProcess(const ProcessInfo& process, std::string& out) {
   AddNumber(message, Field::kWorldSizeFieldNumber, process.world_size);
   AddText(message, Field::kHostFieldNumber, process.host);
   AddNumber(message, Field::kPidFieldNumber, process.pid);
-  for (const std::string& word : process.command) {
+  for (const std::string& word :
+       process.keeps_secrets ? process.command : MaskSecrets(process.command)) {
     message.add_bytes(Field::kCommandFieldNumber, word);
   }
   AddText(message, Field::kMpiLibraryFieldNumber, process.mpi_library);
@@ -40,6 +42,7 @@ void WriteProcess(const ProcessInfo& process, std::string& out) {
     message.add_bytes(Field::kLibrariesFieldNumber, library);
   }
   AddNumber(message, Field::kFromOutsideFieldNumber, process.from_outside ? 1 : 0);
+  AddNumber(message, Field::kKeepsSecretsFieldNumber, process.keeps_secrets ? 1 : 0);
 }
 
 void WriteSegment(const SegmentInfo& segment, std::string& out) {
@@ -52,6 +55,7 @@ void WriteSegment(const SegmentInfo& segment, std::string& out) {
   AddNumber(message, Field::kGapEndTicksFieldNumber, segment.gap_end_ticks);
   AddNumber(message, Field::kCallsFieldNumber, segment.calls);
   AddNumber(message, Field::kActivitiesFieldNumber, segment.activities);
+  AddNumber(message, Field::kShortOfRoomFieldNumber, segment.short_of_room ? 1 : 0);
   for (const auto& [key, total] : segment.dropped) {
     pbf_writer entry(message, Field::kDroppedFieldNumber);
     AddNumber(entry, pb::Total::kKindFieldNumber, static_cast<uint64_t>(key.kind));
@@ -74,6 +78,12 @@ void WriteLink(const LinkInfo& link, std::string& out) {
   AddNumber(message, Field::kRankFieldNumber, link.rank);
   message.add_fixed64(Field::kSpawnFieldNumber, link.spawn);
   AddNumber(message, Field::kUnixNsFieldNumber, link.unix_ns);
+}
+
+void WriteNote(const NoteInfo& note, std::string& out) {
+  pbf_writer message(out);
+  AddNumber(message, pb::Note::kKindFieldNumber, static_cast<uint64_t>(note.kind));
+  AddText(message, pb::Note::kModuleFieldNumber, note.module);
 }
 
 void WriteEnding(const EndingInfo& ending, std::string& out) {

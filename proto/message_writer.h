@@ -15,6 +15,7 @@ namespace libprof {
 void WriteProcess(const ProcessInfo& process, std::string& out);
 void WriteSegment(const SegmentInfo& segment, std::string& out);
 void WriteLink(const LinkInfo& link, std::string& out);
+void WriteNote(const NoteInfo& note, std::string& out);
 void WriteEnding(const EndingInfo& ending, std::string& out);
 void WriteSampledStack(uint32_t module, std::span<const uint64_t> callers, std::string& out);
 

@@ -43,6 +43,7 @@ struct ProcessInfo {
   std::string git_branch;
   std::vector<std::string> libraries;
   bool from_outside = false;
+  bool keeps_secrets = false;
 
   bool UsesMpi() const { return !mpi_abi.empty(); }
 };
@@ -65,6 +66,15 @@ struct LinkInfo {
   uint32_t rank = 0;
   uint64_t spawn = 0;
   uint64_t unix_ns = 0;
+};
+
+struct NoteInfo {
+  enum class Kind : uint8_t { kUnknown = 0, kBypass = 1, kEarlierTool = 2, kSecondMpi = 3 };
+
+  Kind kind = Kind::kUnknown;
+  std::string module;
+
+  auto operator<=>(const NoteInfo&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 struct ChunkStart {

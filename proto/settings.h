@@ -18,8 +18,8 @@ namespace libprof {
 struct Setting {
   const char* variable;
   std::string_view option;
-  std::string_view value_name;
-  std::string_view choices;  // Separated by '|'. Empty: any text.
+  std::string_view value_name;  // Empty: the option takes no value, and sets 1.
+  std::string_view choices;     // Separated by '|'. Empty: any text.
   std::string_view fallback;
   std::string_view help;
   // For values that are no choices: what they are, in words, and the test of that. The fallback
@@ -115,7 +115,8 @@ inline constexpr Setting kLimitSetting{
     "SIZE",
     "",
     "1G",
-    "The most trace that a rank keeps: its start and its newest events. The totals stay exact",
+    "The most trace that a rank keeps, if the disk has the room: its start and its newest events. "
+    "The totals stay exact",
     "a size from 1M up, such as 500M, or none",
     [](std::string_view text) { return text == "none" || ParseBytes(text) >= uint64_t{1} << 20; }};
 
@@ -154,7 +155,7 @@ inline constexpr Setting kBufferDirSetting{"LIBPROF_BUFFER_DIR",
                                            "",
                                            "auto",
                                            "A node-local folder for the mapped buffers; auto keeps "
-                                           "them in the run unless mapping fails there"};
+                                           "them in the run where its file system makes that safe"};
 
 inline constexpr Setting kFlushSetting{
     "LIBPROF_FLUSH",
@@ -258,15 +259,26 @@ inline constexpr Setting kWarmUpSetting{
     "a number from 0 to 1000",
     [](std::string_view text) { return ParseWarmUps(text).has_value(); }};
 
+inline constexpr Setting kSecretsSetting{
+    "LIBPROF_KEEP_SECRETS",
+    "--keep-secrets",
+    "",
+    "0|1",
+    "0",
+    "Stores the command line as it is, with its keys, tokens and passwords"};
+
 // By which `prof run` knows its own runs among those of other jobs. See Process.invocation.
 inline constexpr const char* kInvocationVariable = "LIBPROF_INVOCATION";
+
+// Set by a launcher, to tell its launch from any other whose ports or pids are the same.
+inline constexpr const char* kLaunchVariable = "LIBPROF_LAUNCH";
 
 inline constexpr std::array kSettings{
     &kDirSetting,        &kNameSetting,   &kTagsSetting,   &kRepeatSetting,  &kWarmUpSetting,
     &kStackDepthSetting, &kSampleSetting, &kPythonSetting, &kMonitorSetting, &kModeSetting,
     &kLimitSetting,      &kStartSetting,  &kStopSetting,   &kRanksSetting,   &kBufferDirSetting,
     &kFlushSetting,      &kLogSetting,    &kClockSetting,  &kCuptiSetting,   &kCuptiLibrarySetting,
-    &kGraphsSetting,     &kNcclSetting,   &kNvtxSetting};
+    &kGraphsSetting,     &kNcclSetting,   &kNvtxSetting,   &kSecretsSetting};
 
 // Empty unless LIBPROF_STOP is not after LIBPROF_START.
 inline std::string WindowMistake() {
@@ -277,8 +289,9 @@ inline std::string WindowMistake() {
 
 // Distributions add a suffix, as in mpirun.mpich.
 inline bool IsLauncher(std::string_view program) {
-  constexpr auto kLaunchers = std::to_array<std::string_view>(
-      {"mpirun", "mpiexec", "orterun", "prterun", "prun", "srun", "aprun", "jsrun"});
+  constexpr auto kLaunchers =
+      std::to_array<std::string_view>({"mpirun", "mpiexec", "orterun", "prterun", "prun", "srun",
+                                       "aprun", "jsrun", "mpirun_rsh", "mpiexec_mpt"});
   return std::ranges::count(kLaunchers, program.substr(0, program.find('.'))) != 0;
 }
 

@@ -63,6 +63,7 @@ struct SegmentInfo {
   uint64_t calls = 0;
   uint64_t activities = 0;
   Totals dropped;
+  bool short_of_room = false;
 };
 
 }  // namespace libprof

@@ -27,7 +27,9 @@ TIDY = ["clang-tidy", "-p", str(BUILD), "--quiet", f"--config-file={SETTINGS}"]
 def included_by(command: str) -> list[Path]:
     words = shlex.split(command)
     output = words.index("-o")
-    rule = subprocess.check_output([*words[:output], *words[output + 2 :], "-M"], cwd=BUILD, text=True)
+    rule = subprocess.check_output(
+        [*words[:output], *words[output + 2 :], "-M"], cwd=BUILD, text=True
+    )
     return [BUILD / name for name in shlex.split(rule.replace("\\\n", " "))[1:]]
 
 

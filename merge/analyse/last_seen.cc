@@ -68,7 +68,7 @@ std::optional<LastSeen::First> LastSeen::FirstToStop() const {
   int64_t latest_ns = std::numeric_limits<int64_t>::max();  // By when one had stopped.
   for (size_t i = 0; i < ranks_.size(); ++i) {
     const Life life = LifeOf(run_.ranks[i]);
-    if (life.state == RankState::kRunning || life.state == RankState::kFinished) continue;
+    if (life.IsAlive() || life.state == RankState::kFinished) continue;
     stopped.emplace_back(i, life);
     if (life.slack_ns) latest_ns = std::min(latest_ns, life.seen_ns + *life.slack_ns);
   }

@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <csignal>
+#include <fstream>
 
 namespace libprof {
 namespace {
@@ -18,6 +19,15 @@ bool IsRunningHere(const ProcessInfo& process) {
   const auto pid = static_cast<pid_t>(process.pid);
   utsname names{};
   return uname(&names) == 0 && process.host == names.nodename && pid > 0 && kill(pid, 0) == 0;
+}
+
+// By a signal or a debugger.
+bool IsStoppedHere(const ProcessInfo& process) {
+  if (!IsRunningHere(process)) return false;
+  std::ifstream file("/proc/" + std::to_string(process.pid) + "/stat");
+  const std::string fields{std::istreambuf_iterator<char>(file), {}};
+  const std::string state = fields.substr(fields.rfind(')') + 1, 2);
+  return state == " T" || state == " t";
 }
 
 int64_t AgeOf(uint64_t unix_ns) {
@@ -53,7 +63,12 @@ Life LifeOf(const RankTrace& rank) {
 
   const int64_t flush_ns = TickScale::Clamp(static_cast<double>(pulse.flush_ns));
   *life.slack_ns += flush_ns;
-  // A suspended process is silent too.
+  if (*life.age_ns > kLateBeatNs && IsStoppedHere(rank.process)) {
+    life.state = RankState::kStopped;
+    life.seen_ns += *life.age_ns;
+    return life;
+  }
+  // On another host, a stopped process is as silent as a dead one.
   if (*life.age_ns > kSilenceNs + 2 * flush_ns) return judge_silence();
   life.state = RankState::kRunning;
   return life;

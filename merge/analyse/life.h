@@ -5,7 +5,7 @@
 
 namespace libprof {
 
-enum class RankState : uint8_t { kRunning, kFinished, kAborted, kDied };
+enum class RankState : uint8_t { kRunning, kStopped, kFinished, kAborted, kDied };
 
 struct Life {
   RankState state = RankState::kDied;
@@ -16,6 +16,7 @@ struct Life {
   std::optional<int64_t> slack_ns;
   std::optional<int64_t> age_ns;  // Of that sign, by this host's time of day.
 
+  bool IsAlive() const { return state == RankState::kRunning || state == RankState::kStopped; }
   bool EndedItself() const {
     return state == RankState::kFinished || state == RankState::kAborted || exit_status;
   }

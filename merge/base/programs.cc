@@ -17,10 +17,11 @@ std::filesystem::path OwnFolder() {
   return std::filesystem::read_symlink("/proc/self/exe").parent_path();
 }
 
-// Ours goes last: a sanitizer's runtime, for one, must come first.
-void AppendToList(const char* variable, const std::string& entry) {
-  const char* old = std::getenv(variable);
-  setenv(variable, (old != nullptr && *old != '\0' ? old + (":" + entry) : entry).c_str(), 1);
+void AddToList(const char* variable, const std::string& entry, bool first) {
+  const char* value = std::getenv(variable);
+  const std::string old = value != nullptr ? value : "";
+  const std::string both = first ? entry + ":" + old : old + ":" + entry;
+  setenv(variable, (old.empty() ? entry : both).c_str(), 1);
 }
 
 }  // namespace
@@ -42,8 +43,9 @@ void Preload() {
   }
   // LD_PRELOAD splits at spaces, and LD_LIBRARY_PATH does not.
   const bool has_space = library.string().find(' ') != std::string::npos;
-  if (has_space) AppendToList("LD_LIBRARY_PATH", library.parent_path());
-  AppendToList("LD_PRELOAD", has_space ? library.filename() : library);
+  if (has_space) AddToList("LD_LIBRARY_PATH", library.parent_path(), /*first=*/false);
+  // A PMPI tool that came before it would pass its calls by.
+  AddToList("LD_PRELOAD", has_space ? library.filename() : library, /*first=*/true);
   // The library would set these itself, but later than the constructors of the program's libraries.
   for (const char* variable : InjectionVariables()) setenv(variable, library.c_str(), 0);
 }

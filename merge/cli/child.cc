@@ -140,6 +140,29 @@ ChildEnd RunChild(const std::vector<std::string>& command,
   return end;
 }
 
+bool RunUnlessTold(const std::function<void()>& work) {
+  sigset_t awaited = Only(SIGCHLD);
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
+    struct sigaction action {};
+    if (sigaction(signal, nullptr, &action) == 0 && action.sa_handler != SIG_IGN)
+      sigaddset(&awaited, signal);
+  }
+  const pid_t worker = Require(fork());
+  if (worker == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    work();
+    _exit(0);
+  }
+  bool was_told = false;
+  while (waitpid(worker, nullptr, WNOHANG) == 0) {
+    const int signal = sigwaitinfo(&awaited, nullptr);
+    if (signal <= 0 || signal == SIGCHLD) continue;
+    was_told = true;
+    kill(worker, SIGKILL);
+  }
+  return was_told;
+}
+
 int EndLike(int status) {
   if (!WIFSIGNALED(status)) return WEXITSTATUS(status);
   // Our core would replace the command's.

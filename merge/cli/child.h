@@ -23,6 +23,10 @@ struct ChildEnd {
 ChildEnd RunChild(const std::vector<std::string>& command,
                   const std::function<void(pid_t)>& on_start);
 
+// After RunChild: does `work` in a process of its own, and kills that if prof is told to end, as by
+// Ctrl-C. Returns whether it was.
+bool RunUnlessTold(const std::function<void()>& work);
+
 // Dies of the signal that the command died of, or returns its exit status.
 int EndLike(int status);
 

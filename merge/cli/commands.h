@@ -91,6 +91,9 @@ struct DoctorOptions {
 };
 int DoctorCommand(const DoctorOptions& options);
 
+// LocateRun, where an argument may also be the name that the user gave a run: the newest that has
+// it.
+std::vector<std::filesystem::path> FindRun(const std::vector<std::string>& arguments);
 // The run that the RUN arguments mean, on one clock.
 Run OpenRun(const std::vector<std::string>& arguments, Team& team = Team::Alone());
 

@@ -18,8 +18,8 @@ std::string SettingsTable() {
     std::string values(setting->form.empty() ? "any" : setting->form);
     if (!choices.empty()) values = fmt::format("`{}`", fmt::join(choices, "`, `"));
     table += fmt::format(
-        "| `{} {}` | `{}` | {} | {} | {} |\n", setting->option, setting->value_name,
-        setting->variable, values,
+        "| `{}{}{}` | `{}` | {} | {} | {} |\n", setting->option,
+        setting->value_name.empty() ? "" : " ", setting->value_name, setting->variable, values,
         setting->fallback.empty() ? "none" : fmt::format("`{}`", setting->fallback), setting->help);
   }
   return table;
@@ -30,8 +30,8 @@ std::string SettingsTable() {
 std::vector<std::string> SplitOffCommand(std::vector<std::string>& words) {
   size_t end = 1;
   while (end < words.size() && words[end] != "--" && words[end].starts_with('-')) {
-    const bool takes_value =
-        std::ranges::find(kSettings, words[end], &Setting::option) != kSettings.end();
+    const auto* const setting = std::ranges::find(kSettings, words[end], &Setting::option);
+    const bool takes_value = setting != kSettings.end() && !(*setting)->value_name.empty();
     end = std::min(words.size(), end + (takes_value ? 2 : 1));
   }
   const size_t start = end + (end < words.size() && words[end] == "--" ? 1 : 0);
@@ -48,6 +48,13 @@ CLI::App* AddRun(CLI::App& app, RunOptions& options) {
           ->type_name(std::string(setting->value_name))
           ->allow_extra_args(false)
           ->check(RequireTag);
+      continue;
+    }
+    if (setting->value_name.empty()) {
+      command->add_flag_callback(
+          std::string(setting->option),
+          [&options, setting] { options.settings[setting->variable] = "1"; },
+          std::string(setting->help));
       continue;
     }
     const std::string fallback =

@@ -14,6 +14,7 @@
 #include "merge/cli/trace_watch.h"
 #include "merge/history/store.h"
 #include "merge/name/keep_names.h"
+#include "merge/read/leftovers.h"
 #include "proto/settings.h"
 
 namespace libprof {
@@ -48,25 +49,40 @@ std::string SetTags(const std::vector<std::string>& given) {
   return "";
 }
 
+// The status is the command's, whatever happens afterwards.
+void Attempt(const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const std::exception& error) {
+    PrintWarnings({fmt::format("cannot read what the command left: {}", error.what())});
+  }
+}
+
 ChildEnd LaunchProfiled(const std::vector<std::string>& command, const std::string& invocation) {
   setenv(kInvocationVariable, invocation.c_str(), 1);
   const TraceWatch watch(kDirSetting.Read(), invocation);
   std::optional<CommandMonitor> monitor;
-  const ChildEnd end = RunChild(command, [&](pid_t pid) {
+  ChildEnd end = RunChild(command, [&](pid_t pid) {
     if (!StartsJob(command) && kMonitorSetting.Read() != "off")
       monitor.emplace(pid, command, watch);
   });
   if (end.error != 0) return end;
   const bool monitored = monitor && monitor->End(end);
-  try {
+  const auto keep = [&] {
     PrintWarnings(watch.Warnings(command, end.status == 0, monitored));
+    CollectLocalBuffers();
     for (const fs::path& run : watch.NewRuns()) KeepNames(run);
-    for (const fs::path& run : watch.NewRuns(TraceWatch::Also::kMonitored))
-      KeepSummary(run, end.status != 0, !end.was_told_to_end);
-  } catch (const std::exception& error) {
-    // The status is the command's, whatever happens here.
-    PrintWarnings({fmt::format("cannot read what the command left: {}", error.what())});
-  }
+    for (const fs::path& run : watch.NewRuns(TraceWatch::Also::kMonitored)) {
+      if (!end.was_told_to_end) KeepSummary(run);
+    }
+  };
+  Attempt([&] {
+    // Only this cannot be worked out later.
+    for (const fs::path& run : watch.NewRuns(TraceWatch::Also::kMonitored)) {
+      if (end.status != 0) MarkFailed(run);
+    }
+  });
+  Attempt([&] { end.was_told_to_end |= RunUnlessTold([&] { Attempt(keep); }); });
   return end;
 }
 

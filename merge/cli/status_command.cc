@@ -7,13 +7,12 @@
 #include "merge/align/clocks.h"
 #include "merge/cli/commands.h"
 #include "merge/cli/console.h"
-#include "merge/read/locate.h"
 #include "merge/write/status.h"
 
 namespace libprof {
 
 int StatusCommand(const StatusOptions& options) {
-  const auto folders = LocateRun({options.runs.begin(), options.runs.end()});
+  const auto folders = FindRun(options.runs);
   const bool redraws = options.watch && !options.json && isatty(STDOUT_FILENO) != 0;
   std::vector<std::string> warned;
   for (bool first = true;; first = false) {
@@ -38,9 +37,8 @@ int StatusCommand(const StatusOptions& options) {
     if (std::exchange(warned, run.warnings) != run.warnings || redraws) PrintWarnings(warned);
 
     if (options.check && !status.Deadlocked().empty()) return kExitFound;
-    const bool running = std::ranges::any_of(status.ranks, [](const RankStatus& rank) {
-      return rank.life.state == RankState::kRunning;
-    });
+    const bool running = std::ranges::any_of(
+        status.ranks, [](const RankStatus& rank) { return rank.life.IsAlive(); });
     if (!options.watch || !running) return 0;
     std::this_thread::sleep_for(std::chrono::duration<double>(options.interval_s));
   }

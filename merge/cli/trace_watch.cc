@@ -9,6 +9,7 @@
 #include "merge/cli/linkage.h"
 #include "merge/read/locate.h"
 #include "merge/read/process_message.h"
+#include "proto/note_words.h"
 #include "proto/settings.h"
 
 namespace libprof {
@@ -48,6 +49,16 @@ size_t CountRanks(const std::vector<fs::path>& traces) {
     if (name.find(".world-") == std::string::npos) ranks.insert(name.substr(0, name.find('.')));
   }
   return ranks.size();
+}
+
+// Why no folder could be made there now, if none could.
+std::error_code TryWriting(fs::path folder) {
+  std::error_code error;
+  while (!fs::exists(folder, error) && folder.has_relative_path()) folder = folder.parent_path();
+  std::string name = folder / ".libprof-XXXXXX";
+  if (mkdtemp(name.data()) == nullptr) return {errno, std::generic_category()};
+  rmdir(name.c_str());
+  return {};
 }
 
 std::string WhyNoTrace(const std::vector<std::string>& command, bool succeeded) {
@@ -121,8 +132,14 @@ std::vector<std::string> TraceWatch::Warnings(const std::vector<std::string>& co
                                               bool succeeded, bool monitored) const {
   std::vector<std::string> warnings;
   bool traced = false;
+  std::error_code unwritten;
+  const auto explained = [&](std::error_code cause, const std::string& guess) {
+    if (!cause) cause = TryWriting(log_directory_ / kRunsFolder);
+    return cause ? "It cannot be written to: " + WhyUnwritten(cause) : guess;
+  };
   for (const fs::path& run : NewRuns(Also::kUnsure)) {
     const std::vector<fs::path> traces = TraceFiles(run);
+    if (traces.empty() && !unwritten) unwritten = UnwrittenCause(run);
     if (traces.empty()) continue;
     traced = true;
     // In a job that failed, the other ranks may not have got as far as MPI.
@@ -133,14 +150,15 @@ std::vector<std::string> TraceWatch::Warnings(const std::vector<std::string>& co
         RankList::Parse(process->traced_ranks).value_or(RankList()).CountBelow(process->world_size);
     if (ranks < listed) {
       warnings.push_back(fmt::format("only {} of {} left a trace in {}.\n{}", Count(ranks),
-                                     Count(listed, "rank"), Show(run), kOtherDisks));
+                                     Count(listed, "rank"), Show(run),
+                                     explained(UnwrittenCause(run), std::string(kOtherDisks))));
     }
   }
   if (!traced) {
     warnings.push_back(fmt::format(
         "the command left no trace in {}{}.\n{}", Show(log_directory_),
         monitored ? ", so only its memory and CPU use were recorded: see `prof memory`" : "",
-        WhyNoTrace(command, succeeded)));
+        explained(unwritten, WhyNoTrace(command, succeeded))));
   }
   return warnings;
 }

@@ -66,11 +66,12 @@ int ViewCommand(const ViewOptions& options) {
   const Run run = OpenRun(options.runs);
   const fs::path logs = LogDirectoryOf(run.folder);
   const fs::path timeline = TimelinePath(logs, run);
+  const std::vector<fs::path> of_hosts = TimelinesOfHosts(timeline, run);
   // The timeline may be from fewer folders than are named now.
-  if (options.runs.size() < 2 && IsCurrent(timeline, run)) {
+  if (options.runs.size() < 2 && IsCurrent(of_hosts.empty() ? timeline : of_hosts.front(), run)) {
     PrintWarnings(run.warnings);
   } else {
-    PrintMessage(Merge(run, {}, {}, timeline));
+    PrintMessage(Merge(run, {}, {.per_host = !of_hosts.empty()}, timeline));
   }
 
   const std::optional<fs::path> xprof = FindXprof();

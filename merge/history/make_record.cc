@@ -166,7 +166,7 @@ Record MakeRecord(const Run& run, const std::function<void(double)>& on_progress
   record.state = run.missing_ranks.empty() ? Record::kFinished : Record::kUnfinished;
   for (const RankTrace& rank : run.ranks) {
     if (!rank.finished && !rank.child_of) record.state = Record::kUnfinished;
-    if (LifeOf(rank).state != RankState::kRunning) continue;
+    if (!LifeOf(rank).IsAlive()) continue;
     record.state = Record::kRunning;
     return record;
   }

@@ -12,6 +12,7 @@
 #include "merge/read/locate.h"
 #include "merge/read/process_message.h"
 #include "proto/format.h"
+#include "proto/secrets.h"
 
 namespace libprof {
 namespace {
@@ -77,6 +78,8 @@ std::optional<Record> StoredRecord(const fs::path& folder, std::vector<std::stri
     const json stored = ReadStored(folder / kSummaryFile);
     if (stored.is_null()) return std::nullopt;
     auto record = stored.get<Record>();
+    if (!stored.value("keeps_secrets", false))
+      record.command = MaskSecrets(std::move(record.command));
     // Late ranks, or the rest of a copy, may have come since.
     if (record.state != Record::kFinished && TraceBytes(folder) > record.trace_bytes)
       return std::nullopt;
@@ -161,6 +164,7 @@ void Summarise(Record& record, const std::function<void(double)>& on_progress,
     made.trace_bytes = bytes;
     made.is_baseline = record.is_baseline;
     json document = made;
+    if (run.ranks.front().process.keeps_secrets) document["keeps_secrets"] = true;
     Settle(record.folder, made);
     record = std::move(made);
     if (record.state == Record::kRunning) return;
@@ -174,14 +178,18 @@ void Summarise(Record& record, const std::function<void(double)>& on_progress,
   }
 }
 
-void KeepSummary(const fs::path& run_folder, bool failed, bool may_take_time) {
+// What is amiss is for the commands that read the run to tell.
+void MarkFailed(const fs::path& run_folder) {
+  std::vector<std::string> unsaid;
+  if (std::optional<Record> record = ReadRecord(run_folder, unsaid))
+    Relabel(*record, {.failed = true});
+}
+
+void KeepSummary(const fs::path& run_folder) {
   constexpr uint64_t kMaxBytes = uint64_t{16} << 20;  // A few seconds' reading.
-  // What is amiss is for the commands that read the run to tell.
   std::vector<std::string> unsaid;
   std::optional<Record> record = ReadRecord(run_folder, unsaid);
-  if (record && failed) Relabel(*record, {.failed = true});
-  if (record && may_take_time && TraceBytes(run_folder) <= kMaxBytes)
-    Summarise(*record, {}, unsaid);
+  if (record && TraceBytes(run_folder) <= kMaxBytes) Summarise(*record, {}, unsaid);
 }
 
 uint64_t TraceBytes(const fs::path& run_folder) {

@@ -17,8 +17,10 @@ std::vector<Record> ReadStore(const std::vector<std::filesystem::path>& places,
 void Summarise(Record& record, const std::function<void(double)>& on_progress,
                std::vector<std::string>& warnings);
 
-// For a run whose command has just ended. A large one is left to the first command that needs it.
-void KeepSummary(const std::filesystem::path& run_folder, bool failed, bool may_take_time);
+// These are for a run whose command has just ended. The summary of a large one is left to the first
+// command that needs it.
+void MarkFailed(const std::filesystem::path& run_folder);
+void KeepSummary(const std::filesystem::path& run_folder);
 
 // Of its traces and their segments.
 uint64_t TraceBytes(const std::filesystem::path& run_folder);

@@ -5,6 +5,7 @@
 #include "merge/base/words.h"
 #include "merge/read/frame_scanner.h"
 #include "merge/read/limits.h"
+#include "merge/read/segments.h"
 
 namespace libprof {
 
@@ -35,6 +36,8 @@ void Indexer::AddFrame(const FrameView& frame, FramePlace place, Damage& damage)
   };
   pb::Ending ending;
   pb::Link link;
+  pb::Note note;
+  pb::Segment segment;
   if (frame.kind == FrameKind::kChunk && accepts(chunk_)) {
     AddChunk(std::move(place));
   } else if (frame.kind == FrameKind::kActivities && accepts(activities_)) {
@@ -42,6 +45,13 @@ void Indexer::AddFrame(const FrameView& frame, FramePlace place, Damage& damage)
   } else if (frame.kind == FrameKind::kLink && Parse(frame.message, link)) {
     trace_.links.push_back(
         {link.first_peer(), link.size(), link.rank(), link.spawn(), link.unix_ns()});
+  } else if (frame.kind == FrameKind::kNote && Parse(frame.message, note)) {
+    const int kind = pb::Note::Kind_IsValid(note.kind()) ? note.kind() : pb::Note::UNKNOWN;
+    trace_.notes.insert(
+        {static_cast<NoteInfo::Kind>(kind), note.module().substr(0, kMaxNameBytes)});
+  } else if (frame.kind == FrameKind::kSegment && !place.segment_file &&
+             Parse(frame.message, segment)) {
+    AddDropped(FromMessage(segment));
   } else if (frame.kind == FrameKind::kEnding && Parse(frame.message, ending)) {
     AddEnding(ending);
   }
@@ -60,16 +70,21 @@ void Indexer::AddDropped(const SegmentInfo& newest) {
   stated_calls_ = std::max(stated_calls_, newest.calls);
   activity_indexer_.NoteMade(newest.activities);
   if (newest.dropped.empty()) return;
-  Dropped& dropped = trace_.dropped.emplace(
-      Dropped{newest.gap_begin_ticks, newest.gap_end_ticks, 0, 0, newest.dropped});
+  Dropped dropped{newest.gap_begin_ticks, newest.gap_end_ticks, 0, 0,
+                  newest.dropped,         newest.short_of_room};
   for (const auto& [key, total] : dropped.totals) {
     (key.kind == ActivityKind::kNone ? dropped.calls : dropped.activities) += total.count;
   }
+  // The trace may have totals too. Each covers all that the earlier ones do.
+  const auto events = [](const Dropped& any) { return any.calls + any.activities; };
+  if (!trace_.dropped || events(dropped) > events(*trace_.dropped))
+    trace_.dropped = std::move(dropped);
 }
 
 void Indexer::AddLeftovers(Leftovers leftovers) {
   if (!trace_.finished && leftovers.pulse && leftovers.pulse->process_id == trace_.process.id) {
     trace_.pulse = leftovers.pulse->pulse;
+    trace_.company = leftovers.pulse->company;
     stated_paused_calls_ += leftovers.pulse->pulse.paused_calls;
   }
   for (Leftover& leftover : leftovers.buffers) {

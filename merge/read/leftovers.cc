@@ -1,11 +1,17 @@
 #include "merge/read/leftovers.h"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <chrono>
 #include <cstring>
 #include <memory>
 
 #include "merge/read/frame_scanner.h"
 #include "merge/read/paths.h"
+#include "merge/read/process_message.h"
 #include "proto/event_decoder.h"
+#include "proto/local_buffers.h"
 
 namespace libprof {
 namespace {
@@ -39,12 +45,14 @@ bool TryRead(const File& file, uint64_t offset, Buffer& buffer) {
 }
 
 LeftPulse PulseOf(const Buffer& buffer) {
-  LeftPulse left{.process_id = buffer.header.process_id};
+  LeftPulse left{.process_id = buffer.header.process_id, .company = buffer.header.company};
   std::memcpy(&left.pulse, buffer.data.data(), sizeof left.pulse);
   const std::string_view rest(reinterpret_cast<const char*>(&buffer.data[sizeof left.pulse]),
                               buffer.data.size() - sizeof left.pulse);
   left.process = rest.substr(0, left.pulse.process_bytes);
   left.local_path = rest.substr(left.process.size(), left.pulse.path_bytes);
+  const std::string_view last = rest.substr(left.process.size() + left.local_path.size());
+  left.trace_path = last.substr(0, last.find('\0'));
   return left;
 }
 
@@ -96,18 +104,96 @@ Leftovers ReadFile(const fs::path& path) {
   return leftovers;
 }
 
+bool IsOfDeadProcess(const Leftovers& originals) {
+  if (!originals.pulse || originals.are_copies) return false;
+  const Pulse& pulse = originals.pulse->pulse;
+  return (pulse.owner & Pulse::kOwnerDied) != 0 || pulse.fate == Pulse::Fate::kExited;
+}
+
+bool IsOwnFile(const fs::path& path) {
+  struct stat status {};
+  return lstat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && status.st_uid == geteuid();
+}
+
+void Collect(const fs::path& local_path, const fs::path& trace_path) {
+  constexpr uint64_t kMaxBytes = uint64_t{1} << 30;
+  try {
+    if (!IsOwnFile(local_path)) return;
+    File collected = File::CreateTemporary(fs::absolute(trace_path).parent_path());
+    collected.Write(0, libprof::ReadFile(local_path, kMaxBytes));
+    collected.Publish(BuffersPath(trace_path));
+    std::error_code ignored;
+    fs::remove(local_path, ignored);
+  } catch (const Error&) {
+    return;  // They are still read where they are.
+  }
+}
+
+std::vector<std::string> LocalFolders() {
+  std::vector<std::string> folders = UsualLocalFolders();
+  if (kBufferDirSetting.Read() != kBufferDirSetting.fallback)
+    folders.push_back(kBufferDirSetting.Read());
+  return folders;
+}
+
+// The run may only be out of sight from here, or have been moved and be about to be read.
+void CollectOrRemove(const fs::path& local_path) {
+  constexpr std::chrono::hours kOrphanAge(24);
+  const Leftovers originals = ReadFile(local_path);
+  if (!IsOfDeadProcess(originals)) return;
+  const std::optional<ProcessInfo> process = PeekProcess(originals.pulse->trace_path);
+  if (process && process->id == originals.pulse->process_id)
+    return Collect(local_path, originals.pulse->trace_path);
+  const std::chrono::nanoseconds died(originals.pulse->pulse.unix_ns);
+  if (std::chrono::system_clock::now().time_since_epoch() - died > kOrphanAge)
+    fs::remove(local_path);
+}
+
 }  // namespace
 
-Leftovers ReadLeftovers(const fs::path& trace_path) {
+Leftovers ReadLeftovers(const fs::path& trace_path, uint64_t process_id) {
   Leftovers copies = ReadFile(BuffersPath(trace_path));
-  if (!copies.are_copies || !copies.pulse || !copies.pulse->local_path.ends_with(kBuffersSuffix)) {
-    return copies;
+  if (copies.pulse && !copies.are_copies) return copies;
+  // With no room for copies, nothing says where the originals are.
+  std::vector<std::string> paths;
+  if (copies.pulse && copies.pulse->local_path.ends_with(kBuffersSuffix)) {
+    paths.push_back(copies.pulse->local_path);
+    process_id = copies.pulse->process_id;
+  } else {
+    for (const std::string& folder : LocalFolders())
+      paths.push_back(LocalBuffersPath(folder, process_id));
   }
-  Leftovers originals = ReadFile(copies.pulse->local_path);
-  // Another host may see the folder too, and with older pages.
-  const bool usable = originals.pulse && originals.pulse->process_id == copies.pulse->process_id &&
-                      originals.pulse->pulse.ticks >= copies.pulse->pulse.ticks;
-  return usable ? originals : copies;
+  for (const std::string& path : paths) {
+    Leftovers originals = ReadFile(path);
+    // Another host may see the folder too, and with older pages.
+    if (!originals.pulse || originals.pulse->process_id != process_id ||
+        (copies.pulse && originals.pulse->pulse.ticks < copies.pulse->pulse.ticks)) {
+      continue;
+    }
+    // A copy of the run must not take them from the run itself.
+    std::error_code error;
+    const fs::path home = originals.pulse->trace_path;
+    if (IsOfDeadProcess(originals) &&
+        (!fs::exists(home, error) || fs::equivalent(home, trace_path, error)))
+      Collect(path, trace_path);
+    return originals;
+  }
+  return copies;
+}
+
+void CollectLocalBuffers() {
+  for (const std::string& folder : LocalFolders()) {
+    std::error_code error;
+    for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
+      const std::string name = entry->path().filename();
+      if (!name.starts_with(kLocalBuffersPrefix) || !name.ends_with(kBuffersSuffix)) continue;
+      try {
+        if (IsOwnFile(*entry)) CollectOrRemove(*entry);
+      } catch (const std::exception&) {
+        continue;
+      }
+    }
+  }
 }
 
 }  // namespace libprof

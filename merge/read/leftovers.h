@@ -16,8 +16,10 @@ struct Leftover {
 struct LeftPulse {
   uint64_t process_id = 0;
   Pulse pulse{};
+  Company company{};
   std::string process;  // Its Process message.
   std::string local_path;
+  std::string trace_path;  // As the process knew it. Empty unless it has a local_path.
 };
 
 struct Leftovers {
@@ -29,7 +31,12 @@ struct Leftovers {
   std::optional<LeftPulse> pulse;
 };
 
-// Read these before the trace: a chunk sealed in between is then seen twice, and not missed.
-Leftovers ReadLeftovers(const std::filesystem::path& trace_path);
+// Read these before the trace: a chunk sealed in between is then seen twice, and not missed. What
+// a dead process has left on this node is moved into its run, if that can be written to.
+Leftovers ReadLeftovers(const std::filesystem::path& trace_path, uint64_t process_id);
+
+// Does the same for all that the user's dead processes have left on this node, and removes what has
+// been without a run for a day. A failure leaves a file as it is.
+void CollectLocalBuffers();
 
 }  // namespace libprof

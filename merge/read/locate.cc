@@ -11,6 +11,7 @@
 #include "merge/read/process_message.h"
 #include "proto/format.h"
 #include "proto/framing.h"
+#include "proto/note_words.h"
 #include "proto/settings.h"
 
 namespace libprof {
@@ -70,6 +71,10 @@ fs::path NewestRun(const fs::path& log_directory) {
     newest = std::max(newest, {StartUnixNs(run), run});
   }
   if (!IsRunFolder(newest.second)) {
+    if (const std::error_code error = UnwrittenCause(newest.second)) {
+      throw Error(fmt::format("{} holds no trace.\nIts ranks could not write one: {}",
+                              Show(newest.second), WhyUnwritten(error)));
+    }
     throw Error(fmt::format("{} holds no trace.\n{}", Show(newest.second), kHowToProfile));
   }
   return newest.second;
@@ -138,6 +143,13 @@ std::vector<fs::path> RunFolders(const fs::path& log_directory) {
     if (run.is_directory()) folders.push_back(run);
   }
   return folders;
+}
+
+std::error_code UnwrittenCause(const fs::path& run_folder) {
+  std::error_code ignored;
+  const fs::path link = LaunchLink(fs::canonical(run_folder, ignored), kUnwrittenTopic);
+  const auto number = ParseNumber(fs::read_symlink(link, ignored).string(), 1, 4095);
+  return {static_cast<int>(number.value_or(0)), std::generic_category()};
 }
 
 fs::path LogDirectoryOf(const fs::path& run_folder) {

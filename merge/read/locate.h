@@ -20,6 +20,9 @@ std::optional<ProcessInfo> PeekRun(const std::filesystem::path& folder);
 // The folders in a log directory's runs/.
 std::vector<std::filesystem::path> RunFolders(const std::filesystem::path& log_directory);
 
+// Why a rank could not start its trace, if one has said so.
+std::error_code UnwrittenCause(const std::filesystem::path& run_folder);
+
 // The log directory that holds a run. A run that was copied out of one serves as its own.
 std::filesystem::path LogDirectoryOf(const std::filesystem::path& run_folder);
 

@@ -4,6 +4,7 @@
 
 #include "merge/base/words.h"
 #include "merge/read/messages.h"
+#include "proto/secrets.h"
 
 namespace libprof {
 namespace {
@@ -25,13 +26,15 @@ bool FindInEnding(const File& file, pb::Process& process) {
 }
 
 ProcessInfo FromMessage(const pb::Process& message) {
+  std::vector<std::string> command(message.command().begin(), message.command().end());
+  if (!message.keeps_secrets()) command = MaskSecrets(std::move(command));
   return {.id = message.id(),
           .launch_id = message.launch_id(),
           .rank = message.rank(),
           .world_size = message.world_size(),
           .host = message.host(),
           .pid = message.pid(),
-          .command = {message.command().begin(), message.command().end()},
+          .command = std::move(command),
           .mpi_library = message.mpi_library(),
           .mpi_abi = message.mpi_abi(),
           .clock_domain = message.clock_domain(),
@@ -52,7 +55,8 @@ ProcessInfo FromMessage(const pb::Process& message) {
           .git_commit = message.git_commit(),
           .git_branch = message.git_branch(),
           .libraries = {message.libraries().begin(), message.libraries().end()},
-          .from_outside = message.from_outside()};
+          .from_outside = message.from_outside(),
+          .keeps_secrets = message.keeps_secrets()};
 }
 
 }  // namespace

@@ -26,7 +26,8 @@ class RankReader {
     const std::optional<ProcessInfo> peeked = PeekProcess(path_);
     std::vector<std::string> repeated;
     const Segments before = FindSegments(path_, peeked ? peeked->id : 0, repeated);
-    Leftovers leftovers = ReadLeftovers(path_);
+    const uint64_t size = file.Size();
+    Leftovers leftovers = ReadLeftovers(path_, peeked ? peeked->id : 0);
     const TraceStart start =
         ReadStartOfTrace(path_, file, leftovers.pulse ? leftovers.pulse->process : "");
     if (start.damaged_header)
@@ -47,12 +48,16 @@ class RankReader {
 
     // What was in a buffer may be in the totals by now, and would count twice.
     const uint64_t first_unsealed = before.newest ? before.newest->index : 0;
-    const bool outdated = peeked && segments.newest && segments.newest->first_kept > first_unsealed;
+    const bool was_cut =
+        segments.newest && !segments.newest->dropped.empty() &&
+        (!before.newest || before.newest->gap_begin_ticks != segments.newest->gap_begin_ticks);
+    const bool outdated =
+        peeked && (was_cut || (segments.newest && segments.newest->first_kept > first_unsealed));
     if (outdated) leftovers.buffers.clear();
     if (segments.newest) indexer.AddDropped(*segments.newest);
     indexer.AddLeftovers(std::move(leftovers));
     indexer.Finish();
-    return stayed && !outdated;
+    return stayed && !outdated && file.Size() >= size;
   }
 
   RankTrace& trace() { return trace_; }

@@ -11,6 +11,7 @@
 #include "merge/read/processes.h"
 #include "merge/read/team_run.h"
 #include "proto/format.h"
+#include "proto/note_words.h"
 #include "proto/values.h"
 
 namespace libprof {
@@ -34,6 +35,12 @@ void NoteMissingRanks(Run& run) {
         "LIBPROF_RANKS left out {}. Messages with them are unmatched.", Ranks(run.unlisted_ranks)));
   }
   if (run.missing_ranks.empty()) return;
+  if (const std::error_code error = UnwrittenCause(run.folder)) {
+    return run.warnings.push_back(
+        fmt::format("{} left no usable trace; the results cover the other {}.\nA rank could not "
+                    "write its own: {}",
+                    Ranks(run.missing_ranks), Count(run.ranks.size()), WhyUnwritten(error)));
+  }
   run.warnings.push_back(
       fmt::format("{} left no usable trace; the results cover the other {}.\n"
                   "Every rank needs the preload: launch with `prof run`. If ranks wrote to "
@@ -80,18 +87,26 @@ void NoteLosses(Run& run) {
         Ranks(cut_short), kBuffersSuffix));
   }
   if (!copied.empty()) {
-    run.warnings.push_back(
-        fmt::format("{} did not finish, and had node-local buffers. The copies here may lack the "
-                    "last moments.\n"
-                    "For those, run prof on that node, or copy each libprof-*{} from there over "
-                    "the rank's own.",
-                    Ranks(copied), kBuffersSuffix));
+    run.warnings.push_back(fmt::format(
+        "{} did not finish, and had node-local buffers. The copies here lack what "
+        "came after they were last written: of a killed rank, about 0.1 s.\n"
+        "For that, run `prof report` on each node, which moves the buffers into the run.",
+        Ranks(copied)));
   }
   if (!losers.empty()) {
     run.warnings.push_back(fmt::format(
         "the totals lack {} of {}, which could not be recorded or read.",
         Count(lost + lost_activities, lost_activities == 0 ? "call" : "event"), Ranks(losers)));
   }
+}
+
+void NoteEscapes(Run& run) {
+  std::map<NoteInfo, std::vector<uint32_t>> ranks;
+  for (const RankTrace& trace : run.ranks) {
+    for (const NoteInfo& note : trace.notes) ranks[note].push_back(trace.process.rank);
+  }
+  for (const auto& [note, those] : ranks)
+    run.warnings.push_back(fmt::format("on {}, {}", Ranks(those), InWords(note)));
 }
 
 void NotePauses(Run& run) {
@@ -114,19 +129,22 @@ void NoteDropped(Run& run) {
   std::vector<uint32_t> ranks;
   uint64_t events = 0;
   const ProcessInfo* process = nullptr;
+  bool short_of_room = false;
   for (const RankTrace& trace : run.ranks) {
     if (!trace.dropped) continue;
     process = &trace.process;
+    short_of_room = short_of_room || trace.dropped->short_of_room;
     ranks.push_back(process->rank);
     events += trace.dropped->calls + trace.dropped->activities;
   }
   if (process == nullptr) return;
+  std::string cause = "the size limit of " + Size(process->size_limit) + " (LIBPROF_LIMIT)";
+  if (process->summary_mode) cause = "summary mode";
+  if (short_of_room) cause = "to leave the job its disk, which had little room, the trace";
   run.warnings.push_back(fmt::format(
       "{} kept only the totals of {} of {}.\nThe totals by name and by rank cover them. The "
       "timeline, the messages, the GPUs' time and NCCL's table do not.",
-      process->summary_mode ? "summary mode"
-                            : "the size limit of " + Size(process->size_limit) + " (LIBPROF_LIMIT)",
-      Count(events, "event"), Ranks(ranks)));
+      cause, Count(events, "event"), Ranks(ranks)));
 }
 
 Run IndexRun(const std::vector<std::filesystem::path>& folders, bool ends_only, Team& team) {
@@ -186,6 +204,7 @@ uint64_t Run::ActivityBytes() const {
 Run LoadRun(const std::vector<std::filesystem::path>& folders, Team& team) {
   Run run = IndexRun(folders, false, team);
   NoteLosses(run);
+  NoteEscapes(run);
   NotePauses(run);
   NoteDropped(run);
   NoteGpuLosses(run);

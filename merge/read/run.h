@@ -94,12 +94,14 @@ struct Dropped {
   uint64_t calls = 0;
   uint64_t activities = 0;
   Totals totals;
+  bool short_of_room = false;  // The disk set the limit.
 };
 
 struct RankTrace {
   std::filesystem::path path;
   ProcessInfo process;  // Its rank is the run's: spawned worlds follow the first.
   std::vector<LinkInfo> links;
+  std::set<NoteInfo> notes;
   std::set<uint64_t> cancelled_sends;  // Their requests.
   uint32_t first_rank = 0;             // Of its world.
   std::vector<int32_t> linked_ranks;   // The run's rank for each peer past its world.
@@ -117,7 +119,8 @@ struct RankTrace {
   // By handle, each with its newest holder.
   std::map<uint64_t, KnownCommunicator> communicators;
   std::optional<Dropped> dropped;
-  std::optional<Pulse> pulse;   // Until it has finished.
+  std::optional<Pulse> pulse;  // Until it has finished.
+  Company company{};
   bool has_old_copies = false;  // Of its buffers, as of the pulse. The originals are out of reach.
 
   bool finished = false;  // It returned from MPI_Finalize or, with no MPI, it exited.

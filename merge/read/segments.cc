@@ -28,6 +28,8 @@ Start ReadStart(const std::filesystem::path& path) {
   return start;
 }
 
+}  // namespace
+
 SegmentInfo FromMessage(const pb::Segment& message) {
   SegmentInfo segment{message.process_id(),      message.index(),         message.first_kept(),
                       message.gap_begin_ticks(), message.gap_end_ticks(), message.calls(),
@@ -40,10 +42,9 @@ SegmentInfo FromMessage(const pb::Segment& message) {
                   total.name(), total.detail()}]
         .Add({total.count(), total.time(), total.bytes()});
   }
+  segment.short_of_room = message.short_of_room();
   return segment;
 }
-
-}  // namespace
 
 Segments FindSegments(const std::filesystem::path& trace_path, uint64_t process_id,
                       std::vector<std::string>& warnings) {

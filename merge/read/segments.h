@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "merge/read/messages.h"
 #include "proto/totals.h"
 
 namespace libprof {
@@ -18,6 +19,8 @@ struct Segments {
   std::vector<Kept> kept;  // Newest first.
   std::optional<SegmentInfo> newest;
 };
+
+SegmentInfo FromMessage(const pb::Segment& message);
 
 // Names those of other processes in `warnings`.
 Segments FindSegments(const std::filesystem::path& trace_path, uint64_t process_id,

@@ -27,14 +27,15 @@ LIBPROF_PACK(ActivityTrace, frames, lost, paused, gpu, devices, memberships)
 LIBPROF_PACK(ThreadTrace, index, os_thread_id, name, chunks, open_call, open_shape, open_peer,
              wants)
 LIBPROF_PACK(TotalKey, kind, variant, special_memory, monotonic, name, detail)
-LIBPROF_PACK(Dropped, begin_ticks, end_ticks, calls, activities, totals)
+LIBPROF_PACK(Dropped, begin_ticks, end_ticks, calls, activities, totals, short_of_room)
 LIBPROF_PACK(ProcessInfo, id, launch_id, rank, world_size, host, pid, command, mpi_library, mpi_abi,
              clock_domain, start, start_unix_ns, world, mpi_alone, gpu_unavailable, ancestors,
              age_ns, traced_ranks, has_window, size_limit, summary_mode, name, tags, invocation,
-             git_commit, git_branch, libraries, from_outside)
-LIBPROF_PACK(RankTrace, path, process, links, cancelled_sends, first_rank, linked_ranks, threads,
-             clock_points, last_clock, startup_ticks, end_ticks, ticks_since_start, scale,
-             activities, child_of, communicators, dropped, pulse, has_old_copies, finished,
+             git_commit, git_branch, libraries, from_outside, keeps_secrets)
+LIBPROF_PACK(NoteInfo, kind, module)
+LIBPROF_PACK(RankTrace, path, process, links, notes, cancelled_sends, first_rank, linked_ranks,
+             threads, clock_points, last_clock, startup_ticks, end_ticks, ticks_since_start, scale,
+             activities, child_of, communicators, dropped, pulse, company, has_old_copies, finished,
              has_gaps, lost_calls, paused_calls, ends_paused, tail_unknown)
 
 void IndexRanks(std::vector<std::filesystem::path> paths, std::optional<uint64_t> last_bytes,

@@ -84,8 +84,9 @@ Json RankStatusEntry(const RankTrace& trace, const RankStatus& rank, const Catal
 
 std::string JsonStatus(const Run& run, const Status& status, const Catalog& catalog,
                        SourceNames& names, bool on_one_line) {
-  constexpr auto kKinds = std::to_array<std::string_view>(
-      {"deadlock", "possible_deadlock", "order", "near_miss", "ended", "absent", "slow"});
+  constexpr auto kKinds =
+      std::to_array<std::string_view>({"deadlock", "possible_deadlock", "stopped", "order",
+                                       "near_miss", "ended", "absent", "slow"});
   const StatusWords words(run, status, catalog, names);
   const Freshness freshness = FreshnessOf(run, status);
   const std::vector<uint32_t> deadlocked = status.Deadlocked();

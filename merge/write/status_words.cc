@@ -49,7 +49,7 @@ std::string Difference(const Finding& miss) {
 
 std::string_view NameOf(RankState state) {
   constexpr auto kNames =
-      std::to_array<std::string_view>({"running", "finished", "aborted", "died"});
+      std::to_array<std::string_view>({"running", "stopped", "finished", "aborted", "died"});
   return kNames.at(static_cast<size_t>(state));
 }
 
@@ -219,12 +219,24 @@ std::string StatusWords::Disagreement(const Finding& finding) const {
 }
 
 std::string_view StatusWords::Escape(const Finding& finding) const {
-  const bool may_act = std::ranges::any_of(finding.ranks, [&](uint32_t rank) {
-    return StatusOf(rank).nccl ||
-           !std::ranges::all_of(StatusOf(rank).threads, &ThreadStatus::Waits);
-  });
-  return may_act ? "a thread that is outside MPI goes on to help"
-                 : "a message that was posted long ago is still on its way";
+  const auto any = [&](auto holds) {
+    return std::ranges::any_of(finding.ranks, [&](uint32_t rank) { return holds(StatusOf(rank)); });
+  };
+  if (any([](const RankStatus& rank) {
+        return std::ranges::count(rank.threads, Place::kPolling, &ThreadStatus::place) != 0;
+      }))
+    return "a polling loop gives up, or finds something else to do";
+  if (any([](const RankStatus& rank) {
+        return rank.nccl || rank.unseen_threads != 0 ||
+               !std::ranges::all_of(rank.threads, &ThreadStatus::Waits);
+      }))
+    return "a thread that is outside MPI goes on to help";
+  if (any([](const RankStatus& rank) {
+        return rank.may_have_callbacks &&
+               std::ranges::count(rank.threads, Role::kFinalize, &ThreadStatus::role) != 0;
+      }))
+    return "a callback of MPI_Finalize goes on to help";
+  return "a message that was posted long ago is still on its way";
 }
 
 std::string StatusWords::Absence(const Finding& finding) const {
@@ -247,16 +259,18 @@ std::string StatusWords::Of(const Finding& finding) const {
   const std::string cycle =
       Subject(finding.ranks, "waits for itself", "wait for each other in a cycle");
   switch (finding.kind) {
-    case Finding::Kind::kDeadlock: {
-      const bool polls = std::ranges::any_of(finding.ranks, [&](uint32_t rank) {
-        return std::ranges::count(StatusOf(rank).threads, Place::kPolling, &ThreadStatus::place) !=
-               0;
-      });
-      return fmt::format("Deadlock: {}{}.{}", cycle,
-                         polls ? ", unless a polling loop gives up" : "", places);
-    }
+    case Finding::Kind::kDeadlock:
+      return fmt::format("Deadlock: {}.{}", cycle, places);
     case Finding::Kind::kPossibleDeadlock:
       return fmt::format("Possibly stuck: {}, unless {}.{}", cycle, Escape(finding), places);
+    case Finding::Kind::kStopped:
+      return fmt::format(
+          "Stopped: {} stopped by a signal or a debugger{}. `kill -CONT` lets a process go on.{}",
+          Subject(finding.ranks, "is", "are"),
+          finding.waiting.empty()
+              ? ""
+              : ", and " + Subject(finding.waiting, "waits", "wait") + " for that",
+          places);
     case Finding::Kind::kOrder:
       return Disagreement(finding);
     case Finding::Kind::kNearMiss:

@@ -184,6 +184,16 @@ fs::path TimelinePath(const fs::path& log_directory, const Run& run) {
   return log_directory / folder / kTimelineName;
 }
 
+std::vector<fs::path> TimelinesOfHosts(const fs::path& path, const Run& run) {
+  std::set<fs::path> named;
+  for (const RankTrace& rank : run.ranks)
+    named.insert(path.parent_path() / FileOfHost(rank.process.host));
+  std::vector<fs::path> found;
+  std::ranges::copy_if(named, std::back_inserter(found),
+                       [](const fs::path& own) { return fs::exists(own); });
+  return found;
+}
+
 Timeline WriteTimeline(const Run& run, const std::vector<ForeignProfile>& profiles,
                        const TimelineOptions& options, const fs::path& path,
                        const std::function<void(double)>& on_progress) {

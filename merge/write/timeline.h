@@ -33,6 +33,10 @@ struct Timeline {
 // Where XProf, given `log_directory`, looks for the run's timeline.
 std::filesystem::path TimelinePath(const std::filesystem::path& log_directory, const Run& run);
 
+// Those that `per_host` has written beside `path`.
+std::vector<std::filesystem::path> TimelinesOfHosts(const std::filesystem::path& path,
+                                                    const Run& run);
+
 // Replaces the file at `path` in one step, and removes what XProf has cached of it. `on_progress`
 // gets the fraction done. Of a team, only the leader returns.
 Timeline WriteTimeline(const Run& run, const std::vector<ForeignProfile>& profiles,

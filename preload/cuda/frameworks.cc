@@ -110,8 +110,9 @@ int FindClient(dl_phdr_info* module, size_t /*size*/, void* context) noexcept {
       if (FileName(module->dlpi_name).starts_with(prefix)) pool_owner = owner;
     }
     bool client = LooksUpByName(module->dlpi_name);
-    RedirectImports(*module, [&](std::string_view name) {
-      client = client || (name.starts_with("cupti") && TakerNamed(name) != kTakers.size());
+    RedirectImports(*module, [&](const Import& import) {
+      client = client || (!import.is_own && import.name.starts_with("cupti") &&
+                          TakerNamed(import.name) != kTakers.size());
       return nullptr;
     });
     if (client) search.clients.emplace_back(module->dlpi_name);
@@ -123,7 +124,9 @@ int FindClient(dl_phdr_info* module, size_t /*size*/, void* context) noexcept {
 
 int HookModule(dl_phdr_info* module, size_t /*size*/, void* path) {
   if (std::strcmp(module->dlpi_name, static_cast<const char*>(path)) != 0) return 0;
-  RedirectImports(*module, [module](std::string_view name) -> void* {
+  RedirectImports(*module, [module](const Import& import) -> void* {
+    const std::string_view name = import.name;
+    if (import.is_own) return nullptr;
     if (name == "dlsym" && LooksUpByName(module->dlpi_name)) {
       return reinterpret_cast<void*>(WatchedDlsym);
     }

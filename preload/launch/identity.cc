@@ -12,8 +12,10 @@
 
 #include "collector/guards.h"
 #include "collector/host.h"
+#include "preload/modules.h"
 #include "proto/format.h"
 #include "proto/hash.h"
+#include "proto/settings.h"
 
 namespace libprof::launch {
 namespace {
@@ -30,6 +32,14 @@ std::string FromVariables(const ProcessInfo& process, const char* rank_variable,
     if (const std::string value = Environment(name); !value.empty()) identity += value + '\n';
   }
   return identity;
+}
+
+std::string PrefixOf(Launcher launcher) { return std::to_string(static_cast<int>(launcher)) + "-"; }
+
+// One from another kind of launcher is inherited, and may not have reached all ranks.
+std::string NameFrom(Launcher launcher) {
+  const std::string name = Environment(kLaunchVariable);
+  return name.starts_with(PrefixOf(launcher)) ? name : "";
 }
 
 std::string OptionValue(const std::vector<std::string>& command, std::string_view option) {
@@ -60,6 +70,7 @@ uint32_t Number(const std::string& text) {
 Launch FromHydra(const ProcessInfo& process) {
   const std::string rank = std::to_string(process.rank);
   if (Environment("PMI_RANK") != rank && Environment("PMI_ID") != rank) return {};
+  if (const std::string name = NameFrom(Launcher::kHydra); !name.empty()) return {name};
   // Intel's has one.
   if (const std::string id = Environment("I_MPI_HYDRA_UUID"); !id.empty()) return {id};
   pid_t pid = PmiServer();
@@ -86,14 +97,28 @@ Launch FromOpenMpi(const ProcessInfo& process) {
           Number(name) & 0xffff};
 }
 
+std::string FromMvapich(const ProcessInfo& process) {
+  if (Environment("PMI_ID") != std::to_string(process.rank)) return "";
+  const std::string name = NameFrom(Launcher::kMvapich);
+  return !name.empty() ? name
+                       : FromVariables(process, "PMI_ID", {"MPIRUN_ID", "MPISPAWN_MPIRUN_ID"});
+}
+
+// A batch script is task 0 of its job, and so is every rank that inherits its variables. Only the
+// size then shows that they are not rank 0's either.
 std::string FromResourceManager(const ProcessInfo& process) {
+  const auto has_size = [&](const char* variable) {
+    return Number(Environment(variable)) == process.world_size;
+  };
   std::string identity = FromVariables(process, "PALS_RANKID", {"PALS_APID"});
-  if (identity.empty()) identity = FromVariables(process, "FLUX_TASK_RANK", {"FLUX_JOB_ID"});
+  if (identity.empty()) identity = Environment("ALPS_APP_ID");
+  if (identity.empty() && has_size("FLUX_JOB_SIZE"))
+    identity = FromVariables(process, "FLUX_TASK_RANK", {"FLUX_JOB_ID"});
   if (identity.empty()) identity = FromVariables(process, "PMIX_RANK", {"PMIX_NAMESPACE"});
-  if (identity.empty()) {
+  if (identity.empty() && has_size("SLURM_STEP_NUM_TASKS"))
     identity = FromVariables(process, "SLURM_PROCID", {"SLURM_JOB_ID", "SLURM_STEP_ID"});
-  }
-  return identity;
+  // The steps of a requeued job count from 0 again.
+  return identity.empty() ? identity : identity + Environment("SLURM_RESTART_COUNT");
 }
 
 // The oldest ancestor up to which all pass `is_kin`, or else this process. It counts them.
@@ -126,6 +151,8 @@ constexpr RankVariables kTorch{"RANK", "WORLD_SIZE"};
 constexpr auto kMpiLaunchers =
     std::to_array<RankVariables>({{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
                                   {"PMI_RANK", "PMI_SIZE"},
+                                  {"MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"},
+                                  {"MVP_COMM_WORLD_RANK", "MVP_COMM_WORLD_SIZE"},
                                   {"FLUX_TASK_RANK", "FLUX_JOB_SIZE"},
                                   {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}});
 
@@ -157,11 +184,35 @@ std::vector<uint64_t> EldersOf(pid_t pid) {
   return elders;
 }
 
+bool IsShell(pid_t pid) {
+  constexpr auto kShells = std::to_array<std::string_view>(
+      {"sh", "bash", "dash", "zsh", "ksh", "csh", "tcsh", "fish", "busybox"});
+  return std::ranges::count(kShells, FileName(ProgramOf(pid))) != 0;
+}
+
+// See Kinship::command. `prof run` starts a command as a shell does.
+std::vector<uint64_t> CommandLineage(pid_t leader) {
+  const std::string invocation = Environment(kInvocationVariable);
+  std::vector<uint64_t> lineage;
+  pid_t pid = getpid();
+  for (int depth = 0; pid != leader && pid > 0 && depth < kMaxAncestors; ++depth) {
+    const pid_t parent = ParentOf(pid);
+    const bool by_prof = FileName(ProgramOf(parent)) == "prof" &&
+                         InitialEnvironmentOf(parent, kInvocationVariable) != invocation;
+    if (by_prof || IsShell(parent)) lineage.push_back(IdentityOf(pid));
+    if (by_prof) return lineage;
+    pid = parent;
+  }
+  // A rank that is no shell runs one command, whatever shells it starts.
+  if (!IsShell(leader)) lineage.clear();
+  return lineage;
+}
+
 // torchrun's defaults are the same for every launch, so on one node the agent is named too.
 uint64_t TorchLaunch(pid_t leader) {
   std::string identity;
   for (const char* name : {"MASTER_ADDR", "MASTER_PORT", "WORLD_SIZE", "TORCHELASTIC_RUN_ID",
-                           "TORCHELASTIC_RESTART_COUNT", "SLURM_JOB_ID"}) {
+                           "TORCHELASTIC_RESTART_COUNT", "SLURM_JOB_ID", "SLURM_RESTART_COUNT"}) {
     identity += Environment(name) + '\n';
   }
   const bool one_agent = !Environment("TORCHELASTIC_RUN_ID").empty() &&
@@ -206,13 +257,25 @@ Kinship IdentifyByEnvironment(ProcessInfo& process) {
   return {.family = IdentityOf(leader),
           .name_is_kept = !by_torch,
           .is_worker = process.ancestors != 0 && RunsOurProgram(getppid()),
-          .elders = by_torch ? EldersOf(leader) : std::vector<uint64_t>{}};
+          .elders = by_torch ? EldersOf(leader) : std::vector<uint64_t>{},
+          .command = CommandLineage(leader)};
+}
+
+bool NameLaunch(Launcher launcher) {
+  if (launcher == Launcher::kSlurm || launcher == Launcher::kOther) return false;
+  return setenv(kLaunchVariable, (PrefixOf(launcher) + std::to_string(RandomId())).c_str(), 1) == 0;
 }
 
 void IdentifyLaunch(ProcessInfo& process, bool spawned) {
   Launch launch = process.mpi_abi == "openmpi" ? Launch{} : FromHydra(process);
-  if (launch.identity.empty()) launch = FromOpenMpi(process);
+  if (launch.identity.empty()) {
+    launch = FromOpenMpi(process);
+    const std::string name = NameFrom(Launcher::kOpenMpi);
+    if (!launch.identity.empty() && !name.empty()) launch.identity = name;
+  }
+  if (launch.identity.empty()) launch.identity = FromMvapich(process);
   if (launch.identity.empty()) launch.identity = FromResourceManager(process);
+  if (launch.identity.empty() && process.world_size > 1) launch.identity = NameFrom(Launcher::kMpt);
   const bool known = !launch.identity.empty();
   process.world = spawned && known ? launch.world : 0;
   if (known) {

@@ -5,6 +5,12 @@
 
 namespace libprof::launch {
 
+enum class Launcher : uint8_t { kOpenMpi, kHydra, kMvapich, kMpt, kSlurm, kOther };
+
+// In a launcher whose own ids may repeat: sets kLaunchVariable, which must then reach all its
+// ranks. False for the others.
+bool NameLaunch(Launcher launcher);
+
 // Sets the launch id and, in a process that was `spawned`, the world's number, once MPI has
 // given the rank. All processes of one launch work out the same id. Launches that overlap in time
 // get different ones; a later launch may repeat an earlier one's.

@@ -64,6 +64,18 @@ struct Abi {
                                          : Load<Handle>(array, index * 8);
   }
 
+  size_t handle_bytes() const noexcept { return handle_mask == kNarrowHandles ? 4 : 8; }
+
+  // To the same index of another array.
+  void CopyHandle(const void* array, size_t index, void* to) const noexcept {
+    const Handle handle = HandleAt(array, index);
+    if (handle_mask == kNarrowHandles) {
+      static_cast<uint32_t*>(to)[index] = static_cast<uint32_t>(handle);
+    } else {
+      static_cast<Handle*>(to)[index] = handle;
+    }
+  }
+
   bool IsIgnored(const void* status) const noexcept {
     return reinterpret_cast<intptr_t>(status) == status_ignore;
   }

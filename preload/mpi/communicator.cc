@@ -17,7 +17,7 @@ std::string_view Tail(std::string_view name) {
 
 }  // namespace
 
-Communicator::Communicator(Worlds& worlds, CommunicatorInfo info,
+Communicator::Communicator(Worlds* worlds, CommunicatorInfo info,
                            std::shared_ptr<Communicator> under)
     : worlds_(worlds), under_(std::move(under)), info_(std::move(info)), name_(Tail(info_.name)) {}
 
@@ -45,7 +45,7 @@ int32_t Communicator::WorldRank(int peer) {
   const std::lock_guard lock(mutex_);
   if (const auto known = world_ranks_.find(peer); known != world_ranks_.end()) return known->second;
   if (freed_) return kUnknownPeer;
-  return world_ranks_[peer] = worlds_.Translate(info_.handle, PeerSide(), peer, 1)[0];
+  return world_ranks_[peer] = worlds_->Translate(info_.handle, PeerSide(), peer, 1)[0];
 }
 
 ChannelCounter* Communicator::CounterFor(const Shape& shape) {
@@ -70,7 +70,7 @@ void Communicator::KeepPeer(int peer) {
 
 void Communicator::PrepareForFree(bool in_use) {
   if (info_.in_world_order || under_ || !(in_use || keeps_all_peers_)) return;
-  const std::vector<int> ranks = worlds_.Translate(info_.handle, PeerSide(), 0, peers());
+  const std::vector<int> ranks = worlds_->Translate(info_.handle, PeerSide(), 0, peers());
   const std::lock_guard lock(mutex_);
   for (int peer = 0; peer < peers(); ++peer) world_ranks_[peer] = ranks[static_cast<size_t>(peer)];
 }

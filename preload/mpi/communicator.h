@@ -36,7 +36,8 @@ struct Object {
 // Threads: any thread may call anything.
 class Communicator : public std::enable_shared_from_this<Communicator> {
  public:
-  Communicator(Worlds& worlds, CommunicatorInfo info, std::shared_ptr<Communicator> under);
+  // `worlds` may be null if no peer's world rank is ever asked for.
+  Communicator(Worlds* worlds, CommunicatorInfo info, std::shared_ptr<Communicator> under);
   Communicator(const Communicator&) = delete;
   Communicator& operator=(const Communicator&) = delete;
   ~Communicator();
@@ -65,12 +66,18 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   void PrepareForFree(bool in_use);
   void MarkFreed();
 
+  // The RequestTable's, and guarded by its lock.
+  struct {
+    size_t open = 0;
+    std::shared_ptr<Communicator> pin;  // Itself, if it must last until none is open.
+  } requests;
+
  private:
   Library::Side PeerSide() const noexcept {
     return is_inter() ? Library::Side::kRemote : Library::Side::kLocal;
   }
 
-  Worlds& worlds_;
+  Worlds* const worlds_;
   const std::shared_ptr<Communicator> under_;
   std::atomic<bool> keeps_all_peers_ = false;
   const CommunicatorInfo info_;

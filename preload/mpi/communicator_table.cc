@@ -35,13 +35,11 @@ CommunicatorTable::Pointer CommunicatorTable::Find(Handle handle) {
 std::vector<CommunicatorTable::Pointer> CommunicatorTable::List(uint32_t after_id, size_t most) {
   const std::lock_guard lock(mutex_);
   std::vector<Pointer> listed;
-  listed.reserve(live_.size());
-  for (const auto& [handle, communicator] : live_) listed.push_back(communicator);
-  const auto end = listed.begin() + static_cast<ptrdiff_t>(std::min(most, listed.size()));
-  std::ranges::partial_sort(listed, end, {}, [&](const Pointer& communicator) {
-    return communicator->info().id - after_id - 1;
-  });
-  listed.erase(end, listed.end());
+  auto entry = live_by_id_.upper_bound(after_id);
+  while (listed.size() < std::min(most, live_by_id_.size())) {
+    if (entry == live_by_id_.end()) entry = live_by_id_.begin();
+    listed.push_back((entry++)->second);
+  }
   return listed;
 }
 
@@ -71,7 +69,8 @@ CommunicatorTable::Pointer CommunicatorTable::Adopt(Handle handle) {
   Pointer made = Make(std::move(info), nullptr);
   // Another thread may have been quicker, and be counting on its own.
   const std::lock_guard lock(mutex_);
-  return live_.try_emplace(handle, std::move(made)).first->second;
+  const Pointer& first = live_.try_emplace(handle, std::move(made)).first->second;
+  return live_by_id_[first->info().id] = first;
 }
 
 CommunicatorTable::Pointer CommunicatorTable::AddChild(Communicator& parent, Handle handle,
@@ -187,7 +186,7 @@ uint64_t CommunicatorTable::HashMembers(const CommunicatorInfo& info, bool first
 
 CommunicatorTable::Pointer CommunicatorTable::Make(CommunicatorInfo info, Pointer under) {
   info.id = ++last_id_;
-  return std::make_shared<Communicator>(worlds_, std::move(info), std::move(under));
+  return std::make_shared<Communicator>(&worlds_, std::move(info), std::move(under));
 }
 
 CommunicatorTable::Pointer CommunicatorTable::Add(CommunicatorInfo info, Pointer under) {
@@ -197,15 +196,17 @@ CommunicatorTable::Pointer CommunicatorTable::Add(CommunicatorInfo info, Pointer
   if (Pointer replaced = std::exchange(live_[added->info().handle], added)) {
     Retire(std::move(replaced));
   }
-  return added;
+  return live_by_id_[added->info().id] = added;
 }
 
 void CommunicatorTable::Retire(Pointer communicator) {
   communicator->MarkFreed();
-  requests_.Pin(communicator);
+  live_by_id_.erase(communicator->info().id);
   ++handle_epoch;
   retired_.push_back({std::move(communicator), Clock::Now()});
-  if (retired_.size() > kRecentlyFreed) retired_.pop_front();
+  if (retired_.size() <= kRecentlyFreed) return;
+  requests_.Pin(retired_.front().communicator);
+  retired_.pop_front();
 }
 
 }  // namespace libprof::mpi

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <deque>
+#include <map>
 #include <memory>
 #include <mutex>
 
@@ -88,6 +89,7 @@ class CommunicatorTable {
 
   std::mutex mutex_;  // Guards all below. Never held across a call into MPI.
   tsl::robin_map<Handle, Pointer, HandleHash> live_;
+  std::map<uint32_t, Pointer> live_by_id_;
   std::deque<Retired> retired_;
   tsl::robin_map<uint64_t, uint64_t> creations_;  // By members and salt.
 };

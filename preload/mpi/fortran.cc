@@ -9,10 +9,12 @@
 namespace libprof::mpi {
 
 thread_local constinit Origin fortran_origin{nullptr, kMpiRoute};
+thread_local constinit bool passes_section = false;
 
 void* FortranEntry::Resolve(const void* site) noexcept {
   HookNewModules();
   void* target = FindNextFrom(site, name_);
+  if (target == nullptr) target = FindNext(name_);
   if (target == nullptr) return reinterpret_cast<void*>(&FailCall);
   target_.store(target, std::memory_order_release);
   return target;

@@ -6,7 +6,9 @@
 #include <utility>
 
 #include "collector/shape_cache.h"
+#include "preload/handle_epoch.h"
 #include "preload/mpi/next.h"
+#include "preload/mpi/other_mpis.h"
 
 namespace libprof::mpi {
 
@@ -18,6 +20,18 @@ struct Origin {
 
 // Of the Fortran call that is on its way to C. Its site is null if there is none.
 [[gnu::tls_model("initial-exec")]] extern thread_local constinit Origin fortran_origin;
+
+// Set while a binding has a call whose buffer may be an array section. It describes one that is not
+// contiguous by datatypes of its own, which are no calls of the program's.
+[[gnu::tls_model("initial-exec")]] extern thread_local constinit bool passes_section;
+
+// For those. The next section may get the same handle for a type of another size.
+template <typename... Arguments>
+int ForSection(Next& next, Route route, Arguments... arguments) {
+  const int result = next.Call(route, arguments...);
+  ++handle_epoch;
+  return result;
+}
 
 [[gnu::always_inline]] inline Origin TakeOrigin(const void* return_address) noexcept {
   if (fortran_origin.site == nullptr) [[likely]]
@@ -34,19 +48,33 @@ int FromBinding(Next& next, int (*wrapper)(Arguments...),
   return wrapper(arguments...);
 }
 
+// The same for a tool that comes before us.
+template <typename... Arguments>
+int FromTool(const void* site, int (*wrapper)(Arguments...),
+             std::type_identity_t<Arguments>... arguments) {
+  if (fortran_origin.site == nullptr) fortran_origin.site = site;
+  fortran_origin.route = kPmpiRoute;
+  return wrapper(arguments...);
+}
+
 class FortranEntry {
  public:
   constexpr FortranEntry(const char* name, std::string_view c_name, uint16_t index)
       : name_(name), function_(c_name, index) {}
 
-  template <typename... Words>
+  template <bool kTakesSection, typename... Words>
   [[gnu::always_inline]] Word Call(const void* site, Words... words) {
+    if (void* detour = Detour(site, name_)) [[unlikely]]
+      return reinterpret_cast<Word (*)(Words...)>(detour)(words...);
     void* target = target_.load(std::memory_order_acquire);
     if (target == nullptr) [[unlikely]]
       target = Resolve(site);
     fortran_origin.site = site;
     fortran_origin.route = kMpiRoute;
+    // A callback may make calls within another.
+    const bool outer = std::exchange(passes_section, kTakesSection);
     const Word result = reinterpret_cast<Word (*)(Words...)>(target)(words...);
+    passes_section = outer;
     if (fortran_origin.site != nullptr) [[unlikely]]
       NoteEscape();
     return result;

@@ -22,14 +22,26 @@ static constinit Next next_{name}("{name}", "P{name}");
 extern "C" int libprof_{name}({parameters}) {{
   static constexpr Function kFunction("{name}", {index});
   {device_form}
+  {detour}
+  {for_section}
   const Origin origin = TakeOrigin(__builtin_return_address(0));
   return Intercept({function}, origin.site, {probe},
                    [&]() LIBPROF_INLINE {{ return next_{name}.Call(origin.route{arguments}); }});
 }}
 static int FromBinding_{name}({parameters}) {{
+  {binding_for_section}
   return FromBinding(next_{name}, libprof_{name}{arguments});
 }}
+static int FromTool_{name}({parameters}) {{
+  return FromTool(__builtin_return_address(0), libprof_{name}{arguments});
+}}
 """
+
+_DETOUR = """\
+if (void* detour = Detour(__builtin_return_address(0), "{name}")) [[unlikely]]
+    return reinterpret_cast<decltype(&libprof_{name})>(detour)({names});"""
+
+_FOR_SECTION = "if (passes_section) return ForSection(next_{name}, {route}{arguments});"
 
 _EXPORT = """\
 extern "C" [[gnu::visibility("default"), gnu::alias("libprof_{name}")]] int {name}({parameters});
@@ -37,7 +49,7 @@ extern "C" [[gnu::visibility("default"), gnu::alias("libprof_{name}")]] int {nam
 
 _HOOK = """\
     {{"{name}", {exported}, reinterpret_cast<void*>(libprof_{name}),
-     reinterpret_cast<void*>(FromBinding_{name})}},
+     reinterpret_cast<void*>(FromBinding_{name}), reinterpret_cast<void*>(FromTool_{name})}},
 """
 
 _HOOKS = """
@@ -51,7 +63,7 @@ std::span<const Hook> Hooks() {{
 _FORTRAN = """
 extern "C" [[gnu::visibility("default")]] Word {name}({parameters}) {{
   static constinit FortranEntry entry("{name}", "{c_name}", {index});
-  return entry.Call(__builtin_return_address(0){arguments});
+  return entry.Call<{takes_section}>(__builtin_return_address(0){arguments});
 }}
 """
 
@@ -59,6 +71,8 @@ _INTEGERS = {"MPI_Aint", "MPI_Count", "MPI_Offset"}
 _BUFFERS = {"buf", "sendbuf", "recvbuf", "update"}
 
 _ENTRY_POINTS = [
+    "__asan_default_options",
+    "__lsan_default_options",
     "dlclose",
     "InitializeInjection",
     "InitializeInjectionNvtx2",
@@ -83,6 +97,7 @@ def signature(parameters: list[tuple[str, str]]) -> dict[str, str]:
     return {
         "parameters": ", ".join(f"{c_type} {name}" for c_type, name in parameters),
         "arguments": "".join(f", {name}" for _, name in parameters),
+        "names": ", ".join(name for _, name in parameters),
     }
 
 
@@ -116,12 +131,16 @@ def wrapper(function: Function, index: int) -> str:
     if len(parameters) < len(function.parameters):
         parameters += words(5)  # Another tool may give a meaning to what follows in the registers.
     template = _WRAPPER + (_EXPORT if function.exported else "")
+    parts = {"name": function.name, **signature(parameters)}
+    for_section = _FOR_SECTION if function.name.startswith("MPI_Type_") else ""
     return template.format(
-        name=function.name,
         index=index,
         probe=function.probe,
+        detour=_DETOUR.format(**parts) if function.exported else "",
+        for_section=for_section.format(route="kMpiRoute", **parts),
+        binding_for_section=for_section.format(route="kPmpiRoute", **parts),
         **forms(function, index),
-        **signature(parameters),
+        **parts,
     )
 
 
@@ -129,7 +148,13 @@ def fortran_entries(function: Function, index: int) -> str:
     # The error code follows, and the length of each string.
     count = len(function.parameters) + 1 + sum("char" in p.c_type for p in function.parameters)
     return "".join(
-        _FORTRAN.format(name=name, c_name=function.name, index=index, **signature(words(count)))
+        _FORTRAN.format(
+            name=name,
+            c_name=function.name,
+            index=index,
+            takes_section=str("_f08ts_" in name).lower(),
+            **signature(words(count)),
+        )
         for name in function.fortran_names()
     )
 

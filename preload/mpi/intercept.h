@@ -23,9 +23,9 @@ namespace libprof::mpi {
 //   Arguments Key() const;
 //   bool Repeat(MpiThread&, const Call&, const CallMemo::Entry&) noexcept;
 // which records a successful call from its entry, or returns false and leaves it to Record. One
-// whose Prepare can change how MPI behaves has
-//   int Amend(MpiThread&, int result);
-// which runs last, and returns what the program would have got.
+// whose Prepare borrows something has
+//   void Release(MpiThread&) noexcept;
+// which runs last.
 template <typename Probe, typename Forward>
 [[gnu::always_inline]] inline int Intercept(const Function& function, const void* return_address,
                                             Probe&& probe, Forward forward) {
@@ -52,19 +52,19 @@ template <typename Probe, typename Forward>
   }
   const int result = forward();
   call.end_ticks = Clock::Now();
-  const auto amended = [&]() LIBPROF_INLINE {
-    if constexpr (requires { probe.Amend(*thread, result); }) return probe.Amend(*thread, result);
+  const auto finish = [&]() LIBPROF_INLINE {
+    if constexpr (requires { probe.Release(*thread); }) probe.Release(*thread);
     return result;
   };
   if constexpr (kRepeats) {
     if (entry != nullptr) [[likely]] {
       if (result == 0 && probe.Repeat(*thread, call, *entry)) [[likely]]
-        return amended();
+        return finish();
       if (ready_thread != nullptr) thread->Describe(call, probe.Target(thread->abi()));
     }
   }
   probe.Record(*thread, call, result);
-  return amended();
+  return finish();
 }
 
 // MPI_Type_free makes every thread forget the sizes that it knows, both before and after, since

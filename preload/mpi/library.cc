@@ -64,7 +64,7 @@ std::optional<Abi> DetectAbi(const std::string& version) {
   }
   // Layers that translate between ABIs pass on the name of the MPI below, but not its symbols.
   if (FindNext("MPIR_Dup_fn") == nullptr) return std::nullopt;
-  for (const char* maker : {"MPICH", "Intel(R) MPI", "MVAPICH"}) {
+  for (const char* maker : {"MPICH", "Intel(R) MPI", "MVAPICH", "HMPT"}) {
     if (version.find(maker) != std::string::npos) return kMpichAbi;
   }
   return std::nullopt;
@@ -96,8 +96,6 @@ bool Library::FindQueries() noexcept {
          Bind(group_size_, "PMPI_Group_size") &&
          Bind(group_translate_ranks_, "PMPI_Group_translate_ranks") &&
          Bind(request_get_status_, "PMPI_Request_get_status") &&
-         Bind(request_free_, "PMPI_Request_free") &&
-         Bind(comm_call_errhandler_, "PMPI_Comm_call_errhandler") &&
          Bind(group_free_, "PMPI_Group_free") && Bind(error_class_, "PMPI_Error_class") &&
          Bind(initialized_, "PMPI_Initialized") && Bind(finalized_, "PMPI_Finalized") &&
          Bind(query_thread_, "PMPI_Query_thread");

@@ -36,10 +36,6 @@ class Library {
   // Fills `status` if the request is complete, and leaves it open.
   bool PeekStatus(Handle request, StatusStorage& status) const noexcept;
 
-  // On the program's behalf. The error handler may throw.
-  void FreeRequest(const void* request) const { request_free_(request); }
-  void RaiseError(Handle comm, int code) const { comm_call_errhandler_(comm, code); }
-
   enum class Side : uint8_t { kLocal, kRemote };
 
   // The caller frees these.
@@ -84,8 +80,6 @@ class Library {
   int (*group_from_session_pset_)(Handle, const char*, void*) = nullptr;  // Null before MPI 4.
   int (*group_translate_ranks_)(Handle, int, const int*, Handle, int*) = nullptr;
   int (*group_free_)(void*) = nullptr;
-  int (*request_free_)(const void*) = nullptr;
-  int (*comm_call_errhandler_)(Handle, int) = nullptr;
   int (*request_get_status_)(Handle, int*, void*) = nullptr;
   int (*error_class_)(int, int*) = nullptr;
   int (*initialized_)(int*) = nullptr;

@@ -137,6 +137,15 @@ inline void MpiThread::Number(const CachedShape& shape, Communicator* communicat
   recorder_.AddNumber(shape.counter);
 }
 
+// MPI shares a handle only among requests that were over when they were posted, so that is true of
+// all but a receive from a real peer, whose end we will not see.
+void MpiThread::EndAtOnce(uint64_t request, const ShapeKey& key, ChannelCounter* counter) noexcept {
+  recorder_.AddCompletion(request);
+  if (key.action != static_cast<uint16_t>(Action::kReceive) || key.peer == abi().proc_null) return;
+  recorder_.AddOutcome(Outcome::kFreed);
+  recorder_.AddNumber(counter);
+}
+
 void MpiThread::AddCall(const Call& call, const Operation& operation, const Arguments* arguments,
                         const void* request) {
   recorder_.SetPaused(IsPaused(operation.action));

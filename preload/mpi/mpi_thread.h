@@ -73,11 +73,11 @@ class MpiThread final : private ThreadRecorder::Preamble {
   void Describe(const Call& call, const CallTarget& target) noexcept;
 
   // Before a wait, for those who ask what the thread is waiting for.
-  [[gnu::always_inline]] void NoteAwaited(std::span<const Handle> requests,
+  [[gnu::always_inline]] void NoteAwaited(const void* requests, size_t count,
                                           uint64_t newest) noexcept {
     Awaited awaited{.newest = newest, .oldest = newest};
-    for (const Handle request : requests) {
-      session_.requests.Visit(request, newest, recorder_.thread(),
+    for (size_t i = 0; i < count; ++i) {
+      session_.requests.Visit(abi_.HandleAt(requests, i), newest, recorder_.thread(),
                               [&](const Request& open) LIBPROF_INLINE {
                                 if (open.cancelled_id == open.id && open.IsReceive()) [[unlikely]]
                                   return;
@@ -90,6 +90,11 @@ class MpiThread final : private ThreadRecorder::Preamble {
                               });
     }
     recorder_.wants().awaited = awaited;
+  }
+
+  // In its place, where looking each request up would cost more than the wait.
+  void NoteAnyAwaited(uint64_t newest) noexcept {
+    recorder_.wants().awaited = {.newest = newest, .older = session_.requests.CountOpen()};
   }
 
   // The same before a nonblocking probe.
@@ -225,15 +230,20 @@ class MpiThread final : private ThreadRecorder::Preamble {
                                    Communicator* communicator, const void* request) noexcept {
     // A receive's channel is settled only when it completes.
     if (key.action != static_cast<uint16_t>(Action::kReceive)) recorder_.AddNumber(counter);
-    recorder_.AddRequestId(
+    const RequestTable::Added added =
         session_.requests.Add(abi_.HandleAt(request, 0), [&](Request& open) LIBPROF_INLINE {
           open.key = key;
           open.communicator = communicator;
           open.counter = counter;
           open.chunk_stamp = recorder_.chunk_stamp();
           open.thread = recorder_.thread();
-        }));
+        });
+    recorder_.AddRequestId(added.id);
+    if (!added.kept) [[unlikely]]
+      EndAtOnce(added.id, key, counter);
   }
+  [[gnu::cold]] void EndAtOnce(uint64_t request, const ShapeKey& key,
+                               ChannelCounter* counter) noexcept;
 
   uintptr_t LocatePath(uintptr_t return_address) noexcept;
   const CachedShape& Intern(const ShapeKey& key, Communicator* communicator);

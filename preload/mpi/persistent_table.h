@@ -23,7 +23,6 @@ class PersistentTable {
   void Add(Handle request, Plan plan) {
     const std::lock_guard lock(mutex_);
     plans_[request] = std::move(plan);
-    used_.store(true, std::memory_order_relaxed);
   }
 
   std::optional<Plan> Find(Handle request) {
@@ -37,10 +36,7 @@ class PersistentTable {
     plans_.erase(request);
   }
 
-  bool was_used() const noexcept { return used_.load(std::memory_order_relaxed); }
-
  private:
-  std::atomic<bool> used_ = false;
   std::mutex mutex_;
   tsl::robin_map<Handle, Plan, HandleHash> plans_;
 };

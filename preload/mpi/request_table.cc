@@ -13,9 +13,6 @@ namespace {
 constexpr size_t kInitialRequests = 256;
 constexpr size_t kBucketsPerRequest = 4;
 
-// A program may drop the handles of finished sends without harm, so it must cost us little too.
-constexpr size_t kMaxSharingOneHandle = 1 << 13;
-
 }  // namespace
 
 RequestTable::RequestTable(bool concurrent) : concurrent_(concurrent) { Grow(); }
@@ -37,21 +34,18 @@ void RequestTable::Grow() {
   }
 }
 
-bool RequestTable::Replenish(Handle handle) noexcept {
-  Bucket& bucket = BucketOf(handle);
-  size_t sharing = 0;
-  for (Node* next = bucket.newest; next != nullptr;) {
-    Node* node = std::exchange(next, next->older);
-    if (node->handle != handle || ++sharing <= kMaxSharingOneHandle / 2) continue;
-    if (nodes_.size() < kMaxSharingOneHandle) break;
-    node->request.pin.reset();
-    Release(bucket, node);
+bool RequestTable::MakeRoom(Handle handle) noexcept {
+  // Another handle may happen to have the crowded one's bucket.
+  const Bucket& bucket = BucketOf(handle);
+  if (bucket.size >= kMaxSharingOneHandle && bucket.newest->handle == handle &&
+      bucket.newest->older->handle == handle) {
+    return false;
   }
   try {
     const ErrnoGuard errno_guard;
     if (free_ == nullptr) Grow();
   } catch (const std::bad_alloc&) {
-    log::WarnOnce("out of memory: some requests will not be seen to complete");
+    log::WarnOnce("out of memory: some requests are recorded as ending when they are posted");
   }
   return free_ != nullptr;
 }
@@ -72,8 +66,7 @@ RequestTable::Node* RequestTable::Choose(const Bucket& bucket, Handle handle, ui
 
 Request RequestTable::PinnedCopy(const Request& request) noexcept {
   Request copy = request;
-  if (copy.communicator != nullptr && !copy.pin)
-    copy.pin = copy.communicator->weak_from_this().lock();
+  if (copy.communicator != nullptr) copy.pin = copy.communicator->weak_from_this().lock();
   return copy;
 }
 
@@ -84,7 +77,8 @@ std::optional<Request> RequestTable::Take(Handle handle, uint64_t newest,
   Bucket& bucket = BucketOf(handle);
   if (Node* node = Find(bucket, handle, newest, thread)) {
     taken = PinnedCopy(node->request);
-    node->request.pin.reset();
+    // The copy's pin keeps the communicator until the lock has been left.
+    if (HoldsLastPin(node->request)) node->request.communicator->requests.pin.reset();
     Release(bucket, node);
   }
   Unlock();
@@ -102,26 +96,28 @@ void RequestTable::Move(Handle handle, uint64_t newest, uint32_t thread, Handle 
 }
 
 bool RequestTable::Pin(const std::shared_ptr<Communicator>& communicator) noexcept {
-  bool pinned = false;
   Lock();
-  for (Node& node : nodes_) {
-    if (node.request.id == 0 || node.request.communicator != communicator.get()) continue;
-    node.request.pin = communicator;
-    pinned = true;
-  }
+  const bool pinned = communicator->requests.open != 0;
+  if (pinned) communicator->requests.pin = communicator;
   Unlock();
   return pinned;
 }
 
-size_t RequestTable::ListReceives(std::vector<Request>& listed) noexcept {
+size_t RequestTable::CountOpen() noexcept {
   Lock();
+  const size_t open = open_receives_ + open_sends();
+  Unlock();
+  return open;
+}
+
+size_t RequestTable::ListReceives(std::vector<Request>& listed) noexcept {
   listed.clear();
-  size_t open = 0;
-  for (const Node& node : nodes_) {
-    if (node.request.id == 0 || !node.request.IsReceive()) continue;
-    if (open++ >= listed.capacity()) continue;
-    listed.push_back(PinnedCopy(node.request));
+  Lock();
+  for (const ReceiveLink* link = receives_.next;
+       link != &receives_ && listed.size() < listed.capacity(); link = link->next) {
+    listed.push_back(PinnedCopy(static_cast<const Node*>(link)->request));
   }
+  const size_t open = open_receives_;
   Unlock();
   return open;
 }

@@ -19,7 +19,7 @@ struct Request {
   uint32_t chunk_stamp;  // Of the chunk that holds its posting.
   uint32_t thread;
   uint64_t cancelled_id;              // Equal to `id` once the program has asked to cancel it.
-  std::shared_ptr<Communicator> pin;  // Set once the communicator is freed, and in every copy.
+  std::shared_ptr<Communicator> pin;  // Set in a copy, which may outlive the communicator's use.
 
   bool IsReceive() const noexcept { return key.action == static_cast<uint16_t>(Action::kReceive); }
 };
@@ -28,43 +28,62 @@ struct Request {
 // that finished at once the same one, and give a handle to another thread as soon as it is
 // complete, before our wrapper has seen that.
 //
+// No operation's cost follows how many requests are open, or have been.
+//
 // Threads: any, at once only if `concurrent`.
 class RequestTable {
  public:
+  // A program may drop the handles of finished sends without harm, so it must cost us little too.
+  static constexpr uint32_t kMaxSharingOneHandle = 1 << 13;
+
+  struct Added {
+    uint64_t id;
+    bool kept;
+  };
+
   explicit RequestTable(bool concurrent);
+  RequestTable(const RequestTable&) = delete;
+  RequestTable& operator=(const RequestTable&) = delete;
 
   // The id of the request posted last.
   uint64_t newest() const noexcept { return newest_.load(std::memory_order_relaxed); }
 
-  // `describe` fills in the request, all but the id, which is returned. With no memory to keep the
-  // request, its completion will go unrecorded.
+  size_t CountOpen() noexcept;
+  // Those that are not receives. Any thread may ask, also where the table is not `concurrent`.
+  size_t open_sends() const noexcept { return open_sends_.load(std::memory_order_relaxed); }
+
+  // `describe` fills in the request, all but the id. One that is not kept, for want of memory or as
+  // too many share its handle, will not be found again: the caller must record its end at once.
   template <typename Describe>
-  [[gnu::always_inline]] uint64_t Add(Handle handle, Describe describe) noexcept {
+  [[gnu::always_inline]] Added Add(Handle handle, Describe describe) noexcept {
     Lock();
     const uint64_t id = newest() + 1;
     newest_.store(id, std::memory_order_relaxed);
-    if (free_ != nullptr || Replenish(handle)) [[likely]] {
+    const bool kept =
+        (free_ != nullptr && BucketOf(handle).size < kMaxSharingOneHandle) || MakeRoom(handle);
+    if (kept) [[likely]] {
       Node* node = free_;
       free_ = node->newer;
       node->handle = handle;
       describe(node->request);
       node->request.id = id;
       Append(BucketOf(handle), node);
+      Enter(node);
     }
     Unlock();
-    return id;
+    return {id, kept};
   }
 
   // Ends the request that `thread` has just completed, in a call that began when the newest request
-  // was `newest`, if `accept` returns true for it. That runs under the lock, and is not offered a
-  // pinned request. False if the request is known and still open.
+  // was `newest`, if `accept` returns true for it. That runs under the lock, and is not offered
+  // the last request of a pinned communicator. False if the request is known and still open.
   template <typename Accept>
   [[gnu::always_inline]] bool TryEnd(Handle handle, uint64_t newest, uint32_t thread,
                                      Accept accept) noexcept {
     Lock();
     Bucket& bucket = BucketOf(handle);
     Node* node = Find(bucket, handle, newest, thread);
-    const bool ended = node != nullptr && !node->request.pin && accept(node->request);
+    const bool ended = node != nullptr && !HoldsLastPin(node->request) && accept(node->request);
     if (ended) [[likely]]
       Release(bucket, node);
     Unlock();
@@ -86,15 +105,21 @@ class RequestTable {
     Unlock();
   }
 
-  // Copies as many open receives as `listed` has capacity for, and returns how many are open.
+  // Copies as many open receives as `listed` has capacity for, oldest first, and returns how many
+  // are open.
   size_t ListReceives(std::vector<Request>& listed) noexcept;
 
   // Keeps a communicator alive for its open requests. False if it has none.
   bool Pin(const std::shared_ptr<Communicator>& communicator) noexcept;
 
  private:
-  // In its bucket's list, or by `newer` in the free list with an id of 0.
-  struct Node {
+  // The open receives, in a ring.
+  struct ReceiveLink {
+    ReceiveLink* previous = this;
+    ReceiveLink* next = this;
+  };
+  // In its bucket's list, or by `newer` in the free list.
+  struct Node : ReceiveLink {
     Request request;
     Handle handle;
     Node* older;
@@ -103,6 +128,7 @@ class RequestTable {
   struct Bucket {
     Node* oldest = nullptr;
     Node* newest = nullptr;
+    uint32_t size = 0;
   };
 
   void Lock() noexcept {
@@ -119,16 +145,41 @@ class RequestTable {
     node->newer = nullptr;
     (bucket.newest != nullptr ? bucket.newest->newer : bucket.oldest) = node;
     bucket.newest = node;
+    ++bucket.size;
   }
 
   static void Unlink(Bucket& bucket, Node* node) noexcept {
     (node->older != nullptr ? node->older->newer : bucket.oldest) = node->newer;
     (node->newer != nullptr ? node->newer->older : bucket.newest) = node->older;
+    --bucket.size;
   }
 
-  void Release(Bucket& bucket, Node* node) noexcept {
+  static bool HoldsLastPin(const Request& request) noexcept {
+    const Communicator* communicator = request.communicator;
+    return communicator != nullptr && communicator->requests.pin &&
+           communicator->requests.open == 1;
+  }
+
+  [[gnu::always_inline]] void Enter(Node* node) noexcept {
+    if (Communicator* communicator = node->request.communicator) ++communicator->requests.open;
+    if (!node->request.IsReceive())
+      return open_sends_.store(open_sends() + 1, std::memory_order_relaxed);
+    ++open_receives_;
+    node->next = &receives_;
+    node->previous = receives_.previous;
+    receives_.previous = node->previous->next = node;
+  }
+
+  [[gnu::always_inline]] void Release(Bucket& bucket, Node* node) noexcept {
     Unlink(bucket, node);
-    node->request.id = 0;
+    if (Communicator* communicator = node->request.communicator) --communicator->requests.open;
+    if (node->request.IsReceive()) {
+      --open_receives_;
+      node->previous->next = node->next;
+      node->next->previous = node->previous;
+    } else {
+      open_sends_.store(open_sends() - 1, std::memory_order_relaxed);
+    }
     node->newer = free_;
     free_ = node;
   }
@@ -144,13 +195,16 @@ class RequestTable {
   static Node* Choose(const Bucket& bucket, Handle handle, uint64_t newest,
                       uint32_t thread) noexcept;
   static Request PinnedCopy(const Request& request) noexcept;
-  [[gnu::cold]] bool Replenish(Handle handle) noexcept;
+  [[gnu::cold]] bool MakeRoom(Handle handle) noexcept;
   void Grow();
 
   const bool concurrent_;
   SpinLock lock_;
   std::atomic<uint64_t> newest_ = 0;
   Node* free_ = nullptr;
+  std::atomic<size_t> open_sends_ = 0;
+  size_t open_receives_ = 0;
+  ReceiveLink receives_;
   size_t bucket_mask_ = 0;
   std::vector<Bucket> buckets_;
   std::deque<Node> nodes_;

@@ -1,5 +1,6 @@
 #include "preload/mpi/session.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
 
 #include <optional>
@@ -7,9 +8,15 @@
 #include "collector/clock.h"
 #include "collector/descriptors.h"
 #include "collector/guards.h"
+#include "collector/host.h"
 #include "collector/log.h"
+#include "preload/imports.h"
+#include "preload/modules.h"
+#include "preload/mpi/company.h"
 #include "preload/mpi/hooks.h"
+#include "preload/mpi/ignored_statuses.h"
 #include "preload/mpi/mpi_thread.h"
+#include "preload/mpi/other_mpis.h"
 #include "preload/mpi/symbols.h"
 #include "preload/process.h"
 
@@ -24,6 +31,7 @@ enum class State : uint8_t { kAsleep, kStarting, kRecording, kOff };
 struct Startup {
   std::optional<Library> library;
   ProcessInfo process;
+  std::vector<pid_t> threads;  // Before MPI started its own.
 };
 
 std::atomic<State> state = State::kAsleep;
@@ -51,17 +59,26 @@ void WarnOfUnknownMpi(const std::string& version) {
                 "MPICH or a library compatible with it.");
 }
 
-// A tool that comes first passes its calls to the PMPI_ names, which we never see.
-void WarnOfEarlierTool() {
+// A tool that comes first is hooked where it imports the PMPI_ name, but it may look that up
+// instead.
+void NoteEarlierTool() {
   const std::string_view ours = ModulePathOf(reinterpret_cast<void*>(&EndSession));
   for (const Hook& hook : Hooks()) {
-    const std::string_view first = hook.exported ? DefinerOf(hook.name.data()) : ours;
+    const char* name = hook.name.data();
+    const std::string_view first = hook.exported ? DefinerOf(name) : ours;
     if (first.empty() || first == ours) continue;
-    log::Warn(std::string(first) + " takes " + std::string(hook.name) +
-              " before libprof, so such calls are not traced. If it is preloaded, put libprof.so "
-              "first in LD_PRELOAD.");
-    return;
+    const std::optional<dl_phdr_info> tool = ModuleHolding(LookUp(RTLD_DEFAULT, name));
+    if (tool && ImportsName(*tool, "P" + std::string(name))) continue;
+    return process::AddNote({NoteInfo::Kind::kEarlierTool, std::string(first)});
   }
+}
+
+bool WasInitialized() {
+  int (*initialized)(int*) =
+      MayHaveMpi() ? reinterpret_cast<int (*)(int*)>(FindNext("PMPI_Initialized")) : nullptr;
+  int was_started = 0;
+  if (initialized != nullptr) initialized(&was_started);
+  return was_started != 0;
 }
 
 State Start(const void* mpi_session) {
@@ -74,6 +91,9 @@ State Start(const void* mpi_session) {
     log::WarnOnce("not tracing: this MPI has no process set named mpi://WORLD. Call MPI_Init too.");
     return State::kOff;
   }
+  std::vector<pid_t> mpi_threads;
+  if (started->concurrent)
+    std::ranges::set_difference(ListThreads(), startup->threads, std::back_inserter(mpi_threads));
   ProcessInfo& process = startup->process;
   process.rank = static_cast<uint32_t>(started->worlds.rank());
   process.world_size = static_cast<uint32_t>(started->worlds.size());
@@ -84,13 +104,15 @@ State Start(const void* mpi_session) {
   started->communicators.SetWorld(process.world);
   if (mpi_session == nullptr) started->communicators.FindOrAdopt(library.abi().comm_world, 0);
   started->awaits_finalize = mpi_session == nullptr;
-  if (process.rank == 0) WarnOfEarlierTool();
+  if (process.rank == 0) NoteEarlierTool();
+  if (library.abi().family == Abi::Family::kOpenMpi) KeepErrorsOfIgnoredStatuses();
   if (parent) started->AddLink(*parent, 0, "MPI_Comm_spawn");
   if (pthread_key_create(&thread_key, DetachThread) != 0 ||
       pthread_atfork(nullptr, nullptr, StopInChild) != 0) {
     throw std::bad_alloc();
   }
   session = started.release();
+  WatchCompany(*session, std::move(mpi_threads));
   return State::kRecording;
 }
 
@@ -113,21 +135,21 @@ MpiThread* Attach(uint64_t begin_ticks) {
 
 // MPI was started, or is being used, and we never saw it start.
 void WarnOfEscape() {
-  int (*initialized)(int*) =
-      MayHaveMpi() ? reinterpret_cast<int (*)(int*)>(FindNext("PMPI_Initialized")) : nullptr;
-  int was_started = 0;
-  if (initialized != nullptr) initialized(&was_started);
-  if (was_started == 0 && startup == nullptr) return;
+  const bool was_started = WasInitialized();
+  if (!was_started && startup == nullptr) {
+    if (HasDetoured()) WarnOfUnknownMpi("");
+    return;
+  }
   constexpr std::string_view kBypassed =
       "nothing was traced: the program reached MPI past the preload, through RTLD_DEEPBIND, a "
-      "handle from dlopen or another tool. "
-      "Load MPI without RTLD_DEEPBIND, look its functions up with RTLD_DEFAULT, and put libprof.so "
-      "first in LD_PRELOAD.";
+      "handle from dlopen, another tool, or a plugin whose Fortran names do not end in one "
+      "underscore. Load MPI without RTLD_DEEPBIND, look its functions up with RTLD_DEFAULT, put "
+      "libprof.so first in LD_PRELOAD, and add such a plugin there.";
   constexpr std::string_view kUnseenSession =
       "nothing was traced: MPI was not started by MPI_Init, nor by an MPI_Session_init that could "
       "be seen. "
       "If a plugin opens the session, add the plugin to LD_PRELOAD or call MPI_Init too.";
-  log::WarnOnce(was_started != 0 ? kBypassed : kUnseenSession);
+  log::WarnOnce(was_started ? kBypassed : kUnseenSession);
 }
 
 [[gnu::destructor]] void AtExit() noexcept {
@@ -165,6 +187,7 @@ bool BeginStartup() noexcept {
       startup = new Startup{.process = process::Describe()};
       startup->library = Library::Detect(startup->process.mpi_library);
     }
+    startup->threads = ListThreads();
     if (startup->library) return true;
     WarnOfUnknownMpi(startup->process.mpi_library);
   } catch (const std::exception&) {
@@ -191,12 +214,21 @@ MpiThread* AttachThread() noexcept {
   return state == State::kRecording ? Attach(Clock::Now()) : nullptr;
 }
 
+void NoteBypass(const std::string& path) {
+  if (state == State::kRecording || (state != State::kOff && WasInitialized()))
+    process::AddNote({NoteInfo::Kind::kBypass, path});
+}
+
 void NoteFreedType(const void* type) noexcept {
   if (state != State::kRecording || type == nullptr) return;
   session->freed_types.Add(session->library.abi().HandleAt(type, 0));
 }
 
 void EndSession() noexcept {
+  // A chunk that the recorder seals has its totals, which need no room.
+  MpiThread* thread = ready_thread;
+  if (state == State::kRecording && thread != nullptr && !session->file->HasRoomToFinish())
+    thread->Guarded([&] { thread->recorder().EndChunk(); });
   if (state.exchange(State::kOff) == State::kRecording) session->file->Finish(FrameKind::kChunk);
   ready_thread = nullptr;
 }

@@ -55,6 +55,9 @@ struct Session {
 bool BeginStartup() noexcept;
 MpiThread* EndStartup(uint64_t begin_ticks, const void* mpi_session) noexcept;
 
+// The module has been able to call MPI past us until now.
+void NoteBypass(const std::string& path);
+
 // Before MPI_Type_free, with its argument.
 void NoteFreedType(const void* type) noexcept;
 

@@ -1,20 +1,31 @@
-// Finds the functions of the MPI library that the process has loaded. Any thread may call.
+// Finds the functions of the MPI library that is traced. A process may have others, such as a
+// serial stub, each private to the plugin that brought it. Any thread may call.
 #pragma once
 
 #include <string_view>
 
 namespace libprof::mpi {
 
-// The definition that the program would have reached without us: another tool's, or the MPI
-// library's. Null if there is none.
+// The definition that a caller of the traced library would have reached without us: another tool's,
+// or the library's. Null if there is none.
 void* FindNext(const char* name) noexcept;
 
-// The same, as the module that holds `caller` would have found it, if it is outside the global
-// scope.
+// The definition, in whatever library, that the module which holds `caller` would have reached.
 void* FindNextFrom(const void* caller, const char* name) noexcept;
+
+// The same, had the module been loaded with RTLD_DEEPBIND. Null if it depends on none.
+void* FindInDependencies(const void* caller, const char* name) noexcept;
+
+// Whether `function` belongs to the traced library, or to a binding or a tool on top of it. While
+// none has been chosen, its library becomes the traced one if it is an MPI that we know.
+bool IsOfTracedMpi(const void* function) noexcept;
+bool IsOfKnownMpi(const void* function) noexcept;
 
 // Only in the global scope, so that no library is opened.
 void* FindGlobal(const char* name) noexcept;
+
+// What this library exports under the name, if anything.
+void* FindOwn(const char* name) noexcept;
 
 // For a name that we do not export: whether it is defined, and by nothing that comes before us.
 bool IsNextFirst(const char* name) noexcept;

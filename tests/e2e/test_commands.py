@@ -5,6 +5,7 @@ import os
 import pty
 import re
 import shutil
+import time
 
 import pytest
 from harness import LIBRARY, ROOT
@@ -147,3 +148,23 @@ def test_the_reference_page_has_the_table_of_settings(any_job):
     table = any_job.prof("run", "--settings-table").stdout
     assert "LIBPROF_DIR" in table
     assert table in (ROOT / "docs" / "reference.md").read_text()
+
+
+def test_view_keeps_a_timeline_for_each_host(halo):
+    def timelines():
+        halo.prof("view", env={"PATH": halo.folder}, status=1)
+        return {path.name: path.stat().st_ino for path in halo.logs.rglob("*.xplane.pb")}
+
+    halo.prof("merge", "--per-host")
+    first = timelines()
+    assert "ranks.xplane.pb" not in first and timelines() == first
+    os.utime(halo.trace(0), (time.time() + 60,) * 2)
+    assert (second := timelines()).keys() == first.keys() and second != first
+
+
+def test_a_run_is_found_by_its_name(any_job):
+    for name, ranks in ("mine", 1), ("mine", 2), ("a/b", 3):
+        any_job.launch(ranks, "halo", env={"LIBPROF_NAME": name})
+    assert [any_job.report(name)["run"]["ranks"] for name in ("mine", "a/b")] == [2, 3]
+    assert len(any_job.status("mine")["ranks"]) == len(any_job.memory("mine")["ranks"]) == 2
+    assert "yours does not exist" in any_job.prof("report", "yours", status=1).stderr

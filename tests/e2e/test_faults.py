@@ -60,13 +60,17 @@ def test_a_process_whose_main_thread_leaves_still_ends(any_job):
 
 
 def test_error_codes_are_unchanged_and_truncated_messages_match(job):
-    if job.mpi == "openmpi5":
-        pytest.xfail("its MPI_Waitall drops some errors if statuses are ignored; see docs/mpi.md")
     job.launch_unchanged(2, "faults", "errors")
     assert_whole(job.report(), 5)
     timeline = job.timeline()
     assert [e.args["note"] for e in timeline.find("MPI_Send", 1)] == ["returned an error"] * 3
     assert timeline.find("MPI_Recv")[-1].get("bytes", "note") == (8, None)
+
+
+def test_a_failed_request_ends_as_it_would_where_statuses_are_ignored(job):
+    assert job.launch_unchanged(2, "requests", "failing").stdout.count("form") >= 16
+    bare = job.launch(2, "requests", "fatal", preload=False, status=None)
+    assert bool(job.launch(2, "requests", "fatal", status=None).returncode) == bool(bare.returncode)
 
 
 def test_errno_is_unchanged(job):
@@ -105,25 +109,6 @@ def test_chunks_that_cannot_be_written_are_counted(job, fault):
         3 * MANY_CALLS + 2
     )
     assert not report["run"]["complete"]
-
-
-@pytest.mark.parametrize("options", ["size=4k", "size=150k", "ro"])
-def test_a_full_or_read_only_disk_harms_nothing(any_job, options):
-    if any_job.run("unshare", "-rm", "true", status=None).returncode:
-        pytest.skip("mount namespaces are not allowed")
-    (any_job.folder / "disk").mkdir()
-    script = (
-        f"mount -t tmpfs -o {options} none disk && "
-        f'LD_PRELOAD="{LIBRARY}" LIBPROF_DIR=disk "$0" errno && cp -a disk libprof-out'
-    )
-    done = any_job.run("unshare", "-rm", "sh", "-c", script, any_job.program("faults"))
-    (warning,) = warnings_in(done.stderr)
-    assert ("Read-only" if options == "ro" else "No space left") in warning
-    if options != "ro":
-        report = any_job.report()
-        lost = report["run"]["lost_events"]
-        assert not report["run"]["complete"]
-        assert lost is None or counts(report).get("MPI_Send", 0) + lost >= MANY_CALLS
 
 
 def test_a_deleted_trace_is_warned_of(any_job):
@@ -184,29 +169,7 @@ def test_a_closed_pipe_on_standard_error_kills_nobody(any_job):
     assert_whole(any_job.report(), 400)
 
 
-def test_a_serial_stub_runs_untouched_with_one_warning(any_job):
-    stub = any_job.compile("cc", "serial_stub.c", "libstub.so", "-DLIBRARY", "-shared", "-fPIC")
-    program = any_job.compile("cc", "serial_stub.c", "serial", stub)
-    done = any_job.run(program, env={"LD_PRELOAD": LIBRARY})
-    assert done.stdout == "42 10\n"
-    (warning,) = done.stderr.splitlines()
-    assert "not tracing" in warning
-    assert not any_job.logs.exists()
-
-
-@pytest.mark.parametrize("ours_first", [True, False])
-def test_another_pmpi_tool_keeps_working(job, ours_first):
-    tool = job.compile(f"mpicc.{job.mpi}", "other_tool.c", "tool.so", "-shared", "-fPIC")
-    preload = f"{LIBRARY}:{tool}" if ours_first else f"{tool}:{LIBRARY}"
-    done = job.run(*job.mpirun(2), "env", f"LD_PRELOAD={preload}", job.program("halo"))
-    assert done.stderr.count("the other tool saw 400 sends") == 2
-    if ours_first:
-        assert_whole(job.report(), 800)
-    else:
-        assert done.stderr.count("tool.so takes MPI_Finalize before libprof") == 1
-
-
-@pytest.mark.unsanitized
+@pytest.mark.soak
 def test_256_ranks(tmp_path):
     job = Workspace(tmp_path, "openmpi")
     # On a busy machine MPI_Finalize stops waiting for the launcher, which takes that for a fault.

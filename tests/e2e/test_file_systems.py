@@ -42,17 +42,49 @@ def test_a_hang_is_seen_from_another_host_within_the_flush_time(job):
         assert [rank.get("presumed") for rank in status["ranks"]] == [None, None]
 
 
-def test_where_mapping_fails_the_buffers_move_by_themselves(job):
-    local = job.folder / "local"
+@pytest.mark.parametrize("options", [[], ["-o", "direct_io"]], ids=["mappable", "unmappable"])
+def test_off_a_local_file_system_the_buffers_stay_on_the_node_until_prof_collects(any_job, options):
+    local = any_job.folder / "local"
     local.mkdir()
-    with mounted(job, "-o", "direct_io") as view:
-        done = job.launch(
-            2, "faults", "die", "kill", env={"LIBPROF_DIR": view, "TMPDIR": local}, status=None
+    with mounted(any_job, *options) as view:
+        env = {"LIBPROF_DIR": view, "TMPDIR": local}
+        done = any_job.launch(2, "faults", "die", "kill", env=env, status=None)
+    assert not warnings_in(done.stderr) and len(os.listdir(local)) == 2
+
+    # From another node, the copies have all but the last moment, in which nothing happened.
+    local.rename(any_job.folder / "away")
+    report = any_job.report()
+    assert (counts(report), report["run"]["lost_events"]) == (DIED, None)
+    (any_job.folder / "away").rename(local)
+    for _ in range(2):
+        report = any_job.report()
+        assert (counts(report), report["run"]["lost_events"], os.listdir(local)) == (DIED, 0, [])
+
+
+def test_prof_run_collects_what_any_killed_run_left(any_job):
+    env = {"LIBPROF_BUFFER_DIR": any_job.folder / "local"}
+    any_job.launch(2, "faults", "die", "kill", env=env, status=None)
+    eventually(
+        lambda: (
+            any_job.prof("run", "--dir=other", "true", env=env)
+            and not os.listdir(env["LIBPROF_BUFFER_DIR"])
         )
-    (warning,) = warnings_in(done.stderr)
-    assert "cannot map files in the log directory" in warning and str(local) in warning
-    report = job.report()
-    assert (counts(report), report["run"]["lost_events"]) == (DIED, 0)
+    )
+    assert any_job.report()["run"]["lost_events"] == 0
+
+
+def test_mapped_buffers_cannot_be_written_by_accident(any_job):
+    with any_job.running(2, "hangs", "ring"):
+        any_job.status_when(lambda status: status["deadlock"])
+        assert [path.stat().st_mode & 0o222 for path in any_job.logs.rglob("*.buffers")] == [0, 0]
+
+
+def test_a_buffer_folder_that_could_raise_a_signal_is_not_used(any_job):
+    with mounted(any_job) as view:
+        env = {"LIBPROF_BUFFER_DIR": view, "LIBPROF_DIR": "logs"}
+        (warning,) = warnings_in(any_job.launch(2, "halo", env=env).stderr)
+    assert "would kill the program" in warning
+    assert_whole(any_job.report("logs"), 800)
 
 
 def test_node_local_buffers_are_removed_at_the_end(job):
@@ -78,9 +110,10 @@ def test_out_of_reach_of_node_local_buffers_their_copies_serve(job):
 def test_a_copy_whose_chunk_has_been_dropped_is_not_counted_again(any_job):
     env = {"LIBPROF_BUFFER_DIR": "local", "LIBPROF_FLUSH": 1, "LIBPROF_MODE": "summary"}
     any_job.launch(1, "hangs", "stale", env=env, status=None)
-    assert counts(any_job.report())["MPI_Send"] == 217_000
-    shutil.rmtree(any_job.folder / "local")
+    (any_job.folder / "local").rename(any_job.folder / "away")
     assert 190_000 < counts(any_job.report())["MPI_Send"] <= 217_000
+    (any_job.folder / "away").rename(any_job.folder / "local")
+    assert counts(any_job.report())["MPI_Send"] == 217_000
 
 
 def test_a_torn_copy_is_named(any_job):

@@ -32,7 +32,9 @@ def test_a_stored_run_gives_the_same_report(any_job, path):
     if (run / "status.json").exists():
         old_status, status = json.loads((run / "status.json").read_text()), any_job.status(run)
         for finding in old_status["findings"]:
-            del finding["text"]
+            # Its release took a polling loop for proof.
+            if "unless a polling loop gives up" in finding.pop("text"):
+                finding["kind"], old_status["deadlock"] = "possible_deadlock", None
         assert narrowed(status, old_status) == old_status
     if (run / "memory.json").exists():
         old_memory = json.loads((run / "memory.json").read_text())

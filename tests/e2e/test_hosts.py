@@ -9,7 +9,7 @@ import time
 
 import pytest
 from cluster import HOSTS, Cluster
-from harness import DEBIAN_MPIS, LIBRARY, PROF, PROGRAMS, Workspace, assert_whole
+from harness import DEBIAN_MPIS, LIBRARY, PROF, PROGRAMS, Workspace, assert_whole, warnings_in
 
 MESSAGES = 2 * 100 * HOSTS
 NETWORK = {
@@ -175,12 +175,13 @@ def test_node_local_disks(hosts):
 @pytest.mark.parametrize(
     ("hosts", "options", "env", "preload"),
     [
-        ("openmpi", "-x MINE", {"LD_PRELOAD": f"libm.so.6:{LIBRARY}"}, "libm.so.6:"),
-        ("openmpi", "-x MINE=kept -x LD_PRELOAD=libm.so.6", {}, "libm.so.6:"),
+        ("openmpi", "-x MINE", {"LD_PRELOAD": f"libm.so.6:{LIBRARY}"}, ":libm.so.6"),
+        ("openmpi", "-x MINE=kept -x LD_PRELOAD=libm.so.6", {}, ":libm.so.6"),
         ("openmpi", "--mca mca_base_env_list MINE", {}, ""),
-        ("openmpi", "", {"OMPI_MCA_mca_base_env_list": "MINE;LD_PRELOAD=libm.so.6"}, "libm.so.6:"),
+        ("openmpi", "", {"OMPI_MCA_mca_base_env_list": "MINE;LD_PRELOAD=libm.so.6"}, ":libm.so.6"),
         ("mpich", "-genvnone -genv MINE kept", {}, ""),
-        ("mpich", "-genvlist HOME -genv MINE kept -genv LD_PRELOAD libm.so.6", {}, "libm.so.6:"),
+        ("mpich", "-genvlist HOME -genv MINE kept -genv LD_PRELOAD libm.so.6", {}, ":libm.so.6"),
+        ("mpich", "-genvlist=MINE -genv=LD_PRELOAD=libm.so.6", {}, ":libm.so.6"),
         ("mpich", "-envnone -env MINE=kept", {}, ""),
     ],
     indirect=["hosts"],
@@ -190,28 +191,41 @@ def test_the_preload_is_forwarded_beside_the_users_variables(hosts, options, env
     network = [f"{name}={value}" for name, value in NETWORK.items()]
     command = [*hosts.launcher(), *options.split(), "-n", HOSTS, "env", *network, hosts.app]
     ranks, _ = hosts.across(*command, env=env)
-    assert [(r["preload"], r["mine"]) for r in ranks] == [(f"{preload}{LIBRARY}", "kept")] * HOSTS
+    assert [(r["preload"], r["mine"]) for r in ranks] == [(f"{LIBRARY}{preload}", "kept")] * HOSTS
     hosts.assert_all_traced("my logs")
 
 
 @only("openmpi")
-def test_open_mpis_list_of_variables_in_a_file(hosts):
-    (hosts.folder / ".openmpi").mkdir()
-    (hosts.folder / ".openmpi" / "mca-params.conf").write_text("mca_base_env_list = MINE=kept\n")
-    ranks, _ = hosts.across(PROF, "run", *hosts.launcher(), "-n", HOSTS, hosts.app)
+@pytest.mark.parametrize("name", [".openmpi/mca-params.conf", "sets/mine"])
+def test_open_mpis_list_of_variables_in_a_file(hosts, name):
+    path = hosts.folder / name
+    path.parent.mkdir()
+    path.write_text("mca_base_env_list = MINE=kept\n")
+    options = ["--mca", "mca_base_param_files", path] if name == "sets/mine" else []
+    ranks, _ = hosts.across(PROF, "run", *hosts.launcher(), *options, "-n", HOSTS, hosts.app)
     assert [rank["mine"] for rank in ranks] == ["kept"] * HOSTS
     hosts.assert_all_traced()
 
 
 @only("openmpi")
 @pytest.mark.parametrize("flags", ["", "-x MINE"])
-def test_an_app_file_is_forwarded_to_or_warned_of(hosts, flags):
+def test_an_app_file_is_forwarded_to(hosts, flags):
     lines = [f"{flags} -H {address} -n 1 {hosts.app}\n" for address in hosts.cluster.addresses]
     (hosts.folder / "apps").write_text("".join(lines))
     launch = [*hosts.launcher()[:-2], "--app", "apps"]
     _, stderr = hosts.across(*launch, env={"LD_PRELOAD": LIBRARY, "MINE": "kept"})
-    assert stderr.count("add `-x LD_PRELOAD -x LIBPROF_DIR` to each line") == bool(flags)
-    assert hosts.report()["run"]["missing_ranks"] == ([1, 2] if flags else [])
+    assert not warnings_in(stderr)
+    hosts.assert_all_traced()
+
+
+def test_a_launcher_under_another_name(hosts):
+    launcher, *options = hosts.launcher()
+    copy = shutil.copy(shutil.which(launcher), hosts.folder / "start")
+    if hosts.mpi == "mpich":
+        shutil.copy(shutil.which("hydra_pmi_proxy"), hosts.folder)
+        options += ["-genvlist", ",".join(NETWORK)]
+    hosts.across(PROF, "run", copy, *options, "-n", HOSTS, hosts.app)
+    hosts.assert_all_traced()
 
 
 @only("openmpi")

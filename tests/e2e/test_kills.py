@@ -1,6 +1,5 @@
 """A kill at any instant leaves every completed call in the trace, once. See programs/kills.c."""
 
-import os
 import random
 import re
 import shutil
@@ -10,7 +9,7 @@ import struct
 import pytest
 from harness import LIBRARY, counts, eventually
 
-KILLS = int(os.environ.get("LIBPROF_TEST_KILLS", "36"))
+KILLS = 36
 
 
 def kill_and_compare(job, seed):
@@ -44,6 +43,12 @@ def test_no_call_is_missing_or_doubled(job):
     # Open MPI's launcher waits a second or two after each death.
     for seed in range(KILLS if job.mpi == "mpich" else 4):
         kill_and_compare(job, seed)
+
+
+@pytest.mark.soak
+def test_a_thousand_kills(any_job):
+    for seed in range(1000):
+        kill_and_compare(any_job, seed)
 
 
 @pytest.mark.unsanitized

@@ -49,6 +49,21 @@ def test_fortran(job, binding):
         assert callees[call.args["site"]] == call.name.lower()
 
 
+def test_array_sections_are_the_programs_calls_alone(job):
+    if job.mpi not in ("openmpi", "mpich"):
+        pytest.skip("its mpi_f08 may need another compiler")
+    program = job.compile(f"mpif90.{job.mpi}", "sections.f90", "sections")
+    job.launch(2, program)
+    report = job.report()
+    assert_whole(report, 100)
+    calls = {"Init": 2, "Send": 100, "Recv": 100, "Bcast": 200, "Finalize": 2}
+    calls |= {"Type_contiguous": 2, "Type_free": 2}
+    assert counts(report) == {f"MPI_{name}": count for name, count in calls.items()}
+    assert matrix(report) == {(0, 1): (100, 50 * 16 + 50 * 32)}
+    assert {site["where"].split(":")[0] for site in report["sites"]} == {"sections.f90"}
+    assert job.memory()["unfreed"] == []
+
+
 def check_objects(job, python, env=None):
     done = job.launch_unchanged(2, python, PROGRAMS / "objects.py", env=env)
     assert done.stdout == "{'answer': 42} 6.0\n"

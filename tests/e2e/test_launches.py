@@ -2,9 +2,10 @@
 
 import os
 import shutil
+import sys
 
 import pytest
-from harness import BUILD, LIBRARY, PROF, assert_whole, counts, files_of
+from harness import BUILD, LIBRARY, PROF, Workspace, assert_whole, counts, files_of
 
 
 def test_one_line_a_job_says_where_the_trace_is(job):
@@ -91,6 +92,66 @@ def test_each_launch_of_a_job_script_is_a_run(job):
     assert job.report()["run"]["command"][1] == "forms"
 
 
+def test_an_options_value_may_be_the_name_of_a_program(tmp_path):
+    job = Workspace(tmp_path, "openmpi")
+    (tmp_path / "node").symlink_to(shutil.which("true"))
+    for options in ["--mca", "mca_base_env_list", "HOME"], ["-x", "LD_PRELOAD=libm.so.6"]:
+        command = ["mpirun.openmpi", "--map-by", "node", *options, "-n", 2, job.program("halo")]
+        job.prof("run", *command, env={"PATH": f"{tmp_path}:{os.environ['PATH']}"})
+        assert_whole(job.report(), 800)
+    assert len(job.runs()) == 2
+
+
+@pytest.mark.parametrize("on", ["launcher", "ranks"])
+def test_launches_with_one_port_stay_apart(any_job, on):
+    preload = ["env", f"LD_PRELOAD={LIBRARY}"]
+    for ranks in 2, 4, 2:
+        before, after = (preload, []) if on == "launcher" else ([], preload)
+        command = [*before, *any_job.mpirun(ranks), *after, any_job.program("halo")]
+        any_job.run(*command, env={"MPIEXEC_PORT_RANGE": "52340:52360"})
+        assert_whole(any_job.report(), 400 * ranks)
+    assert len(any_job.runs()) == 3
+
+
+def test_a_launch_that_lacks_ranks_is_not_filled_up_by_the_next(any_job):
+    env = {"MPIEXEC_PORT_RANGE": "52361:52380", "LD_PRELOAD": LIBRARY}
+    halo = any_job.program("halo")
+    any_job.run(*any_job.mpirun(1), halo, ":", "-n", 1, "env", "-u", "LD_PRELOAD", halo, env=env)
+    any_job.run(*any_job.mpirun(2), halo, env=env)
+    assert sorted(len(files_of(run)) for run in any_job.runs()) == [1, 2]
+
+
+def task_of_slurm(rank, ranks, **others):
+    variables = {"JOB_ID": 7, "STEP_ID": 0, "PROCID": rank, "STEP_NUM_TASKS": ranks} | others
+    return {f"SLURM_{name}": value for name, value in variables.items()}
+
+
+@pytest.mark.parametrize("start", [f"{PROF} run", f"env LD_PRELOAD={LIBRARY}"], ids=["prof", "env"])
+def test_each_command_of_a_tasks_shell_is_a_run(any_job, start):
+    marked = f"{sys.executable} -c 'import nvtx, sys; nvtx.mark(sys.argv[1])'"
+    script = f"{start} {marked} one; {start} {marked} two; {start} {any_job.program('halo')}; true"
+    any_job.run("bash", "-c", script, env=task_of_slurm(0, 1))
+    reports = [any_job.report(run)["run"] for run in any_job.runs()]
+    assert [(run["ranks"], run["warnings"]) for run in reports] == 3 * [(1, [])]
+
+
+def test_a_requeued_job_is_a_run_of_its_own(any_job):
+    command = [sys.executable, "-c", "import nvtx; nvtx.mark('here')"]
+    for restarts, rank in (0, 0), (1, 1), (1, 0):
+        any_job.run(
+            *command, env=task_of_slurm(rank, 2, RESTART_COUNT=restarts) | {"LD_PRELOAD": LIBRARY}
+        )
+    assert sorted(len(files_of(run)) for run in any_job.runs()) == [1, 2]
+
+
+def test_a_child_in_another_folder_joins_its_parents_run(any_job):
+    (any_job.folder / "elsewhere").mkdir()
+    mark = "import nvtx, subprocess, sys; nvtx.mark('here')"
+    start = f"{mark}; subprocess.run([sys.executable, '-c', {mark!r}], cwd='elsewhere')"
+    any_job.run(sys.executable, "-c", start, env={"LD_PRELOAD": LIBRARY})
+    assert len(any_job.report()["ranks"]) == 2 and not os.listdir(any_job.folder / "elsewhere")
+
+
 def test_no_launcher(job):
     for _ in range(2):
         job.run(job.program("halo"), env={"LD_PRELOAD": LIBRARY})
@@ -127,7 +188,7 @@ def test_prof_run_leaves_the_command_its_words_status_and_preload(any_job):
     done = any_job.prof(
         "run", "sh", "-c", script, "sh", *words, env={"LD_PRELOAD": "libm.so.6"}, status=9
     )
-    assert done.stdout.split("|")[:-1] == [f"libm.so.6:{LIBRARY}", *words]
+    assert done.stdout.split("|")[:-1] == [f"{LIBRARY}:libm.so.6", *words]
     any_job.prof("run", "--", "sh", "-c", "kill -TERM $$", status=-15)
     assert "no-such-program" in any_job.prof("run", "no-such-program", status=127).stderr
 

@@ -211,3 +211,10 @@ def test_damaged_readings_are_named_and_a_newer_version_is_refused(any_job):
     assert "readings that are damaged" in result["run"]["warnings"][-1]
     path.write_bytes(data[:8] + struct.pack("Q", 2) + data[16:])
     assert "rank-0.usage is of format version 2" in any_job.prof("memory", status=1).stderr
+
+
+def test_requests_that_share_a_handle_all_end_and_are_no_leak(job):
+    job.launch(1, "requests", "sharing")
+    assert job.memory()["unfreed"] == []
+    report = job.report()
+    assert (report["messages"]["matched"], report["run"]["lost_events"]) == (12 * 20_000, 0)

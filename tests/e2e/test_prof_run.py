@@ -4,9 +4,10 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
-from harness import PROF, PROGRAMS
+from harness import PROF, PROGRAMS, eventually
 
 # Counts each signal. It knows that all have come when the last, which has a higher number, does.
 COUNTER = """
@@ -41,6 +42,23 @@ def test_the_command_and_prof_die_together(any_job, number):
         prof.send_signal(number)
         prof.communicate(timeout=60)  # Ends only when nobody holds the pipes.
     assert prof.returncode == -number
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_summarising_can_be_interrupted_and_the_status_stays_the_commands(any_job, number):
+    # Its standard error is full and is never read, so prof cannot get past its first warning.
+    reader, writer = os.pipe2(os.O_NONBLOCK)
+    os.write(writer, bytes(1 << 20))
+    os.set_blocking(writer, True)
+    with any_job.start(
+        PROF, "run", "--monitor=off", "sh", "-c", "echo $$; exit 7", stderr=writer
+    ) as prof:
+        command = Path("/proc", prof.stdout.readline().strip())
+        eventually(lambda: not command.exists())
+        prof.send_signal(number)
+        assert prof.wait(timeout=60) == 7
+    os.close(reader)
+    os.close(writer)
 
 
 def test_the_command_inherits_ignored_signals(any_job):

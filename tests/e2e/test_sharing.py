@@ -53,5 +53,5 @@ def test_the_umask_holds_and_the_environment_is_not_stored(any_job):
     any_job.prof("merge", umask=0o077)
     paths = [any_job.logs, *(path for path in any_job.logs.rglob("*") if not path.is_symlink())]
     assert {".pb", ".buffers"} <= {path.suffix for path in paths}
-    assert {stat.S_IMODE(path.stat().st_mode) for path in paths} == {0o700, 0o600}
+    assert {stat.S_IMODE(path.stat().st_mode) for path in paths} == {0o700, 0o600, 0o400}
     assert not any(secret.encode() in path.read_bytes() for path in paths if path.is_file())

@@ -111,7 +111,7 @@ def test_peers_across_an_intercommunicator(job, gap):
     assert findings(status) == [("deadlock", [0, 3], []), ("deadlock", [1, 2], [])]
 
 
-@pytest.mark.parametrize("scenario", ["communicators", "threads-only"])
+@pytest.mark.parametrize("scenario", ["communicators", "threads-only", "silent-thread"])
 def test_among_many_communicators_and_with_no_main_thread(any_job, scenario):
     with hang(any_job, 2, scenario, gap=True):
         assert calls(any_job.status_when(deadlocked)) == [
@@ -131,7 +131,10 @@ def test_both_halves_of_a_sendrecv(job):
 @GAPS
 def test_polling_loops(job, gap):
     with hang(job, 2, "polls", gap):
-        assert job.status_when(deadlocked)["deadlock"] == [0, 1]
+        status = job.status_when(
+            lambda status: findings(status) == [("possible_deadlock", [0, 1], [])]
+        )
+        assert "unless a polling loop gives up" in status["findings"][0]["text"]
     status = job.status_when(lambda status: status["age_s"] is None)
     assert calls(status) == [[("MPI_Test", None, None)], [("MPI_Iprobe", 0, 6)]]
     test = status["ranks"][0]["open_calls"][0]
@@ -228,6 +231,8 @@ def test_a_wildcard_receive_with_nobody_left_is_a_deadlock(job):
         ("buffered", 3, [0, 1], [("near_miss", [0], [1]), ("slow", [2], [0])]),
         ("seeming", 3, [0, 1], [("absent", [0, 2], [1]), ("slow", [2], [0])]),
         ("working", 2, [0], [("slow", [1], [0])]),
+        ("listening", 2, [0, 1], [("possible_deadlock", [0, 1], [])]),
+        ("silent-threads", 2, [0, 1], [("possible_deadlock", [0, 1], [])]),
         ("threads", 2, [0, 1], [("possible_deadlock", [0, 1], [])]),
     ],
 )
@@ -239,6 +244,19 @@ def test_a_slow_job_is_not_called_deadlocked(job, scenario, ranks, waiters, expe
     assert job.report()["run"]["complete"]
 
 
+@pytest.mark.parametrize("scenario", ["ring-of-threads", "many-requests"])
+def test_neither_mpis_own_threads_nor_many_requests_leave_a_doubt(job, scenario):
+    with hang(job, 2, scenario):
+        assert job.status_when(waiting(0, 1))["deadlock"] == [0, 1]
+
+
+def test_a_slow_callback_of_finalize_is_no_deadlock(any_job):
+    with any_job.running(2, "faults", "slow-callback") as process:
+        status = any_job.status_when(waiting(0, 1))
+        assert status["deadlock"] is None and "a callback" in status["findings"][0]["text"]
+        goes_on(any_job, process)
+
+
 def test_a_message_that_a_gap_hides_makes_no_deadlock(job):
     with hang(job, 3, "early", gap=True) as process:
         assert findings(job.status_when(waiting(0, 1))) == [("slow", [2], [0])]
@@ -246,8 +264,9 @@ def test_a_message_that_a_gap_hides_makes_no_deadlock(job):
 
 
 @GAPS
-def test_an_open_send_from_before_a_gap_leaves_a_doubt(any_job, gap):
-    with hang(any_job, 2, "open-send", gap):
+@pytest.mark.parametrize("scenario", ["open-send", "hidden-send"])
+def test_an_open_send_from_before_a_gap_leaves_a_doubt(any_job, gap, scenario):
+    with hang(any_job, 2, scenario, gap):
         status = any_job.status_when(waiting(0, 1))
     assert findings(status) == [("possible_deadlock" if gap else "deadlock", [0, 1], [])]
 
@@ -264,13 +283,21 @@ def test_a_busy_job_is_never_called_deadlocked(job):
         assert [job.status()["deadlock"] for _ in range(20)] == 20 * [None]
 
 
-def test_a_suspended_job_is_still_running(any_job):
+def test_a_stopped_rank_is_named_and_its_time_goes_on(any_job):
     with hang(any_job, 2, "absent") as process:
         pid = any_job.status_when(waiting(0))["ranks"][1]["pid"]
         os.kill(pid, signal.SIGSTOP)
-        status = any_job.status_when(lambda status: status["age_s"] > 1)
-        os.kill(pid, signal.SIGCONT)
-        assert status["ranks"][1]["state"] == "running"
+        try:
+            first = any_job.status_when(lambda status: status["ranks"][1]["state"] == "stopped")
+            outside_s = first["ranks"][1]["outside"][0]["time_s"] + 0.3
+            status = any_job.status_when(
+                lambda now: now["ranks"][1]["outside"][0]["time_s"] > outside_s
+            )
+            text = any_job.prof("status", "--check").stdout
+        finally:
+            os.kill(pid, signal.SIGCONT)
+        assert findings(status) == [("stopped", [1], [0]), ("absent", [1], [0])]
+        assert "1 running, 1 stopped" in text and "Stopped: rank 1 is stopped" in text
         goes_on(any_job, process)
 
 

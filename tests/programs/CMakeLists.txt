@@ -3,7 +3,8 @@ unset(CMAKE_CXX_COMPILER_LAUNCHER)  # Their lines must name this checkout.
 add_library(yielding OBJECT yielding.c)
 foreach(mpi IN LISTS test_mpis)
   foreach(source halo.c messages.c collectives.c threads.c faults.c whole_api.c mpi4.c spawn.c
-                 ranges.c kills.c hangs.c delays.c sampled.c memory.c solver.c own_runtime.cc)
+                 ranges.c kills.c hangs.c delays.c sampled.c memory.c solver.c requests.c disk.c
+                 own_runtime.cc)
     get_filename_component(name ${source} NAME_WE)
     add_executable(${name}_${mpi} ${source})
     list(APPEND targets_${mpi} ${name}_${mpi})

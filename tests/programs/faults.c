@@ -161,6 +161,20 @@ static void Callbacks(void) {
   MPI_Comm_free(&comm);
 }
 
+static int SendOnGo(MPI_Comm comm, int key, void* value, void* state) {
+  (void)comm, (void)key, (void)value, (void)state;
+  while (access("go", F_OK) != 0) usleep(10000);
+  return MPI_Send(&rank, 1, MPI_INT, 0, 0, WORLD);
+}
+
+// Rank 0 waits for what rank 1 sends from within MPI_Finalize, once a file named "go" exists.
+static void SlowCallback(void) {
+  int key = 0;
+  MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, SendOnGo, &key, NULL);
+  if (rank == 1) MPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
+  if (rank == 0) MPI_Recv(&key, 1, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE);
+}
+
 static void Finalize(void) { MPI_Finalize(); }
 
 static void AtExit(void) {
@@ -177,6 +191,7 @@ int main(int argc, char** argv) {
                                 {"descriptors", Descriptors},
                                 {"file-limit", FileLimit},
                                 {"callbacks", Callbacks},
+                                {"slow-callback", SlowCallback},
                                 {"at-exit", AtExit},
                                 {"no-descriptors", NoDescriptors},
                                 {"endless", Endless},

@@ -228,6 +228,15 @@ static void OpenSend(void) {
   Receive(1 - rank, 1, WORLD);
 }
 
+// The same, where the gap hides the send too.
+static void HiddenSend(void) {
+  MPI_Request request;
+  if (rank == 1) MPI_Isend(&rank, 1, MPI_INT, 0, 1, WORLD, &request);
+  if (rank == 0) Receive(1, 1, WORLD);
+  ManyCalls();
+  Receive(1 - rank, 1, WORLD);
+}
+
 static int OnFree(MPI_Win window, int key, void* value, void* state) {
   (void)window, (void)key, (void)value, (void)state;
   AwaitGo();
@@ -274,7 +283,7 @@ static void MainLeaves(void) {
   pthread_exit(NULL);
 }
 
-// With a flush every second, the last is of a chunk that is dropped afterwards.
+// The last copy of its buffer is of a chunk that is dropped afterwards.
 static void Stale(void) {
   for (int i = 0; i < 12000; ++i) Send(MPI_PROC_NULL, 0, WORLD);
   usleep(1300000);
@@ -313,6 +322,36 @@ static void Threads(void) {
   pthread_join(thread, NULL);
 }
 
+// Rank 1 listens for its workers while it waits for something that is not MPI's.
+static void Listening(void) {
+  if (rank == 0) Receive(1, 1, WORLD);
+  for (int found = 0; rank == 1 && access("go", F_OK) != 0; usleep(20000)) {
+    MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, &found, MPI_STATUS_IGNORE);
+  }
+  if (rank == 1) Send(0, 1, WORLD);
+}
+
+static void* SendOnGo(void* unused) {
+  AwaitGo();
+  Send(1 - rank, 1, WORLD);
+  return unused;
+}
+
+// The thread that helps has made no call yet. Where MPI allows none at once, it cannot help.
+static void SilentThreads(void) {
+  pthread_t thread;
+  CHECK(pthread_create(&thread, NULL, SendOnGo, NULL) == 0);
+  Receive(1 - rank, 1, WORLD);
+  pthread_join(thread, NULL);
+}
+
+static void ManyRequests(void) {
+  MPI_Request requests[200];
+  for (int i = 0; i < COUNT(requests); ++i)
+    MPI_Irecv(data + i, 1, MPI_INT, 1 - rank, i, WORLD, &requests[i]);
+  MPI_Waitany(COUNT(requests), requests, &result, MPI_STATUS_IGNORE);
+}
+
 int main(int argc, char** argv) {
   static const Scenario scenarios[] = {{"ring", Ring},
                                        {"sends", Sends},
@@ -333,12 +372,18 @@ int main(int argc, char** argv) {
                                        {"seeming", Seeming},
                                        {"slow-free", SlowFree},
                                        {"open-send", OpenSend},
+                                       {"hidden-send", HiddenSend},
                                        {"between", Between},
                                        {"communicators", ManyCommunicators},
                                        {"threads-only", MainLeaves},
                                        {"stale", Stale},
                                        {"working", Working},
                                        {"threads", Threads},
+                                       {"silent-threads", SilentThreads},
+                                       {"silent-thread", SilentThreads},
+                                       {"ring-of-threads", Ring},
+                                       {"listening", Listening},
+                                       {"many-requests", ManyRequests},
                                        {"slow-start", SlowStart}};
   const int threaded = argc > 1 && strstr(argv[1], "threads") != NULL;
   return RunScenario(argc, argv, threaded ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, scenarios,

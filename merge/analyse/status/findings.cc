@@ -14,6 +14,15 @@ bool IsFinalizing(const RankStatus& rank) {
   });
 }
 
+// Whether all that could call MPI in the rank is inside a call that it cannot leave by itself. A
+// polling loop can, for reasons that no trace shows: a child has ended, or a time has passed.
+bool IsSurelyBlocked(const RankStatus& rank) {
+  return rank.unseen_threads == 0 && !(rank.may_have_callbacks && IsFinalizing(rank)) &&
+         std::ranges::all_of(rank.threads, [](const ThreadStatus& thread) {
+           return thread.place == ThreadStatus::Place::kInside;
+         });
+}
+
 class Finder {
  public:
   Finder(const Waits& waits, Status& status)
@@ -29,7 +38,8 @@ class Finder {
   void AddDeadlocks() {
     AddKnots(Kind::kDeadlock, false, [&](const Wait& wait) {
       const uint32_t at = wait.waiter.rank;
-      return !wait.of_nccl && blocked_threads_[at] == status_.ranks[at].threads.size();
+      return !wait.of_nccl && blocked_threads_[at] == status_.ranks[at].threads.size() &&
+             IsSurelyBlocked(status_.ranks[at]);
     });
     // A message on a stream of its own holds nothing up. Collectives must have one order.
     AddKnots(Kind::kDeadlock, true, [&](const Wait& wait) {
@@ -55,6 +65,28 @@ class Finder {
       }
     }
     for (const auto& [target, waiters] : awaited) AddTarget(target, waiters.first, waiters.second);
+  }
+
+  void AddStopped() {
+    std::vector<uint32_t> stopped;
+    for (uint32_t at = 0; at < status_.ranks.size(); ++at) {
+      if (IsStopped(at)) stopped.push_back(at);
+    }
+    if (stopped.empty()) return;
+    std::vector<bool> has_stopped;  // As the targets.
+    has_stopped.reserve(waits_.targets.size());
+    for (const Target& target : waits_.targets)
+      has_stopped.push_back(
+          std::ranges::any_of(target.ranks, [&](uint32_t at) { return IsStopped(at); }));
+    std::set<uint32_t> waiting;
+    for (const Wait& wait : waits_.waits) {
+      const Waiter& waiter = wait.waiter;
+      for (const uint32_t target : waiter.needs.empty() ? waiter.hopes : waiter.needs) {
+        if (has_stopped[target]) waiting.insert(waiter.rank);
+      }
+    }
+    status_.findings.push_back(
+        {Kind::kStopped, RanksAt(stopped), RanksAt({waiting.begin(), waiting.end()})});
   }
 
   void AddNccl() {
@@ -109,11 +141,13 @@ class Finder {
     }
   }
 
+  bool IsStopped(uint32_t at) const { return status_.ranks[at].life.state == RankState::kStopped; }
+
   // One that was killed in a deadlock is no cause of it.
   bool HasEnded(uint32_t at) const {
     const RankStatus& rank = status_.ranks[at];
     return IsFinalizing(rank) ||
-           (rank.life.state != RankState::kRunning && !in_knot_[at] &&
+           (!rank.life.IsAlive() && !in_knot_[at] &&
             (rank.life.EndedItself() || std::ranges::none_of(rank.threads, &ThreadStatus::Waits)));
   }
 
@@ -134,7 +168,7 @@ class Finder {
     std::ranges::set_difference(target.ranks, waiters, std::back_inserter(others));
     std::vector<uint32_t> ended;
     std::ranges::copy_if(others, std::back_inserter(ended), [&](uint32_t at) {
-      return HasEnded(at) && (is_long || status_.ranks[at].life.state != RankState::kRunning);
+      return HasEnded(at) && (is_long || !status_.ranks[at].life.IsAlive());
     });
     if (!ended.empty() && (!target.any || ended.size() == others.size())) add(Kind::kEnded, ended);
     if (!is_long || others.empty() || operation.IsReceive()) return;
@@ -146,7 +180,8 @@ class Finder {
       return;
     }
     std::erase_if(others, [&](uint32_t at) {
-      return HasEnded(at) || std::ranges::any_of(status_.ranks[at].threads, &ThreadStatus::Waits);
+      return HasEnded(at) || IsStopped(at) ||
+             std::ranges::any_of(status_.ranks[at].threads, &ThreadStatus::Waits);
     });
     if (!others.empty()) add(Kind::kSlow, others);
   }
@@ -162,6 +197,7 @@ class Finder {
 void AddFindings(const Waits& waits, Status& status) {
   Finder finder(waits, status);
   finder.AddDeadlocks();
+  finder.AddStopped();
   finder.AddAwaited();
   finder.AddNccl();
 }

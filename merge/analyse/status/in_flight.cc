@@ -70,6 +70,10 @@ class InFlight {
       if (request.shape.action != Action::kSend) continue;
       open_sends_.emplace(request.shape.peer, ChannelOf(status_.ranks[at].rank, request.shape));
     }
+    const auto seen = std::ranges::count_if(
+        sender.requests, [](const auto& open) { return !open.second.IsReceive(); });
+    if (run_.ranks[at].company.open_sends > seen)
+      hidden_senders_.insert(static_cast<int32_t>(status_.ranks[at].rank));
     for (const auto& [channel, count] : sender.sent) {
       const std::optional<uint32_t> to = run_.Find(channel.to);
       if (!to) continue;
@@ -164,6 +168,9 @@ class InFlight {
   // Whether it was received before is in the gap.
   bool HasOpenSend(uint32_t at, const Shape& receive) const {
     const Channel pattern = ChannelOf(status_.ranks[at].rank, receive);
+    if (pattern.from == kAnyPeer ? !hidden_senders_.empty()
+                                 : hidden_senders_.contains(pattern.from))
+      return true;
     const auto [first, last] = open_sends_.equal_range(pattern.to);
     return std::any_of(first, last, [&](const auto& send) { return Fits(pattern, send.second); });
   }
@@ -216,6 +223,7 @@ class InFlight {
   const bool has_gaps_ = std::ranges::any_of(run_.ranks, &RankTrace::has_gaps);
   std::vector<Inbox> inboxes_;                  // As Run::ranks.
   std::multimap<int32_t, Channel> open_sends_;  // By receiver.
+  std::set<int32_t> hidden_senders_;            // Ranks with an open send that was posted in a gap.
 };
 
 }  // namespace

@@ -122,14 +122,15 @@ class Placer {
     for (const auto& [id, request] : ledger_.requests) {
       if (id > awaited.newest) break;
       const uint64_t age = awaited.newest - id;
-      const bool wanted = age < kRecent
-                              ? (awaited.recent >> age & 1) != 0
-                              : id == awaited.oldest || (awaited.older > 1 && id > awaited.oldest);
+      const bool wanted =
+          awaited.oldest == 0 ||
+          (age < kRecent ? (awaited.recent >> age & 1) != 0
+                         : id == awaited.oldest || (awaited.older > 1 && id > awaited.oldest));
       if (!wanted) continue;
-      ++(age < kRecent ? recent : older);
+      ++(age < kRecent && awaited.oldest != 0 ? recent : older);
       status.pending.push_back(request);
     }
-    status.is_superset = older > awaited.older;
+    status.is_superset = older > awaited.older || (awaited.oldest == 0 && older != 0);
     status.has_unknown =
         older < awaited.older || recent < static_cast<uint64_t>(std::popcount(awaited.recent));
   }

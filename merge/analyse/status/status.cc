@@ -31,6 +31,10 @@ Status FindStatus(const Run& run, ReadContext& context) {
         ledgers.emplace_back(all_finished ? Ledger() : ReadLedger(trace, context));
     if (!rank.is_known) continue;
     rank.threads = PlaceThreads(trace, ledger, rank.life.seen_ns, members, context.catalog);
+    rank.unseen_threads =
+        trace.company.threads -
+        std::min<uint32_t>(static_cast<uint32_t>(rank.threads.size()), trace.company.threads);
+    rank.may_have_callbacks = trace.company.has_keyvals != 0;
     if (std::ranges::count(rank.threads, Role::kAbort, &ThreadStatus::role) != 0) {
       rank.life.state = RankState::kAborted;
     }

@@ -47,6 +47,9 @@ struct RankStatus {
   bool is_known = true;  // False if its buffers are missing.
   std::vector<ThreadStatus> threads;
   std::optional<NcclWait> nccl;
+  // Threads that have made no MPI call yet, and may.
+  uint32_t unseen_threads = 0;
+  bool may_have_callbacks = false;  // Which MPI_Finalize runs, and which may go on to call MPI.
 };
 
 // Its ranks are the run's, and ascending.
@@ -54,7 +57,8 @@ struct Finding {
   // In the order shown.
   enum class Kind : uint8_t {
     kDeadlock,          // `ranks` wait for each other.
-    kPossibleDeadlock,  // The same, unless another thread or a host that is not blocked acts.
+    kPossibleDeadlock,  // The same, unless something acts that is not known to be blocked.
+    kStopped,           // `ranks` are stopped by a signal or a debugger.
     kOrder,             // `waiting` called `own` where `ranks` called `other`.
     kNearMiss,          // `waiting` wants `own`, and `ranks` sent `other`.
     kEnded,             // `ranks` have ended, or are in MPI_Finalize.

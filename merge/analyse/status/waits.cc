@@ -16,7 +16,8 @@ class WaitFinder {
   Waits Find() {
     for (uint32_t at = 0; at < status_.ranks.size(); ++at) {
       const RankStatus& rank = status_.ranks[at];
-      if (rank.life.EndedItself()) continue;
+      // What a stopped rank waits for may have come long ago.
+      if (rank.life.EndedItself() || rank.life.state == RankState::kStopped) continue;
       for (const ThreadStatus& thread : rank.threads) {
         if (thread.Waits()) AddThread(at, thread);
       }

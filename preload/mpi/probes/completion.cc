@@ -3,19 +3,6 @@
 #include "collector/guards.h"
 
 namespace libprof::mpi {
-namespace {
-
-// Apart from Finish, whose frame an error handler may throw through.
-[[gnu::noinline]] Handle ErrorCommunicator(MpiThread& thread, Handle request) noexcept {
-  Session& session = thread.session();
-  const std::optional<PersistentTable::Plan> plan = session.persistent.Find(request);
-  session.persistent.Remove(request);
-  const Handle comm = plan ? plan->communicator->info().handle : 0;
-  return plan && session.communicators.Find(comm) == plan->communicator ? comm
-                                                                        : thread.abi().comm_world;
-}
-
-}  // namespace
 
 [[gnu::always_inline]] inline void Completion::AddCompletions(MpiThread& thread, const Call& call,
                                                               bool failed) const {
@@ -28,11 +15,12 @@ namespace {
     if (at >= static_cast<size_t>(count_)) continue;  // MPI_UNDEFINED.
     // After an error, only the handles tell which requests are over. A persistent one keeps its
     // own.
-    if (failed && abi.HandleAt(requests_, at) == handles_[at] &&
-        !thread.session().persistent.Find(handles_[at]))
-      continue;
-    thread.AddCompletion(call, handles_[at], newest_,
-                         abi.StatusAt(statuses_, static_cast<size_t>(i)));
+    const Handle request = abi.HandleAt(handles_, at);
+    if (failed) [[unlikely]] {
+      if (abi.HandleAt(requests_, at) == request && !thread.session().persistent.Find(request))
+        continue;
+    }
+    thread.AddCompletion(call, request, newest_, abi.StatusAt(statuses_, static_cast<size_t>(i)));
   }
 }
 
@@ -62,27 +50,6 @@ void Completion::Record(MpiThread& thread, const Call& call, int result) noexcep
     }
     AddCompletions(thread, call, result != 0);
   });
-}
-
-// Open MPI's MPI_Waitall reports the error of a persistent request only if statuses are ignored. As
-// we gave it statuses, we do what it would have: free the request and raise the error.
-int Completion::Finish(MpiThread& thread, int result) {
-  const Abi& abi = thread.abi();
-  int error = 0;
-  Handle comm = abi.comm_world;
-  const bool hidden =
-      result == 0 && results_.waits_for_all && substituted_ && abi.family == Abi::Family::kOpenMpi;
-  for (size_t i = 0; hidden && i < static_cast<size_t>(count_); ++i) {
-    const int own_error = abi.ErrorIn(abi.StatusAt(statuses_, i));
-    if (own_error == 0 || abi.HandleAt(requests_, i) != handles_[i]) continue;
-    if (error == 0) comm = ErrorCommunicator(thread, handles_[i]);
-    error = error != 0 ? error : own_error;
-    thread.library().FreeRequest(static_cast<const Handle*>(requests_) + i);
-  }
-  if (scratch_.memory != nullptr) thread.ReturnScratch(scratch_);
-  if (error == 0) return result;
-  thread.library().RaiseError(comm, error);
-  return abi.err_in_status;
 }
 
 void OnRequest::Prepare(MpiThread& thread) noexcept {

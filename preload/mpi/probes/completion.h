@@ -2,7 +2,9 @@
 #pragma once
 
 #include <array>
+#include <cstring>
 
+#include "preload/mpi/ignored_statuses.h"
 #include "preload/mpi/probes/plain.h"
 
 namespace libprof::mpi {
@@ -16,7 +18,7 @@ class Completion : public Plain {
     const int* index = nullptr;  // Any, with one status.
     const int* count = nullptr;  // Some, with `indices`.
     const int* indices = nullptr;
-    bool waits_for_all = false;
+    bool ends_all = false;
     bool is_test = false;  // Though it has no flag.
   };
 
@@ -28,20 +30,26 @@ class Completion : public Plain {
     newest_ = thread.session().requests.newest();
     const size_t count = count_ < 0 || requests_ == nullptr ? 0 : static_cast<size_t>(count_);
     count_ = static_cast<int>(count);
-    Handle* handles = inline_handles_.data();
+    handles_ = inline_handles_.data();
     void* own_statuses = inline_statuses_.data();
     if (count > kInlineRequests) [[unlikely]] {
       scratch_ = thread.BorrowScratch(count * (sizeof(Handle) + sizeof(StatusStorage)));
       if (scratch_.memory == nullptr) return;
-      handles = static_cast<Handle*>(scratch_.memory);
-      own_statuses = handles + count;
+      handles_ = std::memcpy(scratch_.memory, requests_, count * abi.handle_bytes());
+      own_statuses = static_cast<Handle*>(scratch_.memory) + count;
+    } else {
+      for (size_t i = 0; i < count; ++i) abi.CopyHandle(requests_, i, inline_handles_.data());
     }
-    handles_ = handles;
-    for (size_t i = 0; i < count; ++i) handles[i] = abi.HandleAt(requests_, i);
-    if (results_.flag == nullptr && !results_.is_test)
-      thread.NoteAwaited({handles, count}, newest_);
-    substituted_ = abi.IsIgnored(statuses_) && count != 0;
-    if (substituted_) statuses_ = own_statuses;
+    if (results_.flag == nullptr && !results_.is_test) {
+      if (results_.ends_all || count <= kMaxLookedUp) {
+        thread.NoteAwaited(handles_, count, newest_);
+      } else {
+        thread.NoteAnyAwaited(newest_);
+      }
+    }
+    const bool substitutes = abi.IsIgnored(statuses_) && count != 0;
+    if (substitutes) statuses_ = own_statuses;
+    if (results_.ends_all) substituted_statuses = substitutes ? own_statuses : nullptr;
   }
 
   static Arguments Key() noexcept { return {}; }
@@ -55,14 +63,15 @@ class Completion : public Plain {
 
   void Record(MpiThread& thread, const Call& call, int result) noexcept;
 
-  [[gnu::always_inline]] int Amend(MpiThread& thread, int result) {
-    if (scratch_.memory == nullptr && !thread.session().persistent.was_used()) [[likely]]
-      return result;
-    return Finish(thread, result);
+  [[gnu::always_inline]] void Release(MpiThread& thread) const noexcept {
+    if (scratch_.memory != nullptr) [[unlikely]]
+      thread.ReturnScratch(scratch_);
   }
 
  private:
   static constexpr size_t kInlineRequests = 16;
+  // Of a wait that may end only one. Draining an array by such waits looks at it again each time.
+  static constexpr size_t kMaxLookedUp = 64;
 
   bool FoundNothing(const Abi& abi) const noexcept {
     if (results_.count != nullptr) return *results_.count == 0;
@@ -70,16 +79,14 @@ class Completion : public Plain {
     return *results_.flag == 0 || (results_.index != nullptr && *results_.index == abi.undefined);
   }
   bool RepeatDone(MpiThread& thread, const Call& call, const CallMemo::Entry& entry) const noexcept;
-  int Finish(MpiThread& thread, int result);
   void AddCompletions(MpiThread& thread, const Call& call, bool failed) const;
 
   int count_;  // After Prepare: how many handles were copied.
   const void* requests_;
   void*& statuses_;
   Results results_;
-  bool substituted_ = false;
   uint64_t newest_;
-  Handle* handles_;
+  const void* handles_;  // As MPI lays them out.
   MpiThread::Scratch scratch_;
   std::array<Handle, kInlineRequests> inline_handles_;
   std::array<StatusStorage, kInlineRequests> inline_statuses_;

@@ -50,7 +50,7 @@ TEST(Concurrency, ThreadsTheWatcherAMoveAndTheEndLoseNothing) {
   static TraceFile& file = *new TraceFile(
       folder.path() / "rank-0.process-1", process,
       {.buffer_folder = folder.path() / "local", .flush_ns = 1, .stop_ns = Window::kNever - 1});
-  static Monitor* const monitor = Monitor::Start(file.stem(), process.id);
+  static Monitor* const monitor = Monitor::Start(file, process.id);
   StartWatcher(file, nullptr, monitor, [] {});
 
   ChannelCounter counter;

@@ -47,6 +47,18 @@ TEST(MemoryGroup, OfVersion1InAContainerIsAtTheTop) {
               FieldsAre(5000, 3950, 1));
 }
 
+TEST(MemoryGroup, OfVersion1CountsTheKillsOfEveryTaskBelowItsLimit) {
+  EXPECT_THAT(ReadGroup("4:memory:/job/step/task_0\n",
+                        {{"memory/job/memory.limit_in_bytes", "5000\n"},
+                         {"memory/job/memory.usage_in_bytes", "4000\n"},
+                         {"memory/job/memory.oom_control", "oom_kill 0\n"},
+                         {"memory/job/step/task_0/memory.oom_control", "oom_kill 0\n"},
+                         {"memory/job/step/task_1/memory.oom_control", "oom_kill 1\n"},
+                         {"memory/job/step/task_2/memory.oom_control", "oom_kill 2\n"},
+                         {"memory/other_job/memory.oom_control", "oom_kill 8\n"}}),
+              FieldsAre(5000, 4000, 3));
+}
+
 TEST(MemoryGroup, WithNoLimitHasNoReading) {
   EXPECT_THAT(
       ReadGroup("4:memory:/\n", {{"memory/memory.limit_in_bytes", "9223372036854771712\n"}}),

@@ -52,6 +52,26 @@ TEST_F(JoinRunTest, ARepeatedLaunchIdIsANewRun) {
   EXPECT_EQ(Join(7, 0).folder, second.folder);
 }
 
+TEST_F(JoinRunTest, ALargerLaunchWithTheSameIdDoesNotFillUpTheLast) {
+  const JoinedRun small = Join(7, 0);
+  Join(7, 1);
+  const JoinedRun large = Join(7, 3, 4);
+  EXPECT_NE(large.folder, small.folder);
+  EXPECT_EQ(Join(7, 0, 4).folder, large.folder);
+}
+
+TEST_F(JoinRunTest, EachCommandOfTheRanksShellsIsARunHoweverFarApartTheyAre) {
+  const auto join = [&](uint32_t rank, const std::vector<uint64_t>& command) {
+    return Join(7, rank, 2, 0, Kinship{.family = 100 + rank, .command = command}).folder;
+  };
+  const std::filesystem::path first = join(0, {1});
+  const std::filesystem::path second = join(0, {2});
+  EXPECT_NE(first, second);
+  EXPECT_EQ(join(1, {3}), first);
+  EXPECT_EQ(join(1, {4}), second);
+  EXPECT_EQ(join(0, {5, 2}), second);  // The second has started a shell of its own.
+}
+
 TEST_F(JoinRunTest, SpawnedWorldsAreNumberedInTurnAndJoinTheLatestLaunch) {
   Join(7, 0);
   const JoinedRun parent = Join(7, 0);

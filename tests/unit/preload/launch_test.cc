@@ -1,59 +1,85 @@
 #include <gmock/gmock.h>
 
+#include "collector/host.h"
 #include "preload/launch/hydra.h"
-#include "preload/launch/open_mpi.h"
+#include "preload/launch/mvapich.h"
 #include "preload/launch/slurm.h"
 
 namespace libprof::launch {
 namespace {
 
-// Also requires that a second time changes nothing, or the launcher would start again for ever.
-void Expect(void (*forward)(Words&, const Variables&), std::string_view given,
-            std::string_view expected) {
-  const Variables variables{{"PRELOAD", "ours.so"}, {"SETTING"}};
+Variables Ours() { return {{"LD_PRELOAD", "ours.so", "ours.so"}, {"SETTING", "1"}}; }
+
+// Returns what was printed.
+std::string Expect(void (*forward)(Words&, const Variables&), std::string_view given,
+                   std::string_view expected, const Variables& variables = Ours()) {
   Words words = Split(given, " ");
-  for (int time = 0; time < 2; ++time) {
-    forward(words, variables);
-    EXPECT_EQ(words, Split(expected, " "));
+  testing::internal::CaptureStderr();
+  forward(words, variables);
+  std::string printed = testing::internal::GetCapturedStderr();
+  EXPECT_EQ(words, Split(expected, " "));
+  return printed;
+}
+
+TEST(Forwarding, HydraExtendsEveryFormOfTheUsersPreload) {
+  for (const auto& [given, extended] :
+       {std::pair("-env LD_PRELOAD a.so", "-env LD_PRELOAD ours.so:a.so"),
+        {"-genv LD_PRELOAD=a.so", "-genv LD_PRELOAD=ours.so:a.so"},
+        {"-genv=LD_PRELOAD=a.so", "-genv=LD_PRELOAD=ours.so:a.so"},
+        {"--genv=LD_PRELOAD a.so:ours.so", "--genv=LD_PRELOAD ours.so:a.so"},
+        {"-genv SETTING 2", "-genv SETTING 2"}}) {
+    const auto line = [](const std::string& option) {
+      return "mpiexec -map-by node -l -new -n 2 " + option + " app : " + option +
+             " app -env LD_PRELOAD its.so";
+    };
+    EXPECT_EQ(Expect(ForwardByHydra, line(given), line(extended)), "");
   }
+  Expect(ForwardByHydra, "mpiexec -n 2 -genv", "mpiexec -n 2 -genv");
 }
 
-TEST(Forwarding, OpenMpi) {
-  const auto forward = [](Words& words, const Variables& variables) {
-    ForwardByOpenMpi(words, variables, {"/nowhere"});
-  };
-  Expect(
-      forward, "mpirun -x PRELOAD=a.so app : -n 2 app -x SETTING",
-      "mpirun -x SETTING -x PRELOAD=a.so:ours.so app : -x PRELOAD -x SETTING -n 2 app -x SETTING");
-  Expect(forward, "mpirun --verbose /bin/sh -x PRELOAD=a.so",
-         "mpirun -x PRELOAD -x SETTING --verbose /bin/sh -x PRELOAD=a.so");
-  Expect(forward, "mpirun --mca mca_base_env_list_delimiter + -mca mca_base_env_list A=1;2 app",
-         "mpirun --mca mca_base_env_list_delimiter + -mca mca_base_env_list A=1;2+PRELOAD+SETTING "
-         "app");
-  Expect(forward, "mpirun -x", "mpirun -x PRELOAD -x SETTING -x");
+TEST(Forwarding, HydraPassesOursWhereTheEnvironmentMayBeRestricted) {
+  for (const std::string rest : {"-genvnone app", "-genvlist=A app", "-configfile apps"})
+    Expect(ForwardByHydra, "mpiexec " + rest,
+           "mpiexec -genv SETTING 1 -genv LD_PRELOAD ours.so " + rest);
 }
 
-TEST(Forwarding, OpenMpi5KeepsTheFirstProgramsValueForAll) {
-  const auto forward = [](Words& words, const Variables& variables) {
-    ForwardByOpenMpi(words, variables, {"/nowhere", true});
-  };
-  Expect(forward, "prterun -x PRELOAD=a.so app : app",
-         "prterun -x SETTING -x PRELOAD=a.so:ours.so app : -x PRELOAD=a.so:ours.so -x SETTING app");
+TEST(Forwarding, HydraLeavesWhatMayBeTheProgramsAndSaysSo) {
+  constexpr std::string_view kLine = "mpiexec -new word -genv LD_PRELOAD a.so app";
+  EXPECT_THAT(Expect(ForwardByHydra, kLine, kLine), testing::HasSubstr("after -new, which is not"));
 }
 
-TEST(Forwarding, Hydra) {
-  Expect(ForwardByHydra, "mpiexec -n 2 app -genvnone", "mpiexec -n 2 app -genvnone");
-  Expect(ForwardByHydra, "mpiexec -env PRELOAD a.so app", "mpiexec -env PRELOAD a.so:ours.so app");
-  Expect(ForwardByHydra, "mpiexec -genv PRELOAD=a.so -genvnone app",
-         "mpiexec -genv SETTING= -genv PRELOAD=a.so:ours.so -genvnone app");
+TEST(Forwarding, MvapichPutsOursBeforeTheProgram) {
+  Expect(ForwardByMvapich, "mpirun_rsh -np 2 -hostfile hosts app A=1 b c",
+         "mpirun_rsh -np 2 -hostfile hosts SETTING=1 LD_PRELOAD=ours.so app A=1 b c");
+  Expect(ForwardByMvapich, "mpirun_rsh -ssh -np 2 n1 n2 LD_PRELOAD=a.so SETTING=2 app",
+         "mpirun_rsh -ssh -np 2 n1 n2 LD_PRELOAD=ours.so:a.so SETTING=2 app");
+  Expect(ForwardByMvapich, "mpirun_rsh -np 2 app b",
+         "mpirun_rsh -np 2 SETTING=1 LD_PRELOAD=ours.so app b");
 }
 
-TEST(Forwarding, Slurm) {
-  Expect(ForwardBySlurm, "srun --export=all app --export=NONE",
-         "srun --export=all app --export=NONE");
-  Expect(ForwardBySlurm, "srun -N 2 --export NONE app", "srun -N 2 --export PRELOAD,SETTING app");
-  Expect(ForwardBySlurm, "srun --export=ALL,PRELOAD=a.so app",
-         "srun --export=ALL,PRELOAD=a.so:ours.so,SETTING app");
+TEST(Forwarding, MvapichLeavesWhatItCannotPassAndSaysSo) {
+  for (const std::string_view line : {"mpirun_rsh -config apps", "mpirun_rsh -new -np 1 n1 app"})
+    EXPECT_THAT(Expect(ForwardByMvapich, line, line), testing::HasSubstr("-export"));
+  constexpr std::string_view kLine = "mpirun_rsh -np 1 n1 app";
+  EXPECT_THAT(Expect(ForwardByMvapich, kLine, kLine, {{"SETTING", "a; b"}}),
+              testing::HasSubstr("the value of SETTING"));
+}
+
+TEST(Forwarding, SlurmKeepsTheUsersListAsItWasTyped) {
+  EXPECT_EQ(ExtendedExport("none", Ours()), "LD_PRELOAD,SETTING");
+  EXPECT_EQ(ExtendedExport(R"("CUTS=1,,ALL",SETTING=2)", Ours()),
+            R"("CUTS=1,,ALL",SETTING=2,LD_PRELOAD)");
+  EXPECT_EQ(ExtendedExport("LD_PRELOAD=a.so,SETTING", Ours()),
+            "LD_PRELOAD=a.so,SETTING,LD_PRELOAD=ours.so:a.so");
+}
+
+TEST(Forwarding, SlurmsAllLetsOnlyTheUsersOwnEnvironmentWin) {
+  const Variables variables{{"TEST_OURS", "1", "", true}, {"TEST_USERS", "1"}};
+  for (const Variable& variable : variables) setenv(variable.name.c_str(), "1", 1);
+  const std::string list = "ALL,TEST_OURS=2,TEST_USERS=2";
+  EXPECT_EQ(ExtendedExport(list, variables), list);
+  EXPECT_EQ(Environment("TEST_OURS"), "2");
+  EXPECT_EQ(Environment("TEST_USERS"), "1");
 }
 
 }  // namespace

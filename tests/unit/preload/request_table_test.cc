@@ -8,11 +8,14 @@ namespace {
 class RequestTableTest : public testing::Test {
  protected:
   uint64_t Add(Handle handle, Action action, uint32_t thread = 0) {
-    return table_.Add(handle, [&](Request& request) {
-      request.key.action = static_cast<uint16_t>(action);
-      request.communicator = nullptr;
-      request.thread = thread;
-    });
+    return table_
+        .Add(handle,
+             [&](Request& request) {
+               request.key.action = static_cast<uint16_t>(action);
+               request.communicator = nullptr;
+               request.thread = thread;
+             })
+        .id;
   }
 
   // The request's id, or 0.
@@ -50,15 +53,19 @@ TEST_F(RequestTableTest, GrowsWithTheRequestsThatAreOpen) {
   listed.reserve(10);
   EXPECT_EQ(table_.ListReceives(listed), kRequests);
   EXPECT_EQ(listed.size(), 10U);
+  EXPECT_EQ(listed.back().id, 10U);
   for (Handle handle = kRequests; handle >= 1; --handle)
     ASSERT_EQ(Take(handle * 64, kRequests), handle);
+  EXPECT_EQ(table_.ListReceives(listed) + table_.CountOpen(), 0U);
 }
 
-TEST_F(RequestTableTest, ForgetsTheOldestOfEndlessSendsThatNobodyWaitsFor) {
-  constexpr uint64_t kSends = 100'000;
+TEST_F(RequestTableTest, KeepsOnlySoManyOfEndlessSendsThatNobodyWaitsFor) {
   const uint64_t receive = Add(9, Action::kReceive);
-  for (uint64_t i = 0; i < kSends; ++i) Add(7, Action::kSend);
-  EXPECT_GT(Take(7, table_.newest()), kSends - 10'000);
+  uint64_t kept = 0;
+  for (int i = 0; i < 100'000; ++i)
+    kept += table_.Add(7, [](Request& request) { request = {}; }).kept ? 1 : 0;
+  EXPECT_EQ(kept, RequestTable::kMaxSharingOneHandle);
+  EXPECT_EQ(table_.CountOpen(), kept + 1);
   EXPECT_EQ(Take(9, table_.newest()), receive);
 }
 

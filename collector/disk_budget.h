@@ -1,0 +1,44 @@
+#pragma once
+
+#include <filesystem>
+
+#include "collector/descriptors.h"
+#include "collector/file_system.h"
+#include "proto/messages.h"
+
+namespace libprof {
+
+// A process's share of the disk that holds its run. The job's traces together may have a tenth of
+// the room that there would be without them, or half if the user has set their limit, and a third
+// of the free inodes. Ranks do not talk, so each takes the others to hold as much as it does.
+//
+// Threads: one at a time.
+class DiskBudget {
+ public:
+  DiskBudget(std::filesystem::path run_folder, const ProcessInfo& process);
+  DiskBudget(const DiskBudget&) = delete;
+  DiskBudget& operator=(const DiskBudget&) = delete;
+  ~DiskBudget();
+
+  // What the process may hold in all, if it holds that many bytes now. On a network it waits for a
+  // server.
+  Room Share(uint64_t held_bytes);
+
+  bool on_network() const { return on_network_; }
+
+ private:
+  Room UnderQuota();
+  Room UnderLustreQuota(int descriptor);
+
+  const std::filesystem::path folder_;
+  const bool on_network_;
+  const bool on_lustre_;
+  const uint64_t sharers_;
+  const uint64_t parts_;
+  const bool is_first_rank_;
+  uint64_t lustre_due_ns_ = 0;
+  int descriptor_ = -1;  // Of the folder, where there may be a quota.
+  FileIdentity identity_;
+};
+
+}  // namespace libprof

@@ -1,0 +1,18 @@
+// Keeps the pulse's Company, by which `prof status` tells a deadlock from what only looks like one.
+#pragma once
+
+#include <sys/types.h>
+
+#include <vector>
+
+namespace libprof::mpi {
+
+struct Session;
+
+// Once, when MPI has started. `mpi_threads` are those that its start has added.
+void WatchCompany(Session& session, std::vector<pid_t> mpi_threads);
+
+// A module of the program can give MPI callbacks for attributes. Any thread may call, at any time.
+void NoteKeyvals() noexcept;
+
+}  // namespace libprof::mpi
