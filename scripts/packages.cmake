@@ -7,7 +7,7 @@ target_link_options(prof PRIVATE LINKER:--disable-new-dtags)
 install(TARGETS prof libprof
   RUNTIME DESTINATION bin COMPONENT own
   LIBRARY DESTINATION lib COMPONENT own)
-install(FILES README.md LICENSE DESTINATION share/doc/libprof COMPONENT own)
+install(FILES README.md CHANGELOG.md LICENSE DESTINATION share/doc/libprof COMPONENT own)
 install(DIRECTORY docs DESTINATION share/doc/libprof COMPONENT own)
 
 # prof writes these from its own options.
