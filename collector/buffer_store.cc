@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "collector/file_system.h"
+#include "collector/local_buffers.h"
 #include "collector/log.h"
 #include "proto/buffer_snapshot.h"
 #include "proto/format.h"
@@ -72,6 +73,9 @@ void* BufferStore::MapLocally(const std::string& folder) {
 void* BufferStore::MapFirstLocally() {
   // The job may need that folder too.
   constexpr uint64_t kMinFreeBytes = uint64_t{16} << 20;
+  // prof may never run on this node, and a forked child that ends by _exit leaves its file too.
+  constexpr size_t kCollectedAtOnce = 4;
+  CollectLocalBuffers(kCollectedAtOnce);
   if (!named_folder_.empty()) {
     std::string reason = "a full or failing file system of its kind would kill the program";
     try {

@@ -41,9 +41,11 @@ DiskBudget::DiskBudget(std::filesystem::path run_folder, const ProcessInfo& proc
       is_first_rank_(
           RankList::Parse(process.traced_ranks).value_or(RankList()).CountBelow(process.rank) ==
           0) {
+  // Sandboxes and valgrind object to the question, so it is not asked in vain.
+  if (on_lustre_ ? !is_first_rank_ : !HostHasQuotas()) return;
   const int opened = open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (opened < 0) return;
-  if (on_lustre_ ? is_first_rank_ : RoomUnderQuota(opened) != Room{}) {
+  if (on_lustre_ || RoomUnderQuota(opened) != Room{}) {
     descriptor_ = fcntl(opened, F_DUPFD_CLOEXEC, kLowestDescriptor);
     identity_ = FileIdentity(opened);
   }

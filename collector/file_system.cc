@@ -12,6 +12,8 @@
 
 #include <array>
 
+#include "collector/host.h"
+
 namespace libprof {
 namespace {
 
@@ -77,6 +79,14 @@ Room FreeRoom(const std::string& path) {
   if (system.f_blocks != 0) room.bytes = system.f_bavail * static_cast<uint64_t>(system.f_frsize);
   if (system.f_files != 0) room.files = system.f_ffree;
   return room.Within({});
+}
+
+// XFS counts for itself, and says so among its options.
+bool HostHasQuotas() {
+  const std::string in_use = ReadSmallFile("/proc/sys/fs/quota/allocated_dquots");
+  const std::string mounts = ReadSmallFile("/proc/self/mounts", size_t{1} << 20);
+  return (!in_use.empty() && in_use != "0\n") || mounts.find("usrquota") != std::string::npos ||
+         mounts.find("grpquota") != std::string::npos;
 }
 
 // Before Linux 5.14 the kernel can be asked only by the device's name.

@@ -31,6 +31,8 @@ struct Room {
 
 // Each is ample where it cannot be told.
 Room FreeRoom(const std::string& path);
+// False if no local file system of this host has any.
+bool HostHasQuotas();
 // Under the user's and the group's quota. That of a project or a file set shows in FreeRoom.
 Room RoomUnderQuota(int folder_descriptor);
 // The same, at the cost of a question to each of the file system's servers.

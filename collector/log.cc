@@ -91,7 +91,7 @@ bool IsFirstOnHost() noexcept {
 
 // An abstract socket's name needs no disk, and is free again when its holder ends. Nothing can
 // connect to it.
-bool ClaimOnHost(uint64_t launch_id, const char* topic) noexcept {
+bool ClaimOnHost(uint64_t launch_id, const char* topic) {
   sockaddr_un address{.sun_family = AF_UNIX};
   fmt::format_to_n(&address.sun_path[1], sizeof address.sun_path - 1, "libprof-{}-{:016x}-{}",
                    getuid(), launch_id, topic);
@@ -108,11 +108,11 @@ bool SpeaksForJob(const char* topic) noexcept {
   const IoGuard io_guard;
   const Job* job = own_job;
   if (job == nullptr) return IsFirstOnHost();
-  if (!ClaimOnHost(job->launch_id, topic)) return false;
   try {
+    if (!ClaimOnHost(job->launch_id, topic)) return false;
     return job->run_folder.empty() ||
            symlink("warned", LaunchLink(job->run_folder, topic).c_str()) == 0 || errno != EEXIST;
-  } catch (const std::bad_alloc&) {
+  } catch (const std::exception&) {
     return true;
   }
 }

@@ -39,6 +39,9 @@ void OutsideRecord::End(int status, const rusage& usage) {
 }
 
 void OutsideRecord::Remove() const {
+  // It would warn of the loss, and buffers on the node would stay.
+  StopWatcher();
+  file_->Finish(FrameKind::kActivities);
   std::error_code ignored;
   std::filesystem::remove_all(folder_, ignored);
 }

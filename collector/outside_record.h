@@ -9,8 +9,8 @@
 
 namespace libprof {
 
-// A run that holds only the readings of another process and its descendants. It starts a thread
-// that cannot be stopped, so it needs a process of its own, which must not destroy it.
+// A run that holds only the readings of another process and its descendants. It starts the
+// process's one watcher, so it needs a process of its own, which must not destroy it.
 class OutsideRecord {
  public:
   // Throws if the run cannot be made.

@@ -46,6 +46,12 @@ fs::path LinkOf(const fs::path& launches, uint64_t launch_id, int attempt) {
   return launches / fmt::format("{:016x}-{}", launch_id, attempt);
 }
 
+int LatestAttempt(const fs::path& launches, uint64_t launch_id) {
+  int attempt = 0;
+  while (fs::is_symlink(LinkOf(launches, launch_id, attempt + 1))) ++attempt;
+  return attempt;
+}
+
 // The link is never followed. Its text is the name, taken only if it stays inside runs/.
 std::string Claim(const fs::path& link, const std::string& name, bool& won) {
   std::error_code error;
@@ -96,8 +102,9 @@ bool ClaimRanks(const fs::path& launch_link, const ProcessInfo& process) {
   return claimed == ranks || claimed.starts_with(kUnclaimedPrefix);
 }
 
-// How many earlier commands of the family's shell have a trace. Each rank counts for itself.
-uint64_t NumberOfCommand(const fs::path& launches, const Kinship& kinship) {
+// Each rank counts for itself how many earlier commands of its shell have a trace.
+uint64_t LaunchOfCommand(const fs::path& launches, uint64_t launch_id, const Kinship& kinship) {
+  if (kinship.command.empty()) return launch_id;
   const auto text = [](uint64_t identity) { return fmt::format("{:016x}", identity); };
   for (uint64_t number = 0;; ++number) {
     bool won = false;
@@ -106,7 +113,7 @@ uint64_t NumberOfCommand(const fs::path& launches, const Kinship& kinship) {
               text(kinship.command.front()), won);
     if (std::ranges::count(kinship.command, claimed, text) != 0 ||
         claimed.starts_with(kUnclaimedPrefix))
-      return number;
+      return number == 0 ? launch_id : HashWords({launch_id, number});
   }
 }
 
@@ -115,6 +122,17 @@ fs::path Checked(const fs::path& log_directory, const fs::path& inside) {
     throw PlantedLink(link->string());
   }
   return log_directory / inside;
+}
+
+// False if the name is taken.
+bool TryCreate(const CreateTrace& create, const std::string& stem, int attempt) {
+  try {
+    create(stem);
+    return true;
+  } catch (const std::system_error& error) {
+    if (error.code() != std::errc::file_exists || attempt >= kMaxLaunchesPerId) throw;
+    return false;
+  }
 }
 
 // The names that the process may take, in order.
@@ -140,18 +158,16 @@ JoinedRun JoinRun(const fs::path& log_directory, ProcessInfo& process,
   fs::create_directories(runs);
   fs::create_directory(launches);
 
-  if (kinship && !kinship->command.empty()) {
-    if (const uint64_t number = NumberOfCommand(launches, *kinship); number != 0)
-      process.launch_id = HashWords({process.launch_id, number});
-  }
+  if (kinship) process.launch_id = LaunchOfCommand(launches, process.launch_id, *kinship);
   if (kinship && kinship->only_command_counts) kinship.reset();
 
   const std::string own_name = NewRunName(process);
   const auto link = [&](int attempt) { return LinkOf(launches, process.launch_id, attempt); };
-  int attempt = 0;
+  // It may be of a spawned world, which MPI has yet to say. That must find its parents' the latest.
+  if (kinship && !ClaimRanks(link(LatestAttempt(launches, process.launch_id)), process))
+    process.launch_id = HashWords({process.launch_id, process.world_size});
   // An earlier launch of this id may lack some of its ranks, which are not to be made up from ours.
-  while (fs::is_symlink(link(attempt + 1))) ++attempt;
-  for (;; ++attempt) {
+  for (int attempt = LatestAttempt(launches, process.launch_id);; ++attempt) {
     if (process.world == 0 && !ClaimRanks(link(attempt), process)) continue;
     if (kinship && !ClaimRank(link(attempt), process, *kinship)) continue;
     JoinedRun run;
@@ -162,13 +178,8 @@ JoinedRun JoinRun(const fs::path& log_directory, ProcessInfo& process,
     run.founded = name.starts_with(kUnclaimedPrefix) ? created : won;
     if (process.world == kNextWorld) process.world = NextWorld(link(attempt), run.folder, process);
     for (const std::string& stem : Stems(process, kinship)) {
-      try {
-        run.stem = run.folder / stem;
-        create(run.stem);
-        return run;
-      } catch (const std::system_error& error) {
-        if (error.code() != std::errc::file_exists || attempt >= kMaxLaunchesPerId) throw;
-      }
+      run.stem = run.folder / stem;
+      if (TryCreate(create, run.stem, attempt)) return run;
     }
   }
 }

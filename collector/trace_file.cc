@@ -101,16 +101,15 @@ void TraceFile::FillPulse() noexcept {
   Pulse& pulse = PulseIn(*pulse_);
   pulse.flush_ns = on_network_ || buffers_->takes_copies() ? flush_ns_ : 0;
   const std::string_view path = buffers_->LocalPath();
-  const std::array<std::string_view, 5> texts{process_,
-                                              path,
+  const std::array<std::string_view, 4> texts{process_, path,
                                               path.empty() ? "" : std::string_view(stem_),
-                                              path.empty() ? "" : kTraceSuffix,
-                                              {"", 1}};
+                                              path.empty() ? "" : kTraceSuffix};
   size_t at = sizeof pulse;
   for (const std::string_view text : texts) {
-    if (at + text.size() > pulse_->data.size()) return;
+    if (at + text.size() >= pulse_->data.size()) return;
     at += text.copy(reinterpret_cast<char*>(&pulse_->data[at]), text.size());
   }
+  pulse_->data[at] = 0;
   pulse.process_bytes = static_cast<uint32_t>(process_.size());
   pulse.path_bytes = static_cast<uint32_t>(path.size());
 }

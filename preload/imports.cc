@@ -1,5 +1,6 @@
 #include "preload/imports.h"
 
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -140,6 +141,11 @@ bool ImportsName(const dl_phdr_info& module, std::string_view name) {
     return nullptr;
   });
   return found;
+}
+
+bool ProgramImports(std::string_view name) {
+  const auto program = ModuleHolding(reinterpret_cast<const void*>(getauxval(AT_PHDR)));
+  return program && ImportsName(*program, name);
 }
 
 bool Needs(const dl_phdr_info& module, std::string_view path) noexcept {

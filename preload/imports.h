@@ -23,6 +23,7 @@ void RedirectImports(const dl_phdr_info& module, const std::function<void*(const
 // main. False if none imports it.
 bool RedirectEverywhere(std::string_view name, void* target);
 
+bool ProgramImports(std::string_view name);
 bool ImportsName(const dl_phdr_info& module, std::string_view name);
 
 // Whether the module names the library at `path` among those that it needs.

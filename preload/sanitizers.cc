@@ -7,6 +7,9 @@
 #include <dlfcn.h>
 #include <link.h>
 
+// For our own sanitized build, whose checks do not work yet.
+#define LIBPROF_UNCHECKED __attribute__((no_sanitize("address", "undefined")))
+
 namespace libprof {
 namespace {
 
@@ -15,14 +18,14 @@ bool has_set_option = false;
 link_map* hidden_module = nullptr;
 char* hidden_name = nullptr;
 
-[[gnu::no_sanitize("address", "undefined")]] const char* NextOptions(const char* function) {
+LIBPROF_UNCHECKED const char* NextOptions(const char* function) {
   const auto next = reinterpret_cast<const char* (*)()>(dlsym(RTLD_NEXT, function));
   const char* options = next != nullptr ? next() : nullptr;
   return options != nullptr ? options : "";
 }
 
 // The check passes over the kernel's own module, which it knows by this prefix.
-[[gnu::no_sanitize("address", "undefined")]] void HideName() {
+LIBPROF_UNCHECKED void HideName() {
   for (link_map* module = _r_debug.r_map; module != nullptr; module = module->l_next) {
     if (module->l_ld != _DYNAMIC) continue;
     hidden_module = module;
@@ -41,16 +44,14 @@ char* hidden_name = nullptr;
 }  // namespace libprof
 
 // NOLINTBEGIN(bugprone-reserved-identifier)
-extern "C" [[gnu::visibility("default"), gnu::no_sanitize("address", "undefined")]] const char*
-__asan_default_options() {
+extern "C" [[gnu::visibility("default")]] LIBPROF_UNCHECKED const char* __asan_default_options() {
   const char* options = libprof::NextOptions("__asan_default_options");
   libprof::has_set_option = *options == '\0';
   return *options == '\0' ? "verify_asan_link_order=0" : options;
 }
 
 // The runtime asks this next. It is our only chance where the program has options of its own.
-extern "C" [[gnu::visibility("default"), gnu::no_sanitize("address", "undefined")]] const char*
-__lsan_default_options() {
+extern "C" [[gnu::visibility("default")]] LIBPROF_UNCHECKED const char* __lsan_default_options() {
   using namespace libprof;
   if (!has_set_option && !is_constructed && hidden_module == nullptr) HideName();
   return NextOptions("__lsan_default_options");

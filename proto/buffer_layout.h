@@ -145,6 +145,8 @@ struct Pulse {
   uint64_t paused_calls;  // In the chunks that were thrown away.
   uint32_t process_bytes;
   uint32_t path_bytes;
+
+  bool HasEnded() const { return (owner & kOwnerDied) != 0 || fate == Fate::kExited; }
 };
 
 }  // namespace libprof

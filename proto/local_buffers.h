@@ -18,6 +18,13 @@ inline std::vector<std::string> UsualLocalFolders() {
   return {temporary, "/dev/shm"};
 }
 
+inline std::vector<std::string> AllLocalFolders() {
+  std::vector<std::string> folders = UsualLocalFolders();
+  if (kBufferDirSetting.Read() != kBufferDirSetting.fallback)
+    folders.push_back(kBufferDirSetting.Read());
+  return folders;
+}
+
 inline constexpr std::string_view kLocalBuffersPrefix = "libprof-";
 
 inline std::string LocalBuffersPath(const std::string& folder, uint64_t process_id) {

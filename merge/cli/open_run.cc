@@ -1,10 +1,10 @@
 // What the commands that read one run share.
 
+#include "collector/local_buffers.h"
 #include "merge/align/clocks.h"
 #include "merge/cli/commands.h"
 #include "merge/cli/console.h"
 #include "merge/history/store.h"
-#include "merge/read/leftovers.h"
 #include "merge/read/locate.h"
 #include "merge/read/team_run.h"
 #include "proto/settings.h"

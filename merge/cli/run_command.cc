@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <random>
 
+#include "collector/local_buffers.h"
 #include "merge/base/error.h"
 #include "merge/base/programs.h"
 #include "merge/cli/child.h"
@@ -14,7 +15,6 @@
 #include "merge/cli/trace_watch.h"
 #include "merge/history/store.h"
 #include "merge/name/keep_names.h"
-#include "merge/read/leftovers.h"
 #include "proto/settings.h"
 
 namespace libprof {

@@ -3,13 +3,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <chrono>
 #include <cstring>
 #include <memory>
 
 #include "merge/read/frame_scanner.h"
 #include "merge/read/paths.h"
-#include "merge/read/process_message.h"
 #include "proto/event_decoder.h"
 #include "proto/local_buffers.h"
 
@@ -104,12 +102,6 @@ Leftovers ReadFile(const fs::path& path) {
   return leftovers;
 }
 
-bool IsOfDeadProcess(const Leftovers& originals) {
-  if (!originals.pulse || originals.are_copies) return false;
-  const Pulse& pulse = originals.pulse->pulse;
-  return (pulse.owner & Pulse::kOwnerDied) != 0 || pulse.fate == Pulse::Fate::kExited;
-}
-
 bool IsOwnFile(const fs::path& path) {
   struct stat status {};
   return lstat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && status.st_uid == geteuid();
@@ -129,26 +121,6 @@ void Collect(const fs::path& local_path, const fs::path& trace_path) {
   }
 }
 
-std::vector<std::string> LocalFolders() {
-  std::vector<std::string> folders = UsualLocalFolders();
-  if (kBufferDirSetting.Read() != kBufferDirSetting.fallback)
-    folders.push_back(kBufferDirSetting.Read());
-  return folders;
-}
-
-// The run may only be out of sight from here, or have been moved and be about to be read.
-void CollectOrRemove(const fs::path& local_path) {
-  constexpr std::chrono::hours kOrphanAge(24);
-  const Leftovers originals = ReadFile(local_path);
-  if (!IsOfDeadProcess(originals)) return;
-  const std::optional<ProcessInfo> process = PeekProcess(originals.pulse->trace_path);
-  if (process && process->id == originals.pulse->process_id)
-    return Collect(local_path, originals.pulse->trace_path);
-  const std::chrono::nanoseconds died(originals.pulse->pulse.unix_ns);
-  if (std::chrono::system_clock::now().time_since_epoch() - died > kOrphanAge)
-    fs::remove(local_path);
-}
-
 }  // namespace
 
 Leftovers ReadLeftovers(const fs::path& trace_path, uint64_t process_id) {
@@ -160,7 +132,7 @@ Leftovers ReadLeftovers(const fs::path& trace_path, uint64_t process_id) {
     paths.push_back(copies.pulse->local_path);
     process_id = copies.pulse->process_id;
   } else {
-    for (const std::string& folder : LocalFolders())
+    for (const std::string& folder : AllLocalFolders())
       paths.push_back(LocalBuffersPath(folder, process_id));
   }
   for (const std::string& path : paths) {
@@ -173,27 +145,12 @@ Leftovers ReadLeftovers(const fs::path& trace_path, uint64_t process_id) {
     // A copy of the run must not take them from the run itself.
     std::error_code error;
     const fs::path home = originals.pulse->trace_path;
-    if (IsOfDeadProcess(originals) &&
+    if (originals.pulse->pulse.HasEnded() &&
         (!fs::exists(home, error) || fs::equivalent(home, trace_path, error)))
       Collect(path, trace_path);
     return originals;
   }
   return copies;
-}
-
-void CollectLocalBuffers() {
-  for (const std::string& folder : LocalFolders()) {
-    std::error_code error;
-    for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
-      const std::string name = entry->path().filename();
-      if (!name.starts_with(kLocalBuffersPrefix) || !name.ends_with(kBuffersSuffix)) continue;
-      try {
-        if (IsOwnFile(*entry)) CollectOrRemove(*entry);
-      } catch (const std::exception&) {
-        continue;
-      }
-    }
-  }
 }
 
 }  // namespace libprof

@@ -35,8 +35,4 @@ struct Leftovers {
 // a dead process has left on this node is moved into its run, if that can be written to.
 Leftovers ReadLeftovers(const std::filesystem::path& trace_path, uint64_t process_id);
 
-// Does the same for all that the user's dead processes have left on this node, and removes what has
-// been without a run for a day. A failure leaves a file as it is.
-void CollectLocalBuffers();
-
 }  // namespace libprof

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "collector/host.h"
+#include "preload/imports.h"
 #include "preload/modules.h"
 #include "proto/text.h"
 
@@ -82,7 +83,7 @@ std::optional<std::string> ExtendAssignments(Words& words, const Variables& vari
 
 // The name of the helper that it starts on each host.
 int NamesProxy(dl_phdr_info* program, size_t /*size*/, void* /*context*/) {
-  constexpr size_t kMaxBytes = size_t{16} << 20;
+  constexpr size_t kMaxBytes = size_t{8} << 20;
   for (const ElfW(Phdr) & segment : std::span(program->dlpi_phdr, program->dlpi_phnum)) {
     if (segment.p_type != PT_LOAD || (segment.p_flags & PF_R) == 0 || segment.p_filesz > kMaxBytes)
       continue;
@@ -104,7 +105,9 @@ bool IsHydra(const Words& words) {
   const bool may_be = std::ranges::any_of(
       words, [&](const std::string& word) { return Has(telling, NameOf(word)); });
   if (!may_be && words[0].find("mpi") == std::string::npos) return false;
-  return FileName(ProgramOf(getpid())) == "mpiexec.hydra" ||
+  if (FileName(ProgramOf(getpid())) == "mpiexec.hydra") return true;
+  // Searching a program reads all of it, so it must at least start processes and listen for them.
+  return ProgramImports("listen") && ProgramImports("execvp") &&
          dl_iterate_phdr(NamesProxy, nullptr) > 0;
 }
 

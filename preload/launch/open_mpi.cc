@@ -110,17 +110,17 @@ void AddToJob(std::span<PmixInfo> infos, std::span<PmixApp> apps) noexcept {
 
 template <typename... Rest>
 struct SpawnHook {
-  static inline int (*next)(PmixInfo*, size_t, PmixApp*, size_t, Rest...) = nullptr;
+  static inline int (*next_)(PmixInfo*, size_t, PmixApp*, size_t, Rest...) = nullptr;
 
   static int Spawn(PmixInfo* infos, size_t info_count, PmixApp* apps, size_t app_count,
                    Rest... rest) {
     AddToJob({infos, info_count}, {apps, app_count});
-    return next(infos, info_count, apps, app_count, rest...);
+    return next_(infos, info_count, apps, app_count, rest...);
   }
 
   static bool Install(const char* name) {
-    next = reinterpret_cast<decltype(next)>(LookUp(RTLD_DEFAULT, name));
-    return next != nullptr && RedirectEverywhere(name, reinterpret_cast<void*>(Spawn));
+    next_ = reinterpret_cast<decltype(next_)>(LookUp(RTLD_DEFAULT, name));
+    return next_ != nullptr && RedirectEverywhere(name, reinterpret_cast<void*>(Spawn));
   }
 };
 
@@ -133,10 +133,11 @@ bool Links(const char* symbol) { return LookUp(RTLD_DEFAULT, symbol) != nullptr;
 
 }  // namespace
 
-// Programs link to the run-time library of version 4 too. The mpirun of version 5 only starts
-// prterun.
+// Programs and preloaded tools link to the run-time library of version 4 too. The mpirun of version
+// 5 only starts prterun.
 bool IsOpenMpiLauncher() {
-  return Links("prte_init_util") || (Links("orte_submit_init") && !Links("PMPI_Init"));
+  return Links("prte_init_util") ||
+         (Links("orte_submit_init") && ProgramImports("orte_submit_init"));
 }
 
 void ForwardByOpenMpi(Variables variables) {

@@ -61,16 +61,26 @@ def test_off_a_local_file_system_the_buffers_stay_on_the_node_until_prof_collect
         assert (counts(report), report["run"]["lost_events"], os.listdir(local)) == (DIED, 0, [])
 
 
-def test_prof_run_collects_what_any_killed_run_left(any_job):
+@pytest.mark.parametrize("by", ["prof", "library"])
+def test_what_any_killed_run_left_is_collected(any_job, by):
     env = {"LIBPROF_BUFFER_DIR": any_job.folder / "local"}
     any_job.launch(2, "faults", "die", "kill", env=env, status=None)
-    eventually(
-        lambda: (
-            any_job.prof("run", "--dir=other", "true", env=env)
-            and not os.listdir(env["LIBPROF_BUFFER_DIR"])
-        )
-    )
+    env["LIBPROF_DIR"] = "other"
+
+    def is_collected():
+        if by == "prof":
+            any_job.prof("run", "true", env=env)
+        else:
+            any_job.launch(1, "halo", env=env)
+        return not os.listdir(env["LIBPROF_BUFFER_DIR"])
+
+    eventually(is_collected, seconds=30)
     assert any_job.report()["run"]["lost_events"] == 0
+
+
+def test_the_record_of_a_command_that_turns_out_to_be_traced_leaves_nothing(any_job):
+    any_job.prof("run", "--buffer-dir=local", any_job.program("halo"))
+    assert len(any_job.runs()) == 1 and not os.listdir(any_job.folder / "local")
 
 
 def test_mapped_buffers_cannot_be_written_by_accident(any_job):

@@ -218,6 +218,14 @@ def test_an_app_file_is_forwarded_to(hosts, flags):
     hosts.assert_all_traced()
 
 
+def test_the_preload_is_forwarded_beside_a_sites_tool(hosts):
+    tool = hosts.compile(f"mpicc.{hosts.mpi}", "other_tool.c", "tool.so", "-shared", "-fPIC")
+    launch = ["env", f"LD_PRELOAD={tool}:{LIBRARY}", *hosts.launcher(), "-n", HOSTS, hosts.app]
+    _, stderr = hosts.across(*launch)
+    assert stderr.count("the other tool saw") == HOSTS
+    hosts.assert_all_traced()
+
+
 def test_a_launcher_under_another_name(hosts):
     launcher, *options = hosts.launcher()
     copy = shutil.copy(shutil.which(launcher), hosts.folder / "start")

@@ -83,6 +83,12 @@ TEST_F(JoinRunTest, SpawnedWorldsAreNumberedInTurnAndJoinTheLatestLaunch) {
   EXPECT_THAT(worlds, testing::ElementsAre(1, 2, 2, 3));
 }
 
+TEST_F(JoinRunTest, ASpawnedProcessThatTracesBeforeMpiStillFindsItsParents) {
+  const JoinedRun parent = Join(7, 0);
+  Join(7, 0, 3, 0, Kinship{.family = 100, .name_is_kept = true});
+  EXPECT_EQ(Join(7, 0, 3, kNextWorld).folder, parent.folder);
+}
+
 TEST_F(JoinRunTest, ARanksChildJoinsItsRunAndAnotherFamilyFoundsTheNext) {
   const JoinedRun parent = Join(7, 1, 2, 0, Kinship{.family = 100});
   const JoinedRun child = Join(7, 1, 2, 0, Kinship{.family = 100});

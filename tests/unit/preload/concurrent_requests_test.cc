@@ -11,7 +11,7 @@ namespace libprof::mpi {
 namespace {
 
 constexpr uint32_t kPosters = 4;
-constexpr int kRounds = 300;
+constexpr size_t kRounds = 300;
 constexpr size_t kMaxOpen = 200;  // In each, which makes the table grow while it is used.
 
 // Stands for MPI's own pool of handles.
@@ -36,7 +36,7 @@ class Handles {
 };
 
 void PostAndEnd(uint32_t thread, RequestTable& table, Handles& handles) {
-  for (int round = 0; round < kRounds; ++round) {
+  for (size_t round = 0; round < kRounds; ++round) {
     auto communicator = std::make_shared<Communicator>(nullptr, CommunicatorInfo{}, nullptr);
     const std::weak_ptr<Communicator> freed = communicator;
     std::vector<std::pair<Handle, uint64_t>> open(1 + round * 7 % kMaxOpen);

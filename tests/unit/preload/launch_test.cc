@@ -29,8 +29,11 @@ TEST(Forwarding, HydraExtendsEveryFormOfTheUsersPreload) {
         {"--genv=LD_PRELOAD a.so:ours.so", "--genv=LD_PRELOAD ours.so:a.so"},
         {"-genv SETTING 2", "-genv SETTING 2"}}) {
     const auto line = [](const std::string& option) {
-      return "mpiexec -map-by node -l -new -n 2 " + option + " app : " + option +
-             " app -env LD_PRELOAD its.so";
+      return std::string("mpiexec -map-by node -l -new -n 2 ")
+          .append(option)
+          .append(" app : ")
+          .append(option)
+          .append(" app -env LD_PRELOAD its.so");
     };
     EXPECT_EQ(Expect(ForwardByHydra, line(given), line(extended)), "");
   }
