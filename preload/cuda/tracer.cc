@@ -22,7 +22,9 @@
 namespace libprof::cuda {
 namespace {
 
-constexpr std::chrono::milliseconds kFlushPeriod{250};
+// A buffer comes only if all its work is done. A round period could keep pace with the program's
+// steps, and find a kernel running every time.
+constexpr std::chrono::milliseconds kFlushPeriod{241};
 // Where a framework may be loaded: less than it takes to start a profile and end it.
 constexpr std::chrono::milliseconds kWatchPeriod{25};
 // CUPTI can block, as when the program exits from inside a CUDA call.
