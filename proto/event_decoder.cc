@@ -251,7 +251,8 @@ inline void EventDecoder::AddCompletion(uint64_t age, Event& event) {
   step.shape = shapes_[step_shape_ - 1];
   step.stage = Step::Stage::kCompleted;
   step.request = open->first;
-  open_shapes_.erase(open);
+  // By iterator, an unoptimised build would search the emptied table for the next entry.
+  open_shapes_.erase(step.request);
 }
 
 // A step's request id and number are settled only once the records that amend it have been read.

@@ -27,6 +27,13 @@ static void ManyCalls(void) {
   for (int i = 0; i < 2000000; ++i) MPI_Send(in, 0, MPI_INT, MPI_PROC_NULL, 0, WORLD);
 }
 
+static void OneAtATime(void) {
+  for (int i = 0; i < 200000; ++i) {
+    MPI_Recv_init(in, 1, MPI_INT, 0, 0, WORLD, requests);
+    MPI_Request_free(requests);
+  }
+}
+
 static void Duplicate(void) {
   MPI_Comm copy;
   for (int i = 0; i < 1000; ++i) MPI_Comm_dup(WORLD, &copy), MPI_Comm_free(&copy);
@@ -46,6 +53,7 @@ int main(int argc, char** argv) {
   MPI_Waitall(count, requests, MPI_STATUSES_IGNORE);
   TIMED("Freeing each persistent request",
         for (int i = 0; i < count; ++i) MPI_Request_free(requests + i));
+  TIMED("200,000 more made and freed, one at a time", OneAtATime());
 
   PostReceives();
   TIMED("2 million sends, with the receives open", ManyCalls());
