@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import time
@@ -67,6 +68,16 @@ class Workspace:
         """For what CMake does not build. Returns the output's path."""
         self.run(compiler, "-g", PROGRAMS / source, "-o", output, *flags)
         return self.folder / output
+
+    def compile_fortran(self, source, output, *flags):
+        """The same, but it skips the test where an MPI that is not Debian's cannot build it."""
+        compiler = f"mpif90.{self.mpi}"
+        if self.mpi not in ("openmpi", "mpich") and (
+            not shutil.which(compiler)
+            or self.run(compiler, PROGRAMS / source, "-o", output, *flags, status=None).returncode
+        ):
+            pytest.skip("this MPI has no such binding for this compiler")
+        return self.compile(compiler, source, output, *flags)
 
     def mpirun(self, ranks):
         return [f"mpirun.{self.mpi}", "-n", ranks]

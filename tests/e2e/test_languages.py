@@ -20,15 +20,8 @@ FORTRAN_CALLS = {
 
 @pytest.mark.parametrize("binding", [1, 2, 3], ids=["mpif.h", "mpi", "mpi_f08"])
 def test_fortran(job, binding):
-    compiler = f"mpif90.{job.mpi}"
     flags = [f"-DBINDING={binding}", "-fallow-argument-mismatch", "-w"]
-    source = PROGRAMS / "bindings.F90"
-    if job.mpi not in ("openmpi", "mpich") and (
-        not shutil.which(compiler)
-        or job.run(compiler, "-c", source, *flags, status=None).returncode
-    ):
-        pytest.skip("this MPI has no such binding for this compiler")
-    program = job.compile(compiler, source, "bindings", *flags)
+    program = job.compile_fortran("bindings.F90", "bindings", *flags)
     job.launch_unchanged(2, program)
     report = job.report()
     assert_whole(report, 4)

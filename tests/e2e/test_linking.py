@@ -95,7 +95,7 @@ def test_a_deeply_bound_plugin_is_traced_or_named(any_job, words, barriers, esca
 
 @pytest.mark.parametrize("flag", ["-fsecond-underscore", "-fno-underscoring"])
 def test_fortrans_other_spellings(job, flag):
-    job.launch(2, job.compile(f"mpif90.{job.mpi}", "spelling.f90", "app", flag))
+    job.launch(2, job.compile_fortran("spelling.f90", "app", flag))
     assert counts(job.report()) == ONCE_EACH
 
 

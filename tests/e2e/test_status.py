@@ -13,6 +13,8 @@ GAPS = pytest.mark.parametrize("gap", [False, True], ids=["whole", "gap"])
 
 
 def hang(job, ranks, scenario, gap=False):
+    if job.mpi == "intel" and scenario in ("sends", "order"):
+        pytest.skip("Intel MPI runs this erroneous program to its end, also without the preload")
     env = {"LIBPROF_MODE": "summary"} if gap else {}
     return job.running(ranks, "hangs", scenario, "late" if gap else "", env=env)
 
