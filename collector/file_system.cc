@@ -84,8 +84,9 @@ Room FreeRoom(const std::string& path) {
 // XFS counts for itself, and says so among its options.
 bool HostHasQuotas() {
   const std::string in_use = ReadSmallFile("/proc/sys/fs/quota/allocated_dquots");
+  if (!in_use.empty() && in_use != "0\n") return true;
   const std::string mounts = ReadSmallFile("/proc/self/mounts", size_t{1} << 20);
-  return (!in_use.empty() && in_use != "0\n") || mounts.find("usrquota") != std::string::npos ||
+  return mounts.find("usrquota") != std::string::npos ||
          mounts.find("grpquota") != std::string::npos;
 }
 

@@ -190,24 +190,24 @@ void TraceFile::AddActivities(FrameStore::Pieces pieces,
   AppendFrame(FrameKind::kActivities, pieces, totals);
 }
 
-void TraceFile::AddLink(const LinkInfo& link) noexcept {
+template <typename Info>
+void TraceFile::KeepMessage(FrameKind kind, const Info& info,
+                            void (*write)(const Info&, std::string&)) noexcept {
   const IoGuard io_guard;
   const std::lock_guard lock(mutex_);
   AppendRecords(FrameKind::kChunk, 0, [&] {
     std::string message;
-    WriteLink(link, message);
-    frames_.Keep(FrameKind::kLink, {message});
+    write(info, message);
+    frames_.Keep(kind, {message});
   });
 }
 
+void TraceFile::AddLink(const LinkInfo& link) noexcept {
+  KeepMessage(FrameKind::kLink, link, WriteLink);
+}
+
 void TraceFile::AddNote(const NoteInfo& note) noexcept {
-  const IoGuard io_guard;
-  const std::lock_guard lock(mutex_);
-  AppendRecords(FrameKind::kChunk, 0, [&] {
-    std::string message;
-    WriteNote(note, message);
-    frames_.Keep(FrameKind::kNote, {message});
-  });
+  KeepMessage(FrameKind::kNote, note, WriteNote);
 }
 
 // Other threads' recorders are not ours to touch, so their buffers are read as a reader would.

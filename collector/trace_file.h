@@ -109,6 +109,9 @@ class TraceFile {
   void WarnIfShortOfRoom();
   template <typename Write>
   bool AppendRecords(FrameKind kind, uint64_t records, Write write) noexcept;
+  template <typename Info>
+  void KeepMessage(FrameKind kind, const Info& info,
+                   void (*write)(const Info&, std::string&)) noexcept;
   void AppendFrame(FrameKind kind, FrameStore::Pieces pieces,
                    std::span<const FrameTotal> totals) noexcept;
   bool SealSnapshot(const Buffer& buffer);

@@ -22,8 +22,8 @@ add_library(libprof SHARED
   nccl/communicators.cc nccl/plugin.cc nccl/ranges.cc
   nvtx/injection.cc nvtx/ranges.cc nvtx/registry.cc
   ${generated}/wrappers.cc ${generated}/fortran_entries.cc
-  mpi/company.cc mpi/fortran.cc mpi/hooks.cc mpi/ignored_statuses.cc mpi/intercept.cc mpi/mpi_thread.cc mpi/next.cc
-  mpi/other_mpis.cc  mpi/python.cc mpi/session.cc mpi/site_finder.cc
+  mpi/company.cc mpi/fortran.cc mpi/hooks.cc mpi/ignored_statuses.cc mpi/intercept.cc
+  mpi/mpi_thread.cc mpi/next.cc mpi/other_mpis.cc mpi/python.cc mpi/session.cc mpi/site_finder.cc
   mpi/probes/access.cc mpi/probes/collective.cc mpi/probes/completion.cc mpi/probes/matched.cc
   mpi/probes/object_life.cc mpi/probes/persistent.cc mpi/probes/plain.cc
   mpi/probes/point_to_point.cc)

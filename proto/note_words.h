@@ -15,9 +15,8 @@ inline std::string WhyUnwritten(const std::error_code& error) {
   if (error.value() != ENOSPC && error.value() != EDQUOT)
     return error.message() + ". Set LIBPROF_DIR to a folder that every rank can write.";
   return error.message() +
-         ", or too few inodes beside those that the job may need. Make room there (`df` and `df "
-         "-i` "
-         "show how much there is), or set LIBPROF_DIR to another disk.";
+         ", or too few inodes beside those that the job may need. Make room there (`df` and "
+         "`df -i` show how much there is), or set LIBPROF_DIR to another disk.";
 }
 
 inline std::string InWords(const NoteInfo& note) {
