@@ -180,18 +180,18 @@ void BufferStore::WriteCopy(size_t index, std::unique_ptr<Buffer>& scratch) {
   copies_[index] = std::exchange(scratch, std::move(old));
 }
 
-bool BufferStore::WriteCopies(bool with_pulse) {
+bool BufferStore::WriteCopies(bool with_heartbeat) {
   if (!takes_copies_ || !shared_) return false;
   copies_.resize(buffers_.size());
   std::vector<size_t> changed;
   for (size_t i = 0; i < buffers_.size(); ++i) {
-    const bool is_pulse = buffers_[i]->header.content == Content::kPulse;
+    const bool is_heartbeat = buffers_[i]->header.content == Content::kHeartbeat;
     const bool is_news = !copies_[i] || HasMovedOn(*buffers_[i], *copies_[i]);
-    if (is_news || is_pulse) changed.push_back(i);
-    with_pulse = with_pulse || is_news;
+    if (is_news || is_heartbeat) changed.push_back(i);
+    with_heartbeat = with_heartbeat || is_news;
   }
   std::unique_ptr<Buffer> scratch;
-  for (size_t at = 0; with_pulse && at < changed.size(); ++at) WriteCopy(changed[at], scratch);
+  for (size_t at = 0; with_heartbeat && at < changed.size(); ++at) WriteCopy(changed[at], scratch);
   return true;
 }
 

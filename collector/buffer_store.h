@@ -44,9 +44,9 @@ class BufferStore {
 
   uint64_t bytes_in_run() const { return shared_ ? shared_->size() : 0; }
 
-  // Brings the copies up to date, and returns whether there are any. Unless `with_pulse`, a new
-  // pulse alone is not worth a write. Throws std::system_error.
-  bool WriteCopies(bool with_pulse);
+  // Brings the copies up to date, and returns whether there are any. Unless `with_heartbeat`, a new
+  // heartbeat alone is not worth a write. Throws std::system_error.
+  bool WriteCopies(bool with_heartbeat);
 
   // For when the run has been deleted: frees the files' room. A store that is made meanwhile may be
   // lost.

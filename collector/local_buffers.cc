@@ -43,7 +43,7 @@ void CopyInto(const std::string& trace_path, const std::string& local_path, size
 
 // False if it is a live process's, or is to stay for another reason.
 bool CollectFile(const std::string& path) {
-  // The pulse comes first, and this much of it has its texts.
+  // The heartbeat comes first, and this much of it has its texts.
   constexpr size_t kStartBytes = 8192;
   struct stat file {};
   if (lstat(path.c_str(), &file) != 0 || !S_ISREG(file.st_mode) || file.st_uid != geteuid())
@@ -51,20 +51,21 @@ bool CollectFile(const std::string& path) {
   std::string start = ReadSmallFile(path, kStartBytes);
   start.resize(kStartBytes);
   BufferHeader header{};
-  Pulse pulse{};
+  Heartbeat heartbeat{};
   std::memcpy(&header, start.data(), sizeof header);
-  std::memcpy(&pulse, &start[Buffer::kHeaderBytes], sizeof pulse);
+  std::memcpy(&heartbeat, &start[Buffer::kHeaderBytes], sizeof heartbeat);
   if (header.magic != kBufferMagic || header.format_version > kFormatVersion ||
-      header.content != Content::kPulse || !pulse.HasEnded()) {
+      header.content != Content::kHeartbeat || !heartbeat.HasEnded()) {
     return false;
   }
-  const size_t at = Buffer::kHeaderBytes + sizeof pulse + pulse.process_bytes + pulse.path_bytes;
+  const size_t at =
+      Buffer::kHeaderBytes + sizeof heartbeat + heartbeat.process_bytes + heartbeat.path_bytes;
   const std::string trace_path = start.c_str() + std::min(at, start.size());
   if (IsTraceOf(trace_path, header.process_id)) {
     CopyInto(trace_path, path, static_cast<size_t>(file.st_size));
     return true;
   }
-  return Clock::UnixNs() > pulse.unix_ns + kOrphanNs && unlink(path.c_str()) == 0;
+  return Clock::UnixNs() > heartbeat.unix_ns + kOrphanNs && unlink(path.c_str()) == 0;
 }
 
 }  // namespace

@@ -35,7 +35,7 @@ void OutsideRecord::End(int status, const rusage& usage) {
   usage_->End(usage);
   if (monitor_ != nullptr) monitor_->Finish();
   file_->Finish(FrameKind::kActivities);
-  file_->NoteFate(Pulse::Fate::kExited, WEXITSTATUS(status));
+  file_->NoteExitReason(Heartbeat::ExitReason::kExited, WEXITSTATUS(status));
 }
 
 void OutsideRecord::Remove() const {

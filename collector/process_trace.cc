@@ -80,7 +80,8 @@ ProcessInfo DescribeProcess() {
   return process;
 }
 
-std::optional<JoinedRun> PlaceTrace(ProcessInfo& process, const std::optional<Kinship>& kinship,
+std::optional<JoinedRun> PlaceTrace(ProcessInfo& process,
+                                    const std::optional<LaunchIdentity>& identity,
                                     std::unique_ptr<TraceFile>& file) {
   // Absolute, and read once, because the program may change its working directory.
   static const std::string& directory = *new std::string(LogDirectory(process));
@@ -92,7 +93,7 @@ std::optional<JoinedRun> PlaceTrace(ProcessInfo& process, const std::optional<Ki
   log::ShareWarnings(process.launch_id, "");
   std::filesystem::path folder;
   try {
-    const JoinedRun run = JoinRun(directory, process, kinship, [&](const std::string& stem) {
+    const JoinedRun run = JoinRun(directory, process, identity, [&](const std::string& stem) {
       folder = std::filesystem::path(stem).parent_path();
       log::ShareWarnings(process.launch_id, folder);
       if (file) return file->MoveTo(stem, process);

@@ -17,7 +17,8 @@ TraceOptions OptionsOf(const ProcessInfo& process);
 // Starts the process's trace under LIBPROF_DIR or, if `file` is set, moves it to where `process`
 // now belongs. One process of each run tells the user where it is and reports mistaken settings.
 // Returns nothing if LIBPROF_RANKS leaves it out or, after a warning, if there is nowhere to write.
-std::optional<JoinedRun> PlaceTrace(ProcessInfo& process, const std::optional<Kinship>& kinship,
+std::optional<JoinedRun> PlaceTrace(ProcessInfo& process,
+                                    const std::optional<LaunchIdentity>& identity,
                                     std::unique_ptr<TraceFile>& file);
 
 }  // namespace libprof

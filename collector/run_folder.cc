@@ -80,17 +80,18 @@ uint32_t NextWorld(const fs::path& launch_link, const fs::path& folder,
   }
 }
 
-bool ClaimRank(const fs::path& launch_link, ProcessInfo& process, const Kinship& kinship) {
+bool ClaimRank(const fs::path& launch_link, ProcessInfo& process,
+               const LaunchIdentity& launch_identity) {
   const auto text = [](uint64_t identity) { return fmt::format("{:016x}", identity); };
   bool won = false;
   const std::string claimed = Claim(launch_link.string() + "-rank-" + std::to_string(process.rank),
-                                    text(kinship.family), won);
-  if (const auto elder = std::ranges::find(kinship.elders, claimed, text);
-      elder != kinship.elders.end()) {
-    process.ancestors += static_cast<uint32_t>(elder - kinship.elders.begin()) + 1;
+                                    text(launch_identity.family), won);
+  if (const auto elder = std::ranges::find(launch_identity.elders, claimed, text);
+      elder != launch_identity.elders.end()) {
+    process.ancestors += static_cast<uint32_t>(elder - launch_identity.elders.begin()) + 1;
     return true;
   }
-  return claimed == text(kinship.family) || claimed.starts_with(kUnclaimedPrefix);
+  return claimed == text(launch_identity.family) || claimed.starts_with(kUnclaimedPrefix);
 }
 
 // What all processes of one launch's first world agree on.
@@ -103,15 +104,16 @@ bool ClaimRanks(const fs::path& launch_link, const ProcessInfo& process) {
 }
 
 // Each rank counts for itself how many earlier commands of its shell have a trace.
-uint64_t LaunchOfCommand(const fs::path& launches, uint64_t launch_id, const Kinship& kinship) {
-  if (kinship.command.empty()) return launch_id;
+uint64_t LaunchOfCommand(const fs::path& launches, uint64_t launch_id,
+                         const LaunchIdentity& launch_identity) {
+  if (launch_identity.command.empty()) return launch_id;
   const auto text = [](uint64_t identity) { return fmt::format("{:016x}", identity); };
   for (uint64_t number = 0;; ++number) {
     bool won = false;
     const std::string claimed =
-        Claim(launches / fmt::format("{}-command-{}", text(kinship.family), number),
-              text(kinship.command.front()), won);
-    if (std::ranges::count(kinship.command, claimed, text) != 0 ||
+        Claim(launches / fmt::format("{}-command-{}", text(launch_identity.family), number),
+              text(launch_identity.command.front()), won);
+    if (std::ranges::count(launch_identity.command, claimed, text) != 0 ||
         claimed.starts_with(kUnclaimedPrefix))
       return number == 0 ? launch_id : HashWords({launch_id, number});
   }
@@ -136,11 +138,12 @@ bool TryCreate(const CreateTrace& create, const std::string& stem, int attempt) 
 }
 
 // The names that the process may take, in order.
-std::vector<std::string> Stems(const ProcessInfo& process, const std::optional<Kinship>& kinship) {
+std::vector<std::string> Stems(const ProcessInfo& process,
+                               const std::optional<LaunchIdentity>& launch_identity) {
   std::vector<std::string> stems;
-  if (!kinship || !(kinship->name_is_kept || kinship->is_worker))
+  if (!launch_identity || !(launch_identity->name_is_kept || launch_identity->is_worker))
     stems.push_back(RankStem(process.rank, process.world));
-  if (kinship) stems.push_back(ProcessStem(process.rank, process.id));
+  if (launch_identity) stems.push_back(ProcessStem(process.rank, process.id));
   return stems;
 }
 
@@ -152,24 +155,25 @@ bool HasLaunch(const fs::path& log_directory, uint64_t launch_id) {
 }
 
 JoinedRun JoinRun(const fs::path& log_directory, ProcessInfo& process,
-                  std::optional<Kinship> kinship, const CreateTrace& create) {
+                  std::optional<LaunchIdentity> launch_identity, const CreateTrace& create) {
   const fs::path runs = Checked(log_directory, kRunsFolder);
   const fs::path launches = Checked(log_directory, kLaunchesFolder);
   fs::create_directories(runs);
   fs::create_directory(launches);
 
-  if (kinship) process.launch_id = LaunchOfCommand(launches, process.launch_id, *kinship);
-  if (kinship && kinship->only_command_counts) kinship.reset();
+  if (launch_identity)
+    process.launch_id = LaunchOfCommand(launches, process.launch_id, *launch_identity);
+  if (launch_identity && launch_identity->only_command_counts) launch_identity.reset();
 
   const std::string own_name = NewRunName(process);
   const auto link = [&](int attempt) { return LinkOf(launches, process.launch_id, attempt); };
   // It may be of a spawned world, which MPI has yet to say. That must find its parents' the latest.
-  if (kinship && !ClaimRanks(link(LatestAttempt(launches, process.launch_id)), process))
+  if (launch_identity && !ClaimRanks(link(LatestAttempt(launches, process.launch_id)), process))
     process.launch_id = HashWords({process.launch_id, process.world_size});
   // An earlier launch of this id may lack some of its ranks, which are not to be made up from ours.
   for (int attempt = LatestAttempt(launches, process.launch_id);; ++attempt) {
     if (process.world == 0 && !ClaimRanks(link(attempt), process)) continue;
-    if (kinship && !ClaimRank(link(attempt), process, *kinship)) continue;
+    if (launch_identity && !ClaimRank(link(attempt), process, *launch_identity)) continue;
     JoinedRun run;
     bool won = false;
     const std::string name = Claim(link(attempt), own_name, won);
@@ -177,7 +181,7 @@ JoinedRun JoinRun(const fs::path& log_directory, ProcessInfo& process,
     const bool created = fs::create_directory(run.folder);
     run.founded = name.starts_with(kUnclaimedPrefix) ? created : won;
     if (process.world == kNextWorld) process.world = NextWorld(link(attempt), run.folder, process);
-    for (const std::string& stem : Stems(process, kinship)) {
+    for (const std::string& stem : Stems(process, launch_identity)) {
       run.stem = run.folder / stem;
       if (TryCreate(create, run.stem, attempt)) return run;
     }

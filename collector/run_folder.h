@@ -19,7 +19,7 @@ struct PlantedLink : std::runtime_error {
 };
 
 // Of a process whose rank is only what its environment says. Its children inherit that rank.
-struct Kinship {
+struct LaunchIdentity {
   uint64_t family = 0;        // Equal in the processes that descend from one rank of one launch.
   bool name_is_kept = false;  // The rank's own file name is for the one that starts MPI.
   bool is_worker = false;  // Its parent runs the same program, and has a better claim to that name.
@@ -49,11 +49,11 @@ using CreateTrace = std::function<void(const std::string& stem)>;
 // Processes agree on the folder without talking: the first to create the link
 // .launches/<launch id>-0 names it. Launch ids can repeat, as ports and pids do, so a process that
 // finds its own rank or another number of ranks there moves on to <launch id>-1, as its peers will.
-// With `kinship`, its rank counts only if another family has it, and each later command of a
-// family's shell gets a launch id of its own.
+// With `launch_identity`, its rank counts only if another family has it, and each later command of
+// a family's shell gets a launch id of its own.
 //
 // Throws std::system_error or PlantedLink.
 JoinedRun JoinRun(const std::filesystem::path& log_directory, ProcessInfo& process,
-                  std::optional<Kinship> kinship, const CreateTrace& create);
+                  std::optional<LaunchIdentity> launch_identity, const CreateTrace& create);
 
 }  // namespace libprof

@@ -70,7 +70,7 @@ uint64_t Sampler::Poll(uint64_t now_ns) noexcept {
   try {
     Drain();
     if (now_ns >= search_ns_) {
-      search_ns_ = now_ns + Pulse::kPeriodNs / 2;
+      search_ns_ = now_ns + Heartbeat::kPeriodNs / 2;
       FindThreads();
     }
     if (now_ns >= flush_ns_) {

@@ -39,7 +39,7 @@ ThreadRecorder::ThreadRecorder(TraceFile& file, uint64_t begin_ticks, bool concu
       preamble_(preamble),
       thread_(file.NextThread()) {
   new_definitions_.reserve(256);  // So that SealChunk cannot fail.
-  wants() = {};
+  pending() = {};
   OpenChunk();
 }
 
@@ -75,10 +75,10 @@ void ThreadRecorder::Describe(const Call& call, const CallTarget& target) noexce
   open.return_address = CallPath::SiteOf(call.return_address);
   open.communicator_handle = target.communicator_handle;
   open.address = {static_cast<int32_t>(target.peer), static_cast<int32_t>(target.tag)};
-  wants().sending = target.sending;
-  wants().script.line = 0;
+  pending().sending = target.sending;
+  pending().script.line = 0;
   if (const CallPath* path = CallPath::Of(call.return_address)) [[unlikely]] {
-    if (!path->script.empty()) wants().script = OpenLineOf(path->script.front());
+    if (!path->script.empty()) pending().script = OpenLineOf(path->script.front());
   }
   in_call_ = CommitWord::kInCall;
   Publish();

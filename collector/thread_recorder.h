@@ -18,7 +18,7 @@ struct CallTarget {
   uint64_t communicator_handle = 0;
   int64_t peer = kNoArgument;
   int64_t tag = kNoArgument;
-  Address sending{};  // See Wants.
+  Address sending{};  // See PendingOperations.
 };
 
 // A call on its way through a wrapper. It lives on the wrapper's stack, so calls may nest.
@@ -236,7 +236,7 @@ class ThreadRecorder {
   }
 
   // The owner keeps these up to date.
-  Wants& wants() noexcept { return buffer_.header.wants; }
+  PendingOperations& pending() noexcept { return buffer_.header.pending; }
 
   uint32_t chunk_stamp() const noexcept { return chunk_stamp_; }
   uint64_t last_ticks() const noexcept { return last_ticks_; }

@@ -17,7 +17,7 @@ namespace {
 
 // The trace, the buffers and the readings.
 constexpr uint64_t kNeededFiles = 3;
-// For the pulse and a thread's buffer, with as much again for frames.
+// For the heartbeat and a thread's buffer, with as much again for frames.
 constexpr uint64_t kBytesForBuffers = 4 * Buffer::kBytes;
 
 std::unique_ptr<DiskBudget> BudgetFor(const std::string& stem, const ProcessInfo& process) {
@@ -49,7 +49,7 @@ uint64_t CountOf(std::span<const FrameTotal> totals) {
   return records;
 }
 
-Pulse& PulseIn(Buffer& buffer) { return *reinterpret_cast<Pulse*>(buffer.data.data()); }
+Heartbeat& HeartbeatIn(Buffer& buffer) { return *reinterpret_cast<Heartbeat*>(buffer.data.data()); }
 
 }  // namespace
 
@@ -64,7 +64,7 @@ TraceFile::TraceFile(const std::string& stem, const ProcessInfo& process,
     Describe(stem, process);
     buffers_ = std::make_unique<BufferStore>(stem, process.id, options.buffer_folder,
                                              first_share_.bytes >= kBytesForBuffers);
-    StartPulse();
+    StartHeartbeat();
     SetRoom(first_share_.bytes);
   } catch (...) {
     frames_.RemoveTrace();
@@ -78,7 +78,7 @@ void TraceFile::MoveTo(const std::string& stem, const ProcessInfo& process) {
   frames_.MoveTo(stem, process, [&] { buffers_->MoveTo(stem); });
   budget_ = std::move(budget);
   Describe(stem, process);
-  if (pulse_ != nullptr) FillPulse();
+  if (heartbeat_ != nullptr) FillHeartbeat();
 }
 
 void TraceFile::Describe(const std::string& stem, const ProcessInfo& process) {
@@ -91,27 +91,27 @@ void TraceFile::Describe(const std::string& stem, const ProcessInfo& process) {
   on_network_ = budget_->on_network();
 }
 
-void TraceFile::StartPulse() {
-  pulse_ = &buffers_->Add(Content::kPulse);
-  PulseIn(*pulse_) = {.ticks = Clock::Now(), .unix_ns = Clock::UnixNs()};
-  FillPulse();
+void TraceFile::StartHeartbeat() {
+  heartbeat_ = &buffers_->Add(Content::kHeartbeat);
+  HeartbeatIn(*heartbeat_) = {.ticks = Clock::Now(), .unix_ns = Clock::UnixNs()};
+  FillHeartbeat();
 }
 
-void TraceFile::FillPulse() noexcept {
-  Pulse& pulse = PulseIn(*pulse_);
-  pulse.flush_ns = on_network_ || buffers_->takes_copies() ? flush_ns_ : 0;
+void TraceFile::FillHeartbeat() noexcept {
+  Heartbeat& heartbeat = HeartbeatIn(*heartbeat_);
+  heartbeat.flush_ns = on_network_ || buffers_->takes_copies() ? flush_ns_ : 0;
   const std::string_view path = buffers_->LocalPath();
   const std::array<std::string_view, 4> texts{process_, path,
                                               path.empty() ? "" : std::string_view(stem_),
                                               path.empty() ? "" : kTraceSuffix};
-  size_t at = sizeof pulse;
+  size_t at = sizeof heartbeat;
   for (const std::string_view text : texts) {
-    if (at + text.size() >= pulse_->data.size()) return;
-    at += text.copy(reinterpret_cast<char*>(&pulse_->data[at]), text.size());
+    if (at + text.size() >= heartbeat_->data.size()) return;
+    at += text.copy(reinterpret_cast<char*>(&heartbeat_->data[at]), text.size());
   }
-  pulse_->data[at] = 0;
-  pulse.process_bytes = static_cast<uint32_t>(process_.size());
-  pulse.path_bytes = static_cast<uint32_t>(path.size());
+  heartbeat_->data[at] = 0;
+  heartbeat.process_bytes = static_cast<uint32_t>(process_.size());
+  heartbeat.path_bytes = static_cast<uint32_t>(path.size());
 }
 
 Buffer& TraceFile::AcquireBuffer(FrameKind kind) {
@@ -123,7 +123,7 @@ Buffer& TraceFile::AcquireBuffer(FrameKind kind) {
     return *buffer;
   }
   const bool is_kept = !part.finished && !deleted_;
-  if (pulse_ == nullptr && is_kept) StartPulse();
+  if (heartbeat_ == nullptr && is_kept) StartHeartbeat();
   const Content content = kind == FrameKind::kActivities ? Content::kActivities : Content::kChunk;
   Buffer& buffer = is_kept ? buffers_->Add(content) : buffers_->AddUnmapped(content);
   part.buffers.push_back(&buffer);
@@ -177,7 +177,7 @@ void TraceFile::Seal(Buffer& buffer, std::string_view end,
                 totals);
   } else {
     paused_calls_ += CountOf(totals);
-    if (pulse_ != nullptr) PulseIn(*pulse_).paused_calls = paused_calls_;
+    if (heartbeat_ != nullptr) HeartbeatIn(*heartbeat_).paused_calls = paused_calls_;
   }
   __atomic_store_n(&header.commit, 0, __ATOMIC_SEQ_CST);
   __atomic_store_n(&header.generation, header.generation + 1, __ATOMIC_SEQ_CST);
@@ -249,20 +249,21 @@ void TraceFile::Finish(FrameKind kind) noexcept {
   };
   if (is_done(calls_) && is_done(activities_)) {
     buffers_->RemoveFiles();
-    pulse_ = nullptr;
+    heartbeat_ = nullptr;
   }
   frames_.Close();
 }
 
-void TraceFile::NoteFate(Pulse::Fate fate, int exit_status) noexcept {
+void TraceFile::NoteExitReason(Heartbeat::ExitReason exit_reason, int exit_status) noexcept {
   const IoGuard io_guard;
   const std::unique_lock lock = LockUnlessStuck(mutex_);
-  if (!lock || pulse_ == nullptr) return;
-  if (Pulse& pulse = PulseIn(*pulse_); pulse.fate == Pulse::Fate::kNone) {
-    pulse.ticks = Clock::Now();
-    pulse.unix_ns = Clock::UnixNs();
-    pulse.exit_status = static_cast<uint8_t>(exit_status);
-    pulse.fate = fate;
+  if (!lock || heartbeat_ == nullptr) return;
+  if (Heartbeat& heartbeat = HeartbeatIn(*heartbeat_);
+      heartbeat.exit_reason == Heartbeat::ExitReason::kNone) {
+    heartbeat.ticks = Clock::Now();
+    heartbeat.unix_ns = Clock::UnixNs();
+    heartbeat.exit_status = static_cast<uint8_t>(exit_status);
+    heartbeat.exit_reason = exit_reason;
   }
   if (WriteCopies()) buffers_->RemoveLocalFile();
 }
@@ -271,22 +272,22 @@ uint32_t* TraceFile::Beat(const Load& load) noexcept {
   const auto read_company = read_company_.load();
   const Company company = read_company != nullptr ? read_company() : Company{};
   const std::lock_guard lock(mutex_);
-  if (pulse_ == nullptr) return nullptr;
-  Pulse& pulse = PulseIn(*pulse_);
-  if (pulse.fate == Pulse::Fate::kNone) {
-    pulse.ticks = Clock::Now();
-    pulse.unix_ns = Clock::UnixNs();
-    pulse.cpu_ns_per_s = load.cpu_ns_per_s;
-    pulse.sleeps_per_s = load.sleeps_per_s;
-    pulse_->header.company = company;
+  if (heartbeat_ == nullptr) return nullptr;
+  Heartbeat& heartbeat = HeartbeatIn(*heartbeat_);
+  if (heartbeat.exit_reason == Heartbeat::ExitReason::kNone) {
+    heartbeat.ticks = Clock::Now();
+    heartbeat.unix_ns = Clock::UnixNs();
+    heartbeat.cpu_ns_per_s = load.cpu_ns_per_s;
+    heartbeat.sleeps_per_s = load.sleeps_per_s;
+    heartbeat_->header.company = company;
   }
-  WriteCopies(/*with_pulse=*/false);
-  return &pulse.owner;
+  WriteCopies(/*with_heartbeat=*/false);
+  return &heartbeat.owner;
 }
 
-bool TraceFile::WriteCopies(bool with_pulse) noexcept {
+bool TraceFile::WriteCopies(bool with_heartbeat) noexcept {
   try {
-    return buffers_->WriteCopies(with_pulse);
+    return buffers_->WriteCopies(with_heartbeat);
   } catch (const std::exception& error) {
     WarnOfLoss(error);
     return false;
@@ -315,7 +316,7 @@ bool TraceFile::MindDisk() noexcept {
   try {
     if (!deleted_ && frames_.CloseDeleted()) {
       deleted_ = true;
-      pulse_ = nullptr;
+      heartbeat_ = nullptr;
       frames_.Close();
       buffers_->Unmap();
       throw std::system_error(ENOENT, std::generic_category(), stem_ + std::string(kTraceSuffix));
@@ -327,7 +328,7 @@ bool TraceFile::MindDisk() noexcept {
     lock.lock();
     SetRoom(share.bytes);
     // After the end there is no later frame to try again with.
-    if (pulse_ == nullptr) frames_.KeepTotals();
+    if (heartbeat_ == nullptr) frames_.KeepTotals();
     WarnIfShortOfRoom();
   } catch (const std::exception& error) {
     WarnOfLoss(error);
@@ -348,7 +349,7 @@ void TraceFile::Flush() noexcept {
   std::vector<Buffer*> mappings;
   try {
     const std::lock_guard lock(mutex_);
-    if (pulse_ == nullptr) return;
+    if (heartbeat_ == nullptr) return;
     WriteCopies();
     if (!on_network_) return;
     descriptors = frames_.TakeChangedDescriptors();

@@ -20,7 +20,7 @@ struct TraceOptions {
   uint64_t stop_ns = Window::kNever;
 };
 
-// As in Pulse.
+// As in Heartbeat.
 struct Load {
   uint64_t cpu_ns_per_s = 0;
   uint64_t sleeps_per_s = 0;
@@ -66,10 +66,10 @@ class TraceFile {
   // Seals what every thread has committed of that kind, and ends it. Later frames are discarded.
   void Finish(FrameKind kind) noexcept;
 
-  // Says in the pulse that the process is ending by its own will. The first word counts.
-  void NoteFate(Pulse::Fate fate, int exit_status) noexcept;
+  // Says in the heartbeat that the process is ending by its own will. The first word counts.
+  void NoteExitReason(Heartbeat::ExitReason exit_reason, int exit_status) noexcept;
 
-  // For the watcher. Beat returns Pulse::owner, or null while there is no pulse.
+  // For the watcher. Beat returns Heartbeat::owner, or null while there is no heartbeat.
   uint32_t* Beat(const Load& load) noexcept;
   void Flush() noexcept;
   // Keeps to the process's share of the disk. False once the trace has been deleted.
@@ -102,9 +102,9 @@ class TraceFile {
 
   Part& PartOf(FrameKind kind) { return kind == FrameKind::kActivities ? activities_ : calls_; }
   void Describe(const std::string& stem, const ProcessInfo& process);
-  void StartPulse();
-  void FillPulse() noexcept;
-  bool WriteCopies(bool with_pulse = true) noexcept;
+  void StartHeartbeat();
+  void FillHeartbeat() noexcept;
+  bool WriteCopies(bool with_heartbeat = true) noexcept;
   void SetRoom(uint64_t share_bytes);
   void WarnIfShortOfRoom();
   template <typename Write>
@@ -140,7 +140,7 @@ class TraceFile {
   uint64_t paused_calls_ = 0;
   bool deleted_ = false;
   bool warned_of_room_ = false;
-  Buffer* pulse_ = nullptr;  // Null while there is no file of buffers.
+  Buffer* heartbeat_ = nullptr;  // Null while there is no file of buffers.
   Part calls_;
   Part activities_;
 };

@@ -105,14 +105,14 @@ struct Watcher {
       // A server is asked only as often as it is written to.
       if (now_ns >= flush_ns || (now_ns >= disk_ns && !file.on_network())) {
         if (!file.MindDisk() && monitor != nullptr) monitor->Abandon();
-        disk_ns = now_ns + Pulse::kPeriodNs / 2;
+        disk_ns = now_ns + Heartbeat::kPeriodNs / 2;
       }
       if (now_ns >= flush_ns) {
         file.Flush();
         if (monitor != nullptr) monitor->Flush();
         flush_ns = Clock::MonotonicNs() + file.flush_ns();
       }
-      uint64_t wake_ns = std::min(now_ns + Pulse::kPeriodNs, file.window().NextEdgeNs());
+      uint64_t wake_ns = std::min(now_ns + Heartbeat::kPeriodNs, file.window().NextEdgeNs());
       if (sampler != nullptr) wake_ns = std::min(wake_ns, sampler->Poll(now_ns));
       if (monitor != nullptr) wake_ns = std::min(wake_ns, monitor->Poll(now_ns));
       const timespec pause{.tv_nsec = static_cast<long>(wake_ns - now_ns)};

@@ -5,8 +5,8 @@
 
 namespace libprof {
 
-// Starts the thread that does what no call of the program prompts: it keeps the pulse, writes the
-// state out for other hosts, polls `sampler` and `monitor` unless they are null, and opens and
+// Starts the thread that does what no call of the program prompts: it keeps the heartbeat, writes
+// the state out for other hosts, polls `sampler` and `monitor` unless they are null, and opens and
 // closes the window, after which it calls `on_window`. It runs until StopWatcher, and none
 // of them must be destroyed before. If it cannot be started, that is warned of.
 void StartWatcher(TraceFile& file, Sampler* sampler, Monitor* monitor, void (*on_window)());

@@ -91,9 +91,9 @@ void WarnOfOtherTools() {
   log::Warn(taken + "What that tool takes is left to it; unset the variable to trace it here.");
 }
 
-void Place(State& own, ProcessInfo& process, const std::optional<Kinship>& kinship) {
+void Place(State& own, ProcessInfo& process, const std::optional<LaunchIdentity>& identity) {
   const bool is_new = !own.file;
-  const std::optional<JoinedRun> run = PlaceTrace(process, kinship, own.file);
+  const std::optional<JoinedRun> run = PlaceTrace(process, identity, own.file);
   if (is_new && own.file) {
     opened = own.file.get();
     for (const NoteInfo& note : own.notes) own.file->AddNote(note);
@@ -118,7 +118,7 @@ void End(int status, void* /*unused*/) {
   if (Sampler* running = sampler) running->Finish();
   if (Monitor* running = monitor) running->Finish();
   if (TraceFile* file = with_activities) file->Finish(FrameKind::kActivities);
-  if (TraceFile* file = opened) file->NoteFate(Pulse::Fate::kExited, status);
+  if (TraceFile* file = opened) file->NoteExitReason(Heartbeat::ExitReason::kExited, status);
   StopWatcher();
 }
 
@@ -138,21 +138,21 @@ ProcessInfo Describe() {
 TraceFile* TraceOfRank(ProcessInfo& described, bool spawned) {
   const std::lock_guard lock(state_mutex);
   State& own = Current();
-  std::optional<Kinship> kinship;
+  std::optional<LaunchIdentity> identity;
   // An MPI that was started with no launcher of its own says nothing about the job.
   if (described.world_size == 1 && !spawned) {
     ProcessInfo outside = described;
-    kinship = launch::IdentifyByEnvironment(outside);
-    if (!kinship->name_is_kept && (outside.world_size > 1 || own.file)) {
+    identity = launch::IdentifyByEnvironment(outside);
+    if (!identity->name_is_kept && (outside.world_size > 1 || own.file)) {
       outside.mpi_alone = true;
-      Place(own, outside, kinship);
+      Place(own, outside, identity);
       return own.failed ? nullptr : own.file.get();
     }
     // The ranks of a larger world may have run different commands before, and must still meet.
-    kinship->only_command_counts = true;
+    identity->only_command_counts = true;
   }
   launch::IdentifyLaunch(described, spawned);
-  Place(own, described, kinship);
+  Place(own, described, identity);
   return own.failed ? nullptr : own.file.get();
 }
 

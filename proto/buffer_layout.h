@@ -1,5 +1,5 @@
-// The layout of rank-<n>.buffers: a Buffer per recording thread and one for the process's Pulse,
-// mapped into the process so that the kernel keeps them when it dies.
+// The layout of rank-<n>.buffers: a Buffer per recording thread and one for the process's
+// Heartbeat, mapped into the process so that the kernel keeps them when it dies.
 #pragma once
 
 #include <array>
@@ -59,7 +59,7 @@ struct OpenLine {
 };
 
 // What else a thread may be waiting for, and where. All 0 before format version 3.
-struct Wants {
+struct PendingOperations {
   Awaited awaited;
   Probed probed;
   Address sending;  // The other half of an open MPI_Sendrecv.
@@ -89,7 +89,11 @@ struct CommitWord {
   }
 };
 
-enum class Content : uint64_t { kChunk = 0, kActivities = 1, kPulse = 2 };  // NOLINT(*-enum-size)
+enum class Content : uint64_t {
+  kChunk = 0,
+  kActivities = 1,
+  kHeartbeat = 2
+};  // NOLINT(*-enum-size)
 
 // What else in a process may help other ranks on while the threads that are known to call MPI wait.
 struct Company {
@@ -107,10 +111,10 @@ struct BufferHeader {
   Content content;
   // 0 in a mapping. In a copy, which may be torn: the XXH3-64 of the Buffer with 0 here, or 1.
   uint64_t checksum;
-  Company company;  // Only with the Pulse.
+  Company company;  // Only with the Heartbeat.
   OpenCall open_call;
   PollRun polls;  // Follows the last record of the event stream.
-  Wants wants;
+  PendingOperations pending;
 };
 
 // `data` holds the chunk's event stream from its start upward, and the chunk's other fields, as
@@ -129,15 +133,15 @@ static_assert(offsetof(BufferHeader, open_call) == 64 && offsetof(BufferHeader, 
 // A process's sign of life, at the start of its Buffer's data. Its Process message follows, and
 // then the path of its node-local buffers. If it has those, the path of its trace is last, and is
 // terminated.
-struct Pulse {
+struct Heartbeat {
   static constexpr uint64_t kPeriodNs = 100'000'000;
-  static constexpr uint32_t kOwnerDied = 0x40000000;                    // FUTEX_OWNER_DIED.
-  enum class Fate : uint32_t { kNone = 0, kAborted = 1, kExited = 2 };  // NOLINT(*-enum-size)
+  static constexpr uint32_t kOwnerDied = 0x40000000;                          // FUTEX_OWNER_DIED.
+  enum class ExitReason : uint32_t { kNone = 0, kAborted = 1, kExited = 2 };  // NOLINT(*-enum-size)
 
   uint32_t owner;  // A robust futex: the kernel sets kOwnerDied, however the process ends.
-  Fate fate;
+  ExitReason exit_reason;
   uint64_t exit_status;
-  uint64_t ticks;  // Of the last beat or, once there is a fate, of that.
+  uint64_t ticks;  // Of the last beat or, once it has an exit reason, of that.
   uint64_t unix_ns;
   uint64_t cpu_ns_per_s;  // Of all its threads, lately.
   uint64_t sleeps_per_s;
@@ -146,7 +150,7 @@ struct Pulse {
   uint32_t process_bytes;
   uint32_t path_bytes;
 
-  bool HasEnded() const { return (owner & kOwnerDied) != 0 || fate == Fate::kExited; }
+  bool HasEnded() const { return (owner & kOwnerDied) != 0 || exit_reason == ExitReason::kExited; }
 };
 
 }  // namespace libprof

@@ -39,20 +39,21 @@ void EndChunk(const BufferHeader& header, uint64_t commit, std::string& events,
     events.append(record.data(), encode::Polls(record.data(), header.polls));
   }
   if ((commit & CommitWord::kInCall) != 0) snapshot.open_call = header.open_call;
-  snapshot.wants = header.wants;
+  snapshot.pending = header.pending;
 
   uint64_t end_ticks = BeginTicks(snapshot.message);
   EventDecoder decoder;
   decoder.Start(events, end_ticks);
-  for (Event event; decoder.Next(event);) {
-    end_ticks = event.end_ticks;
-    snapshot.records += event.kind == Event::Kind::kCall ? 1 : 0;
-    for (const PollCount& polls : event.polls) snapshot.records += polls.calls;
+  for (EventBatch batch; !decoder.AtEnd();) {
+    constexpr size_t kBatchEvents = 256;
+    decoder.Decode(batch, kBatchEvents);
+    end_ticks = batch.end_ticks[batch.size - 1];
+    snapshot.records +=
+        std::count(batch.kinds.data(), batch.kinds.data() + batch.size, EventKind::kCall);
+    for (const Polls& polls : batch.polls) snapshot.records += polls.calls;
   }
-  if (const uint32_t id = CommitWord::OpenShape(commit); id != 0) {
-    if (id > decoder.shapes().size()) throw DecodeError("the open call's shape is not defined");
-    snapshot.open_shape = decoder.shapes()[id - 1];
-  }
+  if (const uint32_t id = CommitWord::OpenShape(commit); id != 0)
+    snapshot.open_shape = static_cast<const Shape&>(decoder.ShapeOf(id));
   WriteChunkEnd(end_ticks, snapshot.records, events.size(), snapshot.message);
 }
 

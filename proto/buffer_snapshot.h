@@ -17,7 +17,7 @@ struct BufferSnapshot {
   uint64_t records = 0;  // Calls or activities.
   std::optional<OpenCall> open_call;
   std::optional<Shape> open_shape;  // If set, only the begin of open_call holds.
-  Wants wants{};
+  PendingOperations pending{};
 };
 
 // Nothing if the buffer is idle. Throws DecodeError if it is damaged.

@@ -1,6 +1,8 @@
 #include "proto/event_decoder.h"
 
 #include <algorithm>
+#include <bit>
+#include <cstring>
 #include <limits>
 
 #include "proto/hash.h"
@@ -22,18 +24,33 @@ int32_t Unshift(uint64_t stored, int32_t lowest) {
   return static_cast<int32_t>(static_cast<int64_t>(stored) + lowest);
 }
 
+[[noreturn, gnu::noinline]] void Refuse(const char* fault) { throw DecodeError(fault); }
+
 uint64_t Advance(uint64_t ticks, uint64_t by) {
-  if (ticks + by < ticks) throw DecodeError("a time is out of range");
+  if (ticks + by < ticks) Refuse("a time is out of range");
   return ticks + by;
 }
 
-bool TakesNumber(const Step& step) {
-  if (!HasChannel(step.shape) || step.outcome == Outcome::kCancelled) return false;
-  return step.stage !=
-         (step.shape.action == Action::kReceive ? Step::Stage::kPosted : Step::Stage::kCompleted);
+// Of a shape whose operations take no number.
+constexpr uint32_t kNoChannel = ~uint32_t{0};
+
+bool TakesNumber(const Operation& operation) {
+  using enum Operation::Stage;
+  return operation.shape->channel != kNoChannel && operation.outcome != Outcome::kCancelled &&
+         operation.stage != (operation.shape->action == Action::kReceive ? kPosted : kCompleted);
 }
 
 }  // namespace
+
+void EventBatch::Reset(size_t events) {
+  size = 0;
+  operations.clear();
+  polls.clear();
+  if (events <= kinds.size()) return;
+  kinds.resize(events);
+  for (auto* column : {&begin_ticks, &end_ticks, &inner_ticks}) column->resize(events);
+  for (auto* column : {&first_operation, &first_polls}) column->resize(events + 1);
+}
 
 size_t EventDecoder::ChannelHash::operator()(const Channel& channel) const noexcept {
   return HashWords(
@@ -41,230 +58,275 @@ size_t EventDecoder::ChannelHash::operator()(const Channel& channel) const noexc
        static_cast<uint64_t>(channel.peer) << 32 ^ static_cast<uint32_t>(channel.tag)});
 }
 
-inline uint64_t EventDecoder::Varint() {
+[[gnu::always_inline]] inline uint64_t EventDecoder::Bytes::Varint() {
+  if (at != end && *at < 0x80) [[likely]]
+    return *at++;
   uint64_t value = 0;
-  for (int shift = 0; shift < 64 && cursor_ != end_; shift += 7) {
-    const uint8_t byte = *cursor_++;
+  for (int shift = 0; shift < 64 && at != end; shift += 7) {
+    const uint8_t byte = *at++;
     value |= uint64_t{byte & 0x7fU} << shift;
     if (byte < 0x80) return value;
   }
-  throw DecodeError("a record is cut short");
+  Refuse("a record is cut short");
 }
 
-inline uint32_t EventDecoder::ShapeId(uint64_t id) const {
+// A varint whose length cannot be predicted, so that a branch on each byte would be costly.
+[[gnu::always_inline]] inline uint64_t EventDecoder::Bytes::Time() {
+  static_assert(std::endian::native == std::endian::little);
+  uint32_t word = 0;
+  if (end - at < static_cast<ptrdiff_t>(sizeof word)) [[unlikely]]
+    return Varint();
+  std::memcpy(&word, at, sizeof word);
+  const uint32_t stops = ~word & 0x80808080U;
+  if (stops == 0) [[unlikely]]
+    return Varint();
+  at += std::countr_zero(stops) / 8 + 1;
+  word &= stops ^ (stops - 1);
+  word = (word & 0x007f007fU) | (word & 0x7f007f00U) >> 1;
+  return (word & 0xffffU) | (word >> 16) << 14;
+}
+
+const DefinedShape& EventDecoder::ShapeOf(uint64_t id) const {
   if (id == kNewestShape) id = shapes_.size();
-  if (id == 0 || id > shapes_.size()) throw DecodeError("a record uses an undefined shape");
-  return static_cast<uint32_t>(id);
+  if (id - 1 >= shapes_.size()) Refuse("a record uses an undefined shape");
+  return *shapes_[id - 1];
 }
 
 void EventDecoder::Start(std::string_view events, uint64_t begin_ticks) {
-  cursor_ = reinterpret_cast<const uint8_t*>(events.data());
-  end_ = cursor_ + events.size();
+  rest_.at = reinterpret_cast<const uint8_t*>(events.data());
+  rest_.end = rest_.at + events.size();
   ticks_ = begin_ticks;
   last_request_ = 0;
   unlisted_receives_ = 0;
   shapes_.clear();
-  shape_channels_.clear();
+  defined_.clear();
   next_numbers_.clear();
   channels_.clear();
-  open_shapes_.clear();
+  open_shapes_.Clear();
   open_at_start_.clear();
-
-  while (cursor_ != end_) {
-    const uint8_t* const record = cursor_;
-    const uint64_t head = Varint();
+  for (Bytes bytes = rest_; !AtEnd(); rest_ = bytes) {
+    const uint64_t head = bytes.Varint();
     if (head == Head(Opcode::kDefineShape)) {
-      DefineShape();
+      bytes = DefineShape(bytes);
     } else if (head == Head(Opcode::kOpenRequest)) {
-      const uint64_t request = ReadOpenRequest();
-      open_at_start_.push_back({request, shapes_[open_shapes_[request] - 1]});
+      bytes = ReadOpenRequest(bytes, open_at_start_.emplace_back());
     } else if (head == Head(Opcode::kUnlistedReceives)) {
-      unlisted_receives_ = Varint();
+      unlisted_receives_ = bytes.Varint();
     } else {
-      cursor_ = record;
       return;
     }
   }
 }
 
-bool EventDecoder::Next(Event& event) {
-  if (cursor_ == end_) return false;
-  event.steps.clear();
-  event.polls.clear();
-  event.inner_ticks = 0;
-  const uint64_t head = Varint();
-  if (!StartsEvent(head)) throw DecodeError("a record belongs to no call");
-  if (head == Head(Opcode::kPolls)) {
-    ReadPolls(event);
-  } else {
-    ReadCall(head, event);
-  }
-  ticks_ = event.end_ticks;
-  if (detail_ == Detail::kSteps) {
-    ReadDetails(event);
-  } else {
-    SkipDetails();
-  }
-  return true;
+[[gnu::always_inline]] inline Operation* EventDecoder::AddOperation(uint64_t shape,
+                                                                    EventBatch& batch) const {
+  const DefinedShape& own = ShapeOf(shape);
+  const bool posts = (own.flags & kPosts) != 0;
+  Operation& operation = batch.operations.emplace_back();
+  operation.shape = &own;
+  operation.request = posts ? last_request_ + 1 : 0;
+  operation.stage = posts ? Operation::Stage::kPosted : Operation::Stage::kWhole;
+  return &operation;
 }
 
-void EventDecoder::DefineShape() {
-  Shape shape;
-  shape.site = static_cast<uint32_t>(Varint());
-  const uint64_t kind = Varint();
-  shape.action = static_cast<Action>(kind & ((1U << kActionBits) - 1));
-  shape.flags = static_cast<uint8_t>(kind >> kActionBits);
-  shape.communicator = static_cast<uint32_t>(Varint());
-  shape.peer = Unshift(Varint(), kUnknownPeer);
-  shape.bytes = Varint() - 1;
-  Channel channel{shape.communicator, shape.action, kNoPeer, kNoTag};
-  if (shape.action == Action::kCollective) {
-    shape.received_bytes = Varint() - 1;
-  } else {
-    shape.tag = Unshift(Varint(), kAnyTag);
-    channel.peer = shape.peer;
-    channel.tag = shape.tag;
+[[gnu::always_inline]] inline Operation* EventDecoder::AddCompletion(uint64_t age,
+                                                                     EventBatch& batch) {
+  const std::optional<const DefinedShape*> shape = open_shapes_.Take(last_request_ - age);
+  if (!shape) Refuse("a completion names no open request");
+  Operation& operation = batch.operations.emplace_back();
+  operation.shape = *shape;
+  operation.request = last_request_ - age;
+  operation.stage = Operation::Stage::kCompleted;
+  return &operation;
+}
+
+// Its request id and number are settled only once the records that amend it have been read.
+[[gnu::always_inline]] inline void EventDecoder::Close(Operation& operation) {
+  if (operation.stage == Operation::Stage::kPosted) {
+    last_request_ = std::max(last_request_, operation.request);
+    open_shapes_.Put(operation.request, operation.shape);
   }
-  const auto [entry, added] = channels_.emplace(channel, next_numbers_.size());
-  if (added) next_numbers_.emplace_back();
-  shape_channels_.push_back(entry->second);
-  shapes_.push_back(shape);
-}
-
-uint64_t EventDecoder::ReadOpenRequest() {
-  const uint64_t request = Varint();
-  open_shapes_[request] = ShapeId(Varint());
-  last_request_ = std::max(last_request_, request);
-  return request;
-}
-
-inline void EventDecoder::ReadCall(uint64_t head, Event& event) {
-  event.kind = head == Head(Opcode::kContinuedCall) ? Event::Kind::kContinued : Event::Kind::kCall;
-  if ((head & 1) != 0) {
-    AddStep(ShapeId(head >> 1), event);
-    event.begin_ticks = Advance(ticks_, Varint());
-    event.end_ticks = Advance(event.begin_ticks, Varint());
-    return;
+  if (!TakesNumber(operation)) return;
+  std::optional<uint32_t>& next = next_numbers_[operation.shape->channel];
+  if (!operation.is_numbered) {
+    if (!next) return;
+    operation.number = *next;
+    operation.is_numbered = true;
   }
-  AddStep(ShapeId(Varint()), event);
-  const uint64_t back = Varint();
-  const uint64_t duration = Varint();
-  if (back > ticks_) throw DecodeError("a time is out of range");
-  event.begin_ticks = ticks_ - back;
-  event.end_ticks = Advance(event.begin_ticks, duration);
-  if (event.kind == Event::Kind::kCall) event.inner_ticks = std::min(Varint(), duration);
+  next = operation.number + 1;
 }
 
-void EventDecoder::ReadPolls(Event& event) {
-  event.kind = Event::Kind::kPolls;
-  event.begin_ticks = Advance(ticks_, Varint());
-  event.end_ticks = Advance(event.begin_ticks, Varint());
-  const uint64_t shapes = Varint();
-  if (shapes == 0 || shapes > PollRun::kMaxShapes) throw DecodeError("a run of polls is malformed");
-  // A process killed while it updated a run can leave the time one poll ahead of the end.
-  uint64_t room = event.end_ticks - event.begin_ticks;
-  for (uint64_t i = 0; i < shapes; ++i) {
-    const uint32_t shape = ShapeId(Varint());
-    const uint64_t calls = Varint();
-    const uint64_t ticks = std::min(Varint(), room);
-    room -= ticks;
-    event.polls.push_back({shape, calls, ticks});
-  }
-}
-
-inline void EventDecoder::ReadDetails(Event& event) {
-  while (cursor_ != end_) {
-    const uint8_t* const record = cursor_;
-    const uint64_t head = Varint();
-    if (StartsEvent(head)) {
-      cursor_ = record;
+// `operation` is the event's last so far. It is null for a run of polls.
+[[gnu::always_inline]] inline EventDecoder::Bytes EventDecoder::ReadDetails(Bytes bytes,
+                                                                            Operation* operation,
+                                                                            EventBatch& batch) {
+  while (bytes.at != bytes.end && (*bytes.at & 1) == 0) {
+    Bytes after = bytes;
+    const uint64_t head = after.Varint();
+    if ((head & 2) != 0 && operation != nullptr) {
+      Close(*operation);
+      operation = AddCompletion(head >> 2, batch);
+      bytes = after;
+    } else if (StartsEvent(head)) {
       break;
-    }
-    if (head == Head(Opcode::kDefineShape)) {
-      DefineShape();
-      continue;
-    }
-    if (event.steps.empty()) throw DecodeError("a record belongs to no call");
-    Step& step = event.steps.back();
-    if ((head & 2) != 0) {
-      CloseStep(step);
-      AddCompletion(head >> 2, event);
-      continue;
-    }
-    switch (head) {
-      case Head(Opcode::kStep):
-        CloseStep(step);
-        AddStep(ShapeId(Varint()), event);
-        break;
-      case Head(Opcode::kNumber):
-        step.number = static_cast<uint32_t>(Varint());
-        break;
-      case Head(Opcode::kRequestId):
-        step.request = Varint();
-        break;
-      case Head(Opcode::kOpenRequest):
-        ReadOpenRequest();
-        break;
-      case Head(Opcode::kStatus):
-        step_shape_ = ShapeId(Varint());
-        step.shape = shapes_[step_shape_ - 1];
-        break;
-      case Head(Opcode::kOutcome):
-        step.outcome = static_cast<Outcome>(Varint());
-        break;
-      default:
-        throw DecodeError("a record is of an unknown kind");
+    } else {
+      Operation* amended = operation;
+      bytes = ReadRareDetail(after, head, amended, batch);
+      operation = amended;
     }
   }
-  if (!event.steps.empty()) CloseStep(event.steps.back());
+  if (operation != nullptr) Close(*operation);
+  return bytes;
 }
 
-inline void EventDecoder::SkipDetails() {
-  while (cursor_ != end_ && !StartsEvent(*cursor_)) {
-    const uint64_t head = Varint();
+[[gnu::always_inline]] inline EventDecoder::Bytes EventDecoder::SkipDetails(Bytes bytes) {
+  while (bytes.at != bytes.end && !StartsEvent(*bytes.at)) {
+    const uint64_t head = bytes.Varint();
     if ((head & 2) != 0) continue;
     if (head == Head(Opcode::kDefineShape)) {
-      DefineShape();
+      bytes = DefineShape(bytes);
       continue;
     }
     // The others have one number, and this has two.
-    if (head == Head(Opcode::kOpenRequest)) Varint();
-    Varint();
+    if (head == Head(Opcode::kOpenRequest)) bytes.Varint();
+    bytes.Varint();
   }
+  return bytes;
 }
 
-inline void EventDecoder::AddStep(uint32_t shape, Event& event) {
-  Step& step = event.steps.emplace_back();
-  step.shape = shapes_[shape - 1];
-  step_shape_ = shape;
-  if ((step.shape.flags & kPosts) != 0) {
-    step.stage = Step::Stage::kPosted;
-    step.request = last_request_ + 1;
+template <EventDecoder::Detail kDetail>
+void EventDecoder::DecodeAs(EventBatch& batch, size_t limit) {
+  Bytes bytes = rest_;
+  for (size_t at = 0; at < limit && bytes.at != bytes.end; batch.size = ++at) {
+    const uint64_t head = bytes.Varint();
+    Operation* operation = nullptr;
+    if ((head & 1) != 0) [[likely]] {
+      const uint64_t begin_ticks = Advance(ticks_, bytes.Time());
+      batch.begin_ticks[at] = begin_ticks;
+      batch.end_ticks[at] = ticks_ = Advance(begin_ticks, bytes.Time());
+      batch.inner_ticks[at] = 0;
+      batch.kinds[at] = EventKind::kCall;
+      operation = AddOperation(head >> 1, batch);
+    } else {
+      bytes = ReadRareEvent(bytes, head, batch);
+      ticks_ = batch.end_ticks[at];
+      if (batch.kinds[at] != EventKind::kPolls) operation = &batch.operations.back();
+    }
+    bytes = kDetail == Detail::kCalls ? SkipDetails(bytes) : ReadDetails(bytes, operation, batch);
+    batch.first_operation[at + 1] = static_cast<uint32_t>(batch.operations.size());
+    batch.first_polls[at + 1] = static_cast<uint32_t>(batch.polls.size());
   }
+  rest_ = bytes;
 }
 
-inline void EventDecoder::AddCompletion(uint64_t age, Event& event) {
-  const auto open = open_shapes_.find(last_request_ - age);
-  if (open == open_shapes_.end()) throw DecodeError("a completion names no open request");
-  Step& step = event.steps.emplace_back();
-  step_shape_ = open->second;
-  step.shape = shapes_[step_shape_ - 1];
-  step.stage = Step::Stage::kCompleted;
-  step.request = open->first;
-  // By iterator, an unoptimised build would search the emptied table for the next entry.
-  open_shapes_.erase(step.request);
+void EventDecoder::Decode(EventBatch& batch, size_t limit) {
+  batch.Reset(limit);
+  if (detail_ == Detail::kCalls) return DecodeAs<Detail::kCalls>(batch, limit);
+  DecodeAs<Detail::kOperations>(batch, limit);
 }
 
-// A step's request id and number are settled only once the records that amend it have been read.
-inline void EventDecoder::CloseStep(Step& step) {
-  if (step.stage == Step::Stage::kPosted) {
-    last_request_ = std::max(last_request_, step.request);
-    open_shapes_[step.request] = step_shape_;
+EventDecoder::Bytes EventDecoder::DefineShape(Bytes bytes) {
+  DefinedShape shape;
+  shape.site = static_cast<uint32_t>(bytes.Varint());
+  const uint64_t kind = bytes.Varint();
+  shape.action = static_cast<Action>(kind & ((1U << kActionBits) - 1));
+  shape.flags = static_cast<uint8_t>(kind >> kActionBits);
+  shape.communicator = static_cast<uint32_t>(bytes.Varint());
+  shape.peer = Unshift(bytes.Varint(), kUnknownPeer);
+  shape.bytes = bytes.Varint() - 1;
+  Channel channel{shape.communicator, shape.action, kNoPeer, kNoTag};
+  if (shape.action == Action::kCollective) {
+    shape.received_bytes = bytes.Varint() - 1;
+  } else {
+    shape.tag = Unshift(bytes.Varint(), kAnyTag);
+    channel.peer = shape.peer;
+    channel.tag = shape.tag;
   }
-  if (!TakesNumber(step)) return;
-  std::optional<uint32_t>& next = next_numbers_[shape_channels_[step_shape_ - 1]];
-  if (!step.number) step.number = next;
-  if (step.number) next = *step.number + 1;
+  shape.channel = kNoChannel;
+  if (detail_ == Detail::kOperations && HasChannel(shape)) {
+    const auto [entry, added] = channels_.emplace(channel, next_numbers_.size());
+    if (added) next_numbers_.emplace_back();
+    shape.channel = entry->second;
+  }
+  if (resolve_) resolve_(shape);
+  shapes_.push_back(&defined_.emplace_back(shape));
+  return bytes;
+}
+
+EventDecoder::Bytes EventDecoder::ReadOpenRequest(Bytes bytes, OpenRequest& open) {
+  open.request = bytes.Varint();
+  const DefinedShape& shape = ShapeOf(bytes.Varint());
+  open.shape = static_cast<const Shape&>(shape);
+  open_shapes_.Put(open.request, &shape);
+  last_request_ = std::max(last_request_, open.request);
+  return bytes;
+}
+
+EventDecoder::Bytes EventDecoder::ReadRareEvent(Bytes bytes, uint64_t head, EventBatch& batch) {
+  const size_t at = batch.size;
+  if (!StartsEvent(head)) Refuse("a record belongs to no call");
+  batch.inner_ticks[at] = 0;
+  if (head == Head(Opcode::kPolls)) return ReadPolls(bytes, batch);
+  const bool is_call = head == Head(Opcode::kEnclosingCall);
+  batch.kinds[at] = is_call ? EventKind::kCall : EventKind::kContinued;
+  AddOperation(bytes.Varint(), batch);
+  const uint64_t back = bytes.Varint();
+  const uint64_t duration = bytes.Varint();
+  if (back > ticks_) Refuse("a time is out of range");
+  batch.begin_ticks[at] = ticks_ - back;
+  batch.end_ticks[at] = Advance(ticks_ - back, duration);
+  if (is_call) batch.inner_ticks[at] = std::min(bytes.Varint(), duration);
+  return bytes;
+}
+
+EventDecoder::Bytes EventDecoder::ReadPolls(Bytes bytes, EventBatch& batch) {
+  const size_t at = batch.size;
+  batch.kinds[at] = EventKind::kPolls;
+  batch.begin_ticks[at] = Advance(ticks_, bytes.Varint());
+  batch.end_ticks[at] = Advance(batch.begin_ticks[at], bytes.Varint());
+  const uint64_t shapes = bytes.Varint();
+  if (shapes == 0 || shapes > PollRun::kMaxShapes) Refuse("a run of polls is malformed");
+  // A process killed while it updated a run can leave the time one poll ahead of the end.
+  uint64_t room = batch.end_ticks[at] - batch.begin_ticks[at];
+  for (uint64_t i = 0; i < shapes; ++i) {
+    const DefinedShape& shape = ShapeOf(bytes.Varint());
+    const uint64_t calls = bytes.Varint();
+    const uint64_t ticks = std::min(bytes.Varint(), room);
+    room -= ticks;
+    batch.polls.push_back({&shape, calls, ticks});
+  }
+  return bytes;
+}
+
+EventDecoder::Bytes EventDecoder::ReadRareDetail(Bytes bytes, uint64_t head, Operation*& operation,
+                                                 EventBatch& batch) {
+  if (head == Head(Opcode::kDefineShape)) return DefineShape(bytes);
+  if (operation == nullptr) Refuse("a record belongs to no call");
+  OpenRequest open;
+  switch (head) {
+    case Head(Opcode::kStep):
+      Close(*operation);
+      operation = AddOperation(bytes.Varint(), batch);
+      break;
+    case Head(Opcode::kNumber):
+      operation->number = static_cast<uint32_t>(bytes.Varint());
+      operation->is_numbered = true;
+      break;
+    case Head(Opcode::kRequestId):
+      operation->request = bytes.Varint();
+      break;
+    case Head(Opcode::kOpenRequest):
+      return ReadOpenRequest(bytes, open);
+    case Head(Opcode::kStatus):
+      operation->shape = &ShapeOf(bytes.Varint());
+      break;
+    case Head(Opcode::kOutcome):
+      operation->outcome = static_cast<Outcome>(bytes.Varint());
+      break;
+    default:
+      Refuse("a record is of an unknown kind");
+  }
+  return bytes;
 }
 
 }  // namespace libprof

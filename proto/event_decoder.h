@@ -3,12 +3,15 @@
 
 #include <tsl/robin_map.h>
 
+#include <deque>
+#include <functional>
 #include <optional>
 #include <stdexcept>
 #include <string_view>
 #include <vector>
 
 #include "proto/events.h"
+#include "proto/request_map.h"
 
 namespace libprof {
 
@@ -17,37 +20,62 @@ class DecodeError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// One thing that a call did.
-struct Step {
-  enum class Stage : uint8_t { kWhole, kPosted, kCompleted, kUnfinished };
-
-  Shape shape;  // For a completion: as posted, but with the peer, tag and size that arrived.
-  Stage stage = Stage::kWhole;
-  Outcome outcome = Outcome::kDone;
-  uint64_t request = 0;  // Counts from 1 in the process's posting order.
-  // The step's place on its channel: sends in the order that their calls returned, receives in
-  // the order that they completed, collectives per communicator. It wraps.
-  std::optional<uint32_t> number;
-
-  bool operator==(const Step&) const = default;
+// A shape as a decoder keeps it. It stays where it is until the decoder starts another chunk.
+struct DefinedShape : Shape {
+  uint32_t site_index = 0;  // For the decoder's owner to set.
+  uint32_t channel = 0;     // The decoder's own.
 };
 
-struct Event {
-  enum class Kind : uint8_t {
-    kCall,
-    kContinued,  // More steps of the call that ended the chunk before. Not a call of its own.
-    kPolls,
-    kUnfinished,  // The call that the thread was in. Comes from a buffer's header, not a stream.
-  };
+// One thing that a call did.
+struct Operation {
+  enum class Stage : uint8_t { kWhole, kPosted, kCompleted, kUnfinished };
 
-  Kind kind = Kind::kCall;
-  uint64_t begin_ticks = 0;
-  uint64_t end_ticks = 0;
-  uint64_t inner_ticks = 0;  // In calls made from inside this one, which precede it in the stream.
-  std::vector<Step> steps;   // steps[0] is the call itself. Empty for polls.
-  std::vector<PollCount> polls;
+  // For a completion: as posted, but with the peer, tag and size that arrived.
+  const DefinedShape* shape = nullptr;
+  uint64_t request = 0;  // Counts from 1 in the process's posting order.
+  // Its place on its channel, if `is_numbered`: sends in the order that their calls returned,
+  // receives in the order that they completed, collectives per communicator. It wraps.
+  uint32_t number = 0;
+  bool is_numbered = false;
+  Stage stage = Stage::kWhole;
+  Outcome outcome = Outcome::kDone;
 
-  bool operator==(const Event&) const = default;
+  std::optional<uint32_t> Number() const {
+    return is_numbered ? std::optional(number) : std::nullopt;
+  }
+};
+
+// The polls from one site, in a run of polls that found nothing.
+struct Polls {
+  const DefinedShape* shape = nullptr;
+  uint64_t calls = 0;
+  uint64_t ticks = 0;  // Inside the calls.
+};
+
+enum class EventKind : uint8_t {
+  kCall,
+  kContinued,  // More operations of the call that ended the chunk before. Not a call of its own.
+  kPolls,
+  kUnfinished,  // The call that the thread was in. Comes from a buffer's header, not a stream.
+};
+
+// Consecutive events, in columns. A column may be longer than `size`.
+struct EventBatch {
+  size_t size = 0;
+  std::vector<EventKind> kinds;
+  std::vector<uint64_t> begin_ticks;
+  std::vector<uint64_t> end_ticks;
+  // In calls made from inside this one, which precede it in the stream.
+  std::vector<uint64_t> inner_ticks;
+  // Event n has the entries from the nth of these up to the next. A call's first operation is the
+  // call itself, and a run of polls has none.
+  std::vector<uint32_t> first_operation;
+  std::vector<uint32_t> first_polls;
+  std::vector<Operation> operations;
+  std::vector<Polls> polls;
+
+  // Empties it, with room for that many events.
+  void Reset(size_t events);
 };
 
 struct OpenRequest {
@@ -55,28 +83,40 @@ struct OpenRequest {
   Shape shape;
 };
 
-// Throws DecodeError on a malformed stream. Site and communicator ids are not checked here.
+// Throws DecodeError on a malformed stream.
 class EventDecoder {
  public:
-  // kCalls is faster. It gives each call's first step alone, with no request or number.
-  enum class Detail : uint8_t { kSteps, kCalls };
+  // kCalls is faster. It gives each call's first operation alone, with no number.
+  enum class Detail : uint8_t { kOperations, kCalls };
+  // Sees each shape as it is defined, and may check or change its ids.
+  using Resolve = std::function<void(DefinedShape&)>;
 
-  explicit EventDecoder(Detail detail = Detail::kSteps) : detail_(detail) {}
+  explicit EventDecoder(Detail detail = Detail::kOperations, Resolve resolve = {})
+      : detail_(detail), resolve_(std::move(resolve)) {}
 
   // `events` must outlive the decoding.
   void Start(std::string_view events, uint64_t begin_ticks);
-
-  // False at the end. Reuses the memory of `event`.
-  bool Next(Event& event);
+  bool AtEnd() const { return rest_.at == rest_.end; }
+  void SkipRest() { rest_.at = rest_.end; }
+  // Fills `batch` with up to `limit` events. If it throws, the batch has those before the fault.
+  void Decode(EventBatch& batch, size_t limit);
 
   // The receives open when the chunk began, and how many more there was no room to list.
   const std::vector<OpenRequest>& open_at_start() const { return open_at_start_; }
   uint64_t unlisted_receives() const { return unlisted_receives_; }
-
-  // Shapes defined so far; id n is at n - 1.
-  const std::vector<Shape>& shapes() const { return shapes_; }
+  // One that has been defined.
+  const DefinedShape& ShapeOf(uint64_t id) const;
 
  private:
+  // The hot loops work on a copy, which stays in registers.
+  struct Bytes {
+    const uint8_t* at = nullptr;
+    const uint8_t* end = nullptr;
+
+    uint64_t Varint();
+    uint64_t Time();
+  };
+
   struct Channel {
     uint32_t communicator;
     Action action;
@@ -89,31 +129,31 @@ class EventDecoder {
     size_t operator()(const Channel& channel) const noexcept;
   };
 
-  uint64_t Varint();
-
-  uint32_t ShapeId(uint64_t id) const;
-  void DefineShape();
-  uint64_t ReadOpenRequest();
-  void ReadCall(uint64_t head, Event& event);
-  void ReadPolls(Event& event);
-  void ReadDetails(Event& event);
-  void SkipDetails();
-  void AddStep(uint32_t shape, Event& event);
-  void AddCompletion(uint64_t age, Event& event);
-  void CloseStep(Step& step);
+  template <Detail kDetail>
+  void DecodeAs(EventBatch& batch, size_t limit);
+  // These return what is left of the bytes.
+  Bytes DefineShape(Bytes bytes);
+  Bytes ReadOpenRequest(Bytes bytes, OpenRequest& open);
+  Bytes ReadRareEvent(Bytes bytes, uint64_t head, EventBatch& batch);
+  Bytes ReadPolls(Bytes bytes, EventBatch& batch);
+  Bytes ReadDetails(Bytes bytes, Operation* operation, EventBatch& batch);
+  Bytes ReadRareDetail(Bytes bytes, uint64_t head, Operation*& operation, EventBatch& batch);
+  Bytes SkipDetails(Bytes bytes);
+  Operation* AddOperation(uint64_t shape, EventBatch& batch) const;
+  Operation* AddCompletion(uint64_t age, EventBatch& batch);
+  void Close(Operation& operation);
 
   Detail detail_;
-  const uint8_t* cursor_ = nullptr;
-  const uint8_t* end_ = nullptr;
+  Resolve resolve_;
+  Bytes rest_;
   uint64_t ticks_ = 0;
   uint64_t last_request_ = 0;
-  uint32_t step_shape_ = 0;  // The id behind the step being read.
   uint64_t unlisted_receives_ = 0;
-  std::vector<Shape> shapes_;
-  std::vector<uint32_t> shape_channels_;  // Parallel to shapes_: an index into next_numbers_.
-  std::vector<std::optional<uint32_t>> next_numbers_;
+  std::vector<const DefinedShape*> shapes_;            // Id n is at n - 1.
+  std::vector<std::optional<uint32_t>> next_numbers_;  // By DefinedShape::channel.
+  RequestMap<const DefinedShape*> open_shapes_;
+  std::deque<DefinedShape> defined_;
   tsl::robin_map<Channel, uint32_t, ChannelHash> channels_;
-  tsl::robin_map<uint64_t, uint32_t> open_shapes_;  // By request.
   std::vector<OpenRequest> open_at_start_;
 };
 

@@ -6,7 +6,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 LIBRARY_PACKAGES=(libprotobuf-dev libprotozero-dev libspdlog-dev libfmt-dev libcli11-dev
   nlohmann-json3-dev libxxhash-dev robin-map-dev libdw-dev libunwind-dev libminizip-dev
-  libcereal-dev libsqlite3-dev libopen-trace-format2-dev libiberty-dev)
+  libcereal-dev libsqlite3-dev libopen-trace-format2-dev libiberty-dev libtbb-dev libelf-dev
+  libcsv-dev libutf8proc-dev)
 BUILD_PACKAGES=(g++ cmake ninja-build python3 protobuf-compiler "${LIBRARY_PACKAGES[@]}")
 MPI_PACKAGES=(openmpi-bin libopenmpi-dev mpich libmpich-dev)
 TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${MPI_PACKAGES[@]}" ccache time libgtest-dev libgmock-dev

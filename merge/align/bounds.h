@@ -1,11 +1,8 @@
 // What a run's communication says about its clocks.
 #pragma once
 
-#include <span>
-
-#include "merge/align/domains.h"
-#include "merge/match/nccl_log.h"
-#include "merge/read/thread_reader.h"
+#include <algorithm>
+#include <cstdint>
 
 namespace libprof {
 
@@ -30,18 +27,5 @@ struct Span {
 
   double Length() const { return std::max(1.0, static_cast<double>(end_ns - begin_ns)); }
 };
-
-class BoundObserver {
- public:
-  virtual ~BoundObserver() = default;
-  virtual void OnBound(const Bound& bound) = 0;
-  // When each domain, in ascending order, first left a collective in which all wait for all.
-  virtual void OnExits(std::span<const Moment> /*exits*/) {}
-};
-
-// One pass over the run. A collective gives a few bounds for each domain, not one for each pair;
-// if none of them runs backwards, no pair does.
-void FindBounds(const Run& run, const std::vector<Domain>& domains, ReadContext& context,
-                const NcclLog& nccl, BoundObserver& observer);
 
 }  // namespace libprof

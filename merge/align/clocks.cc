@@ -1,12 +1,8 @@
 #include "merge/align/clocks.h"
 
-#include <fmt/format.h>
-
-#include <limits>
-
-#include "merge/align/exits.h"
+#include "merge/align/evidence.h"
+#include "merge/align/fit.h"
 #include "merge/align/repair.h"
-#include "merge/base/words.h"
 
 namespace libprof {
 namespace {
@@ -15,30 +11,11 @@ constexpr int kMaxRepairs = 24;
 // Ranks return from MPI_Init closer together than this.
 constexpr int64_t kStartupSpreadNs = 100'000'000;
 
-struct Survey final : BoundObserver {
-  explicit Survey(size_t domains) : links(domains), exits(domains) {}
-  void OnBound(const Bound& bound) override { links.Add(bound); }
-  void OnExits(std::span<const Moment> moments) override { exits.Add(moments); }
-
-  Links links;
-  ExitSamples exits;
-};
-
-struct Check final : BoundObserver {
-  Check(size_t domains, Repair& pending) : links(domains), repair(pending) {}
-  void OnBound(const Bound& bound) override {
-    links.Add(bound);
-    repair.Add(bound);
-  }
-
-  Links links;
-  Repair& repair;
-};
-
+// The leader solves, and tells the others each new set of scales.
 class Aligner {
  public:
-  Aligner(Run& run, const std::function<void(double)>& on_progress)
-      : run_(run), on_progress_(on_progress), domains_(FindDomains(run)) {
+  Aligner(Run& run, Executor& executor)
+      : run_(run), executor_(executor), domains_(FindDomains(run)) {
     run.clocks = {};
     for (const Domain& domain : domains_) {
       ClockQuality::Clock& clock = run.clocks.clocks.emplace_back();
@@ -50,13 +27,15 @@ class Aligner {
 
   void Align() {
     if (domains_.size() > 1) {
-      nccl_ = ReadNcclLog(run_, on_progress_);
       GuessFromStartup();
-      Fit();
-      RepairAndMeasure();
+      Publish();
+      const Job job(run_, executor_);
+      const Evidence evidence(job, domains_);
+      Fit(job, evidence);
+      RepairAndMeasure(job, evidence);
     }
     const auto begin_ns = static_cast<double>(RunSpan().begin_ns);
-    for (Domain& domain : domains_) domain.scale = domain.scale.Tilted(-begin_ns, 0);
+    for (Domain& domain : domains_) domain.scale = domain.scale.AffineCorrected(-begin_ns, 0);
     Publish();
     NoteOffsets();
   }
@@ -81,12 +60,29 @@ class Aligner {
     return span;
   }
 
-  // What it finds damaged is found again, and reported, by the pass that the command makes.
-  void Pass(BoundObserver& observer) {
-    Publish();
-    ReadContext context(run_.ChunkBytes(), on_progress_);
-    FindBounds(run_, domains_, context, *nccl_, observer);
+  // The leader gets the links, and adds to `repair` if there is one.
+  Links Pass(const Job& job, const Evidence& evidence, Repair* repair, const Span& span) {
+    Links links(domains_.size());
+    job.ReduceShards(
+        [&](uint32_t shard) {
+          Links own_links(domains_.size());
+          std::optional<Repair> own_repair;
+          evidence.Read(shard, [&](std::span<const Bound> bounds) {
+            for (const Bound& bound : bounds) own_links.Add(bound);
+            if (repair == nullptr) return;
+            if (!own_repair) own_repair.emplace(domains_.size(), span);
+            for (const Bound& bound : bounds) own_repair->Add(bound);
+          });
+          return std::pair(own_links.Corners(),
+                           own_repair ? own_repair->Export() : Repair::Share());
+        },
+        [&](const auto& share) {
+          for (const Bound& bound : share.first) links.Add(bound);
+          if (repair != nullptr) repair->Add(share.second);
+        });
+    links.Finish();
     ++run_.clocks.passes;
+    return links;
   }
 
   // When MPI_Init first returned there. A world that was spawned later does not count, and nor does
@@ -109,46 +105,45 @@ class Aligner {
     for (Domain& domain : domains_) {
       const std::optional<int64_t> own = StartupOf(domain);
       if (!reference || !own || std::abs(*reference - *own) < kStartupSpreadNs) continue;
-      domain.scale = domain.scale.Tilted(static_cast<double>(*reference - *own), 0);
+      domain.scale = domain.scale.AffineCorrected(static_cast<double>(*reference - *own), 0);
     }
   }
 
-  void Fit() {
-    Survey survey(domains_.size());
-    Pass(survey);
-    survey.links.Finish();
+  void Fit(const Job& job, const Evidence& evidence) {
     const Span span = RunSpan();
-    const std::vector<Line> lines = FitLines(survey.links, survey.exits.Guesses(span), span);
+    const Links links = Pass(job, evidence, nullptr, span);
+    const std::vector<Line> lines =
+        executor_.OnLeader([&] { return FitLines(links, evidence.exits().Guesses(span), span); });
     for (size_t at = 0; at < domains_.size(); ++at) {
-      domains_[at].scale = domains_[at].scale.Tilted(lines[at].offset_ns, lines[at].drift);
+      domains_[at].scale = domains_[at].scale.AffineCorrected(lines[at].offset_ns, lines[at].drift);
       run_.clocks.clocks[at].drift = 1 / (1 + lines[at].drift) - 1;
     }
   }
 
-  void RepairAndMeasure() {
-    Repair repair(domains_.size(), RunSpan());
+  void RepairAndMeasure(const Job& job, const Evidence& evidence) {
+    const Span span = RunSpan();
+    Repair repair(domains_.size(), span);
     for (int repairs = 0;; ++repairs) {
-      Check check(domains_.size(), repair);
-      Pass(check);
-      if (repair.backwards() != 0 && repairs < kMaxRepairs && Bend(repair.Solve())) continue;
-      check.links.Finish();
-      NoteUncertainties(check.links.Uncertainties(), repair.worst_ns());
+      const Links links = Pass(job, evidence, &repair, span);
+      const auto solve = [&] {
+        return repair.backwards() != 0 && repairs < kMaxRepairs ? repair.Solve() : std::nullopt;
+      };
+      if (Correct(executor_.OnLeader(solve))) continue;
+      NoteUncertainties(links.Uncertainties(), repair.worst_ns());
       break;
     }
     if (repair.backwards() == 0) return;
-    run_.warnings.push_back(fmt::format(
-        "the hosts' clocks could not be fully aligned: data still arrives before it was sent, {} "
-        "and by up to {}.\nA clock may have jumped, as when a virtual machine is paused or moved. "
-        "If it happens again, profile with LIBPROF_CLOCK=system.",
-        Count(repair.backwards(), "time"), Duration(repair.worst_ns())));
+    run_.clocks.diagnostics.push_back({.code = Diagnostic::Code::kRunsBackwards,
+                                       .count = repair.backwards(),
+                                       .time_ns = repair.worst_ns()});
   }
 
-  bool Bend(const std::optional<Repair::Shifts>& shifts) {
+  bool Correct(const std::optional<Repair::Shifts>& shifts) {
     if (!shifts) return false;
     int64_t largest_ns = 0;
     for (size_t at = 0; at < domains_.size(); ++at) {
       const std::vector<TickScale::Shift>& own = (*shifts)[at];
-      domains_[at].scale = domains_[at].scale.Bent(own);
+      domains_[at].scale = domains_[at].scale.PiecewiseCorrected(own);
       for (const TickScale::Shift& shift : own) largest_ns = std::max(largest_ns, shift.by_ns);
     }
     run_.clocks.repair_ns += largest_ns;
@@ -174,13 +169,10 @@ class Aligner {
     if (unlinked.empty()) return;
     quality.uncertainty_ns.reset();
     std::ranges::sort(unlinked);
-    run_.warnings.push_back(fmt::format(
-        "the clock of {} is only roughly aligned with that of rank {}: no traced data flowed both "
-        "ways between them.\nDurations are right, but times between those hosts may be off. {} "
-        "near the start and one near the end would tie them together.",
-        Ranks(unlinked), run_.ranks.front().process.rank,
-        run_.ranks.front().process.UsesMpi() ? "An MPI_Barrier"
-                                             : "With CUPTI on, an ncclAllReduce"));
+    const ProcessInfo& first = run_.ranks.front().process;
+    using enum Diagnostic::Code;
+    quality.diagnostics.push_back(
+        {first.UsesMpi() ? kClocksUnlinkedByMpi : kClocksUnlinkedByNccl, "", unlinked, first.rank});
   }
 
   void NoteOffsets() {
@@ -196,15 +188,12 @@ class Aligner {
   }
 
   Run& run_;
-  const std::function<void(double)>& on_progress_;
+  Executor& executor_;
   std::vector<Domain> domains_;
-  std::unique_ptr<NcclLog> nccl_;
 };
 
 }  // namespace
 
-void AlignClocks(Run& run, const std::function<void(double)>& on_progress) {
-  Aligner(run, on_progress).Align();
-}
+void AlignClocks(Run& run, Executor& executor) { Aligner(run, executor).Align(); }
 
 }  // namespace libprof

@@ -1,17 +1,14 @@
 #pragma once
 
-#include <functional>
-
-#include "merge/read/run.h"
+#include "merge/exec/executor.h"
 
 namespace libprof {
 
 // Gives every rank its TickScale, with 0 at the start of the first, and sets Run::clocks. Ranks
 // that share a clock get one scale, so their order in time is exact; if all do, no event is read.
 //
-// Otherwise one pass fits an offset and a drift to each clock, and a second checks them. While
-// anything runs backwards, the scales are repaired and checked again. `on_progress` gets the
-// fraction done of each pass.
-void AlignClocks(Run& run, const std::function<void(double)>& on_progress = {});
+// Otherwise a sweep finds when data crossed between the clocks, and each gets an offset and a drift
+// from that. While anything runs backwards, the scales are repaired and checked again.
+void AlignClocks(Run& run, Executor& executor = Executor::Serial());
 
 }  // namespace libprof

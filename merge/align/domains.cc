@@ -64,7 +64,7 @@ TickScale OwnScale(const Run& run, const std::vector<uint32_t>& ranks) {
       Since(reference.process.start_unix_ns, run.ranks.front().process.start_unix_ns);
   // Apart, since a date that is years off would leave no room for the run.
   const auto placed = [&](const TickScale& scale) {
-    return scale.Tilted(std::clamp(start_ns, -3e16, 3e16), 0);
+    return scale.AffineCorrected(std::clamp(start_ns, -3e16, 3e16), 0);
   };
 
   std::vector<Knot> read;

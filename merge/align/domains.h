@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "merge/read/run.h"
+#include "merge/model/run.h"
 
 namespace libprof {
 

@@ -16,19 +16,16 @@ double UpperMedian(std::vector<double> values) {
 
 }  // namespace
 
-void ExitSamples::Add(std::span<const Moment> exits) {
-  if (exits.front().domain != 0) return;
-  for (const Moment& exit : exits.subspan(1)) {
-    Series& series = series_[exit.domain];
-    if (series.seen++ % series.stride != 0) continue;
-    std::vector<Sample>& samples = series.samples;
-    samples.push_back(
-        {static_cast<double>(exit.ns), static_cast<double>(exits.front().ns - exit.ns)});
-    if (samples.size() < kMaxSamples) continue;
-    for (size_t at = 0; at < kMaxSamples / 2; ++at) samples[at] = samples[2 * at];
-    samples.resize(kMaxSamples / 2);
-    series.stride *= 2;
-  }
+void ExitSamples::Add(const Exit& exit) {
+  Series& series = series_[exit.own.domain];
+  if (series.seen++ % series.stride != 0) return;
+  std::vector<Sample>& samples = series.samples;
+  samples.push_back(
+      {static_cast<double>(exit.own.ns), static_cast<double>(exit.first_domain_ns - exit.own.ns)});
+  if (samples.size() < kMaxSamples) return;
+  for (size_t at = 0; at < kMaxSamples / 2; ++at) samples[at] = samples[2 * at];
+  samples.resize(kMaxSamples / 2);
+  series.stride *= 2;
 }
 
 // Medians throughout, since a rank that lost its core leaves very late.

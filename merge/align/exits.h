@@ -11,9 +11,15 @@ namespace libprof {
 // one host always comes late to the collectives, the bounds are that far apart, and this is not.
 class ExitSamples {
  public:
+  // When a domain other than the first left a collective in which all wait for all.
+  struct Exit {
+    Moment own;
+    int64_t first_domain_ns = 0;
+  };
+
   explicit ExitSamples(size_t domains) : series_(domains) {}
 
-  void Add(std::span<const Moment> exits);
+  void Add(const Exit& exit);
   std::vector<Line> Guesses(const Span& span) const;
 
  private:

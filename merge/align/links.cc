@@ -24,8 +24,8 @@ void Hull::Add(const Bound& bound) {
 }
 
 void Hull::Compact() {
-  std::ranges::sort(points_, {},
-                    [](const Point& point) { return std::pair(point.cause_ns, point.slack_ns); });
+  const auto order = [](const Point& point) { return std::pair(point.cause_ns, point.slack_ns); };
+  if (!std::ranges::is_sorted(points_, {}, order)) std::ranges::sort(points_, {}, order);
   size_t kept = 0;
   for (const Point point : points_) {
     if (kept > 0 && points_[kept - 1].cause_ns == point.cause_ns) continue;
@@ -81,6 +81,21 @@ void Links::Add(const Bound& bound) {
   link->second.out.Add(bound);
   const int64_t ns = bound.cause.ns;
   span_ = span_ ? Span{std::min(span_->begin_ns, ns), std::max(span_->end_ns, ns)} : Span{ns, ns};
+}
+
+std::vector<Bound> Links::Corners() {
+  std::vector<Bound> corners;
+  for (uint32_t from = 0; from < links_.size(); ++from) {
+    for (auto& [to, link] : links_[from]) {
+      link.out.Compact();
+      for (const Hull::Point& point : link.out.points()) {
+        const auto cause_ns = static_cast<int64_t>(point.cause_ns);
+        corners.push_back(
+            {{from, cause_ns}, {to, cause_ns + static_cast<int64_t>(point.slack_ns)}});
+      }
+    }
+  }
+  return corners;
 }
 
 void Links::Finish() {

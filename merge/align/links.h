@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "merge/align/bounds.h"
+#include "merge/model/tick_scale.h"
 
 namespace libprof {
 
@@ -46,6 +47,8 @@ class Links {
   explicit Links(size_t domains);
 
   void Add(const Bound& bound);
+  // Bounds that stand for all that were added, to be added to other Links.
+  std::vector<Bound> Corners();
   void Finish();
 
   // By the domain at the other end.

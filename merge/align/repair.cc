@@ -133,6 +133,27 @@ void Repair::Add(const Bound& bound) {
     if (++backwards_ <= kMaxBackwardsKept) kept_.push_back(bound);
     worst_ns_ = std::max(worst_ns_, -bound.Slack());
   }
+  KeepIfTightest(bound);
+}
+
+Repair::Share Repair::Export() const {
+  Share share{kept_, {}, backwards_, worst_ns_};
+  for (const std::optional<Bound>& bound : tightest_) {
+    if (bound) share.tightest.push_back(*bound);
+  }
+  return share;
+}
+
+void Repair::Add(const Share& share) {
+  const size_t room = kMaxBackwardsKept - std::min<size_t>(backwards_, kMaxBackwardsKept);
+  const auto backwards = std::span(share.backwards).first(std::min(room, share.backwards.size()));
+  kept_.insert(kept_.end(), backwards.begin(), backwards.end());
+  backwards_ += share.backwards_count;
+  worst_ns_ = std::max(worst_ns_, share.worst_ns);
+  for (const Bound& bound : share.tightest) KeepIfTightest(bound);
+}
+
+void Repair::KeepIfTightest(const Bound& bound) {
   const auto keep = [&](const Moment& moment, size_t direction) {
     const double part = static_cast<double>(moment.ns - span_.begin_ns) / span_.Length();
     const auto slices = static_cast<double>(slices_);

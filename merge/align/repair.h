@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "merge/align/bounds.h"
+#include "merge/model/tick_scale.h"
 
 namespace libprof {
 
@@ -17,9 +18,20 @@ class Repair {
  public:
   using Shifts = std::vector<std::vector<TickScale::Shift>>;  // By domain.
 
+  // What one Repair has kept of some of a pass's bounds, for another that takes the whole pass.
+  struct Share {
+    std::vector<Bound> backwards;  // The first of them.
+    std::vector<Bound> tightest;
+    uint64_t backwards_count = 0;
+    int64_t worst_ns = 0;
+  };
+
   Repair(size_t domains, const Span& span);
 
   void Add(const Bound& bound);
+  // Before any Solve.
+  Share Export() const;
+  void Add(const Share& share);
   // Of the bounds since the last Solve, those that ran backwards, and by how much at most.
   uint64_t backwards() const { return backwards_; }
   int64_t worst_ns() const { return worst_ns_; }
@@ -29,6 +41,8 @@ class Repair {
   std::optional<Shifts> Solve();
 
  private:
+  void KeepIfTightest(const Bound& bound);
+
   size_t domains_;
   Span span_;
   size_t slices_;
@@ -39,5 +53,6 @@ class Repair {
   uint64_t backwards_ = 0;
   int64_t worst_ns_ = 0;
 };
+LIBPROF_PACK(Repair::Share, backwards, tightest, backwards_count, worst_ns)
 
 }  // namespace libprof

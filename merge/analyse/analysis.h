@@ -1,33 +1,51 @@
 // What the report says beyond totals: who waited, whose fault that was, and on which line. Ranks
-// are indices into Run::ranks, places are indices into Analysis::places, and lists have the longest
-// first.
+// are indices into Run::ranks, locations are indices into Analysis::locations, and lists have the
+// longest first.
 #pragma once
 
-#include "merge/analyse/traffic.h"
-#include "merge/analyse/waits/replay.h"
+#include "merge/analyse/call_summary.h"
+#include "merge/analyse/profile.h"
+#include "merge/analyse/samples.h"
+#include "merge/analyse/step_times.h"
+#include "merge/analyse/time_chart.h"
+#include "merge/model/edges.h"
 
 namespace libprof {
 
-struct PlaceTime {
-  uint32_t place = 0;
+struct LocationTime {
+  uint32_t location = 0;
+  int64_t time_ns = 0;
+};
+
+struct TrackTimes {
+  int64_t wait_ns = 0;  // For other ranks.
+  int64_t gpu_wait_ns = 0;
+  int64_t untraced_ns = 0;
+};
+
+struct WaitTotal {
+  WaitKind kind = WaitKind::kLateSender;
+  uint32_t rank = 0;
+  uint32_t caused_by = 0;
+  uint64_t count = 0;
   int64_t time_ns = 0;
 };
 
 struct RankAnalysis {
   int64_t traced_ns = 0;  // Between MPI's start and its end, less the gaps in the trace.
   std::optional<int64_t> compute_ns;  // As Efficiency takes it.
-  int64_t wait_ns = 0;                // For other ranks, of its lane that waited longest.
+  int64_t wait_ns = 0;                // For other ranks, of its track that waited longest.
   int64_t gpu_wait_ns = 0;            // For its GPUs, likewise.
-  int64_t caused_ns = 0;              // All lanes' waiting for other ranks that began on it.
+  int64_t caused_ns = 0;              // All tracks' waiting for other ranks that began on it.
   int64_t gpu_caused_ns = 0;
   int64_t critical_ns = 0;
-  int64_t collective_ns = 0;      // In the calls that make collectives, waiting included.
-  std::vector<PlaceTime> causes;  // The first few places of both kinds of waiting.
+  int64_t collective_ns = 0;         // In the calls that make collectives, waiting included.
+  std::vector<LocationTime> causes;  // The first few locations of both kinds of waiting.
 };
 
 // Of one site, or of all of a function's.
 struct CallTotal {
-  uint32_t place = 0;
+  uint32_t location = 0;
   uint64_t count = 0;
   uint64_t bytes = 0;
   int64_t time_ns = 0;
@@ -38,20 +56,20 @@ struct CallTotal {
 };
 
 // Of all ranks together.
-struct PlaceTotal {
+struct LocationTotal {
   int64_t own_ns = 0;  // Not waiting.
   int64_t wait_ns = 0;
   int64_t critical_ns = 0;
 };
 
-struct CauseTotal : PlaceTime {
+struct CauseTotal : LocationTime {
   int64_t gpu_ns = 0;  // The part that is waiting for a GPU.
   uint32_t rank = 0;   // That has the most of it.
   int64_t rank_ns = 0;
 };
 
 struct CriticalPath {
-  struct Part : PlaceTime {
+  struct Part : LocationTime {
     int64_t imbalance_ns = 0;  // Beyond the ranks' mean time there.
   };
   struct Region {
@@ -76,8 +94,8 @@ struct Efficiency {
     int64_t extra_ns = 0;  // Of its mean rank, beyond the median host's.
   };
 
-  std::string unavailable;  // If not empty, why there is none.
-  bool of_gpus = false;     // Compute is the GPUs' time, since the ranks hardly use MPI.
+  Diagnostic unavailable;  // If not empty, why there is none.
+  bool of_gpus = false;    // Compute is the GPUs' time, since the ranks hardly use MPI.
   int64_t run_ns = 0;
   Spread compute;
   int64_t median_ns = 0;
@@ -95,7 +113,7 @@ struct FunctionTime {
   int64_t time_ns = 0;
 };
 
-struct Verdict {
+struct Finding {
   static constexpr int64_t kLeastNs = 5'000'000;  // Less is noise.
 
   enum class Kind : uint8_t {
@@ -111,11 +129,11 @@ struct Verdict {
   Kind kind = Kind::kWaiting;
   int64_t time_ns = 0;          // What it costs all ranks together.
   std::vector<uint32_t> ranks;  // Ascending.
-  std::optional<uint32_t> place;
-  int64_t place_ns = 0;  // For kMpiTime and kGpuWait, the part in that place.
-  int64_t delay_ns = 0;  // How much longer than the others each of those ranks takes.
-  bool moves = false;    // They are late in turn.
-  std::string host;      // If they are a slow host's.
+  std::optional<uint32_t> location;
+  int64_t location_ns = 0;  // For kMpiTime and kGpuWait, the part in that location.
+  int64_t delay_ns = 0;     // How much longer than the others each of those ranks takes.
+  bool moves = false;       // They are late in turn.
+  std::string host;         // If they are a slow host's.
   std::vector<FunctionTime> functions;  // In which the extra time was sampled.
   bool off_cpu = false;                 // Samples were taken, and hardly any fell in that time.
   int64_t whole_ns = 0;                 // Of which `time_ns` is given as a share.
@@ -129,9 +147,11 @@ struct PathTime {
 };
 
 struct Analysis {
-  std::unique_ptr<Dependencies> found;
-  std::vector<CodePlace> places;
-  std::vector<PlaceTotal> place_totals;
+  Tracks tracks;
+  // For each rank, how long its GPUs ran anything but NCCL's kernels.
+  std::map<uint32_t, int64_t> gpu_compute_ns;
+  std::vector<Location> locations;
+  std::vector<LocationTotal> location_totals;
   std::vector<RankAnalysis> ranks;
   int64_t traced_ns = 0;  // These are the sums over the ranks.
   int64_t wait_ns = 0;
@@ -146,8 +166,22 @@ struct Analysis {
   uint64_t samples = 0;
   std::vector<FunctionTime> sampled;  // By the innermost function alone.
   std::vector<PathTime> paths;
-  std::vector<Verdict> verdicts;
+  std::vector<Finding> findings;
   std::optional<TimeChart> chart;
 };
+
+LIBPROF_PACK(RankAnalysis, traced_ns, compute_ns, wait_ns, gpu_wait_ns, caused_ns, gpu_caused_ns,
+             critical_ns, collective_ns, causes)
+LIBPROF_PACK(CriticalPath::Region, name, time_ns, own_ns)
+LIBPROF_PACK(CriticalPath, time_ns, parts, regions)
+LIBPROF_PACK(Efficiency::SlowHost, host, ranks, extra_ns)
+LIBPROF_PACK(Efficiency, unavailable, of_gpus, run_ns, compute, median_ns, slow_ranks, slow_hosts)
+LIBPROF_PACK(FunctionTime, chain, time_ns)
+LIBPROF_PACK(Finding, kind, time_ns, ranks, location, location_ns, delay_ns, moves, host, functions,
+             off_cpu, whole_ns)
+LIBPROF_PACK(PathTime, frames, is_call, time_ns)
+LIBPROF_PACK(Analysis, tracks, gpu_compute_ns, locations, location_totals, ranks, traced_ns,
+             wait_ns, sites, functions, data, waits, causes, critical_path, efficiency, steps,
+             samples, sampled, paths, findings, chart)
 
 }  // namespace libprof

@@ -36,6 +36,11 @@ class Laps {
     return later;
   }
 
+  template <typename Archive>
+  void serialize(Archive& archive) {
+    archive(count_, voided_, early_ns_[0], early_ns_[1], rest_, last_ns_, total_ns_);
+  }
+
  private:
   uint64_t count_ = 0;
   uint64_t voided_ = 0;

@@ -10,7 +10,7 @@ namespace libprof {
 namespace {
 
 // A beat may be late on a busy host.
-constexpr int64_t kLateBeatNs = 3 * Pulse::kPeriodNs;
+constexpr int64_t kLateBeatNs = 3 * Heartbeat::kPeriodNs;
 // For a slow file system, and for another host's time of day.
 constexpr int64_t kSilenceNs = 30'000'000'000;
 
@@ -47,21 +47,21 @@ Life LifeOf(const RankTrace& rank) {
   };
   if (rank.finished) life.state = RankState::kFinished;
   if (rank.finished) return life;
-  if (!rank.pulse) return judge_silence();
+  if (!rank.heartbeat) return judge_silence();
 
-  const Pulse& pulse = *rank.pulse;
-  life.seen_ns = std::max(life.seen_ns, rank.scale.Time(pulse.ticks));
-  life.age_ns = AgeOf(pulse.unix_ns);
+  const Heartbeat& heartbeat = *rank.heartbeat;
+  life.seen_ns = std::max(life.seen_ns, rank.scale.Time(heartbeat.ticks));
+  life.age_ns = AgeOf(heartbeat.unix_ns);
   life.slack_ns = 0;
-  if (pulse.fate == Pulse::Fate::kAborted) life.state = RankState::kAborted;
-  if (pulse.fate == Pulse::Fate::kExited)
-    life.exit_status = static_cast<uint8_t>(pulse.exit_status);
+  if (heartbeat.exit_reason == Heartbeat::ExitReason::kAborted) life.state = RankState::kAborted;
+  if (heartbeat.exit_reason == Heartbeat::ExitReason::kExited)
+    life.exit_status = static_cast<uint8_t>(heartbeat.exit_status);
   if (life.EndedItself()) return life;
 
   life.slack_ns = kLateBeatNs;
-  if ((pulse.owner & Pulse::kOwnerDied) != 0) return life;
+  if ((heartbeat.owner & Heartbeat::kOwnerDied) != 0) return life;
 
-  const int64_t flush_ns = TickScale::Clamp(static_cast<double>(pulse.flush_ns));
+  const int64_t flush_ns = TickScale::Clamp(static_cast<double>(heartbeat.flush_ns));
   *life.slack_ns += flush_ns;
   if (*life.age_ns > kLateBeatNs && IsStoppedHere(rank.process)) {
     life.state = RankState::kStopped;

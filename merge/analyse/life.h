@@ -1,9 +1,12 @@
 // Whether a rank's process is still there, and when it was last known to be.
 #pragma once
 
-#include "merge/read/run.h"
+#include "merge/model/run.h"
 
 namespace libprof {
+
+// A shorter wait says nothing: the other end may be on its way.
+inline constexpr int64_t kLongWaitNs = 500'000'000;
 
 enum class RankState : uint8_t { kRunning, kStopped, kFinished, kAborted, kDied };
 
@@ -12,7 +15,7 @@ struct Life {
   std::optional<int> exit_status;  // If it left by exit, without MPI_Finalize.
   bool presumed = false;           // Its death shows only in its silence.
   int64_t seen_ns = 0;             // Its last sign of life, on the run's clock.
-  // How much later it may have died. Nothing if it has no pulse.
+  // How much later it may have died. Nothing if it has no heartbeat.
   std::optional<int64_t> slack_ns;
   std::optional<int64_t> age_ns;  // Of that sign, by this host's time of day.
 

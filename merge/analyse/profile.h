@@ -1,13 +1,12 @@
 #pragma once
 
-#include <tsl/robin_map.h>
-
-#include "merge/name/source_names.h"
+#include "merge/analyse/tally.h"
+#include "merge/symbols/source_names.h"
 
 namespace libprof {
 
 // Somewhere that time goes.
-struct CodePlace {
+struct Location {
   enum class Kind : uint8_t {
     kCall,      // Inside an MPI function, called from one line.
     kBefore,    // The program's code between such a call and the one before.
@@ -21,17 +20,38 @@ struct CodePlace {
   std::string name;  // Of the MPI function, or the kernel.
   Source source;
 };
+LIBPROF_PACK(Location, kind, name, source)
 
-// "the code before MPI_Send at halo.f90:88 in exchange".
-std::string Describe(const CodePlace& place);
+// Numbers each pair of a rank and a location in which its trace can put it. Those are the rows of
+// a Profile, and a rank's are consecutive.
+struct RowIndex {
+  struct Rank {
+    uint32_t first = 0;
+    uint32_t count = 0;
+    // As RankTrace::sites, the row of each call. The next row is that of the code before it.
+    std::vector<uint32_t> of_sites;
+    uint32_t program = 0;
+    uint32_t untraced = 0;
+    uint32_t idle = 0;
+    uint32_t first_kernel = 0;  // The others follow as in RankTrace::work_names.
 
-// What each rank spent in each place. The passes of the analysis fill in a part each.
+    bool Has(uint32_t row) const { return row - first < count; }
+  };
+
+  std::vector<Rank> ranks;
+  std::vector<uint32_t> locations;  // By row.
+  uint32_t location_count = 0;
+};
+LIBPROF_PACK(RowIndex::Rank, first, count, of_sites, program, untraced, idle, first_kernel)
+LIBPROF_PACK(RowIndex, ranks, locations, location_count)
+
+// What each rank spent in each location. The passes of the analysis fill in a part each.
 class Profile {
  public:
   struct Row {
-    uint32_t rank = 0;   // An index into Run::ranks.
-    uint32_t place = 0;  // An index into places().
-    int64_t own_ns = 0;  // Not waiting.
+    uint32_t rank = 0;      // An index into Run::ranks.
+    uint32_t location = 0;  // An index into locations().
+    int64_t own_ns = 0;     // Not waiting.
     int64_t critical_ns = 0;
     int64_t wait_ns = 0;
     int64_t caused_ns = 0;      // Ranks' waiting for each other that began here.
@@ -45,36 +65,26 @@ class Profile {
     int64_t longest_ns = -1;
   };
 
-  Profile(size_t ranks, const Catalog& catalog, SourceNames& names)
-      : catalog_(catalog), names_(names), by_site_(ranks) {}
+  // It names every site, since those of one line are one location.
+  Profile(const Run& run, SourceNames& names);
 
-  // Of kCall. The next row is that of the code before it.
-  uint32_t RowOfSite(uint32_t rank, uint32_t site) {
-    const auto known = by_site_[rank].find(site);
-    return known != by_site_[rank].end() ? known->second : AddSite(rank, site);
-  }
-  // Of the other kinds. `text` is the Catalog's.
-  uint32_t RowOf(uint32_t rank, CodePlace::Kind kind, uint32_t text = 0);
-
+  const RowIndex& index() const { return index_; }
   Row& operator[](uint32_t row) { return rows_[row]; }
   const std::vector<Row>& rows() const { return rows_; }
-  const std::vector<CodePlace>& places() const { return places_; }
-  const CodePlace& PlaceOf(const Row& row) const { return places_[row.place]; }
+  const std::vector<Location>& locations() const { return locations_; }
+  const Location& LocationOf(const Row& row) const { return locations_[row.location]; }
+
+  // Drops the rows of locations in which their ranks never were, which voids the index. Returns
+  // each old row's new number.
+  std::vector<uint32_t> Prune(const Tracks& tracks);
 
  private:
-  uint32_t AddSite(uint32_t rank, uint32_t site);
-  uint32_t PlaceOfSite(uint32_t site);
+  uint32_t AddLocation(Location location);
+  uint32_t AddRow(uint32_t rank, uint32_t location);
 
-  const Catalog& catalog_;
-  SourceNames& names_;
+  RowIndex index_;
   std::vector<Row> rows_;
-  std::vector<CodePlace> places_;
-  std::vector<tsl::robin_map<uint32_t, uint32_t>> by_site_;  // Rows, by rank.
-  tsl::robin_map<uint32_t, uint32_t> site_places_;
-  // Sites of one line are one place, whatever their callers and addresses.
-  std::map<std::tuple<uint32_t, std::string, std::string, uint32_t>, uint32_t> call_places_;
-  std::map<std::pair<CodePlace::Kind, uint32_t>, uint32_t> other_places_;
-  std::map<std::pair<uint32_t, uint32_t>, uint32_t> by_place_;  // Rows, with their rank.
+  std::vector<Location> locations_;
 };
 
 }  // namespace libprof

@@ -37,12 +37,13 @@ uint32_t Samples::ChainOf(uint32_t stack) {
   return stack_chains_[stack] = entry->second;
 }
 
-void Samples::Add(uint32_t row, uint32_t stack, int64_t ns, bool critical) {
-  ++count_;
+void Samples::Add(uint32_t row, uint32_t stack, const Time& added) {
+  count_ += added.count;
   Time& time = times_[{row, ChainOf(stack)}];
-  AddTime(time.all_ns, ns);
-  if (critical) AddTime(time.critical_ns, ns);
-  AddTime(by_stack_[stack], ns);
+  time.count += added.count;
+  AddTime(time.all_ns, added.all_ns);
+  AddTime(time.critical_ns, added.critical_ns);
+  AddTime(by_stack_[stack], added.all_ns);
 }
 
 }  // namespace libprof

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tsl/robin_map.h>
+
 #include "merge/analyse/profile.h"
 
 namespace libprof {
@@ -14,12 +16,13 @@ class Samples {
   struct Time {
     int64_t all_ns = 0;
     int64_t critical_ns = 0;
+    uint64_t count = 0;
   };
 
   explicit Samples(SourceNames& names) : names_(names) {}
 
-  // `row` is the Profile's.
-  void Add(uint32_t row, uint32_t stack, int64_t ns, bool critical);
+  // Of some samples of one stack. `row` is the Profile's.
+  void Add(uint32_t row, uint32_t stack, const Time& added);
 
   uint64_t count() const { return count_; }
   const std::vector<Chain>& chains() const { return chains_; }

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "merge/analyse/activity_summary.h"
-#include "merge/analyse/analyser.h"
-#include "merge/analyse/last_seen.h"
+#include "merge/analyse/analysis.h"
+#include "merge/base/scratch_list.h"
 
 namespace libprof {
 
@@ -29,23 +29,36 @@ struct Summary {
   bool complete = false;
   // Nothing if a trace stops early and does not say how early.
   std::optional<uint64_t> lost_events;
-  std::vector<std::string> warnings;
-  std::optional<LastSeen::First> first_to_stop;
+  std::vector<Diagnostic> diagnostics;  // Beyond those of the Run.
+  std::vector<LastSeen> last_seen;      // By rank, as are the recent calls.
+  std::optional<FirstToStop> first_to_stop;
+  std::vector<RecentCalls> recent_calls;
+  std::vector<Pile> piles;  // The largest first.
+  // When the last call ended, or somewhat after one began that never did.
+  int64_t calls_end_ns = 0;
   std::vector<Rank> ranks;
   std::vector<Call> calls;  // Longest first.
   Messages messages;
   ActivitySummary activities;
   Analysis analysis;
 };
+LIBPROF_PACK(Summary::Rank, rank, host, child_of, wall_ns, mpi_ns, startup_ns)
+LIBPROF_PACK(Summary::Call, name, count, time_ns, device_count)
+LIBPROF_PACK(Summary, complete, lost_events, diagnostics, last_seen, first_to_stop, recent_calls,
+             piles, calls_end_ns, ranks, calls, messages, activities, analysis)
 
-// How many bytes of frames Summarise reads, for a ReadContext.
-inline uint64_t BytesToSummarise(const Run& run) {
-  return 2 * run.ChunkBytes() + run.ActivityBytes();
-}
+// The results that grow with the run's length.
+struct Course {
+  static constexpr int64_t kShortestSegmentNs = 5000;
 
-// `also`, if there is one, sees every event and message on the way. Of a team, only the leader
-// returns.
-Summary Summarise(const Run& run, ReadContext& context, SourceNames& names,
-                  const AnalysisOptions& options = {}, RunObserver* also = nullptr);
+  ScratchList<StepSpan> steps;  // Those that Analysis::steps describes.
+  // The critical path, from its end backwards. Each run of shorter segments is joined into one.
+  ScratchList<PathSegment> path;
+
+  template <typename Archive>
+  void serialize(Archive& archive) {
+    archive(steps, path);
+  }
+};
 
 }  // namespace libprof

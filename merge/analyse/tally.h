@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 #include <optional>
+#include <vector>
 
 namespace libprof {
 
@@ -35,5 +37,11 @@ struct Tally {
     return 1e9 * static_cast<double>(bytes) / static_cast<double>(time_ns);
   }
 };
+
+template <typename Entry>
+void SortLongestFirst(std::vector<Entry>& entries) {
+  std::ranges::stable_sort(entries, std::greater(),
+                           [](const Entry& entry) { return entry.time_ns; });
+}
 
 }  // namespace libprof

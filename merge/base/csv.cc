@@ -1,6 +1,9 @@
 #include "merge/base/csv.h"
 
+#include <csv.h>
+
 #include <algorithm>
+#include <memory>
 #include <stdexcept>
 
 #include "proto/text.h"
@@ -15,65 +18,49 @@ bool StartsFormula(std::string_view text) {
          std::string_view("=+-@").find(text[first]) != std::string_view::npos;
 }
 
-class CsvParser {
- public:
-  CsvParser(std::string_view text, char delimiter) : rest_(text), ends_{delimiter, '\r', '\n'} {}
+// Collects what libcsv finds.
+struct CsvTable {
+  static void OnCell(void* bytes, size_t size, void* table) {
+    const std::string_view cell(static_cast<const char*>(bytes), size);
+    static_cast<CsvTable*>(table)->row.cells.emplace_back(
+        cell.substr(cell.starts_with('\'') && StartsFormula(cell) ? 1 : 0));
+  }
 
-  bool AtEnd() const { return rest_.empty(); }
-
-  CsvRow Row() {
-    CsvRow row{line_};
-    do {
-      row.cells.push_back(Cell());
-    } while (Take(ends_[0]));
-    Take('\r');
-    Take('\n');
-    ++line_;
+  static void OnRow(int /*end*/, void* table) {
+    auto& [rows, row, line] = *static_cast<CsvTable*>(table);
     while (!row.cells.empty() && row.cells.back().empty()) row.cells.pop_back();
-    return row;
+    if (!row.cells.empty()) rows.push_back(std::move(row));
+    row = {line + 1};
   }
 
- private:
-  bool Take(char letter) {
-    if (!rest_.starts_with(letter)) return false;
-    rest_.remove_prefix(1);
-    return true;
-  }
-
-  std::string_view TakeUntil(size_t end) {
-    const std::string_view taken = rest_.substr(0, end);
-    rest_.remove_prefix(taken.size());
-    return taken;
-  }
-
-  std::string Cell() {
-    std::string cell;
-    TakeUntil(rest_.find_first_not_of(' '));
-    while (Take('"')) {
-      cell += TakeUntil(rest_.find('"'));
-      if (!Take('"'))
-        throw std::invalid_argument("line " + std::to_string(line_) + ": a quote is not closed");
-      if (rest_.starts_with('"')) cell += '"';
-    }
-    line_ += std::ranges::count(cell, '\n');
-    const std::string_view bare = TakeUntil(rest_.find_first_of(ends_));
-    cell += bare.substr(0, bare.find_last_not_of(" \t") + 1);
-    return cell.starts_with('\'') && StartsFormula(cell) ? cell.substr(1) : cell;
-  }
-
-  std::string_view rest_;
-  const std::string ends_;
-  size_t line_ = 1;
+  std::vector<CsvRow> rows;
+  CsvRow row{1};
+  size_t line = 0;  // That is being read.
 };
 
 }  // namespace
 
 std::vector<CsvRow> ParseCsv(std::string_view text, char delimiter) {
-  std::vector<CsvRow> rows;
-  for (CsvParser parser(text, delimiter); !parser.AtEnd();) {
-    if (CsvRow row = parser.Row(); !row.cells.empty()) rows.push_back(std::move(row));
+  csv_parser parser{};
+  csv_init(&parser, CSV_REPALL_NL);
+  const std::unique_ptr<csv_parser, void (*)(csv_parser*)> owner(&parser, csv_free);
+  csv_set_delim(&parser, static_cast<unsigned char>(delimiter));
+  csv_set_blk_size(&parser, text.size() + 1);
+  CsvTable table;
+  // A line at a time, since the library does not count them.
+  while (!text.empty()) {
+    const size_t end = std::min(text.find_first_of("\r\n"), text.size());
+    const std::string_view line =
+        text.substr(0, end + (text.substr(end).starts_with("\r\n") ? 2 : 1));
+    ++table.line;
+    csv_parse(&parser, line.data(), line.size(), CsvTable::OnCell, CsvTable::OnRow, &table);
+    text.remove_prefix(line.size());
   }
-  return rows;
+  csv_set_opts(&parser, CSV_STRICT | CSV_STRICT_FINI);
+  if (csv_fini(&parser, CsvTable::OnCell, CsvTable::OnRow, &table) != 0)
+    throw std::invalid_argument("line " + std::to_string(table.row.line) +
+                                ": a quote is not closed");
+  return std::move(table.rows);
 }
 
 std::string CsvText(std::string_view text) {
@@ -81,9 +68,9 @@ std::string CsvText(std::string_view text) {
   if (cell.find_first_of(",;\"") == std::string::npos && !cell.starts_with(' ') &&
       !cell.ends_with(' '))
     return cell;
-  std::string quoted = "\"";
-  for (const char letter : cell) quoted.append(letter == '"' ? 2 : 1, letter);
-  return quoted + '"';
+  std::string quoted(csv_write(nullptr, 0, cell.data(), cell.size()), 0);
+  csv_write(quoted.data(), quoted.size(), cell.data(), cell.size());
+  return quoted;
 }
 
 }  // namespace libprof

@@ -141,6 +141,15 @@ void File::Write(uint64_t offset, std::string_view bytes) {
 
 void File::Lock() const { flock(fd_, LOCK_EX); }
 
+bool File::IsOurs() const {
+  struct stat status {};
+  return fstat(fd_, &status) == 0 && status.st_uid == geteuid();
+}
+
+void File::KeepFromOthers() const {
+  if (fchmod(fd_, S_IRUSR | S_IWUSR) != 0) Fail("write");
+}
+
 void File::Publish(const std::filesystem::path& path) {
   if (rename(path_.c_str(), path.c_str()) != 0) Fail("write");
   temporary_ = false;

@@ -31,6 +31,7 @@ class File {
   ~File();
 
   const std::filesystem::path& path() const { return path_; }
+  int descriptor() const { return fd_; }
   uint64_t Size() const;
   // `out` comes back shorter than `bytes` at the end of the file.
   void Read(uint64_t offset, size_t bytes, std::string& out) const;
@@ -41,6 +42,8 @@ class File {
   // Waits for any other holder, where the file system has locks. Closing lets go.
   void Lock() const;
 
+  bool IsOurs() const;  // The user's, that is.
+  void KeepFromOthers() const;
   // Renames a temporary file to `path` in one step.
   void Publish(const std::filesystem::path& path);
   // Removes a temporary file's name now, so that it is gone even if we are killed.

@@ -1,4 +1,4 @@
-// Sends values between the members of a Team, which all run one binary.
+// Values as bytes, for another process or for the cache. Only the same build can read them.
 #pragma once
 
 #include <cereal/archives/binary.hpp>
@@ -9,9 +9,8 @@
 #include <cereal/types/tuple.hpp>
 #include <cereal/types/utility.hpp>
 #include <cereal/types/vector.hpp>
+#include <filesystem>
 #include <sstream>
-
-#include "merge/base/team.h"
 
 // Names all of a struct's members, and stops compiling when it gains one.
 #define LIBPROF_PACK(Type, ...)                                       \
@@ -21,9 +20,28 @@
     archive(__VA_ARGS__);                                             \
   }
 
+namespace cereal {
+
+// A template, or a string would pass for a path.
+template <typename Archive, std::same_as<std::filesystem::path> Path>
+void serialize(Archive& archive, Path& path) {
+  std::string text = path;
+  archive(text);
+  if constexpr (Archive::is_loading::value) path = text;
+}
+
+}  // namespace cereal
+
+// The same for a struct with a base, whose members cannot be counted.
+#define LIBPROF_PACK_WITH_BASE(Base, ...)            \
+  template <typename Archive>                        \
+  void serialize(Archive& archive) {                 \
+    archive(static_cast<Base&>(*this), __VA_ARGS__); \
+  }
+
 namespace libprof {
 
-// What holds no pointer goes as its bytes.
+// A plain struct goes as its bytes, so it must hold no pointer and no view.
 template <typename Archive, typename Plain>
 requires std::is_class_v<Plain> && std::is_aggregate_v<Plain> && std::is_trivially_copyable_v<Plain>
 void serialize(Archive& archive, Plain& value) {
@@ -47,25 +65,6 @@ Value Unpack(std::string bytes) {
   Value value{};
   archive(value);
   return value;
-}
-
-// On the leader, calls `take` with what each of the others makes, in their order.
-template <typename Make, typename Take>
-void Gather(Team& team, Make make, Take take) {
-  if (team.size() == 1) return;
-  std::vector<std::string> parcels(team.size());
-  if (!team.leads()) parcels[0] = Pack(make());
-  parcels = team.Exchange(std::move(parcels));
-  for (uint32_t member = 1; team.leads() && member < team.size(); ++member)
-    take(Unpack<decltype(make())>(std::move(parcels[member])));
-}
-
-template <typename Value>
-void Broadcast(Team& team, Value& value) {
-  if (team.size() == 1) return;
-  std::string bytes = team.leads() ? Pack(value) : "";
-  team.Broadcast(bytes);
-  if (!team.leads()) value = Unpack<Value>(std::move(bytes));
 }
 
 }  // namespace libprof

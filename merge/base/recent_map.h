@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <deque>
 
-#include "merge/base/scatter.h"
+#include "proto/scatter.h"
 
 namespace libprof {
 

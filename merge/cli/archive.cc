@@ -6,6 +6,7 @@
 
 #include "merge/base/error.h"
 #include "merge/base/words.h"
+#include "merge/cli/commands.h"
 #include "merge/cli/console.h"
 #include "merge/history/store.h"
 #include "merge/read/locate.h"
@@ -146,16 +147,7 @@ const std::vector<Record>& Archive::Listed() {
 }
 
 std::vector<Record> Archive::Summarised(std::vector<Record> records) {
-  std::optional<ProgressBar> bar;
-  double done = 0;
-  for (Record& record : records) {
-    if (record.state == Record::kUnread && !bar) bar.emplace("summarising");
-    const auto update = [&](double part) {
-      bar->Update((done + part) / static_cast<double>(records.size()));
-    };
-    Summarise(record, update, warnings_);
-    ++done;
-  }
+  for (Record& record : records) Summarise(record, CommandReadOptions(), warnings_);
   return records;
 }
 

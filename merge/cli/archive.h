@@ -1,6 +1,6 @@
 #pragma once
 
-#include "merge/write/history/views.h"
+#include "merge/history/views/views.h"
 
 namespace libprof {
 

@@ -7,7 +7,7 @@
 namespace libprof {
 
 struct Command {
-  const CLI::App* parser = nullptr;
+  CLI::App* parser = nullptr;
   std::function<int()> run;
 };
 

@@ -7,11 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "merge/analyse/memory/memory.h"
-#include "merge/analyse/summary.h"
-#include "merge/read/foreign_profile.h"
-#include "merge/read/run.h"
-#include "merge/write/timeline.h"
+#include "merge/api/session.h"
+#include "merge/timeline/timeline.h"
 
 namespace libprof {
 
@@ -45,7 +42,6 @@ struct MergeOptions {
   std::vector<std::string> runs;
   std::string output;
   MergeFormat format = kMergeFormats[0];
-  std::vector<std::string> with;
   TimelineOptions timeline;
 };
 int MergeCommand(const MergeOptions& options);
@@ -94,15 +90,16 @@ int DoctorCommand(const DoctorOptions& options);
 // LocateRun, where an argument may also be the name that the user gave a run: the newest that has
 // it.
 std::vector<std::filesystem::path> FindRun(const std::vector<std::string>& arguments);
-// The run that the RUN arguments mean, on one clock.
-Run OpenRun(const std::vector<std::string>& arguments, Team& team = Team::Alone());
 
-// With a progress bar. It also fills `memory`, if there is one.
-Summary Analyse(const Run& run, const AnalysisOptions& options, Memory* memory = nullptr);
-
-// Writes the timeline with a progress bar, and prints its warnings. Returns a line on what it
-// holds.
-std::string Merge(const Run& run, const std::vector<ForeignProfile>& profiles,
-                  const TimelineOptions& options, const std::filesystem::path& path);
+// What --jobs and --no-cache have set, with a progress bar.
+ReadOptions& CommandReadOptions();
+// All processes that a launcher started, or else this one.
+std::unique_ptr<Processes> JoinLaunch();
+// The run that the RUN arguments mean.
+Session OpenRun(const std::vector<std::string>& arguments,
+                Processes& processes = Processes::Alone());
+// Writes the timeline, and prints its warnings. Returns a line on what it holds.
+std::string Merge(Session& session, const TimelineOptions& options,
+                  const std::filesystem::path& path);
 
 }  // namespace libprof

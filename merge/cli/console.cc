@@ -7,6 +7,7 @@
 #include <csignal>
 #include <cstdio>
 #include <system_error>
+#include <utility>
 
 #include "merge/base/error.h"
 
@@ -17,9 +18,15 @@ constexpr int kBarWidth = 30;
 
 void PrintToError(const std::string& text) { std::fputs(text.c_str(), stderr); }
 
+std::string& ShownBar() {
+  static std::string bar;
+  return bar;
+}
+
 }  // namespace
 
 void PrintResult(std::string_view text) {
+  WipeProgress();
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
     // Its reader has had enough. Unless SIGPIPE is ignored, that has ended us as quietly.
     if (errno == EPIPE) std::_Exit(128 + SIGPIPE);
@@ -28,6 +35,7 @@ void PrintResult(std::string_view text) {
 }
 
 void PrintMessage(std::string_view message) {
+  WipeProgress();
   std::string text;
   for (size_t at = 0; at < message.size();) {
     const std::string_view line = message.substr(at, message.find('\n', at) - at);
@@ -41,21 +49,20 @@ void PrintWarnings(const std::vector<std::string>& warnings) {
   for (const std::string& warning : warnings) PrintMessage("warning: " + warning);
 }
 
-ProgressBar::ProgressBar(std::string_view label)
-    : label_(label), on_terminal_(isatty(STDERR_FILENO) != 0) {
-  Update(0);
-}
-
-ProgressBar::~ProgressBar() {
-  if (on_terminal_) PrintToError(fmt::format("\r{:{}}\r", "", label_.size() + kBarWidth + 8));
-}
-
-void ProgressBar::Update(double fraction) {
+void ShowProgress(std::string_view stage, double fraction) {
+  static const bool on_terminal = isatty(STDERR_FILENO) != 0;
+  if (!on_terminal) return;
   const int percent = static_cast<int>(std::clamp(fraction, 0.0, 1.0) * 100);
-  if (!on_terminal_ || percent == percent_) return;
-  percent_ = percent;
   const std::string done(static_cast<size_t>(percent * kBarWidth / 100), '#');
-  PrintToError(fmt::format("\r{} [{:<{}}] {:3}%", label_, done, kBarWidth, percent));
+  const std::string bar = fmt::format("{} [{:<{}}] {:3}%", stage, done, kBarWidth, percent);
+  if (bar == ShownBar()) return;
+  if (bar.size() < ShownBar().size()) WipeProgress();
+  PrintToError("\r" + (ShownBar() = bar));
+}
+
+void WipeProgress() {
+  if (!ShownBar().empty())
+    PrintToError(fmt::format("\r{:{}}\r", "", std::exchange(ShownBar(), "").size()));
 }
 
 }  // namespace libprof

@@ -14,20 +14,8 @@ void PrintResult(std::string_view text);
 void PrintMessage(std::string_view message);
 void PrintWarnings(const std::vector<std::string>& warnings);
 
-// Drawn only on a terminal, and wiped when it goes.
-class ProgressBar {
- public:
-  explicit ProgressBar(std::string_view label);
-  ProgressBar(const ProgressBar&) = delete;
-  ProgressBar& operator=(const ProgressBar&) = delete;
-  ~ProgressBar();
-
-  void Update(double fraction);
-
- private:
-  std::string_view label_;
-  bool on_terminal_;
-  int percent_ = -1;
-};
+// A bar, drawn only on a terminal. It is wiped before anything else is printed, and at the end.
+void ShowProgress(std::string_view stage, double fraction);
+void WipeProgress();
 
 }  // namespace libprof

@@ -7,7 +7,7 @@
 #include "merge/cli/console.h"
 #include "merge/doctor/inventory.h"
 #include "merge/doctor/self_test.h"
-#include "merge/write/text_table.h"
+#include "merge/report/text_table.h"
 
 namespace libprof {
 namespace {

@@ -1,6 +1,6 @@
 #include "merge/cli/linkage.h"
 
-#include <elf.h>
+#include <gelf.h>
 
 #include <algorithm>
 #include <cstring>
@@ -12,6 +12,8 @@
 namespace libprof {
 namespace {
 
+constexpr uint64_t kMaxConstantsBytes = uint64_t{256} << 20;
+
 struct Signs {
   bool has_loader = false;
   bool imports_mpi = false;
@@ -20,37 +22,17 @@ struct Signs {
   bool names_mpi = false;
 };
 
-// Every offset and size is the file's own claim, so what lies outside it reads as empty.
-std::string Bytes(const File& file, uint64_t offset, uint64_t size) {
-  constexpr uint64_t kMaxBytes = uint64_t{256} << 20;
-  std::string bytes;
-  if (offset < file.Size()) {
-    file.Read(offset, std::min({size, file.Size() - offset, kMaxBytes}), bytes);
-  }
-  return bytes;
-}
-
-template <typename Entry>
-std::vector<Entry> Table(const File& file, uint64_t offset, uint64_t count) {
-  const std::string bytes = Bytes(file, offset, count * sizeof(Entry));
-  std::vector<Entry> entries(bytes.size() / sizeof(Entry));
-  if (!entries.empty()) std::memcpy(entries.data(), bytes.data(), entries.size() * sizeof(Entry));
-  return entries;
-}
-
 bool StartsMpi(std::string_view symbol) {
   if (symbol.starts_with('P')) symbol.remove_prefix(1);
   return symbol.starts_with("MPI_Init") || symbol.starts_with("mpi_init_") ||
          symbol == "MPI_Session_init";
 }
 
-void ReadSymbols(const File& file, const Elf64_Shdr& table, const Elf64_Shdr& strings,
-                 Signs& signs) {
-  const std::string names = Bytes(file, strings.sh_offset, strings.sh_size);
-  for (const Elf64_Sym& symbol :
-       Table<Elf64_Sym>(file, table.sh_offset, table.sh_size / sizeof(Elf64_Sym))) {
-    if (symbol.st_name >= names.size()) continue;
-    const std::string_view name = names.c_str() + symbol.st_name;
+void ReadSymbols(Elf* elf, const GElf_Shdr& table, Elf_Data* symbols, Signs& signs) {
+  GElf_Sym symbol;
+  for (int at = 0; gelf_getsym(symbols, at, &symbol) != nullptr; ++at) {
+    const char* text = elf_strptr(elf, table.sh_link, symbol.st_name);
+    const std::string_view name = text != nullptr ? text : "";
     const bool imported = symbol.st_shndx == SHN_UNDEF;
     if (imported && name == "dlopen") signs.imports_dlopen = true;
     if (!StartsMpi(name)) continue;
@@ -72,23 +54,22 @@ void ReadConstants(std::string_view text, Signs& signs) {
 
 Signs ReadSigns(const File& file) {
   Signs signs;
-  const std::vector<Elf64_Ehdr> headers = Table<Elf64_Ehdr>(file, 0, 1);
-  if (headers.empty()) return signs;
-  const Elf64_Ehdr& header = headers.front();
-  if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64) {
-    return signs;
-  }
-  for (const Elf64_Phdr& segment : Table<Elf64_Phdr>(file, header.e_phoff, header.e_phnum)) {
-    if (segment.p_type == PT_INTERP) signs.has_loader = true;
-  }
-  const std::vector<Elf64_Shdr> sections = Table<Elf64_Shdr>(file, header.e_shoff, header.e_shnum);
-  for (const Elf64_Shdr& section : sections) {
-    const bool has_symbols = section.sh_type == SHT_SYMTAB || section.sh_type == SHT_DYNSYM;
-    if (has_symbols && section.sh_link < sections.size()) {
-      ReadSymbols(file, section, sections[section.sh_link], signs);
-    } else if (section.sh_type == SHT_PROGBITS &&
-               (section.sh_flags & (SHF_ALLOC | SHF_WRITE | SHF_EXECINSTR)) == SHF_ALLOC) {
-      ReadConstants(Bytes(file, section.sh_offset, section.sh_size), signs);
+  elf_version(EV_CURRENT);
+  const std::unique_ptr<Elf, int (*)(Elf*)> elf(elf_begin(file.descriptor(), ELF_C_READ, nullptr),
+                                                elf_end);
+  GElf_Phdr segment;
+  for (int at = 0; gelf_getphdr(elf.get(), at, &segment) != nullptr; ++at)
+    signs.has_loader = signs.has_loader || segment.p_type == PT_INTERP;
+  GElf_Shdr header;
+  for (Elf_Scn* section = nullptr;
+       gelf_getshdr(section = elf_nextscn(elf.get(), section), &header) != nullptr;) {
+    if (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM) {
+      ReadSymbols(elf.get(), header, elf_getdata(section, nullptr), signs);
+    } else if (header.sh_type == SHT_PROGBITS && header.sh_size <= kMaxConstantsBytes &&
+               (header.sh_flags & (SHF_ALLOC | SHF_WRITE | SHF_EXECINSTR)) == SHF_ALLOC) {
+      const Elf_Data* data = elf_getdata(section, nullptr);
+      if (data != nullptr)
+        ReadConstants({static_cast<const char*>(data->d_buf), data->d_size}, signs);
     }
   }
   return signs;

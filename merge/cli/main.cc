@@ -20,6 +20,18 @@ CLI::App* AddDoctor(CLI::App& app, DoctorOptions& options) {
   return command;
 }
 
+void AddReadOptions(CLI::App& command) {
+  ReadOptions& options = CommandReadOptions();
+  command
+      .add_option("--jobs", options.jobs,
+                  "How many threads read the run (default: the cores that prof may use)")
+      ->type_name("N")
+      ->check(CLI::Range(1, 1024).description(""));
+  command.add_flag_callback(
+      "--no-cache", [&options] { options.uses_cache = false; },
+      "Read the traces anew, and keep no results beside them");
+}
+
 // Each prints, and ends the parsing.
 void AddOwnOptions(CLI::App& app) {
   const auto print = [](const std::string& text) {
@@ -58,6 +70,7 @@ int Main(std::vector<std::string> words) {
   std::vector<Command> commands{AddRunCommand(app, words)};
   std::ranges::move(AddReadCommands(app), std::back_inserter(commands));
   std::ranges::move(AddHistoryCommands(app), std::back_inserter(commands));
+  for (const Command& command : std::span(commands).subspan(1)) AddReadOptions(*command.parser);
   commands.push_back(MakeCommand(app, AddDoctor, DoctorCommand));
 
   try {
@@ -72,7 +85,10 @@ int Main(std::vector<std::string> words) {
   }
 
   for (const Command& command : commands) {
-    if (*command.parser) return command.run();
+    if (!*command.parser) continue;
+    const int status = command.run();
+    WipeProgress();
+    return status;
   }
   std::fputs(app.help().c_str(), stderr);
   return kExitUsage;
@@ -84,7 +100,7 @@ int Main(std::vector<std::string> words) {
 int main(int argc, char** argv) {
   try {
     return libprof::Main({argv + 1, argv + argc});
-  } catch (const libprof::Team::Dismissed&) {
+  } catch (const libprof::Processes::Dismissed&) {
     return 0;
   } catch (const std::filesystem::filesystem_error& error) {
     libprof::PrintMessage("cannot use " + libprof::Show(error.path1()) + ": " +

@@ -7,8 +7,9 @@
 #include "merge/base/words.h"
 #include "merge/cli/commands.h"
 #include "merge/cli/console.h"
-#include "merge/write/finding_words.h"
-#include "merge/write/memory.h"
+#include "merge/report/diagnostics.h"
+#include "merge/report/finding_formatter.h"
+#include "merge/report/memory.h"
 
 namespace libprof {
 namespace {
@@ -16,7 +17,7 @@ namespace {
 void WritePlot(const Run& run, const Memory& memory, const std::filesystem::path& path) {
   const std::string plot = PlotMemory(run, memory);
   if (plot.empty()) {
-    throw Error("there is nothing to plot, since " + memory.ranks.front().unavailable +
+    throw Error("there is nothing to plot, since " + Explain(memory.ranks.front().unavailable) +
                 ".\nProfile the job again.");
   }
   WriteFile(path, plot, "Name another file with --plot.");
@@ -25,12 +26,12 @@ void WritePlot(const Run& run, const Memory& memory, const std::filesystem::path
 // Empty if it can be checked.
 std::string WhyUnchecked(const RankTrace& trace, const RankMemory& rank,
                          const DeviceMemory& device) {
-  if (!rank.unavailable.empty()) return rank.unavailable;
-  if (!rank.growth.unavailable.empty()) return rank.growth.unavailable;
+  if (!rank.unavailable.empty()) return Explain(rank.unavailable);
+  if (!rank.growth.unavailable.empty()) return Explain(rank.growth.unavailable);
   if (!rank.tightest) return "no limit could be read";
   if (!trace.activities.gpu) return "";
-  if (!device.unavailable.empty()) return device.unavailable;
-  if (!device.growth.unavailable.empty()) return device.growth.unavailable;
+  if (!device.unavailable.empty()) return Explain(device.unavailable);
+  if (!device.growth.unavailable.empty()) return Explain(device.growth.unavailable);
   return device.headroom || trace.activities.devices.empty() ? ""
                                                              : "NVML gave no reading of its GPUs";
 }
@@ -68,10 +69,12 @@ int CheckMemory(const Run& run, const Memory& memory, double threshold_percent) 
 }  // namespace
 
 int MemoryCommand(const MemoryOptions& options) {
-  const Run run = OpenRun(options.runs);
-  Memory memory;
-  std::vector<std::string> warnings = Analyse(run, options.analysis, &memory).warnings;
-  warnings.insert(warnings.end(), memory.warnings.begin(), memory.warnings.end());
+  Session session = OpenRun(options.runs);
+  const Run& run = session.run();
+  const Summary& summary = session.Analyse(options.analysis).summary;
+  const Memory memory = session.MeasureMemory();
+  std::vector<std::string> warnings = WarningsOf(run, summary, session.FinishNames());
+  std::ranges::move(Explain(memory.diagnostics), std::back_inserter(warnings));
   if (!options.plot.empty()) WritePlot(run, memory, options.plot);
   if (!options.bundle.empty()) {
     File file = File::CreateOutput(options.bundle, "Name another file with --bundle.");

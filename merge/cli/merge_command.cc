@@ -6,7 +6,6 @@
 #include "merge/base/words.h"
 #include "merge/cli/commands.h"
 #include "merge/cli/console.h"
-#include "merge/cli/mpi_team.h"
 #include "merge/export/exports.h"
 #include "merge/read/locate.h"
 #include "proto/format.h"
@@ -21,27 +20,6 @@ fs::path Shortest(const fs::path& path) {
   std::error_code error;
   fs::path relative = fs::relative(path, error);
   return error || relative.empty() || *relative.begin() == ".." ? path : relative;
-}
-
-// Prints its warnings, and returns a line on what it holds.
-std::string Tell(Timeline timeline, size_t profiles, const fs::path& path) {
-  if (timeline.unmatched != 0) {
-    timeline.warnings.push_back(fmt::format("sends and receives with no partner, and no arrow: {}.",
-                                            Count(timeline.unmatched)));
-  }
-  PrintWarnings(timeline.warnings);
-  return fmt::format("merged {}{}{}, {} and {} into {}", Count(timeline.ranks, "rank"),
-                     timeline.devices != 0 ? ", " + Count(timeline.devices, "GPU") : "",
-                     profiles != 0 ? ", " + Count(profiles, "other profile") : "",
-                     Count(timeline.events, "event"), Count(timeline.arrows, "message"),
-                     Show(Shortest(path)));
-}
-
-// Returns what `write` does, which is given a progress bar.
-template <typename Write>
-auto WithBar(Write write) {
-  ProgressBar bar("merging");
-  return write([&](double done) { bar.Update(done); });
 }
 
 // An --output that is a folder gets the usual name in it.
@@ -62,8 +40,11 @@ fs::path ExportPath(const MergeOptions& options, const Run& run) {
 }
 
 // Returns the file's path, and how many of what it holds.
-std::pair<fs::path, uint64_t> Export(const MergeOptions& options, const Run& run,
+std::pair<fs::path, uint64_t> Export(const MergeOptions& options, Session& session,
                                      decltype(&WriteSqlite) write) {
+  // Their libraries write from one process.
+  session.Disband();
+  const Run& run = session.run();
   const Selection& selection = options.timeline.selection;
   selection.RequireRankOf(run);
   int64_t end_ns = 0;
@@ -71,62 +52,61 @@ std::pair<fs::path, uint64_t> Export(const MergeOptions& options, const Run& run
     end_ns = std::max(end_ns, rank.scale.Time(rank.end_ticks));
   selection.RequireBeginBy(end_ns);
   const fs::path path = ExportPath(options, run);
-  const Exported exported =
-      WithBar([&](const Progress& progress) { return write(run, selection, path, progress); });
+  const Exported exported = write(session, selection, path);
   PrintWarnings(exported.warnings);
   return {Shortest(path), exported.events};
 }
 
 // Returns what to print.
-std::string Write(const MergeOptions& options, const Run& run,
-                  const std::vector<ForeignProfile>& profiles, const TimelineOptions& timeline) {
+std::string Write(const MergeOptions& options, Session& session) {
+  const Run& run = session.run();
+  TimelineOptions timeline = options.timeline;
+  const auto on_leader = [&](auto make) -> fs::path { return session.executor().OnLeader(make); };
   switch (options.format.kind) {
     case MergeFormat::Kind::kOtf2: {
-      const auto [folder, records] = Export(options, run, WriteOtf2);
+      const auto [folder, records] = Export(options, session, WriteOtf2);
       return fmt::format("wrote {} to {}", Count(records, "record"), Show(folder / "traces.otf2"));
     }
     case MergeFormat::Kind::kSqlite: {
-      const auto [path, events] = Export(options, run, WriteSqlite);
+      const auto [path, events] = Export(options, session, WriteSqlite);
       return fmt::format("wrote {} to {}", Count(events, "event"), Show(path));
     }
-    case MergeFormat::Kind::kPerfetto: {
-      const fs::path path = ExportPath(options, run);
-      const auto write = [&](const Progress& progress) {
-        return WritePerfetto(run, profiles, timeline, path, progress);
-      };
-      return Tell(WithBar(write), profiles.size(), path);
-    }
+    case MergeFormat::Kind::kPerfetto:
+      timeline.format = &PerfettoFormat();
+      return Merge(session, timeline, on_leader([&] { return ExportPath(options, run); }));
     case MergeFormat::Kind::kXplane:
       break;
   }
-  if (options.output.ends_with(".pb")) return Merge(run, profiles, timeline, options.output);
-  const fs::path logs =
-      options.output.empty() ? LogDirectoryOf(run.folder) : fs::path(options.output);
-  const std::string merged = Merge(run, profiles, timeline, TimelinePath(logs, run));
+  if (options.output.ends_with(".pb")) return Merge(session, timeline, options.output);
+  const fs::path logs = on_leader([&] {
+    return options.output.empty() ? LogDirectoryOf(run.folder) : fs::path(options.output);
+  });
+  const std::string merged =
+      Merge(session, timeline, on_leader([&] { return TimelinePath(logs, run); }));
   return fmt::format("{}\nview it with: xprof --logdir {}", merged, Show(Shortest(logs)));
 }
 
 }  // namespace
 
-std::string Merge(const Run& run, const std::vector<ForeignProfile>& profiles,
-                  const TimelineOptions& options, const fs::path& path) {
-  return Tell(WithBar([&](const Progress& progress) {
-                return WriteTimeline(run, profiles, options, path, progress);
-              }),
-              profiles.size(), options.per_host ? path.parent_path() : path);
+std::string Merge(Session& session, const TimelineOptions& options, const fs::path& path) {
+  Timeline timeline = WriteTimeline(session, options, path);
+  session.Disband();
+  if (timeline.unmatched != 0) {
+    timeline.warnings.push_back(fmt::format("sends and receives with no partner, and no arrow: {}.",
+                                            Count(timeline.unmatched)));
+  }
+  PrintWarnings(timeline.warnings);
+  return fmt::format("merged {}{}{}, {} and {} into {}", Count(timeline.ranks, "rank"),
+                     timeline.devices != 0 ? ", " + Count(timeline.devices, "GPU") : "",
+                     timeline.profiles != 0 ? ", " + Count(timeline.profiles, "other profile") : "",
+                     Count(timeline.events, "event"), Count(timeline.arrows, "message"),
+                     Show(Shortest(options.per_host ? path.parent_path() : path)));
 }
 
 int MergeCommand(const MergeOptions& options) {
-  const std::unique_ptr<Team> team = JoinTeam();
-  Run run = OpenRun(options.runs, *team);
-  // These need every event in one place.
-  if (!options.format.is_timeline) team->Disband();
-  TimelineOptions timeline = options.timeline;
-  timeline.analysis.team = team.get();
-  if (!team->leads()) WriteTimeline(run, {}, timeline, kTimelineName, {});
-
-  const std::vector<ForeignProfile> profiles = FindProfiles(options.with, run);
-  PrintResult(Write(options, run, profiles, timeline) + "\n");
+  const std::unique_ptr<Processes> processes = JoinLaunch();
+  Session session = OpenRun(options.runs, *processes);
+  PrintResult(Write(options, session) + "\n");
   return 0;
 }
 

@@ -1,12 +1,11 @@
 // What the commands that read one run share.
 
 #include "collector/local_buffers.h"
-#include "merge/align/clocks.h"
 #include "merge/cli/commands.h"
 #include "merge/cli/console.h"
+#include "merge/exec/mpi_processes.h"
 #include "merge/history/store.h"
 #include "merge/read/locate.h"
-#include "merge/read/team_run.h"
 #include "proto/settings.h"
 
 namespace libprof {
@@ -31,37 +30,21 @@ std::vector<std::filesystem::path> FindRun(const std::vector<std::string>& argum
   return LocateRun(places);
 }
 
-Run OpenRun(const std::vector<std::string>& arguments, Team& team) {
-  Run run;
-  if (team.leads()) {
-    run = LoadRun(FindRun(arguments), team);
-    std::optional<ProgressBar> bar;  // Most runs have one clock, and nothing to wait for.
-    AlignClocks(run, [&](double done) {
-      if (!bar) bar.emplace("aligning clocks");
-      bar->Update(done);
-    });
-  } else {
-    IndexRanks({}, std::nullopt, team, run);
-  }
-  ShareRun(team, run);
-  return run;
+ReadOptions& CommandReadOptions() {
+  static ReadOptions options{.show_progress = ShowProgress};
+  return options;
 }
 
-Summary Analyse(const Run& run, const AnalysisOptions& options, Memory* memory) {
-  ProgressBar bar("reading");
-  ReadContext context(BytesToSummarise(run) + (memory != nullptr ? run.ActivityBytes() : 0),
-                      [&](double done) { bar.Update(done); });
-  SourceNames names(run, context.catalog);
-  if (memory == nullptr) return Summarise(run, context, names, options);
-  MemoryAnalyser analyser(run, context, names);
-  Summary summary = Summarise(run, context, names, options, &analyser);
-  *memory = analyser.Finish(summary.analysis);
-  std::vector<std::string> unnamed;
-  names.Finish(unnamed);
-  for (const std::string& warning : unnamed) {
-    if (std::ranges::count(summary.warnings, warning) == 0) summary.warnings.push_back(warning);
-  }
-  return summary;
+std::unique_ptr<Processes> JoinLaunch() {
+  std::vector<std::string> warnings;
+  std::unique_ptr<Processes> processes = JoinProcesses(warnings);
+  PrintWarnings(warnings);
+  return processes;
+}
+
+Session OpenRun(const std::vector<std::string>& arguments, Processes& processes) {
+  return {processes.index() == 0 ? FindRun(arguments) : std::vector<std::filesystem::path>(),
+          CommandReadOptions(), processes};
 }
 
 }  // namespace libprof

@@ -62,7 +62,7 @@ CLI::App* AddMerge(CLI::App& app, MergeOptions& options) {
       ->type_name("PATH");
   CLI::Option* with =
       command
-          ->add_option("--with", options.with,
+          ->add_option("--with", options.timeline.other_profiles,
                        "Join the profiles that the run's processes wrote there with jax.profiler")
           ->type_name("DIR")
           ->allow_extra_args(false);
@@ -82,7 +82,8 @@ CLI::App* AddMerge(CLI::App& app, MergeOptions& options) {
                 timeline.max_events = static_cast<uint64_t>(*events);
               },
               "Fold short events into blocks if a file would have more (default: " +
-                  Count(kDefaultMaxEvents) + ")")
+                  Count(XprofFormat().limits().usual_events) + ", or for perfetto " +
+                  Count(PerfettoFormat().limits().usual_events) + ")")
           ->type_name("N");
   command->add_flag("--per-host", timeline.per_host, "Write a file for each host");
   command->callback([&options, with, steps, most] {

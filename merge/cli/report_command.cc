@@ -1,60 +1,53 @@
 // `prof report`.
-
 #include <fmt/format.h>
 
 #include "merge/base/error.h"
+#include "merge/base/file.h"
 #include "merge/cli/commands.h"
 #include "merge/cli/console.h"
-#include "merge/cli/mpi_team.h"
-#include "merge/write/event_list.h"
-#include "merge/write/report.h"
+#include "merge/report/diagnostics.h"
+#include "merge/report/event_list.h"
+#include "merge/report/report.h"
 
 namespace libprof {
 namespace {
 
-void PrintEvents(const Run& run, const ReportOptions& options) {
-  ReadContext context;
-  SourceNames names(run, context.catalog);
-  ListEvents(run, options.selection, options.json, context, names, PrintResult);
-  std::vector<std::string> warnings = run.warnings;
-  std::ranges::move(context.warnings, std::back_inserter(warnings));
-  names.Finish(warnings);
-  PrintWarnings(warnings);
-}
-
-Summary WritePage(const Run& run, const ReportOptions& options) {
-  // Before the run is read, which can take long.
-  File file = File::CreateOutput(options.html, "Name another file with --html.");
-  AnalysisOptions analysis = options.analysis;
-  analysis.chart = true;
-  Memory memory;
-  Summary summary = Analyse(run, analysis, &memory);
-  file.Write(0, HtmlReport(run, summary, memory));
-  file.Publish(options.html);
-  return summary;
+void PrintEvents(Session& session, const ReportOptions& options) {
+  const Run& run = session.run();
+  ReadContext context(run.catalog);
+  ListEvents(run, options.selection, options.json, context, session.names(), PrintResult);
+  PrintWarnings(WarningsOf(run));
+  PrintWarnings(context.losses.warnings);
+  PrintWarnings(session.FinishNames());
 }
 
 }  // namespace
 
 int ReportCommand(const ReportOptions& options) {
-  const std::unique_ptr<Team> team = JoinTeam();
-  const Run run = OpenRun(options.runs, *team);
-  // These need every event in one place.
-  if (options.events || !options.html.empty()) team->Disband();
+  constexpr std::string_view kRemedy = "Name another file with --html.";
+  const std::unique_ptr<Processes> processes = JoinLaunch();
+  Session session = OpenRun(options.runs, *processes);
+  const Run& run = session.run();
   if (options.events) {
-    PrintEvents(run, options);
+    session.Disband();
+    PrintEvents(session, options);
     return 0;
   }
-  AnalysisOptions shared = options.analysis;
-  shared.team = team.get();
-  const Summary summary = options.html.empty() ? Analyse(run, shared) : WritePage(run, options);
+  const bool writes_page = !options.html.empty();
+  // Before the run is read, which can take long.
+  if (writes_page && session.executor().leads()) File::CreateOutput(options.html, kRemedy);
+  const Summary& summary = session.Analyse({options.analysis.step_range, writes_page}).summary;
+  session.Disband();
+  const Memory memory = writes_page ? session.MeasureMemory() : Memory();
+  const std::vector<std::string> warnings = WarningsOf(run, summary, session.FinishNames());
+  if (writes_page) WriteFile(options.html, HtmlReport(run, summary, memory, warnings), kRemedy);
   if (options.json) {
-    PrintResult(JsonReport(run, summary));
+    PrintResult(JsonReport(run, summary, warnings));
   } else {
-    PrintResult(options.html.empty() ? TextReport(run, summary)
-                                     : fmt::format("wrote {}\n", Show(options.html)));
+    PrintResult(writes_page ? fmt::format("wrote {}\n", Show(options.html))
+                            : TextReport(run, summary));
   }
-  PrintWarnings(summary.warnings);
+  PrintWarnings(warnings);
   return 0;
 }
 

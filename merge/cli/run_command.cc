@@ -14,7 +14,7 @@
 #include "merge/cli/console.h"
 #include "merge/cli/trace_watch.h"
 #include "merge/history/store.h"
-#include "merge/name/keep_names.h"
+#include "merge/symbols/keep_names.h"
 #include "proto/settings.h"
 
 namespace libprof {

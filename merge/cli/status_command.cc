@@ -4,10 +4,9 @@
 
 #include <thread>
 
-#include "merge/align/clocks.h"
 #include "merge/cli/commands.h"
 #include "merge/cli/console.h"
-#include "merge/write/status.h"
+#include "merge/report/status.h"
 
 namespace libprof {
 
@@ -16,16 +15,14 @@ int StatusCommand(const StatusOptions& options) {
   const bool redraws = options.watch && !options.json && isatty(STDOUT_FILENO) != 0;
   std::vector<std::string> warned;
   for (bool first = true;; first = false) {
-    Run run = LoadEndOfRun(folders);
-    // What alignment finds to warn of is only for want of the rest of the run.
-    const size_t warnings = run.warnings.size();
-    AlignClocks(run);
-    run.warnings.resize(warnings);
-    ReadContext context;
+    Session session(folders, {CommandReadOptions().jobs}, Processes::Alone(),
+                    Session::Extent::kEndOfRun);
+    const Run& run = session.run();
+    ReadContext context(run.catalog);
     const Status status = FindStatus(run, context);
-    std::ranges::move(context.warnings, std::back_inserter(run.warnings));
-
-    SourceNames names(run, context.catalog);
+    // Not those of the clocks, which are only for want of the rest of the run.
+    for (std::string& warning : context.losses.warnings) session.AddWarning(std::move(warning));
+    SourceNames& names = session.names();
     if (options.json) {
       PrintResult(JsonStatus(run, status, context.catalog, names, options.watch));
     } else {
@@ -33,7 +30,7 @@ int StatusCommand(const StatusOptions& options) {
       PrintResult((redraws ? "\x1b[H\x1b[2J" : separator) +
                   TextStatus(run, status, context.catalog, names));
     }
-    names.Finish(run.warnings);
+    for (std::string& warning : session.FinishNames()) session.AddWarning(std::move(warning));
     if (std::exchange(warned, run.warnings) != run.warnings || redraws) PrintWarnings(warned);
 
     if (options.check && !status.Deadlocked().empty()) return kExitFound;

@@ -12,7 +12,8 @@
 #include "merge/cli/commands.h"
 #include "merge/cli/console.h"
 #include "merge/read/locate.h"
-#include "merge/write/timeline.h"
+#include "merge/report/diagnostics.h"
+#include "merge/timeline/timeline.h"
 
 namespace libprof {
 namespace {
@@ -63,15 +64,16 @@ int ViewCommand(const ViewOptions& options) {
                             options.port.value_or(kUsualPort)));
   }
 
-  const Run run = OpenRun(options.runs);
+  Session session = OpenRun(options.runs);
+  const Run& run = session.run();
   const fs::path logs = LogDirectoryOf(run.folder);
   const fs::path timeline = TimelinePath(logs, run);
   const std::vector<fs::path> of_hosts = TimelinesOfHosts(timeline, run);
   // The timeline may be from fewer folders than are named now.
   if (options.runs.size() < 2 && IsCurrent(of_hosts.empty() ? timeline : of_hosts.front(), run)) {
-    PrintWarnings(run.warnings);
+    PrintWarnings(WarningsOf(run));
   } else {
-    PrintMessage(Merge(run, {}, {.per_host = !of_hosts.empty()}, timeline));
+    PrintMessage(Merge(session, {.per_host = !of_hosts.empty()}, timeline));
   }
 
   const std::optional<fs::path> xprof = FindXprof();

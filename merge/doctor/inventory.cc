@@ -9,8 +9,9 @@
 #include "merge/base/programs.h"
 #include "merge/doctor/child.h"
 #include "merge/doctor/library.h"
+#include "merge/model/run.h"
+#include "merge/read/load_run.h"
 #include "merge/read/locate.h"
-#include "merge/read/run.h"
 #include "proto/cupti_search.h"
 #include "proto/settings.h"
 

@@ -3,13 +3,14 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "merge/align/clocks.h"
-#include "merge/analyse/summary.h"
+#include "merge/api/session.h"
 #include "merge/base/error.h"
 #include "merge/base/words.h"
 #include "merge/doctor/child.h"
 #include "merge/doctor/workload.h"
+#include "merge/match/launches.h"
 #include "merge/read/locate.h"
+#include "merge/report/diagnostics.h"
 #include "proto/settings.h"
 
 namespace libprof::doctor {
@@ -49,7 +50,7 @@ void NoteMemory(const ActivityShape::Numbers& shape, Seen& seen) {
 
 Seen Look(const Run& run) {
   Seen seen;
-  ReadContext context;
+  ReadContext context(run.catalog);
   std::vector<int64_t> unawaited_ends_ns;
   for (LaunchJoiner joiner(run.ranks.front(), context); joiner.Next() && seen.releases == 0;) {
     const JoinedActivity& own = joiner.activity();
@@ -101,24 +102,23 @@ std::vector<Finding> RunSelfTest() {
       "results", outcome.succeeded, outcome.succeeded ? "right under the profiler" : outcome.text)};
   if (!outcome.succeeded) return findings;
 
-  Run run;
+  std::optional<Session> session;
   try {
-    run = LoadRun(LocateRun({trial.folder()}));
-    AlignClocks(run);
+    session.emplace(LocateRun({trial.folder()}), ReadOptions{.uses_cache = false});
   } catch (const Error&) {
     findings.push_back({"trace", State::kFailed, "the driver did not load libprof"});
     return findings;
   }
-  ReadContext context;
-  SourceNames names(run, context.catalog);
-  const Summary summary = Summarise(run, context, names);
+  const Run& run = session->run();
+  const Summary& summary = session->Analyse({}).summary;
   if (!summary.activities.gpu) {
-    findings.push_back({"trace", State::kFailed, summary.activities.gpu_unavailable});
+    findings.push_back({"trace", State::kFailed, Explain(summary.activities.gpu_unavailable)});
     return findings;
   }
-  findings.push_back(
-      Check("trace", summary.complete,
-            summary.complete ? "complete" : fmt::format("{}", fmt::join(summary.warnings, "\n"))));
+  findings.push_back(Check("trace", summary.complete,
+                           summary.complete
+                               ? "complete"
+                               : fmt::format("{}", fmt::join(WarningsOf(run, summary, {}), "\n"))));
   const bool identified = !run.devices.empty() && run.devices.front().info.uuid.size() == 16;
   findings.push_back(
       Check("device", identified, identified ? "known by its UUID" : "it has no UUID"));

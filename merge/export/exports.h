@@ -2,26 +2,19 @@
 // throws an Error if it cannot.
 #pragma once
 
-#include "merge/write/timeline.h"
+#include "merge/api/session.h"
+#include "merge/model/selection.h"
 
 namespace libprof {
-
-using Progress = std::function<void(double)>;
 
 struct Exported {
   uint64_t events = 0;
   std::vector<std::string> warnings;
 };
 
-// What WriteTimeline would show, and folded likewise.
-Timeline WritePerfetto(const Run& run, const std::vector<ForeignProfile>& profiles,
-                       const TimelineOptions& options, const std::filesystem::path& path,
-                       const Progress& on_progress);
-
-// These hold every event of the selection. OTF2's path is a folder.
-Exported WriteSqlite(const Run& run, const Selection& selection, const std::filesystem::path& path,
-                     const Progress& on_progress);
-Exported WriteOtf2(const Run& run, const Selection& selection, const std::filesystem::path& path,
-                   const Progress& on_progress);
+// These hold every event of the selection. OTF2's path is a folder. They run in one process.
+Exported WriteSqlite(Session& session, const Selection& selection,
+                     const std::filesystem::path& path);
+Exported WriteOtf2(Session& session, const Selection& selection, const std::filesystem::path& path);
 
 }  // namespace libprof

@@ -3,8 +3,8 @@
 
 namespace libprof {
 
-Exported WriteOtf2(const Run& /*run*/, const Selection& /*selection*/,
-                   const std::filesystem::path& /*path*/, const Progress& /*on_progress*/) {
+Exported WriteOtf2(Session& /*session*/, const Selection& /*selection*/,
+                   const std::filesystem::path& /*path*/) {
   throw Error(
       "this prof was built without libotf2.\nInstall OTF2 3.0 or later, and build it again.");
 }

@@ -5,49 +5,46 @@
 #include "merge/export/exports.h"
 #include "merge/export/otf2_archive.h"
 #include "merge/match/launches.h"
-#include "merge/match/sweep.h"
+#include "merge/model/edges.h"
+#include "merge/read/thread_reader.h"
+#include "merge/report/diagnostics.h"
 
 namespace libprof {
 namespace {
 
 namespace fs = std::filesystem;
 
-struct CollectiveKind {
-  std::string_view name;
+struct Otf2Collective {
+  CollectiveKind kind;
   OTF2_CollectiveOp operation;
   OTF2_RegionRole role;
 };
-constexpr auto kCollectiveKinds = std::to_array<CollectiveKind>({
-    {"barrier", OTF2_COLLECTIVE_OP_BARRIER, OTF2_REGION_ROLE_BARRIER},
-    {"bcast", OTF2_COLLECTIVE_OP_BCAST, OTF2_REGION_ROLE_COLL_ONE2ALL},
-    {"scatter", OTF2_COLLECTIVE_OP_SCATTER, OTF2_REGION_ROLE_COLL_ONE2ALL},
-    {"scatterv", OTF2_COLLECTIVE_OP_SCATTERV, OTF2_REGION_ROLE_COLL_ONE2ALL},
-    {"gather", OTF2_COLLECTIVE_OP_GATHER, OTF2_REGION_ROLE_COLL_ALL2ONE},
-    {"gatherv", OTF2_COLLECTIVE_OP_GATHERV, OTF2_REGION_ROLE_COLL_ALL2ONE},
-    {"reduce", OTF2_COLLECTIVE_OP_REDUCE, OTF2_REGION_ROLE_COLL_ALL2ONE},
-    {"allgather", OTF2_COLLECTIVE_OP_ALLGATHER, OTF2_REGION_ROLE_COLL_ALL2ALL},
-    {"allgatherv", OTF2_COLLECTIVE_OP_ALLGATHERV, OTF2_REGION_ROLE_COLL_ALL2ALL},
-    {"alltoall", OTF2_COLLECTIVE_OP_ALLTOALL, OTF2_REGION_ROLE_COLL_ALL2ALL},
-    {"alltoallv", OTF2_COLLECTIVE_OP_ALLTOALLV, OTF2_REGION_ROLE_COLL_ALL2ALL},
-    {"alltoallw", OTF2_COLLECTIVE_OP_ALLTOALLW, OTF2_REGION_ROLE_COLL_ALL2ALL},
-    {"allreduce", OTF2_COLLECTIVE_OP_ALLREDUCE, OTF2_REGION_ROLE_COLL_ALL2ALL},
-    {"reduce_scatter", OTF2_COLLECTIVE_OP_REDUCE_SCATTER, OTF2_REGION_ROLE_COLL_ALL2ALL},
-    {"reduce_scatter_block", OTF2_COLLECTIVE_OP_REDUCE_SCATTER_BLOCK,
+constexpr auto kCollectiveKinds = std::to_array<Otf2Collective>({
+    {CollectiveKind::kBarrier, OTF2_COLLECTIVE_OP_BARRIER, OTF2_REGION_ROLE_BARRIER},
+    {CollectiveKind::kBcast, OTF2_COLLECTIVE_OP_BCAST, OTF2_REGION_ROLE_COLL_ONE2ALL},
+    {CollectiveKind::kScatter, OTF2_COLLECTIVE_OP_SCATTER, OTF2_REGION_ROLE_COLL_ONE2ALL},
+    {CollectiveKind::kScatterv, OTF2_COLLECTIVE_OP_SCATTERV, OTF2_REGION_ROLE_COLL_ONE2ALL},
+    {CollectiveKind::kGather, OTF2_COLLECTIVE_OP_GATHER, OTF2_REGION_ROLE_COLL_ALL2ONE},
+    {CollectiveKind::kGatherv, OTF2_COLLECTIVE_OP_GATHERV, OTF2_REGION_ROLE_COLL_ALL2ONE},
+    {CollectiveKind::kReduce, OTF2_COLLECTIVE_OP_REDUCE, OTF2_REGION_ROLE_COLL_ALL2ONE},
+    {CollectiveKind::kAllgather, OTF2_COLLECTIVE_OP_ALLGATHER, OTF2_REGION_ROLE_COLL_ALL2ALL},
+    {CollectiveKind::kAllgatherv, OTF2_COLLECTIVE_OP_ALLGATHERV, OTF2_REGION_ROLE_COLL_ALL2ALL},
+    {CollectiveKind::kAlltoall, OTF2_COLLECTIVE_OP_ALLTOALL, OTF2_REGION_ROLE_COLL_ALL2ALL},
+    {CollectiveKind::kAlltoallv, OTF2_COLLECTIVE_OP_ALLTOALLV, OTF2_REGION_ROLE_COLL_ALL2ALL},
+    {CollectiveKind::kAlltoallw, OTF2_COLLECTIVE_OP_ALLTOALLW, OTF2_REGION_ROLE_COLL_ALL2ALL},
+    {CollectiveKind::kAllreduce, OTF2_COLLECTIVE_OP_ALLREDUCE, OTF2_REGION_ROLE_COLL_ALL2ALL},
+    {CollectiveKind::kReduceScatter, OTF2_COLLECTIVE_OP_REDUCE_SCATTER,
      OTF2_REGION_ROLE_COLL_ALL2ALL},
-    {"scan", OTF2_COLLECTIVE_OP_SCAN, OTF2_REGION_ROLE_COLL_OTHER},
-    {"exscan", OTF2_COLLECTIVE_OP_EXSCAN, OTF2_REGION_ROLE_COLL_OTHER},
+    {CollectiveKind::kReduceScatterBlock, OTF2_COLLECTIVE_OP_REDUCE_SCATTER_BLOCK,
+     OTF2_REGION_ROLE_COLL_ALL2ALL},
+    {CollectiveKind::kScan, OTF2_COLLECTIVE_OP_SCAN, OTF2_REGION_ROLE_COLL_OTHER},
+    {CollectiveKind::kExscan, OTF2_COLLECTIVE_OP_EXSCAN, OTF2_REGION_ROLE_COLL_OTHER},
 });
 
 // Null for a function that OTF2 has no operation for.
-const CollectiveKind* CollectiveKindOf(std::string name) {
-  std::ranges::transform(name, name.begin(),
-                         [](unsigned char letter) { return std::tolower(letter); });
-  for (const std::string_view suffix : {"_c", "_init"}) {
-    if (name.ends_with(suffix)) name.resize(name.size() - suffix.size());
-  }
-  const auto* found = std::ranges::find_if(kCollectiveKinds, [&](const CollectiveKind& kind) {
-    return name == fmt::format("mpi_{}", kind.name) || name == fmt::format("mpi_i{}", kind.name);
-  });
+const Otf2Collective* CollectiveOf(const FunctionInfo& function) {
+  const auto* found =
+      std::ranges::find(kCollectiveKinds, function.collective, &Otf2Collective::kind);
   return found != kCollectiveKinds.end() ? found : nullptr;
 }
 
@@ -60,8 +57,8 @@ class Otf2Writer {
     rank_ = rank.process.rank;
     for (const ThreadTrace& thread : rank.threads) {
       row_ = &archive_.AddLocation(rank_, fmt::format("thread {}", thread.index), false);
-      for (ThreadReader reader(rank, thread, context_); reader.Next();)
-        AddEvent(rank, reader.event());
+      for (SliceReader reader(rank, thread, context_); reader.Next();)
+        AddSlice(rank, reader.slice());
       archive_.CloseLocations();
     }
     if (rank.threads.empty()) archive_.AddLocation(rank_, "thread 0", false);
@@ -74,15 +71,15 @@ class Otf2Writer {
  private:
   struct Function {
     OTF2_RegionRef region = 0;
-    const CollectiveKind* collective = nullptr;
+    const Otf2Collective* collective = nullptr;
   };
 
   const Function& FunctionAt(uint32_t site) {
     const auto [entry, added] = functions_.try_emplace(catalog_.site(site).function);
     if (!added) return entry->second;
     const std::string& name = catalog_.FunctionAt(site);
-    const CollectiveKind* collective = CollectiveKindOf(name);
-    const bool is_message = RoleOf(name) >= Role::kSend && RoleOf(name) <= Role::kProbe;
+    const Otf2Collective* collective = CollectiveOf(catalog_.InfoAt(site));
+    const bool is_message = IsMessage(catalog_.RoleAt(site));
     const OTF2_RegionRole other =
         is_message ? OTF2_REGION_ROLE_POINT2POINT : OTF2_REGION_ROLE_FUNCTION;
     return entry->second = {archive_.Region(name, OTF2_PARADIGM_MPI,
@@ -90,72 +87,78 @@ class Otf2Writer {
                             collective};
   }
 
-  void AddEvent(const RankTrace& rank, const RunEvent& event) {
+  void AddSlice(const RankTrace& rank, const Slice& slice) {
     const int64_t end_ns =
-        event.kind == Event::Kind::kUnfinished ? rank.scale.Time(rank.end_ticks) : event.end_ns;
-    if (!selection_.Overlaps(event.begin_ns, end_ns)) return;
-    int64_t at_ns = event.begin_ns;
-    for (const PollCount& polls : event.polls) {
+        slice.kind == EventKind::kUnfinished ? rank.scale.Time(rank.end_ticks) : slice.end_ns;
+    if (!selection_.Overlaps(slice.begin_ns, end_ns)) return;
+    int64_t at_ns = slice.begin_ns;
+    for (const Polls& polls : slice.polls) {
       const int64_t begin_ns =
           std::exchange(at_ns, std::min(at_ns + rank.scale.Length(polls.ticks), end_ns));
-      row_->Enter(FunctionAt(static_cast<uint32_t>(polls.shape)).region, begin_ns, at_ns);
+      row_->Enter(FunctionAt(polls.shape->site).region, begin_ns, at_ns);
     }
-    if (event.steps.empty()) return;
+    if (slice.operations.empty()) return;
     // One that ran callbacks comes after their calls, and is shown so.
-    row_->LeaveUntil(event.kind == Event::Kind::kContinued ? kLongAgoNs : kNeverNs);
-    if (event.kind != Event::Kind::kContinued)
-      row_->Enter(FunctionAt(event.steps[0].shape.site).region, event.begin_ns, end_ns);
-    for (const Step& step : event.steps) AddStep(step, false, event.begin_ns);
-    for (const Step& step : event.steps) AddStep(step, true, end_ns);
+    row_->LeaveUntil(slice.kind == EventKind::kContinued ? kLongAgoNs : kNeverNs);
+    if (slice.kind != EventKind::kContinued)
+      row_->Enter(FunctionAt(slice.shape().site).region, slice.begin_ns, end_ns);
+    for (const Operation& operation : slice.operations)
+      AddOperation(operation, false, slice.begin_ns);
+    for (const Operation& operation : slice.operations) AddOperation(operation, true, end_ns);
   }
 
-  void AddStep(const Step& step, bool at_end, int64_t ns) {
-    if (step.stage == Step::Stage::kUnfinished || step.shape.communicator == 0) return;
-    if (step.shape.action == Action::kCollective) AddCollective(step, at_end, row_->At(ns));
-    if (step.shape.action == Action::kSend || step.shape.action == Action::kReceive)
-      AddMessage(step, at_end, row_->At(ns));
+  void AddOperation(const Operation& operation, bool at_end, int64_t ns) {
+    if (operation.stage == Operation::Stage::kUnfinished || operation.shape->communicator == 0)
+      return;
+    if (operation.shape->action == Action::kCollective)
+      AddCollective(operation, at_end, row_->At(ns));
+    if (operation.shape->action == Action::kSend || operation.shape->action == Action::kReceive)
+      AddMessage(operation, at_end, row_->At(ns));
   }
 
-  void AddMessage(const Step& step, bool at_end, OTF2_TimeStamp time) {
-    const Shape& shape = step.shape;
+  void AddMessage(const Operation& operation, bool at_end, OTF2_TimeStamp time) {
+    const Shape& shape = *operation.shape;
     const bool sends = shape.action == Action::kSend;
-    const bool posts = step.stage == Step::Stage::kPosted;
-    const bool ends = step.stage == Step::Stage::kCompleted || (!sends && !posts);
+    const bool posts = operation.stage == Operation::Stage::kPosted;
+    const bool ends = operation.stage == Operation::Stage::kCompleted || (!sends && !posts);
     if (at_end != ends || (shape.peer < 0 && shape.peer != kAnyPeer)) return;
     OTF2_EvtWriter* writer = row_->writer();
     if (posts && !sends)
-      return CheckOtf2(OTF2_EvtWriter_MpiIrecvRequest(writer, nullptr, time, step.request));
-    if (ends && (step.outcome == Outcome::kCancelled || shape.peer < 0)) {
-      if (step.request != 0)
-        CheckOtf2(OTF2_EvtWriter_MpiRequestCancelled(writer, nullptr, time, step.request));
+      return CheckOtf2(OTF2_EvtWriter_MpiIrecvRequest(writer, nullptr, time, operation.request));
+    if (ends && (operation.outcome == Outcome::kCancelled || shape.peer < 0)) {
+      if (operation.request != 0)
+        CheckOtf2(OTF2_EvtWriter_MpiRequestCancelled(writer, nullptr, time, operation.request));
       return;
     }
     if (ends && sends)
-      return CheckOtf2(OTF2_EvtWriter_MpiIsendComplete(writer, nullptr, time, step.request));
+      return CheckOtf2(OTF2_EvtWriter_MpiIsendComplete(writer, nullptr, time, operation.request));
     const auto peer = static_cast<uint32_t>(shape.peer);
     archive_.Communicator(shape.communicator, peer);
     const OTF2_CommRef communicator = archive_.Communicator(shape.communicator, rank_);
     const auto tag = static_cast<uint32_t>(std::max(shape.tag, 0));
     const uint64_t bytes = shape.bytes != kNoBytes ? shape.bytes : 0;
-    if (step.stage == Step::Stage::kWhole)
+    if (operation.stage == Operation::Stage::kWhole)
       return CheckOtf2((sends ? OTF2_EvtWriter_MpiSend : OTF2_EvtWriter_MpiRecv)(
           writer, nullptr, time, peer, communicator, tag, bytes));
     CheckOtf2((sends ? OTF2_EvtWriter_MpiIsend : OTF2_EvtWriter_MpiIrecv)(
-        writer, nullptr, time, peer, communicator, tag, bytes, step.request));
+        writer, nullptr, time, peer, communicator, tag, bytes, operation.request));
   }
 
-  void AddCollective(const Step& step, bool at_end, OTF2_TimeStamp time) {
-    const Shape& shape = step.shape;
-    const CollectiveKind* kind = FunctionAt(shape.site).collective;
-    if (kind == nullptr ||
-        (step.stage != Step::Stage::kWhole && at_end != (step.stage == Step::Stage::kCompleted)))
+  void AddCollective(const Operation& operation, bool at_end, OTF2_TimeStamp time) {
+    const Shape& shape = *operation.shape;
+    const Otf2Collective* kind = FunctionAt(shape.site).collective;
+    // One that MPI_Start runs has a communicator of its own, which the call that planned it made.
+    if (kind == nullptr)
+      kind = CollectiveOf(InfoOf(catalog_.communicator(shape.communicator).origin));
+    if (kind == nullptr || (operation.stage != Operation::Stage::kWhole &&
+                            at_end != (operation.stage == Operation::Stage::kCompleted)))
       return;
     OTF2_EvtWriter* writer = row_->writer();
     if (!at_end) {
-      return CheckOtf2(
-          step.stage == Step::Stage::kWhole
-              ? OTF2_EvtWriter_MpiCollectiveBegin(writer, nullptr, time)
-              : OTF2_EvtWriter_NonBlockingCollectiveRequest(writer, nullptr, time, step.request));
+      return CheckOtf2(operation.stage == Operation::Stage::kWhole
+                           ? OTF2_EvtWriter_MpiCollectiveBegin(writer, nullptr, time)
+                           : OTF2_EvtWriter_NonBlockingCollectiveRequest(writer, nullptr, time,
+                                                                         operation.request));
     }
     const OTF2_CommRef communicator = archive_.Communicator(shape.communicator, rank_);
     const uint32_t root =
@@ -163,18 +166,18 @@ class Otf2Writer {
     archive_.Communicator(shape.communicator, root);
     const uint64_t sent = shape.bytes != kNoBytes ? shape.bytes : 0;
     const uint64_t received = shape.received_bytes != kNoBytes ? shape.received_bytes : 0;
-    CheckOtf2(step.stage == Step::Stage::kWhole
+    CheckOtf2(operation.stage == Operation::Stage::kWhole
                   ? OTF2_EvtWriter_MpiCollectiveEnd(writer, nullptr, time, kind->operation,
                                                     communicator, root, sent, received)
                   : OTF2_EvtWriter_NonBlockingCollectiveComplete(
                         writer, nullptr, time, kind->operation, communicator, root, sent, received,
-                        step.request));
+                        operation.request));
   }
 
   // One that would straddle another goes on a further row of the same name.
   void AddActivity(const Run& run, const JoinedActivity& activity,
                    std::map<std::string, std::vector<Otf2Location*>>& rows) {
-    constexpr size_t kMaxLanes = 64;
+    constexpr size_t kMaxLevels = 64;
     const ActivityShape::Numbers& shape = activity.shape;
     const bool is_range = shape.kind == ActivityKind::kRange;
     if ((!is_range && !activity.IsCall() && !activity.IsWork()) ||
@@ -185,19 +188,19 @@ class Otf2Writer {
             ? fmt::format("{} stream {}",
                           UuidText(run.devices[shape.device].info.uuid).substr(0, 12), shape.stream)
             : fmt::format("{} on thread {}", is_range ? "NVTX" : "CUDA", shape.thread);
-    std::vector<Otf2Location*>& lanes = rows[row];
-    auto lane = std::ranges::find_if(lanes, [&](const Otf2Location* own) {
+    std::vector<Otf2Location*>& levels = rows[row];
+    auto level = std::ranges::find_if(levels, [&](const Otf2Location* own) {
       return own->Fits(activity.begin_ns, activity.end_ns);
     });
-    if (lane == lanes.end())
-      lane = lanes.size() < kMaxLanes
-                 ? lanes.insert(lane, &archive_.AddLocation(rank_, row, activity.IsWork()))
-                 : lane - 1;
+    if (level == levels.end())
+      level = levels.size() < kMaxLevels
+                  ? levels.insert(level, &archive_.AddLocation(rank_, row, activity.IsWork()))
+                  : level - 1;
     std::string name = catalog_.text(activity.name);
     if (name.empty()) name = activity.IsWork() ? NameOfWork(shape.kind) : "(no name)";
     if (activity.count != 1) name += " (polls)";
-    (*lane)->Enter(archive_.Region(name, is_range ? OTF2_PARADIGM_USER : OTF2_PARADIGM_CUDA),
-                   activity.begin_ns, activity.end_ns);
+    (*level)->Enter(archive_.Region(name, is_range ? OTF2_PARADIGM_USER : OTF2_PARADIGM_CUDA),
+                    activity.begin_ns, activity.end_ns);
   }
 
   const Selection& selection_;
@@ -221,8 +224,8 @@ struct StagingFolder {
 
 }  // namespace
 
-Exported WriteOtf2(const Run& run, const Selection& selection, const fs::path& path,
-                   const Progress& on_progress) {
+Exported WriteOtf2(Session& session, const Selection& selection, const fs::path& path) {
+  const Run& run = session.run();
   constexpr std::array kParts{"traces", "traces.def", "traces.otf2"};
   // Other tools use the same names. The anchor names its creator.
   const fs::path anchor = path / kParts.back();
@@ -236,14 +239,15 @@ Exported WriteOtf2(const Run& run, const Selection& selection, const fs::path& p
   }
   const File claim = File::CreateOutput(path / kParts.back(), "Name another folder with --output.");
   const StagingFolder staging{claim.path().string() + ".d"};
-  ReadContext context(run.ChunkBytes() + run.ActivityBytes(), on_progress);
+  session.executor().Begin("merging", run.ChunkBytes() + run.ActivityBytes());
+  ReadContext context(run.catalog, &session.executor().progress());
   Otf2Archive archive(staging.path, run);
   Otf2Writer writer(selection, context, archive);
   for (const RankTrace& rank : run.ranks) {
     if (selection.HasRank(rank.process.rank)) writer.AddRank(run, rank);
   }
-  Exported exported{archive.Finish(context.catalog), run.warnings};
-  std::ranges::move(context.warnings, std::back_inserter(exported.warnings));
+  Exported exported{archive.Finish(context.catalog), WarningsOf(run)};
+  std::ranges::move(context.losses.warnings, std::back_inserter(exported.warnings));
   fs::remove_all(path / kParts.front());
   for (const char* part : kParts) fs::rename(staging.path / part, path / part);
   return exported;

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "merge/base/error.h"
-#include "merge/write/names.h"
+#include "merge/model/names.h"
 
 namespace libprof {
 namespace {

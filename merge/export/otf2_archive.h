@@ -5,7 +5,7 @@
 #include <map>
 #include <memory>
 
-#include "merge/read/catalog.h"
+#include "merge/model/catalog.h"
 
 namespace libprof {
 

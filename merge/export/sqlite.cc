@@ -3,12 +3,14 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "merge/analyse/summary.h"
 #include "merge/base/file.h"
+#include "merge/base/words.h"
 #include "merge/export/database.h"
 #include "merge/export/exports.h"
+#include "merge/match/launches.h"
+#include "merge/model/names.h"
 #include "merge/read/usage_file.h"
-#include "merge/write/names.h"
+#include "merge/report/diagnostics.h"
 
 namespace libprof {
 namespace {
@@ -23,44 +25,34 @@ std::optional<int32_t> IfKnown(int32_t number) {
   return number >= 0 ? std::optional(number) : std::nullopt;
 }
 
-class Tables final : public RunObserver {
+class Tables final : public Reducer, ShardObserver {
  public:
-  Tables(const Run& run, const Selection& selection, ReadContext& context, SourceNames& names,
-         const Database& database)
-      : run_(run),
+  Tables(Session& session, const Selection& selection, const Database& database)
+      : run_(session.run()),
         selection_(selection),
-        context_(context),
-        catalog_(context.catalog),
-        names_(names),
+        context_(run_.catalog, &session.executor().progress()),
+        catalog_(run_.catalog),
+        names_(session.names()),
         database_(database) {}
 
-  void OnEvent(uint32_t rank, const RunEvent& event) override {
-    if (event.kind == Event::Kind::kContinued || !Shows(rank, event.begin_ns, event.end_ns)) return;
-    const uint32_t thread = run_.ranks[rank].threads[event.thread].os_thread_id;
-    const auto add = [&](const Shape& shape, uint64_t count, std::optional<double> time_s) {
-      calls_.Add(RankAt(rank), thread, catalog_.FunctionAt(shape.site), shape.site,
-                 Seconds(event.begin_ns),
-                 time_s ? std::optional(Seconds(event.end_ns)) : std::nullopt, time_s, count,
-                 Unless(0U, shape.communicator), IfKnown(shape.peer),
-                 IfKnown(IsAboutObject(shape) ? kNoTag : shape.tag), Unless(kNoBytes, shape.bytes));
-    };
-    for (const PollCount& polls : event.polls)
-      add({static_cast<uint32_t>(polls.shape)}, polls.calls,
-          Seconds(run_.ranks[rank].scale.Length(polls.ticks)));
-    if (event.kind == Event::Kind::kCall)
-      add(event.steps[0].shape, 1, Seconds(event.end_ns - event.begin_ns - event.inner_ns));
-    if (event.kind == Event::Kind::kUnfinished) add(event.steps[0].shape, 0, std::nullopt);
+  ShardObserver& OfShard(uint32_t /*shard*/) override { return *this; }
+  bool IsSerial() const override { return true; }
+
+  void OnSlices(const SliceRange& slices) override {
+    for (size_t at = slices.first; at < slices.last; ++at) AddSlice(slices.track, slices.batch[at]);
   }
 
   void OnMessage(const MessageEnd& send, const MessageEnd& receive) override {
     AddMessage(&send, &receive);
   }
+
   void OnUnmatched(Side side, const MessageEnd& end) override {
     AddMessage(side == Side::kSend ? &end : nullptr, side == Side::kSend ? nullptr : &end);
   }
 
   // Returns the number of events.
-  uint64_t Finish(const Summary& summary) {
+  uint64_t Finish(const Summary& summary, const Dependencies& found,
+                  const std::vector<std::string>& warnings) {
     for (uint32_t rank = 0; rank < run_.ranks.size(); ++rank) {
       if (!selection_.HasRank(RankAt(rank))) continue;
       const RankTrace& trace = run_.ranks[rank];
@@ -69,15 +61,10 @@ class Tables final : public RunObserver {
         AddActivity(rank, joiner.activity());
       AddSamples(rank);
     }
-    const Lanes& lanes = summary.analysis.found->lanes;
-    for (const WaitState& wait : summary.analysis.found->waits.Forwards(0)) {
-      if (wait.kind == WaitKind::kIdleStream ||
-          !Shows(lanes[wait.lane].rank, wait.begin_ns, wait.until_ns))
-        continue;
-      waits_.Add(RankAt(lanes[wait.lane].rank), NameOf(wait.kind), RankAt(lanes[wait.cause].rank),
-                 Seconds(wait.begin_ns), Seconds(wait.until_ns));
+    for (const Dependencies::OfTrack& track : found.by_track) {
+      for (const Wait& wait : track.waits.Forwards()) AddWait(wait);
     }
-    AddNames(summary);
+    AddNames(summary, warnings);
     return calls_.rows() + ranges_.rows() + kernels_.rows() + cuda_calls_.rows();
   }
 
@@ -87,14 +74,40 @@ class Tables final : public RunObserver {
     return selection_.HasRank(RankAt(rank)) && selection_.Overlaps(begin_ns, end_ns);
   }
 
+  void AddSlice(uint32_t track, const Slice& slice) {
+    const uint32_t rank = run_.tracks[track].rank;
+    if (slice.kind == EventKind::kContinued || !Shows(rank, slice.begin_ns, slice.end_ns)) return;
+    const uint32_t thread =
+        run_.ranks[rank].threads[run_.tracks[track].thread.value_or(0)].os_thread_id;
+    const auto add = [&](const Shape& shape, uint64_t count, std::optional<double> time_s) {
+      calls_.Add(RankAt(rank), thread, catalog_.FunctionAt(shape.site), shape.site,
+                 Seconds(slice.begin_ns),
+                 time_s ? std::optional(Seconds(slice.end_ns)) : std::nullopt, time_s, count,
+                 Unless(0U, shape.communicator), IfKnown(shape.peer),
+                 IfKnown(IsAboutObject(shape) ? kNoTag : shape.tag), Unless(kNoBytes, shape.bytes));
+    };
+    for (const Polls& polls : slice.polls)
+      add({polls.shape->site}, polls.calls, Seconds(run_.ranks[rank].scale.Length(polls.ticks)));
+    if (slice.kind == EventKind::kCall) add(slice.shape(), 1, Seconds(slice.OwnNs()));
+    if (slice.kind == EventKind::kUnfinished) add(slice.shape(), 0, std::nullopt);
+  }
+
+  void AddWait(const Wait& wait) {
+    const uint32_t rank = run_.tracks[wait.track].rank;
+    if (wait.kind == WaitKind::kIdleStream || !Shows(rank, wait.begin_ns, wait.until_ns)) return;
+    waits_.Add(RankAt(rank), NameOf(wait.kind), RankAt(run_.tracks[wait.cause].rank),
+               Seconds(wait.begin_ns), Seconds(wait.until_ns));
+  }
+
   void AddMessage(const MessageEnd* send, const MessageEnd* receive) {
     const auto shows = [&](const MessageEnd* end) {
-      return end != nullptr && Shows(end->place.rank, end->time_ns.value_or(kLongAgoNs),
-                                     end->time_ns.value_or(kNeverNs));
+      return end != nullptr &&
+             Shows(run_.tracks[end->call.track].rank, end->HasTime() ? end->time_ns : kLongAgoNs,
+                   end->HasTime() ? end->time_ns : kNeverNs);
     };
     if (!shows(send) && !shows(receive)) return;
     const auto time_s = [](const MessageEnd* end) {
-      return end != nullptr && end->time_ns ? std::optional(Seconds(*end->time_ns)) : std::nullopt;
+      return end != nullptr && end->HasTime() ? std::optional(Seconds(end->time_ns)) : std::nullopt;
     };
     const auto site = [](const MessageEnd* end) {
       return Unless(0U, end != nullptr ? end->call.site : 0);
@@ -155,7 +168,7 @@ class Tables final : public RunObserver {
     }
   }
 
-  void AddNames(const Summary& summary) {
+  void AddNames(const Summary& summary, const std::vector<std::string>& texts) {
     const ProcessInfo& first = run_.ranks.front().process;
     database_
         .Create("run",
@@ -165,7 +178,7 @@ class Tables final : public RunObserver {
              Seconds(static_cast<int64_t>(first.start_unix_ns)), summary.complete,
              summary.lost_events);
     Database::Table warnings = database_.Create("warnings", "text TEXT");
-    for (std::string warning : summary.warnings) {
+    for (std::string warning : texts) {
       std::ranges::replace(warning, '\n', ' ');
       warnings.Add(warning);
     }
@@ -185,7 +198,7 @@ class Tables final : public RunObserver {
 
   const Run& run_;
   const Selection& selection_;
-  ReadContext& context_;
+  ReadContext context_;
   const Catalog& catalog_;
   SourceNames& names_;
   const Database& database_;
@@ -229,19 +242,25 @@ class Tables final : public RunObserver {
 
 }  // namespace
 
-Exported WriteSqlite(const Run& run, const Selection& selection, const std::filesystem::path& path,
-                     const Progress& on_progress) {
+Exported WriteSqlite(Session& session, const Selection& selection,
+                     const std::filesystem::path& path) {
   File file = File::CreateOutput(path, "Name another file with --output.");
   const Database database(file.path());
   database.Execute(fmt::format("PRAGMA user_version = {}", kTablesVersion));
-  ReadContext context(BytesToSummarise(run) + run.ActivityBytes(), on_progress);
-  SourceNames names(run, context.catalog);
-  Tables tables(run, selection, context, names, database);
-  const Summary summary = Summarise(run, context, names, {}, &tables);
-  const uint64_t events = tables.Finish(summary);
+  Tables tables(session, selection, database);
+  const Job job(session.run(), session.executor());
+  std::optional<Dependencies> found;
+  // The whole run, since a message may have only one end in the window.
+  const Summary& summary = session
+                               .Match(
+                                   job, {}, {}, [&]() -> Reducer& { return tables; }, found)
+                               .summary;
+  const std::vector<std::string> warnings = WarningsOf(job.run, summary, session.FinishNames());
+  job.executor.Begin("merging", job.run.ActivityBytes());
+  const uint64_t events = tables.Finish(summary, *found, warnings);
   database.Commit();
   file.Publish(path);
-  return {events, summary.warnings};
+  return {events, warnings};
 }
 
 }  // namespace libprof

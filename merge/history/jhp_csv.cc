@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <iconv.h>
+#include <utf8proc.h>
 
 #include <algorithm>
 #include <cmath>
@@ -20,28 +20,15 @@ constexpr uint64_t kMaxCsvBytes = uint64_t{16} << 20;
 constexpr size_t kKeyColumns = 9;
 constexpr size_t kNeededColumns = 15;  // A spreadsheet drops the sizes if they are empty.
 
-std::optional<std::string> ToUtf8(std::string bytes, const char* encoding) {
-  iconv_t converter = iconv_open("UTF-8", encoding);
-  if (reinterpret_cast<intptr_t>(converter) == -1) return std::nullopt;
-  std::string text(3 * bytes.size(), 0);
-  char* in = bytes.data();
-  char* out = text.data();
-  size_t in_left = bytes.size();
-  size_t out_left = text.size();
-  iconv(converter, &in, &in_left, &out, &out_left);
-  iconv_close(converter);
-  text.resize(text.size() - out_left);
-  return in_left == 0 ? std::optional(std::move(text)) : std::nullopt;
-}
-
-// In any of the encodings that spreadsheets save.
 std::string ReadText(const std::filesystem::path& path) {
-  const std::string bytes = ReadFile(path, kMaxCsvBytes);
-  const bool is_wide = bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff");
-  std::optional<std::string> text = ToUtf8(bytes, is_wide ? "UTF-16" : "UTF-8");
-  if (!text) text = ToUtf8(bytes, "WINDOWS-1252");
-  if (!text || text->find('\0') != std::string::npos) throw std::invalid_argument("it is not text");
-  return text->substr(text->starts_with("\xef\xbb\xbf") ? 3 : 0);
+  const std::string text = ReadFile(path, kMaxCsvBytes);
+  if (utf8proc_decompose(reinterpret_cast<const uint8_t*>(text.data()), std::ssize(text), nullptr,
+                         0, {}) < 0 ||
+      text.find('\0') != std::string::npos)
+    throw Error(
+        Show(path) +
+        " is not UTF-8 text.\nSave it as UTF-8: in a spreadsheet, choose the type \"CSV UTF-8\".");
+  return text.substr(text.starts_with("\xef\xbb\xbf") ? 3 : 0);
 }
 
 // Decimal commas are common too, but fewer than the fields.

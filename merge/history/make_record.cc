@@ -6,6 +6,7 @@
 #include "merge/analyse/summary.h"
 #include "merge/base/words.h"
 #include "merge/history/timings.h"
+#include "merge/report/diagnostics.h"
 
 namespace libprof {
 namespace {
@@ -97,30 +98,30 @@ void AddPeaks(const Memory& memory, Record& record) {
                             memory.devices[memory.on_devices.measured[0]].peak);
 }
 
-std::string PartAt(const CodePlace& place) {
-  if (place.kind == CodePlace::Kind::kCall) return "transfer";
-  if (place.kind != CodePlace::Kind::kKernel) return "compute";
-  return place.name == "(copy)" || place.name == "(memset)" ? "memory" : "kernels";
+std::string PartAt(const Location& location) {
+  if (location.kind == Location::Kind::kCall) return "transfer";
+  if (location.kind != Location::Kind::kKernel) return "compute";
+  return location.name == "(copy)" || location.name == "(memset)" ? "memory" : "kernels";
 }
 
 void AddSites(const Analysis& analysis, Record& record) {
   const double ranks = 1e9 * static_cast<double>(analysis.ranks.size());
-  for (size_t at = 0; at < analysis.places.size(); ++at) {
-    const CodePlace& place = analysis.places[at];
-    if (IsStartup(place.name)) continue;
-    const PlaceTotal& total = analysis.place_totals[at];
+  for (size_t at = 0; at < analysis.locations.size(); ++at) {
+    const Location& location = analysis.locations[at];
+    if (InfoOf(location.name).IsStartup()) continue;
+    const LocationTotal& total = analysis.location_totals[at];
     const auto add = [&](const std::string& part, int64_t ns, int64_t critical_ns) {
       if (ns <= 0 && critical_ns <= 0) return;
       record.sites.push_back(
           {.part = part,
-           .text = Describe(place),
-           .stem = fmt::format("{} {} {}", static_cast<int>(place.kind), Shortened(place.name),
-                               Shortened(place.source.Function())),
-           .line = place.source.line,
+           .text = Describe(location),
+           .stem = fmt::format("{} {} {}", static_cast<int>(location.kind),
+                               Shortened(location.name), Shortened(location.source.Function())),
+           .line = location.source.line,
            .time_s = static_cast<double>(ns) / ranks,
            .critical_s = Seconds(critical_ns)});
     };
-    add(PartAt(place), total.own_ns, total.critical_ns);
+    add(PartAt(location), total.own_ns, total.critical_ns);
     add("waiting", total.wait_ns, 0);
   }
   std::ranges::stable_sort(record.sites, std::greater(), [](const SiteTime& site) {
@@ -130,6 +131,9 @@ void AddSites(const Analysis& analysis, Record& record) {
 }
 
 void AddNotes(const Run& run, const Summary& summary, Record& record) {
+  std::set<uint32_t> range_names;
+  for (const RankTrace& rank : run.ranks)
+    range_names.insert(rank.range_names.begin(), rank.range_names.end());
   const auto note = [&](bool holds, std::string text) {
     if (holds) record.notes.push_back(std::move(text));
   };
@@ -140,7 +144,7 @@ void AddNotes(const Run& run, const Summary& summary, Record& record) {
   note(!run.unlisted_ranks.empty(), "only some of its ranks were traced");
   note(record.state == Record::kFinished && !summary.complete,
        "some of its events were lost: see `prof report`");
-  note(summary.analysis.found->range_names.size() > kMaxTimedRegions,
+  note(range_names.size() > kMaxTimedRegions,
        fmt::format("only its {} longest regions are kept", kMaxTimedRegions));
 }
 
@@ -160,7 +164,8 @@ Record RecordOfProcess(const ProcessInfo& process) {
           .libraries = process.libraries};
 }
 
-Record MakeRecord(const Run& run, const std::function<void(double)>& on_progress) {
+Record MakeRecord(Session& session) {
+  const Run& run = session.run();
   Record record = RecordOfProcess(run.ranks.front().process);
   AddEnvironment(run, record);
   record.state = run.missing_ranks.empty() ? Record::kFinished : Record::kUnfinished;
@@ -171,11 +176,10 @@ Record MakeRecord(const Run& run, const std::function<void(double)>& on_progress
     return record;
   }
 
-  ReadContext context(BytesToSummarise(run) + 2 * run.ActivityBytes(), on_progress);
-  SourceNames names(run, context.catalog);
-  MemoryAnalyser analyser(run, context, names);
-  const Summary summary = Summarise(run, context, names, {}, &analyser);
-  const Memory memory = analyser.Finish(summary.analysis);
+  const Results& results = session.Analyse({}, /*needs_course=*/!run.devices.empty());
+  const Summary& summary = results.summary;
+  const Memory memory = session.MeasureMemory();
+
   std::vector<std::optional<int64_t>> run_ns = AddHostParts(summary, record);
   if (run.ranks.front().process.from_outside) {
     const RankTrace& command = run.ranks.front();
@@ -191,7 +195,8 @@ Record MakeRecord(const Run& run, const std::function<void(double)>& on_progress
   AddSites(summary.analysis, record);
   AddNotes(run, summary, record);
   record.uses_nccl = summary.activities.nccl.has_value();
-  record.timings = MeasureTimings(run, summary.analysis, run_ns, context);
+  record.timings = MeasureTimings(run, results, run_ns, session.executor());
+  session.FinishNames();
   return record;
 }
 

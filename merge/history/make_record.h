@@ -2,15 +2,16 @@
 
 #include <functional>
 
+#include "merge/api/session.h"
 #include "merge/history/record.h"
-#include "merge/read/run.h"
+#include "merge/model/run.h"
 
 namespace libprof {
 
 // What a process knows of its run.
 Record RecordOfProcess(const ProcessInfo& process);
 
-// Analyses the run, unless it is still running. Its clocks must have been aligned.
-Record MakeRecord(const Run& run, const std::function<void(double)>& on_progress = {});
+// Analyses the run, unless it is still running.
+Record MakeRecord(Session& session);
 
 }  // namespace libprof

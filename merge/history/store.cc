@@ -4,7 +4,6 @@
 
 #include <chrono>
 
-#include "merge/align/clocks.h"
 #include "merge/base/error.h"
 #include "merge/base/file.h"
 #include "merge/history/make_record.h"
@@ -153,14 +152,13 @@ std::vector<Record> ReadStore(const std::vector<fs::path>& places,
   return records;
 }
 
-void Summarise(Record& record, const std::function<void(double)>& on_progress,
-               std::vector<std::string>& warnings) {
+void Summarise(Record& record, const ReadOptions& options, std::vector<std::string>& warnings) {
   if (record.state != Record::kUnread) return;
   try {
     const uint64_t bytes = TraceBytes(record.folder);
-    Run run = LoadRun({record.folder});
-    AlignClocks(run);
-    Record made = MakeRecord(run, on_progress);
+    Session session({record.folder}, options);
+    const Run& run = session.run();
+    Record made = MakeRecord(session);
     made.trace_bytes = bytes;
     made.is_baseline = record.is_baseline;
     json document = made;
@@ -190,16 +188,6 @@ void KeepSummary(const fs::path& run_folder) {
   std::vector<std::string> unsaid;
   std::optional<Record> record = ReadRecord(run_folder, unsaid);
   if (record && TraceBytes(run_folder) <= kMaxBytes) Summarise(*record, {}, unsaid);
-}
-
-uint64_t TraceBytes(const fs::path& run_folder) {
-  uint64_t bytes = 0;
-  for (const fs::directory_entry& entry : fs::directory_iterator(run_folder)) {
-    std::error_code gone;
-    const uint64_t size = entry.path().extension() == ".pb" ? entry.file_size(gone) : 0;
-    if (!gone) bytes += size;
-  }
-  return bytes;
 }
 
 void Relabel(Record& record, const Relabelling& change) {

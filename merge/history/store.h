@@ -4,6 +4,7 @@
 
 #include <functional>
 
+#include "merge/api/session.h"
 #include "merge/history/record.h"
 
 namespace libprof {
@@ -14,16 +15,12 @@ std::vector<Record> ReadStore(const std::vector<std::filesystem::path>& places,
                               std::vector<std::string>& warnings);
 
 // Makes a kUnread run's summary, and stores it if it can.
-void Summarise(Record& record, const std::function<void(double)>& on_progress,
-               std::vector<std::string>& warnings);
+void Summarise(Record& record, const ReadOptions& options, std::vector<std::string>& warnings);
 
 // These are for a run whose command has just ended. The summary of a large one is left to the first
 // command that needs it.
 void MarkFailed(const std::filesystem::path& run_folder);
 void KeepSummary(const std::filesystem::path& run_folder);
-
-// Of its traces and their segments.
-uint64_t TraceBytes(const std::filesystem::path& run_folder);
 
 struct Relabelling {
   std::optional<std::string> name;

@@ -118,21 +118,29 @@ void SumUp(Timed& timed) {
 
 class Timekeeper {
  public:
-  Timekeeper(const Run& run, const Analysis& analysis, ReadContext& context)
-      : run_(run), analysis_(analysis), context_(context) {
+  Timekeeper(const Run& run, const Results& results, Executor& executor)
+      : run_(run),
+        analysis_(results.summary.analysis),
+        steps_(results.course.steps),
+        ranges_(run.ranks.size()),
+        context_(run.catalog, &executor.progress()) {
     Choose(kRunKey, Timed::kRun, "");
     Choose(kStepKey, Timed::kStep, "");
+    const ListStore store(ranges_.size());
+    executor.ForEach(executor.ForLeader(ranges_.size()), [&](uint32_t rank) {
+      ranges_[rank] = ReadRanges(run.ranks[rank], run.catalog, store);
+    });
     std::map<uint32_t, int64_t> totals_ns;
-    for (uint32_t rank = 0; rank < run.ranks.size(); ++rank) {
-      for (const NamedSpan& range : analysis.found->ranges.Forwards(rank))
+    for (const ScratchList<NamedSpan>& ranges : ranges_) {
+      for (const NamedSpan& range : ranges.Forwards())
         AddTime(totals_ns[range.id], range.end_ns - range.begin_ns);
     }
     std::vector<std::pair<uint32_t, int64_t>> longest(totals_ns.begin(), totals_ns.end());
     std::ranges::stable_sort(longest, std::greater(), [](const auto& one) { return one.second; });
     longest.resize(std::min(longest.size(), kMaxTimedRegions));
-    for (const auto& [name, ns] : longest) Choose(name, Timed::kRegion, context.catalog.text(name));
-    for (const CriticalPath::Region& region : analysis.critical_path.regions) {
-      if (Timed* timed = Find(context.catalog.InternText(region.name)))
+    for (const auto& [name, ns] : longest) Choose(name, Timed::kRegion, run.catalog.text(name));
+    for (const CriticalPath::Region& region : analysis_.critical_path.regions) {
+      if (Timed* timed = Find(run.catalog.FindText(region.name)))
         timed->critical_s = Seconds(region.own_ns);
     }
   }
@@ -142,7 +150,7 @@ class Timekeeper {
     if (run_ns) laps[kRunKey].Add(*run_ns);
     if (const auto own = analysis_.steps.laps.find(rank); own != analysis_.steps.laps.end())
       laps[kStepKey] = own->second;
-    for (const NamedSpan& range : analysis_.found->ranges.Forwards(rank)) {
+    for (const NamedSpan& range : ranges_[rank].Forwards()) {
       if (Find(range.id) != nullptr) laps[range.id].Add(range.end_ns - range.begin_ns);
     }
     for (const auto& [key, own] : laps)
@@ -178,8 +186,8 @@ class Timekeeper {
         own->second.Open(begin_ns, end_ns);
     };
     open(kRunKey, kLongAgoNs, kNeverNs);
-    auto ranges = analysis_.found->ranges.Forwards(rank);
-    auto steps = analysis_.steps.log.Forwards(0);
+    auto ranges = ranges_[rank].Forwards();
+    auto steps = steps_.Forwards();
     const auto open_until = [&](int64_t ns) {
       for (; ranges.Peek() != nullptr && ranges.Peek()->begin_ns <= ns; ranges.Pop())
         open(ranges.Peek()->id, ranges.Peek()->begin_ns, ranges.Peek()->end_ns);
@@ -205,17 +213,19 @@ class Timekeeper {
 
   const Run& run_;
   const Analysis& analysis_;
-  ReadContext& context_;
+  const ScratchList<StepSpan>& steps_;
+  std::vector<ScratchList<NamedSpan>> ranges_;  // By rank.
+  ReadContext context_;
   std::vector<Timed> timings_;
   std::map<uint32_t, size_t> places_;
 };
 
 }  // namespace
 
-std::vector<Timed> MeasureTimings(const Run& run, const Analysis& analysis,
+std::vector<Timed> MeasureTimings(const Run& run, const Results& results,
                                   const std::vector<std::optional<int64_t>>& run_ns,
-                                  ReadContext& context) {
-  Timekeeper keeper(run, analysis, context);
+                                  Executor& executor) {
+  Timekeeper keeper(run, results, executor);
   for (uint32_t rank = 0; rank < run.ranks.size(); ++rank) keeper.AddRank(rank, run_ns[rank]);
   return keeper.Finish();
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "merge/analyse/analysis.h"
+#include "merge/api/passes.h"
 #include "merge/history/record.h"
 
 namespace libprof {
@@ -9,8 +9,8 @@ inline constexpr size_t kMaxTimedRegions = 100;
 
 // The run, its step if it has one, and its longest regions. `run_ns` has each rank's time, if that
 // is known. It reads the activities of the ranks that used a GPU again.
-std::vector<Timed> MeasureTimings(const Run& run, const Analysis& analysis,
+std::vector<Timed> MeasureTimings(const Run& run, const Results& results,
                                   const std::vector<std::optional<int64_t>>& run_ns,
-                                  ReadContext& context);
+                                  Executor& executor);
 
 }  // namespace libprof

@@ -24,18 +24,6 @@ LaunchJoiner::LaunchJoiner(const RankTrace& rank, ReadContext& context, Sink sin
       other_calls_(2 * kMaxAhead),
       launch_of_call_(kMaxPending) {}
 
-LaunchJoiner::Traits LaunchJoiner::TraitsOf(uint32_t name) {
-  if (name >= traits_.size()) traits_.resize(name + 1);
-  if (!traits_[name]) {
-    const std::string& text = catalog_.text(name);
-    const auto has = [&](std::string_view part) { return text.find(part) != std::string::npos; };
-    traits_[name] = {.launches_work = LaunchesWork(text),
-                     .launches_kernel = has("Launch") && has("Kernel"),
-                     .is_nccl = IsNcclKernel(text)};
-  }
-  return *traits_[name];
-}
-
 bool LaunchJoiner::Next() {
   ReadAhead();
   if (ahead_.empty()) {
@@ -84,7 +72,7 @@ void LaunchJoiner::NoteRange(const RunActivity& range) {
 
 // The driver's call inside one of the runtime's may have the same id. The outer one then counts.
 bool LaunchJoiner::NoteCall(const RunActivity& call) {
-  const Traits traits = TraitsOf(call.name);
+  const CudaInfo traits = catalog_.CudaInfoOf(call.name);
   if (traits.launches_kernel && !rank_.activities.memberships.empty()) {
     std::deque<KernelCall>& calls = kernel_calls_[call.shape.thread];
     if (!calls.empty() && call.end_ticks <= calls.back().end_ticks) calls.pop_back();
@@ -127,7 +115,8 @@ void LaunchJoiner::Join() {
   JoinedActivity& own = activity_;
   own.call.reset();
   own.operations.clear();
-  own.is_nccl_kernel = own.shape.kind == ActivityKind::kKernel && TraitsOf(own.name).is_nccl;
+  own.is_nccl_kernel =
+      own.shape.kind == ActivityKind::kKernel && catalog_.CudaInfoOf(own.name).is_nccl_kernel;
   if (own.shape.kind < ActivityKind::kKernel || own.shape.kind > ActivityKind::kPool) return;
 
   // A copy names the runtime's call apart from the driver's.

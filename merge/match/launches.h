@@ -60,13 +60,6 @@ class LaunchJoiner {
     int64_t end_ns;
     uint32_t name;
   };
-  struct Traits {
-    bool launches_work;
-    bool launches_kernel;
-    bool is_nccl;
-  };
-
-  Traits TraitsOf(uint32_t name);
   void ReadAhead();
   uint32_t InnermostRange(const RunActivity& activity);
   void NoteRange(const RunActivity& range);
@@ -87,7 +80,6 @@ class LaunchJoiner {
   // Read already, since a cause may carry a later time than its effect. With each, its has_arrow.
   std::deque<std::pair<RunActivity, bool>> ahead_;
   JoinedActivity activity_;
-  std::vector<std::optional<Traits>> traits_;  // By text.
 
   std::unordered_map<uint32_t, std::deque<OpenRange>> ranges_;  // By thread.
   RecentMap<KnownCall> launching_calls_;

@@ -1,48 +1,53 @@
 #pragma once
 
-#include <map>
 #include <set>
-#include <tuple>
-#include <vector>
 
-#include "merge/match/courier.h"
 #include "merge/match/end_queues.h"
-#include "merge/read/catalog.h"
-#include "merge/read/run.h"
+#include "merge/match/observer.h"
+#include "merge/match/peers.h"
 
 namespace libprof {
 
-// Pairs sends with receives. Each side of a channel must arrive in its posting order. It holds only
-// the ends whose other end has not come yet.
+// Pairs the sends to some ranks with their receives. Each side of a channel must arrive in its
+// posting order. It holds only the ends whose other end has not come yet.
 //
 // Between two whole traces it counts for itself. Where either has a gap it goes by the numbers that
 // the recorder stored, and leaves an end with none unmatched rather than guess.
 class Matcher {
  public:
-  Matcher(const Run& run, MessageObserver& observer);
+  Matcher(const Run& run, const Peers& peers, std::span<ShardObserver* const> observers)
+      : run_(run), peers_(peers), observers_(observers) {}
 
-  // From now on a send is matched by the member that has its receiver.
-  void Share(Courier& courier, Catalog& catalog);
-
-  void Add(Side side, const MessageEnd& end);
-
-  // For a gap that the run's index did not know of: nothing more of this rank's is matched.
-  void Distrust(uint32_t rank) { distrusted_[rank] = true; }
-
+  // Its receiver must have a trace.
+  void AddSend(const MessageEnd& send) { Add(Side::kSend, send); }
+  void AddReceive(const MessageEnd& receive);
+  void AddUnmatched(Side side, const MessageEnd& end) const;
   // Reports all that still waits as unmatched.
   void Finish();
 
  private:
-  using Key = std::tuple<Channel, Side, uint64_t>;
+  struct Key {
+    Channel channel;
+    uint32_t number;
 
+    bool operator==(const Key&) const = default;
+  };
+  struct KeyHash {
+    size_t operator()(const Key& key) const noexcept {
+      return Scatter()(Channel::Hash()(key.channel) + key.number);
+    }
+  };
+
+  void Add(Side side, const MessageEnd& end);
+  void AddByNumber(Side side, const MessageEnd& end);
+  void Pair(Side side, const MessageEnd& end, const MessageEnd& other) const;
   bool IsShifted(const Channel& channel) const;
 
   const Run& run_;
-  MessageObserver& observer_;
-  std::function<bool(uint32_t, const MessageEnd&)> send_away_;  // False if the peer is ours.
-  std::vector<bool> distrusted_;
+  const Peers& peers_;
+  std::span<ShardObserver* const> observers_;
   EndQueues counted_;
-  std::map<Key, MessageEnd> numbered_;
+  tsl::robin_map<Key, std::pair<Side, MessageEnd>, KeyHash> numbered_;
   // Of wildcard receives that took a message unseen. Any channel that fits may be off by one since.
   std::set<Channel> unresolved_;
 };

@@ -38,33 +38,31 @@ struct Seen {
 };
 
 // Empty if some kernel may be missing, or some operation's capture is not known.
-Seen ReadGraphs(const RankTrace& rank, Catalog& catalog) {
+Seen ReadGraphs(const RankTrace& rank, const Catalog& catalog) {
   Seen seen;
   auto& [captures, graphs] = seen;
-  ReadContext context;
+  ReadContext context(catalog);
   ActivityReader reader(rank, context);
   for (RunActivity activity; reader.Next(activity);) {
     const ActivityShape::Numbers& shape = activity.shape;
     if (shape.kind == ActivityKind::kGap) return {};
     if (shape.graph == 0) continue;
     if (shape.kind == ActivityKind::kNcclOperation) {
-      NcclOperation& own = captures[shape.graph][activity.id].emplace_back(OperationOf(activity));
-      own.datatype = catalog.InternText(context.catalog.text(own.datatype));
-      own.method = catalog.InternText(context.catalog.text(own.method));
+      captures[shape.graph][activity.id].push_back(OperationOf(activity));
     } else if (shape.kind == ActivityKind::kKernel &&
-               IsNcclKernel(context.catalog.text(activity.name))) {
+               catalog.CudaInfoOf(activity.name).is_nccl_kernel) {
       GraphLaunches& own = graphs[shape.graph];
       own.kernels = std::exchange(own.id, activity.id) == activity.id ? own.kernels + 1 : 1;
       own.most_kernels = std::max(own.most_kernels, own.kernels);
     }
   }
-  if (captures.contains(kUnknownCapture) || context.lost_events != 0) return {};
+  if (captures.contains(kUnknownCapture) || context.losses.events != 0) return {};
   return seen;
 }
 
 }  // namespace
 
-NcclGraphs::NcclGraphs(const RankTrace& rank, Catalog& catalog) {
+NcclGraphs::NcclGraphs(const RankTrace& rank, const Catalog& catalog) {
   if (!rank.activities.has_captures || !rank.HasAllGpuWork()) return;
   const Seen seen = ReadGraphs(rank, catalog);
   const std::map<uint32_t, Capture>& captures = seen.captures;

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "merge/match/nccl_operation.h"
+#include "merge/model/run.h"
 
 namespace libprof {
 
@@ -14,7 +15,7 @@ namespace libprof {
 class NcclGraphs {
  public:
   // Reads a rank that has captures once through. The operations' texts go into `catalog`.
-  NcclGraphs(const RankTrace& rank, Catalog& catalog);
+  NcclGraphs(const RankTrace& rank, const Catalog& catalog);
 
   // Whether the replays of that capture are counted in its place.
   bool IsReplayed(uint32_t capture) const { return replayed_.contains(capture); }

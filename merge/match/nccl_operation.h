@@ -50,8 +50,4 @@ inline NcclOperation OperationOf(const RunActivity& activity) {
           .called_ticks = activity.begin_ticks};
 }
 
-inline bool IsNcclKernel(std::string_view name) {
-  return name.starts_with("nccl") || name.starts_with("void nccl");
-}
-
 }  // namespace libprof

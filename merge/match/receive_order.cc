@@ -4,65 +4,86 @@
 #include <utility>
 
 namespace libprof {
-namespace {
 
-constexpr int64_t kLongAgo = std::numeric_limits<int64_t>::min();
+void ReceiveOrder::Post(const Posting& posting) {
+  if (!by_request_.empty() && by_request_.contains(posting.request)) return;
+  if (first_recent_ == recent_.size() || recent_.back().request < posting.request) {
+    // So that a receive that is always open does not make the list grow.
+    if (2 * first_recent_ >= recent_.size()) {
+      recent_.erase(recent_.begin(),
+                    recent_.begin() + static_cast<ptrdiff_t>(std::exchange(first_recent_, 0)));
+    }
+    return recent_.push_back(posting);
+  }
+  IndexBelow(kBlocking);
+  if (!by_request_.contains(posting.request)) Index(posting);
+}
 
-}  // namespace
+void ReceiveOrder::IndexBelow(uint64_t request) {
+  while (first_recent_ < recent_.size() &&
+         (recent_[first_recent_].request < request || request == kBlocking))
+    Index(recent_[first_recent_++]);
+}
 
-void ReceiveOrder::Post(uint64_t request, const MessageEnd& posting, int64_t begin_ns,
-                        int64_t end_ns) {
-  if (by_request_.contains(request)) return;
-  const Open open{posting, begin_ns, end_ns, /*numbered=*/begin_ns != kLongAgo, {}};
-  by_request_[request] = open_.emplace(std::pair(posting.channel, request), open).first;
+void ReceiveOrder::Index(const Posting& posting) {
+  by_request_[posting.request] =
+      open_.emplace(std::pair(posting.channel, posting.request), Open{posting}).first;
   open_wildcards_ += posting.channel.IsWildcard() ? 1 : 0;
 }
 
-void ReceiveOrder::Reopen(uint64_t request, const MessageEnd& posting) {
-  Post(request, posting, kLongAgo, kLongAgo);
+void ReceiveOrder::Reopen(uint64_t request, const Channel& channel, uint64_t bytes,
+                          uint32_t track) {
+  Post({request, channel, {0, track, kLongAgoNs, kLongAgoNs}, 0, bytes});
 }
 
-void ReceiveOrder::Complete(uint64_t request, const MessageEnd& receive) {
-  Close(request, &receive);
+void ReceiveOrder::Complete(uint64_t request, MessageEnd& receive) {
+  if (first_recent_ == recent_.size() || recent_[first_recent_].request != request)
+    return Close(request, &receive);
+  receive.other_call = recent_[first_recent_++].call;
+  Admit({receive.other_call.begin_ns, request}, receive, receive.other_call.site != 0);
 }
 
 void ReceiveOrder::Cancel(uint64_t request) { Close(request, nullptr); }
 
-void ReceiveOrder::AddBlocking(const MessageEnd& receive, int64_t begin_ns) {
-  Admit({begin_ns, std::numeric_limits<uint64_t>::max()}, {receive, /*numbered=*/true});
+void ReceiveOrder::AddBlocking(MessageEnd& receive, int64_t begin_ns) {
+  receive.other_call.begin_ns = begin_ns;
+  IndexBelow(kBlocking);
+  Admit({begin_ns, kBlocking}, receive, /*numbered=*/true);
 }
 
-void ReceiveOrder::Close(uint64_t request, const MessageEnd* receive) {
+void ReceiveOrder::Close(uint64_t request, MessageEnd* receive) {
+  IndexBelow(request == kBlocking ? request : request + 1);
   const auto known = by_request_.find(request);
   if (known == by_request_.end()) {  // Posted in a gap.
-    if (receive != nullptr) Admit({kLongAgo, request}, {*receive, /*numbered=*/false});
+    if (receive != nullptr) {
+      receive->other_call = {};
+      Admit({kLongAgoNs, request}, *receive, /*numbered=*/false);
+    }
     unlisted_ -= unlisted_ != 0 ? 1 : 0;
     return;
   }
-  Open open = std::move(known->second->second);
+  const Open open = std::move(known->second->second);
   open_.erase(known->second);
-  by_request_.erase(known);
+  by_request_.erase(request);
   open_wildcards_ -= open.posting.channel.IsWildcard() ? 1 : 0;
-
   if (receive != nullptr) {
-    Held held{*receive, open.numbered};
-    if (open.begin_ns != kLongAgo) held.receive.posted_ns = open.begin_ns;
-    held.receive.posted_thread = open.posting.place.thread;
-    Admit({open.begin_ns, request}, held);
+    receive->other_call = open.posting.call;
+    Admit({open.posting.call.begin_ns, request}, *receive, open.posting.call.site != 0);
   }
   for (const Channel& channel : open.blocked) Drain(channel);
 }
 
-void ReceiveOrder::Admit(const Posted& posted, Held held) {
-  held.numbered = held.numbered && unlisted_ == 0;
-  const Channel channel = held.receive.channel;
-  if (queues_.empty() && FindBlocker(channel, posted) == open_.end()) {
-    return Emit(held, held.receive.number);
+// All that were posted before it must have been indexed.
+void ReceiveOrder::Admit(const Posted& posted, MessageEnd& receive, bool numbered) {
+  numbered = numbered && unlisted_ == 0;
+  if (queues_.empty() && (open_.empty() || FindBlocker(receive.channel, posted) == open_.end())) {
+    if (!numbered) receive.number.reset();
+    return sink_(receive);
   }
-  Queue& queue = queues_[channel];
-  queue.numbers.push_back(held.receive.number);
-  queue.held.emplace(posted, held);
-  Drain(channel);
+  Queue& queue = queues_[receive.channel];
+  queue.numbers.push_back(receive.number);
+  queue.held.emplace(posted, Held{receive, numbered});
+  Drain(receive.channel);
 }
 
 // Whatever holds up a channel's first receive holds up the rest.
@@ -85,11 +106,12 @@ void ReceiveOrder::Drain(const Channel& channel) {
 
 ReceiveOrder::OpenByChannel::iterator ReceiveOrder::FindBlocker(const Channel& channel,
                                                                 const Posted& posted) {
+  IndexBelow(posted.second);
   for (int which = 0; which < (open_wildcards_ != 0 ? Channel::kPatterns : 1); ++which) {
     const Channel pattern = channel.Pattern(which);
     const auto first = open_.lower_bound({pattern, 0});
     if (first != open_.end() && first->first.first == pattern &&
-        first->first.second < posted.second && first->second.end_ns <= posted.first) {
+        first->first.second < posted.second && first->second.posting.call.end_ns <= posted.first) {
       return first;
     }
   }
@@ -106,6 +128,8 @@ void ReceiveOrder::Resume(uint64_t unlisted) {
   for (const auto& [channel, queue] : queues_) {
     for (const auto& [posted, held] : queue.held) Emit(held, std::nullopt);
   }
+  recent_.clear();
+  first_recent_ = 0;
   open_.clear();
   by_request_.clear();
   queues_.clear();
@@ -118,9 +142,16 @@ void ReceiveOrder::Finish() {
   for (auto& [channel, queue] : queues_) {
     for (auto& [posted, held] : queue.held) held.numbered = false;
   }
-  std::map<uint64_t, MessageEnd> postings;
-  for (const auto& [key, open] : open_) postings[key.second] = open.posting;
-  for (const auto& [request, posting] : postings) Close(request, &posting);
+  IndexBelow(kBlocking);
+  std::map<uint64_t, MessageEnd> receives;
+  for (const auto& [key, open] : open_) {
+    const Posting& posting = open.posting;
+    receives[key.second] = {.channel = posting.channel,
+                            .call = {.track = posting.call.track},
+                            .position = posting.position,
+                            .bytes = posting.bytes};
+  }
+  for (auto& [request, receive] : receives) Close(request, &receive);
 }
 
 }  // namespace libprof

@@ -7,7 +7,7 @@
 #include <map>
 #include <vector>
 
-#include "merge/match/message.h"
+#include "merge/model/edges.h"
 
 namespace libprof {
 
@@ -21,18 +21,26 @@ class ReceiveOrder {
  public:
   using Sink = std::function<void(const MessageEnd&)>;
 
+  struct Posting {
+    uint64_t request = 0;
+    Channel channel;  // It may hold kAnyPeer and kAnyTag.
+    CallSpan call;    // With no site if it was in a gap.
+    uint64_t position = 0;
+    uint64_t bytes = 0;
+  };
+
   explicit ReceiveOrder(Sink sink) : sink_(std::move(sink)) {}
 
-  // The posting's channel may hold kAnyPeer and kAnyTag.
-  void Post(uint64_t request, const MessageEnd& posting, int64_t begin_ns, int64_t end_ns);
-  void Complete(uint64_t request, const MessageEnd& receive);
+  void Post(const Posting& posting);
+  // These two set the receive's `other_call`, or its begin, and may take its number away.
+  void Complete(uint64_t request, MessageEnd& receive);
+  void AddBlocking(MessageEnd& receive, int64_t begin_ns);
   void Cancel(uint64_t request);
-  void AddBlocking(const MessageEnd& receive, int64_t begin_ns);
 
   // After a gap. Receives that were held, or open, may have been overtaken by lost ones, so they
   // lose their numbers. Call Reopen for each receive known to be open; `unlisted` more are.
   void Resume(uint64_t unlisted);
-  void Reopen(uint64_t request, const MessageEnd& posting);
+  void Reopen(uint64_t request, const Channel& channel, uint64_t bytes, uint32_t track);
 
   // Passes on the receives that never completed, and those held behind them.
   void Finish();
@@ -41,6 +49,7 @@ class ReceiveOrder {
   // When a receive was posted. The request breaks ties; a blocking receive is after all that were
   // open.
   using Posted = std::pair<int64_t, uint64_t>;
+  static constexpr uint64_t kBlocking = ~uint64_t{0};
 
   struct Held {
     MessageEnd receive;
@@ -53,21 +62,24 @@ class ReceiveOrder {
     uint64_t blocker = 0;  // The request that its first is known to wait for.
   };
   struct Open {
-    MessageEnd posting;
-    int64_t begin_ns;
-    int64_t end_ns;
-    bool numbered;
+    Posting posting;
     std::vector<Channel> blocked;
   };
   using OpenByChannel = std::map<std::pair<Channel, uint64_t>, Open>;
 
-  void Close(uint64_t request, const MessageEnd* receive);
-  void Admit(const Posted& posted, Held held);
+  void IndexBelow(uint64_t request);
+  void Index(const Posting& posting);
+  void Close(uint64_t request, MessageEnd* receive);
+  void Admit(const Posted& posted, MessageEnd& receive, bool numbered);
   void Drain(const Channel& channel);
   OpenByChannel::iterator FindBlocker(const Channel& channel, const Posted& posted);
   void Emit(const Held& held, std::optional<uint32_t> number);
 
   Sink sink_;
+  // Most receives complete in the order of posting, and then none holds up another. So they wait
+  // here, in the order of their requests, and are indexed only when one overtakes them.
+  std::vector<Posting> recent_;
+  size_t first_recent_ = 0;
   OpenByChannel open_;
   tsl::robin_map<uint64_t, OpenByChannel::iterator> by_request_;
   size_t open_wildcards_ = 0;

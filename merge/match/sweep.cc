@@ -1,206 +1,139 @@
 #include "merge/match/sweep.h"
 
-#include <memory>
-#include <queue>
-
-#include "merge/match/matcher.h"
-#include "merge/match/receive_order.h"
+#include "merge/exec/pacer.h"
+#include "merge/match/collective_matcher.h"
+#include "merge/match/rank_sweep.h"
 
 namespace libprof {
 namespace {
 
-// Earliest first: a time, and whose turn it is then.
-using Turn = std::pair<int64_t, uint32_t>;
-using Turns = std::priority_queue<Turn, std::vector<Turn>, std::greater<>>;
+// How much each rank does in a round. More is faster, until the round's records outgrow the cache.
+struct RoundSize {
+  explicit RoundSize(size_t ranks)
+      : slices(std::clamp<size_t>((size_t{1} << 17) / ranks, 32, 128)),
+        turns(std::max<size_t>((size_t{1} << 13) / (slices * ranks), 1)),
+        most_parts(std::max(size_t{1} << 18, 64 * ranks) + 2 * slices * turns * ranks) {}
 
-bool IsPeer(int32_t peer) { return peer != kNullPeer && peer != kNoPeer; }
+  size_t slices;  // In a turn.
+  size_t turns;
+  size_t most_parts;  // Of collectives, that all shards together may hold.
+};
 
-// Merges one rank's threads. An event takes two turns: it sends and posts when it begins, and
-// receives when it ends.
-class RankSweep {
+class ShardSweep {
  public:
-  RankSweep(const Run& run, uint32_t index, ReadContext& context, Matcher& matcher,
-            RunObserver& observer)
-      : rank_(run.ranks[index]),
-        index_(index),
-        context_(context),
-        matcher_(matcher),
-        observer_(observer),
-        receives_([&matcher](const MessageEnd& end) { matcher.Add(Side::kReceive, end); }),
-        threads_(rank_.threads.size()) {
-    for (uint32_t thread = 0; thread < threads_.size(); ++thread) {
-      turns_.emplace(rank_.scale.Time(rank_.threads[thread].chunks.front().begin_ticks), thread);
-    }
+  ShardSweep(const Job& job, const Peers& peers, const std::optional<Interval>& part,
+             SweepShuffles& shuffles, uint32_t shard, std::vector<ShardObserver*> observers)
+      : state_{job, peers, part, shuffles, shard, std::move(observers)},
+        ranks_(job.sharding.ranks[shard].size()) {
+    for (uint32_t at = 0; at < ranks_.size(); ++at) pacer_.Add(at);
   }
 
-  // The time that it has reached, or nothing once it is done.
-  std::optional<int64_t> Advance(size_t turns) {
-    while (!turns_.empty()) {
-      if (turns == 0) return turns_.top().first;
-      const uint32_t thread = turns_.top().second;
-      turns_.pop();
-      std::optional<int64_t> next;
-      do {
-        next = TakeTurn(thread);
-      } while (--turns != 0 && next && (turns_.empty() || *next <= turns_.top().first));
-      if (next) turns_.emplace(*next, thread);
-    }
-    receives_.Finish();
-    return std::nullopt;
+  int64_t front_ns() const { return pacer_.front_ns(); }
+  size_t held_parts() const { return collectives_.held(); }
+  const Losses& losses() const { return state_.context.losses; }
+
+  void Receive(bool holds_too_much) {
+    const SweepShuffles& shuffles = state_.shuffles;
+    for (ShardObserver* observer : state_.observers) observer->OnRound();
+    shuffles.sends.Receive(state_.shard,
+                           [&](const MessageEnd& send) { state_.matcher.AddSend(send); });
+    shuffles.completions.Receive(state_.shard, [&](const SendCompletion& completion) {
+      for (ShardObserver* observer : state_.observers) observer->OnSendCompleted(completion);
+    });
+    shuffles.parts.Receive(state_.shard, [&](const CollectivePart& part) {
+      collectives_.Add(KeyOfCollective(part.communicator, part.number), part,
+                       state_.peers.MembersOf(part.communicator), close_);
+    });
+    if (holds_too_much) collectives_.CloseOlderHalf(close_);
+  }
+
+  void Advance(int64_t slowest_ns, const RoundSize& size) {
+    pacer_.TakeRound(slowest_ns, size.turns * ranks_.size(), [&](uint32_t at) {
+      if (!ranks_[at])
+        ranks_[at] =
+            std::make_unique<RankSweep>(state_, state_.job.sharding.ranks[state_.shard][at]);
+      const int64_t reached_ns = ranks_[at]->Advance(size.slices);
+      if (reached_ns == kNeverNs) ranks_[at].reset();
+      return reached_ns;
+    });
+  }
+
+  void Finish() {
+    state_.matcher.Finish();
+    collectives_.CloseAll(close_);
   }
 
  private:
-  struct Thread {
-    std::unique_ptr<ThreadReader> reader;  // Only between its first event and its last.
-    bool begun = false;
+  struct Close {
+    const std::vector<ShardObserver*>& observers;
+
+    void operator()(uint64_t /*key*/, std::span<const CollectivePart> parts, bool is_whole) const {
+      for (ShardObserver* observer : observers) observer->OnCollective(parts, is_whole);
+    }
   };
 
-  std::optional<int64_t> TakeTurn(uint32_t index) {
-    Thread& thread = threads_[index];
-    if (!thread.reader) {
-      thread.reader = std::make_unique<ThreadReader>(rank_, rank_.threads[index], context_);
-      thread.reader->SetThread(index);
-    } else if (!thread.begun) {
-      Begin(index, *thread.reader);
-      thread.begun = true;
-      return thread.reader->event().end_ns;
-    } else {
-      End(index, thread.reader->event());
-      thread.begun = false;
-    }
-    if (thread.reader->Next()) return thread.reader->event().begin_ns;
-    thread.reader.reset();
-    return std::nullopt;
-  }
-
-  MessageEnd EndOf(Side side, const Shape& shape, const StepPlace& place) const {
-    const auto self = static_cast<int32_t>(rank_.process.rank);
-    return {.channel = {.communicator = shape.communicator,
-                        .from = side == Side::kSend ? self : shape.peer,
-                        .to = side == Side::kSend ? shape.peer : self,
-                        .tag = shape.tag},
-            .place = place,
-            .bytes = shape.bytes != kNoBytes ? shape.bytes : 0};
-  }
-
-  void Resume(const ThreadReader::Resumption& resumption) {
-    if (resumption.unforeseen) matcher_.Distrust(index_);
-    receives_.Resume(resumption.unlisted_receives);
-    for (const OpenRequest& open : resumption.open_receives) {
-      if (!IsPeer(open.shape.peer)) continue;
-      receives_.Reopen(open.request, EndOf(Side::kReceive, open.shape, {.rank = index_}));
-    }
-  }
-
-  void Begin(uint32_t thread, const ThreadReader& reader) {
-    if (reader.resumption()) Resume(*reader.resumption());
-    const RunEvent& event = reader.event();
-    observer_.OnEvent(index_, event);
-    StepPlace place{index_, thread, event.first_step};
-    for (const Step& step : event.steps) {
-      if (SideOf(step) == Side::kSend) {
-        MessageEnd send = EndOf(Side::kSend, step.shape, place);
-        send.time_ns = event.begin_ns;
-        send.number = step.number;
-        send.call = SpanOf(event);
-        send.request = step.request;
-        matcher_.Add(Side::kSend, send);
-      } else if (step.shape.action == Action::kReceive && step.stage == Step::Stage::kPosted &&
-                 IsPeer(step.shape.peer)) {
-        // Postings of one call are in order, so to each other they take no time.
-        const int64_t end_ns = event.steps.size() > 2 ? event.begin_ns : event.end_ns;
-        receives_.Post(step.request, EndOf(Side::kReceive, step.shape, place), event.begin_ns,
-                       end_ns);
-      }
-      ++place.step;
-    }
-  }
-
-  void End(uint32_t thread, const RunEvent& event) {
-    StepPlace place{index_, thread, event.first_step};
-    for (const Step& step : event.steps) {
-      if (step.outcome == Outcome::kCancelled && step.shape.action == Action::kReceive) {
-        receives_.Cancel(step.request);
-      } else if (SideOf(step) == Side::kReceive) {
-        MessageEnd receive = EndOf(Side::kReceive, step.shape, place);
-        if (step.outcome == Outcome::kDone) {
-          receive.time_ns = event.end_ns;
-          receive.call = SpanOf(event);
-        }
-        receive.number = step.number;
-        if (step.stage == Step::Stage::kCompleted) {
-          receives_.Complete(step.request, receive);
-        } else {
-          receive.posted_ns = event.begin_ns;
-          receive.posted_thread = thread;
-          receives_.AddBlocking(receive, event.begin_ns);
-        }
-      }
-      ++place.step;
-    }
-  }
-
-  const RankTrace& rank_;
-  const uint32_t index_;
-  ReadContext& context_;
-  Matcher& matcher_;
-  RunObserver& observer_;
-  ReceiveOrder receives_;
-  std::vector<Thread> threads_;
-  Turns turns_;
+  ShardState state_;
+  const Close close_{state_.observers};
+  std::vector<std::unique_ptr<RankSweep>> ranks_;
+  Pacer pacer_;
+  CollectiveMatcher<uint64_t, CollectivePart> collectives_;
 };
 
 }  // namespace
 
-std::optional<Side> SideOf(const Step& step) {
-  if (!IsPeer(step.shape.peer) || step.outcome == Outcome::kCancelled ||
-      step.stage == Step::Stage::kUnfinished)
-    return std::nullopt;
-  if (step.shape.action == Action::kSend && step.stage != Step::Stage::kCompleted) {
-    return Side::kSend;
-  }
-  if (step.shape.action == Action::kReceive && step.stage != Step::Stage::kPosted) {
-    return Side::kReceive;
-  }
-  return std::nullopt;
-}
+Losses Sweep(const Job& job, std::string_view stage, const std::vector<Reducer*>& reducers,
+             const std::optional<Interval>& part) {
+  const Peers peers(job.run, part.has_value());
+  const RoundSize size(job.run.ranks.size());
+  SweepShuffles shuffles(job);
+  std::vector<std::unique_ptr<ShardSweep>> shards(job.shards());
+  job.ForEachShard([&](uint32_t shard) {
+    std::vector<ShardObserver*> observers(reducers.size());
+    std::ranges::transform(reducers, observers.begin(),
+                           [&](Reducer* reducer) { return &reducer->OfShard(shard); });
+    shards[shard] =
+        std::make_unique<ShardSweep>(job, peers, part, shuffles, shard, std::move(observers));
+  });
+  const bool in_turn = std::ranges::any_of(reducers, &Reducer::IsSerial);
+  const auto take_round = [&](const auto& work) {
+    job.executor.ForEach(
+        job.sharding.shards, [&](uint32_t shard) { work(*shards[shard]); }, in_turn);
+    shuffles.sends.Exchange();
+    shuffles.completions.Exchange();
+    shuffles.parts.Exchange();
+    ++shuffles.round;
+    for (Reducer* reducer : reducers) reducer->Exchange();
+  };
 
-void Sweep(const Run& run, ReadContext& context, RunObserver& observer) {
-  Courier courier(Team::Alone(), run.ranks.size());
-  Sweep(run, context, observer, courier);
-}
-
-void Sweep(const Run& run, ReadContext& context, RunObserver& observer, Courier& courier) {
-  constexpr int64_t kDoneNs = std::numeric_limits<int64_t>::max();
-  // Longer batches are faster, and leave more ends waiting for ranks that are behind.
-  const size_t batch = std::clamp<size_t>((size_t{1} << 18) / run.ranks.size(), 16, 256);
-  const size_t batches_in_round = (size_t{1} << 15) / batch;
-  Matcher matcher(run, observer);
-  if (courier.team().size() > 1) matcher.Share(courier, context.catalog);
-  std::vector<std::unique_ptr<RankSweep>> ranks(run.ranks.size());
-  Turns turns;
-  for (uint32_t index = 0; index < run.ranks.size(); ++index) {
-    if (!courier.Owns(index)) continue;
-    ranks[index] = std::make_unique<RankSweep>(run, index, context, matcher, observer);
-    turns.emplace(0, index);
-  }
-  const auto front_ns = [&] { return turns.empty() ? kDoneNs : turns.top().first; };
-  // A member sits a round out until the slowest has come to where its last one began.
-  int64_t began_ns = 0;
-  for (int64_t slowest_ns = 0; slowest_ns != kDoneNs; slowest_ns = courier.Deliver(front_ns())) {
-    if (began_ns > slowest_ns && front_ns() > slowest_ns) continue;
-    began_ns = front_ns();
-    for (size_t done = 0; done < batches_in_round && !turns.empty(); ++done) {
-      const uint32_t index = turns.top().second;
-      turns.pop();
-      if (const std::optional<int64_t> reached = ranks[index]->Advance(batch)) {
-        turns.emplace(*reached, index);
-      } else {
-        ranks[index].reset();
-      }
+  job.executor.Begin(stage, job.run.ChunkBytes());
+  bool holds_too_much = false;
+  for (int64_t slowest_ns = kLongAgoNs; slowest_ns != kNeverNs;) {
+    take_round([&](ShardSweep& shard) {
+      shard.Receive(holds_too_much);
+      shard.Advance(slowest_ns, size);
+    });
+    size_t held = 0;
+    slowest_ns = kNeverNs;
+    for (const std::unique_ptr<ShardSweep>& shard : shards) {
+      if (!shard) continue;
+      slowest_ns = std::min(slowest_ns, shard->front_ns());
+      held += shard->held_parts();
     }
+    slowest_ns = job.executor.Least(slowest_ns);
+    holds_too_much =
+        std::cmp_greater(job.executor.Sum(static_cast<int64_t>(held)), size.most_parts);
   }
-  matcher.Finish();
+  take_round([](ShardSweep& shard) {
+    shard.Receive(false);
+    shard.Finish();
+  });
+  take_round([](ShardSweep& shard) { shard.Receive(false); });
+
+  Losses losses;
+  job.ReduceShards([&](uint32_t shard) { return shards[shard]->losses(); },
+                   [&](const Losses& own) { losses.Merge(own); });
+  std::ranges::sort(losses.warnings);
+  return losses;
 }
 
 }  // namespace libprof

@@ -56,7 +56,7 @@ TickScale TicksSinceStart(const RankTrace& trace) {
 
 }  // namespace
 
-void ActivityIndexer::Add(const pb::Activities& frame, FramePlace place) {
+void ActivityIndexer::Add(const pb::Activities& frame, FileRange place) {
   Source& source = sources_[frame.source()];
   source.frames.try_emplace(frame.sequence(), Frame{{std::move(place), frame.records()},
                                                     frame.monotonic(),
@@ -106,7 +106,7 @@ void ActivityIndexer::Finish(RankTrace& trace) {
       activities_.frames.push_back(std::move(frame.place));
     }
   }
-  std::ranges::stable_sort(activities_.frames, {}, &ActivitiesPlace::earliest_ticks);
+  std::ranges::stable_sort(activities_.frames, {}, &ActivitiesEntry::earliest_ticks);
   activities_.lost = std::max({made, made_, kept}) - kept + unrecorded_;
   // Only now, since every frame repeats the status.
   if (activities_.gpu) {

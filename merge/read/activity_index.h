@@ -2,8 +2,8 @@
 
 #include <map>
 
+#include "merge/model/run.h"
 #include "merge/read/messages.h"
-#include "merge/read/run.h"
 
 namespace libprof {
 
@@ -11,7 +11,7 @@ namespace libprof {
 class ActivityIndexer {
  public:
   // A frame that has been seen before is ignored.
-  void Add(const pb::Activities& frame, FramePlace place);
+  void Add(const pb::Activities& frame, FileRange place);
   void AddEnding(const pb::Ending& ending);
   // The process had written at least so many records.
   void NoteMade(uint64_t records) { made_ = std::max(made_, records); }
@@ -24,7 +24,7 @@ class ActivityIndexer {
 
  private:
   struct Frame {
-    ActivitiesPlace place;
+    ActivitiesEntry place;
     bool monotonic = false;
     uint64_t earliest = 0;
     uint64_t latest = 0;

@@ -59,18 +59,19 @@ ActivityShape::Numbers NumbersOf(const pb::ActivityShape& shape, const ActivityT
 }
 
 // The first frame is ours.
-uint32_t OutsideCuda(Catalog::Stack stack, Catalog& catalog) {
+uint32_t OutsideCuda(Catalog::Stack stack, ReadContext& context) {
   constexpr auto kLibraries =
       std::to_array<std::string_view>({"libcupti.", "libcuda.", "libcudart."});
   std::vector<Catalog::Address>& frames = stack.addresses;
   const auto is_inside = [&](const Catalog::Address& frame) {
-    const std::string name = std::filesystem::path(catalog.module(frame.module).path).filename();
+    const std::string name =
+        std::filesystem::path(context.catalog.module(frame.module).path).filename();
     return frame.module == frames.front().module ||
            std::ranges::any_of(kLibraries,
                                [&](std::string_view start) { return name.starts_with(start); });
   };
   frames.erase(frames.begin(), std::ranges::find_if_not(frames, is_inside));
-  return frames.empty() ? 0 : catalog.InternStack(stack);
+  return frames.empty() ? 0 : context.IdOf(stack);
 }
 
 struct Shapes {
@@ -78,7 +79,7 @@ struct Shapes {
   std::map<uint64_t, Catalog::Stack> stacks;  // Of samples, by id.
 };
 
-Shapes ShapesOf(const pb::Activities& message, const RankTrace& rank, Catalog& catalog) {
+Shapes ShapesOf(const pb::Activities& message, const RankTrace& rank, ReadContext& context) {
   const std::string none;
   std::vector<const std::string*> texts(static_cast<size_t>(message.texts_size()) + 1);
   for (const pb::Text& text : message.texts()) {
@@ -101,14 +102,14 @@ Shapes ShapesOf(const pb::Activities& message, const RankTrace& rank, Catalog& c
       if (!Parse(text(shape.name()), list) || !Parse(text(shape.detail()), stack)) {
         throw DecodeError("a sample is malformed");
       }
-      shapes.stacks[shape.id()] = StackReader(list.modules(), rank.process, catalog).StackOf(stack);
+      shapes.stacks[shape.id()] = StackReader(list.modules(), rank.process, context).StackOf(stack);
       if (own.shape.kind != ActivityKind::kSample)
-        own.stack = OutsideCuda(shapes.stacks[shape.id()], catalog);
+        own.stack = OutsideCuda(shapes.stacks[shape.id()], context);
       continue;
     }
-    own.name = own.shape.kind == ActivityKind::kKernel ? catalog.InternSymbol(text(shape.name()))
-                                                       : catalog.InternText(text(shape.name()));
-    own.detail = catalog.InternText(text(shape.detail()));
+    own.name = own.shape.kind == ActivityKind::kKernel ? context.IdOfSymbol(text(shape.name()))
+                                                       : context.IdOfText(text(shape.name()));
+    own.detail = context.IdOfText(text(shape.detail()));
   }
   return shapes;
 }
@@ -130,11 +131,11 @@ ActivityReader::ActivityReader(const RankTrace& rank, ReadContext& context)
 
 ActivityReader::~ActivityReader() = default;
 
-void ActivityReader::Load(const ActivitiesPlace& place) {
+void ActivityReader::Load(const ActivitiesEntry& place) {
   const auto message = ReadMessage<pb::Activities>(rank_.path, place.frame);
   auto frame = std::make_unique<Frame>();
   frame->monotonic = message.monotonic();
-  Shapes shapes = ShapesOf(message, rank_, context_.catalog);
+  Shapes shapes = ShapesOf(message, rank_, context_);
   frame->shapes = std::move(shapes.activities);
   frame->records.reserve(std::min<uint64_t>(place.records, message.stream().size()));
   const auto ticks = [&](uint64_t time) { return frame->monotonic ? rank_.TicksAt(time) : time; };
@@ -146,7 +147,7 @@ void ActivityReader::Load(const ActivitiesPlace& place) {
     if (shape.shape.kind == ActivityKind::kSample) {
       Catalog::Stack& stack = shapes.stacks[decoder.shape()];
       stack.addresses.front().offset = own.value;
-      own.value = context_.catalog.InternStack(stack);
+      own.value = context_.IdOf(stack);
     }
     if (shape.IsWork() && shape.shape.device == RunActivity::kNoDevice) {
       ++unplaced;
@@ -157,8 +158,8 @@ void ActivityReader::Load(const ActivitiesPlace& place) {
     }
   }
   if (unplaced != 0) {
-    context_.lost_events += unplaced;
-    context_.warnings.push_back(
+    context_.losses.events += unplaced;
+    context_.losses.warnings.push_back(
         fmt::format("{} has work on a GPU that it does not describe.", Show(rank_.path)));
   }
   if (frame->records.empty()) return;
@@ -169,18 +170,18 @@ void ActivityReader::Load(const ActivitiesPlace& place) {
 }
 
 void ActivityReader::LoadDue() {
-  const std::vector<ActivitiesPlace>& places = rank_.activities.frames;
+  const std::vector<ActivitiesEntry>& places = rank_.activities.frames;
   while (next_frame_ < places.size() &&
          (frames_.empty() ||
           places[next_frame_].earliest_ticks <= frames_.front()->records.back().begin_ticks)) {
-    const ActivitiesPlace& place = places[next_frame_++];
+    const ActivitiesEntry& place = places[next_frame_++];
     context_.NoteRead(place.frame.bytes);
     try {
       Load(place);
     } catch (const DecodeError& error) {
-      context_.lost_events += place.records;
-      context_.warnings.push_back(fmt::format("a frame of {} is damaged ({}), and was left out.",
-                                              Show(rank_.path), error.what()));
+      context_.losses.events += place.records;
+      context_.losses.warnings.push_back(fmt::format(
+          "a frame of {} is damaged ({}), and was left out.", Show(rank_.path), error.what()));
     }
   }
 }
@@ -242,6 +243,19 @@ bool ActivityReader::Next(RunActivity& activity) {
     return activity.unfinished = true;
   }
   return false;
+}
+
+ScratchList<NamedSpan> ReadRanges(const RankTrace& rank, const Catalog& catalog,
+                                  const ListStore& store) {
+  ScratchList<NamedSpan> ranges(store);
+  if (rank.range_names.empty()) return ranges;
+  ReadContext context(catalog);
+  ActivityReader reader(rank, context);
+  for (RunActivity activity; reader.Next(activity);) {
+    if (activity.shape.kind == ActivityKind::kRange)
+      ranges.Add({activity.begin_ns, activity.end_ns, activity.name});
+  }
+  return ranges;
 }
 
 }  // namespace libprof

@@ -2,6 +2,9 @@
 
 #include <memory>
 
+#include "merge/base/scratch_list.h"
+#include "merge/model/run.h"
+#include "merge/model/slices.h"
 #include "merge/read/read_context.h"
 
 namespace libprof {
@@ -46,7 +49,7 @@ class ActivityReader {
   struct Frame;
 
   void LoadDue();
-  void Load(const ActivitiesPlace& place);
+  void Load(const ActivitiesEntry& place);
   bool Pop(RunActivity& activity);
   bool MayHaveEndedInGap(const RunActivity& begin) const;
 
@@ -58,5 +61,9 @@ class ActivityReader {
   std::set<std::pair<uint32_t, uint64_t>> ranges_;
   uint64_t ranges_ticks_ = 0;
 };
+
+// A rank's NVTX ranges, in the order that they began.
+ScratchList<NamedSpan> ReadRanges(const RankTrace& rank, const Catalog& catalog,
+                                  const ListStore& store = ListStore());
 
 }  // namespace libprof

@@ -1,7 +1,7 @@
 // The GPUs of a run.
 #pragma once
 
-#include "merge/read/run.h"
+#include "merge/model/run.h"
 
 namespace libprof {
 

@@ -26,7 +26,7 @@ void Indexer::ReadFrames(const File& file, std::optional<uint32_t> segment_file,
   damage.trailing_bytes = scanner.trailing_bytes();
 }
 
-void Indexer::AddFrame(const FrameView& frame, FramePlace place, Damage& damage) {
+void Indexer::AddFrame(const FrameView& frame, FileRange place, Damage& damage) {
   const auto accepts = [&](auto& message) {
     const bool parsed = Parse(frame.message, message);
     const std::optional<std::string> limit = parsed ? LimitPassedBy(message) : std::nullopt;
@@ -82,10 +82,11 @@ void Indexer::AddDropped(const SegmentInfo& newest) {
 }
 
 void Indexer::AddLeftovers(Leftovers leftovers) {
-  if (!trace_.finished && leftovers.pulse && leftovers.pulse->process_id == trace_.process.id) {
-    trace_.pulse = leftovers.pulse->pulse;
-    trace_.company = leftovers.pulse->company;
-    stated_paused_calls_ += leftovers.pulse->pulse.paused_calls;
+  if (!trace_.finished && leftovers.heartbeat &&
+      leftovers.heartbeat->process_id == trace_.process.id) {
+    trace_.heartbeat = leftovers.heartbeat->heartbeat;
+    trace_.company = leftovers.heartbeat->company;
+    stated_paused_calls_ += leftovers.heartbeat->heartbeat.paused_calls;
   }
   for (Leftover& leftover : leftovers.buffers) {
     const bool usable = leftover.process_id == trace_.process.id && AddSnapshot(leftover.snapshot);
@@ -99,13 +100,13 @@ void Indexer::AddLeftovers(Leftovers leftovers) {
   // Of CUDA alone nothing is kept in a buffer.
   const bool present = trace_.process.UsesMpi() ? leftovers.has_buffers : leftovers.exists;
   const bool usable = present && !leftovers.damaged;
-  trace_.has_old_copies =
-      usable && leftovers.are_copies && trace_.pulse && trace_.pulse->fate == Pulse::Fate::kNone;
+  trace_.has_old_copies = usable && leftovers.are_copies && trace_.heartbeat &&
+                          trace_.heartbeat->exit_reason == Heartbeat::ExitReason::kNone;
   trace_.tail_unknown = !usable || trace_.has_old_copies;
 }
 
 bool Indexer::AddSnapshot(BufferSnapshot& snapshot) {
-  FramePlace place{.bytes = snapshot.message.size(), .message = std::move(snapshot.message)};
+  FileRange place{.bytes = snapshot.message.size(), .message = std::move(snapshot.message)};
   if (snapshot.kind == FrameKind::kActivities) {
     if (!Parse(place.message, activities_) || LimitPassedBy(activities_)) return false;
     if (!MayBeInTotals(activity_indexer_.HasLater(activities_))) AddActivities(std::move(place));
@@ -121,7 +122,7 @@ bool Indexer::AddSnapshot(BufferSnapshot& snapshot) {
   const bool has_later = thread.chunks.upper_bound(chunk_.sequence()) != thread.chunks.end();
   const bool is_new = !MayBeInTotals(has_later) && AddChunk(std::move(place));
   if (trace_.finished) return true;
-  thread.trace.wants = snapshot.wants;
+  thread.trace.pending = snapshot.pending;
   if (!is_new) return true;
   thread.unsealed = chunk_.sequence();
   thread.trace.open_call = snapshot.open_call;
@@ -132,19 +133,20 @@ bool Indexer::AddSnapshot(BufferSnapshot& snapshot) {
 // A buffer as it was some time ago may since have been sealed, and dropped.
 bool Indexer::MayBeInTotals(bool has_later_frame) const {
   if (!trace_.dropped || keeps_paused_) return false;
-  const std::optional<Pulse>& pulse = trace_.pulse;
-  return has_later_frame ||
-         (pulse && pulse->flush_ns != 0 && pulse->fate == Pulse::Fate::kNone &&
-          (pulse->owner & Pulse::kOwnerDied) == 0 && pulse->ticks < trace_.dropped->end_ticks);
+  const std::optional<Heartbeat>& heartbeat = trace_.heartbeat;
+  return has_later_frame || (heartbeat && heartbeat->flush_ns != 0 &&
+                             heartbeat->exit_reason == Heartbeat::ExitReason::kNone &&
+                             (heartbeat->owner & Heartbeat::kOwnerDied) == 0 &&
+                             heartbeat->ticks < trace_.dropped->end_ticks);
 }
 
-void Indexer::AddActivities(FramePlace place) {
+void Indexer::AddActivities(FileRange place) {
   NoteProgress(activities_.clock(), 0);
   activity_indexer_.Add(activities_, std::move(place));
 }
 
 // Takes chunk_. False if it has been seen before.
-bool Indexer::AddChunk(FramePlace place) {
+bool Indexer::AddChunk(FileRange place) {
   Thread& thread = threads_[chunk_.thread()];
   thread.trace.os_thread_id = chunk_.os_thread_id();
   thread.trace.name = chunk_.thread_name();
@@ -158,7 +160,7 @@ bool Indexer::AddChunk(FramePlace place) {
   }
   return thread.chunks
       .try_emplace(chunk_.sequence(),
-                   ChunkPlace{std::move(place), chunk_.sequence(), chunk_.begin_ticks(),
+                   ChunkEntry{std::move(place), chunk_.sequence(), chunk_.begin_ticks(),
                               chunk_.end_ticks(), chunk_.calls_before(), chunk_.calls()})
       .second;
 }
@@ -214,7 +216,7 @@ void Indexer::Finish() {
       kept_calls += place.calls;
       thread.trace.chunks.push_back(std::move(place));
     }
-    const ChunkPlace& last = thread.trace.chunks.back();
+    const ChunkEntry& last = thread.trace.chunks.back();
     trace_.end_ticks = std::max(trace_.end_ticks, last.end_ticks);
     made_calls += last.calls_before + last.calls;
     trace_.has_gaps = trace_.has_gaps || last.sequence + 1 != thread.chunks.size();

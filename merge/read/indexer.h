@@ -29,7 +29,7 @@ class Indexer {
  private:
   struct Thread {
     ThreadTrace trace;
-    std::map<uint64_t, ChunkPlace> chunks;
+    std::map<uint64_t, ChunkEntry> chunks;
     std::optional<uint64_t> unsealed;  // The sequence of the chunk that is only in its buffer.
     uint64_t paused_calls = 0;
   };
@@ -39,12 +39,12 @@ class Indexer {
     std::optional<std::string> limit;  // That a frame was past.
   };
 
-  void AddFrame(const FrameView& frame, FramePlace place, Damage& damage);
+  void AddFrame(const FrameView& frame, FileRange place, Damage& damage);
   void AddEnding(const pb::Ending& ending);
   bool AddSnapshot(BufferSnapshot& snapshot);
   bool MayBeInTotals(bool has_later_frame) const;
-  void AddActivities(FramePlace place);
-  bool AddChunk(FramePlace place);
+  void AddActivities(FileRange place);
+  bool AddChunk(FileRange place);
   void AddCommunicators();
   void NoteProgress(const pb::ClockPoint& clock, uint64_t unrecorded_calls);
   bool WarnOfDamage();

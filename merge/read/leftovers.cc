@@ -42,13 +42,13 @@ bool TryRead(const File& file, uint64_t offset, Buffer& buffer) {
   return stayed;
 }
 
-LeftPulse PulseOf(const Buffer& buffer) {
-  LeftPulse left{.process_id = buffer.header.process_id, .company = buffer.header.company};
-  std::memcpy(&left.pulse, buffer.data.data(), sizeof left.pulse);
-  const std::string_view rest(reinterpret_cast<const char*>(&buffer.data[sizeof left.pulse]),
-                              buffer.data.size() - sizeof left.pulse);
-  left.process = rest.substr(0, left.pulse.process_bytes);
-  left.local_path = rest.substr(left.process.size(), left.pulse.path_bytes);
+LeftHeartbeat HeartbeatOf(const Buffer& buffer) {
+  LeftHeartbeat left{.process_id = buffer.header.process_id, .company = buffer.header.company};
+  std::memcpy(&left.heartbeat, buffer.data.data(), sizeof left.heartbeat);
+  const std::string_view rest(reinterpret_cast<const char*>(&buffer.data[sizeof left.heartbeat]),
+                              buffer.data.size() - sizeof left.heartbeat);
+  left.process = rest.substr(0, left.heartbeat.process_bytes);
+  left.local_path = rest.substr(left.process.size(), left.heartbeat.path_bytes);
   const std::string_view last = rest.substr(left.process.size() + left.local_path.size());
   left.trace_path = last.substr(0, last.find('\0'));
   return left;
@@ -59,8 +59,8 @@ void Add(const fs::path& path, const Buffer& buffer, Leftovers& leftovers) {
   if (header.magic != kBufferMagic) throw DecodeError("not a buffer");
   RequireKnownVersion(path, header.format_version);
   leftovers.are_copies = leftovers.are_copies || header.checksum != 0;
-  if (header.content == Content::kPulse) {
-    leftovers.pulse = PulseOf(buffer);
+  if (header.content == Content::kHeartbeat) {
+    leftovers.heartbeat = HeartbeatOf(buffer);
     return;
   }
   std::optional<BufferSnapshot> snapshot = TakeSnapshot(buffer);
@@ -83,7 +83,8 @@ Leftovers ReadFile(const fs::path& path) {
     for (uint64_t offset = 0; offset + sizeof(Buffer) <= size; offset += sizeof(Buffer)) {
       bool whole = false;
       for (int i = 0; i < kSnapshotTries && !whole; ++i) whole = TryRead(file, offset, *buffer);
-      leftovers.has_buffers = leftovers.has_buffers || buffer->header.content != Content::kPulse;
+      leftovers.has_buffers =
+          leftovers.has_buffers || buffer->header.content != Content::kHeartbeat;
       try {
         // The chunk of a buffer that was emptied is in the trace.
         if (!whole && buffer->header.checksum != 0) throw DecodeError("the copy is torn");
@@ -125,12 +126,12 @@ void Collect(const fs::path& local_path, const fs::path& trace_path) {
 
 Leftovers ReadLeftovers(const fs::path& trace_path, uint64_t process_id) {
   Leftovers copies = ReadFile(BuffersPath(trace_path));
-  if (copies.pulse && !copies.are_copies) return copies;
+  if (copies.heartbeat && !copies.are_copies) return copies;
   // With no room for copies, nothing says where the originals are.
   std::vector<std::string> paths;
-  if (copies.pulse && copies.pulse->local_path.ends_with(kBuffersSuffix)) {
-    paths.push_back(copies.pulse->local_path);
-    process_id = copies.pulse->process_id;
+  if (copies.heartbeat && copies.heartbeat->local_path.ends_with(kBuffersSuffix)) {
+    paths.push_back(copies.heartbeat->local_path);
+    process_id = copies.heartbeat->process_id;
   } else {
     for (const std::string& folder : AllLocalFolders())
       paths.push_back(LocalBuffersPath(folder, process_id));
@@ -138,14 +139,15 @@ Leftovers ReadLeftovers(const fs::path& trace_path, uint64_t process_id) {
   for (const std::string& path : paths) {
     Leftovers originals = ReadFile(path);
     // Another host may see the folder too, and with older pages.
-    if (!originals.pulse || originals.pulse->process_id != process_id ||
-        (copies.pulse && originals.pulse->pulse.ticks < copies.pulse->pulse.ticks)) {
+    if (!originals.heartbeat || originals.heartbeat->process_id != process_id ||
+        (copies.heartbeat &&
+         originals.heartbeat->heartbeat.ticks < copies.heartbeat->heartbeat.ticks)) {
       continue;
     }
     // A copy of the run must not take them from the run itself.
     std::error_code error;
-    const fs::path home = originals.pulse->trace_path;
-    if (originals.pulse->pulse.HasEnded() &&
+    const fs::path home = originals.heartbeat->trace_path;
+    if (originals.heartbeat->heartbeat.HasEnded() &&
         (!fs::exists(home, error) || fs::equivalent(home, trace_path, error)))
       Collect(path, trace_path);
     return originals;

@@ -13,9 +13,9 @@ struct Leftover {
   BufferSnapshot snapshot;
 };
 
-struct LeftPulse {
+struct LeftHeartbeat {
   uint64_t process_id = 0;
-  Pulse pulse{};
+  Heartbeat heartbeat{};
   Company company{};
   std::string process;  // Its Process message.
   std::string local_path;
@@ -26,9 +26,9 @@ struct Leftovers {
   bool exists = false;
   bool has_buffers = false;
   bool damaged = false;
-  bool are_copies = false;  // As old as the pulse, since the originals are out of reach.
+  bool are_copies = false;  // As old as the heartbeat, since the originals are out of reach.
   std::vector<Leftover> buffers;
-  std::optional<LeftPulse> pulse;
+  std::optional<LeftHeartbeat> heartbeat;
 };
 
 // Read these before the trace: a chunk sealed in between is then seen twice, and not missed. What

@@ -157,6 +157,16 @@ fs::path LogDirectoryOf(const fs::path& run_folder) {
   return parent.filename() == kRunsFolder ? parent.parent_path() : fs::canonical(run_folder);
 }
 
+uint64_t TraceBytes(const fs::path& run_folder) {
+  uint64_t bytes = 0;
+  for (const fs::directory_entry& entry : fs::directory_iterator(run_folder)) {
+    std::error_code gone;
+    const uint64_t size = entry.path().extension() == ".pb" ? entry.file_size(gone) : 0;
+    if (!gone) bytes += size;
+  }
+  return bytes;
+}
+
 std::vector<fs::path> TraceFiles(const fs::path& run_folder) {
   std::vector<fs::path> files;
   for (const fs::directory_entry& entry : fs::directory_iterator(run_folder)) {

@@ -29,4 +29,7 @@ std::filesystem::path LogDirectoryOf(const std::filesystem::path& run_folder);
 // Sorted by name.
 std::vector<std::filesystem::path> TraceFiles(const std::filesystem::path& run_folder);
 
+// Of its traces and their segments.
+uint64_t TraceBytes(const std::filesystem::path& run_folder);
+
 }  // namespace libprof

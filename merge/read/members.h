@@ -3,7 +3,7 @@
 #include <map>
 #include <span>
 
-#include "merge/read/run.h"
+#include "merge/model/run.h"
 
 namespace libprof {
 
@@ -15,6 +15,10 @@ class Members {
   // Ascending. Those with no trace, or no definition of it in the frames read, are absent.
   std::span<const uint32_t> Of(uint64_t key) const;
 
+  // Two communicators that span spawned worlds may share a key, and then have too many members.
+  bool AreTooMany(const Catalog::Communicator& communicator) const {
+    return Of(communicator.key).size() > communicator.size;
+  }
   // Whom a peer argument of `trace` on that communicator means, if that is known.
   std::optional<int32_t> Named(const RankTrace& trace, const KnownCommunicator& communicator,
                                int32_t peer) const;

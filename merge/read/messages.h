@@ -2,8 +2,8 @@
 #pragma once
 
 #include "merge/base/file.h"
+#include "merge/model/run.h"
 #include "merge/read/paths.h"
-#include "merge/read/run.h"
 #include "proto/event_decoder.h"
 #include "proto/framing.h"
 #include "proto/messages.h"
@@ -37,7 +37,7 @@ inline uint8_t VariantOf(ActivityKind kind, uint32_t variant) {
 
 // The message at a place that the index has found. Throws DecodeError.
 template <typename Message>
-Message ReadMessage(const std::filesystem::path& trace, const FramePlace& place) {
+Message ReadMessage(const std::filesystem::path& trace, const FileRange& place) {
   std::string frame;
   std::string_view bytes = place.message;
   if (bytes.empty()) {

@@ -15,7 +15,7 @@ struct TraceStart {
 };
 
 // From its first frame or, if that is damaged, from its ending or from `spare`, which is the
-// message in its pulse. Throws an Error.
+// message in its heartbeat. Throws an Error.
 TraceStart ReadStartOfTrace(const std::filesystem::path& path, const File& file,
                             std::string_view spare);
 

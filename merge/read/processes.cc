@@ -74,7 +74,8 @@ std::vector<RankTrace> DropStrangers(Run& run) {
 }
 
 bool HasOpenRange(const RankTrace& trace) {
-  ReadContext context;
+  Catalog catalog;
+  ReadContext context = ReadContext::Filling(catalog);
   ActivityReader reader(trace, context);
   for (RunActivity activity; reader.Next(activity);) {
     if (activity.unfinished) return true;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "merge/read/run.h"
+#include "merge/model/run.h"
 
 namespace libprof {
 

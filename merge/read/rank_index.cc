@@ -29,7 +29,7 @@ class RankReader {
     const uint64_t size = file.Size();
     Leftovers leftovers = ReadLeftovers(path_, peeked ? peeked->id : 0);
     const TraceStart start =
-        ReadStartOfTrace(path_, file, leftovers.pulse ? leftovers.pulse->process : "");
+        ReadStartOfTrace(path_, file, leftovers.heartbeat ? leftovers.heartbeat->process : "");
     if (start.damaged_header)
       warnings_.push_back(Show(path_) + " has a damaged header; it was read all the same.");
     trace_ = {.path = path_, .process = start.process, .last_clock = start.process.start};

@@ -5,10 +5,10 @@
 
 namespace libprof {
 
-StackReader::StackReader(const Modules& modules, const ProcessInfo& process, Catalog& catalog)
-    : catalog_(catalog), modules_{{0, catalog.InternModule({.process_id = process.id})}} {
+StackReader::StackReader(const Modules& modules, const ProcessInfo& process, ReadContext& context)
+    : context_(context), modules_{{0, context.IdOf(Catalog::Module{.process_id = process.id})}} {
   for (const pb::Module& module : modules) {
-    modules_[module.id()] = catalog.InternModule({module.path(), module.build_id()});
+    modules_[module.id()] = context.IdOf(Catalog::Module{module.path(), module.build_id()});
   }
 }
 
@@ -37,11 +37,11 @@ uint32_t StackReader::StackOf(const pb::Site& site) const {
     throw DecodeError("a call path is malformed");
   }
   for (const pb::ScriptFrame& frame : site.script()) {
-    stack.script.push_back({catalog_.InternText(frame.function().substr(0, kMaxNameBytes)),
-                            catalog_.InternText(frame.file().substr(0, kMaxNameBytes)),
+    stack.script.push_back({context_.IdOfText(frame.function().substr(0, kMaxNameBytes)),
+                            context_.IdOfText(frame.file().substr(0, kMaxNameBytes)),
                             frame.line()});
   }
-  return catalog_.InternStack(stack);
+  return context_.IdOf(stack);
 }
 
 Catalog::Stack StackReader::StackOf(const pb::SampledStack& sampled) const {

@@ -2,7 +2,8 @@
 
 #include <map>
 
-#include "merge/read/catalog.h"
+#include "merge/model/run.h"
+#include "merge/read/read_context.h"
 #include "proto/trace.pb.h"
 
 namespace libprof {
@@ -12,7 +13,7 @@ class StackReader {
  public:
   using Modules = google::protobuf::RepeatedPtrField<pb::Module>;
 
-  StackReader(const Modules& modules, const ProcessInfo& process, Catalog& catalog);
+  StackReader(const Modules& modules, const ProcessInfo& process, ReadContext& context);
 
   uint32_t ModuleOf(uint64_t id) const;
   uint32_t StackOf(const pb::Site& site) const;
@@ -23,7 +24,7 @@ class StackReader {
   Catalog::Stack StackOf(uint32_t module, uint64_t offset,
                          const google::protobuf::RepeatedField<uint64_t>& callers) const;
 
-  Catalog& catalog_;
+  ReadContext& context_;
   std::map<uint64_t, uint32_t> modules_;  // By the frame's id.
 };
 

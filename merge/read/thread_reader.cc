@@ -2,147 +2,142 @@
 
 #include <fmt/format.h>
 
-#include <utility>
-
 #include "merge/base/error.h"
-#include "merge/read/messages.h"
-#include "merge/read/stack_reader.h"
 
 namespace libprof {
 
+ChunkRange ChunkRange::Between(const RankTrace& rank, const ThreadTrace& thread, int64_t begin_ns,
+                               int64_t end_ns) {
+  const std::vector<ChunkEntry>& chunks = thread.chunks;
+  // The last is always read if the times come after it, for the call that may still be open.
+  ChunkRange range{0, chunks.size()};
+  while (range.first + 1 < range.last && rank.scale.Time(chunks[range.first].end_ticks) < begin_ns)
+    ++range.first;
+  while (range.last > range.first + 1 &&
+         rank.scale.Time(chunks[range.last - 1].begin_ticks) > end_ns)
+    --range.last;
+  return range;
+}
+
 ThreadReader::ThreadReader(const RankTrace& rank, const ThreadTrace& thread, ReadContext& context,
-                           EventDecoder::Detail detail)
-    : rank_(rank), thread_(thread), context_(context), decoder_(detail) {}
+                           Detail detail, ChunkRange chunks)
+    : decoder_(detail, [this](DefinedShape& shape) { Resolve(shape); }),
+      rank_(rank),
+      thread_(thread),
+      context_(context),
+      next_chunk_(chunks.first),
+      last_chunk_(std::min(chunks.last, thread.chunks.size())),
+      has_open_call_(thread.open_call && chunks.has_open_call &&
+                     last_chunk_ == thread.chunks.size()) {
+  for (size_t at = 0; at < next_chunk_; ++at) chunk_position_ += thread.chunks[at].frame.bytes;
+}
 
-bool ThreadReader::Next() {
-  resumption_.reset();
-  bool load = false;
-  while (true) {
+bool ThreadReader::Read(SliceBatch& batch, size_t limit) {
+  for (batch.size = 0; batch.size == 0;) {
     try {
-      if (load) LoadChunk(thread_.chunks[next_chunk_++]);
-      if (NextInChunk()) return true;
-      if (next_chunk_ == thread_.chunks.size()) return TakeOpenCall();
+      if (decoder_.AtEnd() && next_chunk_ == last_chunk_) return TakeOpenCall(batch);
+      if (decoder_.AtEnd()) LoadChunk();
+      decoder_.Decode(batch, limit);
+      Finish(batch);
     } catch (const DecodeError& error) {
-      context_.warnings.push_back(fmt::format(
-          "a chunk of {} is damaged ({}). The rest of it was left out, and the rank's later "
-          "messages are not matched.",
-          Show(rank_.path), error.what()));
-      context_.lost_events += unread_calls_;
-      failed_ = true;
-      decoder_.Start({}, 0);
-      if (next_chunk_ == thread_.chunks.size()) return false;
+      Finish(batch);
+      NoteFault(error);
     }
-    load = true;
   }
-}
-
-inline void ThreadReader::Translate(Shape& shape) const {
-  if (shape.site >= sites_.size() || sites_[shape.site] == 0) {
-    throw DecodeError("a site is not defined");
-  }
-  shape.site = sites_[shape.site];
-  shape.peer = rank_.RunRank(shape.peer);
-  if (shape.communicator == 0) return;
-  const auto known = communicators_.find(shape.communicator);
-  if (known == communicators_.end()) throw DecodeError("a communicator is not defined");
-  shape.communicator = known->second;
-}
-
-inline bool ThreadReader::NextInChunk() {
-  if (!decoder_.Next(event_)) return false;
-  for (Step& step : event_.steps) {
-    Translate(step.shape);
-    if (step.request != 0 && rank_.cancelled_sends.contains(step.request))
-      step.outcome = Outcome::kCancelled;
-  }
-  uint64_t calls = event_.kind == Event::Kind::kCall ? 1 : 0;
-  for (PollCount& polls : event_.polls) {
-    Shape shape = decoder_.shapes()[polls.shape - 1];
-    Translate(shape);
-    polls.shape = shape.site;
-    calls += polls.calls;
-  }
-  unread_calls_ -= std::min(unread_calls_, calls);
-  event_.begin_ns = rank_.scale.Time(event_.begin_ticks);
-  event_.end_ns = std::max(event_.begin_ns, rank_.scale.Time(event_.end_ticks));
-  event_.inner_ns = event_.inner_ticks != 0 ? std::min(rank_.scale.Length(event_.inner_ticks),
-                                                       event_.end_ns - event_.begin_ns)
-                                            : 0;
-  event_.first_step = steps_;
-  steps_ += event_.steps.size();
   return true;
 }
 
-void ThreadReader::LoadChunk(const ChunkPlace& place) {
-  context_.NoteRead(place.frame.bytes);
-  unread_calls_ = place.calls;
-  auto chunk = ReadMessage<pb::Chunk>(rank_.path, place.frame);
-  Catalog& catalog = context_.catalog;
+void ThreadReader::NoteFault(const DecodeError& error) {
+  context_.losses.warnings.push_back(fmt::format(
+      "a chunk of {} is damaged ({}). The rest of it was left out, and the rank's later "
+      "messages are not matched.",
+      Show(rank_.path), error.what()));
+  context_.losses.events += unread_calls_;
+  failed_ = true;
+  decoder_.SkipRest();
+  if (next_chunk_ == last_chunk_) has_open_call_ = false;
+}
 
-  const StackReader stacks(chunk.modules(), rank_.process, catalog);
-  for (const pb::Module& module : chunk.modules()) {
-    if (!thread_.open_call) break;
-    modules_[module.end_address()] = {stacks.ModuleOf(module.id()), module.load_bias(),
-                                      module.begin_address()};
-  }
-  sites_.assign(static_cast<size_t>(chunk.sites_size()) + 1, 0);
-  for (const pb::Site& site : chunk.sites()) {
-    if (site.id() >= sites_.size()) throw DecodeError("a site is malformed");
-    sites_[site.id()] = catalog.InternSite(
-        {catalog.InternFunction(site.function()), stacks.StackOf(site), site.device_memory()});
-  }
-  communicators_.clear();
-  for (const pb::Communicator& communicator : chunk.communicators()) {
-    communicators_[communicator.id()] = catalog.InternCommunicator(
-        Catalog::Communicator{.key = communicator.key(),
-                              .size = communicator.size() + communicator.remote_size(),
-                              .origin = communicator.origin(),
-                              .name = communicator.name(),
-                              .renamings = communicator.renamings(),
-                              .kind = static_cast<ObjectKind>(communicator.kind()),
-                              .inter = communicator.remote_size() != 0});
-  }
+void ThreadReader::Resolve(DefinedShape& shape) const {
+  const std::vector<uint32_t>& sites = definitions_.sites;
+  if (shape.site >= sites.size() || sites[shape.site] == 0)
+    throw DecodeError("a site is not defined");
+  shape.site = sites[shape.site];
+  shape.site_index = RankTrace::IndexIn(rank_.sites, shape.site);
+  if (shape.site_index == rank_.sites.size())
+    throw DecodeError("it changed while it was being read");
+  shape.peer = rank_.RunRank(shape.peer);
+  if (shape.communicator == 0) return;
+  const auto known = definitions_.communicators.find(shape.communicator);
+  if (known == definitions_.communicators.end()) throw DecodeError("a communicator is not defined");
+  shape.communicator = known->second;
+}
 
+void ThreadReader::LoadChunk() {
+  const ChunkEntry& entry = thread_.chunks[next_chunk_++];
+  context_.NoteRead(entry.frame.bytes);
+  unread_calls_ = entry.calls;
+  position_ = std::exchange(chunk_position_, chunk_position_ + entry.frame.bytes);
+  chunk_begin_ns_ = rank_.scale.Time(entry.begin_ticks);
+  auto chunk = ReadMessage<pb::Chunk>(rank_.path, entry.frame);
+  definitions_.Read(chunk, rank_.process, context_);
   events_ = std::move(*chunk.mutable_events());
   decoder_.Start(events_, chunk.begin_ticks());
-  if (place.sequence != next_sequence_ || failed_ || resumption_) {
+  if (entry.sequence != next_sequence_ || failed_ || resumption_)
     resumption_ = {decoder_.open_at_start(), decoder_.unlisted_receives(), failed_};
-    for (OpenRequest& open : resumption_->open_receives) Translate(open.shape);
-  }
-  next_sequence_ = place.sequence + 1;
+  next_sequence_ = entry.sequence + 1;
 }
 
-Shape ThreadReader::ShapeOf(const OpenCall& open) {
-  Catalog::Address address{context_.catalog.InternModule({.process_id = rank_.process.id}),
-                           open.return_address};
-  const auto module = modules_.upper_bound(open.return_address);
-  if (module != modules_.end() && open.return_address >= module->second.begin_address) {
-    address = {module->second.id, open.return_address - module->second.load_bias};
+// Adds what the decoder cannot know.
+void ThreadReader::Finish(SliceBatch& batch) {
+  const size_t size = batch.size;
+  if (size == 0) return;
+  if (batch.begin_ns.size() < size) {
+    for (auto* column : {&batch.begin_ns, &batch.end_ns, &batch.inner_ns}) column->resize(size);
   }
-  const auto unpadded = [](const auto& text) {
-    return std::string(text.begin(), std::ranges::find(text, '\0'));
-  };
-  Catalog::Stack stack{{address}};
-  if (thread_.wants && thread_.wants->script.line != 0) {
-    const OpenLine& script = thread_.wants->script;
-    stack.script.push_back({context_.catalog.InternText(unpadded(script.function)),
-                            context_.catalog.InternText(unpadded(script.file)), script.line});
+  rank_.scale.Times({batch.begin_ticks.data(), size}, batch.begin_ns.data());
+  rank_.scale.Times({batch.end_ticks.data(), size}, batch.end_ns.data());
+  uint64_t calls = 0;
+  for (size_t at = 0; at < size; ++at) {
+    batch.end_ns[at] = std::max(batch.begin_ns[at], batch.end_ns[at]);
+    batch.inner_ns[at] = batch.inner_ticks[at] == 0
+                             ? 0
+                             : std::min(rank_.scale.Length(batch.inner_ticks[at]),
+                                        batch.end_ns[at] - batch.begin_ns[at]);
+    calls += batch.kinds[at] == EventKind::kCall ? 1 : 0;
   }
-  const Catalog::Site site{.function = context_.catalog.InternFunction(unpadded(open.function)),
-                           .stack = context_.catalog.InternStack(stack)};
-
-  Shape shape{.site = context_.catalog.InternSite(site),
-              .peer = thread_.open_peer,
-              .tag = open.address.tag >= kAnyTag ? open.address.tag : kNoTag};
-  if (const KnownCommunicator* known = rank_.ByHandle(open.communicator_handle)) {
-    shape.communicator = context_.catalog.InternCommunicator(*known);
+  for (uint32_t at = 0; at < batch.first_polls[size]; ++at) calls += batch.polls[at].calls;
+  unread_calls_ -= std::min(unread_calls_, calls);
+  if (!rank_.cancelled_sends.empty()) {
+    for (Operation& operation : batch.operations) {
+      if (operation.request != 0 && rank_.cancelled_sends.contains(operation.request))
+        operation.outcome = Outcome::kCancelled;
+    }
   }
-  return shape;
+  batch.first_position = std::exchange(position_, position_ + batch.first_operation[size]);
+  batch.chunk_begin_ns = chunk_begin_ns_;
+  batch.resumption = std::exchange(resumption_, std::nullopt);
+  if (!has_open_call_) return;
+  // The thread may have died after it had recorded the call, or part of it, and before it said so.
+  const uint64_t open_ticks = thread_.open_call->begin_ticks;
+  has_recorded_open_call_ = batch.kinds[size - 1] == EventKind::kPolls
+                                ? open_ticks < batch.end_ticks[size - 1]
+                                : open_ticks == batch.begin_ticks[size - 1];
 }
 
-// What arrived for the call that this one repeats says nothing about this one.
-Shape ThreadReader::RepeatedShape(Shape shape) const {
-  Translate(shape);
+DefinedShape ThreadReader::OpenShape() const {
+  if (!thread_.open_shape) {
+    const OpenCall& open = *thread_.open_call;
+    const KnownCommunicator* known = rank_.ByHandle(open.communicator_handle);
+    return {{.site = thread_.open_site,
+             .communicator = known != nullptr ? context_.catalog.FindCommunicator(known->key) : 0,
+             .peer = thread_.open_peer,
+             .tag = open.address.tag >= kAnyTag ? open.address.tag : kNoTag},
+            RankTrace::IndexIn(rank_.sites, thread_.open_site)};
+  }
+  // What arrived for the call that this one repeats says nothing about this one.
+  DefinedShape shape{*thread_.open_shape};
+  Resolve(shape);
   if (shape.action == Action::kReceive) shape.bytes = kNoBytes;
   if ((shape.flags & (kWildcard | kFromAnyPeer | kWithAnyTag)) == kWildcard) {
     shape.peer = kNoPeer;
@@ -153,21 +148,18 @@ Shape ThreadReader::RepeatedShape(Shape shape) const {
   return shape;
 }
 
-bool ThreadReader::TakeOpenCall() {
-  if (!thread_.open_call || std::exchange(open_call_taken_, true)) return false;
-  const OpenCall& open = *thread_.open_call;
-  // The thread died after it had recorded the call, or part of it, and before it had said so.
-  const bool recorded = event_.kind == Event::Kind::kPolls ? open.begin_ticks < event_.end_ticks
-                                                           : open.begin_ticks == event_.begin_ticks;
-  if (recorded) return false;
-
-  const Shape shape = thread_.open_shape ? RepeatedShape(*thread_.open_shape) : ShapeOf(open);
-  event_ = {.thread = event_.thread};
-  event_.kind = Event::Kind::kUnfinished;
-  event_.begin_ticks = event_.end_ticks = open.begin_ticks;
-  event_.begin_ns = event_.end_ns = rank_.scale.Time(open.begin_ticks);
-  event_.first_step = steps_;
-  event_.steps.push_back({.shape = shape, .stage = Step::Stage::kUnfinished});
+bool ThreadReader::TakeOpenCall(SliceBatch& batch) {
+  if (!std::exchange(has_open_call_, false) || has_recorded_open_call_) return false;
+  open_shape_ = OpenShape();
+  batch.Reset(1);
+  batch.size = 1;
+  batch.kinds[0] = EventKind::kUnfinished;
+  batch.begin_ticks[0] = batch.end_ticks[0] = thread_.open_call->begin_ticks;
+  batch.inner_ticks[0] = 0;
+  batch.first_operation[1] = 1;
+  batch.first_polls[1] = 0;
+  batch.operations.push_back({.shape = &open_shape_, .stage = Operation::Stage::kUnfinished});
+  Finish(batch);
   return true;
 }
 

@@ -1,72 +1,88 @@
 #pragma once
 
-#include "merge/read/read_context.h"
-#include "proto/event_decoder.h"
+#include "merge/model/slices.h"
+#include "merge/read/definitions.h"
 
 namespace libprof {
 
-// An Event on the run's clock. Its steps' sites and communicators are the Catalog's, and so is the
-// site in each PollCount::shape.
-struct RunEvent : Event {
-  int64_t begin_ns = 0;
-  int64_t end_ns = 0;
-  uint64_t first_step = 0;  // How many steps the thread had before.
-  uint32_t thread = 0;      // An index into the rank's threads. Set by a Sweep.
-  int64_t inner_ns = 0;
+// Some consecutive chunks of a thread, as indices into ThreadTrace::chunks.
+struct ChunkRange {
+  size_t first = 0;
+  size_t last = ~size_t{0};   // One past.
+  bool has_open_call = true;  // If it has the last chunk.
+
+  // Those that may have a slice between the two times.
+  static ChunkRange Between(const RankTrace& rank, const ThreadTrace& thread, int64_t begin_ns,
+                            int64_t end_ns);
 };
 
-// Streams one thread's events in the order that they ended. It holds one chunk and no open file.
+// Decodes one thread's chunks into batches. It holds one chunk and no open file.
 class ThreadReader {
  public:
-  // What the chunks before event() no longer tell.
-  struct Resumption {
-    std::vector<OpenRequest> open_receives;
-    uint64_t unlisted_receives = 0;
-    bool unforeseen = false;  // The gap is not one that RankTrace::has_gaps announced.
-  };
+  using Detail = EventDecoder::Detail;
 
   ThreadReader(const RankTrace& rank, const ThreadTrace& thread, ReadContext& context,
-               EventDecoder::Detail detail = EventDecoder::Detail::kSteps);
+               Detail detail = Detail::kOperations, ChunkRange chunks = {});
+  ThreadReader(const ThreadReader&) = delete;
+  ThreadReader& operator=(const ThreadReader&) = delete;
 
-  // False at the end.
-  bool Next();
-  const RunEvent& event() const { return event_; }
-  void SetThread(uint32_t index) { event_.thread = index; }
-
-  // Set if event() is the first after a gap.
-  const std::optional<Resumption>& resumption() const { return resumption_; }
+  // Fills `batch` with at least one slice and at most `limit`. False at the end.
+  bool Read(SliceBatch& batch, size_t limit);
 
  private:
-  struct KnownModule {
-    uint32_t id = 0;  // The Catalog's.
-    uint64_t load_bias = 0;
-    uint64_t begin_address = 0;
-  };
+  void LoadChunk();
+  void Resolve(DefinedShape& shape) const;
+  void Finish(SliceBatch& batch);
+  void NoteFault(const DecodeError& error);
+  DefinedShape OpenShape() const;
+  bool TakeOpenCall(SliceBatch& batch);
 
-  bool NextInChunk();
-  void LoadChunk(const ChunkPlace& place);
-  void Translate(Shape& shape) const;
-  Shape ShapeOf(const OpenCall& open);
-  Shape RepeatedShape(Shape shape) const;
-  bool TakeOpenCall();
-
+  EventDecoder decoder_;
   const RankTrace& rank_;
   const ThreadTrace& thread_;
   ReadContext& context_;
-
-  size_t next_chunk_ = 0;
+  size_t next_chunk_;
+  size_t last_chunk_;
   uint64_t next_sequence_ = 0;
+  uint64_t chunk_position_ = 0;  // Of the next chunk. An operation takes at least a byte.
+  uint64_t position_ = 0;
+  int64_t chunk_begin_ns_ = 0;
   uint64_t unread_calls_ = 0;  // In this chunk.
   bool failed_ = false;        // A chunk would not decode.
-  bool open_call_taken_ = false;
-  std::string events_;
-  EventDecoder decoder_;
-  std::vector<uint32_t> sites_;                       // By the chunk's id.
-  tsl::robin_map<uint32_t, uint32_t> communicators_;  // By the chunk's id.
-  std::map<uint64_t, KnownModule> modules_;           // For the open call, by end address.
-  uint64_t steps_ = 0;
-  RunEvent event_;
+  bool has_open_call_;
+  bool has_recorded_open_call_ = false;
   std::optional<Resumption> resumption_;
+  std::string events_;
+  ChunkDefinitions definitions_;
+  DefinedShape open_shape_;
+};
+
+// The same, a slice at a time.
+class SliceReader {
+ public:
+  static constexpr size_t kBatchSlices = 32;
+
+  SliceReader(const RankTrace& rank, const ThreadTrace& thread, ReadContext& context,
+              ThreadReader::Detail detail = ThreadReader::Detail::kOperations,
+              ChunkRange chunks = {})
+      : reader_(rank, thread, context, detail, chunks) {}
+
+  // False at the end.
+  bool Next() {
+    if (++at_ < batch_.size) return true;
+    at_ = 0;
+    return reader_.Read(batch_, kBatchSlices);
+  }
+  Slice slice() const { return batch_[at_]; }
+  // Not null if slice() is the first after a gap.
+  const Resumption* resumption() const {
+    return at_ == 0 && batch_.resumption ? &*batch_.resumption : nullptr;
+  }
+
+ private:
+  size_t at_ = 0;
+  SliceBatch batch_;
+  ThreadReader reader_;
 };
 
 }  // namespace libprof

@@ -190,7 +190,7 @@ bool IsShell(pid_t pid) {
   return std::ranges::count(kShells, FileName(ProgramOf(pid))) != 0;
 }
 
-// See Kinship::command. `prof run` starts a command as a shell does.
+// See LaunchIdentity::command. `prof run` starts a command as a shell does.
 std::vector<uint64_t> CommandLineage(pid_t leader) {
   const std::string invocation = Environment(kInvocationVariable);
   std::vector<uint64_t> lineage;
@@ -222,7 +222,7 @@ uint64_t TorchLaunch(pid_t leader) {
 
 }  // namespace
 
-Kinship IdentifyByEnvironment(ProcessInfo& process) {
+LaunchIdentity IdentifyByEnvironment(ProcessInfo& process) {
   const auto* const launcher = std::ranges::find_if(kMpiLaunchers, &RankVariables::AreSet);
   const bool launched = launcher != kMpiLaunchers.end();
   // Scripts under an MPI launcher often copy its rank into PyTorch's variables.

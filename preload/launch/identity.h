@@ -18,6 +18,6 @@ void IdentifyLaunch(ProcessInfo& process, bool spawned);
 
 // Sets the rank, the size and the launch id of a process that has not started MPI. With no
 // launcher, it is rank 0 of 1, in one launch with the copies of its program that it descends from.
-Kinship IdentifyByEnvironment(ProcessInfo& process);
+LaunchIdentity IdentifyByEnvironment(ProcessInfo& process);
 
 }  // namespace libprof::launch

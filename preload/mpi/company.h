@@ -1,4 +1,5 @@
-// Keeps the pulse's Company, by which `prof status` tells a deadlock from what only looks like one.
+// Keeps the heartbeat's Company, by which `prof status` tells a deadlock from what only looks like
+// one.
 #pragma once
 
 #include <sys/types.h>

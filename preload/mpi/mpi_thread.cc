@@ -65,8 +65,8 @@ void MpiThread::Describe(const Call& call, const CallTarget& target) noexcept {
 
 void MpiThread::NoteOtherProbed(const Arguments& asked) noexcept {
   probed_ = asked;
-  recorder_.wants().probed = {std::max<uint64_t>(recorder_.last_ticks(), 1), abi_.Clean(asked.comm),
-                              Neutral(asked.peer, asked.tag)};
+  recorder_.pending().probed = {std::max<uint64_t>(recorder_.last_ticks(), 1),
+                                abi_.Clean(asked.comm), Neutral(asked.peer, asked.tag)};
 }
 
 // MPI's start and end are always kept: they say how long the rank ran, and that it finished.

@@ -89,12 +89,12 @@ class MpiThread final : private ThreadRecorder::Preamble {
                                 }
                               });
     }
-    recorder_.wants().awaited = awaited;
+    recorder_.pending().awaited = awaited;
   }
 
   // In its place, where looking each request up would cost more than the wait.
   void NoteAnyAwaited(uint64_t newest) noexcept {
-    recorder_.wants().awaited = {.newest = newest, .older = session_.requests.CountOpen()};
+    recorder_.pending().awaited = {.newest = newest, .older = session_.requests.CountOpen()};
   }
 
   // The same before a nonblocking probe.

@@ -1,9 +1,10 @@
 // Writes the run of a job that is too large for one machine, with the real recorder:
 //
-//   simulate FOLDER RANKS STEPS
+//   simulate FOLDER RANKS STEPS [drift]
 //
 // In each step the ranks work, swap halos on a periodic grid and reduce. Rank 7 works half as long
-// again as the others.
+// again as the others. With `drift`, every host of 64 ranks has a clock of its own, which is off by
+// up to a millisecond and by up to 100 parts in a million.
 
 #include <cmath>
 #include <iostream>
@@ -41,10 +42,12 @@ uintptr_t Site() { return reinterpret_cast<uintptr_t>(&Work) + 1; }
 
 class Rank {
  public:
-  Rank(TraceFile& file, const ProcessInfo& process)
+  Rank(TraceFile& file, const ProcessInfo& process, bool drifts)
       : rank_(process.rank),
         size_(process.world_size),
-        now_(process.start.ticks),
+        start_(process.start.ticks),
+        now_(start_),
+        error_(drifts ? HashWords({rank_ / kRanksOnHost}) % 1000 : 0),
         recorder_(file, now_, false, nullptr) {
     const auto row = static_cast<uint32_t>(std::sqrt(size_));
     for (const uint32_t away : {1U, size_ - 1, row, size_ - row}) {
@@ -67,6 +70,9 @@ class Rank {
             .tag = static_cast<int32_t>(side),
             .bytes = uint64_t{4096} << side / 2};
   }
+
+  // Of its host's clock.
+  uint64_t Reading() const { return now_ + 3000 * error_ + (now_ - start_) * error_ / 10'000'000; }
 
   void Step(uint64_t step) {
     const uint64_t begin = now_;
@@ -96,9 +102,10 @@ class Rank {
   }
 
   void Add(const Function& function, const Shape& shape, ChannelCounter* counter, uint64_t until) {
-    Call call{&function, Site(), now_, 0, 0};
+    Call call{&function, Site(), Reading(), 0, 0};
     recorder_.Enter(call, {});
-    call.end_ticks = now_ = std::max(now_ + kCallTicks, until);
+    now_ = std::max(now_ + kCallTicks, until);
+    call.end_ticks = Reading();
     recorder_.BeginCall();
     recorder_.AddCall(call, Intern(function, shape));
     recorder_.AddNumber(counter);
@@ -132,7 +139,9 @@ class Rank {
 
   uint32_t rank_;
   uint32_t size_;
+  uint64_t start_;
   uint64_t now_;
+  uint64_t error_;  // Of its clock, in thousandths of the most.
   std::vector<uint32_t> neighbours_;
   std::array<ChannelCounter, 4> sends_;
   std::array<ChannelCounter, 4> receives_;
@@ -142,7 +151,7 @@ class Rank {
   ThreadRecorder recorder_;
 };
 
-void Simulate(const std::filesystem::path& folder, uint32_t ranks, uint64_t steps) {
+void Simulate(const std::filesystem::path& folder, uint32_t ranks, uint64_t steps, bool drifts) {
   std::filesystem::create_directories(folder);
   ProcessInfo process = DescribeProcess();
   process.world_size = ranks;
@@ -150,8 +159,9 @@ void Simulate(const std::filesystem::path& folder, uint32_t ranks, uint64_t step
   for (process.rank = 0; process.rank < ranks; ++process.rank) {
     process.id = process.rank + 1;
     process.host = "node" + std::to_string(process.rank / kRanksOnHost);
+    if (drifts) process.clock_domain = process.host;
     TraceFile file(folder / RankStem(process.rank, 0), process);
-    const auto rank = std::make_unique<Rank>(file, process);
+    const auto rank = std::make_unique<Rank>(file, process, drifts);
     rank->Run(steps);
     file.Finish(FrameKind::kChunk);
   }
@@ -161,8 +171,10 @@ void Simulate(const std::filesystem::path& folder, uint32_t ranks, uint64_t step
 }  // namespace libprof
 
 int main(int argc, char** argv) try {
-  if (argc != 4) throw std::invalid_argument("it takes a folder, ranks and steps");
-  libprof::Simulate(argv[1], static_cast<uint32_t>(std::stoul(argv[2])), std::stoull(argv[3]));
+  if (argc != 4 && (argc != 5 || std::string_view(argv[4]) != "drift"))
+    throw std::invalid_argument("it takes a folder, ranks, steps and perhaps `drift`");
+  libprof::Simulate(argv[1], static_cast<uint32_t>(std::stoul(argv[2])), std::stoull(argv[3]),
+                    argc == 5);
   return 0;
 } catch (const std::exception& error) {
   std::cerr << "simulate: " << error.what() << '\n';

@@ -220,7 +220,8 @@ def eventually(condition, seconds=120):
 
 def files_of(run):
     """Less what prof adds, and with a rank's trace standing for its readings too."""
-    names = {path.name for path in run.iterdir()} - {"names.json", "summary.json", "labels.json"}
+    names = {path.name for path in run.iterdir() if not path.name.startswith(".cache-")}
+    names -= {"names.json", "summary.json", "labels.json"}
     traces = {name: re.sub(r"\.(usage|gpus)$", ".trace.pb", name) for name in names}
     return sorted(name for name in names if traces[name] not in names - {name})
 
@@ -266,6 +267,13 @@ def alone(job, scenario, *faults, argument="", **variables):
     """Runs a scenario on the doubles, with no MPI. Returns the finished process and its report."""
     done = job.run(job.program("gpu"), scenario, argument, env=with_doubles(*faults, **variables))
     return done, job.report()
+
+
+def simulate(job, ranks, steps, *options):
+    """Writes a halo exchange with tests/bench/simulate.cc, and returns the run's folder."""
+    folder = job.logs / "runs" / "halo"
+    job.run(BUILD / "tests" / "simulate", folder, ranks, steps, *options)
+    return folder
 
 
 def warnings_in(stderr):

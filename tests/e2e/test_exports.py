@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 
 import pandas
 import pytest
-from harness import ROOT, by_name, counts, matrix, with_doubles
+from harness import ROOT, by_name, counts, matrix, simulate, with_doubles
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
 
 PROGRAMS = [
@@ -43,7 +43,7 @@ class Perfetto:
                 self.texts[table.name] |= {entry.iid: entry.ListFields()[1][1] for entry in entries}
             if packet.HasField("track_descriptor"):
                 self.tracks[packet.track_descriptor.uuid] = packet.track_descriptor
-            else:
+            elif packet.HasField("track_event"):
                 self.add(packet.timestamp, packet.track_event)
         assert not any(self.open.values())
 
@@ -84,6 +84,15 @@ def test_perfetto_has_the_calls_flows_and_counters(any_job):
     )
 
 
+def test_perfetto_has_more_steps_than_xprof_shows(any_job):
+    simulate(any_job, 2, 10_050)
+    assert "XProf" in any_job.prof("merge").stderr
+    done = any_job.prof("merge", "--format", "perfetto")
+    slices = Perfetto(any_job.folder / done.stdout.split()[-1]).slices
+    steps = sum(track == "Steps" for track, *_ in slices)
+    assert done.stderr == "" and steps == any_job.report()["steps"]["count"] > 10_000
+
+
 def otf2_records(job, anchor):
     done = job.run("otf2-print", "--warnings-as-errors", "--show-all", anchor)
     assert done.stderr == "" and "INVALID" not in done.stdout
@@ -116,6 +125,16 @@ def test_otf2_print_gives_no_warning(any_job, program):
         elif kind in ("MPI_RECV", "MPI_IRECV"):
             received[int(text.split()[1]), int(location)] += 1
     assert sent == received == {pair: count for pair, (count, _) in matrix(report).items()}
+
+
+def test_otf2_has_each_start_of_a_persistent_collective(any_job):
+    any_job.launch(2, "mpi4", "requests")
+    records = otf2_records(any_job, export(any_job, "otf2"))
+    ends = [text for kind, _, _, text in records if kind == "NON_BLOCKING_COLLECTIVE_COMPLETE"]
+    assert (
+        len(ends) == Counter(kind for kind, *_ in records)["NON_BLOCKING_COLLECTIVE_REQUEST"] == 4
+    )
+    assert all("ALLREDUCE" in text and "Sent: 20, Received: 20" in text for text in ends)
 
 
 @each_program

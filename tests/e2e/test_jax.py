@@ -4,8 +4,8 @@ import shutil
 import sys
 
 import pytest
-from harness import LIBRARY, ROOT, Workspace
-from timeline import tool_data
+from harness import LIBRARY, PROF, ROOT, Workspace
+from timeline import Timeline, tool_data
 from xprof.convert import raw_to_tool_data
 
 
@@ -58,6 +58,27 @@ def test_a_profile_from_before_the_first_traced_event_is_its_process_s(any_job):
     any_job.run(sys.executable, "-c", script, env={"LD_PRELOAD": LIBRARY, "JAX_PLATFORMS": "cpu"})
     timeline = any_job.timeline("--with", "jax")
     assert timeline.find("early")[0].end_us + 200_000 < timeline.find("late")[0].begin_us
+
+
+def test_a_profile_from_before_the_run_moves_the_waits_of_every_process(any_job):
+    script = (
+        "import jax, os, time\n"
+        "with jax.profiler.trace('jax/' + os.environ['PMI_RANK']):\n"
+        "    time.sleep(0.3)\n"
+        "    from mpi4py.MPI import COMM_WORLD as world\n"
+        "    for late in 0, 1: time.sleep(0.2 * (world.rank == late)); world.Barrier()"
+    )
+    env = {"LD_PRELOAD": LIBRARY, "JAX_PLATFORMS": "cpu"} | any_job.for_mpi4py()
+    any_job.run(*any_job.mpirun(2), sys.executable, "-c", script, env=env)
+    any_job.prof("report")
+    any_job.run(*any_job.mpirun(2), PROF, "merge", "--with", "jax", "-o", "shared.pb")
+    shared = Timeline(any_job.folder / "shared.pb")
+    assert shared.events == any_job.timeline("--with", "jax").events
+    for rank in 0, 1:
+        assert shared.find("MPI_Init_thread", rank)[0].begin_us > 300_000
+        assert {shared.parent(wait).name for wait in shared.find("waiting", rank)} == {
+            "MPI_Barrier"
+        }
 
 
 def test_other_launches_and_other_files_are_named(jax_job, any_job):

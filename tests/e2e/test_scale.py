@@ -1,4 +1,4 @@
-"""Folded timelines, a file for each host, and prof under MPI."""
+"""Folded timelines, a file for each host, and prof on several threads and under MPI."""
 
 import gzip
 import json
@@ -12,12 +12,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from harness import BUILD, PROF, ROOT, by_name, counts, eventually, with_doubles
+from harness import PROF, ROOT, by_name, counts, eventually, simulate, with_doubles
 from timeline import Timeline
-
-
-def simulate(job, ranks, steps):
-    job.run(BUILD / "tests" / "simulate", job.logs / "runs" / "halo", ranks, steps)
 
 
 def assert_nested(timeline):
@@ -138,19 +134,30 @@ def test_a_file_for_each_host_is_served_by_an_aggregator_and_workers(any_job):
 
 
 def assert_same_under_mpi(job, sizes, *runs):
-    report = job.prof("report", "--json", *runs)
-    job.prof("merge", "-o", "alone.pb", *runs)
+    def results(launcher, *options):
+        options = ("--no-cache", *options, *runs)
+        report = job.run(*launcher, PROF, "report", "--json", *options)
+        job.run(*launcher, PROF, "merge", "-o", "timeline.pb", *options)
+        return report.stdout, report.stderr, (job.folder / "timeline.pb").read_bytes()
+
+    alone = results([], "--jobs", 1)
+    assert results([], "--jobs", 3) == alone
     for size in sizes:
-        shared = job.run(*job.mpirun(size), PROF, "report", "--json", *runs)
-        assert (shared.stdout, shared.stderr) == (report.stdout, report.stderr)
-        job.run(*job.mpirun(size), PROF, "merge", "-o", "shared.pb", *runs)
-        assert (job.folder / "shared.pb").read_bytes() == (job.folder / "alone.pb").read_bytes()
+        assert results(job.mpirun(size), "--jobs", 1 + size % 2) == alone
 
 
 @pytest.mark.unsanitized
 def test_any_number_of_processes_gives_the_same(job):
-    simulate(job, 20, 600)
+    simulate(job, 50, 300)
     assert_same_under_mpi(job, [1, 2, 3])
+
+
+@pytest.mark.unsanitized
+def test_drifting_clocks_give_the_same(any_job):
+    simulate(any_job, 200, 30, "drift")
+    assert_same_under_mpi(any_job, [2, 3])
+    report = any_job.report()
+    assert report["messages"]["backwards"] == 0 and report["findings"][0]["ranks"] == [7]
 
 
 @pytest.mark.unsanitized

@@ -41,8 +41,7 @@ SAVED = {
     "index": f",{HEADER}\n" + "".join(f"{at},{line}\n" for at, line in enumerate(ROWS)),
     "flops": CLEAN.replace("\n", ",12\n"),
     "last wins": row(64, 1, 1, 5) + "\n" + CLEAN,
-    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
-    "windows": CLEAN.encode("cp1252"),
+    "tabs": CLEAN.replace(",", "\t"),
 }
 
 
@@ -101,6 +100,12 @@ def test_a_file_as_people_save_it_gives_the_same(any_job, form):
 )
 def test_a_bad_file_is_refused_by_line_and_cause(any_job, text, message):
     assert message in scaling(any_job, text, status=1).stderr
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
+def test_another_encoding_is_refused_with_the_remedy(any_job, encoding):
+    error = scaling(any_job, CLEAN.encode(encoding), status=1).stderr
+    assert "ours.csv is not UTF-8 text" in error and "CSV UTF-8" in error
 
 
 def test_an_input_is_never_overwritten(any_job):

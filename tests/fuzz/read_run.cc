@@ -5,13 +5,13 @@
 
 #include <fstream>
 
-#include "merge/align/clocks.h"
 #include "merge/base/error.h"
-#include "merge/write/event_list.h"
-#include "merge/write/memory.h"
-#include "merge/write/report.h"
-#include "merge/write/status.h"
-#include "merge/write/timeline.h"
+#include "merge/report/diagnostics.h"
+#include "merge/report/event_list.h"
+#include "merge/report/memory.h"
+#include "merge/report/report.h"
+#include "merge/report/status.h"
+#include "merge/timeline/timeline.h"
 #include "proto/buffer_layout.h"
 #include "proto/format.h"
 #include "proto/framing.h"
@@ -66,23 +66,24 @@ std::vector<RankFiles> Unpack(std::string_view input) {
 }
 
 void Read(const std::filesystem::path& folder) {
-  Run run = LoadRun({folder});
-  AlignClocks(run);
-  ReadContext context;
-  SourceNames names(run, context.catalog);
-  MemoryAnalyser analyser(run, context, names);
-  const Summary summary = Summarise(run, context, names, {.chart = true}, &analyser);
-  const Memory memory = analyser.Finish(summary.analysis);
+  Session session({folder}, {.jobs = 1, .uses_cache = false});
+  const Run& run = session.run();
+  ReadContext context(run.catalog);
+  SourceNames& names = session.names();
+  const Summary& summary = session.Analyse({.needs_chart = true}).summary;
+  const Memory memory = session.MeasureMemory();
+  const std::vector<std::string> warnings = WarningsOf(run, summary, session.FinishNames());
   JsonMemory(run, memory, {});
   TextMemory(run, memory);
-  JsonReport(run, summary);
+  JsonReport(run, summary, warnings);
   TextReport(run, summary);
-  HtmlReport(run, summary, memory);
+  HtmlReport(run, summary, memory, warnings);
   ListEvents(run, {}, false, context, names, [](std::string_view /*lines*/) {});
   const Status status = FindStatus(run, context);
   JsonStatus(run, status, context.catalog, names, false);
   TextStatus(run, status, context.catalog, names);
-  WriteTimeline(run, {}, {.max_events = 1000}, folder / kTimelineName, [](double /*done*/) {});
+  for (const TimelineFormat* format : {&XprofFormat(), &PerfettoFormat()})
+    WriteTimeline(session, {.format = format, .max_events = 1000}, folder / kTimelineName);
 }
 
 }  // namespace

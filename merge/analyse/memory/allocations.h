@@ -3,8 +3,8 @@
 #include <map>
 #include <unordered_map>
 
-#include "merge/name/source_names.h"
 #include "merge/read/activity_reader.h"
+#include "merge/symbols/source_names.h"
 
 namespace libprof {
 

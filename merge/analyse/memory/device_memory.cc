@@ -22,9 +22,9 @@ class DeviceMeter {
         names_(names),
         series_(series),
         end_ns_(rank.scale.Time(rank.end_ticks)) {
-    if (!steps.unavailable.empty() || steps.log.Size(0) == 0) return;
-    steps_ = steps.log.Size(0);
-    loop_ = {steps.log.Forwards(0).Peek()->begin_ns, steps.log.Backwards(0).Peek()->end_ns};
+    if (steps.series_spans.empty()) return;
+    steps_ = steps.times.count;
+    loop_ = {steps.series_spans.front().begin_ns, steps.series_spans.back().end_ns};
   }
 
   void Add(const RunActivity& activity) {
@@ -57,10 +57,10 @@ class DeviceMeter {
     memory_.peak_ns = peak.at_ns;
     memory_.mean = whole.Mean();
     memory_.lacks_mapped = !unanswered_.empty();
-    memory_.growth = Judge();
+    memory_.growth = GrowthOfSeries();
     memory_.live = Largest(allocations_.by_stack());
     if (memory_.growth.is_leak) memory_.growing = Largest(Gained());
-    JudgeFailures();
+    AddFailures();
     FindChurn();
     return std::move(memory_);
   }
@@ -77,7 +77,7 @@ class DeviceMeter {
     if (activity.shape.kind == ActivityKind::kAllocation) {
       unanswered_.erase(allocation_id_ = activity.id);
     } else if (activity.IsCall() && activity.shape.result == 0 && activity.id != allocation_id_ &&
-               catalog_.text(activity.name) == "cuMemCreate") {
+               catalog_.CudaInfoOf(activity.name).maps_memory) {
       unanswered_.insert(activity.id);
     }
   }
@@ -106,7 +106,7 @@ class DeviceMeter {
 
   // CUPTI's record of the call has no size and no site, but is there where its callback is not.
   void NoteFailure(const RunActivity& call) {
-    if (call.IsCall() && (catalog_.text(call.name).find("Host") != std::string::npos ||
+    if (call.IsCall() && (catalog_.CudaInfoOf(call.name).is_of_host ||
                           (recorded_.count != 0 && recorded_.last.id == call.id))) {
       return;
     }
@@ -114,7 +114,7 @@ class DeviceMeter {
     failures = {failures.count + 1, call, allocations_.by_stack()};
   }
 
-  void JudgeFailures() {
+  void AddFailures() {
     const Failures& failures = called_back_.count >= recorded_.count ? called_back_ : recorded_;
     memory_.failures = failures.count;
     if (failures.count == 0) return;
@@ -129,14 +129,12 @@ class DeviceMeter {
         allocated_ns_ > call.end_ns ? OutOfMemory::kPossibly : OutOfMemory::kCertainly;
   }
 
-  Growth Judge() const {
+  Growth GrowthOfSeries() const {
     constexpr size_t kPoints = 512;
     const std::string& owner = rank_.activities.gpu->pool_owner;
-    if (!owner.empty()) {
-      return {fmt::format("{} keeps GPU memory in a pool, inside which nothing is seen", owner)};
-    }
-    const std::string lack = WhyAllocationsLack(rank_);
-    return lack.empty() ? JudgeGrowth(series_.Outline(kPoints, /*lows=*/true)) : Growth{lack};
+    if (!owner.empty()) return {{Diagnostic::Code::kPooled, owner}};
+    const Diagnostic lack = WhyAllocationsLack(rank_);
+    return lack.empty() ? MeasureGrowth(series_.Outline(kPoints, /*lows=*/true)) : Growth{lack};
   }
 
   void FindChurn() {
@@ -190,22 +188,23 @@ class DeviceMeter {
 
 }  // namespace
 
-std::string WhyAllocationsLack(const RankTrace& rank) {
+Diagnostic WhyAllocationsLack(const RankTrace& rank) {
   const ActivityTrace& trace = rank.activities;
   if (rank.dropped || trace.paused != 0 || !trace.gpu->pauses.empty())
-    return "the settings left some of its allocations out of the trace";
+    return {Diagnostic::Code::kAllocationsLeftOut};
   const bool whole = trace.lost == 0 && !trace.gpu->IsFlawed() && trace.gpu->dropped == 0;
-  return whole ? "" : "its GPU trace has a gap";
+  return {whole ? Diagnostic::Code::kNone : Diagnostic::Code::kGpuTraceHasGap};
 }
 
 DeviceMemory MeasureDeviceMemory(const RankTrace& rank, const Steps& steps, ReadContext& context,
                                  SourceNames& names, Series& series) {
   if (!rank.activities.gpu) {
     const std::string& known = rank.process.gpu_unavailable;
-    return {known.empty() ? "it was not seen to start CUDA" : known};
+    return {known.empty() ? Diagnostic{Diagnostic::Code::kNoCudaInRank}
+                          : Diagnostic::Quoted(known)};
   }
-  if (!rank.activities.TracesGpu()) return {rank.activities.gpu->unavailable};
-  if (rank.activities.gpu->kernels_only) return {"LIBPROF_CUDA=kernels left its allocations out"};
+  if (!rank.activities.TracesGpu()) return {Diagnostic::Quoted(rank.activities.gpu->unavailable)};
+  if (rank.activities.gpu->kernels_only) return {{Diagnostic::Code::kAllocationsOff}};
   DeviceMeter meter(rank, steps, context.catalog, names, series);
   ActivityReader reader(rank, context);
   for (RunActivity activity; reader.Next(activity);) meter.Add(activity);

@@ -1,8 +1,9 @@
 #pragma once
 
 #include "merge/analyse/memory/growth.h"
-#include "merge/analyse/steps/steps.h"
-#include "merge/name/source_names.h"
+#include "merge/analyse/step_times.h"
+#include "merge/read/read_context.h"
+#include "merge/symbols/source_names.h"
 
 namespace libprof {
 
@@ -26,7 +27,7 @@ struct DeviceMemory {
     int64_t call_ns = 0;  // In its allocations.
   };
 
-  std::string unavailable;  // If not empty, why nothing below is known.
+  Diagnostic unavailable;  // If not empty, why nothing below is known.
   uint64_t allocations = 0;
   uint64_t peak = 0;
   int64_t peak_ns = 0;
@@ -45,7 +46,7 @@ struct DeviceMemory {
 };
 
 // Empty if every allocation and release of a rank whose CUDA was traced is in the trace.
-std::string WhyAllocationsLack(const RankTrace& rank);
+Diagnostic WhyAllocationsLack(const RankTrace& rank);
 
 // It leaves the headroom, the time left and the curve, and gives the rank's bytes in `series`.
 DeviceMemory MeasureDeviceMemory(const RankTrace& rank, const Steps& steps, ReadContext& context,

@@ -7,27 +7,6 @@ namespace {
 
 using GpuReadings = std::vector<GpuUsage::Reading>;
 
-std::string NvmlWords(uint16_t error) {
-  switch (error) {
-    case 3:
-      return "NVML does not support that on this GPU";
-    case 4:
-      return "NVML gave no permission";
-    case 6:
-      return "NVML does not know the GPU";
-    case 9:
-      return "NVML found no driver";
-    case GpuReading::kNoLibrary:
-      return "libnvidia-ml.so.1 could not be loaded";
-    case GpuReading::kNoFunction:
-      return "NVML is too old";
-    case GpuReading::kLost:
-      return "the GPU was lost";
-    default:
-      return fmt::format("NVML gave error {}", error);
-  }
-}
-
 template <typename Value>
 Series ReadGauge(const GpuReadings& readings, uint16_t GpuReading::*error, Value value,
                  size_t points, GpuUse::Gauge& gauge) {
@@ -37,9 +16,9 @@ Series ReadGauge(const GpuReadings& readings, uint16_t GpuReading::*error, Value
       series.Add({reading.at_ns, static_cast<double>(std::invoke(value, reading))});
   }
   if (const Series::Stretch whole = series.Whole(); whole.highest) {
-    gauge = {"", *whole.highest, whole.Mean(), series.Outline(points)};
+    gauge = {{}, *whole.highest, whole.Mean(), series.Outline(points)};
   } else {
-    gauge = {NvmlWords(readings.front().*error)};
+    gauge = {{.code = Diagnostic::Code::kNvmlError, .count = readings.front().*error}};
   }
   return series;
 }
@@ -48,7 +27,7 @@ void MeasureGpu(GpuReadings& readings, size_t points, GpuUse& gpu) {
   std::ranges::stable_sort(readings, {}, &GpuUsage::Reading::at_ns);
   const Series used =
       ReadGauge(readings, &GpuReading::memory_error, &GpuReading::used, points, gpu.memory);
-  gpu.growth = JudgeGrowth(used.levels());
+  gpu.growth = MeasureGrowth(used.levels());
   ReadGauge(readings, &GpuReading::busy_error, &GpuReading::busy_percent, points, gpu.busy);
   ReadGauge(
       readings, &GpuReading::power_error,
@@ -65,7 +44,7 @@ void MeasureGpu(GpuReadings& readings, size_t points, GpuUse& gpu) {
 
 std::vector<GpuUse> MeasureGpus(const Run& run, size_t points, std::vector<uint32_t>& damaged,
                                 uint64_t last_readings) {
-  const GpuUse::Gauge unread{"it was not read: LIBPROF_MONITOR was off, or the run was too short"};
+  const GpuUse::Gauge unread{{Diagnostic::Code::kGpuNotRead}};
   std::vector<GpuUse> gpus;
   std::map<std::string, size_t> by_uuid;
   for (const Device& device : run.devices) {

@@ -9,7 +9,7 @@ namespace libprof {
 struct GpuUse {
   // Its levels are in bytes, per cent or watts.
   struct Gauge {
-    std::string unavailable;  // If not empty, why nothing below is known.
+    Diagnostic unavailable;  // If not empty, why nothing below is known.
     Level peak;
     double mean = 0;
     std::vector<Level> curve;

@@ -30,13 +30,13 @@ Floors FloorsOf(std::span<const Level> levels) {
 
 }  // namespace
 
-Growth JudgeGrowth(std::span<const Level> levels) {
+Growth MeasureGrowth(std::span<const Level> levels) {
   if (levels.empty() || levels.back().at_ns - levels.front().at_ns < kShortestRunNs) {
-    return {"not enough data: the run is shorter than 3 s"};
+    return {{Diagnostic::Code::kRunTooShort}};
   }
   const Floors floors = FloorsOf(levels);
   if (!std::ranges::all_of(floors, &std::optional<Level>::has_value)) {
-    return {"not enough data: there are too few readings. Shorten LIBPROF_MONITOR"};
+    return {{Diagnostic::Code::kTooFewReadings}};
   }
   const double grown = floors.back()->bytes - floors.front()->bytes;
   const double usual = grown / (kWindows - 1);

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "merge/analyse/memory/series.h"
+#include "merge/model/diagnostic.h"
 
 namespace libprof {
 
@@ -13,8 +14,8 @@ struct Growth {
   static constexpr double kBegin = 0.25;
   static constexpr double kEnd = 0.97;
 
-  std::string unavailable;  // If not empty, why nothing can be said.
-  double bytes_per_s = 0;   // After the warm-up. It may be negative.
+  Diagnostic unavailable;  // If not empty, why nothing can be said.
+  double bytes_per_s = 0;  // After the warm-up. It may be negative.
   bool is_leak = false;
 };
 
@@ -23,6 +24,6 @@ enum class OutOfMemory : uint8_t { kNo, kPossibly, kProbably, kCertainly };
 
 // A leak is a floor that keeps rising to the end. It is judged in parts of the run's time, so
 // neither the run's length nor the number of readings matters. `levels` are in order of time.
-Growth JudgeGrowth(std::span<const Level> levels);
+Growth MeasureGrowth(std::span<const Level> levels);
 
 }  // namespace libprof

@@ -45,10 +45,18 @@ bool StopsEarly(const Usage& usage, const Life& life) {
   return life.seen_ns - last_ns > usual_ns;
 }
 
-std::string FaultOf(const Usage& usage, const Life& life) {
-  if (usage.readings.empty()) return "was not measured, since " + usage.unavailable;
-  if (usage.damaged != 0) return "lacks readings that are damaged";
-  return StopsEarly(usage, life) ? "lacks its last readings, which could not be written" : "";
+Diagnostic FaultOf(const Usage& usage, const Life& life) {
+  using enum Diagnostic::Code;
+  if (usage.readings.empty()) return {kMemoryNotMeasured, usage.unavailable};
+  if (usage.damaged != 0) return {kReadingsDamaged};
+  return {StopsEarly(usage, life) ? kLastReadingsLost : kNone};
+}
+
+Diagnostic FaultOf(const RankTrace& rank, const DeviceMemory& device) {
+  using enum Diagnostic::Code;
+  const Diagnostic lack = device.unavailable.empty() ? WhyAllocationsLack(rank) : Diagnostic();
+  if (!lack.empty()) return {lack.code == kGpuTraceHasGap ? kGpuMemoryHasGap : kGpuMemoryLeftOut};
+  return {device.lacks_mapped ? kMappedMemoryUncounted : kNone};
 }
 
 size_t PointsFor(size_t curves) {
@@ -134,86 +142,84 @@ Memory::Balance BalanceOf(const std::vector<Measured>& ranks) {
   return balance;
 }
 
-}  // namespace
-
-MemoryAnalyser::MemoryAnalyser(const Run& run, ReadContext& context, SourceNames& names)
-    : run_(run),
-      context_(context),
-      names_(names),
-      piles_(run, context.catalog),
-      recent_(run.ranks.size()) {}
-
-void MemoryAnalyser::OnEvent(uint32_t rank, const RunEvent& event) {
-  piles_.OnEvent(rank, event);
-  if (event.steps.empty() || event.kind == Event::Kind::kContinued) return;
-  RecentCalls& recent = recent_[rank];
-  recent.calls[recent.count++ % recent.calls.size()] = {
-      event.steps.front().shape.site, event.begin_ns, event.kind == Event::Kind::kUnfinished};
-}
-
-std::vector<Memory::Call> MemoryAnalyser::LastCalls(uint32_t rank) {
-  const RecentCalls& recent = recent_[rank];
+std::vector<Memory::Call> LastCalls(const RecentCalls& recent, const Catalog& catalog,
+                                    SourceNames& names) {
   std::vector<Memory::Call> calls;
   for (uint64_t at = recent.count - std::min(recent.count, recent.calls.size()); at < recent.count;
        ++at) {
-    const RecentCalls::Call& call = recent.calls[at % recent.calls.size()];
-    calls.push_back({context_.catalog.FunctionAt(call.site), names_.OfSite(call.site),
-                     call.begin_ns, call.unfinished});
+    const RecentCalls::Call& call = recent.calls.at(at % recent.calls.size());
+    calls.push_back(
+        {catalog.FunctionAt(call.site), names.OfSite(call.site), call.begin_ns, call.unfinished});
   }
   return calls;
 }
 
-void MemoryAnalyser::MeasureRanks(const Analysis& analysis, Memory& memory) {
-  const std::multimap<std::string, int64_t> kills = FindKills(run_);
-  const size_t points = PointsFor(run_.ranks.size());
-  std::map<std::string, std::vector<uint32_t>> faults;
-  SpanMeter spans(analysis);
-  for (uint32_t index = 0; index < run_.ranks.size(); ++index) {
-    const RankTrace& rank = run_.ranks[index];
+struct MeasuredRank {
+  RankMemory host;
+  DeviceMemory device;
+  RankSpans spans;
+  std::array<Diagnostic, 2> faults;
+};
+
+void MeasureRanks(const Run& run, const Summary& summary, SourceNames& names, Executor& executor,
+                  Memory& memory) {
+  const std::multimap<std::string, int64_t> kills = FindKills(run);
+  const size_t points = PointsFor(run.ranks.size());
+  const Steps& steps = summary.analysis.steps;
+  const auto measure = [&](uint32_t index) {
+    const RankTrace& rank = run.ranks[index];
     const Usage usage = LoadUsage(rank);
     const Life life = LifeOf(rank);
     RankSeries series{ResidentOf(usage), HeadroomOf(usage)};
-    const RankMemory& host =
-        memory.ranks.emplace_back(MeasureMemory(usage, life, WasKilled(kills, rank, life), points));
-    DeviceMemory& device = memory.devices.emplace_back(
-        MeasureDeviceMemory(rank, analysis.steps, context_, names_, series.device));
+    ReadContext context(run.catalog, &executor.progress());
+    DeviceMemory device = MeasureDeviceMemory(rank, steps, context, names, series.device);
     device.curve = series.device.Outline(points);
     AddHeadroom(rank, memory.gpus, device, series);
-    spans.Add(index, series);
-    if (host.out_of_memory != OutOfMemory::kNo || device.out_of_memory == OutOfMemory::kCertainly) {
-      memory.last_calls[index] = LastCalls(index);
+    const Diagnostic fault = FaultOf(rank, device);
+    return MeasuredRank{MeasureMemory(usage, life, WasKilled(kills, rank, life), points),
+                        std::move(device),
+                        RankSpans(series, ReadRanges(rank, run.catalog), steps),
+                        {FaultOf(usage, life), fault}};
+  };
+  std::map<std::pair<Diagnostic::Code, std::string>, std::vector<uint32_t>> faults;
+  SpanMeter spans(steps);
+  executor.Begin("measuring memory", run.ActivityBytes());
+  executor.ReduceHere(executor.ForLeader(run.ranks.size()), measure, [&](MeasuredRank own) {
+    const auto index = static_cast<uint32_t>(memory.ranks.size());
+    spans.Add(index, own.spans);
+    if (own.host.out_of_memory != OutOfMemory::kNo ||
+        own.device.out_of_memory == OutOfMemory::kCertainly)
+      memory.last_calls[index] = LastCalls(summary.recent_calls[index], run.catalog, names);
+    for (const Diagnostic& fault : own.faults) {
+      if (!fault.empty())
+        faults[{fault.code, fault.detail}].push_back(run.ranks[index].process.rank);
     }
-    faults[FaultOf(usage, life)].push_back(rank.process.rank);
-    if (device.unavailable.empty() && !WhyAllocationsLack(rank).empty()) {
-      faults["on GPUs may be too high or too low, since " + WhyAllocationsLack(rank)].push_back(
-          rank.process.rank);
-    } else if (device.lacks_mapped) {
-      faults["on GPUs may be too low, since not all that cuMemCreate gave it could be counted"]
-          .push_back(rank.process.rank);
-    }
-  }
-  faults.erase("");
-  for (const auto& [fault, ranks] : faults) {
-    memory.warnings.push_back(fmt::format("the memory of {} {}.", Ranks(ranks), fault));
-  }
-  memory.regions = spans.Regions(context_.catalog);
+    memory.ranks.push_back(std::move(own.host));
+    memory.devices.push_back(std::move(own.device));
+  });
+  for (const auto& [fault, ranks] : faults)
+    memory.diagnostics.push_back({fault.first, fault.second, ranks});
+  memory.regions = spans.Regions(run.catalog);
   memory.steps = spans.steps();
 }
 
-Memory MemoryAnalyser::Finish(const Analysis& analysis) {
-  Memory memory{.piles = piles_.Finish(names_), .steps_unavailable = analysis.steps.unavailable};
+}  // namespace
+
+Memory AnalyseMemory(const Run& run, const Summary& summary, SourceNames& names,
+                     Executor& executor) {
+  Memory memory{.steps_unavailable = summary.analysis.steps.unavailable};
+  for (const Pile& pile : summary.piles)
+    memory.piles.push_back({pile, run.catalog.FunctionAt(pile.site), names.OfSite(pile.site)});
   std::vector<uint32_t> damaged;
-  memory.gpus = MeasureGpus(run_, PointsFor(run_.devices.size()), damaged);
-  if (!damaged.empty()) {
-    memory.warnings.push_back(
-        fmt::format("the readings that {} took of GPUs are damaged.", Ranks(damaged)));
-  }
-  MeasureRanks(analysis, memory);
+  memory.gpus = MeasureGpus(run, PointsFor(run.devices.size()), damaged);
+  if (!damaged.empty())
+    memory.diagnostics.push_back({.code = Diagnostic::Code::kGpuReadingsDamaged, .ranks = damaged});
+  MeasureRanks(run, summary, names, executor, memory);
   std::map<std::string, size_t> hosts;
-  for (uint32_t index = 0; index < run_.ranks.size(); ++index) {
+  for (uint32_t index = 0; index < run.ranks.size(); ++index) {
     const RankMemory& rank = memory.ranks[index];
     if (!rank.unavailable.empty()) continue;
-    const auto [host, added] = hosts.try_emplace(run_.ranks[index].process.host, hosts.size());
+    const auto [host, added] = hosts.try_emplace(run.ranks[index].process.host, hosts.size());
     if (added) memory.hosts.push_back({host->first});
     memory.hosts[host->second].ranks.push_back(index);
     if (IsCrowded(rank)) memory.crowded.push_back(index);

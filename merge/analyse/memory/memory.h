@@ -3,10 +3,9 @@
 
 #include "merge/analyse/memory/device_memory.h"
 #include "merge/analyse/memory/gpus.h"
-#include "merge/analyse/memory/objects.h"
 #include "merge/analyse/memory/rank_memory.h"
 #include "merge/analyse/memory/spans.h"
-#include "merge/match/sweep.h"
+#include "merge/analyse/summary.h"
 
 namespace libprof {
 
@@ -27,6 +26,11 @@ struct Memory {
     std::optional<double> imbalance;  // The highest peak over the mean one.
     std::vector<uint32_t> heavy;      // Those that hold far more than the median.
   };
+  struct NamedPile : Pile {
+    std::string function;
+    Source source;
+  };
+
   struct Call {
     std::string function;
     Source source;
@@ -42,46 +46,16 @@ struct Memory {
   Balance on_devices;
   std::vector<uint32_t> crowded;   // Those that others keep pushing off their cores.
   std::vector<uint32_t> churning;  // Those that fault in far more than they ever hold.
-  std::vector<Pile> piles;
+  std::vector<NamedPile> piles;
   std::map<uint32_t, std::vector<Call>> last_calls;  // Of the ranks that ran out, in order.
   std::vector<SpanMemory> regions;
   std::vector<SpanMemory> steps;
-  std::string steps_unavailable;
-  std::vector<std::string> warnings;
+  Diagnostic steps_unavailable;
+  std::vector<Diagnostic> diagnostics;
 };
 
-// Makes a Memory. It must be shown the sweep that makes the Analysis.
-class MemoryAnalyser final : public RunObserver {
- public:
-  MemoryAnalyser(const Run& run, ReadContext& context, SourceNames& names);
-
-  void OnEvent(uint32_t rank, const RunEvent& event) override;
-  void OnMessage(const MessageEnd& /*send*/, const MessageEnd& /*receive*/) override {}
-  void OnUnmatched(Side /*side*/, const MessageEnd& /*end*/) override {}
-
-  Memory Finish(const Analysis& analysis);
-
- private:
-  // The latest of a rank's calls, in a ring.
-  struct RecentCalls {
-    struct Call {
-      uint32_t site = 0;
-      int64_t begin_ns = 0;
-      bool unfinished = false;
-    };
-
-    std::array<Call, 5> calls;
-    uint64_t count = 0;
-  };
-
-  void MeasureRanks(const Analysis& analysis, Memory& memory);
-  std::vector<Memory::Call> LastCalls(uint32_t rank);
-
-  const Run& run_;
-  ReadContext& context_;
-  SourceNames& names_;
-  PileFinder piles_;
-  std::vector<RecentCalls> recent_;
-};
+// On the leader's threads alone. It reads no MPI call: the summary has what it needs of those.
+Memory AnalyseMemory(const Run& run, const Summary& summary, SourceNames& names,
+                     Executor& executor);
 
 }  // namespace libprof

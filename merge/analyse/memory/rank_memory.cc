@@ -82,7 +82,7 @@ std::optional<Pressure> PressureOf(const UsageHeader& header, const UsageReading
 RankMemory MeasureMemory(const Usage& usage, const Life& life, bool kill_was_counted,
                          size_t points) {
   const std::vector<Usage::Reading>& readings = usage.readings;
-  if (readings.empty()) return {usage.unavailable};
+  if (readings.empty()) return {Diagnostic::Quoted(usage.unavailable)};
   const Usage::Reading& first = readings.front();
   const Usage::Reading& last = readings.back();
   RankMemory rank{.readings = readings.size(), .length_ns = last.at_ns - first.at_ns};
@@ -96,7 +96,7 @@ RankMemory MeasureMemory(const Usage& usage, const Life& life, bool kill_was_cou
   }
   const Series resident = ResidentOf(usage);
   rank.mean = resident.Whole().Mean();
-  rank.growth = JudgeGrowth(resident.levels());
+  rank.growth = MeasureGrowth(resident.levels());
   rank.counted = {.cpu_ns = Rise(first.cpu_ns, last.cpu_ns),
                   .minor_faults = Rise(first.minor_faults, last.minor_faults),
                   .major_faults = Rise(first.major_faults, last.major_faults),

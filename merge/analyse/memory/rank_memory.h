@@ -36,7 +36,7 @@ struct RankMemory {
     double cores = 0;       // and the mean.
   };
 
-  std::string unavailable;  // If not empty, why nothing below is known.
+  Diagnostic unavailable;  // If not empty, why nothing below is known.
   uint64_t readings = 0;
   uint64_t peak = 0;
   int64_t peak_ns = 0;  // Of the first reading after it.

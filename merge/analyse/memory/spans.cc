@@ -47,33 +47,26 @@ void AddRankLevels(uint32_t rank, const SpanMemory& own, SpanMemory& all) {
 
 }  // namespace
 
-SpanMeter::SpanMeter(const Analysis& analysis) : analysis_(analysis) {
-  if (!analysis.steps.unavailable.empty()) return;
-  ScratchLog<StepSpan>::Reader spans = analysis.steps.log.Forwards(0);
-  uint64_t step = 1;
-  for (const Spread& entry : analysis.steps.series) {
-    steps_.push_back({.first_step = step, .count = entry.count});
-    NamedSpan& time = step_times_.emplace_back(NamedSpan{kNeverNs});
-    for (; step < steps_.back().first_step + entry.count && spans.Peek() != nullptr;
-         ++step, spans.Pop()) {
-      time = {std::min(time.begin_ns, spans.Peek()->begin_ns), spans.Peek()->end_ns};
-    }
-  }
-}
-
-void SpanMeter::Add(uint32_t rank, const RankSeries& series) {
-  std::map<uint32_t, SpanMemory> regions;
-  for (const NamedSpan& range : analysis_.found->ranges.Forwards(rank)) {
+RankSpans::RankSpans(const RankSeries& series, const ScratchList<NamedSpan>& ranges,
+                     const Steps& all_steps) {
+  for (const NamedSpan& range : ranges.Forwards()) {
     SpanMemory& own = regions[range.id];
     ++own.count;
     Cover(series, range, own);
   }
-  for (const auto& [name, own] : regions) AddRankLevels(rank, own, regions_[name]);
-  for (size_t at = 0; at < steps_.size(); ++at) {
-    SpanMemory own;
-    Cover(series, step_times_[at], own);
-    AddRankLevels(rank, own, steps_[at]);
-  }
+  if (series.host.levels().empty() && series.device.levels().empty()) return;
+  for (const NamedSpan& span : all_steps.series_spans) Cover(series, span, steps.emplace_back());
+}
+
+SpanMeter::SpanMeter(const Steps& steps) {
+  uint64_t step = 1;
+  for (const Spread& entry : steps.series)
+    steps_.push_back({.first_step = std::exchange(step, step + entry.count), .count = entry.count});
+}
+
+void SpanMeter::Add(uint32_t rank, const RankSpans& own) {
+  for (const auto& [name, region] : own.regions) AddRankLevels(rank, region, regions_[name]);
+  for (size_t at = 0; at < own.steps.size(); ++at) AddRankLevels(rank, own.steps[at], steps_[at]);
 }
 
 std::vector<SpanMemory> SpanMeter::Regions(const Catalog& catalog) const {

@@ -1,8 +1,10 @@
 // Memory in each NVTX region and in each step, over all ranks.
 #pragma once
 
-#include "merge/analyse/analysis.h"
 #include "merge/analyse/memory/series.h"
+#include "merge/analyse/step_times.h"
+#include "merge/base/scratch_list.h"
+#include "merge/model/catalog.h"
 
 namespace libprof {
 
@@ -38,22 +40,27 @@ struct RankSeries {
   std::vector<Series> device_headrooms;
 };
 
+// One rank's.
+struct RankSpans {
+  std::map<uint32_t, SpanMemory> regions;  // By text.
+  std::vector<SpanMemory> steps;           // As Steps::series.
+
+  RankSpans(const RankSeries& series, const ScratchList<NamedSpan>& ranges, const Steps& all_steps);
+};
+
 class SpanMeter {
  public:
-  explicit SpanMeter(const Analysis& analysis);
+  explicit SpanMeter(const Steps& steps);
 
-  void Add(uint32_t rank, const RankSeries& series);
-
+  void Add(uint32_t rank, const RankSpans& own);
   // The highest peak first.
   std::vector<SpanMemory> Regions(const Catalog& catalog) const;
   // In order: one step each, or as many as keep the list short.
   const std::vector<SpanMemory>& steps() const { return steps_; }
 
  private:
-  const Analysis& analysis_;
   std::map<uint32_t, SpanMemory> regions_;  // By text.
   std::vector<SpanMemory> steps_;
-  std::vector<NamedSpan> step_times_;
 };
 
 }  // namespace libprof

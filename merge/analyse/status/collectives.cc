@@ -1,25 +1,34 @@
 #include "merge/analyse/status/collectives.h"
 
+#include "merge/match/collective_matcher.h"
+
 namespace libprof {
 
 CollectiveOrder::CollectiveOrder(const Run& run, const std::vector<Ledger>& ledgers,
                                  const Status& status, const Members& members,
                                  const Catalog& catalog)
     : run_(run), ledgers_(ledgers), status_(status), members_(members), catalog_(catalog) {
+  // They are all wanted, however many members have come.
+  CollectiveMatcher<uint64_t, std::pair<uint32_t, Shape>> matcher;
+  const auto keep = [&](uint64_t key, auto parts, bool /*is_whole*/) {
+    for (const auto& [at, shape] : parts) calls_[key][at] = shape;
+  };
   for (uint32_t at = 0; at < ledgers.size(); ++at) {
     // Every world of one process has the same key.
     if (run.ranks[at].process.mpi_alone) continue;
+    const auto add = [&](const Shape& shape, uint32_t number) {
+      matcher.Add(KeyOfCollective(shape.communicator, number), {at, shape}, ~size_t{0}, keep);
+    };
     for (const auto& [communicator, collectives] : ledgers[at].collectives) {
-      for (const auto& [number, shape] : collectives.recent)
-        calls_[{communicator, number}][at] = shape;
+      for (const auto& [number, shape] : collectives.recent) add(shape, number);
     }
     for (const ThreadStatus& thread : status.ranks[at].threads) {
-      const Operation& call = thread.call;
-      if (thread.Waits() && call.shape.action == Action::kCollective && call.number) {
-        calls_[{call.shape.communicator, *call.number}][at] = call.shape;
-      }
+      const OpenOperation& call = thread.call;
+      if (thread.Waits() && call.shape.action == Action::kCollective && call.number)
+        add(call.shape, *call.number);
     }
   }
+  matcher.CloseAll(keep);
 }
 
 std::pair<std::vector<uint32_t>, bool> CollectiveOrder::MembersOf(uint32_t communicator) const {
@@ -35,14 +44,14 @@ std::pair<std::vector<uint32_t>, bool> CollectiveOrder::MembersOf(uint32_t commu
 
 // The two sides of an intercommunicator name a root differently.
 bool CollectiveOrder::Agree(const Shape& one, const Shape& other) const {
-  return PlainName(catalog_.FunctionAt(one.site)) == PlainName(catalog_.FunctionAt(other.site)) &&
+  return catalog_.InfoAt(one.site).plain_name == catalog_.InfoAt(other.site).plain_name &&
          (one.peer == other.peer || one.peer < 0 || other.peer < 0 ||
           catalog_.communicator(one.communicator).inter);
 }
 
-std::vector<uint32_t> CollectiveOrder::AbsentFrom(const Operation& collective) const {
+std::vector<uint32_t> CollectiveOrder::AbsentFrom(const OpenOperation& collective) const {
   const uint32_t communicator = collective.shape.communicator;
-  const auto calls = calls_.find({communicator, collective.number.value_or(0)});
+  const auto calls = calls_.find(KeyOfCollective(communicator, collective.number.value_or(0)));
   if (!collective.number || calls == calls_.end()) return {};
   std::vector<uint32_t> absent = MembersOf(communicator).first;
   std::erase_if(absent, [&](uint32_t at) {
@@ -64,9 +73,9 @@ bool CollectiveOrder::HasFreed(uint32_t rank, uint32_t window, uint32_t waiter) 
   return ledgers_[rank].freed_windows.contains(window) && fences(rank) == fences(waiter);
 }
 
-std::optional<Finding> CollectiveOrder::Disagreement(uint32_t number,
-                                                     const std::map<uint32_t, Shape>& calls) const {
-  Finding finding{.kind = Finding::Kind::kOrder, .own = {calls.begin()->second, number}};
+std::optional<Diagnosis> CollectiveOrder::Disagreement(
+    uint32_t number, const std::map<uint32_t, Shape>& calls) const {
+  Diagnosis finding{.kind = Diagnosis::Kind::kOrder, .own = {calls.begin()->second, number}};
   for (const auto& [at, shape] : calls) {
     const bool agrees = Agree(finding.own.shape, shape);
     if (!agrees && finding.ranks.empty()) finding.other = {shape, number};
@@ -83,15 +92,13 @@ std::optional<Finding> CollectiveOrder::Disagreement(uint32_t number,
   return finding;
 }
 
-std::vector<Finding> CollectiveOrder::Disagreements() const {
-  std::vector<Finding> findings;
+std::vector<Diagnosis> CollectiveOrder::Disagreements() const {
+  std::vector<Diagnosis> findings;
   for (const auto& [key, calls] : calls_) {
-    if (!findings.empty() && findings.back().own.shape.communicator == key.first) continue;
-    // Two that span worlds may share a key, and then have too many members.
-    if (members_.Of(catalog_.communicator(key.first).key).size() >
-        catalog_.communicator(key.first).size)
-      continue;
-    if (std::optional<Finding> finding = Disagreement(key.second, calls))
+    const uint32_t communicator = calls.begin()->second.communicator;
+    if (!findings.empty() && findings.back().own.shape.communicator == communicator) continue;
+    if (members_.AreTooMany(catalog_.communicator(communicator))) continue;
+    if (std::optional<Diagnosis> finding = Disagreement(static_cast<uint32_t>(key), calls))
       findings.push_back(std::move(*finding));
   }
   return findings;

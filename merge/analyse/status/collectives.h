@@ -17,26 +17,26 @@ class CollectiveOrder {
   std::pair<std::vector<uint32_t>, bool> MembersOf(uint32_t communicator) const;
 
   // The members that have not come as far as a numbered collective, or made another in its place.
-  std::vector<uint32_t> AbsentFrom(const Operation& collective) const;
+  std::vector<uint32_t> AbsentFrom(const OpenOperation& collective) const;
 
   // Whether `rank` has left MPI_Win_free, after as many fences as `waiter`, which is in it.
   bool HasFreed(uint32_t rank, uint32_t window, uint32_t waiter) const;
 
   // For each communicator, the first of its recent collectives on which the members differ.
-  std::vector<Finding> Disagreements() const;
+  std::vector<Diagnosis> Disagreements() const;
 
  private:
   bool Agree(const Shape& one, const Shape& other) const;
-  std::optional<Finding> Disagreement(uint32_t number,
-                                      const std::map<uint32_t, Shape>& calls) const;
+  std::optional<Diagnosis> Disagreement(uint32_t number,
+                                        const std::map<uint32_t, Shape>& calls) const;
 
   const Run& run_;
   const std::vector<Ledger>& ledgers_;
   const Status& status_;
   const Members& members_;
   const Catalog& catalog_;
-  // By communicator and number, and then by rank. It includes the calls that are open.
-  std::map<std::pair<uint32_t, uint32_t>, std::map<uint32_t, Shape>> calls_;
+  // By KeyOfCollective, and then by rank. It includes the calls that are open.
+  std::map<uint64_t, std::map<uint32_t, Shape>> calls_;
 };
 
 }  // namespace libprof

@@ -3,7 +3,7 @@
 namespace libprof {
 namespace {
 
-using Kind = Finding::Kind;
+using Kind = Diagnosis::Kind;
 using Wait = Waits::Wait;
 
 bool IsBlocked(const Wait& wait) { return wait.is_long && !wait.may_go_on; }
@@ -106,10 +106,10 @@ class Finder {
         return std::ranges::binary_search(status_.nccl_absent[group].ranks, waiters[those].front());
       };
       if (one == other || !lacks(one, other) || !lacks(other, one)) continue;
-      Finding order{.kind = Kind::kOrder,
-                    .ranks = std::move(waiters.extract(other).mapped()),
-                    .waiting = std::move(waiters.extract(one).mapped()),
-                    .of_nccl = true};
+      Diagnosis order{.kind = Kind::kOrder,
+                      .ranks = std::move(waiters.extract(other).mapped()),
+                      .waiting = std::move(waiters.extract(one).mapped()),
+                      .of_nccl = true};
       if (order.ranks.size() > order.waiting.size()) std::swap(order.ranks, order.waiting);
       status_.findings.push_back(std::move(order));
     }
@@ -151,8 +151,8 @@ class Finder {
             (rank.life.EndedItself() || std::ranges::none_of(rank.threads, &ThreadStatus::Waits)));
   }
 
-  bool IsDisputed(const Operation& collective) const {
-    return std::ranges::any_of(status_.findings, [&](const Finding& finding) {
+  bool IsDisputed(const OpenOperation& collective) const {
+    return std::ranges::any_of(status_.findings, [&](const Diagnosis& finding) {
       return finding.kind == Kind::kOrder && finding.own.number == collective.number &&
              finding.own.shape.communicator == collective.shape.communicator;
     });
@@ -160,7 +160,7 @@ class Finder {
 
   void AddTarget(uint32_t id, const std::vector<uint32_t>& waiters, bool is_long) {
     const Target& target = waits_.targets[id];
-    const Operation& operation = waits_.operations[id];
+    const OpenOperation& operation = waits_.operations[id];
     const auto add = [&](Kind kind, const std::vector<uint32_t>& ranks) {
       status_.findings.push_back({kind, RanksAt(ranks), RanksAt(waiters), operation});
     };

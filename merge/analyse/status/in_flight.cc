@@ -13,21 +13,48 @@ const typename Map::mapped_type* Lookup(const Map& map, const typename Map::key_
 // makes it: those are in no ledger.
 template <typename Visit>
 void ForMessages(ThreadStatus& thread, Visit visit) {
-  const auto take = [&](Operation& operation, bool own) {
+  const auto take = [&](OpenOperation& operation, bool own) {
     if (operation.shape.action == Action::kSend || operation.IsReceive()) visit(operation, own);
   };
   if (thread.place == ThreadStatus::Place::kOutside) return;
   if (thread.pending.empty()) take(thread.call, true);
-  for (Operation& operation : thread.pending) {
+  for (OpenOperation& operation : thread.pending) {
     take(operation, thread.role == Role::kSendReceive || operation.shape.action == Action::kProbe);
   }
 }
 
-bool Fits(const Channel& pattern, const Channel& channel) {
-  return pattern.communicator == channel.communicator &&
-         (pattern.from == kAnyPeer || pattern.from == channel.from) &&
-         (pattern.tag == kAnyTag || pattern.tag == channel.tag);
-}
+// Channels, by every pattern that fits them.
+class ChannelIndex {
+ public:
+  void Add(const Channel& channel) {
+    ForPatterns(channel, [&](const Channel& pattern) { fitting_[pattern].insert(channel); });
+  }
+  void Remove(const Channel& channel) {
+    ForPatterns(channel, [&](const Channel& pattern) { fitting_[pattern].erase(channel); });
+  }
+
+  const std::set<Channel>& Fitting(const Channel& pattern) const {
+    static const std::set<Channel> none;
+    const std::set<Channel>* found = Lookup(fitting_, pattern);
+    return found != nullptr ? *found : none;
+  }
+
+  static Channel OnAnyCommunicator(Channel pattern) {
+    pattern.communicator = ~uint32_t{0};
+    return pattern;
+  }
+
+ private:
+  template <typename Visit>
+  static void ForPatterns(const Channel& channel, Visit visit) {
+    for (int which = 0; which < Channel::kPatterns; ++which) {
+      visit(channel.Pattern(which));
+      visit(OnAnyCommunicator(channel.Pattern(which)));
+    }
+  }
+
+  std::map<Channel, std::set<Channel>> fitting_;
+};
 
 class InFlight {
  public:
@@ -36,6 +63,11 @@ class InFlight {
 
   void Match() {
     for (uint32_t at = 0; at < ledgers_.size(); ++at) Send(at);
+    for (const Inbox& inbox : inboxes_) {
+      for (const auto& [channel, queue] : inbox) {
+        if (queue.left > 0) on_the_way_.Add(channel);
+      }
+    }
     for (uint32_t at = 0; at < ledgers_.size(); ++at) Receive(at);
     for (uint32_t at = 0; at < ledgers_.size(); ++at) Conclude(at);
   }
@@ -44,7 +76,7 @@ class InFlight {
   struct Queue {
     int64_t left = 0;      // Below 0 if the receiver is seen as of a later time than the sender.
     uint32_t blocked = 0;  // Of those, the sends that have not returned.
-    Operation newest;
+    OpenOperation newest;
   };
   using Inbox = std::map<Channel, Queue>;
 
@@ -68,7 +100,7 @@ class InFlight {
     const Ledger& sender = ledgers_[at];
     for (const auto& [id, request] : sender.requests) {
       if (request.shape.action != Action::kSend) continue;
-      open_sends_.emplace(request.shape.peer, ChannelOf(status_.ranks[at].rank, request.shape));
+      open_sends_.Add(ChannelOf(status_.ranks[at].rank, request.shape));
     }
     const auto seen = std::ranges::count_if(
         sender.requests, [](const auto& open) { return !open.second.IsReceive(); });
@@ -81,7 +113,7 @@ class InFlight {
       if (left > 0) inboxes_[*to][channel] = {.left = left, .newest = count.last};
     }
     for (ThreadStatus& thread : status_.ranks[at].threads) {
-      ForMessages(thread, [&](const Operation& send, bool own) {
+      ForMessages(thread, [&](const OpenOperation& send, bool own) {
         const Channel channel = ChannelOf(status_.ranks[at].rank, send.shape);
         const std::optional<uint32_t> to = run_.Find(channel.to);
         if (!own || send.IsReceive() || !to) return;
@@ -95,18 +127,13 @@ class InFlight {
 
   // Unless it `may_choose`, nothing if it could take from several channels.
   std::optional<bool> Take(uint32_t at, const Shape& receive, bool may_choose) {
-    Inbox& inbox = inboxes_[at];
-    const Channel pattern = ChannelOf(status_.ranks[at].rank, receive);
-    const auto fits = [&](const auto& entry) {
-      return entry.second.left > 0 && Fits(pattern, entry.first);
-    };
-    const auto found =
-        pattern.IsWildcard() ? std::ranges::find_if(inbox, fits) : inbox.find(pattern);
-    if (found == inbox.end() || !fits(*found)) return false;
+    const std::set<Channel>& fitting =
+        on_the_way_.Fitting(ChannelOf(status_.ranks[at].rank, receive));
+    if (fitting.empty()) return false;
     if (receive.action == Action::kProbe) return true;
-    if (pattern.IsWildcard() && !may_choose && std::any_of(std::next(found), inbox.end(), fits))
-      return std::nullopt;
-    --found->second.left;
+    if (!may_choose && fitting.size() > 1) return std::nullopt;
+    const Channel channel = *fitting.begin();
+    if (--inboxes_[at][channel].left == 0) on_the_way_.Remove(channel);
     return true;
   }
 
@@ -120,7 +147,7 @@ class InFlight {
     }
     std::vector<ThreadStatus>& threads = status_.ranks[at].threads;
     for (ThreadStatus& thread : threads) {
-      ForMessages(thread, [&](Operation& receive, bool own) {
+      ForMessages(thread, [&](OpenOperation& receive, bool own) {
         if (own && receive.IsReceive()) receives.emplace_back(&receive.shape, &receive.has_partner);
       });
     }
@@ -137,14 +164,14 @@ class InFlight {
     for (const auto& [shape, has_partner] : deferred)
       *has_partner = Take(at, *shape, true).value_or(true);
     for (ThreadStatus& thread : threads) {
-      ForMessages(thread, [&](Operation& receive, bool own) {
+      ForMessages(thread, [&](OpenOperation& receive, bool own) {
         if (!own && receive.IsReceive()) receive.has_partner = served[receive.request];
       });
     }
   }
 
   // Receives take a channel's oldest messages, so the newest `left` have none.
-  bool HasReceive(uint32_t at, const Operation& send, bool own) const {
+  bool HasReceive(uint32_t at, const OpenOperation& send, bool own) const {
     const Channel channel = ChannelOf(status_.ranks[at].rank, send.shape);
     const std::optional<uint32_t> to = run_.Find(channel.to);
     if (!to) return false;
@@ -171,27 +198,25 @@ class InFlight {
     if (pattern.from == kAnyPeer ? !hidden_senders_.empty()
                                  : hidden_senders_.contains(pattern.from))
       return true;
-    const auto [first, last] = open_sends_.equal_range(pattern.to);
-    return std::any_of(first, last, [&](const auto& send) { return Fits(pattern, send.second); });
+    return !open_sends_.Fitting(pattern).empty();
   }
 
-  void FindNearMiss(uint32_t at, const Operation& receive) {
+  // The newest message that it would take but for its tag, or but for its communicator.
+  void FindNearMiss(uint32_t at, const OpenOperation& receive) {
     const Channel wanted = ChannelOf(status_.ranks[at].rank, receive.shape);
-    const std::pair<const Channel, Queue>* best = nullptr;
-    const auto likeness = [&](const auto& entry) {
-      Channel moved = entry.first;
-      moved.communicator = wanted.communicator;
-      return std::pair(entry.first.communicator == wanted.communicator || Fits(wanted, moved),
-                       entry.second.newest.begin_ns);
-    };
-    for (const auto& entry : inboxes_[at]) {
-      if (entry.second.left <= 0 || (wanted.from != kAnyPeer && wanted.from != entry.first.from))
-        continue;
-      if (likeness(entry).first && (best == nullptr || likeness(entry) > likeness(*best)))
+    std::set<Channel> near =
+        on_the_way_.Fitting({wanted.communicator, wanted.from, wanted.to, kAnyTag});
+    const std::set<Channel>& elsewhere =
+        on_the_way_.Fitting(ChannelIndex::OnAnyCommunicator(wanted));
+    near.insert(elsewhere.begin(), elsewhere.end());
+    const Inbox::value_type* best = nullptr;
+    for (const Channel& channel : near) {
+      const auto& entry = *inboxes_[at].find(channel);
+      if (best == nullptr || entry.second.newest.begin_ns > best->second.newest.begin_ns)
         best = &entry;
     }
     if (best == nullptr) return;
-    status_.findings.push_back({Finding::Kind::kNearMiss,
+    status_.findings.push_back({Diagnosis::Kind::kNearMiss,
                                 {static_cast<uint32_t>(best->first.from)},
                                 {status_.ranks[at].rank},
                                 receive,
@@ -201,7 +226,7 @@ class InFlight {
   void Conclude(uint32_t at) {
     const size_t findings = status_.findings.size();
     for (ThreadStatus& thread : status_.ranks[at].threads) {
-      ForMessages(thread, [&](Operation& operation, bool own) {
+      ForMessages(thread, [&](OpenOperation& operation, bool own) {
         const Shape& shape = operation.shape;
         if (!operation.IsReceive()) operation.has_partner = HasReceive(at, operation, own);
         if (operation.IsReceive() && !IsCounted(at, shape)) {
@@ -221,9 +246,10 @@ class InFlight {
   const std::vector<Ledger>& ledgers_;
   Status& status_;
   const bool has_gaps_ = std::ranges::any_of(run_.ranks, &RankTrace::has_gaps);
-  std::vector<Inbox> inboxes_;                  // As Run::ranks.
-  std::multimap<int32_t, Channel> open_sends_;  // By receiver.
-  std::set<int32_t> hidden_senders_;            // Ranks with an open send that was posted in a gap.
+  std::vector<Inbox> inboxes_;  // As Run::ranks.
+  ChannelIndex on_the_way_;     // Those with a message left.
+  ChannelIndex open_sends_;
+  std::set<int32_t> hidden_senders_;  // Ranks with an open send that was posted in a gap.
 };
 
 }  // namespace

@@ -1,8 +1,8 @@
 #include "merge/analyse/status/ledger.h"
 
-#include "merge/analyse/status/functions.h"
 #include "merge/analyse/tally.h"
-#include "merge/match/sweep.h"
+#include "merge/model/functions.h"
+#include "merge/read/thread_reader.h"
 
 namespace libprof {
 namespace {
@@ -23,7 +23,7 @@ class LedgerReader {
       return open.second.begin_ns < ledger_.whole_since_ns || ended_.contains(open.first);
     });
     for (const auto& [handle, known] : rank_.communicators) {
-      Advance(ledger_.collectives[context_.catalog.InternCommunicator(known)].next,
+      Advance(ledger_.collectives[context_.catalog.FindCommunicator(known.key)].next,
               known.collectives);
     }
     return std::move(ledger_);
@@ -37,23 +37,23 @@ class LedgerReader {
 
   void ReadThread(const ThreadTrace& trace) {
     Ledger::Thread thread{.trace = &trace};
-    for (ThreadReader reader(rank_, trace, context_); reader.Next();) {
-      const RunEvent& event = reader.event();
-      if (reader.resumption()) {
+    for (SliceReader reader(rank_, trace, context_); reader.Next();) {
+      const Slice slice = reader.slice();
+      if (reader.resumption() != nullptr) {
         thread.polling = {};
-        Resume(*reader.resumption(), event.begin_ns);
+        Resume(*reader.resumption(), slice.begin_ns);
       }
-      if (event.kind == Event::Kind::kUnfinished) {
-        thread.open = {.shape = event.steps[0].shape, .begin_ns = event.begin_ns};
+      if (slice.kind == EventKind::kUnfinished) {
+        thread.open = {.shape = Shape(slice.shape()), .begin_ns = slice.begin_ns};
         continue;
       }
-      NoteCall(event, thread);
-      for (const Step& step : event.steps) AddStep(step, event);
+      NoteCall(slice, thread);
+      for (const Operation& operation : slice.operations) AddOperation(operation, slice);
     }
-    if (trace.wants) ledger_.threads.push_back(thread);
+    if (trace.pending) ledger_.threads.push_back(thread);
   }
 
-  void Resume(const ThreadReader::Resumption& resumption, int64_t ns) {
+  void Resume(const Resumption& resumption, int64_t ns) {
     ledger_.whole_since_ns = std::max(ledger_.whole_since_ns, ns);
     for (const OpenRequest& open : resumption.open_receives) {
       ledger_.requests[open.request] = {
@@ -61,78 +61,70 @@ class LedgerReader {
     }
   }
 
-  void NoteCall(const RunEvent& event, Ledger::Thread& thread) {
+  void NoteCall(const Slice& slice, Ledger::Thread& thread) {
     Ledger::Polling& polling = thread.polling;
     const auto add_polls = [&](uint32_t site, uint64_t calls, int64_t ns) {
-      if (polling.calls == 0) polling.begin_ns = event.begin_ns;
+      if (polling.calls == 0) polling.begin_ns = slice.begin_ns;
       polling.calls += calls;
       AddTime(polling.inside_ns, ns);
-      const Role role = roles_.At(site);
+      const Role role = context_.catalog.RoleAt(site);
       (role == Role::kTest           ? polling.tests
        : role == Role::kPollingProbe ? polling.probes
                                      : polling.other) = true;
     };
-    thread.last_end_ns = event.end_ns;
-    for (const PollCount& polls : event.polls) {
-      thread.last = {.site = static_cast<uint32_t>(polls.shape)};
+    thread.last_end_ns = slice.end_ns;
+    for (const Polls& polls : slice.polls) {
+      thread.last = {.site = polls.shape->site};
       add_polls(thread.last.site, polls.calls, rank_.scale.Length(polls.ticks));
     }
-    if (event.steps.empty()) return;
-    thread.last = event.steps[0].shape;
-    if (roles_.At(thread.last.site) == Role::kFreeWindow)
+    if (slice.operations.empty()) return;
+    thread.last = Shape(slice.shape());
+    if (context_.catalog.RoleAt(thread.last.site) == Role::kFreeWindow)
       ledger_.freed_windows.insert(thread.last.communicator);
-    if (event.steps.size() == 1 && thread.last.action == Action::kNone &&
-        IsPoll(roles_.At(thread.last.site))) {
-      add_polls(thread.last.site, 1, event.end_ns - event.begin_ns);
+    if (slice.operations.size() == 1 && thread.last.action == Action::kNone &&
+        IsPoll(context_.catalog.RoleAt(thread.last.site))) {
+      add_polls(thread.last.site, 1, slice.end_ns - slice.begin_ns);
     } else {
       polling = {};
     }
   }
 
-  void AddStep(const Step& step, const RunEvent& event) {
-    Operation operation{step.shape, step.number, event.begin_ns, step.request};
-    if (step.stage == Step::Stage::kPosted) ledger_.requests[step.request] = operation;
-    if (step.stage == Step::Stage::kCompleted) {
-      ledger_.requests.erase(step.request);
+  void AddOperation(const Operation& operation, const Slice& slice) {
+    OpenOperation open{*operation.shape, operation.Number(), slice.begin_ns, operation.request};
+    if (operation.stage == Operation::Stage::kPosted) ledger_.requests[operation.request] = open;
+    if (operation.stage == Operation::Stage::kCompleted) {
+      ledger_.requests.erase(operation.request);
       // Another thread, which is read later, may have posted or listed it.
-      if (rank_.threads.size() > 1) ended_.insert(step.request);
-    } else if (step.shape.action == Action::kCollective && step.number) {
-      Ledger::Collectives& collectives = ledger_.collectives[step.shape.communicator];
-      Advance(collectives.next, *step.number + 1);
+      if (rank_.threads.size() > 1) ended_.insert(operation.request);
+    } else if (operation.shape->action == Action::kCollective && operation.is_numbered) {
+      Ledger::Collectives& collectives = ledger_.collectives[operation.shape->communicator];
+      Advance(collectives.next, operation.number + 1);
       std::map<uint32_t, Shape>& recent = collectives.recent;
-      recent.insert_or_assign(recent.end(), *step.number, step.shape);
+      recent.insert_or_assign(recent.end(), operation.number, *operation.shape);
       if (recent.size() > kRecentCollectives) recent.erase(recent.begin());
     }
 
-    const std::optional<Side> side = SideOf(step);
-    if (!side || !HasChannel(step.shape)) return;
-    if (side == Side::kReceive) operation.begin_ns = event.end_ns;
+    const std::optional<Side> side = SideOf(operation);
+    if (!side || !HasChannel(*operation.shape)) return;
+    if (side == Side::kReceive) open.begin_ns = slice.end_ns;
     Ledger::Count& count =
         (side == Side::kSend ? ledger_.sent
-                             : ledger_.received)[ChannelOf(rank_.process.rank, step.shape)];
-    Advance(count.next, step.number.value_or(count.next) + 1);
-    count.numbered = step.number.has_value();
-    if (count.last.shape.site == 0 || operation.begin_ns >= count.last.begin_ns)
-      count.last = operation;
+                             : ledger_.received)[ChannelOf(rank_.process.rank, *operation.shape)];
+    Advance(count.next, operation.Number().value_or(count.next) + 1);
+    count.numbered = operation.is_numbered;
+    if (count.last.shape.site == 0 || open.begin_ns >= count.last.begin_ns) count.last = open;
   }
 
   const RankTrace& rank_;
   ReadContext& context_;
   Ledger ledger_;
   std::set<uint64_t> ended_;
-  SiteRoles roles_{context_.catalog};
 };
 
 }  // namespace
 
 Ledger ReadLedger(const RankTrace& rank, ReadContext& context) {
   return LedgerReader(rank, context).Read();
-}
-
-Channel ChannelOf(uint32_t rank, const Shape& shape) {
-  const auto self = static_cast<int32_t>(rank);
-  const bool sends = shape.action == Action::kSend;
-  return {shape.communicator, sends ? self : shape.peer, sends ? shape.peer : self, shape.tag};
 }
 
 }  // namespace libprof

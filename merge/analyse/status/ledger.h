@@ -5,7 +5,8 @@
 #include <map>
 
 #include "merge/analyse/status/operation.h"
-#include "merge/match/message.h"
+#include "merge/model/edges.h"
+#include "merge/model/run.h"
 #include "merge/read/read_context.h"
 
 namespace libprof {
@@ -17,7 +18,7 @@ struct Ledger {
   struct Count {
     uint32_t next = 0;
     bool numbered = false;  // By the recorder, so that it includes what was in a gap.
-    Operation last;
+    OpenOperation last;
   };
 
   // Polls that found nothing, with no other call between them.
@@ -33,7 +34,7 @@ struct Ledger {
   // One that has not ended.
   struct Thread {
     const ThreadTrace* trace = nullptr;
-    std::optional<Operation> open;
+    std::optional<OpenOperation> open;
     Shape last;  // Of its last completed call. Site 0 if it has none.
     int64_t last_end_ns = 0;
     Polling polling;
@@ -47,7 +48,7 @@ struct Ledger {
   int64_t whole_since_ns = kAlways;  // The end of its last gap.
   std::map<Channel, Count> sent;
   std::map<Channel, Count> received;
-  std::map<uint64_t, Operation> requests;       // The open ones, by id.
+  std::map<uint64_t, OpenOperation> requests;   // The open ones, by id.
   std::map<uint32_t, Collectives> collectives;  // By communicator.
   std::set<uint32_t> freed_windows;
   std::vector<Thread> threads;
@@ -60,8 +61,5 @@ struct Ledger {
 };
 
 Ledger ReadLedger(const RankTrace& rank, ReadContext& context);
-
-// The channel of a rank's send or receive.
-Channel ChannelOf(uint32_t rank, const Shape& shape);
 
 }  // namespace libprof

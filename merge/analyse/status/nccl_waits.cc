@@ -8,9 +8,9 @@ namespace {
 constexpr size_t kRecentOperations = 256;
 
 // Each function of a communicator is numbered apart, and for messages each peer.
-using Lane = std::pair<NcclFunction, uint32_t>;
+using Track = std::pair<NcclFunction, uint32_t>;
 
-Lane LaneOf(const NcclOperation& operation) {
+Track TrackOf(const NcclOperation& operation) {
   return {operation.function, IsPointToPoint(operation.function) ? operation.peer_plus_one : 0};
 }
 
@@ -27,7 +27,7 @@ class NcclWaits {
         return;
       }
       Communicator& communicator = communicators_[operation.communicator];
-      uint64_t& made = communicator[{operation.member_plus_one, at}][LaneOf(operation)];
+      uint64_t& made = communicator[{operation.member_plus_one, at}][TrackOf(operation)];
       made = std::max(made, operation.sequence_plus_one);
       if (operation.has_kernel) return;
       recent_[at].push_back(operation);
@@ -49,7 +49,7 @@ class NcclWaits {
   }
 
  private:
-  using Made = std::map<Lane, uint64_t>;
+  using Made = std::map<Track, uint64_t>;
   // By its own rank plus one, and its index into Run::ranks.
   using Communicator = std::map<std::pair<uint32_t, uint32_t>, Made>;
 
@@ -59,9 +59,9 @@ class NcclWaits {
   }
 
   // Across a gap, only a member that made the one before is known not to have made this one.
-  bool Lacks(uint32_t at, const Made& made, const Lane& lane, uint64_t sequence_plus_one) const {
+  bool Lacks(uint32_t at, const Made& made, const Track& track, uint64_t sequence_plus_one) const {
     if (run_.ranks[at].activities.paused != 0 || !status_.ranks[at].is_known) return false;
-    const auto found = made.find(lane);
+    const auto found = made.find(track);
     const uint64_t count = found != made.end() ? found->second : 0;
     return IsWhole(at) ? count < sequence_plus_one : count + 1 == sequence_plus_one;
   }
@@ -87,11 +87,11 @@ class NcclWaits {
     const Communicator& communicator = communicators_.at(operation.communicator);
     const bool message = IsPointToPoint(operation.function);
     if (message && operation.member_plus_one == 0) return {};
-    const Lane lane = !message
-                          ? LaneOf(operation)
-                          : Lane(operation.function == NcclFunction::kSend ? NcclFunction::kReceive
-                                                                           : NcclFunction::kSend,
-                                 operation.member_plus_one);
+    const Track track =
+        !message ? TrackOf(operation)
+                 : Track(operation.function == NcclFunction::kSend ? NcclFunction::kReceive
+                                                                   : NcclFunction::kSend,
+                         operation.member_plus_one);
     const auto first =
         message ? communicator.lower_bound({operation.peer_plus_one, 0}) : communicator.begin();
     const auto last =
@@ -100,7 +100,7 @@ class NcclWaits {
     uint32_t known = 0;
     for (auto member = first; member != last && member != communicator.end(); ++member, ++known) {
       const uint32_t at = member->first.second;
-      if (Lacks(at, member->second, lane, operation.sequence_plus_one))
+      if (Lacks(at, member->second, track, operation.sequence_plus_one))
         absent.ranks.push_back(status_.ranks[at].rank);
     }
     const uint32_t wanted = message ? 1 : operation.members;
@@ -113,7 +113,7 @@ class NcclWaits {
   std::optional<uint32_t> GroupOf(const NcclOperation& operation) {
     const uint32_t sender = IsPointToPoint(operation.function) ? operation.member_plus_one : 0;
     const auto [entry, added] = groups_.try_emplace(
-        {operation.communicator, LaneOf(operation), sender, operation.sequence_plus_one});
+        {operation.communicator, TrackOf(operation), sender, operation.sequence_plus_one});
     if (!added) return entry->second;
     Status::Absent absent = AbsentFrom(operation);
     if (absent.ranks.empty() && absent.unnamed == 0) return std::nullopt;
@@ -125,7 +125,7 @@ class NcclWaits {
   Status& status_;
   std::map<uint64_t, Communicator> communicators_;
   std::vector<std::deque<NcclOperation>> recent_;  // Those that have not been seen to run.
-  std::map<std::tuple<uint64_t, Lane, uint32_t, uint64_t>, std::optional<uint32_t>> groups_;
+  std::map<std::tuple<uint64_t, Track, uint32_t, uint64_t>, std::optional<uint32_t>> groups_;
 };
 
 }  // namespace

@@ -15,7 +15,7 @@ enum class Doubt : uint8_t {
 
 // A call, or a part of one, or a request. Its site and communicator are the Catalog's, and its peer
 // is the run's rank.
-struct Operation {
+struct OpenOperation {
   Shape shape;
   std::optional<uint32_t> number;  // On its channel.
   int64_t begin_ns = 0;

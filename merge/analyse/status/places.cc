@@ -24,20 +24,20 @@ Action ActionOf(Role role) {
 class Placer {
  public:
   Placer(const RankTrace& rank, const Ledger& ledger, int64_t now_ns, const Members& members,
-         Catalog& catalog)
+         const Catalog& catalog)
       : rank_(rank), ledger_(ledger), now_ns_(now_ns), members_(members), catalog_(catalog) {}
 
   ThreadStatus Of(const Ledger::Thread& thread) const {
     ThreadStatus status{.thread = thread.trace->index,
                         .call = thread.open.value_or(
-                            Operation{.shape = thread.last, .begin_ns = thread.last_end_ns})};
+                            OpenOperation{.shape = thread.last, .begin_ns = thread.last_end_ns})};
     if (status.call.shape.site == 0) return status;
-    status.role = RoleOf(catalog_.FunctionAt(status.call.shape.site));
-    const Wants wants = thread.trace->wants.value_or(Wants{});
+    status.role = catalog_.RoleAt(status.call.shape.site);
+    const PendingOperations pending = thread.trace->pending.value_or(PendingOperations{});
     if (IsPoll(status.role) && IsStillPolling(thread)) {
-      AddPolling(thread, wants.probed, status);
+      AddPolling(thread, pending.probed, status);
     } else if (thread.open) {
-      AddOpenCall(*thread.trace, wants, status);
+      AddOpenCall(*thread.trace, pending, status);
     }
     status.for_ns = std::max<int64_t>(now_ns_ - status.call.begin_ns, 0);
     return status;
@@ -54,26 +54,27 @@ class Placer {
   }
 
   bool OnlyWaits(const Ledger::Thread& thread) const {
-    if (!rank_.pulse) return false;
+    if (!rank_.heartbeat) return false;
     const Ledger::Polling& polling = thread.polling;
     const int64_t span_ns = std::max<int64_t>(thread.last_end_ns - polling.begin_ns, 1);
     const double polls_per_s =
         1e9 * static_cast<double>(polling.calls) / static_cast<double>(span_ns);
-    const double between_ns_per_s =
-        static_cast<double>(rank_.pulse->cpu_ns_per_s) * (1 - Ratio(polling.inside_ns, span_ns));
+    const double between_ns_per_s = static_cast<double>(rank_.heartbeat->cpu_ns_per_s) *
+                                    (1 - Ratio(polling.inside_ns, span_ns));
     const double sleeps_per_s =
-        std::min(static_cast<double>(rank_.pulse->sleeps_per_s), polls_per_s);
+        std::min(static_cast<double>(rank_.heartbeat->sleeps_per_s), polls_per_s);
     return between_ns_per_s <= kIdleNsPerPoll * polls_per_s + kIdleNsPerSleep * sleeps_per_s;
   }
 
-  Operation Addressed(Operation call, Action action, uint64_t handle, Address address) const {
+  OpenOperation Addressed(OpenOperation call, Action action, uint64_t handle,
+                          Address address) const {
     Shape& shape = call.shape = {.site = call.shape.site,
                                  .action = action,
                                  .tag = address.tag >= kAnyTag ? address.tag : kNoTag};
     if (address.peer == kAnyPeer || address.peer == kNullPeer) shape.peer = address.peer;
     const KnownCommunicator* known = rank_.ByHandle(handle);
     if (known == nullptr) return call;
-    shape.communicator = catalog_.InternCommunicator(*known);
+    shape.communicator = catalog_.FindCommunicator(known->key);
     shape.peer = members_.Named(rank_, *known, address.peer).value_or(shape.peer);
     return call;
   }
@@ -92,23 +93,24 @@ class Placer {
     const int64_t since_ns = rank_.scale.Time(probed.since_ticks);
     const bool steady = probed.since_ticks != 0 &&
                         (since_ns <= polling.begin_ns || now_ns_ - since_ns >= kLongWaitNs);
-    const Operation probe = Addressed(status.call, Action::kProbe, probed.communicator_handle,
-                                      steady ? probed.address : Address{kAnyPeer, kAnyTag});
+    const OpenOperation probe = Addressed(status.call, Action::kProbe, probed.communicator_handle,
+                                          steady ? probed.address : Address{kAnyPeer, kAnyTag});
     status.is_superset = status.is_superset || !steady;
     if (steady && !polling.tests) status.call = probe;
     status.pending.push_back(probe);
   }
 
-  void AddOpenCall(const ThreadTrace& thread, const Wants& wants, ThreadStatus& status) const {
+  void AddOpenCall(const ThreadTrace& thread, const PendingOperations& pending,
+                   ThreadStatus& status) const {
     status.place = Place::kInside;
     status.call.shape.action = ActionOf(status.role);
     const Shape& shape = status.call.shape;
     if (status.role == Role::kWaitAll || status.role == Role::kWaitAny) {
-      AddAwaited(wants.awaited, status);
+      AddAwaited(pending.awaited, status);
     } else if (status.role == Role::kSendReceive && thread.open_call) {
       status.pending = {status.call,
                         Addressed(status.call, Action::kSend, thread.open_call->communicator_handle,
-                                  wants.sending)};
+                                  pending.sending)};
     } else if (const auto known = ledger_.collectives.find(shape.communicator);
                shape.action == Action::kCollective && known != ledger_.collectives.end()) {
       status.call.number = known->second.next;
@@ -139,13 +141,13 @@ class Placer {
   const Ledger& ledger_;
   const int64_t now_ns_;
   const Members& members_;
-  Catalog& catalog_;
+  const Catalog& catalog_;
 };
 
 }  // namespace
 
 std::vector<ThreadStatus> PlaceThreads(const RankTrace& rank, const Ledger& ledger, int64_t now_ns,
-                                       const Members& members, Catalog& catalog) {
+                                       const Members& members, const Catalog& catalog) {
   const Placer placer(rank, ledger, now_ns, members, catalog);
   std::vector<ThreadStatus> threads;
   threads.reserve(ledger.threads.size());

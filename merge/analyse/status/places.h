@@ -8,6 +8,6 @@ namespace libprof {
 
 // Where each of a rank's threads is at `now_ns`, and what for. No operation has its partner yet.
 std::vector<ThreadStatus> PlaceThreads(const RankTrace& rank, const Ledger& ledger, int64_t now_ns,
-                                       const Members& members, Catalog& catalog);
+                                       const Members& members, const Catalog& catalog);
 
 }  // namespace libprof

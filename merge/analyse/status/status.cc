@@ -9,8 +9,8 @@ namespace libprof {
 
 std::vector<uint32_t> Status::Deadlocked() const {
   std::vector<uint32_t> all;
-  for (const Finding& finding : findings) {
-    if (finding.kind == Finding::Kind::kDeadlock)
+  for (const Diagnosis& finding : findings) {
+    if (finding.kind == Diagnosis::Kind::kDeadlock)
       all.insert(all.end(), finding.ranks.begin(), finding.ranks.end());
   }
   std::ranges::sort(all);
@@ -52,7 +52,7 @@ Status FindStatus(const Run& run, ReadContext& context) {
   const CollectiveOrder order(run, ledgers, status, members, context.catalog);
   std::ranges::move(order.Disagreements(), std::back_inserter(status.findings));
   AddFindings(FindWaits(run, status, order, context.catalog), status);
-  std::ranges::stable_sort(status.findings, {}, [](const Finding& finding) {
+  std::ranges::stable_sort(status.findings, {}, [](const Diagnosis& finding) {
     return std::pair(finding.kind, ~finding.waiting.size());
   });
   return status;

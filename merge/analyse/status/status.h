@@ -3,15 +3,12 @@
 #pragma once
 
 #include "merge/analyse/life.h"
-#include "merge/analyse/status/functions.h"
 #include "merge/analyse/status/operation.h"
 #include "merge/match/nccl_operation.h"
+#include "merge/model/functions.h"
 #include "merge/read/read_context.h"
 
 namespace libprof {
-
-// A shorter wait says nothing: the other end may be on its way.
-inline constexpr int64_t kLongWaitNs = 500'000'000;
 
 struct ThreadStatus {
   enum class Place : uint8_t {
@@ -23,11 +20,11 @@ struct ThreadStatus {
 
   uint32_t thread = 0;
   Place place = Place::kOutside;
-  Operation call;  // That it is in, or else its last. Site 0 if it has made none.
+  OpenOperation call;  // That it is in, or else its last. Site 0 if it has made none.
   Role role = Role::kOther;
   int64_t for_ns = 0;
   // The requests of a wait, the halves of MPI_Sendrecv, or what a polling loop may be looking for.
-  std::vector<Operation> pending;
+  std::vector<OpenOperation> pending;
   bool has_unknown = false;  // It waits for something else too.
   bool is_superset = false;  // It may be waiting for only some of `pending`.
 
@@ -65,7 +62,7 @@ struct RankStatus {
 };
 
 // Its ranks are the run's, and ascending.
-struct Finding {
+struct Diagnosis {
   // In the order shown.
   enum class Kind : uint8_t {
     kDeadlock,          // `ranks` wait for each other.
@@ -81,8 +78,8 @@ struct Finding {
   Kind kind{};
   std::vector<uint32_t> ranks;
   std::vector<uint32_t> waiting;
-  Operation own;
-  Operation other;
+  OpenOperation own;
+  OpenOperation other;
   bool of_nccl = false;  // The operations are then those of the ranks' NcclWaits.
 };
 
@@ -94,7 +91,7 @@ struct Status {
 
   std::vector<RankStatus> ranks;  // As Run::ranks.
   std::vector<Absent> nccl_absent;
-  std::vector<Finding> findings;
+  std::vector<Diagnosis> findings;
 
   // The ranks of all deadlocks, ascending.
   std::vector<uint32_t> Deadlocked() const;

@@ -39,14 +39,14 @@ class WaitFinder {
 
   // Nothing if `make` gives no rank.
   template <typename Make>
-  std::optional<uint32_t> TargetOf(const Key& key, const Operation& operation, Make make) {
+  std::optional<uint32_t> TargetOf(const Key& key, const OpenOperation& operation, Make make) {
     const auto [entry, added] = ids_.try_emplace(key);
     if (!added) return entry->second;
     std::vector<uint32_t> ranks = make();
     if (ranks.empty()) return std::nullopt;
     const Use use = std::get<Use>(key);
     waits_.targets.push_back({std::move(ranks), use == Use::kAnyMember || use == Use::kAnyAbsent});
-    waits_.operations.push_back(use != Use::kRank ? operation : Operation{});
+    waits_.operations.push_back(use != Use::kRank ? operation : OpenOperation{});
     return entry->second = static_cast<uint32_t>(waits_.targets.size() - 1);
   }
 
@@ -57,7 +57,7 @@ class WaitFinder {
   }
 
   // A member that has ended will send no more.
-  std::optional<uint32_t> AnyMember(const Operation& receive) {
+  std::optional<uint32_t> AnyMember(const OpenOperation& receive) {
     return TargetOf({Use::kAnyMember, receive.shape.communicator, 0, "", 0}, receive, [&] {
       auto [members, all] = order_.MembersOf(receive.shape.communicator);
       if (!all) members.clear();
@@ -67,10 +67,10 @@ class WaitFinder {
     });
   }
 
-  Dependence OnCollective(uint32_t at, const Operation& collective) {
+  Dependence OnCollective(uint32_t at, const OpenOperation& collective) {
     const Shape& shape = collective.shape;
-    const std::string_view name = PlainName(catalog_.FunctionAt(shape.site));
-    const Role role = RoleOf(name);
+    const std::string_view name = catalog_.InfoAt(shape.site).plain_name;
+    const Role role = catalog_.RoleAt(shape.site);
     const auto absent = [&](Use use) {
       return TargetOf({use, shape.communicator, collective.number.value_or(0), name, shape.peer},
                       collective, [&] { return order_.AbsentFrom(collective); });
@@ -117,7 +117,7 @@ class WaitFinder {
   }
 
   // A send that is not synchronous may have been buffered long ago.
-  Dependence On(uint32_t at, const Operation& operation) {
+  Dependence On(uint32_t at, const OpenOperation& operation) {
     const Shape& shape = operation.shape;
     if (shape.action == Action::kCollective) return OnCollective(at, operation);
     if (shape.communicator == 0) return {};
@@ -126,11 +126,11 @@ class WaitFinder {
               operation.doubt == Doubt::kNone};
     }
     if (shape.action != Action::kSend) return {};
-    return {OneRank(shape.peer), RoleOf(catalog_.FunctionAt(shape.site)) == Role::kSynchronousSend};
+    return {OneRank(shape.peer), catalog_.RoleAt(shape.site) == Role::kSynchronousSend};
   }
 
   // A large message may move only while its other rank is in MPI.
-  bool MayBeOnItsWay(const Operation& operation, int64_t for_ns) const {
+  bool MayBeOnItsWay(const OpenOperation& operation, int64_t for_ns) const {
     const uint64_t bytes = operation.shape.bytes;
     const std::optional<uint32_t> peer = run_.Find(operation.shape.peer);
     const bool attended =
@@ -144,12 +144,12 @@ class WaitFinder {
     const bool any = thread.role == Role::kWaitAny || thread.place == ThreadStatus::Place::kPolling;
     bool explained = thread.has_unknown;
     bool in_doubt = false;
-    const auto add = [&](const Operation& operation) {
+    const auto add = [&](const OpenOperation& operation) {
       if (operation.has_partner) {
         explained = explained || any || MayBeOnItsWay(operation, thread.for_ns);
         return;
       }
-      if (!any && RoleOf(catalog_.FunctionAt(operation.shape.site)) == Role::kBufferedSend) return;
+      if (!any && catalog_.RoleAt(operation.shape.site) == Role::kBufferedSend) return;
       in_doubt = in_doubt || operation.doubt == Doubt::kOpenSend;
       const Dependence dependence = On(at, operation);
       explained = explained || !dependence.target;

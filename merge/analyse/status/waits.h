@@ -17,7 +17,7 @@ struct Waits {
   };
 
   std::vector<Target> targets;
-  std::vector<Operation> operations;  // As `targets`: one that waits for each.
+  std::vector<OpenOperation> operations;  // As `targets`: one that waits for each.
   std::vector<Wait> waits;
 };
 

@@ -5,27 +5,34 @@
 namespace libprof {
 namespace {
 
-class PatternCutter final : public StepCutter {
+class PatternCutter final : public TrackObserver {
  public:
-  PatternCutter(const StepPattern& pattern, Sink sink)
+  PatternCutter(const StepPattern& pattern, StepSink sink)
       : pattern_(pattern), sink_(std::move(sink)) {}
 
-  void Add(const Stint& stint) override {
-    if (stint.after_gap) Finish();
-    const int64_t previous_ns = stint.after_gap ? stint.begin_ns : now_ns_.value_or(stint.begin_ns);
-    now_ns_ = stint.end_ns;
-    if (CanRepeat(stint)) {
-      if (!opener_ && pattern_.constant.contains(stint.symbol)) opener_ = stint.symbol;
-      if (stint.symbol == opener_ &&
-          (!open_ || (symbols_ >= pattern_.symbols &&
-                      stint.begin_ns - opened_ns_ - step_.mpi_ns >= pattern_.compute_ns))) {
-        Open(previous_ns, stint.begin_ns);
-      }
+  void Add(std::span<const FlatSlice> slices) override {
+    for (const FlatSlice& slice : slices) AddOne(slice);
+  }
+
+  void AddOne(const FlatSlice& slice) {
+    if (slice.after_gap) Finish();
+    const int64_t previous_ns = slice.after_gap ? slice.begin_ns : now_ns_.value_or(slice.begin_ns);
+    now_ns_ = slice.end_ns;
+    if (!CanRepeat(slice)) {
+      if (open_) step_.mpi_ns += slice.end_ns - slice.begin_ns;
+      return;
     }
-    if (steps_ == 0 && CanRepeat(stint) && pattern_.common.contains(stint.symbol)) led_in_ = true;
+    Symbol& symbol = SymbolOf(slice.symbol);
+    if (!opener_ && symbol.is_constant) opener_ = slice.symbol;
+    if (slice.symbol == opener_ &&
+        (!open_ || (symbols_ >= pattern_.symbols &&
+                    slice.begin_ns - opened_ns_ - step_.mpi_ns >= pattern_.compute_ns))) {
+      Open(previous_ns, slice.begin_ns);
+    }
+    if (steps_ == 0 && symbol.is_common) led_in_ = true;
     if (!open_) return;
-    if (stint.kind != Stint::Kind::kWork) step_.mpi_ns += stint.end_ns - stint.begin_ns;
-    if (CanRepeat(stint)) Count(stint);
+    if (slice.kind != FlatSlice::Kind::kWork) step_.mpi_ns += slice.end_ns - slice.begin_ns;
+    Count(slice, symbol);
   }
 
   // The last step ends with the calls that steps have, and not with all that follows.
@@ -57,13 +64,13 @@ class PatternCutter final : public StepCutter {
     in_tail_ = has_others_ = false;
   }
 
-  void Count(const Stint& stint) {
-    const auto [entry, added] = seen_.try_emplace(stint.symbol);
-    Symbol& symbol = entry.value();
-    if (added) {
-      symbol = {0, pattern_.common.contains(stint.symbol),
-                pattern_.constant.contains(stint.symbol)};
-    }
+  Symbol& SymbolOf(uint32_t symbol) {
+    for (auto next = static_cast<uint32_t>(seen_.size()); next <= symbol; ++next)
+      seen_.push_back({0, pattern_.common.contains(next), pattern_.constant.contains(next)});
+    return seen_[symbol];
+  }
+
+  void Count(const FlatSlice& slice, Symbol& symbol) {
     has_others_ = has_others_ || !symbol.is_common;
     in_tail_ = in_tail_ || (!symbol.is_common && commons_ == pattern_.common.size());
     if (std::exchange(symbol.step, steps_) != steps_) {
@@ -71,12 +78,12 @@ class PatternCutter final : public StepCutter {
       commons_ += symbol.is_common ? 1 : 0;
       constants_ += symbol.is_constant ? 1 : 0;
     }
-    if (!in_tail_ && symbol.is_common) whole_ = {step_.begin_ns, stint.end_ns, step_.mpi_ns};
+    if (!in_tail_ && symbol.is_common) whole_ = {step_.begin_ns, slice.end_ns, step_.mpi_ns};
   }
 
-  const StepPattern& pattern_;
-  Sink sink_;
-  tsl::robin_map<uint32_t, Symbol> seen_;
+  const StepPattern pattern_;
+  StepSink sink_;
+  std::vector<Symbol> seen_;
   std::optional<uint32_t> opener_;
   std::optional<int64_t> now_ns_;
   bool open_ = false;
@@ -93,18 +100,22 @@ class PatternCutter final : public StepCutter {
   bool led_in_ = false;  // A common call came before the first round.
 };
 
-class RangeCutter final : public StepCutter {
+class RangeCutter final : public TrackObserver {
  public:
-  RangeCutter(const ScratchLog<NamedSpan>& ranges, uint32_t rank, uint32_t name, Sink sink)
-      : ranges_(ranges, rank), name_(name), sink_(std::move(sink)) {
+  RangeCutter(const ScratchList<NamedSpan>& ranges, uint32_t name, StepSink sink)
+      : ranges_(ranges.Forwards()), name_(name), sink_(std::move(sink)) {
     Load(kLongAgoNs);
   }
 
-  void Add(const Stint& stint) override {
-    while (step_ && step_->begin_ns < stint.end_ns) {
+  void Add(std::span<const FlatSlice> slices) override {
+    for (const FlatSlice& slice : slices) AddOne(slice);
+  }
+
+  void AddOne(const FlatSlice& slice) {
+    while (step_ && step_->begin_ns < slice.end_ns) {
       step_->mpi_ns += std::max<int64_t>(
-          std::min(stint.end_ns, step_->end_ns) - std::max(stint.begin_ns, step_->begin_ns), 0);
-      if (step_->end_ns > stint.end_ns) return;
+          std::min(slice.end_ns, step_->end_ns) - std::max(slice.begin_ns, step_->begin_ns), 0);
+      if (step_->end_ns > slice.end_ns) return;
       sink_(*step_);
       Load(step_->end_ns);
     }
@@ -124,21 +135,21 @@ class RangeCutter final : public StepCutter {
     }
   }
 
-  ScratchLog<NamedSpan>::Reader ranges_;
+  ScratchList<NamedSpan>::Reader ranges_;
   uint32_t name_;
-  Sink sink_;
+  StepSink sink_;
   std::optional<StepSpan> step_;
 };
 
 }  // namespace
 
-std::unique_ptr<StepCutter> StepCutter::ByPattern(const StepPattern& pattern, Sink sink) {
+std::unique_ptr<TrackObserver> CutByPattern(const StepPattern& pattern, StepSink sink) {
   return std::make_unique<PatternCutter>(pattern, std::move(sink));
 }
 
-std::unique_ptr<StepCutter> StepCutter::ByRange(const ScratchLog<NamedSpan>& ranges, uint32_t rank,
-                                                uint32_t name, Sink sink) {
-  return std::make_unique<RangeCutter>(ranges, rank, name, std::move(sink));
+std::unique_ptr<TrackObserver> CutByRange(const ScratchList<NamedSpan>& ranges, uint32_t name,
+                                          StepSink sink) {
+  return std::make_unique<RangeCutter>(ranges, name, std::move(sink));
 }
 
 }  // namespace libprof

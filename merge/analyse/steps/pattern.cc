@@ -6,7 +6,7 @@
 namespace libprof {
 namespace {
 
-constexpr size_t kSampleStints = size_t{1} << 16;
+constexpr size_t kSampleSlices = size_t{1} << 16;
 constexpr uint64_t kSampleBytes = uint64_t{192} << 10;
 constexpr size_t kMaxCandidates = 32;
 constexpr size_t kMinRounds = 2;
@@ -23,19 +23,19 @@ bool AreAlike(std::vector<int64_t> lengths, double part) {
 
 class Finder {
  public:
-  explicit Finder(std::span<const Stint> stints) {
+  explicit Finder(std::span<const FlatSlice> slices) {
     std::map<uint32_t, uint32_t> numbers;
     int64_t compute_ns = 0;
-    int64_t now_ns = stints.empty() ? 0 : stints.front().begin_ns;
-    for (const Stint& stint : stints) {
-      if (!stint.after_gap) compute_ns += std::max<int64_t>(stint.begin_ns - now_ns, 0);
-      now_ns = std::max(now_ns, stint.end_ns);
-      if (!CanRepeat(stint)) continue;
-      const auto [entry, added] = numbers.try_emplace(stint.symbol, symbols_.size());
-      if (added) symbols_.push_back({stint.symbol, calls_.size()});
+    int64_t now_ns = slices.empty() ? 0 : slices.front().begin_ns;
+    for (const FlatSlice& slice : slices) {
+      if (!slice.after_gap) compute_ns += std::max<int64_t>(slice.begin_ns - now_ns, 0);
+      now_ns = std::max(now_ns, slice.end_ns);
+      if (!CanRepeat(slice)) continue;
+      const auto [entry, added] = numbers.try_emplace(slice.symbol, symbols_.size());
+      if (added) symbols_.push_back({slice.symbol, calls_.size()});
       symbols_[entry->second].last = calls_.size();
       ++symbols_[entry->second].count;
-      calls_.push_back({entry->second, stint.begin_ns, compute_ns});
+      calls_.push_back({entry->second, slice.begin_ns, compute_ns});
     }
   }
 
@@ -152,45 +152,51 @@ class Finder {
   std::vector<Symbol> symbols_;
 };
 
-// With the chunks around the middle of its time.
-ThreadTrace MiddleOf(const ThreadTrace& thread) {
-  const std::vector<ChunkPlace>& chunks = thread.chunks;
+// The chunks around the middle of its time.
+ChunkRange MiddleOf(const ThreadTrace& thread) {
+  const std::vector<ChunkEntry>& chunks = thread.chunks;
   const uint64_t middle = std::midpoint(chunks.front().begin_ticks, chunks.back().end_ticks);
   auto first = std::ranges::find_if(
-      chunks, [&](const ChunkPlace& chunk) { return chunk.end_ticks >= middle; });
+      chunks, [&](const ChunkEntry& chunk) { return chunk.end_ticks >= middle; });
   auto last = first;
   for (uint64_t bytes = 0; bytes < kSampleBytes && last - first < std::ssize(chunks);) {
     if (last != chunks.end()) bytes += (last++)->frame.bytes + 1;
     if (first != chunks.begin()) bytes += (--first)->frame.bytes + 1;
   }
-  return {.chunks = {first, last}};
+  return {static_cast<size_t>(first - chunks.begin()), static_cast<size_t>(last - chunks.begin()),
+          false};
 }
 
 }  // namespace
 
-std::optional<StepPattern> FindStepPattern(std::span<const Stint> stints) {
-  return Finder(stints).Find();
+std::optional<StepPattern> FindStepPattern(std::span<const FlatSlice> slices) {
+  return Finder(slices).Find();
 }
 
-std::optional<StepPattern> FindStepPattern(const Run& run, const Dependencies& found, uint32_t lane,
-                                           ReadContext& context) {
-  const Lane& own = found.lanes[lane];
-  const ThreadTrace part =
-      own.thread ? MiddleOf(run.ranks[own.rank].threads[*own.thread]) : ThreadTrace{};
-  uint64_t skipped = own.thread ? 0 : (own.calls - std::min(own.calls, kSampleStints)) / 2;
-  LaneReader reader(run, found, lane, context, &part);
-  std::vector<Stint> stints;
-  for (Stint stint; stints.size() < kSampleStints && reader.Next(stint);) {
+std::optional<StepPattern> FindStepPattern(const Run& run, const Dependencies& found,
+                                           uint32_t track) {
+  const Track& own = found.tracks[track];
+  uint64_t skipped = own.thread ? 0 : (own.calls - std::min(own.calls, kSampleSlices)) / 2;
+  ReadContext context(run.catalog);
+  FlatSliceReader reader(
+      run, found, track, context,
+      own.thread ? MiddleOf(run.ranks[own.rank].threads[*own.thread]) : ChunkRange());
+  std::vector<FlatSlice> slices;
+  const auto add = [&](const FlatSlice& slice) {
     if (skipped != 0) {
       --skipped;
-    } else if (stint.kind == Stint::Kind::kPolls && !stints.empty() &&
-               stints.back().kind == Stint::Kind::kPolls) {
-      stints.back().end_ns = stint.end_ns;
+    } else if (slice.kind == FlatSlice::Kind::kPolls && !slices.empty() &&
+               slices.back().kind == FlatSlice::Kind::kPolls) {
+      slices.back().end_ns = slice.end_ns;
     } else {
-      stints.push_back(stint);
+      slices.push_back(slice);
     }
+  };
+  SliceBatch scratch;
+  for (std::vector<FlatSlice> next; slices.size() < kSampleSlices && reader.Read(next, scratch);) {
+    for (size_t at = 0; at < next.size() && slices.size() < kSampleSlices; ++at) add(next[at]);
   }
-  return FindStepPattern(stints);
+  return FindStepPattern(slices);
 }
 
 }  // namespace libprof

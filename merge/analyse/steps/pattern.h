@@ -3,7 +3,7 @@
 #include <set>
 #include <span>
 
-#include "merge/analyse/waits/lane_reader.h"
+#include "merge/analyse/flat_slices.h"
 
 namespace libprof {
 
@@ -14,18 +14,19 @@ struct StepPattern {
   size_t symbols = 0;           // A step is not over until it has had so many different ones,
   int64_t compute_ns = 0;       // and so much time outside MPI.
 };
+LIBPROF_PACK(StepPattern, constant, common, symbols, compute_ns)
 
 // Only calls and work count: how often a program polls is chance.
-inline bool CanRepeat(const Stint& stint) {
-  return stint.kind == Stint::Kind::kCall || stint.kind == Stint::Kind::kWork;
+inline bool CanRepeat(const FlatSlice& slice) {
+  return slice.kind == FlatSlice::Kind::kCall || slice.kind == FlatSlice::Kind::kWork;
 }
 
 // Of the innermost loop that holds most of the calls and takes about the same time each round.
 // Nothing if there is none.
-std::optional<StepPattern> FindStepPattern(std::span<const Stint> stints);
+std::optional<StepPattern> FindStepPattern(std::span<const FlatSlice> slices);
 
-// The same, from a bounded sample in the middle of a lane.
-std::optional<StepPattern> FindStepPattern(const Run& run, const Dependencies& found, uint32_t lane,
-                                           ReadContext& context);
+// The same, from a bounded sample in the middle of a track.
+std::optional<StepPattern> FindStepPattern(const Run& run, const Dependencies& found,
+                                           uint32_t track);
 
 }  // namespace libprof

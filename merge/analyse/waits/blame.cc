@@ -2,77 +2,79 @@
 
 namespace libprof {
 
-inline void Blamer::Excess::Add(uint32_t key, uint32_t row, int64_t ns) {
-  if (key >= places_.size()) places_.resize(key + 1);
-  if (places_[key] == 0) {
-    entries_.push_back({key, {row, ns}});
-    places_[key] = static_cast<uint32_t>(entries_.size());
+inline void Blamer::Excess::Add(uint32_t key, const History::Entry& entry, int64_t ns) {
+  uint32_t& slot = slots_[key];
+  if (slot == 0) {
+    slot = static_cast<uint32_t>(entries_.size());
+    entries_.push_back({key, {entry.row, entry.location, ns}});
   } else {
-    entries_[places_[key] - 1].share.ns += ns;
+    entries_[slot].share.ns += ns;
   }
 }
 
 inline void Blamer::Excess::Subtract(uint32_t key, int64_t ns) {
-  if (key < places_.size() && places_[key] != 0) entries_[places_[key] - 1].share.ns -= ns;
+  entries_[slots_[key]].share.ns -= ns;
 }
 
 inline int64_t Blamer::Excess::Total() const {
   int64_t total = 0;
-  for (const Entry& entry : entries_) total += std::max<int64_t>(entry.share.ns, 0);
+  for (const Entry& entry : std::span(entries_).subspan(1))
+    total += std::max<int64_t>(entry.share.ns, 0);
   return total;
 }
 
-inline void Blamer::Excess::Deal(int64_t ns, std::vector<Share>& shares) {
-  int64_t excess_left = Total();
-  for (const auto& [key, share] : entries_) {
-    places_[key] = 0;
+inline void Blamer::Excess::Deal(int64_t ns, int64_t total_ns, std::vector<Share>& shares) {
+  for (const auto& [key, share] : std::span(entries_).subspan(1)) {
+    slots_[key] = 0;
     if (share.ns <= 0 || ns == 0) continue;
     // Each is a part of what is left, so the last takes what rounding has left over.
-    const int64_t part = share.ns == excess_left
+    const int64_t part = share.ns == total_ns
                              ? ns
                              : std::min(ns, static_cast<int64_t>(static_cast<double>(ns) *
                                                                  static_cast<double>(share.ns) /
-                                                                 static_cast<double>(excess_left)));
-    if (part != 0) shares.push_back({share.row, part});
+                                                                 static_cast<double>(total_ns)));
+    if (part != 0) shares.push_back({share.row, share.location, part});
     ns -= part;
-    excess_left -= share.ns;
+    total_ns -= share.ns;
   }
-  entries_.clear();
+  entries_.resize(1);
+  entries_[0].share.ns = 0;
 }
 
-const std::vector<Blamer::Share>& Blamer::Split(int64_t wait_ns, const Party& waiter,
-                                                const Party& latecomer, int64_t since_ns) {
+std::span<const Blamer::Share> Blamer::Split(int64_t wait_ns, const Party& waiter,
+                                             const Party& latecomer, int64_t since_ns) {
   // A short wait gets a short look back, so that the work follows the time and not the calls.
   constexpr int64_t kNsPerEntry = 50;
   constexpr int64_t kMinEntries = 8;
   const auto entries = static_cast<size_t>(std::max(wait_ns / kNsPerEntry, kMinEntries));
   since_ns = std::max({since_ns, waiter.history.Since(entries), latecomer.history.Since(entries)});
 
-  const std::vector<Profile::Row>& rows = profile_.rows();
   int64_t longer_ns = 0;
-  std::optional<uint32_t> last;
-  latecomer.history.VisitAfter(since_ns, [&](uint32_t row, int64_t ns) {
-    if (!last) last = row;
-    if (rows[row].rank != latecomer.rank) return others_.Add(row, row, ns);
-    own_.Add(rows[row].place, row, ns);
+  latecomer.history.VisitAfter(since_ns, [&](const History::Entry& entry, int64_t ns) {
+    if (!latecomer.rows.Has(entry.row)) return others_.Add(entry.row, entry, ns);
+    own_.Add(entry.location, entry, ns);
     longer_ns += ns;
   });
-  waiter.history.VisitAfter(since_ns, [&](uint32_t row, int64_t ns) {
-    if (rows[row].rank != waiter.rank) return others_.Subtract(row, ns);
-    own_.Subtract(rows[row].place, ns);
+  waiter.history.VisitAfter(since_ns, [&](const History::Entry& entry, int64_t ns) {
+    if (!waiter.rows.Has(entry.row)) return others_.Subtract(entry.row, ns);
+    own_.Subtract(entry.location, ns);
     longer_ns -= ns;
   });
 
+  const int64_t own_ns = own_.Total();
+  const int64_t others_ns = others_.Total();
   int64_t direct_ns = std::clamp<int64_t>(longer_ns, 0, wait_ns);
-  if (others_.Total() == 0) {
+  if (others_ns == 0) {
     direct_ns = wait_ns;
-  } else if (own_.Total() == 0) {
+  } else if (own_ns == 0) {
     direct_ns = 0;
   }
   shares_.clear();
-  own_.Deal(direct_ns, shares_);
-  others_.Deal(wait_ns - direct_ns, shares_);
-  if (shares_.empty() && last) shares_.push_back({*last, wait_ns});
+  own_.Deal(direct_ns, own_ns, shares_);
+  others_.Deal(wait_ns - direct_ns, others_ns, shares_);
+  const History::Entry& last = latecomer.history[latecomer.history.count() - 1];
+  if (shares_.empty() && last.end_ns > since_ns)
+    shares_.push_back({last.row, last.location, wait_ns});
   if (shares_.size() > 1) std::ranges::sort(shares_, std::greater(), &Share::ns);
   return shares_;
 }

@@ -1,54 +1,114 @@
 #pragma once
 
-#include <algorithm>
-#include <cstdint>
+#include <array>
+#include <span>
 #include <vector>
+
+#include "merge/model/tick_scale.h"
 
 namespace libprof {
 
-// Where one lane's latest time went, with no holes: to its own rows of the Profile or, where it
+// Where one track's latest time went, with no holes: to its own rows of the Profile or, where it
 // waited, to those in which that began.
 class History {
  public:
-  History() = default;
+  struct Entry {
+    int64_t end_ns = 0;
+    uint32_t row = 0;
+    uint32_t location = 0;  // The row's.
+  };
+
   // `capacity` must be a power of two.
-  History(int64_t begin_ns, size_t capacity) : entries_{{begin_ns, 0}}, capacity_(capacity) {}
+  History(int64_t begin_ns, size_t capacity) : entries_{{begin_ns, kNoRow}}, capacity_(capacity) {}
 
   // From where the last one ended.
-  void Add(int64_t end_ns, uint32_t row) {
-    if (count_ > 1 && Back(0).row == row) {
-      entries_[(count_ - 1) & (capacity_ - 1)].end_ns = end_ns;
-    } else if (count_++ < capacity_) {
-      entries_.push_back({end_ns, row});
-    } else {
-      entries_[(count_ - 1) & (capacity_ - 1)] = {end_ns, row};
-    }
+  void Add(const Entry& entry) {
+    count_ += entry.row != std::exchange(last_row_, entry.row) ? 1 : 0;
+    if (count_ > full_at_) [[unlikely]]
+      Grow();
+    entries_[(count_ - 1) & mask_] = entry;
   }
 
   // When the latest `entries` began, or as many as it has.
   int64_t Since(size_t entries) const {
-    return Back(std::min(entries, entries_.size() - 1)).end_ns;
+    return Back(std::min(entries, std::min(count_, capacity_) - 1)).end_ns;
   }
 
-  // Gives `visit` each row and its time after `since_ns`, which must not be before Since.
+  // Gives `visit` each entry and its time after `since_ns`, which must not be before Since.
   template <typename Visit>
   void VisitAfter(int64_t since_ns, Visit visit) const {
-    for (size_t age = 0; Back(age).end_ns > since_ns; ++age) {
-      visit(Back(age).row, Back(age).end_ns - std::max(Back(age + 1).end_ns, since_ns));
+    const Entry* const entries = entries_.data();
+    const size_t mask = mask_;
+    size_t at = count_ - 1;
+    for (const Entry* entry = &entries[at & mask]; entry->end_ns > since_ns;) {
+      const Entry* before = &entries[--at & mask];
+      visit(*entry, entry->end_ns - std::max(before->end_ns, since_ns));
+      entry = before;
     }
   }
 
- private:
-  struct Entry {
-    int64_t end_ns;
-    uint32_t row;
-  };
+  // For a copy elsewhere: how many entries it has ever had, and the nth of those. Only the newest
+  // may still change, and only the last `capacity` are kept.
+  size_t count() const { return count_; }
+  size_t FirstKept() const { return count_ - std::min(count_, capacity_); }
+  const Entry& operator[](size_t nth) const { return entries_[nth & mask_]; }
+  // Brings a copy up to date. `latest` must have all that it lacks.
+  void CatchUp(size_t count, std::span<const Entry> latest) {
+    count_ = count;
+    while (count_ > full_at_) Grow();
+    for (size_t at = 0; at < latest.size(); ++at)
+      entries_[(count - latest.size() + at) & mask_] = latest[at];
+  }
 
-  const Entry& Back(size_t age) const { return entries_[(count_ - 1 - age) & (capacity_ - 1)]; }
+ private:
+  static constexpr uint32_t kNoRow = ~uint32_t{0};
+
+  const Entry& Back(size_t age) const { return (*this)[count_ - 1 - age]; }
+
+  [[gnu::noinline]] void Grow() {
+    entries_.resize(2 * entries_.size());
+    mask_ = entries_.size() - 1;
+    full_at_ = entries_.size() < capacity_ ? entries_.size() : ~size_t{0};
+  }
 
   std::vector<Entry> entries_;  // A ring. Of the oldest only the end counts.
-  size_t capacity_ = 1;
   size_t count_ = 1;
+  size_t mask_ = 0;
+  size_t full_at_ = 1;
+  uint32_t last_row_ = kNoRow;
+  size_t capacity_;
+};
+
+// When a track last met all members of some communicators, the latest first.
+class Meetings {
+ public:
+  void Note(uint32_t group, int64_t at_ns) {
+    size_t at = 0;
+    while (at + 1 < latest_.size() && latest_[at].group != group) ++at;
+    for (; at > 0; --at) latest_[at] = latest_[at - 1];
+    latest_.front() = {group, at_ns};
+  }
+
+  // Of one that is being settled, the latecomer knows before the others do.
+  int64_t LastWith(const Meetings& other) const {
+    int64_t last_ns = kLongAgoNs;
+    for (const Meeting& own : latest_) {
+      if (own.at_ns <= last_ns) break;
+      for (const Meeting& theirs : other.latest_) {
+        if (theirs.group == own.group)
+          last_ns = std::max(last_ns, std::min(own.at_ns, theirs.at_ns));
+      }
+    }
+    return last_ns;
+  }
+
+ private:
+  struct Meeting {
+    uint32_t group = 0;
+    int64_t at_ns = kLongAgoNs;
+  };
+
+  std::array<Meeting, 4> latest_{};
 };
 
 }  // namespace libprof

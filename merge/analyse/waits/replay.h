@@ -1,41 +1,31 @@
-// The second pass of the analysis. It goes through the waits in the order that they ended, and
-// brings the two lanes of each up to that moment, so memory follows the lanes and not the time.
+// Finds where each wait began, by going along all tracks once more.
+//
+// A wait is settled from the two tracks' histories at the moment that it ends, and its shares then
+// become part of the waiter's history. So each track must meet the waits in which it has a part, as
+// waiter or as cause, in the order that they ended; waits that end together are ordered by waiter.
+// No other order matters. A track runs on until it comes to a wait whose other track is not there
+// yet, and whichever of the two arrives second settles it. The earliest wait can always be settled.
+//
+// Where the two are in different groups, the cause sends what is new in its history and runs on.
+// The waiter's group keeps a mirror of that history, which stands in for the cause.
+//
+// The run is taken in epochs of some thousand waits, so memory follows the tracks and not the time.
 #pragma once
 
-#include "merge/analyse/samples.h"
-#include "merge/analyse/steps/steps.h"
-#include "merge/analyse/time_chart.h"
+#include "merge/analyse/waits/cursor.h"
 
 namespace libprof {
 
-struct LaneTimes {
-  int64_t wait_ns = 0;  // For other ranks.
-  int64_t gpu_wait_ns = 0;
-  int64_t untraced_ns = 0;
-};
-
-struct WaitTotal {
-  WaitKind kind = WaitKind::kLateSender;
-  uint32_t rank = 0;  // Indices into Run::ranks.
-  uint32_t caused_by = 0;
-  uint64_t count = 0;
-  int64_t time_ns = 0;
-};
-
-// What else is filled in on the way. The chart may be null.
-struct ReplayOutputs {
-  Profile& profile;
-  Samples& samples;
-  StepFinder& steps;
-  TimeChart* chart;
-};
-
+// The leader gets these, and the times of the profile's rows.
 struct Replayed {
-  std::vector<LaneTimes> lanes;
+  std::vector<TrackTimes> tracks;
   std::vector<WaitTotal> waits;  // Longest first.
+  SampleTimes samples;
 };
 
-Replayed Replay(const Run& run, const Dependencies& found, ReadContext& context,
-                const ReplayOutputs& outputs);
+// Only the leader has a `profile`. `chart` may be null.
+Replayed Replay(const Job& job, const Dependencies& found, Profile* profile,
+                std::function<std::unique_ptr<TrackObserver>(uint32_t track)> observer_of,
+                ChartBuilder* chart);
 
 }  // namespace libprof

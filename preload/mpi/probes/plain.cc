@@ -23,7 +23,7 @@ void Plain::Record(MpiThread& thread, const Call& call, int result) noexcept {
 
 void Abort::Prepare(MpiThread& thread) noexcept {
   cuda::FlushAll();
-  thread.session().file->NoteFate(Pulse::Fate::kAborted, 0);
+  thread.session().file->NoteExitReason(Heartbeat::ExitReason::kAborted, 0);
 }
 
 void Finalize::Prepare(MpiThread& /*thread*/) noexcept { cuda::FlushCompleted(); }

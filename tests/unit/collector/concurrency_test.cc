@@ -11,6 +11,7 @@
 #include "collector/process_trace.h"
 #include "collector/thread_recorder.h"
 #include "collector/watcher.h"
+#include "merge/read/load_run.h"
 #include "merge/read/thread_reader.h"
 #include "tests/unit/scratch_folder.h"
 
@@ -77,19 +78,20 @@ TEST(Concurrency, ThreadsTheWatcherAMoveAndTheEndLoseNothing) {
   file.Finish(FrameKind::kActivities);
   finished.count_down();
   monitor->Finish();
-  file.NoteFate(Pulse::Fate::kExited, 0);
+  file.NoteExitReason(Heartbeat::ExitReason::kExited, 0);
   threads.clear();
 
-  const RankTrace rank = LoadRun({folder.path()}).ranks.at(0);
+  const libprof::Run run = LoadRun({folder.path()});
+  const RankTrace& rank = run.ranks.at(0);
   ASSERT_TRUE(rank.finished && rank.dropped);
   EXPECT_EQ(rank.lost_calls + rank.activities.lost, 0);
-  ReadContext context;
+  ReadContext context(run.catalog);
   uint64_t calls = rank.dropped->calls;
   for (const ThreadTrace& thread : rank.threads) {
-    for (ThreadReader reader(rank, thread, context); reader.Next();) ++calls;
+    for (SliceReader reader(rank, thread, context); reader.Next();) ++calls;
   }
   uint64_t ranges = rank.dropped->activities;
-  for (const ActivitiesPlace& frame : rank.activities.frames) ranges += frame.records;
+  for (const ActivitiesEntry& frame : rank.activities.frames) ranges += frame.records;
   EXPECT_EQ(calls, kThreads * kCalls);
   EXPECT_EQ(ranges, kThreads * kCalls);
 }

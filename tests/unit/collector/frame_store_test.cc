@@ -4,7 +4,8 @@
 #include <rapidcheck/gtest.h>
 
 #include "collector/process_trace.h"
-#include "merge/read/run.h"
+#include "merge/model/run.h"
+#include "merge/read/load_run.h"
 #include "proto/message_writer.h"
 #include "tests/unit/scratch_folder.h"
 

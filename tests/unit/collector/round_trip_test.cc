@@ -8,6 +8,7 @@
 #include <random>
 
 #include "collector/thread_recorder.h"
+#include "merge/read/load_run.h"
 #include "merge/read/thread_reader.h"
 #include "tests/unit/scratch_folder.h"
 
@@ -17,11 +18,20 @@ namespace {
 constexpr std::array kFunctions{Function("MPI_A", 0), Function("MPI_B", 1),
                                 Function("MPI_A_name_of_all_the_32_letters", 2)};
 
+struct PlainOperation {
+  Shape shape;
+  Operation::Stage stage = Operation::Stage::kWhole;
+  Outcome outcome = Outcome::kDone;
+  uint64_t request = 0;
+  std::optional<uint32_t> number;
+  bool operator==(const PlainOperation&) const = default;
+};
+
 // An event in terms that depend on no chunk. A site is its function's index << 32 | its address.
 struct Plain {
   struct Part {
     uint64_t site = 0;
-    Step step;
+    PlainOperation step;
     bool operator==(const Part&) const = default;
   };
   uint64_t begin_ticks = 0;
@@ -123,7 +133,7 @@ class Author {
     return known != nullptr ? *known : recorder_.DefineShape(key, shape, nullptr);
   }
 
-  void Number(Step& step) {
+  void Number(PlainOperation& step) {
     const Shape& shape = step.shape;
     if (!HasChannel(shape)) return;
     const bool collective = shape.action == Action::kCollective;
@@ -136,11 +146,11 @@ class Author {
   }
 
   Plain::Part Finish(Plain::Part part) {
-    Step& step = part.step;
+    PlainOperation& step = part.step;
     const bool posts = (step.shape.flags & kPosts) != 0;
     if (!posts || step.shape.action != Action::kReceive) Number(step);
     if (posts) {
-      step.stage = Step::Stage::kPosted;
+      step.stage = Operation::Stage::kPosted;
       step.request = last_request_ += 1 + Spread(10) / 4;
       recorder_.AddRequestId(step.request);
       open_.emplace_back(part, recorder_.chunk_stamp());
@@ -158,11 +168,11 @@ class Author {
     std::swap(open_[Below(open_.size())], open_.back());
     auto [part, chunk_stamp] = open_.back();
     open_.pop_back();
-    Step& step = part.step;
+    PlainOperation& step = part.step;
     if (chunk_stamp != recorder_.chunk_stamp())
       recorder_.AddOpenRequest(step.request, Intern(part));
     recorder_.AddCompletion(step.request);
-    step.stage = Step::Stage::kCompleted;
+    step.stage = Operation::Stage::kCompleted;
     step.number.reset();
     if (step.shape.action != Action::kReceive) return part;
     step.outcome = static_cast<Outcome>(Below(3));
@@ -188,12 +198,13 @@ class Author {
   ThreadRecorder recorder_;
 };
 
-std::tuple<int64_t, int64_t, uint32_t> OutlineOf(const RunEvent& event) {
-  return {event.begin_ns, event.end_ns, event.steps.empty() ? 0 : event.steps[0].shape.site};
+std::tuple<int64_t, int64_t, uint32_t> OutlineOf(const Slice& event) {
+  return {event.begin_ns, event.end_ns, event.operations.empty() ? 0 : event.shape().site};
 }
 
-void Read(const RankTrace& rank, const ThreadTrace& thread, History& history) {
-  ReadContext context;
+void Read(const Run& run, const ThreadTrace& thread, ChunkRange chunks, History& history) {
+  const RankTrace& rank = run.ranks.at(0);
+  ReadContext context(run.catalog);
   const auto site_of = [&](uint64_t id) {
     const Catalog::Site& site = context.catalog.site(static_cast<uint32_t>(id));
     const auto* function =
@@ -205,27 +216,30 @@ void Read(const RankTrace& rank, const ThreadTrace& thread, History& history) {
     history.polls[site].first += calls;
     history.polls[site].second += ticks;
   };
-  ThreadReader calls(rank, thread, context, EventDecoder::Detail::kCalls);
-  for (ThreadReader reader(rank, thread, context); reader.Next();) {
-    const RunEvent& event = reader.event();
-    RC_ASSERT(calls.Next() && OutlineOf(calls.event()) == OutlineOf(event));
-    for (const PollCount& polls : event.polls)
-      add_polls(site_of(polls.shape), polls.calls, polls.ticks);
-    if (event.steps.empty()) continue;
-    if (const uint64_t site = site_of(event.steps[0].shape.site); (site & kPollAddress) != 0) {
+  SliceReader calls(rank, thread, context, EventDecoder::Detail::kCalls, chunks);
+  for (SliceReader reader(rank, thread, context, EventDecoder::Detail::kOperations, chunks);
+       reader.Next();) {
+    const Slice event = reader.slice();
+    RC_ASSERT(calls.Next() && OutlineOf(calls.slice()) == OutlineOf(event));
+    for (const Polls& polls : event.polls)
+      add_polls(site_of(polls.shape->site), polls.calls, polls.ticks);
+    if (event.operations.empty()) continue;
+    if (const uint64_t site = site_of(event.shape().site); (site & kPollAddress) != 0) {
       add_polls(site, 1, event.end_ticks - event.begin_ticks);
       continue;
     }
-    const bool continued = event.kind == Event::Kind::kContinued;
+    const bool continued = event.kind == EventKind::kContinued;
     if (!continued)
       history.calls.push_back({event.begin_ticks, event.end_ticks, event.inner_ticks, {}});
-    for (size_t i = continued ? 1 : 0; i < event.steps.size(); ++i) {
+    for (size_t i = continued ? 1 : 0; i < event.operations.size(); ++i) {
       Plain::Part& part = history.calls.back().parts.emplace_back();
-      part = {site_of(event.steps[i].shape.site), event.steps[i]};
+      const Operation& own = event.operations[i];
+      part = {site_of(own.shape->site),
+              {Shape(*own.shape), own.stage, own.outcome, own.request, own.Number()}};
       part.step.shape.site = 0;
     }
   }
-  RC_ASSERT(context.warnings.empty());
+  RC_ASSERT(context.losses.warnings.empty());
 }
 
 TEST(RoundTrip, AnySequenceSurvives) {
@@ -238,15 +252,17 @@ TEST(RoundTrip, AnySequenceSurvives) {
     for (int i = 0; i < events; ++i) author->AddEvent();
     if (finished) file.Finish(FrameKind::kChunk);
 
-    RankTrace rank = LoadRun({folder.path()}).ranks.at(0);
+    libprof::Run run = LoadRun({folder.path()});
+    RankTrace& rank = run.ranks.at(0);
     rank.process.world_size = ~uint32_t{0};  // So that every peer is in it.
     RC_ASSERT(rank.finished == finished);
     RC_ASSERT(rank.lost_calls == 0U && !rank.has_gaps && !rank.tail_unknown);
     History whole;
     History by_chunk;
     for (const ThreadTrace& thread : rank.threads) {
-      Read(rank, thread, whole);
-      for (const ChunkPlace& chunk : thread.chunks) Read(rank, {.chunks = {chunk}}, by_chunk);
+      Read(run, thread, {}, whole);
+      for (size_t at = 0; at < thread.chunks.size(); ++at)
+        Read(run, thread, {at, at + 1}, by_chunk);
       most_chunks = std::max(most_chunks, thread.chunks.size());
     }
     RC_ASSERT(whole == author->history());

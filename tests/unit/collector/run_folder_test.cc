@@ -11,7 +11,7 @@ namespace {
 class JoinRunTest : public testing::Test {
  protected:
   JoinedRun Join(uint64_t launch_id, uint32_t rank, uint32_t size = 2, uint32_t world = 0,
-                 const std::optional<Kinship>& kinship = {}) {
+                 const std::optional<LaunchIdentity>& identity = {}) {
     last_ = {.id = ++processes_,
              .launch_id = launch_id,
              .rank = rank,
@@ -19,7 +19,7 @@ class JoinRunTest : public testing::Test {
              .command = {"/opt/my app"},
              .start_unix_ns = 1'700'000'000'000'000'000,
              .world = world};
-    return JoinRun(logs_.path(), last_, kinship,
+    return JoinRun(logs_.path(), last_, identity,
                    [&](const std::string& stem) { const TraceFile file(stem, last_); });
   }
 
@@ -62,7 +62,7 @@ TEST_F(JoinRunTest, ALargerLaunchWithTheSameIdDoesNotFillUpTheLast) {
 
 TEST_F(JoinRunTest, EachCommandOfTheRanksShellsIsARunHoweverFarApartTheyAre) {
   const auto join = [&](uint32_t rank, const std::vector<uint64_t>& command) {
-    return Join(7, rank, 2, 0, Kinship{.family = 100 + rank, .command = command}).folder;
+    return Join(7, rank, 2, 0, LaunchIdentity{.family = 100 + rank, .command = command}).folder;
   };
   const std::filesystem::path first = join(0, {1});
   const std::filesystem::path second = join(0, {2});
@@ -85,24 +85,24 @@ TEST_F(JoinRunTest, SpawnedWorldsAreNumberedInTurnAndJoinTheLatestLaunch) {
 
 TEST_F(JoinRunTest, ASpawnedProcessThatTracesBeforeMpiStillFindsItsParents) {
   const JoinedRun parent = Join(7, 0);
-  Join(7, 0, 3, 0, Kinship{.family = 100, .name_is_kept = true});
+  Join(7, 0, 3, 0, LaunchIdentity{.family = 100, .name_is_kept = true});
   EXPECT_EQ(Join(7, 0, 3, kNextWorld).folder, parent.folder);
 }
 
 TEST_F(JoinRunTest, ARanksChildJoinsItsRunAndAnotherFamilyFoundsTheNext) {
-  const JoinedRun parent = Join(7, 1, 2, 0, Kinship{.family = 100});
-  const JoinedRun child = Join(7, 1, 2, 0, Kinship{.family = 100});
+  const JoinedRun parent = Join(7, 1, 2, 0, LaunchIdentity{.family = 100});
+  const JoinedRun child = Join(7, 1, 2, 0, LaunchIdentity{.family = 100});
   EXPECT_EQ(parent.stem, parent.folder / "rank-1");
   EXPECT_EQ(child.stem, parent.folder / "rank-1.process-2");
 
-  const JoinedRun later = Join(7, 1, 2, 0, Kinship{.family = 101});
+  const JoinedRun later = Join(7, 1, 2, 0, LaunchIdentity{.family = 101});
   EXPECT_NE(later.folder, parent.folder);
   // Rank 0 is still free in the earlier run.
-  EXPECT_EQ(Join(7, 0, 2, 0, Kinship{.family = 102}).folder, later.folder);
+  EXPECT_EQ(Join(7, 0, 2, 0, LaunchIdentity{.family = 102}).folder, later.folder);
 }
 
 TEST_F(JoinRunTest, AProcessThatMayNotStartMpiLeavesTheRanksNameFree) {
-  const JoinedRun early = Join(7, 1, 2, 0, Kinship{.family = 100, .name_is_kept = true});
+  const JoinedRun early = Join(7, 1, 2, 0, LaunchIdentity{.family = 100, .name_is_kept = true});
   EXPECT_EQ(Join(7, 1).stem, early.folder / "rank-1");
 }
 

@@ -6,7 +6,10 @@
 #include <deque>
 
 #include "collector/activity_recorder.h"
-#include "merge/analyse/activity_summary.h"
+#include "merge/analyse/activities/host_time.h"
+#include "merge/api/session.h"
+#include "merge/read/activity_reader.h"
+#include "merge/read/load_run.h"
 #include "proto/format.h"
 #include "tests/unit/scratch_folder.h"
 
@@ -65,13 +68,7 @@ class Stage {
     return LoadRun({folder_.path()});
   }
 
-  ActivitySummary Summarise() {
-    ReadContext context;
-    const Run run = Load();
-    Dependencies found(run);
-    DependencyFinder finder(run, context.catalog, found);
-    return SummariseActivities(run, context, finder);
-  }
+  ActivitySummary Summarise() { return Session(Load()).Analyse({}).summary.activities; }
 
  private:
   ScratchFolder folder_;
@@ -146,11 +143,12 @@ TEST(Nccl, BandwidthIsFromTheLastArrivalWhichIsChargedWithTheWait) {
     stage.Nccl(rank, {Operation(NcclFunction::kAllGather, 1000)}, 0, 100, 200 + rank, 703);
   }
   const NcclSummary nccl = *stage.Summarise().nccl;
-  EXPECT_THAT(nccl.rows,
-              ElementsAre(FieldsAre("AllReduce", 4, 4000, 4000, FieldsAre(300, 1'200'000, 0),
-                                    FieldsAre(300, 1'200'000, 300'000), 4e9, 6e9),
-                          FieldsAre("AllGather", 4, 4000, 4000, FieldsAre(1, 4000, 0),
-                                    FieldsAre(1, 4000, 500), 8e9, 6e9)));
+  EXPECT_THAT(
+      nccl.rows,
+      ElementsAre(FieldsAre(NcclFunction::kAllReduce, 4, 4000, 4000, FieldsAre(300, 1'200'000, 0),
+                            FieldsAre(300, 1'200'000, 300'000), 4e9, 6e9),
+                  FieldsAre(NcclFunction::kAllGather, 4, 4000, 4000, FieldsAre(1, 4000, 0),
+                            FieldsAre(1, 4000, 500), 8e9, 6e9)));
   EXPECT_THAT(nccl.latecomers, ElementsAre(FieldsAre(2, 300, 300 * 3 * 700), FieldsAre(3, 1, 6)));
   EXPECT_EQ(nccl.matched, 301);
 }
@@ -194,7 +192,7 @@ TEST(Activities, ComeBackWholeAndInOrderOfTime) {
       stage.Add(0, {{.kind = Kind::kMark}, text}, begin, begin + length, id, value);
     }
     const libprof::Run run = stage.Load();
-    ReadContext context;
+    ReadContext context(run.catalog);
     ActivityReader reader(run.ranks[0], context);
     std::vector<Entry> read;
     for (RunActivity own; reader.Next(own);) {

@@ -7,7 +7,8 @@
 #include <random>
 
 #include "merge/align/links.h"
-#include "merge/analyse/summary.h"
+#include "merge/api/session.h"
+#include "merge/report/diagnostics.h"
 #include "tests/unit/merge/staged_run.h"
 
 namespace libprof {
@@ -37,9 +38,7 @@ struct Aligned {
   }
 
   Summary::Messages Messages() const {
-    ReadContext context;
-    SourceNames names(run, context.catalog);
-    return Summarise(run, context, names).messages;
+    return Session(UnpackRun(PackRun(run))).Analyse({}).summary.messages;
   }
 
   const StagedRun& stage;
@@ -68,7 +67,7 @@ TEST(AlignClocks, RanksOnOneClockShareTheScaleOfTheLongest) {
   EXPECT_EQ(run.ranks[1].scale.Time(1000), 0);
   EXPECT_EQ(run.ranks[0].scale.Time(6000), 10'000);
   EXPECT_EQ(run.ranks[1].scale.Time(6000), 10'000);
-  EXPECT_TRUE(run.warnings.empty());
+  EXPECT_TRUE(WarningsOf(run).empty());
   EXPECT_EQ(run.clocks.passes, 0);
   EXPECT_EQ(run.clocks.uncertainty_ns, 0);
 }
@@ -80,7 +79,7 @@ TEST(AlignClocks, EachHostHasItsOwnRateAndIsPlacedByTheTimeOfDay) {
   EXPECT_EQ(run.ranks[0].scale.Time(1100), 500);
   EXPECT_EQ(run.ranks[1].scale.Time(170), 400);
   EXPECT_EQ(run.clocks.uncertainty_ns, std::nullopt);
-  EXPECT_THAT(run.warnings, ElementsAre(HasSubstr("only roughly aligned")));
+  EXPECT_THAT(WarningsOf(run), ElementsAre(HasSubstr("only roughly aligned")));
 }
 
 TEST(AlignClocks, ACounterThatChangesItsRateDoesNotBendTime) {
@@ -103,7 +102,7 @@ TEST(AlignClocks, FindsOffsetAndDriftFromMessages) {
   EXPECT_NEAR(static_cast<double>(quality.uncertainty_ns.value_or(0)), 3 * kUs, 30);
   EXPECT_EQ(quality.repair_ns, 0);
   EXPECT_EQ(quality.passes, 2);
-  EXPECT_THAT(aligned.run.warnings, IsEmpty());
+  EXPECT_THAT(WarningsOf(aligned.run), IsEmpty());
 }
 
 TEST(AlignClocks, ARingThatRunsOneWayIsEnough) {
@@ -114,13 +113,14 @@ TEST(AlignClocks, ARingThatRunsOneWayIsEnough) {
     hosts.back().startup_ns = (host % 3) * 5 * kMilli;
   }
   StagedRun stage(hosts);
-  for (uint32_t hop = 0; hop < 200 * kHosts; ++hop) {
-    stage.Message(hop % kHosts, hop * kMilli, (hop + 1) % kHosts, hop * kMilli + 5 * kUs);
+  for (uint32_t segment = 0; segment < 200 * kHosts; ++segment) {
+    stage.Message(segment % kHosts, segment * kMilli, (segment + 1) % kHosts,
+                  segment * kMilli + 5 * kUs);
   }
   const Aligned aligned(stage);
   EXPECT_EQ(aligned.Messages().backwards, 0);
   for (uint32_t rank = 0; rank < kHosts; ++rank) EXPECT_NEAR(aligned.Error(rank, kS), 0, 60 * kUs);
-  EXPECT_THAT(aligned.run.warnings, IsEmpty());
+  EXPECT_THAT(WarningsOf(aligned.run), IsEmpty());
 }
 
 TEST(AlignClocks, AHostThatIsAlwaysLateIsPlacedByTheExitsOfCollectives) {
@@ -171,7 +171,7 @@ TEST(AlignClocks, AWanderingClockIsRepaired) {
   EXPECT_EQ(aligned.Messages().matched, 40'000);
   EXPECT_EQ(aligned.Messages().backwards, 0);
   EXPECT_GT(aligned.run.clocks.repair_ns, 250 * kUs);
-  EXPECT_THAT(aligned.run.warnings, IsEmpty());
+  EXPECT_THAT(WarningsOf(aligned.run), IsEmpty());
   const TickScale& scale = aligned.run.ranks[1].scale;
   for (int second = 0; second < 19; ++second) {
     const int64_t begin = scale.Time(stage.Ticks(1, second * kS));
@@ -187,7 +187,7 @@ TEST(AlignClocks, ContradictionsAreNamed) {
   stage.Collective(0, "MPI_Bcast", 0, 8, kMilli, 2 * kMilli);
   stage.Message(0, 3 * kMilli, 1, 4 * kMilli);
   stage.Collective(1, "MPI_Bcast", 8, 0, 5 * kMilli, 6 * kMilli);
-  EXPECT_THAT(Aligned(stage).run.warnings, ElementsAre(HasSubstr("could not be fully aligned")));
+  EXPECT_THAT(WarningsOf(Aligned(stage).run), ElementsAre(HasSubstr("could not be fully aligned")));
 }
 
 TEST(AlignClocks, NoMessageRunsBackwardsWhateverTheClocks) {

@@ -26,7 +26,8 @@ Record RecordOfStaged(const std::vector<double>& compute_ms, double meet_ms, uin
     rank.process.mpi_abi = "mpich";
   }
   AlignClocks(run);
-  return MakeRecord(run);
+  Session session(std::move(run));
+  return MakeRecord(session);
 }
 
 TEST(Scaling, KnownSpeedUpsGiveExactEfficienciesAndLosses) {

@@ -6,7 +6,8 @@
 #include <fstream>
 
 #include "merge/base/error.h"
-#include "merge/read/run.h"
+#include "merge/model/run.h"
+#include "merge/read/load_run.h"
 #include "proto/format.h"
 #include "proto/framing.h"
 #include "proto/trace.pb.h"

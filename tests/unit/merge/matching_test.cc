@@ -15,26 +15,25 @@ using testing::IsEmpty;
 using testing::Pair;
 
 // Rank 0 receives from ranks 1 and 2. An end's size stands for which message it is.
-class Scene final : public MessageObserver {
+class Scene final : public ShardObserver {
  public:
-  explicit Scene(bool gaps) {
-    for (uint32_t rank = 0; rank < 3; ++rank)
-      run_.ranks[rank] = {.process = {.rank = rank}, .has_gaps = gaps};
-  }
+  explicit Scene(bool gaps) : run_(RunOf(gaps)) {}
 
   static MessageEnd End(int32_t from, int32_t tag, uint64_t bytes,
                         std::optional<uint32_t> number = {}) {
     return {.channel = {1, from, 0, tag}, .bytes = bytes, .number = number};
   }
 
-  void Send(MessageEnd end) {
-    end.place.rank = static_cast<uint32_t>(end.channel.from);
-    matcher.Add(Side::kSend, end);
+  void Send(const MessageEnd& end) { matcher_.AddSend(end); }
+  void Post(uint64_t request, const MessageEnd& end, int64_t begin_ns, int64_t end_ns) {
+    receives.Post({request, end.channel, {1, 0, begin_ns, end_ns}, 0, end.bytes});
   }
+  void Complete(uint64_t request, MessageEnd end) { receives.Complete(request, end); }
+  void AddBlocking(MessageEnd end, int64_t begin_ns) { receives.AddBlocking(end, begin_ns); }
 
   void Finish() {
     receives.Finish();
-    matcher.Finish();
+    matcher_.Finish();
   }
 
   void OnMessage(const MessageEnd& send, const MessageEnd& receive) override {
@@ -45,11 +44,20 @@ class Scene final : public MessageObserver {
   }
 
  private:
-  Run run_{.ranks = std::vector<RankTrace>(3)};
+  static Run RunOf(bool gaps) {
+    Run run;
+    for (uint32_t rank = 0; rank < 3; ++rank)
+      run.ranks.push_back({.process = {.rank = rank}, .has_gaps = gaps});
+    return run;
+  }
+
+  const Run run_;
+  const Peers peers_{run_};
+  const std::array<ShardObserver*, 1> observers_{this};
+  Matcher matcher_{run_, peers_, observers_};
 
  public:
-  Matcher matcher{run_, *this};
-  ReceiveOrder receives{[this](const MessageEnd& end) { matcher.Add(Side::kReceive, end); }};
+  ReceiveOrder receives{[this](const MessageEnd& end) { matcher_.AddReceive(end); }};
   std::vector<std::pair<uint64_t, uint64_t>> pairs;
   std::vector<std::pair<Side, uint64_t>> unmatched;
 };
@@ -68,7 +76,7 @@ TEST(Matching, PairsByPostingOrderWhateverTheOrderOfCompletion) {
     const auto complete_one = [&] {
       std::swap(open[random() % open.size()], open.back());
       open.back().number = completed[open.back().channel]++;
-      scene.receives.Complete(open.back().bytes, open.back());
+      scene.Complete(open.back().bytes, open.back());
       open.pop_back();
     };
     for (uint64_t id = 1; id <= count; ++id, now += 2) {
@@ -78,13 +86,13 @@ TEST(Matching, PairsByPostingOrderWhateverTheOrderOfCompletion) {
       scene.Send(end);
       if (random() % 4 == 0) {
         end.number = completed[end.channel]++;
-        scene.receives.AddBlocking(end, now);
+        scene.AddBlocking(end, now);
         continue;
       }
       open.push_back(end);
       if (random() % 3 == 0) end.channel.from = kAnyPeer;
       if (random() % 3 == 0) end.channel.tag = kAnyTag;
-      scene.receives.Post(id, end, now, now + 1);
+      scene.Post(id, end, now, now + 1);
       while (!open.empty() && random() % 3 == 0) complete_one();
     }
     while (!open.empty()) complete_one();
@@ -96,8 +104,8 @@ TEST(Matching, PairsByPostingOrderWhateverTheOrderOfCompletion) {
 TEST(Matching, ACancelledReceiveTakesNoMessage) {
   Scene scene(false);
   scene.Send(Scene::End(1, 0, 10));
-  scene.receives.Post(1, Scene::End(1, 0, 0), 0, 1);
-  scene.receives.AddBlocking(Scene::End(1, 0, 10), 2);
+  scene.Post(1, Scene::End(1, 0, 0), 0, 1);
+  scene.AddBlocking(Scene::End(1, 0, 10), 2);
   EXPECT_THAT(scene.pairs, IsEmpty());
   scene.receives.Cancel(1);
   EXPECT_THAT(scene.pairs, ElementsAre(Pair(10, 10)));
@@ -107,9 +115,9 @@ TEST(Matching, AReceiveThatNeverCompletedStillTookItsMessage) {
   Scene scene(false);
   scene.Send(Scene::End(1, 0, 10));
   scene.Send(Scene::End(1, 0, 20));
-  scene.receives.Post(1, Scene::End(1, 0, 99), 0, 1);
-  scene.receives.AddBlocking(Scene::End(1, 0, 20), 2);
-  scene.receives.Post(2, Scene::End(2, 0, 98), 3, 4);
+  scene.Post(1, Scene::End(1, 0, 99), 0, 1);
+  scene.AddBlocking(Scene::End(1, 0, 20), 2);
+  scene.Post(2, Scene::End(2, 0, 98), 3, 4);
   scene.Finish();
   EXPECT_THAT(scene.pairs, ElementsAre(Pair(10, 99), Pair(20, 20)));
   EXPECT_THAT(scene.unmatched, ElementsAre(Pair(Side::kReceive, 98)));
@@ -120,10 +128,10 @@ TEST(Matching, AWildcardThatTookAMessageUnseenStopsItsChannels) {
   scene.Send(Scene::End(1, 0, 10));
   scene.Send(Scene::End(1, 0, 20));
   scene.Send(Scene::End(1, 1, 30));
-  scene.receives.Post(1, Scene::End(kAnyPeer, 0, 99), 0, 1);
-  scene.receives.Complete(1, Scene::End(kAnyPeer, 0, 99));
-  scene.receives.AddBlocking(Scene::End(1, 0, 20), 2);
-  scene.receives.AddBlocking(Scene::End(1, 1, 30), 3);
+  scene.Post(1, Scene::End(kAnyPeer, 0, 99), 0, 1);
+  scene.Complete(1, Scene::End(kAnyPeer, 0, 99));
+  scene.AddBlocking(Scene::End(1, 0, 20), 2);
+  scene.AddBlocking(Scene::End(1, 1, 30), 3);
   scene.Finish();
   EXPECT_THAT(scene.pairs, ElementsAre(Pair(30, 30)));
 }
@@ -132,10 +140,10 @@ TEST(Matching, PostingsThatOverlapKeepTheOrderOfCompletion) {
   Scene scene(false);
   scene.Send(Scene::End(1, 0, 10));
   scene.Send(Scene::End(1, 0, 20));
-  scene.receives.Post(1, Scene::End(1, 0, 0), 0, 50);
-  scene.receives.Post(2, Scene::End(1, 0, 0), 10, 20);
-  scene.receives.Complete(2, Scene::End(1, 0, 10));
-  scene.receives.Complete(1, Scene::End(1, 0, 20));
+  scene.Post(1, Scene::End(1, 0, 0), 0, 50);
+  scene.Post(2, Scene::End(1, 0, 0), 10, 20);
+  scene.Complete(2, Scene::End(1, 0, 10));
+  scene.Complete(1, Scene::End(1, 0, 20));
   EXPECT_THAT(scene.pairs, ElementsAre(Pair(10, 10), Pair(20, 20)));
 }
 
@@ -145,10 +153,10 @@ TEST(Matching, AfterAGapNothingIsGuessed) {
   for (uint32_t number = 0; number < 3; ++number) scene.Send(Scene::End(1, 0, number, number));
   scene.Send(Scene::End(2, 0, 30));
   scene.receives.Resume(0);
-  scene.receives.Reopen(5, Scene::End(1, 0, 0));
-  scene.receives.AddBlocking(Scene::End(1, 0, 2, 1), 100);
-  scene.receives.Complete(5, Scene::End(1, 0, 0, 2));
-  scene.receives.AddBlocking(Scene::End(2, 0, 30, 0), 200);
+  scene.receives.Reopen(5, Scene::End(1, 0, 0).channel, 0, 0);
+  scene.AddBlocking(Scene::End(1, 0, 2, 1), 100);
+  scene.Complete(5, Scene::End(1, 0, 0, 2));
+  scene.AddBlocking(Scene::End(2, 0, 30, 0), 200);
   scene.Finish();
   EXPECT_THAT(scene.pairs, ElementsAre(Pair(2, 2)));
   EXPECT_EQ(scene.unmatched.size(), 5U);

@@ -9,6 +9,7 @@
 #include <random>
 
 #include "merge/analyse/memory/allocations.h"
+#include "merge/report/diagnostics.h"
 
 namespace libprof {
 namespace {
@@ -22,7 +23,7 @@ Growth GrowthOf(int readings, double seconds, const std::function<double(double)
     const double part = static_cast<double>(at) / readings;
     levels.push_back({static_cast<int64_t>(part * seconds * 1e9), kMib * (1000 + mib(part))});
   }
-  return JudgeGrowth(levels);
+  return MeasureGrowth(levels);
 }
 
 TEST(Growth, ALeakIsFoundAtAnyLengthAndInterval) {
@@ -60,8 +61,8 @@ TEST(Growth, OtherShapesAreNoLeaks) {
 
 TEST(Growth, NeedsThreeSecondsAndSomeReadings) {
   const auto steady = [](double part) { return 100 * part; };
-  EXPECT_THAT(GrowthOf(1000, 2.9, steady).unavailable, testing::HasSubstr("3 s"));
-  EXPECT_THAT(GrowthOf(5, 100, steady).unavailable, testing::HasSubstr("too few"));
+  EXPECT_THAT(Explain(GrowthOf(1000, 2.9, steady).unavailable), testing::HasSubstr("3 s"));
+  EXPECT_THAT(Explain(GrowthOf(5, 100, steady).unavailable), testing::HasSubstr("too few"));
 }
 
 TEST(Series, AStretchBetweenReadingsHasNoPeakUnlessTheSeriesIsExact) {
@@ -84,7 +85,7 @@ TEST(Series, ThinningKeepsThePeakAndTheFloor) {
   }
   EXPECT_LT(series.levels().size(), kJumps);
   EXPECT_EQ(series.Whole().highest.value_or(Level{}).at_ns, 123'500'000);
-  const Growth growth = JudgeGrowth(series.Outline(512, /*lows=*/true));
+  const Growth growth = MeasureGrowth(series.Outline(512, /*lows=*/true));
   EXPECT_TRUE(growth.is_leak);
   EXPECT_NEAR(growth.bytes_per_s, 1e6, 1e4);
 }
@@ -110,7 +111,7 @@ TEST(Allocations, GetTheirSitesWhicheverComesFirstAndLeaveOutTheHosts) {
 }
 
 // The cgroup allows 1,000 bytes, and the process is all that is in it.
-OutOfMemory VerdictOn(const std::vector<uint64_t>& sizes, RankState state, bool counted = false) {
+OutOfMemory FindingOn(const std::vector<uint64_t>& sizes, RankState state, bool counted = false) {
   Usage usage{.header = {.host_total = 1'000'000, .group_limit = 1000}};
   for (const uint64_t size : sizes) {
     usage.readings.push_back(
@@ -121,14 +122,14 @@ OutOfMemory VerdictOn(const std::vector<uint64_t>& sizes, RankState state, bool 
 }
 
 TEST(OutOfMemory, IsAsSureAsItsEvidence) {
-  EXPECT_EQ(VerdictOn({980, 990}, RankState::kDied, true), OutOfMemory::kCertainly);
-  EXPECT_EQ(VerdictOn({980, 990}, RankState::kDied), OutOfMemory::kProbably);
-  EXPECT_EQ(VerdictOn({400, 700}, RankState::kDied), OutOfMemory::kProbably);
-  EXPECT_EQ(VerdictOn({900, 900}, RankState::kDied), OutOfMemory::kPossibly);
-  EXPECT_EQ(VerdictOn({990, 990}, RankState::kAborted), OutOfMemory::kPossibly);
-  EXPECT_EQ(VerdictOn({990, 500}, RankState::kDied, true), OutOfMemory::kNo);
-  EXPECT_EQ(VerdictOn({990, 990}, RankState::kRunning), OutOfMemory::kNo);
-  EXPECT_EQ(VerdictOn({990, 990}, RankState::kFinished), OutOfMemory::kNo);
+  EXPECT_EQ(FindingOn({980, 990}, RankState::kDied, true), OutOfMemory::kCertainly);
+  EXPECT_EQ(FindingOn({980, 990}, RankState::kDied), OutOfMemory::kProbably);
+  EXPECT_EQ(FindingOn({400, 700}, RankState::kDied), OutOfMemory::kProbably);
+  EXPECT_EQ(FindingOn({900, 900}, RankState::kDied), OutOfMemory::kPossibly);
+  EXPECT_EQ(FindingOn({990, 990}, RankState::kAborted), OutOfMemory::kPossibly);
+  EXPECT_EQ(FindingOn({990, 500}, RankState::kDied, true), OutOfMemory::kNo);
+  EXPECT_EQ(FindingOn({990, 990}, RankState::kRunning), OutOfMemory::kNo);
+  EXPECT_EQ(FindingOn({990, 990}, RankState::kFinished), OutOfMemory::kNo);
 }
 
 }  // namespace

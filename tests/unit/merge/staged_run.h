@@ -4,7 +4,8 @@
 #include <functional>
 #include <map>
 
-#include "merge/read/run.h"
+#include "merge/model/run.h"
+#include "merge/read/definitions.h"
 #include "proto/event_encoder.h"
 #include "proto/trace.pb.h"
 
@@ -90,7 +91,7 @@ class StagedRun {
       world.set_id(1);
       world.set_key(1);
       world.set_size(run.world_size);
-      std::vector<ChunkPlace> chunks(1);
+      std::vector<ChunkEntry> chunks(1);
       chunks[0].begin_ticks = chunk.begin_ticks();
       chunks[0].end_ticks = Ticks(index, end_ns_);
       chunks[0].frame.message = chunk.SerializeAsString();
@@ -106,6 +107,7 @@ class StagedRun {
       trace.last_clock = Point(index, end_ns_);
       trace.startup_ticks = Ticks(index, host.startup_ns);
     }
+    ReadDefinitions(run);
     return run;
   }
 

@@ -13,20 +13,20 @@ using testing::SizeIs;
 
 // A letter is a call of 1 ns from a site of its own, and a dot is 100 ns of work.
 std::vector<int64_t> StepTimes(const std::string& program) {
-  std::vector<Stint> stints;
+  std::vector<FlatSlice> slices;
   int64_t now_ns = 0;
   for (const char letter : program) {
-    if (letter != '.') stints.push_back({now_ns, now_ns + 1, static_cast<uint32_t>(letter)});
+    if (letter != '.') slices.push_back({now_ns, now_ns + 1, static_cast<uint32_t>(letter)});
     now_ns += letter == '.' ? 100 : 1;
   }
   std::vector<int64_t> times_ns;
-  const std::optional<StepPattern> pattern = FindStepPattern(stints);
+  const std::optional<StepPattern> pattern = FindStepPattern(slices);
   if (!pattern) return times_ns;
-  const auto cutter = StepCutter::ByPattern(*pattern, [&](const StepSpan& step) {
+  const auto cutter = CutByPattern(*pattern, [&](const StepSpan& step) {
     if (step.voids_first) times_ns.erase(times_ns.begin());
     times_ns.push_back(step.Length());
   });
-  for (const Stint& stint : stints) cutter->Add(stint);
+  cutter->Add(slices);
   cutter->Finish();
   return times_ns;
 }

@@ -6,8 +6,8 @@
 #include <random>
 
 #include "merge/align/clocks.h"
-#include "merge/analyse/summary.h"
-#include "merge/write/finding_words.h"
+#include "merge/api/session.h"
+#include "merge/report/finding_formatter.h"
 #include "tests/unit/merge/staged_run.h"
 
 namespace libprof {
@@ -57,21 +57,19 @@ class Program {
     for (uint32_t rank = 0; rank < ranks_; ++rank) {
       Call(rank, "MPI_Finalize", {.action = Action::kStartup}, at[rank], last);
     }
-    run_ = stage_.Finish();
-    for (RankTrace& rank : run_.ranks) rank.finished = true;
-    AlignClocks(run_);
-    ReadContext context;
-    SourceNames names(run_, context.catalog);
-    analysis_ = Summarise(run_, context, names).analysis;
+    Run run = stage_.Finish();
+    for (RankTrace& rank : run.ranks) rank.finished = true;
+    AlignClocks(run);
+    analysis_ = session_.emplace(std::move(run)).Analyse({}).summary.analysis;
     return analysis_;
   }
 
-  // By "rank: place".
+  // By "rank: location".
   std::map<std::string, int64_t> Causes() const {
     std::map<std::string, int64_t> causes;
     for (size_t rank = 0; rank < ranks_; ++rank) {
-      for (const PlaceTime& cause : analysis_.ranks[rank].causes) {
-        causes[std::to_string(rank) + ": " + Name(cause.place)] = cause.time_ns;
+      for (const LocationTime& cause : analysis_.ranks[rank].causes) {
+        causes[std::to_string(rank) + ": " + Name(cause.location)] = cause.time_ns;
       }
     }
     return causes;
@@ -79,22 +77,22 @@ class Program {
 
   std::map<std::string, int64_t> Path() const {
     std::map<std::string, int64_t> path;
-    for (const PlaceTime& part : analysis_.critical_path.parts)
-      path[Name(part.place)] = part.time_ns;
+    for (const LocationTime& part : analysis_.critical_path.parts)
+      path[Name(part.location)] = part.time_ns;
     return path;
   }
 
-  std::vector<std::string> Findings() const { return FindingTexts(run_, analysis_); }
+  std::vector<std::string> Findings() const { return FindingTexts(session_->run(), analysis_); }
 
  private:
   std::string Name(uint32_t index) const {
-    const CodePlace& place = analysis_.places[index];
-    return (place.kind == CodePlace::Kind::kBefore ? "before " : "") + place.name;
+    const Location& location = analysis_.locations[index];
+    return (location.kind == Location::Kind::kBefore ? "before " : "") + location.name;
   }
 
   StagedRun stage_;
   uint32_t ranks_;
-  Run run_;
+  std::optional<Session> session_;
   Analysis analysis_;
 };
 

@@ -4,7 +4,8 @@
 
 #include <vector>
 
-#include "merge/name/source.h"
+#include "merge/report/text_table.h"
+#include "merge/symbols/source.h"
 
 namespace libprof {
 namespace {
@@ -40,6 +41,13 @@ TEST(Words, RanksFoldIntoRanges) {
   std::vector<uint32_t> even;
   for (uint32_t rank = 0; rank < 40; rank += 2) even.push_back(rank);
   EXPECT_EQ(Ranks(even), "ranks 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22 and 8 more");
+}
+
+TEST(TextTable, AlignsByColumnsOfTheTerminal) {
+  TextTable table("<>", {"name", "n"});
+  table.AddRow({"\u8a08\u7b97", "1"});  // Two wide characters.
+  table.AddRow({"e\u0301", "2"});       // One letter, and its accent.
+  EXPECT_EQ(table.Render(), "  name  n\n  \u8a08\u7b97  1\n  e\u0301     2\n");
 }
 
 }  // namespace

@@ -32,14 +32,35 @@ TEST(Encoding, ArbitraryBytesDecodeOrAreRefused) {
     EventDecoder decoder;
     try {
       decoder.Start(stream, 0);
-      for (Event event; decoder.Next(event); ++events)
-        RC_ASSERT(event.begin_ticks <= event.end_ticks);
+      for (EventBatch batch; !decoder.AtEnd(); ++events) {
+        decoder.Decode(batch, 1);
+        RC_ASSERT(batch.size == 1U && batch.begin_ticks[0] <= batch.end_ticks[0]);
+      }
     } catch (const DecodeError&) {
       ++refusals;
     }
   }));
   EXPECT_GT(events, 0U);
   EXPECT_GT(refusals, 0U);
+}
+
+TEST(Encoding, TimesOfEveryLengthComeBack) {
+  std::vector<uint64_t> durations;
+  std::string stream = "\x04\x01\x12\x01\x07\x09\x09";
+  for (int bits = 0; bits < 56; ++bits) {
+    for (const uint64_t ticks : {(uint64_t{1} << bits) - 1, uint64_t{1} << bits}) {
+      std::array<uint8_t, encode::kMaxRecordBytes> bytes{};
+      stream.append(bytes.data(), encode::Call(bytes.data(), encode::CallHead(1), 0, ticks));
+      durations.push_back(ticks);
+    }
+  }
+  EventDecoder decoder;
+  decoder.Start(stream, 0);
+  EventBatch batch;
+  decoder.Decode(batch, durations.size());
+  ASSERT_EQ(batch.size, durations.size());
+  for (size_t at = 0; at < batch.size; ++at)
+    EXPECT_EQ(batch.end_ticks[at] - batch.begin_ticks[at], durations[at]);
 }
 
 TEST(Framing, AFrameHoldsItsPiecesJoined) {

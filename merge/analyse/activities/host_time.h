@@ -1,0 +1,48 @@
+// What a host thread was doing while its GPU waited.
+#pragma once
+
+#include <deque>
+
+#include "merge/read/thread_reader.h"
+
+namespace libprof {
+
+// One thread's time in CUDA calls, in bounded memory: the further back, the coarser.
+class CudaTime {
+ public:
+  // In the order that they began. A run of polls is busy for only part of its time.
+  void Add(int64_t begin_ns, int64_t end_ns, int64_t busy_ns);
+  int64_t Between(int64_t begin_ns, int64_t end_ns) const;
+
+ private:
+  static constexpr size_t kMaxStretches = 2048;
+
+  struct Stretch {
+    int64_t begin_ns;
+    int64_t end_ns;
+    int64_t busy_ns;
+  };
+
+  std::deque<Stretch> stretches_;
+};
+
+// One thread's time in MPI calls, read as it is asked for.
+class MpiTime {
+ public:
+  // `context` should be one whose warnings and progress do not count.
+  MpiTime(const RankTrace& rank, uint32_t os_thread_id, ReadContext& context);
+
+  // Each stretch must come after the one before.
+  int64_t Between(int64_t begin_ns, int64_t end_ns);
+
+ private:
+  bool Advance();
+
+  const RankTrace& rank_;
+  ReadContext& context_;
+  std::deque<const ThreadTrace*> threads_;  // The system may give an id out again.
+  std::unique_ptr<SliceReader> reader_;
+  bool has_event_ = false;
+};
+
+}  // namespace libprof

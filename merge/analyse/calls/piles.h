@@ -1,0 +1,51 @@
+// MPI's requests, communicators, windows, files and datatypes that are made and never freed.
+#pragma once
+
+#include <tsl/robin_map.h>
+
+#include "merge/analyse/call_summary.h"
+#include "merge/model/run.h"
+#include "merge/model/slices.h"
+
+namespace libprof {
+
+// They pile up where a site's fewest live ones rise in each quarter of a rank's calls. So those
+// that are made at the start do not, nor those that a killed rank had in flight.
+class PileFinder {
+ public:
+  PileFinder(const RankTrace& rank, const Catalog& catalog);
+
+  void Add(const Slice& slice);
+  // With no ranks.
+  std::vector<Pile> Finish();
+
+ private:
+  static constexpr size_t kParts = 4;
+
+  struct Stock {
+    int64_t live = 0;
+    std::array<int64_t, kParts> floors{};
+    uint8_t part = 0;  // The last in which it changed.
+    Pile::Kind kind = Pile::Kind::kRequest;
+
+    void PassTo(size_t later_part);
+  };
+
+  void AddObject(const DefinedShape& shape);
+  void Make(uint32_t site_index, Pile::Kind kind);
+  void Free(uint32_t site_index);
+
+  const RankTrace& rank_;
+  const Catalog& catalog_;
+  uint64_t calls_ = 0;
+  uint64_t seen_ = 0;
+  size_t part_ = 0;
+  std::vector<Stock> stocks_;                         // As RankTrace::sites.
+  tsl::robin_map<int32_t, uint32_t> origins_;         // Indices into those, by a kHold's tag.
+  tsl::robin_map<uint32_t, uint32_t> communicators_;  // Likewise, by those that are live.
+};
+
+// Adds one rank's to those of the ranks before it.
+void MergePiles(uint32_t rank, const std::vector<Pile>& own, std::map<uint32_t, Pile>& by_site);
+
+}  // namespace libprof

@@ -1,0 +1,87 @@
+#pragma once
+
+#include "merge/base/sorted_list.h"
+#include "merge/exec/sharding.h"
+#include "merge/exec/shuffle.h"
+#include "merge/model/edges.h"
+
+namespace libprof {
+
+// What the passes over the trace leave for the search for causes. Each process has the lists of its
+// own shards, and each list is in the order that its entries began.
+struct Dependencies {
+  struct OfTrack {
+    ScratchList<Wait> waits;         // They do not overlap.
+    ScratchList<NamedSpan> work;     // Of a stream. Its ids are indices into RankTrace::work_names.
+    ScratchList<NamedSpan> samples;  // Each lasts as long as the CPU time that it stands for.
+    ScratchList<PathSegment> path;   // Its parts of the critical path, from the end backwards.
+  };
+
+  explicit Dependencies(const Run& run)
+      : tracks(run.tracks),
+        store(tracks.size()),
+        by_track(tracks.size(), {ScratchList<Wait>(store), ScratchList<NamedSpan>(store),
+                                 ScratchList<NamedSpan>(store), ScratchList<PathSegment>(store)}),
+        ranges(run.ranks.size(), ScratchList<NamedSpan>(store)) {}
+
+  // Once the passes are done: gives every process all tracks' totals.
+  void ShareTracks(const Job& job);
+
+  static constexpr uint64_t kWaitsInMark = kSampledKeyStride;
+
+  Tracks tracks;
+  ListStore store;
+  std::vector<OfTrack> by_track;
+  std::vector<ScratchList<NamedSpan>> ranges;  // By rank.
+  // In order, when about one in every kWaitsInMark of the run's waits began. All processes have
+  // all.
+  std::vector<int64_t> marks_ns;
+};
+
+// Takes what calls may have waited for, from any shard and in any order, and settles one wait for
+// each call: the longest, and a late receiver only where there is nothing else.
+class WaitSorter {
+ public:
+  WaitSorter(const Job& job, Dependencies& found);
+
+  // From that shard's task. One of no length is ignored.
+  void Add(uint32_t shard, const Wait& wait) {
+    if (wait.until_ns <= wait.begin_ns || wait.cause == wait.track) return;
+    const uint32_t owner = job_.sharding.shard_of_track[wait.track];
+    if (owner == shard) return lists_[wait.track].Add(wait);
+    shuffle_.Outbox(shard, owner).push_back(wait);
+  }
+
+  // Between rounds, and then once in each shard's task.
+  void Exchange() { shuffle_.Exchange(); }
+  void Receive(uint32_t shard);
+
+  // Fills in the waits and their marks.
+  void Finish();
+
+ private:
+  struct Rules {
+    static int64_t Key(const Wait& wait) { return wait.begin_ns; }
+    static bool Follows(const Wait& last, const Wait& next) {
+      return next.begin_ns >= last.until_ns;
+    }
+    static void Combine(Wait& kept, const Wait& other) {
+      const auto strength = [](const Wait& wait) {
+        return std::tuple(wait.kind != WaitKind::kLateReceiver, wait.until_ns, ~wait.cause,
+                          wait.kind, wait.group);
+      };
+      if (strength(other) > strength(kept)) kept = other;
+    }
+    static bool Trim(const Wait& last, Wait& next) {
+      next.begin_ns = last.until_ns;
+      return next.until_ns > next.begin_ns;
+    }
+  };
+
+  const Job& job_;
+  Dependencies& found_;
+  std::vector<SortedList<Wait, Rules>> lists_;  // By track.
+  Shuffle<Wait> shuffle_;
+};
+
+}  // namespace libprof

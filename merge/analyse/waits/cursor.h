@@ -1,0 +1,92 @@
+#pragma once
+
+#include "merge/analyse/analysis.h"
+#include "merge/analyse/flat_slices.h"
+#include "merge/analyse/waits/blame.h"
+
+namespace libprof {
+
+// The part of a Profile's row that only its own rank's tracks add to.
+struct RowTimes {
+  int64_t own_ns = 0;
+  int64_t critical_ns = 0;
+  int64_t wait_ns = 0;
+};
+
+// What the cursors of all groups in a process share. Each adds only to its own rank's entries.
+struct ReplayState {
+  const Job& job;
+  const Dependencies& found;
+  const RowIndex& rows;
+  // Null for a track that nobody observes.
+  std::function<std::unique_ptr<TrackObserver>(uint32_t)> observer_of;
+  ChartBuilder* chart;  // It may be null.
+  size_t history_entries;
+  std::vector<RowTimes> row_times;
+  std::vector<TrackTimes> track_times;
+};
+
+// By row and stack.
+using SampleTimes = std::map<std::pair<uint32_t, uint32_t>, Samples::Time>;
+
+// What the cursors of one group share.
+struct GroupState {
+  ReadContext context;
+  SliceBatch scratch;
+  SampleTimes samples;
+};
+
+// Moves along one track, and books each moment to a row: as the track's own time, or as waiting.
+// It only ever moves forwards.
+class Cursor {
+ public:
+  Cursor(ReplayState& all, GroupState& group, uint32_t track);
+
+  // Books all up to then as the track's own.
+  void Advance(int64_t to_ns);
+  // Before a wait that ends then, its own or another's: passes the ends of the critical path's
+  // segments that come earlier.
+  void PassPathBefore(int64_t ns) {
+    while (path_turns_ns_ < ns) TurnPath();
+  }
+  // Brings it to the begin of one of its waits.
+  void Enter(const Wait& wait);
+  // Books the wait. In its history, the shares stand for that time.
+  void Leave(const Wait& wait, std::span<const Blamer::Share> shares);
+  void Finish();
+
+  Blamer::Party party() const { return {rows_, history_}; }
+  Meetings& meetings() { return meetings_; }
+
+ private:
+  template <typename Spend>
+  void Pass(int64_t to_ns, Spend spend);
+  void Load();
+  void Refill();
+  void TurnPath();
+  void TakeSamples(uint32_t row, int64_t begin_ns, int64_t end_ns);
+
+  int64_t now_ns_;
+  FlatSlice slice_{kLongAgoNs, kLongAgoNs};  // That it is in, or comes to next.
+  uint32_t row_ = 0;
+  uint32_t row_before_ = 0;
+  bool on_path_ = false;
+  bool has_samples_;
+  int64_t path_turns_ns_ = kNeverNs;
+  size_t next_slice_ = 0;
+  std::vector<FlatSlice> slices_;
+  History history_;
+  std::optional<ChartBuilder::Pen> pen_;  // If it stands for its rank.
+  Meetings meetings_;
+  ReplayState& all_;
+  const RowIndex::Rank& rows_;
+  GroupState& group_;
+  const uint32_t index_;
+  const Track& track_;
+  std::unique_ptr<TrackObserver> observer_;
+  ScratchList<PathSegment>::Reader path_;
+  ScratchList<NamedSpan>::Reader samples_;
+  FlatSliceReader reader_;
+};
+
+}  // namespace libprof

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "merge/analyse/dependencies.h"
+#include "merge/match/observer.h"
+
+namespace libprof {
+
+// Finds the waiting in MPI's messages and collectives.
+class MpiWaits final : public Reducer {
+ public:
+  MpiWaits(const Job& job, WaitSorter& waits);
+  ~MpiWaits() override;
+
+  ShardObserver& OfShard(uint32_t shard) override;
+  void Exchange() override { waits_.Exchange(); }
+
+ private:
+  class Shard;
+
+  const Catalog& catalog_;
+  WaitSorter& waits_;
+  std::vector<std::unique_ptr<Shard>> shards_;
+};
+
+}  // namespace libprof

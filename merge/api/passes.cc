@@ -1,0 +1,198 @@
+#include "merge/api/passes.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "merge/analyse/activities/activity_pass.h"
+#include "merge/analyse/calls/call_totals.h"
+#include "merge/analyse/findings/efficiency.h"
+#include "merge/analyse/findings/findings.h"
+#include "merge/analyse/findings/tables.h"
+#include "merge/analyse/steps/steps.h"
+#include "merge/analyse/waits/critical_path.h"
+#include "merge/analyse/waits/mpi_waits.h"
+#include "merge/analyse/waits/replay.h"
+#include "merge/base/error.h"
+#include "merge/base/words.h"
+
+namespace libprof {
+namespace {
+
+constexpr std::string_view kMatching = "matching";
+
+std::optional<uint32_t> FindRange(const Run& run, const std::string& wanted) {
+  constexpr size_t kMaxListedNames = 8;
+  if (wanted.empty()) return std::nullopt;
+  std::set<uint32_t> all;
+  for (const RankTrace& rank : run.ranks)
+    all.insert(rank.range_names.begin(), rank.range_names.end());
+  std::vector<std::string> names;
+  for (const uint32_t name : all) {
+    if (run.catalog.text(name) == wanted) return name;
+    if (names.size() < kMaxListedNames)
+      names.push_back(ShellWord(Shortened(run.catalog.text(name))));
+  }
+  throw Error(fmt::format(
+      "--steps names no NVTX range of this run: {}.\n{}", ShellWord(wanted),
+      names.empty() ? "It has none. Leave --steps out, and steps are found from the calls."
+                    : fmt::format("It has {}{}.", fmt::join(names, ", "),
+                                  names.size() < all.size() ? " and more" : "")));
+}
+
+// It leaves out MPI's start and end, which can dwarf a short run. One that nobody has asked for is
+// made too, for a later command, if it is small beside the traces.
+std::optional<ChartBuilder> StartChart(const Run& run, const Tracks& tracks, bool is_needed) {
+  constexpr uint64_t kTraceBytesPerCell = 16;
+  Track all;
+  for (uint32_t rank = 0; rank < run.ranks.size(); ++rank) {
+    const std::optional<uint32_t> main = tracks.Main(rank);
+    if (!main) continue;
+    Track own;
+    for (const uint32_t track : tracks.OfRank(rank))
+      own.Cover(tracks[track].begin_ns, tracks[track].end_ns);
+    all.Cover(tracks[*main].started_ns.value_or(own.begin_ns),
+              tracks[*main].finalizes_ns.value_or(own.end_ns));
+  }
+  if (all.IsEmpty()) return std::nullopt;
+  const TimeChart chart = TimeChart::Over(run.ranks.size(), all.begin_ns, all.end_ns);
+  if (!is_needed &&
+      chart.Cells(run.ranks.size()) * kTraceBytesPerCell > run.ChunkBytes() + run.ActivityBytes())
+    return std::nullopt;
+  return ChartBuilder(run.ranks.size(), chart);
+}
+
+// Returns the time at each of the Catalog's sites.
+std::vector<int64_t> AddCalls(const Run& run, const SiteTotals& totals, Profile& profile) {
+  std::vector<int64_t> site_ns(run.catalog.sites().size());
+  for (uint32_t rank = 0; rank < run.ranks.size(); ++rank) {
+    for (size_t at = 0; at < totals[rank].size(); ++at) {
+      const SiteTotal& total = totals[rank][at];
+      AddTime(site_ns[run.ranks[rank].sites[at]], total.time_ns);
+      Profile::Row& row = profile[profile.index().ranks[rank].of_sites[at]];
+      row.count += total.count;
+      row.bytes += total.bytes;
+      AddTime(row.time_ns, total.time_ns);
+      row.shortest_ns = std::min(row.shortest_ns, total.shortest_ns);
+      row.longest_ns = std::max(row.longest_ns, total.longest_ns);
+    }
+  }
+  return site_ns;
+}
+
+std::vector<std::optional<WorkingTime>> WorkingTimes(const Summary& summary) {
+  std::vector<std::optional<WorkingTime>> working(summary.ranks.size());
+  for (size_t at = 0; at < working.size(); ++at) {
+    const Summary::Rank& rank = summary.ranks[at];
+    if (rank.wall_ns)
+      working[at] = {*rank.wall_ns - rank.startup_ns, rank.mpi_ns - rank.startup_ns};
+  }
+  return working;
+}
+
+// All but the findings, which need the steps.
+void Tabulate(const Run& run, const SiteTotals& totals, Replayed replayed, SourceNames& names,
+              Profile& profile, Samples& samples, Summary& summary) {
+  Analysis& analysis = summary.analysis;
+  const std::vector<int64_t> site_ns = AddCalls(run, totals, profile);
+  const std::vector<uint32_t> rows = profile.Prune(analysis.tracks);
+  for (const auto& [key, time] : replayed.samples) samples.Add(rows[key.first], key.second, time);
+  analysis.ranks.resize(run.ranks.size());
+  analysis.locations = profile.locations();
+  analysis.waits = std::move(replayed.waits);
+  TabulateCalls(profile, analysis);
+  TabulateCauses(profile, analysis);
+  TabulateCriticalPath(profile, analysis);
+  TabulatePaths(site_ns, samples, run.catalog, names, analysis);
+  MeasureEfficiency(run, WorkingTimes(summary), replayed.tracks, analysis);
+}
+
+// Says how much of the run the summary covers.
+void Qualify(const Run& run, const Losses& losses, Summary& summary) {
+  for (const std::string& warning : losses.warnings)
+    summary.diagnostics.push_back(Diagnostic::Quoted(warning));
+  // A job may use MPI only to start, and NCCL for all else.
+  if (!summary.calls.empty() && !summary.activities.HasAny() &&
+      std::ranges::none_of(run.ranks, &RankTrace::paused_calls) &&
+      std::ranges::all_of(summary.ranks, [](const Summary::Rank& rank) {
+        return rank.mpi_ns == rank.startup_ns;
+      })) {
+    summary.diagnostics.push_back({Diagnostic::Code::kNoCallsSeen});
+  }
+  if (summary.activities.gpu && summary.activities.gpu->kernels_only)
+    summary.diagnostics.push_back({Diagnostic::Code::kOnlyKernels});
+  uint64_t lost = losses.events;
+  bool countable = true;
+  for (size_t at = 0; at < run.ranks.size(); ++at) {
+    const RankTrace& rank = run.ranks[at];
+    if (!rank.process.UsesMpi()) summary.ranks[at].wall_ns = summary.activities.spans_ns[at];
+    lost += rank.lost_calls + rank.activities.lost;
+    countable = countable && !rank.tail_unknown;
+    if (const std::optional<GpuStatus>& gpu = rank.activities.gpu) {
+      lost += gpu->dropped + gpu->untimed + gpu->unfinished_count;
+      countable = countable && gpu->ended && !gpu->IsFlawed();
+    }
+  }
+  if (countable) summary.lost_events = lost;
+  summary.complete = run.missing_ranks.empty() && lost == 0 && countable &&
+                     std::ranges::all_of(run.ranks, &RankTrace::finished);
+}
+
+}  // namespace
+
+Results RunAllPasses(const Job& job, const AnalysisOptions& options, SourceNames& names,
+                     Dependencies& found, Reducer* also) {
+  const Run& run = job.run;
+  Executor& executor = job.executor;
+  const std::optional<uint32_t> step_range =
+      executor.OnLeader([&] { return FindRange(run, options.step_range); });
+  Results results;
+  Summary& summary = results.summary;
+  Analysis& analysis = summary.analysis;
+
+  WaitSorter waits(job, found);
+  CallTotals calls(job, found.tracks);
+  MpiWaits mpi_waits(job, waits);
+  std::vector<Reducer*> reducers{&calls, &mpi_waits};
+  if (also != nullptr) reducers.push_back(also);
+  Losses losses = Sweep(job, kMatching, reducers);
+  const SiteTotals totals = calls.Finish(summary);
+  ActivityResults activities = ReadActivities(job, found, waits);
+  losses.Merge(activities.losses);
+  summary.activities = std::move(activities.summary);
+  analysis.gpu_compute_ns = std::move(activities.gpu_compute_ns);
+  waits.Finish();
+  found.ShareTracks(job);
+  analysis.tracks = found.tracks;
+
+  analysis.critical_path.regions = FindCriticalPath(job, found, results.course);
+  StepFinder steps(job, found, step_range);
+  std::optional<ChartBuilder> chart = StartChart(run, found.tracks, options.needs_chart);
+  std::optional<Profile> profile;
+  if (executor.leads()) profile.emplace(run, names);
+  Replayed replayed =
+      Replay(job, found, profile ? &*profile : nullptr,
+             std::bind_front(&StepFinder::CutterOf, &steps), chart ? &*chart : nullptr);
+  if (chart) analysis.chart = chart->Finish(executor);
+
+  Samples samples(names);
+  if (profile) Tabulate(run, totals, std::move(replayed), names, *profile, samples, summary);
+  analysis.steps =
+      steps.Finish(profile ? analysis.ranks[steps.rank()].traced_ns : 0, results.course);
+  if (!profile) return results;
+  analysis.findings = MakeFindings(*profile, samples, analysis);
+  Qualify(run, losses, summary);
+  return results;
+}
+
+void FindWaits(const Job& job, Dependencies& found, const std::vector<Reducer*>& also,
+               const std::optional<Interval>& part) {
+  WaitSorter waits(job, found);
+  MpiWaits mpi_waits(job, waits);
+  std::vector<Reducer*> reducers = also;
+  reducers.push_back(&mpi_waits);
+  Sweep(job, kMatching, reducers, part);
+  ReadActivities(job, found, waits);
+  waits.Finish();
+}
+
+}  // namespace libprof

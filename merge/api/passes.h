@@ -1,0 +1,31 @@
+// The passes over a run that each question needs, in their order.
+#pragma once
+
+#include "merge/analyse/dependencies.h"
+#include "merge/analyse/summary.h"
+#include "merge/match/sweep.h"
+
+namespace libprof {
+
+struct AnalysisOptions {
+  // The NVTX range that marks a step. Empty: they are found from the calls.
+  std::string step_range;
+  bool needs_chart = false;
+};
+
+struct Results {
+  Summary summary;
+  Course course;
+};
+
+// The whole analysis. The leader gets the results, and `found` is left with each process's waits.
+// `also`, if there is one, sees every slice and edge of MPI's on the way.
+Results RunAllPasses(const Job& job, const AnalysisOptions& options, SourceNames& names,
+                     Dependencies& found, Reducer* also);
+
+// Only as much as fills in the waits of `found`. With a `part`, those of calls outside it may be
+// missing or wrong.
+void FindWaits(const Job& job, Dependencies& found, const std::vector<Reducer*>& also,
+               const std::optional<Interval>& part);
+
+}  // namespace libprof

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <tsl/robin_map.h>
+
+#include "merge/exec/executor.h"
+#include "merge/read/activity_reader.h"
+#include "merge/read/messages.h"
+
+namespace libprof {
+
+// What a chunk's own ids stand for in the Catalog.
+struct ChunkDefinitions {
+  std::vector<uint32_t> sites;  // 0 for an id that it does not define.
+  tsl::robin_map<uint32_t, uint32_t> communicators;
+
+  // Throws DecodeError.
+  void Read(const pb::Chunk& chunk, const ProcessInfo& process, ReadContext& context);
+};
+
+// The Catalog's site for the totals of calls that were dropped, which have no stack.
+uint32_t SiteOfDropped(const TotalKey& key, ReadContext& context);
+// The same for activities: one with what the totals tell of their shape and names.
+RunActivity ActivityOfDropped(const TotalKey& key, ReadContext& context);
+// The text under which some work on a GPU counts as a location.
+uint32_t NameOfLocation(const RunActivity& work, ReadContext& context);
+
+// Fills the run's catalog and its tracks, and what each rank names of them. What is damaged is left
+// for the analysis to find.
+void ReadDefinitions(Run& run, Executor& executor = Executor::Serial());
+
+}  // namespace libprof

@@ -1,0 +1,191 @@
+#include "merge/report/diagnostics.h"
+#include "merge/report/finding_formatter.h"
+#include "merge/report/report_text.h"
+#include "proto/text.h"
+
+namespace libprof {
+namespace {
+
+constexpr size_t kMaxCauses = 5;
+
+std::string RankAt(const Run& run, uint64_t index) {
+  return std::to_string(run.ranks[index].process.rank);
+}
+
+std::string WaitsSections(const Run& run, const Analysis& analysis) {
+  constexpr auto kKinds = std::to_array<std::string_view>(
+      {"a late sender", "a late receiver", "a collective", "NCCL", "its GPU"});
+  std::map<WaitKind, std::pair<int64_t, const WaitTotal*>> kinds;  // With the longest pair.
+  int64_t all_ns = 0;
+  for (const WaitTotal& wait : analysis.waits) {
+    AddTime(kinds.try_emplace(wait.kind, 0, &wait).first->second.first, wait.time_ns);
+    AddTime(all_ns, wait.time_ns);
+  }
+  std::vector<std::pair<int64_t, const WaitTotal*>> totals;
+  totals.reserve(kinds.size());
+  for (const auto& [kind, total] : kinds) totals.push_back(total);
+  std::ranges::sort(totals, std::greater());
+  return Section("Waiting, all ranks", {"<>><", {"for", "time", "of the run", "longest"}}, totals,
+                 [&](const auto& total) {
+                   const WaitTotal& most = *total.second;
+                   return Row{std::string(kKinds.at(static_cast<size_t>(most.kind))),
+                              Duration(total.first), Percent(total.first, analysis.traced_ns),
+                              fmt::format("rank {}{}: {}", RankAt(run, most.rank),
+                                          most.rank != most.caused_by
+                                              ? " for rank " + RankAt(run, most.caused_by)
+                                              : "",
+                                          Duration(most.time_ns))};
+                 }) +
+         Section(
+             "Where the waiting began", {">>><", {"time", "share", "most on rank", "in"}},
+             analysis.causes,
+             [&](const CauseTotal& cause) {
+               return Row{Duration(cause.time_ns), Percent(cause.time_ns, all_ns),
+                          fmt::format("{} ({})", RankAt(run, cause.rank),
+                                      Percent(cause.rank_ns, cause.time_ns)),
+                          Describe(analysis.locations[cause.location])};
+             },
+             kMaxCauses);
+}
+
+std::string CriticalPathSections(const Analysis& analysis) {
+  const CriticalPath& path = analysis.critical_path;
+  return Section(
+             "Critical path: " + Duration(path.time_ns),
+             {">>><", {"time", "share", "above the mean", "in"}}, path.parts,
+             [&](const CriticalPath::Part& part) {
+               return Row{Duration(part.time_ns), Percent(part.time_ns, path.time_ns),
+                          Duration(part.imbalance_ns), Describe(analysis.locations[part.location])};
+             },
+             kMaxCauses) +
+         Section(
+             "Critical path, by NVTX range", {">><", {"time", "share", "range"}}, path.regions,
+             [&](const CriticalPath::Region& region) {
+               return Row{Duration(region.time_ns), Percent(region.time_ns, path.time_ns),
+                          Shortened(region.name)};
+             },
+             kMaxCauses);
+}
+
+std::string EfficiencySection(const Run& run, const Efficiency& own) {
+  if (!own.unavailable.empty())
+    return "\nEfficiency\n  not known: " + Explain(own.unavailable) + "\n";
+  const Spread& compute = own.compute;
+  std::string text = fmt::format(
+      "\nEfficiency\n  parallel {:.2f} = load balance {:.2f} x communication {:.2f}\n"
+      "  {} {} +- {} a rank, from {} on rank {} to {} on rank {}\n",
+      own.LoadBalance() * own.Communication(), own.LoadBalance(), own.Communication(),
+      own.of_gpus ? "GPU compute" : "compute", Duration(compute.Mean()),
+      Duration(compute.Deviation()), Duration(compute.min_ns), RankAt(run, compute.min_of),
+      Duration(compute.max_ns), RankAt(run, compute.max_of));
+  std::vector<uint32_t> slow;
+  slow.reserve(own.slow_ranks.size());
+  for (const Efficiency::SlowRank& rank : own.slow_ranks) slow.push_back(rank.rank);
+  std::ranges::sort(slow);
+  if (!slow.empty()) text += fmt::format("  slow: {}\n", Ranks(RanksAt(run, slow)));
+  for (size_t at = 0; at < std::min(own.slow_hosts.size(), kMaxCauses); ++at) {
+    text += fmt::format("  slow host: {}, by {} a rank\n", Printable(own.slow_hosts[at].host),
+                        Duration(own.slow_hosts[at].extra_ns));
+  }
+  return text;
+}
+
+std::string StepsSection(const Run& run, const Steps& steps) {
+  if (!steps.unavailable.empty())
+    return "\nSteps\n" + Wrapped("  ", "none: " + Explain(steps.unavailable));
+  std::string text = fmt::format(
+      "\nSteps\n  {}, from {} on rank {}\n  first {}; median {}, mean {} +- {}, from {} to {}\n",
+      Count(steps.times.count, "step"),
+      steps.range.empty() ? "what repeats" : "the range " + ShellWord(steps.range),
+      RankAt(run, steps.rank), Duration(steps.first_ns), Duration(steps.median_ns),
+      Duration(steps.times.Mean()), Duration(steps.times.Deviation()), Duration(steps.times.min_ns),
+      Duration(steps.times.max_ns));
+  if (steps.warm_up != 0) {
+    text += fmt::format("  warm-up: {}, {} longer than usual\n", Count(steps.warm_up, "step"),
+                        Duration(steps.warm_up_extra_ns));
+  }
+  std::vector<std::string> slowest;
+  for (size_t at = 0; at < std::min<size_t>(steps.outliers.size(), 3); ++at) {
+    slowest.push_back(
+        fmt::format("step {} ({})", steps.outliers[at].step, Duration(steps.outliers[at].time_ns)));
+  }
+  if (slowest.empty()) return text;
+  return text + fmt::format("  {}; the slowest: {}\n", Count(steps.outlier_count, "outlier"),
+                            fmt::join(slowest, ", "));
+}
+
+Row AccessRow(const DataMoved::Access& access) {
+  return {access.name, Count(access.count), Size(access.bytes), Duration(access.time_ns),
+          Shortened(access.file)};
+}
+
+}  // namespace
+
+std::string FindingsSection(const Run& run, const Summary& summary) {
+  std::string text = "\nFindings\n";
+  const std::vector<std::string> findings = FindingTexts(run, summary.analysis);
+  for (size_t at = 0; at < findings.size(); ++at)
+    text += Wrapped(fmt::format("  {}. ", at + 1), findings[at]);
+  if (findings.empty()) text += Wrapped("  ", NoFindingText(summary.analysis));
+  for (const std::string& note : FindingNotes(run, summary.analysis)) text += Wrapped("  ", note);
+  return text;
+}
+
+std::string AnalysisSections(const Run& run, const Summary& summary) {
+  const Analysis& analysis = summary.analysis;
+  int64_t sampled_ns = 0;
+  for (const FunctionTime& function : analysis.sampled) AddTime(sampled_ns, function.time_ns);
+  return EfficiencySection(run, analysis.efficiency) + StepsSection(run, analysis.steps) +
+         WaitsSections(run, analysis) + CriticalPathSections(analysis) +
+         Section(
+             fmt::format("Functions between MPI calls, from {}", Count(analysis.samples, "sample")),
+             {">><", {"CPU time", "share", "function"}}, analysis.sampled,
+             [&](const FunctionTime& function) {
+               return Row{Duration(function.time_ns), Percent(function.time_ns, sampled_ns),
+                          Shortened(function.chain.front())};
+             });
+}
+
+std::string TableSections(const Run& run, const Analysis& analysis) {
+  const DataMoved& data = analysis.data;
+  std::vector<CallTotal> sites = analysis.sites;
+  std::erase_if(sites, [&](const CallTotal& site) {
+    return InfoOf(analysis.locations[site.location].name).IsStartup();
+  });
+  return Section("MPI call sites, all ranks",
+                 {"<>>>>><",
+                  {"function", "calls", "time", "waiting", "least (rank)", "most (rank)", "site"}},
+                 sites,
+                 [&](const CallTotal& site) {
+                   const Location& location = analysis.locations[site.location];
+                   const auto extreme = [&](int64_t ns, uint64_t rank) {
+                     return fmt::format("{} ({})", Duration(ns), RankAt(run, rank));
+                   };
+                   return Row{location.name,
+                              Count(site.count),
+                              Duration(site.time_ns),
+                              Duration(site.wait_ns),
+                              extreme(site.ranks.min_ns, site.ranks.min_of),
+                              extreme(site.ranks.max_ns, site.ranks.max_of),
+                              location.source.Text()};
+                 }) +
+         Section("Sizes sent, all ranks",
+                 {"<>>>>", {"function", "size", "messages", "total", "time"}}, data.sizes,
+                 [](const DataMoved::Sizes& sizes) {
+                   return Row{sizes.name,
+                              Size(sizes.min_bytes) + (sizes.max_bytes != sizes.min_bytes
+                                                           ? " - " + Size(sizes.max_bytes)
+                                                           : ""),
+                              Count(sizes.count), Size(sizes.bytes), Duration(sizes.time_ns)};
+                 }) +
+         Section("File I/O, all ranks", {"<>>><", {"function", "calls", "size", "time", "file"}},
+                 data.io, AccessRow) +
+         Section("One-sided traffic, all ranks", {"<>>>", {"function", "calls", "size", "time"}},
+                 data.one_sided, [](const DataMoved::Access& access) {
+                   Row row = AccessRow(access);
+                   row.pop_back();
+                   return row;
+                 });
+}
+
+}  // namespace libprof

@@ -1,0 +1,20 @@
+// An Analysis in words, for the text, the JSON and the page alike.
+#pragma once
+
+#include "merge/analyse/analysis.h"
+
+namespace libprof {
+
+// One for each of the findings, of a few sentences.
+std::vector<std::string> FindingTexts(const Run& run, const Analysis& analysis);
+
+// What to say where there is no finding.
+std::string NoFindingText(const Analysis& analysis);
+
+// What the findings cannot see in this run, and how to let them.
+std::vector<std::string> FindingNotes(const Run& run, const Analysis& analysis);
+
+// The run's ranks for indices into Run::ranks.
+std::vector<uint32_t> RanksAt(const Run& run, const std::vector<uint32_t>& indices);
+
+}  // namespace libprof

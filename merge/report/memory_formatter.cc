@@ -1,0 +1,244 @@
+#include <fmt/format.h>
+
+#include "merge/base/words.h"
+#include "merge/report/finding_formatter.h"
+#include "merge/report/memory.h"
+
+namespace libprof {
+namespace {
+
+std::string Roughly(double seconds) {
+  if (seconds < 100) return fmt::format("{:.0f} s", seconds);
+  if (seconds < 6000) return fmt::format("{:.0f} minutes", seconds / 60);
+  return seconds < 48 * 3600 ? fmt::format("{:.0f} hours", seconds / 3600)
+                             : fmt::format("{:.0f} days", seconds / 86400);
+}
+
+std::string GrowthWords(size_t ranks, std::string_view where, double rate) {
+  return fmt::format("{} growing{} after the warm-up, by {}{} {}.", ranks == 1 ? "keeps" : "keep",
+                     where, ranks == 1 ? "" : "up to ",
+                     Size(static_cast<uint64_t>(rate < 1024 ? rate * 3600 : rate)),
+                     rate < 1024 ? "an hour" : "a second");
+}
+
+// Those that leak, and the fastest of them.
+template <typename Measured>
+std::pair<std::vector<uint32_t>, const Measured*> Leaking(const std::vector<Measured>& ranks) {
+  std::vector<uint32_t> leaking;
+  const Measured* worst = nullptr;
+  for (uint32_t index = 0; index < ranks.size(); ++index) {
+    if (!ranks[index].growth.is_leak) continue;
+    leaking.push_back(index);
+    if (worst == nullptr || ranks[index].growth.bytes_per_s > worst->growth.bytes_per_s)
+      worst = &ranks[index];
+  }
+  return {leaking, worst};
+}
+
+class MemoryFormatter {
+ public:
+  MemoryFormatter(const Run& run, const Memory& memory) : run_(run), memory_(memory) {}
+
+  // A launcher ends all ranks once one has died, so of those that share a limit it names the
+  // largest.
+  void DescribeOutOfMemory() {
+    for (const Memory::Host& host : memory_.hosts) {
+      const uint32_t index = std::ranges::max(host.ranks, {}, [&](uint32_t at) {
+        return std::pair(memory_.ranks[at].out_of_memory, memory_.ranks[at].last.back().resident);
+      });
+      const RankMemory& rank = memory_.ranks[index];
+      if (rank.out_of_memory == OutOfMemory::kNo || !rank.at_end) continue;
+      constexpr auto kVerbs = std::to_array<std::string_view>(
+          {"", "may have run", "probably ran", "was killed when its cgroup ran"});
+      Add("out_of_memory", {index},
+          fmt::format("{} out of memory on {}. At its last reading it held {}, and {} of {} of {} "
+                      "was in use.",
+                      kVerbs.at(static_cast<size_t>(rank.out_of_memory)), host.name,
+                      Size(rank.last.back().resident), Size(rank.at_end->used),
+                      WordsFor(rank.at_end->limit), Size(rank.at_end->most)));
+    }
+  }
+
+  // Ranks that run one program often fail alike, so the surest and earliest stands for all.
+  void DescribeFailures() {
+    const std::vector<uint32_t> failed =
+        Having([](const DeviceMemory& device) { return device.failures != 0; });
+    if (failed.empty()) return;
+    const uint32_t first = FirstToFail(memory_);
+    const DeviceMemory& device = memory_.devices[first];
+    const DeviceMemory::Failure failure = device.last_failure.value_or(DeviceMemory::Failure{});
+    Add("device_out_of_memory", failed,
+        fmt::format(
+            "ran out of GPU memory. After {}, {} was refused {} at {}, while it held {}.{}",
+            Duration(failure.at_ns),
+            failed.size() == 1 ? "it" : fmt::format("rank {}", run_.ranks[first].process.rank),
+            failure.bytes ? Size(*failure.bytes) : "an allocation", SiteWords(failure.frames),
+            Size(failure.held),
+            device.out_of_memory == OutOfMemory::kCertainly
+                ? ""
+                : " It allocated again later, and so may have recovered."));
+  }
+
+  void DescribeLostGpus() {
+    for (const GpuUse& gpu : memory_.gpus) {
+      if (!gpu.lost_ns) continue;
+      findings_.push_back({"gpu_lost", RanksAt(run_, gpu.ranks),
+                           fmt::format("{} on {} could no longer be reached after {}. That is a "
+                                       "fault of the node: tell its administrators.",
+                                       UuidText(gpu.uuid), gpu.host, Duration(*gpu.lost_ns))});
+    }
+  }
+
+  void DescribeLeak() {
+    const auto [leaking, worst] = Leaking(memory_.ranks);
+    if (worst == nullptr) return;
+    std::string text = GrowthWords(leaking.size(), "", worst->growth.bytes_per_s);
+    if (worst->seconds_left && worst->at_end && worst->out_of_memory == OutOfMemory::kNo) {
+      text += fmt::format(" At that rate {} of {} is reached {} after the last reading.",
+                          WordsFor(worst->at_end->limit), Size(worst->at_end->most),
+                          Roughly(*worst->seconds_left));
+    }
+    Add("leak", leaking, text);
+  }
+
+  void DescribeDeviceLeak() {
+    const auto [leaking, worst] = Leaking(memory_.devices);
+    if (worst == nullptr) return;
+    std::string text = GrowthWords(leaking.size(), " in GPU memory", worst->growth.bytes_per_s);
+    if (!worst->growing.empty() && !worst->growing[0].frames.empty()) {
+      text += fmt::format(" Most of that is allocated at {}.", SiteWords(worst->growing[0].frames));
+    }
+    if (worst->seconds_left && worst->failures == 0) {
+      text += fmt::format(" At that rate the GPU is full {} after the last reading.",
+                          Roughly(*worst->seconds_left));
+    }
+    Add("device_leak", leaking, text);
+  }
+
+  void DescribePiles() {
+    for (const Memory::NamedPile& pile : memory_.piles) {
+      const bool alone = pile.ranks.size() == 1;
+      Add("unfreed", pile.ranks,
+          fmt::format("{} making {}s with {} at {}, and {}{} were never {}.",
+                      alone ? "keeps" : "keep", NameOf(pile.kind), pile.function,
+                      pile.source.Text(), alone ? "" : "up to ", Count(pile.count),
+                      NameOf(pile.kind) == "request" ? "completed or freed" : "freed"));
+    }
+  }
+
+  void DescribeChurn() {
+    const std::vector<uint32_t> ranks =
+        Having([](const DeviceMemory& device) { return device.churn.has_value(); });
+    if (!ranks.empty()) {
+      const DeviceMemory::Churn churn =
+          memory_.devices[ranks[0]].churn.value_or(DeviceMemory::Churn{});
+      Add("device_churn", ranks,
+          fmt::format(
+              "allocated and freed GPU memory {} times{}, at {}{}. Allocate it once, and keep it.",
+              Count(churn.count), churn.in_steps ? " in the step loop" : "",
+              SiteWords(churn.frames),
+              churn.call_ns > 0 ? ". The allocations alone took " + Duration(churn.call_ns) : ""));
+    }
+    if (memory_.churning.empty()) return;
+    const RankMemory& rank = memory_.ranks[memory_.churning.front()];
+    Add("churn", memory_.churning,
+        fmt::format("had {} page faults a second, far more than a peak of {} needs. Large blocks "
+                    "are probably freed and allocated again: keep them, or raise "
+                    "MALLOC_MMAP_THRESHOLD_ and MALLOC_TRIM_THRESHOLD_.",
+                    Count(static_cast<uint64_t>(rank.PerSecond(rank.counted.minor_faults))),
+                    Size(rank.peak)));
+  }
+
+  template <typename Measured>
+  void DescribeHeavy(std::string_view kind, std::string_view where, const Memory::Balance& balance,
+                     const std::vector<Measured>& ranks) {
+    if (balance.heavy.empty()) return;
+    Add(kind, balance.heavy,
+        fmt::format("{} {}{}, where the median rank peaks at {}. Look for data that is gathered "
+                    "there, or divided unevenly.",
+                    balance.heavy.size() == 1 ? "peaks at" : "peak at up to",
+                    Size(ranks[balance.measured.front()].peak), where, Size(balance.median_peak)));
+  }
+
+  void DescribeCrowded() {
+    if (memory_.crowded.empty()) return;
+    const RankMemory& rank = memory_.ranks[memory_.crowded.front()];
+    Add("oversubscribed", memory_.crowded,
+        fmt::format("got only {:.0f}% of a core, and had to give way {:.0f} times a second. Check "
+                    "the binding, and that ranks times threads do not exceed the cores.",
+                    100 * rank.Cores(), rank.PerSecond(rank.counted.preemptions)));
+  }
+
+  std::vector<MemoryFinding> Take() { return std::move(findings_); }
+
+ private:
+  template <typename Test>
+  std::vector<uint32_t> Having(Test test) const {
+    std::vector<uint32_t> ranks;
+    for (uint32_t index = 0; index < memory_.devices.size(); ++index) {
+      if (test(memory_.devices[index])) ranks.push_back(index);
+    }
+    return ranks;
+  }
+
+  void Add(std::string_view kind, const std::vector<uint32_t>& indices, const std::string& rest) {
+    const std::vector<uint32_t> ranks = RanksAt(run_, indices);
+    findings_.push_back({kind, ranks, "R" + Ranks(ranks).substr(1) + " " + rest});
+  }
+
+  const Run& run_;
+  const Memory& memory_;
+  std::vector<MemoryFinding> findings_;
+};
+
+}  // namespace
+
+std::string_view WordsFor(Pressure::Limit limit) {
+  constexpr auto kWords = std::to_array<std::string_view>(
+      {"the cgroup's limit", "the host's memory", "the `ulimit -v`"});
+  return kWords.at(static_cast<size_t>(limit));
+}
+
+std::string_view NameOf(Pressure::Limit limit) {
+  constexpr auto kNames = std::to_array<std::string_view>({"cgroup", "host", "address_space"});
+  return kNames.at(static_cast<size_t>(limit));
+}
+
+std::string_view NameOf(OutOfMemory finding) {
+  constexpr auto kNames =
+      std::to_array<std::string_view>({"no", "possibly", "probably", "certainly"});
+  return kNames.at(static_cast<size_t>(finding));
+}
+
+std::string ShortName(const GpuUse& gpu) {
+  return gpu.host + " " + UuidText(gpu.uuid).substr(0, 12);
+}
+
+std::string SiteWords(const std::vector<Source>& frames) {
+  if (frames.empty()) return "an unknown site";
+  return frames[0].Text() + (frames.size() > 1 ? ", from " + frames[1].Text() : "");
+}
+
+uint32_t FirstToFail(const Memory& memory) {
+  const auto first = std::ranges::max_element(memory.devices, {}, [](const DeviceMemory& device) {
+    return std::pair(device.out_of_memory, device.last_failure ? -device.last_failure->at_ns : 0);
+  });
+  return static_cast<uint32_t>(first - memory.devices.begin());
+}
+
+std::vector<MemoryFinding> MemoryFindings(const Run& run, const Memory& memory) {
+  MemoryFormatter formatter(run, memory);
+  formatter.DescribeOutOfMemory();
+  formatter.DescribeFailures();
+  formatter.DescribeLostGpus();
+  formatter.DescribeLeak();
+  formatter.DescribeDeviceLeak();
+  formatter.DescribePiles();
+  formatter.DescribeHeavy("imbalance", "", memory.on_hosts, memory.ranks);
+  formatter.DescribeHeavy("device_imbalance", " of GPU memory", memory.on_devices, memory.devices);
+  formatter.DescribeChurn();
+  formatter.DescribeCrowded();
+  return formatter.Take();
+}
+
+}  // namespace libprof

@@ -1,0 +1,174 @@
+#include "merge/symbols/binary.h"
+
+#include <dwarf.h>
+#include <elfutils/libdwfl.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+
+#include "merge/base/symbols.h"
+
+namespace libprof {
+namespace {
+
+constexpr int kMaxNesting = 256;
+
+// What has code, by the end of each of its ranges.
+class CodeRanges {
+ public:
+  void Add(Dwarf_Die& die) {
+    Dwarf_Addr base = 0;
+    Dwarf_Addr begin = 0;
+    Dwarf_Addr end = 0;
+    for (ptrdiff_t at = 0; (at = dwarf_ranges(&die, at, &base, &begin, &end)) > 0;) {
+      // A linker moves the code that it has discarded to 0.
+      if (begin != 0) by_end_[end] = {begin, die};
+    }
+  }
+
+  Dwarf_Die* Find(Dwarf_Addr address) {
+    const auto range = by_end_.upper_bound(address);
+    return range != by_end_.end() && range->second.first <= address ? &range->second.second
+                                                                    : nullptr;
+  }
+
+ private:
+  std::map<Dwarf_Addr, std::pair<Dwarf_Addr, Dwarf_Die>> by_end_;
+};
+
+// Also those inside others, as Fortran's contained procedures and OpenMP's regions are.
+void FindFunctions(Dwarf_Die& parent, int nesting, CodeRanges& functions) {
+  Dwarf_Die child;
+  if (nesting == kMaxNesting || dwarf_child(&parent, &child) != 0) return;
+  do {
+    const int tag = dwarf_tag(&child);
+    if (tag == DW_TAG_subprogram) functions.Add(child);
+    if (tag != DW_TAG_inlined_subroutine) FindFunctions(child, nesting + 1, functions);
+  } while (dwarf_siblingof(&child, &child) == 0);
+}
+
+// The function, and those that were inlined into it at `address`, outermost first.
+std::vector<Dwarf_Die> Scopes(Dwarf_Die function, Dwarf_Addr address) {
+  std::vector<Dwarf_Die> scopes{function};
+  Dwarf_Die die = function;
+  for (int nesting = 0; nesting < kMaxNesting && dwarf_child(&die, &die) == 0; ++nesting) {
+    while (dwarf_haspc(&die, address) <= 0) {
+      if (dwarf_siblingof(&die, &die) != 0) return scopes;
+    }
+    if (dwarf_tag(&die) == DW_TAG_inlined_subroutine) scopes.push_back(die);
+  }
+  return scopes;
+}
+
+std::string TextOf(Dwarf_Die& die, unsigned name) {
+  Dwarf_Attribute attribute;
+  const char* text = dwarf_formstring(dwarf_attr_integrate(&die, name, &attribute));
+  return text != nullptr ? text : "";
+}
+
+Dwarf_Word NumberOf(Dwarf_Die& die, unsigned name) {
+  Dwarf_Attribute attribute;
+  Dwarf_Word number = 0;
+  return dwarf_formudata(dwarf_attr(&die, name, &attribute), &number) == 0 ? number : 0;
+}
+
+// Only C++'s linkage names say more than the plain ones.
+std::string NameOf(Dwarf_Die& function) {
+  const std::string linkage = TextOf(function, DW_AT_linkage_name);
+  return linkage.starts_with("_Z") ? Demangled(linkage) : TextOf(function, DW_AT_name);
+}
+
+void SetLine(Dwarf_Die& unit, const char* file, uint64_t line, Source& source) {
+  if (file == nullptr || line == 0) return;
+  source.file = (std::filesystem::path(TextOf(unit, DW_AT_comp_dir)) / file).lexically_normal();
+  source.line = static_cast<uint32_t>(line);
+}
+
+class Libdw final : public Binary {
+ public:
+  bool Load(const std::filesystem::path& path) {
+    static const Dwfl_Callbacks callbacks{.find_elf = dwfl_build_id_find_elf,
+                                          .find_debuginfo = dwfl_standard_find_debuginfo,
+                                          .section_address = dwfl_offline_section_address};
+    // Or libdw would ask servers for what is missing, which a compute node cannot reach.
+    unsetenv("DEBUGINFOD_URLS");
+    session_.reset(dwfl_begin(&callbacks));
+    if (!session_) return false;
+    module_ = dwfl_report_elf(session_.get(), path.c_str(), path.c_str(), -1, 0, true);
+    return dwfl_report_end(session_.get(), nullptr, nullptr) == 0 && module_ != nullptr;
+  }
+
+  std::string BuildId() const override {
+    const unsigned char* bytes = nullptr;
+    GElf_Addr address = 0;
+    const int size = dwfl_module_build_id(module_, &bytes, &address);
+    return size > 0 ? std::string(bytes, bytes + size) : "";
+  }
+
+  std::vector<Source> FramesAt(uint64_t address) override {
+    std::vector<Source> frames(1);
+    if (!indexed_) Index();
+    if (Dwarf_Die* unit = units_.Find(address - bias_)) ReadUnit(*unit, address - bias_, frames);
+    if (frames.back().function.empty()) frames.back().function = SymbolAt(address);
+    return frames;
+  }
+
+ private:
+  // Not by .debug_aranges, which Clang leaves out.
+  void Index() {
+    indexed_ = true;
+    for (Dwarf_Die* unit = nullptr;
+         (unit = dwfl_module_nextcu(module_, unit, &bias_)) != nullptr;) {
+      units_.Add(*unit);
+    }
+  }
+
+  void ReadUnit(Dwarf_Die& unit, Dwarf_Addr address, std::vector<Source>& frames) {
+    if (Dwarf_Line* line = dwarf_getsrc_die(&unit, address)) {
+      int number = 0;
+      dwarf_lineno(line, &number);
+      SetLine(unit, dwarf_linesrc(line, nullptr, nullptr), std::max(number, 0), frames.back());
+    }
+    const auto [functions, added] = functions_.try_emplace(dwarf_dieoffset(&unit));
+    if (added) FindFunctions(unit, 0, functions->second);
+    const Dwarf_Die* function = functions->second.Find(address);
+    if (function == nullptr) return;
+    Dwarf_Files* files = nullptr;
+    dwarf_getsrcfiles(&unit, &files, nullptr);
+    for (std::vector<Dwarf_Die> scopes = Scopes(*function, address);; scopes.pop_back()) {
+      Dwarf_Die& scope = scopes.back();
+      frames.back().function = NameOf(scope);
+      if (scopes.size() == 1) return;
+      SetLine(unit, dwarf_filesrc(files, NumberOf(scope, DW_AT_call_file), nullptr, nullptr),
+              NumberOf(scope, DW_AT_call_line), frames.emplace_back());
+    }
+  }
+
+  // In a stripped file the nearest symbol may be that of another function.
+  std::string SymbolAt(uint64_t address) const {
+    GElf_Off offset = 0;
+    GElf_Sym symbol{};
+    const char* name =
+        dwfl_module_addrinfo(module_, address, &offset, &symbol, nullptr, nullptr, nullptr);
+    return name != nullptr && offset < symbol.st_size ? Demangled(name) : "";
+  }
+
+  std::unique_ptr<Dwfl, decltype(&dwfl_end)> session_{nullptr, dwfl_end};
+  Dwfl_Module* module_ = nullptr;
+  bool indexed_ = false;
+  Dwarf_Addr bias_ = 0;  // Of the debug information, against the file.
+  CodeRanges units_;
+  std::map<Dwarf_Off, CodeRanges> functions_;  // By unit.
+};
+
+}  // namespace
+
+std::unique_ptr<Binary> Binary::Open(const std::filesystem::path& path) {
+  std::error_code ignored;
+  auto binary = std::make_unique<Libdw>();
+  return std::filesystem::is_regular_file(path, ignored) && binary->Load(path) ? std::move(binary)
+                                                                               : nullptr;
+}
+
+}  // namespace libprof

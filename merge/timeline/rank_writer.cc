@@ -1,0 +1,167 @@
+#include "merge/timeline/rank_writer.h"
+
+#include "merge/match/launches.h"
+#include "merge/read/thread_reader.h"
+#include "merge/timeline/activity_writer.h"
+#include "merge/timeline/call_writer.h"
+#include "merge/timeline/memory_writer.h"
+#include "merge/timeline/profile_copier.h"
+
+namespace libprof {
+namespace {
+
+// Writes one thread's calls, and folds the short ones.
+class CallRow {
+ public:
+  CallRow(const RankTrace& rank, const Catalog& catalog, TimelinePlane& plane, TimelineRow& row,
+          Detail& detail)
+      : rank_(rank), catalog_(catalog), plane_(plane), row_(row), detail_(detail) {}
+
+  // False if it is to be written.
+  bool Fold(const Slice& slice, AnalysisWriter::Waits& waits) {
+    if (detail_.fold_ns == 0) return false;
+    if (slice.kind == EventKind::kContinued) return true;
+    const bool is_long =
+        slice.end_ns - slice.begin_ns >= detail_.fold_ns || slice.kind == EventKind::kUnfinished;
+    if (is_long || slice.end_ns - block_.begin_ns() > detail_.fold_ns) Flush();
+    // A call ends after those that were made from inside it.
+    const int64_t begin_ns = std::clamp(written_ns_, slice.begin_ns, slice.end_ns);
+    if (is_long) {
+      written_ns_ = slice.end_ns;
+      return false;
+    }
+    block_.Cover(begin_ns, slice.end_ns);
+    for (const Polls& polls : slice.polls)
+      block_.Add(catalog_.site(polls.shape->site).function, polls.calls,
+                 rank_.scale.Length(polls.ticks));
+    if (slice.kind == EventKind::kCall)
+      block_.Add(catalog_.site(slice.shape().site).function, 1, slice.OwnNs());
+    if (const std::optional<Wait> wait = waits.Within(slice.begin_ns, slice.end_ns, true))
+      block_.AddWaiting(wait->Length());
+    return true;
+  }
+
+  void Flush() {
+    if (block_.empty()) return;
+    written_ns_ = block_.end_ns();
+    detail_.folded += block_.Flush(catalog_.functions()[block_.MainKey()], plane_, row_);
+  }
+
+ private:
+  const RankTrace& rank_;
+  const Catalog& catalog_;
+  TimelinePlane& plane_;
+  TimelineRow& row_;
+  Detail& detail_;
+  FoldedBlock block_;
+  int64_t written_ns_ = kLongAgoNs;
+};
+
+// Those that reach into the window. Where chunks are missing it takes all, to find the gaps.
+ChunkRange ChunksToShow(const TimelineSource& source, const RankTrace& rank,
+                        const ThreadTrace& thread, uint32_t track) {
+  if (rank.has_gaps || source.results.summary.lost_events != 0) return {};
+  const int64_t reach_back_ns = source.results.summary.analysis.tracks[track].reach_back_ns;
+  return ChunkRange::Between(rank, thread, source.selection.begin_ns,
+                             std::min(source.selection.end_ns, source.end_ns) + reach_back_ns);
+}
+
+void WriteThread(const TimelineSource& source, uint32_t track, CallWriter& writer,
+                 const AnalysisWriter& analysis, TimelinePlane& host, Detail& detail,
+                 RankRows& rows) {
+  const Run& run = source.job.run;
+  const RankTrace& rank = run.ranks[run.tracks[track].rank];
+  const ThreadTrace& thread = rank.threads[run.tracks[track].thread.value_or(0)];
+  const Selection& selection = source.selection;
+  TimelineRow& row = rows.OfCalls(thread);
+  CallRow folder(rank, run.catalog, host, row, detail);
+  CallWriter::Extras extras{analysis.WaitsOf(track)};
+  if (detail.fold_ns == 0) extras.flows = source.arrows.FlowsOf(track).Forwards();
+  const ChunkRange chunks = ChunksToShow(source, rank, thread, track);
+  int64_t last_ns = chunks.first == 0 ? rank.scale.Time(rank.process.start.ticks) : kNeverNs;
+  ReadContext context(run.catalog, &source.job.executor.progress());
+  const auto wanted =
+      detail.fold_ns == 0 ? ThreadReader::Detail::kOperations : ThreadReader::Detail::kCalls;
+  for (SliceReader reader(rank, thread, context, wanted, chunks); reader.Next();) {
+    const Slice slice = reader.slice();
+    if (reader.resumption() != nullptr && last_ns < slice.begin_ns &&
+        selection.Overlaps(last_ns, slice.begin_ns)) {
+      folder.Flush();
+      writer.WriteGap(rank, last_ns, slice.begin_ns, row);
+    }
+    last_ns = slice.end_ns;
+    const int64_t end_ns = slice.kind == EventKind::kUnfinished ? source.end_ns : slice.end_ns;
+    if (selection.Overlaps(slice.begin_ns, end_ns) && !folder.Fold(slice, extras.waits))
+      writer.Write(slice, rank.scale, extras, row);
+  }
+  folder.Flush();
+  row.Close();
+}
+
+MemoryWriter MemoryWriterFor(const TimelineSource& source, const FilePlan& plan,
+                             const Detail& detail, TimelinePlane& host) {
+  return {source.job.run,
+          source.gpus,
+          source.selection,
+          MemoryWriter::PointsFor(plan.ranks.size(), detail),
+          detail.fold_ns,
+          source.names,
+          host};
+}
+
+}  // namespace
+
+void WriteRanks(const TimelineSource& source, const FilePlan& plan, uint32_t shard, Detail& detail,
+                TimelinePart& part) {
+  const Run& run = source.job.run;
+  std::vector<uint32_t> ranks = source.job.sharding.ranks[shard];
+  std::erase_if(ranks,
+                [&](uint32_t rank) { return !std::ranges::binary_search(plan.ranks, rank); });
+  if (ranks.empty()) return;
+  TimelinePlane& host = part.host();
+  DevicePlanes devices(part, run);
+  AnalysisWriter analysis(run, source.found, plan.steps);
+  CallWriter calls(host, run.catalog, source.names, analysis, source.end_ns);
+  ActivityWriter activities(host, devices, run, run.catalog, analysis, source.end_ns, detail);
+  MemoryWriter memory = MemoryWriterFor(source, plan, detail, host);
+  ReadContext context(run.catalog, &source.job.executor.progress());
+  for (const uint32_t index : ranks) {
+    const RankTrace& rank = run.ranks[index];
+    part.SetOrder(index);
+    RankRows rows(devices, rank, run.catalog);
+    for (uint32_t thread = 0; thread < rank.threads.size(); ++thread)
+      WriteThread(source, run.tracks.OfThread(index, thread), calls, analysis, host, detail, rows);
+    for (LaunchJoiner joiner(rank, context); joiner.Next();) {
+      activities.Write(joiner.activity(), index, source.selection, rows);
+      memory.Write(rank, joiner.activity());
+    }
+    memory.FinishRank(rank);
+    activities.FinishRank(index, source.selection, rows);
+    rows.Finish();
+  }
+  part.SetOrder(WrittenRow::kLast);
+  for (const auto& [device, plane] : devices.made())
+    analysis.WriteSteps(*plane, RowKind::kDeviceSteps);
+}
+
+void WriteRest(const TimelineSource& source, const FilePlan& plan, Detail& detail,
+               TimelinePart& part, std::vector<std::string>& warnings) {
+  const Run& run = source.job.run;
+  MemoryWriterFor(source, plan, detail, part.host()).WriteGpus(plan.ranks);
+  const AnalysisWriter analysis(run, source.found, plan.steps);
+  if (source.results.summary.analysis.tracks.CountUsed() > 1)
+    analysis.WriteCriticalPath(source.results.course, source.selection, part.host(),
+                               detail.fold_ns);
+  analysis.WriteSteps(part.host(), RowKind::kSlices);
+
+  ProfileCopier copier(part, source.selection, warnings);
+  part.SetCopying(true);
+  for (const uint32_t rank : plan.ranks) {
+    part.SetOrder(rank);
+    for (const ForeignProfile& profile : source.profiles) {
+      if (profile.rank == rank) copier.Copy(profile, run.ranks[rank]);
+    }
+  }
+}
+
+}  // namespace libprof

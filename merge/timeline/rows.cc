@@ -1,0 +1,135 @@
+#include "merge/timeline/rows.h"
+
+#include <fmt/format.h>
+
+#include "merge/base/words.h"
+#include "merge/report/gpu_formatter.h"
+
+namespace libprof {
+namespace {
+
+// Past this many, events overlap on the last.
+constexpr size_t kMaxLevels = 64;
+
+std::string Whereabouts(const RankTrace& rank) {
+  if (rank.child_of) return fmt::format("{}, child of rank {}", rank.process.host, *rank.child_of);
+  if (rank.process.world == 0) return rank.process.host;
+  return fmt::format("{}, spawned rank {}", rank.process.host, rank.process.rank - rank.first_rank);
+}
+
+// From these XProf works out the GPU's peaks.
+void DescribeModel(const DeviceInfo& device, TimelinePlane& plane) {
+  const auto add = [&](const char* name, uint64_t value, Argument::Kind kind) {
+    plane.AddProperty({plane.InternText(name), kind, value});
+  };
+  add("device_vendor", plane.InternText("Nvidia"), Argument::Kind::kText);
+  if (!device.name.empty())
+    add("gpu_device_name", plane.InternText(device.name), Argument::Kind::kText);
+  if (device.processors != 0) {
+    add("compute_cap_major", device.capability_major, Argument::Kind::kSigned);
+    add("compute_cap_minor", device.capability_minor, Argument::Kind::kSigned);
+    add("core_count", device.processors, Argument::Kind::kSigned);
+    add("clock_rate", device.clock_khz, Argument::Kind::kSigned);
+    add("memory_bandwidth", device.memory_bytes_per_s, Argument::Kind::kUnsigned);
+  }
+}
+
+}  // namespace
+
+TimelinePlane& DevicePlanes::Of(uint32_t device) {
+  TimelinePlane*& plane = planes_[device];
+  if (plane != nullptr) return *plane;
+  const Device& own = run_.devices[device];
+  plane =
+      &part_.AddPlane(WrittenPlane::Kind::kDevice,
+                      fmt::format("{}, {}, {}", Ranks(RanksOf(run_, own)), own.host, NameOf(own)));
+  DescribeModel(own.info, *plane);
+  return *plane;
+}
+
+TimelineRow& RankRows::OfCalls(const ThreadTrace& thread) {
+  mpi_threads_.insert(thread.os_thread_id);
+  return rows_[{false, thread.os_thread_id, Kind::kMpi, thread.index}]
+      .emplace_back(Level{planes_.host().NewRow()})
+      .row;
+}
+
+uint32_t RankRows::OwnerFor(uint32_t thread) {
+  // NCCL starts a thread for each group of a nonblocking communicator.
+  constexpr size_t kMaxOtherThreads = 64;
+  const bool is_known = thread == rank_.process.pid || thread_names_.contains(thread) ||
+                        mpi_threads_.contains(thread) || other_threads_.contains(thread);
+  if (is_known) return thread;
+  if (other_threads_.size() == kMaxOtherThreads) return kLaterThreads;
+  other_threads_.insert(thread);
+  return thread;
+}
+
+TimelineRow& RankRows::Place(const Key& key, int64_t begin_ns, int64_t end_ns) {
+  const bool stream = key.kind == Kind::kStream;
+  std::vector<Level>& levels = rows_[{stream, key.owner, key.kind, key.part}];
+  for (Level& level : levels) {
+    std::vector<int64_t>& ends = level.open_ends_ns;
+    while (!ends.empty() && ends.back() <= begin_ns) ends.pop_back();
+    if (!ends.empty() && (stream || end_ns > ends.back())) continue;
+    ends.push_back(end_ns);
+    return level.row;
+  }
+  if (levels.size() < kMaxLevels)
+    levels.push_back({(stream ? planes_.Of(key.owner) : planes_.host()).NewRow(), {end_ns}});
+  return levels.back().row;
+}
+
+std::string RankRows::Title(const Order& order, std::map<uint32_t, uint32_t>& numbers,
+                            bool numbered) const {
+  const auto& [stream, owner, kind, part] = order;
+  std::string title = fmt::format("rank {}", rank_.process.rank);
+  if (owner == kLaterThreads) {
+    title += " later threads";
+  } else if (numbered) {
+    title += fmt::format(" thread {}", kind == Kind::kMpi ? part : numbers[owner]);
+  }
+  if (const auto name = thread_names_.find(owner); name != thread_names_.end()) {
+    title += fmt::format(" \"{}\"", catalog_.text(name->second));
+  }
+  if (kind == Kind::kRanges) title += part != 0 ? " NVTX " + catalog_.text(part) : " NVTX";
+  if (kind == Kind::kNccl) title += " NCCL";
+  if (kind == Kind::kCuda) title += " CUDA";
+  if (kind == Kind::kGaps) title += " gaps";
+  return title;
+}
+
+void RankRows::Finish() {
+  // Threads keep the numbers that they have in MPI, and the others follow.
+  std::map<uint32_t, uint32_t> numbers;
+  uint32_t threads = 0;
+  for (const ThreadTrace& thread : rank_.threads) {
+    numbers.emplace(thread.os_thread_id, thread.index);
+    threads = thread.index + 1;
+  }
+  std::vector<std::pair<uint32_t, Order>> shown;
+  for (const auto& [order, levels] : rows_) {
+    const auto& [stream, owner, kind, part] = order;
+    if (!stream && numbers.emplace(owner, threads).second) ++threads;
+    shown.emplace_back(stream || kind == Kind::kMpi ? part : numbers[owner], order);
+  }
+  std::ranges::sort(shown);
+  const bool numbered = numbers.size() > 1 || rank_.threads.size() > 1;
+
+  for (const auto& [number, order] : shown) {
+    const auto& [stream, owner, kind, part] = order;
+    std::vector<Level>& levels = rows_[order];
+    for (size_t level = 0; level < levels.size(); ++level) {
+      const std::string further = level != 0 ? fmt::format(" +{}", level) : "";
+      // XProf knows a stream's row by its first word.
+      const std::string name =
+          stream ? fmt::format("Stream #{}{} (rank {})", part, further, rank_.process.rank)
+                 : fmt::format("{}{} ({})", Title(order, numbers, numbered), further,
+                               Whereabouts(rank_));
+      (stream ? planes_.Of(owner) : planes_.host())
+          .AddRow(std::move(levels[level].row), name, rank_.process.rank);
+    }
+  }
+}
+
+}  // namespace libprof

@@ -1,0 +1,81 @@
+// Which row of the timeline an event goes on.
+#pragma once
+
+#include <map>
+
+#include "merge/model/catalog.h"
+#include "merge/model/run.h"
+#include "merge/timeline/sink.h"
+
+namespace libprof {
+
+// A plane for each GPU that has something to show.
+class DevicePlanes {
+ public:
+  DevicePlanes(TimelinePart& part, const Run& run) : part_(part), run_(run) {}
+
+  TimelinePlane& host() { return part_.host(); }
+  // `device` is an index into Run::devices.
+  TimelinePlane& Of(uint32_t device);
+  const std::map<uint32_t, TimelinePlane*>& made() const { return planes_; }
+
+ private:
+  TimelinePart& part_;
+  const Run& run_;
+  std::map<uint32_t, TimelinePlane*> planes_;
+};
+
+// The rows of one rank: a few for each of its threads, and one for each of its streams.
+class RankRows {
+ public:
+  // In the order shown.
+  enum class Kind : uint8_t { kRanges, kMpi, kNccl, kCuda, kGaps, kStream };
+
+  struct Key {
+    Kind kind;
+    uint32_t owner;     // The thread's id, or the device.
+    uint32_t part = 0;  // The text of the ranges' domain, or the stream.
+
+    auto operator<=>(const Key&) const = default;  // NOLINT(modernize-use-nullptr)
+  };
+
+  RankRows(DevicePlanes& planes, const RankTrace& rank, const Catalog& catalog)
+      : planes_(planes), rank_(rank), catalog_(catalog) {}
+
+  TimelineRow& OfCalls(const ThreadTrace& thread);
+
+  // The owner of a thread's rows. Past a number of threads with no name and no MPI call, all share
+  // one.
+  uint32_t OwnerFor(uint32_t thread);
+
+  // Events must come in the order that they began. One that overlaps another, but for lying inside
+  // it on a thread, goes on a further row of the same key.
+  TimelineRow& Place(const Key& key, int64_t begin_ns, int64_t end_ns);
+
+  void NameThread(uint32_t thread, uint32_t text) { thread_names_[thread] = text; }
+
+  // Names the rows, and adds them to their planes.
+  void Finish();
+
+ private:
+  static constexpr uint32_t kLaterThreads = ~uint32_t{0};
+
+  struct Level {
+    TimelineRow row;
+    std::vector<int64_t> open_ends_ns;
+  };
+  // Whether it is a stream's, its owner, its kind and its part.
+  using Order = std::tuple<bool, uint32_t, Kind, uint32_t>;
+
+  std::string Title(const Order& order, std::map<uint32_t, uint32_t>& numbers, bool numbered) const;
+
+  DevicePlanes& planes_;
+  const RankTrace& rank_;
+  const Catalog& catalog_;
+  std::map<Order, std::vector<Level>> rows_;
+  std::map<uint32_t, uint32_t> thread_names_;
+  std::set<uint32_t> mpi_threads_;
+  std::set<uint32_t> other_threads_;
+};
+
+}  // namespace libprof
