@@ -131,8 +131,8 @@ void EventDecoder::Start(std::string_view events, uint64_t begin_ticks) {
 
 [[gnu::always_inline]] inline Operation* EventDecoder::AddCompletion(uint64_t age,
                                                                      EventBatch& batch) {
-  const std::optional<const DefinedShape*> shape = open_shapes_.Take(last_request_ - age);
-  if (!shape) Refuse("a completion names no open request");
+  const DefinedShape* const* shape = open_shapes_.Take(last_request_ - age);
+  if (shape == nullptr) Refuse("a completion names no open request");
   Operation& operation = batch.operations.emplace_back();
   operation.shape = *shape;
   operation.request = last_request_ - age;

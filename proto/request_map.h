@@ -3,7 +3,6 @@
 #include <tsl/robin_map.h>
 
 #include <cstdint>
-#include <optional>
 #include <vector>
 
 #include "proto/scatter.h"
@@ -15,21 +14,20 @@ namespace libprof {
 template <typename Value>
 class RequestMap {
  public:
-  void Put(uint64_t request, const Value& value) {
-    if (slots_.empty()) Allocate();
-    Slot& slot = slots_[request % kSlots];
-    if (slot.request != Vacant(request) && slot.request != request)
-      old_.insert_or_assign(slot.request, slot.value);
-    if (!old_.empty()) old_.erase(request);
-    slot = {request, value};
+  void Put(uint64_t request, Value value) {
+    if (slots_.empty() || !old_.empty() || slots_[request % kSlots].request != Vacant(request))
+        [[unlikely]]
+      MakeRoom(request);
+    slots_[request % kSlots] = {request, value};
   }
 
-  std::optional<Value> Take(uint64_t request) {
-    if (slots_.empty()) return std::nullopt;
+  // Null if it is not open. The value lasts until the next call.
+  const Value* Take(uint64_t request) {
+    if (slots_.empty()) return nullptr;
     Slot& slot = slots_[request % kSlots];
     if (slot.request != request) return TakeOld(request);
     slot.request = Vacant(request);
-    return slot.value;
+    return &slot.value;
   }
 
   void Clear() {
@@ -48,21 +46,25 @@ class RequestMap {
   // A request that never maps to the slot of this one.
   static uint64_t Vacant(uint64_t request) { return request % kSlots + 1; }
 
-  [[gnu::noinline]] void Allocate() {
-    for (uint64_t slot = 0; slot < kSlots; ++slot) slots_.push_back({Vacant(slot), {}});
+  [[gnu::noinline]] void MakeRoom(uint64_t request) {
+    while (slots_.size() < kSlots) slots_.push_back({Vacant(slots_.size()), {}});
+    const Slot& slot = slots_[request % kSlots];
+    if (slot.request != Vacant(request)) old_.insert_or_assign(slot.request, slot.value);
+    old_.erase(request);
   }
 
-  [[gnu::noinline]] std::optional<Value> TakeOld(uint64_t request) {
+  [[gnu::noinline]] const Value* TakeOld(uint64_t request) {
     const auto found = old_.find(request);
-    if (found == old_.end()) return std::nullopt;
-    const Value value = found->second;
+    if (found == old_.end()) return nullptr;
+    taken_ = found->second;
     // By iterator, an unoptimised build would search the emptied table for the next entry.
     old_.erase(request);
-    return value;
+    return &taken_;
   }
 
   std::vector<Slot> slots_;
   tsl::robin_map<uint64_t, Value, Scatter> old_;
+  Value taken_{};
 };
 
 }  // namespace libprof

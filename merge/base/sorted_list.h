@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <numeric>
 #include <optional>
 
@@ -49,6 +50,7 @@ class SortedList {
     const auto is_before = [](const Record& one, const Record& other) {
       return Rules::Key(one) < Rules::Key(other);
     };
+    if (std::ranges::adjacent_find(records, std::not_fn(is_before)) == records.end()) return;
     if (!std::ranges::is_sorted(records, is_before)) std::ranges::stable_sort(records, is_before);
     size_t kept = 0;
     for (const Record& record : records) {

@@ -47,6 +47,7 @@ class CollectiveMatcher {
   }
 
  private:
+  static constexpr size_t kFewParts = 8;
   static constexpr size_t kMaxSpareParts = 1024;
 
   struct Open {
@@ -69,7 +70,8 @@ class CollectiveMatcher {
   void Forget(const Key& key, Open& open) {
     held_ -= open.parts.size();
     open.parts.clear();
-    if ((spare_.size() + 1) * open.parts.capacity() <= kMaxSpareParts)
+    if (open.parts.capacity() <= kFewParts ||
+        (spare_.size() + 1) * open.parts.capacity() <= kMaxSpareParts)
       spare_.push_back(std::move(open.parts));
     open_.erase(key);
   }

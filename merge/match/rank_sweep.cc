@@ -85,8 +85,8 @@ inline void RankSweep::AddSend(const CallSpan& call, const Slice& slice,
 
 // Most sends complete in the round in which they were posted, and then travel as one record.
 inline void RankSweep::CompleteSend(const CallSpan& call, const Operation& operation) {
-  const std::optional<OpenSend> open = open_sends_.Take(operation.request);
-  if (!open) return;
+  const OpenSend* open = open_sends_.Take(operation.request);
+  if (open == nullptr) return;
   if (open->round == shard_.shuffles.round) {
     MessageEnd& send = shard_.shuffles.sends.Outbox(shard_.shard, open->to)[open->index];
     send.other_call = IfCanWait(call, operation);

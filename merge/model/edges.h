@@ -114,7 +114,8 @@ struct CollectivePart {
   bool gets = false;
 };
 
-enum class WaitKind : uint8_t {
+// It fills a Wait, which is then copied in whole words.
+enum class WaitKind : uint32_t {
   kLateSender,
   kLateReceiver,
   kCollective,

@@ -74,7 +74,7 @@ bool AnalysisWriter::AddStep(int64_t begin_ns, TimelinePlane& plane,
     last_step_ = std::ranges::upper_bound(steps_, begin_ns, {}, &StepSpan::end_ns) - steps_.begin();
   if (last_step_ == steps_.size() || steps_[last_step_].begin_ns > begin_ns) return false;
   if (std::exchange(knows_steps_, &plane) != &plane) plane.InternText("group_id");
-  arguments.push_back({kStepArgument, Argument::Kind::kSigned, steps_[last_step_].number});
+  arguments.emplace_back() = {kStepArgument, Argument::Kind::kSigned, steps_[last_step_].number};
   return true;
 }
 

@@ -165,12 +165,13 @@ void CallWriter::AddFlow(const Mark& mark) {
   AddNumber(flow_, FlowValue(mark.flow.id, mark.side == Side::kSend));
 }
 
+// In place: copying a record whose members were just stored one by one stalls the processor.
 void CallWriter::AddNumber(Id name, uint64_t value) {
-  arguments_.push_back({name, Argument::Kind::kUnsigned, value});
+  arguments_.emplace_back() = {name, Argument::Kind::kUnsigned, value};
 }
 
 void CallWriter::AddText(Id name, Id text) {
-  arguments_.push_back({name, Argument::Kind::kText, static_cast<uint64_t>(text)});
+  arguments_.emplace_back() = {name, Argument::Kind::kText, static_cast<uint64_t>(text)};
 }
 
 // Op stats take only events named "name:type".

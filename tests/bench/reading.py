@@ -7,6 +7,7 @@ import json
 import os
 import re
 import resource
+import shutil
 import subprocess
 import tempfile
 import time
@@ -48,6 +49,7 @@ def cost(command: list[str], run: Path, *, cached: bool = False) -> Cost:
     if not cached:
         for path in run.glob(".cache-*"):
             path.unlink()
+    shutil.rmtree(run.parents[1] / "plugins", ignore_errors=True)
     begin = time.perf_counter()
     done = subprocess.run(
         ["/usr/bin/time", "-f", "%M", *command],
@@ -170,28 +172,35 @@ def print_growth(profs: dict[str, str], folder: str) -> None:
                 print_row(label, f"`{command}`", name, *cells)
 
 
+def print_at_scale(name: str, launcher: list[str], prof: str, run: Path, *labels: str) -> None:
+    report = cost([*launcher, prof, "report", str(run)], run)
+    cells = [f"{report.seconds:.0f}", f"{report.peak_mib:.0f}", "", "", ""]
+    if (prof, launcher) == (PROF, TWO_CORES):
+        again = cost([*launcher, prof, "report", str(run)], run, cached=True)
+        merge = cost([*launcher, prof, "merge", str(run)], run)
+        cells[2:] = f"{again.seconds:.1f}", f"{merge.seconds:.0f}", f"{merge.peak_mib:.0f}"
+    print_row(*labels, name, *cells)
+
+
 def print_scale(profs: dict[str, str]) -> None:
     print_heading(
         "Simulated halo exchanges, with 1,024 file descriptors",
         *("Ranks", "Calls, M", "Clocks", "Build"),
         *("Report, s", "Report, MiB", "Again, s", "Merge, s", "Merge, MiB"),
     )
-    for ranks, steps, options in (4096, 2450, []), (4096, 2450, ["drift"]), (16384, 61, []):
+    readers = [(f"{name}, 2 cores", TWO_CORES, prof) for name, prof in profs.items()]
+    others = [("this, 1 core", ONE_CORE, PROF), ("this, 2 processes", mpirun(MPI), PROF)]
+    for ranks, steps, options, own_readers in [
+        (4096, 2450, [], readers + others),
+        (4096, 2450, ["drift"], readers),
+        (16384, 61, [], readers),
+    ]:
         with tempfile.TemporaryDirectory() as folder:
             run = simulate(folder, ranks, steps, *options)
-            for name, prof in profs.items():
-                report = cost([prof, "report", str(run)], run)
-                cells = [f"{report.seconds:.0f}", f"{report.peak_mib:.0f}", "", "", ""]
-                if prof == PROF:
-                    again = cost([prof, "report", str(run)], run, cached=True)
-                    merge = cost([prof, "merge", str(run)], run)
-                    cells[2:] = (
-                        f"{again.seconds:.1f}",
-                        f"{merge.seconds:.0f}",
-                        f"{merge.peak_mib:.0f}",
-                    )
-                millions = f"{ranks * steps * CALLS_A_STEP / 1e6:.0f}"
-                print_row(f"{ranks:,}", millions, str(ranks // 64 if options else 1), name, *cells)
+            millions = f"{ranks * steps * CALLS_A_STEP / 1e6:.0f}"
+            clocks = str(ranks // 64 if options else 1)
+            for name, launcher, prof in own_readers:
+                print_at_scale(name, launcher, prof, run, f"{ranks:,}", millions, clocks)
 
 
 def main() -> None:

@@ -47,7 +47,7 @@ std::span<const Blamer::Share> Blamer::Split(int64_t wait_ns, const Party& waite
   constexpr int64_t kNsPerEntry = 50;
   constexpr int64_t kMinEntries = 8;
   const auto entries = static_cast<size_t>(std::max(wait_ns / kNsPerEntry, kMinEntries));
-  since_ns = std::max({since_ns, waiter.history.Since(entries), latecomer.history.Since(entries)});
+  since_ns = waiter.history.Since(entries, latecomer.history.Since(entries, since_ns));
 
   int64_t longer_ns = 0;
   latecomer.history.VisitAfter(since_ns, [&](const History::Entry& entry, int64_t ns) {

@@ -29,9 +29,12 @@ class History {
     entries_[(count_ - 1) & mask_] = entry;
   }
 
-  // When the latest `entries` began, or as many as it has.
-  int64_t Since(size_t entries) const {
-    return Back(std::min(entries, std::min(count_, capacity_) - 1)).end_ns;
+  // When the latest `entries` began, or as many as it has, but no earlier than `since_ns`.
+  int64_t Since(size_t entries, int64_t since_ns) const {
+    constexpr size_t kCachedEntries = 32;  // Most often they settle it, and older ones are cold.
+    entries = std::min(entries, std::min(count_, capacity_) - 1);
+    if (Back(std::min(entries, kCachedEntries)).end_ns <= since_ns) return since_ns;
+    return std::max(Back(entries).end_ns, since_ns);
   }
 
   // Gives `visit` each entry and its time after `since_ns`, which must not be before Since.

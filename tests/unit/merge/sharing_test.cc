@@ -111,7 +111,8 @@ TEST(RequestMap, AgreesWithAPlainMap) {
         continue;
       }
       const auto held = plain.extract(request);
-      RC_ASSERT(map.Take(request).value_or(0) == (held ? held.mapped() : 0));
+      const int* taken = map.Take(request);
+      RC_ASSERT((taken != nullptr ? *taken : 0) == (held ? held.mapped() : 0));
     }
   }));
 }
