@@ -209,7 +209,6 @@ void EventDecoder::DecodeAs(EventBatch& batch, size_t limit) {
       operation = AddOperation(head >> 1, batch);
     } else {
       bytes = ReadRareEvent(bytes, head, batch);
-      ticks_ = batch.end_ticks[at];
       if (batch.kinds[at] != EventKind::kPolls) operation = &batch.operations.back();
     }
     bytes = kDetail == Detail::kCalls ? SkipDetails(bytes) : ReadDetails(bytes, operation, batch);
@@ -274,7 +273,7 @@ EventDecoder::Bytes EventDecoder::ReadRareEvent(Bytes bytes, uint64_t head, Even
   const uint64_t duration = bytes.Varint();
   if (back > ticks_) Refuse("a time is out of range");
   batch.begin_ticks[at] = ticks_ - back;
-  batch.end_ticks[at] = Advance(ticks_ - back, duration);
+  batch.end_ticks[at] = ticks_ = Advance(ticks_ - back, duration);
   if (is_call) batch.inner_ticks[at] = std::min(bytes.Varint(), duration);
   return bytes;
 }
@@ -283,7 +282,7 @@ EventDecoder::Bytes EventDecoder::ReadPolls(Bytes bytes, EventBatch& batch) {
   const size_t at = batch.size;
   batch.kinds[at] = EventKind::kPolls;
   batch.begin_ticks[at] = Advance(ticks_, bytes.Varint());
-  batch.end_ticks[at] = Advance(batch.begin_ticks[at], bytes.Varint());
+  batch.end_ticks[at] = ticks_ = Advance(batch.begin_ticks[at], bytes.Varint());
   const uint64_t shapes = bytes.Varint();
   if (shapes == 0 || shapes > PollRun::kMaxShapes) Refuse("a run of polls is malformed");
   // A process killed while it updated a run can leave the time one poll ahead of the end.

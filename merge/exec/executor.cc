@@ -5,11 +5,34 @@
 #include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/parallel_pipeline.h>
 #include <oneapi/tbb/task_arena.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
+#include <latch>
 #include <thread>
 
 namespace libprof {
+namespace {
+
+// Login nodes limit a user's threads and address space, and oneTBB aborts if it cannot start a
+// worker. So this tries, and leaves half of what there is to the user's other processes.
+uint32_t AffordableThreads(uint32_t wanted) {
+  constexpr rlim_t kSpacePerThread = rlim_t{512} << 20;  // Of which malloc reserves 128 MiB.
+  rlimit space{RLIM_INFINITY, RLIM_INFINITY};
+  getrlimit(RLIMIT_AS, &space);
+  const rlim_t workers = std::clamp<rlim_t>(space.rlim_cur / kSpacePerThread, 1, wanted) - 1;
+  std::latch all_tried(1);
+  std::vector<std::jthread> trials;
+  try {
+    while (trials.size() < 2 * workers) trials.emplace_back([&] { all_tried.wait(); });
+  } catch (const std::system_error&) {
+    // Those that have started are the answer.
+  }
+  all_tried.count_down();
+  return static_cast<uint32_t>(trials.size() / 2 + 1);
+}
+
+}  // namespace
 
 struct Executor::Pool {
   explicit Pool(uint32_t threads)
@@ -21,10 +44,9 @@ struct Executor::Pool {
 };
 
 Executor::Executor(uint32_t threads, Processes& processes, Progress::Show show)
-    : threads_(threads),
-      processes_(processes),
-      progress_(leads() ? std::move(show) : nullptr),
-      pool_(threads > 1 ? std::make_unique<Pool>(threads) : nullptr) {}
+    : threads_(threads), processes_(processes), progress_(leads() ? std::move(show) : nullptr) {
+  if (const uint32_t own = AffordableThreads(threads); own > 1) pool_ = std::make_unique<Pool>(own);
+}
 
 Executor::~Executor() = default;
 

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import re
 import shlex
 import shutil
@@ -181,6 +182,18 @@ def test_real_runs_give_the_same(any_job, launch):
 def test_killed_cut_and_gpu_runs_give_the_same(any_job, name):
     shutil.unpack_archive(ROOT / "tests" / "formats" / f"{name}.tar.xz", any_job.folder)
     assert_same_under_mpi(any_job, [2], Path(name).name)
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("limit", ["--nproc=1", "--nproc=6", "--as=400000000"])
+def test_a_login_nodes_limits_only_mean_fewer_threads(any_job, limit):
+    simulate(any_job, 64, 1500)
+    # Root's threads are not limited. This stranger may read all, and has no other process.
+    stranger = ["setpriv", "--reuid=54322", "--inh-caps=+dac_override"]
+    stranger += ["--ambient-caps=+dac_override"]
+    launcher = [*(stranger if os.geteuid() == 0 else []), "prlimit", limit]
+    done = any_job.run(*launcher, PROF, "report", "--json", "--no-cache", "--jobs", 64)
+    assert json.loads(done.stdout) == any_job.report()
 
 
 @pytest.mark.unsanitized

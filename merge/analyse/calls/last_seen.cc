@@ -19,10 +19,10 @@ bool HasItsEnd(const RankTrace& trace) {
 void NoteLastSeen(const Slice& slice, const Catalog& catalog, LastSeen& seen) {
   using enum LastSeen::State;
   if (slice.kind == EventKind::kContinued) return;
-  LastSeen now{
-      slice.kind == EventKind::kUnfinished ? kInside : kOutside,
-      slice.polls.empty() ? Shape(slice.shape()) : Shape{.site = slice.polls.back().shape->site},
-      slice.end_ns};
+  LastSeen now{slice.kind == EventKind::kUnfinished ? kInside : kOutside,
+               slice.polls.empty() ? static_cast<const Shape&>(slice.shape())
+                                   : Shape{.site = slice.polls.back().shape->site},
+               slice.end_ns};
   // Some MPIs return from it, and leave the killing to the launcher.
   if (catalog.RoleAt(now.shape.site) == Role::kAbort) now.state = kAborting;
   // Of a rank's threads, one that aborted says most, and then one that is in a call.

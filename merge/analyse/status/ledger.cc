@@ -44,7 +44,8 @@ class LedgerReader {
         Resume(*reader.resumption(), slice.begin_ns);
       }
       if (slice.kind == EventKind::kUnfinished) {
-        thread.open = {.shape = Shape(slice.shape()), .begin_ns = slice.begin_ns};
+        thread.open = {.shape = static_cast<const Shape&>(slice.shape()),
+                       .begin_ns = slice.begin_ns};
         continue;
       }
       NoteCall(slice, thread);
@@ -78,7 +79,7 @@ class LedgerReader {
       add_polls(thread.last.site, polls.calls, rank_.scale.Length(polls.ticks));
     }
     if (slice.operations.empty()) return;
-    thread.last = Shape(slice.shape());
+    thread.last = static_cast<const Shape&>(slice.shape());
     if (context_.catalog.RoleAt(thread.last.site) == Role::kFreeWindow)
       ledger_.freed_windows.insert(thread.last.communicator);
     if (slice.operations.size() == 1 && thread.last.action == Action::kNone &&
@@ -90,7 +91,8 @@ class LedgerReader {
   }
 
   void AddOperation(const Operation& operation, const Slice& slice) {
-    OpenOperation open{*operation.shape, operation.Number(), slice.begin_ns, operation.request};
+    OpenOperation open{static_cast<const Shape&>(*operation.shape), operation.Number(),
+                       slice.begin_ns, operation.request};
     if (operation.stage == Operation::Stage::kPosted) ledger_.requests[operation.request] = open;
     if (operation.stage == Operation::Stage::kCompleted) {
       ledger_.requests.erase(operation.request);

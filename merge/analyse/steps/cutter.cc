@@ -7,8 +7,8 @@ namespace {
 
 class PatternCutter final : public TrackObserver {
  public:
-  PatternCutter(const StepPattern& pattern, StepSink sink)
-      : pattern_(pattern), sink_(std::move(sink)) {}
+  PatternCutter(StepPattern pattern, StepSink sink)
+      : pattern_(std::move(pattern)), sink_(std::move(sink)) {}
 
   void Add(std::span<const FlatSlice> slices) override {
     for (const FlatSlice& slice : slices) AddOne(slice);

@@ -124,7 +124,7 @@ void GroupReplay::FirstRound() {
   shuffles_.waits.Receive(group_,
                           [&](const Wait& wait) { StateOf(wait.cause).waits.push_back(wait); });
   for (TrackState& state : tracks_) Sort(state);
-  for (auto state = tracks_.rbegin(); state != tracks_.rend(); ++state) Wake(*state);
+  for (size_t at = tracks_.size(); at-- != 0;) Wake(tracks_[at]);
   RunReady();
 }
 

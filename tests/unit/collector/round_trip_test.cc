@@ -235,7 +235,8 @@ void Read(const Run& run, const ThreadTrace& thread, ChunkRange chunks, History&
       Plain::Part& part = history.calls.back().parts.emplace_back();
       const Operation& own = event.operations[i];
       part = {site_of(own.shape->site),
-              {Shape(*own.shape), own.stage, own.outcome, own.request, own.Number()}};
+              {static_cast<const Shape&>(*own.shape), own.stage, own.outcome, own.request,
+               own.Number()}};
       part.step.shape.site = 0;
     }
   }
