@@ -30,6 +30,12 @@ ThreadReader::ThreadReader(const RankTrace& rank, const ThreadTrace& thread, Rea
       has_open_call_(thread.open_call && chunks.has_open_call &&
                      last_chunk_ == thread.chunks.size()) {
   for (size_t at = 0; at < next_chunk_; ++at) chunk_position_ += thread.chunks[at].frame.bytes;
+  // One buffer serves all chunks. If thousands of readers each replaced theirs with one of nearly
+  // the same size, the holes would take a third as much again.
+  size_t largest = 0;
+  for (size_t at = next_chunk_; at < last_chunk_; ++at)
+    largest = std::max<size_t>(largest, thread.chunks[at].frame.bytes);
+  events_.reserve(largest);
 }
 
 bool ThreadReader::Read(SliceBatch& batch, size_t limit) {
@@ -79,9 +85,9 @@ void ThreadReader::LoadChunk() {
   unread_calls_ = entry.calls;
   position_ = std::exchange(chunk_position_, chunk_position_ + entry.frame.bytes);
   chunk_begin_ns_ = rank_.scale.Time(entry.begin_ticks);
-  auto chunk = ReadMessage<pb::Chunk>(rank_.path, entry.frame);
+  const auto chunk = ReadMessage<pb::Chunk>(rank_.path, entry.frame);
   definitions_.Read(chunk, rank_.process, context_);
-  events_ = std::move(*chunk.mutable_events());
+  events_.assign(chunk.events());
   decoder_.Start(events_, chunk.begin_ticks());
   if (entry.sequence != next_sequence_ || failed_ || resumption_)
     resumption_ = {decoder_.open_at_start(), decoder_.unlisted_receives(), failed_};
