@@ -39,6 +39,24 @@ std::optional<uint32_t> FindRange(const Run& run, const std::string& wanted) {
                                   names.size() < all.size() ? " and more" : "")));
 }
 
+// Its reducers hold some kilobytes for each rank, which are free again for the replay.
+std::pair<SiteTotals, Losses> MatchAll(const Job& job, Dependencies& found, Reducer* also,
+                                       Summary& summary) {
+  WaitSorter waits(job, found);
+  CallTotals calls(job, found.tracks);
+  MpiWaits mpi_waits(job, waits);
+  std::vector<Reducer*> reducers{&calls, &mpi_waits};
+  if (also != nullptr) reducers.push_back(also);
+  Losses losses = Sweep(job, kMatching, reducers);
+  SiteTotals totals = calls.Finish(summary);
+  ActivityResults activities = ReadActivities(job, found, waits);
+  losses.Merge(activities.losses);
+  summary.activities = std::move(activities.summary);
+  summary.analysis.gpu_compute_ns = std::move(activities.gpu_compute_ns);
+  waits.Finish();
+  return {std::move(totals), std::move(losses)};
+}
+
 // It leaves out MPI's start and end, which can dwarf a short run. One that nobody has asked for is
 // made too, for a later command, if it is small beside the traces.
 std::optional<ChartBuilder> StartChart(const Run& run, const Tracks& tracks, bool is_needed) {
@@ -149,18 +167,7 @@ Results RunAllPasses(const Job& job, const AnalysisOptions& options, SourceNames
   Summary& summary = results.summary;
   Analysis& analysis = summary.analysis;
 
-  WaitSorter waits(job, found);
-  CallTotals calls(job, found.tracks);
-  MpiWaits mpi_waits(job, waits);
-  std::vector<Reducer*> reducers{&calls, &mpi_waits};
-  if (also != nullptr) reducers.push_back(also);
-  Losses losses = Sweep(job, kMatching, reducers);
-  const SiteTotals totals = calls.Finish(summary);
-  ActivityResults activities = ReadActivities(job, found, waits);
-  losses.Merge(activities.losses);
-  summary.activities = std::move(activities.summary);
-  analysis.gpu_compute_ns = std::move(activities.gpu_compute_ns);
-  waits.Finish();
+  const auto [totals, losses] = MatchAll(job, found, also, summary);
   found.ShareTracks(job);
   analysis.tracks = found.tracks;
 

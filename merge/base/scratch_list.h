@@ -13,7 +13,7 @@ namespace libprof {
 struct ListStore {
   // For that many lists that fill side by side.
   explicit ListStore(size_t lists = 1)
-      : block_bytes(std::clamp<size_t>((size_t{4} << 20) / std::max<size_t>(lists, 1), 4 << 10,
+      : block_bytes(std::clamp<size_t>((size_t{4} << 20) / std::max<size_t>(lists, 1), 2 << 10,
                                        64 << 10)) {}
 
   size_t block_bytes;

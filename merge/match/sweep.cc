@@ -10,7 +10,7 @@ namespace {
 // How much each rank does in a round. More is faster, until the round's records outgrow the cache.
 struct RoundSize {
   explicit RoundSize(size_t ranks)
-      : slices(std::clamp<size_t>((size_t{1} << 17) / ranks, 32, 128)),
+      : slices(std::clamp<size_t>((size_t{1} << 17) / ranks, 16, 128)),
         turns(std::max<size_t>((size_t{1} << 13) / (slices * ranks), 1)),
         most_parts(std::max(size_t{1} << 18, 64 * ranks) + 2 * slices * turns * ranks) {}
 

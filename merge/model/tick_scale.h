@@ -55,14 +55,10 @@ class TickScale {
   // About two years: no trace, however damaged, can overflow a sum of times.
   static int64_t Clamp(double ns) { return static_cast<int64_t>(std::clamp(ns, -6e16, 6e16)); }
 
-  // For Pack.
+  // For Pack. The knots go once for all copies, and are shared again afterwards.
   template <typename Archive>
   void serialize(Archive& archive) {
-    std::vector<Piece> pieces;
-    if (pieces_) pieces = *pieces_;
-    archive(origin_ticks_, ns_per_tick_, first_, pieces);
-    if (!pieces_ && !pieces.empty())
-      pieces_ = std::make_shared<const std::vector<Piece>>(std::move(pieces));
+    archive(origin_ticks_, ns_per_tick_, first_, pieces_);
   }
 
  private:

@@ -181,6 +181,22 @@ TEST(AlignClocks, AWanderingClockIsRepaired) {
   }
 }
 
+TEST(AlignClocks, RanksOfOneClockShareItsRepairsWhenPacked) {
+  StagedRun stage({{}, {[](double ns) { return 300 * kUs * std::sin(ns / kS); }}});
+  PingPong(stage, 20'000, kMilli, 2 * kUs);
+  const Aligned aligned(stage);
+  const TickScale& scale = aligned.run.ranks[1].scale;
+  const size_t one_bytes = Pack(scale).size();
+  ASSERT_GT(one_bytes, 10'000);
+
+  const std::string bytes = Pack(std::vector(64, scale));
+  EXPECT_LT(bytes.size(), 2 * one_bytes);
+  const auto copies = Unpack<std::vector<TickScale>>(bytes);
+  EXPECT_EQ(Pack(copies).size(), bytes.size());
+  const uint64_t ticks = stage.Ticks(1, 7.5 * kS);
+  EXPECT_EQ(copies.back().Time(ticks), scale.Time(ticks));
+}
+
 TEST(AlignClocks, ContradictionsAreNamed) {
   // Each receives before it sends what the other is waiting for.
   StagedRun stage({{}, {}});
