@@ -61,25 +61,33 @@ class Aligner {
   }
 
   // The leader gets the links, and adds to `repair` if there is one.
+  //
+  // A domain keeps only its first few links. Those of wide collectives go in last: they are mostly
+  // loose, and one shard's would crowd out the next shard's messages.
   Links Pass(const Job& job, const Evidence& evidence, Repair* repair, const Span& span) {
     Links links(domains_.size());
+    Links wide_links(domains_.size());
     job.ReduceShards(
         [&](uint32_t shard) {
           Links own_links(domains_.size());
+          Links own_wide_links(domains_.size());
           std::optional<Repair> own_repair;
-          evidence.Read(shard, [&](std::span<const Bound> bounds) {
-            for (const Bound& bound : bounds) own_links.Add(bound);
-            if (repair == nullptr) return;
+          evidence.Read(shard, [&](Evidence::Reach reach, std::span<const Bound> bounds) {
+            (reach == Evidence::Reach::kPair ? own_links : own_wide_links).Add(bounds);
+            if (repair == nullptr || bounds.empty()) return;
             if (!own_repair) own_repair.emplace(domains_.size(), span);
             for (const Bound& bound : bounds) own_repair->Add(bound);
           });
-          return std::pair(own_links.Corners(),
-                           own_repair ? own_repair->Export() : Repair::Share());
+          return std::tuple(own_links.Corners(), own_wide_links.Corners(),
+                            own_repair ? own_repair->Export() : Repair::Share());
         },
         [&](const auto& share) {
-          for (const Bound& bound : share.first) links.Add(bound);
-          if (repair != nullptr) repair->Add(share.second);
+          const auto& [corners, wide_corners, repair_share] = share;
+          links.Add(corners);
+          wide_links.Add(wide_corners);
+          if (repair != nullptr) repair->Add(repair_share);
         });
+    links.Add(wide_links.Corners());
     links.Finish();
     ++run_.clocks.passes;
     return links;

@@ -187,22 +187,23 @@ Evidence::Evidence(const Job& job, const std::vector<Domain>& domains)
             [&] { collector.Exchange(); });
 }
 
-void Evidence::Read(uint32_t shard, const std::function<void(std::span<const Bound>)>& take) const {
+void Evidence::Read(uint32_t shard,
+                    const std::function<void(Reach, std::span<const Bound>)>& take) const {
   constexpr size_t kBatchBounds = 1024;
   const auto moment = [&](uint32_t domain, uint64_t ticks) {
     return Moment{domain, domains_[domain].scale.Time(ticks)};
   };
   std::vector<Bound> bounds;
-  const auto pass_on = [&](size_t least) {
-    if (bounds.size() < least) return;
-    take(bounds);
+  const auto pass_on = [&](Reach reach) {
+    take(reach, bounds);
     bounds.clear();
   };
   for (const Crossing& message : shards_[shard].messages.Forwards()) {
     bounds.push_back(
         {moment(message.from, message.sent_ticks), moment(message.to, message.received_ticks)});
-    pass_on(kBatchBounds);
+    if (bounds.size() == kBatchBounds) pass_on(Reach::kPair);
   }
+  pass_on(Reach::kPair);
   std::vector<Moment> entries;
   std::vector<Moment> exits;
   for (const Passage& passage : shards_[shard].collectives.Forwards()) {
@@ -210,11 +211,10 @@ void Evidence::Read(uint32_t shard, const std::function<void(std::span<const Bou
         .push_back(moment(passage.domain, passage.ticks));
     if (passage.kind != Passage::Kind::kLastExit) continue;
     AddBounds(entries, exits, bounds);
+    pass_on(std::max(entries.size(), exits.size()) <= 2 ? Reach::kPair : Reach::kMany);
     entries.clear();
     exits.clear();
-    pass_on(kBatchBounds);
   }
-  pass_on(1);
 }
 
 }  // namespace libprof

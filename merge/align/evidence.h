@@ -12,6 +12,9 @@ namespace libprof {
 // clocks then reads only this, which is far less work than matching again.
 class Evidence {
  public:
+  // How many domains the communication spans that a bound comes from.
+  enum class Reach : uint8_t { kPair, kMany };
+
   // Sweeps the run, whose ranks must have their domains' scales.
   Evidence(const Job& job, const std::vector<Domain>& domains);
 
@@ -21,7 +24,7 @@ class Evidence {
   // Gives `take` one shard's bounds by the domains' present scales, some at a time. A collective
   // gives a few for each domain, not one for each pair; if none of them runs backwards, no pair
   // does.
-  void Read(uint32_t shard, const std::function<void(std::span<const Bound>)>& take) const;
+  void Read(uint32_t shard, const std::function<void(Reach, std::span<const Bound>)>& take) const;
 
  private:
   class Collector;

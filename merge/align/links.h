@@ -3,6 +3,7 @@
 #include <limits>
 #include <map>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "merge/align/bounds.h"
@@ -47,6 +48,9 @@ class Links {
   explicit Links(size_t domains);
 
   void Add(const Bound& bound);
+  void Add(std::span<const Bound> bounds) {
+    for (const Bound& bound : bounds) Add(bound);
+  }
   // Bounds that stand for all that were added, to be added to other Links.
   std::vector<Bound> Corners();
   void Finish();

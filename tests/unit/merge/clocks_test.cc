@@ -137,6 +137,34 @@ TEST(AlignClocks, AHostThatIsAlwaysLateIsPlacedByTheExitsOfCollectives) {
               kMilli);
 }
 
+TEST(AlignClocks, LooseCollectivesDoNotCrowdOutTheMessagesOfManyHosts) {
+  constexpr uint32_t kHosts = 48;
+  std::vector<Host> hosts;
+  for (uint32_t host = 0; host < kHosts; ++host)
+    hosts.push_back(Drifting((host % 7) * kMilli, (host % 5) * 40e-6));
+  StagedRun stage(hosts);
+  std::mt19937 random(1);
+  std::uniform_real_distribution<double> up_to_a_milli(0, kMilli);
+  for (int round = 0; round < 300; ++round) {
+    double at = round * 10 * kMilli;
+    for (uint32_t host = 0; host < kHosts; ++host, at += 10 * kUs) {
+      stage.Message(host, at, (host + 1) % kHosts, at + 2 * kUs);
+      stage.Message((host + 1) % kHosts, at + 5 * kUs, host, at + 7 * kUs);
+    }
+    // Each time another host is the last to enter, and another the first to leave.
+    for (uint32_t host = 0; host < kHosts; ++host) {
+      const double entry = at + up_to_a_milli(random);
+      stage.Collective(host, "MPI_Allreduce", 8, 8, entry, at + 2 * kMilli + up_to_a_milli(random));
+    }
+  }
+  const Aligned aligned(stage);
+  for (uint32_t rank = 0; rank < kHosts; ++rank) EXPECT_NEAR(aligned.Error(rank, kS), 0, kUs);
+  EXPECT_EQ(aligned.run.clocks.repair_ns, 0);
+  // Halfway round the ring.
+  EXPECT_NEAR(static_cast<double>(aligned.run.clocks.uncertainty_ns.value_or(0)), kHosts * kUs,
+              kUs);
+}
+
 TEST(AlignClocks, CollectivesThatNeedNotWaitGiveNoBound) {
   StagedRun stage({{}, {}});
   double at = 0;
