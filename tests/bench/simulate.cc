@@ -8,6 +8,7 @@
 
 #include <cmath>
 #include <iostream>
+#include <map>
 
 #include "collector/clock.h"
 #include "collector/process_trace.h"
@@ -42,23 +43,26 @@ uintptr_t Site() { return reinterpret_cast<uintptr_t>(&Work) + 1; }
 
 class Rank {
  public:
-  Rank(TraceFile& file, const ProcessInfo& process, bool drifts)
+  // It returns from MPI_Init now.
+  Rank(const std::filesystem::path& folder, const ProcessInfo& process, bool drifts)
       : rank_(process.rank),
         size_(process.world_size),
         start_(process.start.ticks),
         now_(start_),
         error_(drifts ? HashWords({rank_ / kRanksOnHost}) % 1000 : 0),
-        recorder_(file, now_, false, nullptr) {
+        file_(folder / RankStem(process.rank, 0), process),
+        recorder_(file_, now_, false, nullptr) {
     const auto row = static_cast<uint32_t>(std::sqrt(size_));
     for (const uint32_t away : {1U, size_ - 1, row, size_ - row}) {
       neighbours_.push_back((rank_ + away) % size_);
     }
+    Add(kInit, {.action = Action::kStartup}, nullptr, 0);
   }
 
   void Run(uint64_t steps) {
-    Add(kInit, {.action = Action::kStartup}, nullptr, 0);
     for (uint64_t step = 0; step < steps; ++step) Step(step);
     Add(kFinalize, {.action = Action::kStartup}, nullptr, 0);
+    file_.Finish(FrameKind::kChunk);
   }
 
  private:
@@ -148,6 +152,7 @@ class Rank {
   ChannelCounter collectives_;
   uint64_t requests_ = 0;
   std::vector<Request> open_;
+  TraceFile file_;
   ThreadRecorder recorder_;
 };
 
@@ -156,14 +161,19 @@ void Simulate(const std::filesystem::path& folder, uint32_t ranks, uint64_t step
   ProcessInfo process = DescribeProcess();
   process.world_size = ranks;
   process.mpi_abi = process.mpi_library = "simulated";
-  for (process.rank = 0; process.rank < ranks; ++process.rank) {
-    process.id = process.rank + 1;
-    process.host = "node" + std::to_string(process.rank / kRanksOnHost);
+  const auto start = [&](uint32_t rank) {
+    process.rank = rank;
+    process.id = rank + 1;
+    process.host = "node" + std::to_string(rank / kRanksOnHost);
     if (drifts) process.clock_domain = process.host;
-    TraceFile file(folder / RankStem(process.rank, 0), process);
-    const auto rank = std::make_unique<Rank>(file, process, drifts);
-    rank->Run(steps);
-    file.Finish(FrameKind::kChunk);
+    return std::make_unique<Rank>(folder, process, drifts);
+  };
+  // The reader's first guess of a clock is that hosts leave MPI_Init together, as real ones do.
+  std::map<uint32_t, std::unique_ptr<Rank>> started;
+  for (uint32_t rank = 0; drifts && rank < ranks; rank += kRanksOnHost) started[rank] = start(rank);
+  for (uint32_t rank = 0; rank < ranks; ++rank) {
+    const auto early = started.extract(rank);
+    (early ? std::move(early.mapped()) : start(rank))->Run(steps);
   }
 }
 

@@ -162,6 +162,14 @@ def test_drifting_clocks_give_the_same(any_job):
 
 
 @pytest.mark.unsanitized
+def test_steady_drifts_of_many_hosts_need_no_repair(any_job):
+    simulate(any_job, 2048, 100, "drift")
+    report = any_job.report()
+    assert len(report["clocks"]["domains"]) == 32
+    assert report["messages"]["backwards"] == 0 and report["clocks"]["repair_s"] == 0
+
+
+@pytest.mark.unsanitized
 @pytest.mark.parametrize(
     "launch",
     [
