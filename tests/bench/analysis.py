@@ -10,7 +10,7 @@ from pathlib import Path
 from overhead import (
     LIBRARY,
     ROUNDS,
-    WORKLOADS,
+    LABELS,
     added_ns,
     build,
     launch,
@@ -33,7 +33,7 @@ def print_paths(program: Path, launches: int) -> None:
             for _ in range(launches)
         ]
         added = [added_ns(list(samples)) for samples in zip(*turns)]
-        print_row(WORKLOADS[workload], *(f"{ns:.0f}" for ns in added), f"{added[1] / added[2]:.2f}")
+        print_row(LABELS[workload], *(f"{ns:.0f}" for ns in added), f"{added[1] / added[2]:.2f}")
 
 
 def print_sampling(program: Path, launches: int) -> None:

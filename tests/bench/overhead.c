@@ -15,31 +15,27 @@
 #include <string.h>
 #include <time.h>
 
-enum { kIterations = 2000 };
+#include "functions.h"
+
+enum { kCallsInBlock = 4000, kMaxBytes = 128, kNeighbours = 26 };
 
 typedef struct {
-  __typeof__(MPI_Send)* send;
-  __typeof__(MPI_Recv)* recv;
-  __typeof__(MPI_Isend)* isend;
-  __typeof__(MPI_Irecv)* irecv;
-  __typeof__(MPI_Waitall)* waitall;
-  __typeof__(MPI_Allreduce)* allreduce;
-  __typeof__(MPI_Iprobe)* iprobe;
-  __typeof__(MPI_Test)* test;
+#define MEMBER(name, parameters, arguments) __typeof__(MPI_##name)* name;
+  FUNCTIONS(MEMBER)
 } Api;
 
 static int rank;
-static int next_tag;
+static int iterations;  // In a block.
 static pthread_barrier_t* both_threads;
 static _Thread_local MPI_Comm comm;
 static _Thread_local int peer;
 static _Thread_local MPI_Request never_done;
+static _Thread_local MPI_Request persistent[2];
+static _Thread_local unsigned step;  // Equal on both ranks.
 
 static Api Bind(void* scope) {
-  return (Api){dlsym(scope, "MPI_Send"),    dlsym(scope, "MPI_Recv"),
-               dlsym(scope, "MPI_Isend"),   dlsym(scope, "MPI_Irecv"),
-               dlsym(scope, "MPI_Waitall"), dlsym(scope, "MPI_Allreduce"),
-               dlsym(scope, "MPI_Iprobe"),  dlsym(scope, "MPI_Test")};
+#define BIND(name, parameters, arguments) dlsym(scope, "MPI_" #name),
+  return (Api){FUNCTIONS(BIND)};
 }
 
 // The MPI library's own handle, through which no preloaded tool is seen.
@@ -49,39 +45,116 @@ static void* MpiLibrary(void) {
   return dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
 }
 
-static void Exchange(const Api* api, int tag) {
-  double value = 0;
-  if (rank == 0) api->send(&value, 1, MPI_DOUBLE, peer, tag, comm);
-  api->recv(&value, 1, MPI_DOUBLE, peer, tag, comm, MPI_STATUS_IGNORE);
-  if (rank == 1) api->send(&value, 1, MPI_DOUBLE, peer, tag, comm);
+static void Exchange(const Api* api, int tag, int count, MPI_Datatype type) {
+  char data[kMaxBytes];
+  if (rank == 0) api->Send(data, count, type, peer, tag, comm);
+  api->Recv(data, count, type, peer, tag, comm, MPI_STATUS_IGNORE);
+  if (rank == 1) api->Send(data, count, type, peer, tag, comm);
 }
 
-static void PingPong(const Api* api) { Exchange(api, 0); }
-static void NewTags(const Api* api) { Exchange(api, next_tag++ % 1000000); }
+static unsigned Scrambled(unsigned number) {
+  number *= 0x9e3779b9U;
+  return (number ^ number >> 15) * 0x85ebca6bU >> 8;
+}
+
+static int NextSize(void) { return 1 + (int)(Scrambled(++step) % kMaxBytes); }
+
+static void PingPong(const Api* api) { Exchange(api, 0, 1, MPI_DOUBLE); }
+
+static void NewTags(const Api* api) {
+  const int size = NextSize();
+  Exchange(api, (int)(step % 1000000), size, MPI_BYTE);
+}
+
+static void RandomTags(const Api* api) {
+  const int size = NextSize();
+  Exchange(api, (int)(Scrambled(~step) % 32768), size, MPI_BYTE);
+}
+
+static void FreedType(const Api* api) {
+  MPI_Datatype type;
+  api->Type_contiguous(1 + (int)(++step % 8), MPI_DOUBLE, &type);
+  api->Type_commit(&type);
+  Exchange(api, 0, 1, type);
+  api->Type_free(&type);
+}
+
+static void Sendrecv(const Api* api) {
+  double in = 0;
+  double out = 0;
+  api->Sendrecv(&out, 1, MPI_DOUBLE, peer, 0, &in, 1, MPI_DOUBLE, peer, 0, comm, MPI_STATUS_IGNORE);
+}
+
+static void Persistent(const Api* api) {
+  api->Startall(2, persistent);
+  api->Waitall(2, persistent, MPI_STATUSES_IGNORE);
+}
+
+static void Halo(const Api* api) {
+  double data[2 * kNeighbours] = {0};
+  MPI_Request requests[2 * kNeighbours];
+  for (int i = 0; i < kNeighbours; ++i)
+    api->Irecv(&data[i], 1, MPI_DOUBLE, peer, i, comm, &requests[i]);
+  for (int i = kNeighbours; i < 2 * kNeighbours; ++i)
+    api->Isend(&data[i], 1, MPI_DOUBLE, peer, i - kNeighbours, comm, &requests[i]);
+  api->Waitall(2 * kNeighbours, requests, MPI_STATUSES_IGNORE);
+}
+
+static void ShortReceives(const Api* api) {
+  char in[2 * kMaxBytes];
+  char out[kMaxBytes];
+  MPI_Request requests[2];
+  api->Irecv(in, sizeof in, MPI_BYTE, peer, 0, comm, &requests[0]);
+  api->Isend(out, NextSize(), MPI_BYTE, peer, 0, comm, &requests[1]);
+  api->Waitall(2, requests, MPI_STATUSES_IGNORE);
+}
+
+static void Iallreduce(const Api* api) {
+  double in = 1;
+  double out = 0;
+  MPI_Request request;
+  api->Iallreduce(&in, &out, 1, MPI_DOUBLE, MPI_SUM, comm, &request);
+  api->Wait(&request, MPI_STATUS_IGNORE);
+}
+
+static void Alltoallv(const Api* api) {
+  char in[2 * kMaxBytes];
+  char out[2 * kMaxBytes];
+  const int size = NextSize();
+  const int counts[] = {size, size};
+  const int places[] = {0, kMaxBytes};
+  api->Alltoallv(out, counts, places, MPI_BYTE, in, counts, places, MPI_BYTE, comm);
+}
 
 static void Nonblocking(const Api* api) {
   double in = 0;
   double out = 0;
   MPI_Request requests[2];
-  api->irecv(&in, 1, MPI_DOUBLE, peer, 0, comm, &requests[0]);
-  api->isend(&out, 1, MPI_DOUBLE, peer, 0, comm, &requests[1]);
-  api->waitall(2, requests, MPI_STATUSES_IGNORE);
+  api->Irecv(&in, 1, MPI_DOUBLE, peer, 0, comm, &requests[0]);
+  api->Isend(&out, 1, MPI_DOUBLE, peer, 0, comm, &requests[1]);
+  api->Waitall(2, requests, MPI_STATUSES_IGNORE);
 }
 
 static void Allreduce(const Api* api) {
   double in = 1;
   double out = 0;
-  api->allreduce(&in, &out, 1, MPI_DOUBLE, MPI_SUM, comm);
+  api->Allreduce(&in, &out, 1, MPI_DOUBLE, MPI_SUM, comm);
 }
 
 static void Iprobe(const Api* api) {
   int found = 0;
-  api->iprobe(peer, 0, comm, &found, MPI_STATUS_IGNORE);
+  api->Iprobe(peer, 0, comm, &found, MPI_STATUS_IGNORE);
 }
 
 static void Test(const Api* api) {
   int done = 0;
-  api->test(&never_done, &done, MPI_STATUS_IGNORE);
+  api->Test(&never_done, &done, MPI_STATUS_IGNORE);
+}
+
+static void Testany(const Api* api) {
+  int index = 0;
+  int done = 0;
+  api->Testany(1, &never_done, &index, &done, MPI_STATUS_IGNORE);
 }
 
 // The same calls as a Fortran program makes them.
@@ -134,21 +207,11 @@ static void FortranTest(const Api* api) {
   f.test(&f.never_done, &done, f.status, &f.error);
 }
 
-static uint64_t Counter(void) {
-#if defined(__x86_64__)
-  return __builtin_ia32_rdtsc();
-#else
-  uint64_t ticks;
-  __asm__ volatile("mrs %0, cntvct_el0" : "=r"(ticks));
-  return ticks;
-#endif
-}
-
 // The least that any tracer does: two counter reads, the return address and a store.
 __attribute__((noinline)) static void Floor(const Api* api) {
   static volatile uint64_t records[1024][3];
   static unsigned next;
-  if (api->send != MPI_Send) return;
+  if (api->Send != MPI_Send) return;
   volatile uint64_t* record = records[next++ % 1024];
   record[0] = Counter();
   record[1] = Counter();
@@ -165,7 +228,16 @@ static const struct {
                   {"allreduce", Allreduce, 1, FortranAllreduce},
                   {"iprobe", Iprobe, 1, FortranIprobe},
                   {"test", Test, 1, FortranTest},
+                  {"testany", Testany, 1},
                   {"new-tags", NewTags, 2},
+                  {"random-tags", RandomTags, 2},
+                  {"sendrecv", Sendrecv, 1},
+                  {"persistent", Persistent, 2},
+                  {"halo", Halo, 2 * kNeighbours + 1},
+                  {"short", ShortReceives, 3},
+                  {"iallreduce", Iallreduce, 2},
+                  {"alltoallv", Alltoallv, 1},
+                  {"freed-type", FreedType, 5},
                   {"floor", Floor, 1}};
 
 static double NowNs(void) {
@@ -177,8 +249,8 @@ static double NowNs(void) {
 static double TimeBlock(void (*iterate)(const Api*), const Api* api) {
   both_threads != NULL ? pthread_barrier_wait(both_threads) : PMPI_Barrier(MPI_COMM_WORLD);
   const double begin = NowNs();
-  for (int i = 0; i < kIterations; ++i) iterate(api);
-  return (NowNs() - begin) / kIterations;
+  for (int i = 0; i < iterations; ++i) iterate(api);
+  return (NowNs() - begin) / iterations;
 }
 
 // So that a call path of 8 frames has 8.
@@ -228,7 +300,11 @@ static void* Measure(void* argument) {
   peer = both_threads != NULL ? 0 : 1 - rank;
   int unsent = 0;
   never_done = MPI_REQUEST_NULL;
-  if (workload->iterate == Test) MPI_Irecv(&unsent, 1, MPI_INT, peer, 2000000, comm, &never_done);
+  if (workload->iterate == Test || workload->iterate == Testany)
+    MPI_Irecv(&unsent, 1, MPI_INT, peer, 2000000, comm, &never_done);
+  double ends[2] = {0};
+  MPI_Recv_init(&ends[0], 1, MPI_DOUBLE, peer, 0, comm, &persistent[0]);
+  MPI_Send_init(&ends[1], 1, MPI_DOUBLE, peer, 0, comm, &persistent[1]);
   if (trial->in_fortran) {
     f.comm = MPI_Comm_c2f(comm);
     f.type = MPI_Type_c2f(MPI_DOUBLE);
@@ -252,6 +328,8 @@ static void* Measure(void* argument) {
   }
   if (never_done != MPI_REQUEST_NULL) MPI_Cancel(&never_done);
   MPI_Wait(&never_done, MPI_STATUS_IGNORE);
+  MPI_Request_free(&persistent[0]);
+  MPI_Request_free(&persistent[1]);
   trial->added_ns = TrimmedMean(added, trial->rounds);
   trial->bare_ns = TrimmedMean(base, trial->rounds);
   return NULL;
@@ -262,6 +340,7 @@ int main(int argc, char** argv) {
   int chosen = 0;
   while (argc > 2 && chosen < workloads && strcmp(argv[1], kWorkloads[chosen].name) != 0) ++chosen;
   if (argc < 3 || chosen == workloads) return 2;
+  iterations = kCallsInBlock / kWorkloads[chosen].calls;
   const char* mode = argc > 3 ? argv[3] : "";
   Trial trial = {chosen, atoi(argv[2]), strcmp(mode, "fortran") == 0, MPI_COMM_WORLD};
   if (trial.in_fortran) BindFortran();
@@ -288,7 +367,7 @@ int main(int argc, char** argv) {
   if (rank == 0) {
     printf("{\"added_ns\": %f, \"bare_ns\": %f, \"calls\": %ld, \"peak_kib\": %ld}\n",
            trial.added_ns, trial.bare_ns,
-           (long)trial.rounds * kIterations * kWorkloads[chosen].calls, PeakKib());
+           (long)trial.rounds * iterations * kWorkloads[chosen].calls, PeakKib());
   }
   return 0;
 }

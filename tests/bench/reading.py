@@ -17,7 +17,7 @@ from pathlib import Path
 from overhead import (
     ENVIRONMENT,
     LIBRARY,
-    WORKLOADS,
+    LABELS,
     build,
     mpirun,
     print_heading,
@@ -97,7 +97,7 @@ def print_beside_otf2(profs: dict[str, str], program: Path) -> None:
             costs = medians([ONE_CORE + command for command in commands], run)
         millions = sum(call["count"] for call in json.loads(costs[-1].output)["calls"]) / 1e6
         print_row(
-            WORKLOADS[workload],
+            LABELS[workload],
             *(f"{millions / own.seconds:.1f}" for own in costs),
             f"{costs[1].seconds / costs[-1].seconds:.2f}",
         )
