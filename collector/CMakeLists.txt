@@ -1,6 +1,6 @@
 add_library(libprof_collector STATIC
-  activity_recorder.cc buffer_store.cc call_path.cc clock.cc disk_budget.cc file_system.cc
-  frame_store.cc host.cc
+  activity_recorder.cc appendix_writer.cc buffer_store.cc call_path.cc clock.cc disk_budget.cc
+  file_system.cc frame_store.cc host.cc
   kernel_file.cc local_buffers.cc log.cc memory_group.cc monitor.cc process_usage.cc provenance.cc stack_texts.cc
   module_table.cc outside_record.cc own_thread.cc owned_file.cc process_trace.cc run_folder.cc sample_ring.cc
   sampler.cc setting_mistakes.cc site_table.cc stack_unwinder.cc

@@ -221,7 +221,30 @@ void FrameStore::KeepTotals() {
   std::string message;
   WriteSegment(newest_, message);
   totals_are_kept_ = true;  // Unless Keep has to drop more.
-  Keep(FrameKind::kSegment, {message});
+  try {
+    Keep(FrameKind::kSegment, {message});
+  } catch (...) {
+    totals_are_kept_ = false;
+    throw;
+  }
+}
+
+void FrameStore::Fold(const ReadingFiles& readings, bool on_network) {
+  // Only a full disk leaves it so, and a file that was dropped may then have the best totals.
+  if (!totals_are_stated_ && !totals_are_kept_) return;
+  // The other files go first, while the newest segment still says that they were dropped.
+  std::array<bool, kSegmentFiles> is_kept{};
+  for (uint64_t index = newest_.first_kept; index < newest_.index; ++index)
+    is_kept.at(index % files_used_) = true;
+  for (uint32_t i = 0; i < kSegmentFiles; ++i) {
+    if (files_.at(i).file && !is_kept.at(i)) files_.at(i).file->Discard();
+  }
+  AppendixWriter appendix(*trace_, on_network);
+  for (uint64_t index = newest_.first_kept; index < newest_.index; ++index) {
+    const auto number = static_cast<uint32_t>(index % files_used_);
+    appendix.MoveSegment(number, *files_.at(number).file, files_.at(number).start_bytes);
+  }
+  appendix.MoveReadings(readings);
 }
 
 void FrameStore::CutTrace() {

@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "collector/appendix_writer.h"
 #include "collector/file_system.h"
 #include "collector/owned_file.h"
 #include "proto/format.h"
@@ -50,6 +51,9 @@ class FrameStore {
 
   // Before an ending. Totals that no segment could take go into the trace.
   void KeepTotals();
+  // After the last ending: moves the kept segments and `readings` into the trace. What a failure
+  // leaves is still whole. Either way the store may then only be closed.
+  void Fold(const ReadingFiles& readings, bool on_network);
 
   // Records so far, written or not. The caller counts them, after it has tried.
   uint64_t& records(FrameKind kind) {

@@ -107,6 +107,7 @@ Monitor* Monitor::Start(const TraceFile& beside, uint64_t process_id,
 
 void Monitor::MoveTo(const std::string& stem) noexcept {
   const std::lock_guard lock(mutex_);
+  if (!file_) return;
   try {
     stem_ = stem;
     file_->Rename(stem + std::string(kUsageSuffix));
@@ -129,7 +130,7 @@ uint64_t Monitor::Poll(uint64_t now_ns) noexcept {
 
 void Monitor::Flush() noexcept {
   std::unique_lock lock(mutex_);
-  if (!on_network_) return;
+  if (!on_network_ || !file_) return;
   const std::array descriptors{file_->descriptor(), gpu_file_ ? gpu_file_->descriptor() : -1};
   lock.unlock();
   for (const int descriptor : descriptors) {
@@ -137,16 +138,18 @@ void Monitor::Flush() noexcept {
   }
 }
 
-void Monitor::Finish() noexcept {
+ReadingFiles Monitor::Finish() noexcept {
   const IoGuard io_guard;
   const std::unique_lock lock = LockUnlessStuck(mutex_);
-  if (lock && std::exchange(due_ns_, kStopped) != kStopped) AppendReading(Read(), *file_);
+  if (!lock || std::exchange(due_ns_, kStopped) == kStopped) return {};
+  AppendReading(Read(), *file_);
+  return {std::move(file_), std::move(gpu_file_)};
 }
 
 void Monitor::Abandon() noexcept {
   const std::lock_guard lock(mutex_);
   due_ns_ = kStopped;
-  file_->Close();
+  if (file_) file_->Close();
   if (gpu_file_) gpu_file_->Close();
 }
 

@@ -55,8 +55,8 @@ class Monitor {
   uint64_t Poll(uint64_t now_ns) noexcept;
   // For other hosts to see.
   void Flush() noexcept;
-  // Takes the last reading.
-  void Finish() noexcept;
+  // Takes the last reading, and gives up its files, for TraceFile::Fold.
+  ReadingFiles Finish() noexcept;
   // For when the run has been deleted.
   void Abandon() noexcept;
 
@@ -76,7 +76,7 @@ class Monitor {
   UsageHeader header_;  // Set by the constructor.
   std::mutex mutex_;    // Guards all below.
   std::string stem_;
-  std::unique_ptr<OwnedFile> file_;
+  std::unique_ptr<OwnedFile> file_;      // Null after Finish.
   std::unique_ptr<OwnedFile> gpu_file_;  // Made when it is needed.
   bool on_network_ = false;
   std::shared_ptr<UsageSource> source_;

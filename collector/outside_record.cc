@@ -33,9 +33,10 @@ void OutsideRecord::End(int status, const rusage& usage) {
   // What is read after a kill would hide how full the host was before it.
   if (!WIFEXITED(status)) return;
   usage_->End(usage);
-  if (monitor_ != nullptr) monitor_->Finish();
+  ReadingFiles readings = monitor_ != nullptr ? monitor_->Finish() : ReadingFiles();
   file_->Finish(FrameKind::kActivities);
   file_->NoteExitReason(Heartbeat::ExitReason::kExited, WEXITSTATUS(status));
+  file_->Fold(std::move(readings));
 }
 
 void OutsideRecord::Remove() const {

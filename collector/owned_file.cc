@@ -105,6 +105,13 @@ void OwnedFile::Truncate(uint64_t size) {
   size_ = size;
 }
 
+void OwnedFile::Sync() {
+  EnsureOpen();
+  while (fdatasync(fd_) != 0) {
+    if (errno != EINTR) Fail(errno);
+  }
+}
+
 void* OwnedFile::AppendMapped(size_t bytes) {
   const auto offset = static_cast<off_t>(size_);
   Append(std::string(bytes, '\0'));
@@ -139,5 +146,10 @@ void OwnedFile::Rename(std::filesystem::path path) {
 }
 
 void OwnedFile::Remove() noexcept { unlink(path_.c_str()); }
+
+void OwnedFile::Discard() noexcept {
+  Close();
+  Remove();
+}
 
 }  // namespace libprof

@@ -42,6 +42,8 @@ class OwnedFile {
   // Replaces bytes that it has, and may add more. A failure may leave them torn.
   void Overwrite(uint64_t offset, std::string_view bytes);
   void Truncate(uint64_t size);
+  // Waits until the disk, or its server, has taken all that was written.
+  void Sync();
 
   std::string Read(uint64_t offset, size_t bytes);
 
@@ -51,6 +53,8 @@ class OwnedFile {
   // Replaces any file at `path`.
   void Rename(std::filesystem::path path);
   void Remove() noexcept;
+  // Closes it first, since NFS and FUSE keep an open file under a hidden name.
+  void Discard() noexcept;
   // The next use opens it again.
   void Close() noexcept;
 

@@ -268,6 +268,21 @@ void TraceFile::NoteExitReason(Heartbeat::ExitReason exit_reason, int exit_statu
   if (WriteCopies()) buffers_->RemoveLocalFile();
 }
 
+void TraceFile::Fold(ReadingFiles readings) noexcept {
+  const IoGuard io_guard;
+  // Their descriptors are closed under the guard.
+  const ReadingFiles files = std::move(readings);
+  const std::unique_lock lock = LockUnlessStuck(mutex_);
+  if (!lock || heartbeat_ != nullptr || deleted_ || std::exchange(folded_, true)) return;
+  calls_.finished = activities_.finished = true;
+  try {
+    frames_.Fold(files, on_network_);
+  } catch (const std::exception& error) {
+    log::Debug(error.what());
+  }
+  frames_.Close();
+}
+
 uint32_t* TraceFile::Beat(const Load& load) noexcept {
   const auto read_company = read_company_.load();
   const Company company = read_company != nullptr ? read_company() : Company{};
@@ -312,7 +327,7 @@ bool TraceFile::MindDisk() noexcept {
   const IoGuard io_guard;
   const std::unique_lock budget_lock(budget_mutex_, std::try_to_lock);
   std::unique_lock lock = LockUnlessStuck(mutex_);
-  if (!budget_lock || !lock) return true;
+  if (!budget_lock || !lock || folded_) return true;
   try {
     if (!deleted_ && frames_.CloseDeleted()) {
       deleted_ = true;
@@ -326,6 +341,7 @@ bool TraceFile::MindDisk() noexcept {
     lock.unlock();
     const Room share = budget_->Share(held_bytes);
     lock.lock();
+    if (folded_) return true;
     SetRoom(share.bytes);
     // After the end there is no later frame to try again with.
     if (heartbeat_ == nullptr) frames_.KeepTotals();

@@ -69,6 +69,10 @@ class TraceFile {
   // Says in the heartbeat that the process is ending by its own will. The first word counts.
   void NoteExitReason(Heartbeat::ExitReason exit_reason, int exit_status) noexcept;
 
+  // At exit: moves the segments and `readings` into the trace, and discards later frames. They stay
+  // as they are if the disk refuses, and for as long as the buffers hold part of the trace.
+  void Fold(ReadingFiles readings) noexcept;
+
   // For the watcher. Beat returns Heartbeat::owner, or null while there is no heartbeat.
   uint32_t* Beat(const Load& load) noexcept;
   void Flush() noexcept;
@@ -139,6 +143,7 @@ class TraceFile {
   std::string process_;  // Its message, less the command and the libraries.
   uint64_t paused_calls_ = 0;
   bool deleted_ = false;
+  bool folded_ = false;
   bool warned_of_room_ = false;
   Buffer* heartbeat_ = nullptr;  // Null while there is no file of buffers.
   Part calls_;

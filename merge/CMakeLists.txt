@@ -51,7 +51,8 @@ add_library(libprof_read STATIC
   base/csv.cc base/file.cc base/programs.cc base/scratch.cc base/symbols.cc base/words.cc
   exec/executor.cc exec/mpi_processes.cc exec/sharding.cc model/catalog.cc model/run.cc
   model/selection.cc model/tick_scale.cc model/tracks.cc read/activity_index.cc
-  read/activity_reader.cc read/definitions.cc read/devices.cc read/frame_scanner.cc read/indexer.cc
+  read/activity_reader.cc read/appendix.cc read/definitions.cc read/devices.cc
+  read/frame_scanner.cc read/indexer.cc
   read/leftovers.cc read/limits.cc read/load_run.cc read/locate.cc read/members.cc
   read/process_message.cc read/processes.cc read/rank_index.cc read/segments.cc read/stack_reader.cc
   read/thread_reader.cc read/usage_file.cc read/worlds.cc)

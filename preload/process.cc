@@ -116,10 +116,12 @@ void Place(State& own, ProcessInfo& process, const std::optional<LaunchIdentity>
 
 void End(int status, void* /*unused*/) {
   if (Sampler* running = sampler) running->Finish();
-  if (Monitor* running = monitor) running->Finish();
+  ReadingFiles readings;
+  if (Monitor* running = monitor) readings = running->Finish();
   if (TraceFile* file = with_activities) file->Finish(FrameKind::kActivities);
   if (TraceFile* file = opened) file->NoteExitReason(Heartbeat::ExitReason::kExited, status);
   StopWatcher();
+  if (TraceFile* file = opened) file->Fold(std::move(readings));
 }
 
 // Other libraries' destructors may still end ranges. A handler that is added now runs after them.

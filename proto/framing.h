@@ -23,6 +23,7 @@ enum class FrameKind : uint8_t {
   kActivities = 7,
   kSegment = 8,
   kNote = 9,
+  kAppendix = 10,
 };
 
 void AppendFileHeader(std::string& out);

@@ -70,6 +70,22 @@ void WriteSegment(const SegmentInfo& segment, std::string& out) {
   }
 }
 
+void WriteAppendix(const AppendixLayout& layout, const AppendixReadings& readings,
+                   std::string& out) {
+  using Field = pb::Appendix;
+  pbf_writer message(out);
+  AddNumber(message, Field::kSegmentBytesFieldNumber, layout.segment_bytes);
+  AddNumber(message, Field::kGpuBytesFieldNumber, layout.gpu_bytes);
+  AddNumber(message, Field::kUsageBytesFieldNumber, layout.usage_bytes);
+  message.add_packed_uint64(Field::kSegmentShiftsFieldNumber, layout.segment_shifts.begin(),
+                            layout.segment_shifts.end());
+  AddNumber(message, Field::kOfGpusFieldNumber, readings.of_gpus ? 1 : 0);
+  AddText(message, Field::kHeaderFieldNumber, readings.header);
+  AddText(message, Field::kReadingsFieldNumber, readings.readings);
+  AddNumber(message, Field::kReadingsBeforeFieldNumber, readings.before);
+  AddNumber(message, Field::kReadingsInAllFieldNumber, readings.in_all);
+}
+
 void WriteLink(const LinkInfo& link, std::string& out) {
   using Field = pb::Link;
   pbf_writer message(out);

@@ -17,6 +17,8 @@ void WriteSegment(const SegmentInfo& segment, std::string& out);
 void WriteLink(const LinkInfo& link, std::string& out);
 void WriteNote(const NoteInfo& note, std::string& out);
 void WriteEnding(const EndingInfo& ending, std::string& out);
+void WriteAppendix(const AppendixLayout& layout, const AppendixReadings& readings,
+                   std::string& out);
 void WriteSampledStack(uint32_t module, std::span<const uint64_t> callers, std::string& out);
 
 // Fields of a Chunk, which may be joined in any order.

@@ -77,6 +77,21 @@ struct NoteInfo {
   auto operator<=>(const NoteInfo&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
+struct AppendixLayout {
+  uint64_t segment_bytes = 0;
+  uint64_t gpu_bytes = 0;
+  uint64_t usage_bytes = 0;
+  std::vector<uint64_t> segment_shifts;
+};
+
+struct AppendixReadings {
+  bool of_gpus = false;
+  std::string_view header;
+  std::string_view readings;
+  uint64_t before = 0;
+  uint64_t in_all = 0;
+};
+
 struct ChunkStart {
   uint32_t thread = 0;
   uint64_t sequence = 0;

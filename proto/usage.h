@@ -1,6 +1,6 @@
 // The layout of rank-<n>.usage and rank-<n>.gpus: a header, and then readings of one size. Each is
 // appended with one write and has its own checksum, so a kill or damage costs only the readings
-// that it touches.
+// that it touches. At exit the same bytes are moved into the trace, as Appendix frames.
 #pragma once
 
 #include <array>
@@ -16,6 +16,8 @@ inline constexpr std::string_view kUsageSuffix = ".usage";
 inline constexpr std::string_view kGpusSuffix = ".gpus";
 inline constexpr uint64_t kUsageMagic = 0x0a657375666f7270;  // "profuse\n"
 inline constexpr uint64_t kUsageVersion = 1;
+// In the trace. Damage costs a whole frame, and each frame costs a reader time.
+inline constexpr uint64_t kReadingsInFrame = 64;
 
 // Stands for what could not be read, and for a limit that is not set.
 inline constexpr uint64_t kNoReading = ~uint64_t{0};

@@ -159,6 +159,17 @@ void File::Hide() {
   if (std::exchange(temporary_, false)) unlink(path_.c_str());
 }
 
+bool ReadUnlessRemoved(const std::filesystem::path& path,
+                       const std::function<void(const File&)>& read) {
+  try {
+    read(File::OpenToRead(path));
+    return true;
+  } catch (const Error&) {
+    if (std::filesystem::exists(path)) throw;
+    return false;
+  }
+}
+
 void WriteFile(const std::filesystem::path& path, std::string_view bytes, std::string_view remedy) {
   File file = File::CreateOutput(path, remedy);
   file.Write(0, bytes);

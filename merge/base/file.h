@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -58,6 +59,11 @@ class File {
   int fd_;
   bool temporary_;
 };
+
+// For a file that a live process may remove at any time. False if it is not there, or went while
+// `read` was running.
+bool ReadUnlessRemoved(const std::filesystem::path& path,
+                       const std::function<void(const File&)>& read);
 
 // In one step, as File::CreateOutput allows.
 void WriteFile(const std::filesystem::path& path, std::string_view bytes, std::string_view remedy);

@@ -17,9 +17,19 @@ std::optional<FrameView> FrameScanner::Next() {
   return std::nullopt;
 }
 
-void FrameScanner::SkipToLast(uint64_t bytes) {
-  if (trailing_bytes() > bytes) next_offset_ = FindFrame(size_ - bytes);
+bool FrameScanner::IsAtTornFrame() {
+  file_.Read(next_offset_, kFramePrefixBytes, frame_);
+  if (trailing_bytes() == 0) return false;
+  // A process takes back a write that the disk refuses.
+  if (frame_.size() < kFramePrefixBytes) return frame_.empty() || frame_.front() == kFrameStart;
+  return FrameSize(frame_).value_or(0) > trailing_bytes();
 }
+
+void FrameScanner::SkipTo(uint64_t offset) {
+  if (offset > next_offset_) next_offset_ = FindFrame(offset);
+}
+
+void FrameScanner::SkipToLast(uint64_t bytes) { SkipTo(size_ - std::min(size_, bytes)); }
 
 std::optional<FrameView> FrameScanner::ReadAt(uint64_t offset) {
   file_.Read(offset, kFramePrefixBytes, frame_);

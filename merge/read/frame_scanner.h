@@ -20,12 +20,20 @@ class FrameScanner {
   // Whether an intact frame starts where the next should.
   bool IsAtFrame() { return ReadAt(next_offset_).has_value(); }
 
-  // Moves on to the first frame within that many bytes of the end. What it passes is no damage.
+  // Whether the file ends inside the frame that should be next, as when its write was cut short.
+  bool IsAtTornFrame();
+
+  // Move on to the first frame from that offset on, or within that many bytes of the end. What they
+  // pass is no damage.
+  void SkipTo(uint64_t offset);
   void SkipToLast(uint64_t bytes);
 
   // Of the frame returned last.
   uint64_t offset() const { return next_offset_ - frame_.size(); }
   size_t bytes() const { return frame_.size(); }
+
+  // Of the file when the walk began.
+  uint64_t size() const { return size_; }
 
   // Bytes stepped over between intact frames, and after the last.
   uint64_t damaged_bytes() const { return damaged_bytes_; }

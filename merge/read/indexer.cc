@@ -3,14 +3,15 @@
 #include <fmt/format.h>
 
 #include "merge/base/words.h"
+#include "merge/read/appendix.h"
 #include "merge/read/frame_scanner.h"
 #include "merge/read/limits.h"
 #include "merge/read/segments.h"
 
 namespace libprof {
 
-void Indexer::ReadFrames(const File& file, std::optional<uint32_t> segment_file, Edges edges,
-                         bool hold) {
+void Indexer::ReadFrames(const File& file, std::optional<uint32_t> segment_file,
+                         std::span<const Skip> skips, bool hold) {
   Damage& damage = damage_[segment_file];
   FrameScanner scanner(file);
   while (const std::optional<FrameView> frame = scanner.Next()) {
@@ -18,12 +19,18 @@ void Indexer::ReadFrames(const File& file, std::optional<uint32_t> segment_file,
              {segment_file, scanner.offset(), scanner.bytes(), frame->checksum,
               std::string(hold ? frame->message : "")},
              damage);
-    if (edges.last_bytes && scanner.offset() >= edges.first_bytes) {
-      scanner.SkipToLast(*std::exchange(edges.last_bytes, std::nullopt));
+    for (const uint64_t at = scanner.offset(); !skips.empty() && at >= skips.front().begin;) {
+      scanner.SkipTo(skips.front().end);
+      skips = skips.subspan(1);
     }
   }
   damage.inner_bytes += scanner.damaged_bytes();
   damage.trailing_bytes = scanner.trailing_bytes();
+  // What the process was moving into its trace is still in its own file.
+  if (damage.trailing_bytes != 0 && !segment_file && HasEnded() && scanner.IsAtTornFrame() &&
+      MayHaveBeenAppending(file, scanner.size())) {
+    damage.trailing_bytes = 0;
+  }
 }
 
 void Indexer::AddFrame(const FrameView& frame, FileRange place, Damage& damage) {
@@ -54,6 +61,8 @@ void Indexer::AddFrame(const FrameView& frame, FileRange place, Damage& damage) 
     AddDropped(FromMessage(segment));
   } else if (frame.kind == FrameKind::kEnding && Parse(frame.message, ending)) {
     AddEnding(ending);
+  } else if (frame.kind == FrameKind::kAppendix) {
+    has_appendix_ = true;
   }
 }
 
@@ -134,10 +143,11 @@ bool Indexer::AddSnapshot(BufferSnapshot& snapshot) {
 bool Indexer::MayBeInTotals(bool has_later_frame) const {
   if (!trace_.dropped || keeps_paused_) return false;
   const std::optional<Heartbeat>& heartbeat = trace_.heartbeat;
-  return has_later_frame || (heartbeat && heartbeat->flush_ns != 0 &&
-                             heartbeat->exit_reason == Heartbeat::ExitReason::kNone &&
-                             (heartbeat->owner & Heartbeat::kOwnerDied) == 0 &&
-                             heartbeat->ticks < trace_.dropped->end_ticks);
+  return has_later_frame || has_appendix_ ||
+         (heartbeat && heartbeat->flush_ns != 0 &&
+          heartbeat->exit_reason == Heartbeat::ExitReason::kNone &&
+          (heartbeat->owner & Heartbeat::kOwnerDied) == 0 &&
+          heartbeat->ticks < trace_.dropped->end_ticks);
 }
 
 void Indexer::AddActivities(FileRange place) {
@@ -148,8 +158,11 @@ void Indexer::AddActivities(FileRange place) {
 // Takes chunk_. False if it has been seen before.
 bool Indexer::AddChunk(FileRange place) {
   Thread& thread = threads_[chunk_.thread()];
-  thread.trace.os_thread_id = chunk_.os_thread_id();
-  thread.trace.name = chunk_.thread_name();
+  // Segments are not read in order of time.
+  if (thread.chunks.upper_bound(chunk_.sequence()) == thread.chunks.end()) {
+    thread.trace.os_thread_id = chunk_.os_thread_id();
+    thread.trace.name = chunk_.thread_name();
+  }
   trace_.cancelled_sends.insert(chunk_.cancelled_sends().begin(), chunk_.cancelled_sends().end());
   thread.paused_calls = std::max(thread.paused_calls, chunk_.paused_calls());
   NoteProgress(chunk_.clock(), chunk_.unrecorded_calls());
@@ -186,10 +199,11 @@ void Indexer::NoteProgress(const pb::ClockPoint& clock, uint64_t unrecorded_call
   unrecorded_calls_ = std::max(unrecorded_calls_, unrecorded_calls);
 }
 
+bool Indexer::HasEnded() const { return trace_.finished && (exited_ || activity_indexer_.empty()); }
+
 bool Indexer::WarnOfDamage() {
   // A write that a kill cut short is no damage: its chunk is still in a buffer.
-  const bool ended = trace_.finished && (exited_ || activity_indexer_.empty());
-  const bool may_be_torn = !ended && (!trace_.tail_unknown || trace_.has_old_copies);
+  const bool may_be_torn = !HasEnded() && (!trace_.tail_unknown || trace_.has_old_copies);
   bool damaged = false;
   for (const auto& [file, damage] : damage_) {
     const uint64_t bytes = damage.inner_bytes + (may_be_torn ? 0 : damage.trailing_bytes);

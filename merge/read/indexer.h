@@ -9,18 +9,19 @@ namespace libprof {
 // Collects one process's frames into its RankTrace, and counts what is missing.
 class Indexer {
  public:
-  // Of a file: so many bytes at its start and at its end. With no `last_bytes`, all of it.
-  struct Edges {
-    uint64_t first_bytes = 0;
-    std::optional<uint64_t> last_bytes;
+  // A stretch of a file that is left unread, but for its first frame.
+  struct Skip {
+    uint64_t begin = 0;
+    uint64_t end = 0;
   };
 
   // The trace's path and process must be set.
   Indexer(RankTrace& trace, bool keeps_paused, std::vector<std::string>& warnings)
       : trace_(trace), keeps_paused_(keeps_paused), warnings_(warnings) {}
 
-  // With `hold`, the messages are kept in memory.
-  void ReadFrames(const File& file, std::optional<uint32_t> segment_file, Edges edges, bool hold);
+  // `skips` are in order. With `hold`, the messages are kept in memory.
+  void ReadFrames(const File& file, std::optional<uint32_t> segment_file,
+                  std::span<const Skip> skips, bool hold);
   void AddDropped(const SegmentInfo& newest);
   // After the frames.
   void AddLeftovers(Leftovers leftovers);
@@ -47,6 +48,7 @@ class Indexer {
   bool AddChunk(FileRange place);
   void AddCommunicators();
   void NoteProgress(const pb::ClockPoint& clock, uint64_t unrecorded_calls);
+  bool HasEnded() const;
   bool WarnOfDamage();
 
   RankTrace& trace_;
@@ -58,6 +60,7 @@ class Indexer {
   pb::Activities activities_;
   ActivityIndexer activity_indexer_;
   bool exited_ = false;
+  bool has_appendix_ = false;
   uint64_t stated_calls_ = 0;
   uint64_t stated_paused_calls_ = 0;  // By the process, with those of threads that ended paused.
   uint64_t unrecorded_calls_ = 0;

@@ -3,6 +3,7 @@
 
 #include "merge/base/file.h"
 #include "merge/model/run.h"
+#include "merge/read/appendix.h"
 #include "merge/read/paths.h"
 #include "proto/event_decoder.h"
 #include "proto/framing.h"
@@ -41,7 +42,7 @@ Message ReadMessage(const std::filesystem::path& trace, const FileRange& place) 
   std::string frame;
   std::string_view bytes = place.message;
   if (bytes.empty()) {
-    File::OpenToRead(FramesPath(trace, place.segment_file)).Read(place.offset, place.bytes, frame);
+    ReadPlace(trace, place, frame);
     const std::optional<FrameView> view = ParseFrame(frame);
     if (!view || view->checksum != place.checksum)
       throw DecodeError("it changed while it was being read");

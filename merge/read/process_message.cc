@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "merge/base/words.h"
+#include "merge/read/appendix.h"
 #include "merge/read/messages.h"
 #include "proto/secrets.h"
 
@@ -13,7 +14,9 @@ namespace fs = std::filesystem;
 
 bool FindInEnding(const File& file, pb::Process& process) {
   FrameScanner scanner(file);
-  scanner.SkipToLast(kMaxFrameBytes);
+  const std::optional<Appendix> appendix = FindAppendix(file);
+  const uint64_t end = appendix ? appendix->segments : scanner.size();
+  scanner.SkipTo(end - std::min<uint64_t>(end, kMaxFrameBytes));
   while (const std::optional<FrameView> frame = scanner.Next()) {
     pb::Ending ending;
     if (frame->kind == FrameKind::kEnding && Parse(frame->message, ending) &&

@@ -1,5 +1,6 @@
 #include "merge/read/rank_index.h"
 
+#include "merge/read/appendix.h"
 #include "merge/read/indexer.h"
 #include "merge/read/paths.h"
 #include "merge/read/process_message.h"
@@ -15,12 +16,27 @@ constexpr uint64_t kMaxHeldBytes = uint64_t{512} << 10;
 // At its start a trace has its Links, and at its end its last chunks and its Endings.
 constexpr uint64_t kEdgeBytes = uint64_t{256} << 10;
 
+uint64_t Less(uint64_t offset, uint64_t bytes) { return offset - std::min(offset, bytes); }
+
+// Leaves a trace's two edges and the last `bytes` of its chunks, which may be in its appendix.
+std::vector<Indexer::Skip> SkipsIn(const File& trace, uint64_t bytes, uint64_t copied_bytes) {
+  const uint64_t size = trace.Size();
+  const std::optional<Appendix> appendix = FindAppendix(trace, copied_bytes);
+  if (!appendix) return {{kEdgeBytes, Less(size, std::max(bytes, kEdgeBytes))}};
+  const uint64_t rest = Less(bytes, appendix->gpus - appendix->segments);
+  return {{std::min(kEdgeBytes, appendix->segments),
+           Less(appendix->segments, std::max(rest, kEdgeBytes))},
+          {appendix->segments, Less(appendix->gpus, bytes)},
+          {appendix->gpus, size}};
+}
+
 class RankReader {
  public:
   RankReader(const fs::path& path, std::optional<uint64_t> last_bytes)
       : path_(path), last_bytes_(last_bytes) {}
 
-  // False if a live process dropped a segment meanwhile. What it held is then counted as lost.
+  // False if a live process dropped or moved a segment meanwhile. What a dropped one held is then
+  // counted as lost.
   bool Read() {
     const File file = File::OpenToRead(path_);
     const std::optional<ProcessInfo> peeked = PeekProcess(path_);
@@ -38,13 +54,20 @@ class RankReader {
     const Segments segments = FindSegments(path_, start.process.id, warnings_);
     std::optional<uint64_t> left = last_bytes_;
     for (const Segments::Kept& kept : segments.kept) {
-      const File segment = File::OpenToRead(FramesPath(path_, kept.file));
-      indexer.ReadFrames(segment, kept.file, {0, left}, segment.Size() <= kMaxHeldBytes);
-      if (left) *left -= std::min(*left, segment.Size());
+      // One that has gone is in the trace, which is read afterwards.
+      ReadUnlessRemoved(FramesPath(path_, kept.file), [&](const File& segment) {
+        const uint64_t bytes = segment.Size();
+        const Indexer::Skip skip{0, Less(bytes, left.value_or(bytes))};
+        indexer.ReadFrames(segment, kept.file, {&skip, 1}, bytes <= kMaxHeldBytes);
+        if (left) left = Less(*left, bytes);
+      });
     }
     const bool stayed = AreStillKept(path_, segments);
-    if (left) left = std::max(*left, kEdgeBytes);
-    indexer.ReadFrames(file, std::nullopt, {kEdgeBytes, left}, false);
+    // A process moves its segments only once it has no buffers.
+    const uint64_t copied_bytes = leftovers.exists ? 0 : segments.longest_bytes;
+    indexer.ReadFrames(file, std::nullopt,
+                       left ? SkipsIn(file, *left, copied_bytes) : std::vector<Indexer::Skip>(),
+                       false);
 
     // What was in a buffer may be in the totals by now, and would count twice.
     const uint64_t first_unsealed = before.newest ? before.newest->index : 0;

@@ -11,20 +11,24 @@ namespace {
 
 struct Start {
   bool has_frames = false;
+  uint64_t bytes = 0;
   std::optional<pb::Segment> segment;
 };
 
 Start ReadStart(const std::filesystem::path& path) {
   if (!std::filesystem::exists(path)) return {};
-  const File file = File::OpenToRead(path);
-  ReadVersion(path, file);
-  FrameScanner scanner(file);
-  const std::optional<FrameView> frame = scanner.Next();
-  Start start{.has_frames = frame.has_value()};
-  pb::Segment segment;
-  if (frame && frame->kind == FrameKind::kSegment && Parse(frame->message, segment)) {
-    start.segment = std::move(segment);
-  }
+  Start start;
+  ReadUnlessRemoved(path, [&](const File& file) {
+    ReadVersion(path, file);
+    FrameScanner scanner(file);
+    const std::optional<FrameView> frame = scanner.Next();
+    start.has_frames = frame.has_value();
+    start.bytes = scanner.size();
+    pb::Segment segment;
+    if (frame && frame->kind == FrameKind::kSegment && Parse(frame->message, segment)) {
+      start.segment = std::move(segment);
+    }
+  });
   return start;
 }
 
@@ -53,6 +57,7 @@ Segments FindSegments(const std::filesystem::path& trace_path, uint64_t process_
   for (uint32_t file = 0; file < kSegmentFiles; ++file) {
     const std::filesystem::path path = FramesPath(trace_path, file);
     Start start = ReadStart(path);
+    segments.longest_bytes = std::max(segments.longest_bytes, start.bytes);
     if (!start.segment) {
       if (start.has_frames) segments.kept.push_back({file});
     } else if (start.segment->process_id() != process_id) {

@@ -18,6 +18,7 @@ struct Segments {
 
   std::vector<Kept> kept;  // Newest first.
   std::optional<SegmentInfo> newest;
+  uint64_t longest_bytes = 0;  // Of any of the files.
 };
 
 SegmentInfo FromMessage(const pb::Segment& message);
@@ -26,7 +27,7 @@ SegmentInfo FromMessage(const pb::Segment& message);
 Segments FindSegments(const std::filesystem::path& trace_path, uint64_t process_id,
                       std::vector<std::string>& warnings);
 
-// False if a live process has dropped one of them since.
+// False if a live process has dropped one of them since, or moved it into its trace.
 bool AreStillKept(const std::filesystem::path& trace_path, const Segments& segments);
 
 }  // namespace libprof

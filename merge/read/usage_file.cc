@@ -6,6 +6,9 @@
 
 #include "merge/base/error.h"
 #include "merge/base/file.h"
+#include "merge/read/appendix.h"
+#include "merge/read/frame_scanner.h"
+#include "merge/read/messages.h"
 #include "merge/read/paths.h"
 
 namespace libprof {
@@ -13,65 +16,122 @@ namespace {
 
 // The recorder would take millennia to keep so many of a process, or of each of 16 GPUs.
 constexpr uint64_t kMaxUsageBytes = uint64_t{256} << 20;
+constexpr std::string_view kPastLimit = "past the limit of 256 MiB";
+constexpr std::string_view kDamaged = "damaged";
 
+// Those of one kind, from their own file or else from the trace. Each function that returns a text
+// says what is wrong with them as a whole, if anything is.
 template <typename Record, typename Reading>
-class ReadingsFile {
+class Readings {
  public:
-  ReadingsFile(const RankTrace& rank, std::string_view suffix)
-      : rank_(rank), path_(StemOf(rank.path) + std::string(suffix)) {}
+  Readings(const RankTrace& rank, uint64_t last_readings)
+      : rank_(rank), last_readings_(last_readings) {}
 
-  bool Exists() const {
+  // Nothing if there are none. A process removes their file only once its trace has them.
+  std::optional<std::string_view> Read() {
+    std::string_view fault;
+    const std::string path = StemOf(rank_.path) + std::string(kOfGpus ? kGpusSuffix : kUsageSuffix);
     std::error_code ignored;
-    return std::filesystem::is_regular_file(path_, ignored);
-  }
-
-  // Returns what is wrong with the file as a whole, if anything is.
-  std::string_view Read(uint64_t last_readings) {
-    const File file = File::OpenToRead(path_);
-    const size_t read = file.Read(0, std::span(reinterpret_cast<char*>(&header), sizeof header));
-    if (header.magic == kUsageMagic && header.format_version > kUsageVersion) {
-      throw Error(fmt::format(
-          "{} is of format version {}, and this prof reads up to {}.\nUse a newer prof.",
-          Show(path_), header.format_version, kUsageVersion));
+    if (std::filesystem::is_regular_file(path, ignored) &&
+        ReadUnlessRemoved(path, [&](const File& file) { fault = ReadOwnFile(file); })) {
+      return fault;
     }
-    if (read != sizeof header || header.checksum != ChecksumOf(header)) return "is damaged";
-    if (header.process_id != rank_.process.id) return "is another process's";
-    if (file.Size() > kMaxUsageBytes) return "is past the limit of 256 MiB";
-
-    const uint64_t count = (std::max(file.Size(), sizeof header) - sizeof header) / sizeof(Record);
-    const uint64_t wanted = std::min(count, last_readings);
-    std::string bytes;
-    file.Read(sizeof header + (count - wanted) * sizeof(Record), wanted * sizeof(Record), bytes);
-    for (size_t at = 0; at + sizeof(Record) <= bytes.size(); at += sizeof(Record)) {
-      Record record;
-      std::memcpy(&record, &bytes[at], sizeof record);
-      if (record.checksum == ChecksumOf(record)) {
-        readings.push_back({record, rank_.scale.Time(rank_.TicksAt(record.monotonic_ns))});
-      } else {
-        ++damaged;
-      }
-    }
-    return readings.empty() && damaged != 0 ? "is damaged" : "";
+    are_in_trace = true;
+    const File trace = File::OpenToRead(rank_.path);
+    const Appendix parts = FindAppendix(trace).value_or(Appendix());
+    const uint64_t begin = kOfGpus ? parts.gpus : parts.usage;
+    const uint64_t end = kOfGpus ? parts.usage : parts.end;
+    if (begin == end) return std::nullopt;
+    return ReadFrames(trace, begin, end);
   }
 
   UsageHeader header;
   std::vector<Reading> readings;
   uint64_t damaged = 0;
+  bool are_in_trace = false;
 
  private:
+  static constexpr bool kOfGpus = std::is_same_v<Record, GpuReading>;
+
+  std::string_view ReadOwnFile(const File& file) {
+    std::string bytes;
+    file.Read(0, sizeof header, bytes);
+    if (const std::string_view fault = TakeHeader(bytes, file); !fault.empty()) return fault;
+    if (file.Size() > kMaxUsageBytes) return kPastLimit;
+
+    const uint64_t count = (std::max(file.Size(), sizeof header) - sizeof header) / sizeof(Record);
+    const uint64_t wanted = std::min(count, last_readings_);
+    file.Read(sizeof header + (count - wanted) * sizeof(Record), wanted * sizeof(Record), bytes);
+    TakeReadings(bytes);
+    return Conclude(bytes.size() / sizeof(Record));
+  }
+
+  std::string_view ReadFrames(const File& trace, uint64_t begin, uint64_t end) {
+    if (end - begin > kMaxUsageBytes) return kPastLimit;
+    const uint64_t frames = std::min(last_readings_, end) / kReadingsInFrame + 2;
+    FrameScanner scanner(trace);
+    scanner.SkipTo(end - std::min(end - begin, frames * kMaxAppendixFrameBytes));
+    std::optional<uint64_t> wanted;
+    uint64_t next = 0;  // A frame that is there twice counts once.
+    pb::Appendix part;
+    for (std::optional<FrameView> frame; (frame = scanner.Next()) && scanner.offset() < end;) {
+      if (frame->kind != FrameKind::kAppendix || !Parse(frame->message, part) ||
+          part.header().empty() || part.of_gpus() != kOfGpus) {
+        continue;
+      }
+      if (const std::string_view fault = TakeHeader(part.header(), trace); !fault.empty())
+        return fault;
+      wanted = std::min(part.readings_in_all(), last_readings_);
+      const uint64_t before = part.readings_before();
+      const uint64_t count = part.readings().size() / sizeof(Record);
+      const uint64_t first = std::max({next, before, part.readings_in_all() - *wanted});
+      if (first - before >= count) continue;
+      TakeReadings(std::string_view(part.readings()).substr((first - before) * sizeof(Record)));
+      next = before + count;
+    }
+    return wanted ? Conclude(*wanted) : kDamaged;
+  }
+
+  std::string_view TakeHeader(std::string_view bytes, const File& file) {
+    bytes.copy(reinterpret_cast<char*>(&header), sizeof header);
+    if (header.magic == kUsageMagic && header.format_version > kUsageVersion) {
+      throw Error(fmt::format(
+          "{} has readings of format version {}, and this prof reads up to {}.\nUse a newer prof.",
+          Show(file.path()), header.format_version, kUsageVersion));
+    }
+    if (bytes.size() != sizeof header || header.checksum != ChecksumOf(header)) return kDamaged;
+    return header.process_id != rank_.process.id ? "another process's" : "";
+  }
+
+  void TakeReadings(std::string_view bytes) {
+    for (size_t at = 0; at + sizeof(Record) <= bytes.size(); at += sizeof(Record)) {
+      Record record;
+      std::memcpy(&record, &bytes[at], sizeof record);
+      if (record.checksum == ChecksumOf(record))
+        readings.push_back({record, rank_.scale.Time(rank_.TicksAt(record.monotonic_ns))});
+    }
+  }
+
+  std::string_view Conclude(uint64_t wanted) {
+    damaged = wanted - std::min<uint64_t>(wanted, readings.size());
+    return readings.empty() && damaged != 0 ? kDamaged : "";
+  }
+
   const RankTrace& rank_;
-  const std::filesystem::path path_;
+  const uint64_t last_readings_;
 };
 
 }  // namespace
 
 Usage LoadUsage(const RankTrace& rank, uint64_t last_readings) {
-  ReadingsFile<UsageReading, Usage::Reading> file(rank, kUsageSuffix);
-  if (!file.Exists()) {
-    return {"it has no .usage file: LIBPROF_MONITOR was off, or the file was not kept"};
-  }
-  if (const std::string_view fault = file.Read(last_readings); !fault.empty()) {
-    return {fmt::format("its .usage file {}", fault)};
+  Readings<UsageReading, Usage::Reading> file(rank, last_readings);
+  const std::optional<std::string_view> fault = file.Read();
+  if (!fault)
+    return {"it has no readings: LIBPROF_MONITOR was off, or they were damaged or not kept"};
+  if (!fault->empty()) {
+    return {fmt::format("{} {}",
+                        file.are_in_trace ? "the readings in its trace are" : "its .usage file is",
+                        *fault)};
   }
   Usage usage{.header = file.header, .damaged = file.damaged};
   for (const Usage::Reading& reading : file.readings) {
@@ -85,9 +145,9 @@ Usage LoadUsage(const RankTrace& rank, uint64_t last_readings) {
 }
 
 GpuUsage LoadGpuUsage(const RankTrace& rank, uint64_t last_readings) {
-  ReadingsFile<GpuReading, GpuUsage::Reading> file(rank, kGpusSuffix);
-  if (!rank.activities.gpu || !file.Exists()) return {};
-  const bool whole = file.Read(last_readings).empty() && file.damaged == 0;
+  if (!rank.activities.gpu) return {};
+  Readings<GpuReading, GpuUsage::Reading> file(rank, last_readings);
+  const bool whole = file.Read().value_or("").empty() && file.damaged == 0;
   return {std::move(file.readings), !whole};
 }
 

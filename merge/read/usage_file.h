@@ -30,7 +30,8 @@ struct GpuUsage {
 // Enough to find a whole one at the end.
 inline constexpr uint64_t kLatestReadings = 4;
 
-// The rank's clock must have been aligned. They throw an Error if the file is of a newer format.
+// The rank's clock must have been aligned. They throw an Error if the readings are of a newer
+// format.
 Usage LoadUsage(const RankTrace& rank, uint64_t last_readings = ~uint64_t{0});
 GpuUsage LoadGpuUsage(const RankTrace& rank, uint64_t last_readings = ~uint64_t{0});
 
