@@ -29,7 +29,7 @@ class Readings {
 
   // Nothing if there are none. A process removes their file only once its trace has them.
   std::optional<std::string_view> Read() {
-    std::string_view fault;
+    std::optional<std::string_view> fault;
     const std::string path = StemOf(rank_.path) + std::string(kOfGpus ? kGpusSuffix : kUsageSuffix);
     std::error_code ignored;
     if (std::filesystem::is_regular_file(path, ignored) &&
@@ -37,12 +37,13 @@ class Readings {
       return fault;
     }
     are_in_trace = true;
-    const File trace = File::OpenToRead(rank_.path);
-    const Appendix parts = FindAppendix(trace).value_or(Appendix());
-    const uint64_t begin = kOfGpus ? parts.gpus : parts.usage;
-    const uint64_t end = kOfGpus ? parts.usage : parts.end;
-    if (begin == end) return std::nullopt;
-    return ReadFrames(trace, begin, end);
+    ReadUnlessRemoved(rank_.path, [&](const File& trace) {
+      const Appendix parts = FindAppendix(trace).value_or(Appendix());
+      const uint64_t begin = kOfGpus ? parts.gpus : parts.usage;
+      const uint64_t end = kOfGpus ? parts.usage : parts.end;
+      if (begin != end) fault = ReadFrames(trace, begin, end);
+    });
+    return fault;
   }
 
   UsageHeader header;
