@@ -25,6 +25,7 @@ PROF = PRODUCT / "bin" / "prof"
 CUDA = ROOT / ".venv" / "cuda"
 DOUBLES = BUILD / "tests" / "gpu"
 STENCIL = "void stencil<double>(double*, int)"  # The usual kernel of tests/gpu/scenarios.cc.
+TRACE_HEADER_BYTES = 14
 DEBIAN_MPIS = ["openmpi", "mpich"]
 MPIS = os.environ.get("LIBPROF_TEST_MPIS", "").split() or DEBIAN_MPIS
 
@@ -79,6 +80,12 @@ class Workspace:
         ):
             pytest.skip("this MPI has no such binding for this compiler")
         return self.compile(compiler, source, output, *flags)
+
+    def folding(self, mode, *preloads):
+        """The environment in which programs/folding.c breaks into a process's exit."""
+        shim = self.compile("cc", "folding.c", "folding.so", "-shared", "-fPIC")
+        preload = ":".join(map(str, [shim, *preloads]))
+        return {"LD_PRELOAD": preload, "FOLDING": mode, "FOLDING_STEP": 0}
 
     def mpirun(self, ranks):
         return [f"mpirun.{self.mpi}", "-n", ranks]
@@ -219,11 +226,21 @@ def eventually(condition, seconds=120):
 
 
 def files_of(run):
-    """Less what prof adds, and with a rank's trace standing for its readings too."""
+    """Less what prof adds."""
     names = {path.name for path in run.iterdir() if not path.name.startswith(".cache-")}
-    names -= {"names.json", "summary.json", "labels.json"}
-    traces = {name: re.sub(r"\.(usage|gpus)$", ".trace.pb", name) for name in names}
-    return sorted(name for name in names if traces[name] not in names - {name})
+    return sorted(names - {"names.json", "summary.json", "labels.json"})
+
+
+def split_frames(path):
+    """A trace's header, and then its frames."""
+    data = path.read_bytes()
+    pieces = [data[:TRACE_HEADER_BYTES]]
+    at = TRACE_HEADER_BYTES
+    while at < len(data):
+        size = 5 + sum((byte & 0x7F) << 7 * i for i, byte in enumerate(data[at + 1 : at + 5]))
+        pieces.append(data[at : at + size])
+        at += size
+    return pieces
 
 
 def lines_of_ranks(done):
@@ -261,6 +278,10 @@ def with_doubles(*faults, **variables):
         "LIBPROF_CUPTI_LIBRARY": DOUBLES / "libcupti.so.13",
         "GPU_DOUBLE": ",".join(faults),
     } | variables
+
+
+def with_nvml(*faults, **variables):
+    return with_doubles(*faults, LD_LIBRARY_PATH=DOUBLES / "nvml", **variables)
 
 
 def alone(job, scenario, *faults, argument="", **variables):

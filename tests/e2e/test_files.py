@@ -7,20 +7,7 @@ import struct
 import subprocess
 
 import pytest
-from harness import PROF, ROOT, assert_whole, counts
-
-HEADER_BYTES = 14
-
-
-def split_frames(path):
-    data = path.read_bytes()
-    pieces = [data[:HEADER_BYTES]]
-    at = HEADER_BYTES
-    while at < len(data):
-        size = 5 + sum((byte & 0x7F) << 7 * i for i, byte in enumerate(data[at + 1 : at + 5]))
-        pieces.append(data[at : at + size])
-        at += size
-    return pieces
+from harness import PROF, ROOT, TRACE_HEADER_BYTES, assert_whole, counts, split_frames
 
 
 def decode(data):
@@ -30,7 +17,8 @@ def decode(data):
 
 @pytest.fixture
 def long_job(any_job):
-    any_job.launch(2, "messages", "shuffled")
+    """With no readings, so that a trace's last frame is its ending."""
+    any_job.launch(2, "messages", "shuffled", env={"LIBPROF_MONITOR": "off"})
     return any_job
 
 
@@ -78,7 +66,7 @@ def test_a_flipped_bit_costs_one_chunk_and_no_false_match(long_job, offset):
     assert len(long_job.timeline().arrows()) == report["messages"]["matched"] > 72000 - calls
 
 
-@pytest.mark.parametrize("offset", [3, HEADER_BYTES + 40], ids=["header", "process"])
+@pytest.mark.parametrize("offset", [3, TRACE_HEADER_BYTES + 40], ids=["header", "process"])
 @pytest.mark.parametrize("killed", [False, True], ids=["finished", "killed"])
 def test_damage_at_the_start_costs_no_call(any_job, offset, killed):
     any_job.launch(2, *(["faults", "die", "kill"] if killed else ["halo"]), status=None)
@@ -108,7 +96,7 @@ def test_an_interrupted_merge_leaves_the_last_timeline_whole(any_job):
 
 @pytest.mark.unsanitized
 def test_huge_and_foreign_files_are_refused_under_a_cap_on_memory(any_job):
-    any_job.launch(2, "halo")
+    any_job.launch(2, "halo", env={"LIBPROF_MONITOR": "off"})
     header, process, chunk, *_, ending = split_frames(any_job.trace(1))
     longest = chunk[:1] + b"\xff\xff\xff\x7f" + chunk[5:]
     for path, data in (
@@ -140,7 +128,7 @@ def test_a_repeated_chunk_is_read_once(long_job):
 def test_a_newer_format_is_refused_by_name(any_job):
     any_job.launch(2, "halo")
     data = any_job.trace(1).read_bytes()
-    any_job.trace(1).write_bytes(data[:10] + struct.pack("<I", 99) + data[HEADER_BYTES:])
+    any_job.trace(1).write_bytes(data[:10] + struct.pack("<I", 99) + data[TRACE_HEADER_BYTES:])
     stderr = any_job.prof("report", status=1).stderr
     assert "rank-1.trace.pb is in trace format version 99" in stderr
 

@@ -4,16 +4,12 @@ import shutil
 from xml.etree import ElementTree
 
 import pytest
-from harness import DOUBLES, Workspace, line_of, with_doubles
+from harness import DOUBLES, Workspace, line_of, with_doubles, with_nvml
 from stalls import shared_recording, true_times
 from timeline import tool_data
 
 MIB = 1 << 20
 UUIDS = [f"GPU-000{number}abab-abab-abab-abab-abababababab" for number in (0, 1)]
-
-
-def with_nvml(*faults, **variables):
-    return with_doubles(*faults, LD_LIBRARY_PATH=DOUBLES / "nvml", **variables)
 
 
 def line(mark):

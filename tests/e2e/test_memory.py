@@ -202,7 +202,7 @@ def test_it_can_be_switched_off(any_job):
 
 
 def test_damaged_readings_are_named_and_a_newer_version_is_refused(any_job):
-    any_job.launch(1, "memory", "spike")
+    any_job.launch(1, "memory", "spike", env=any_job.folding("refuse", LIBRARY))
     path = any_job.runs()[0] / "rank-0.usage"
     data = path.read_bytes()
     path.write_bytes(data[: HEADER_BYTES + 8] + 8 * b"\x7f" + data[HEADER_BYTES + 16 :] + b"torn")
@@ -210,7 +210,9 @@ def test_damaged_readings_are_named_and_a_newer_version_is_refused(any_job):
     assert result["ranks"][0]["peak_rss_bytes"] > 100 * MIB
     assert "readings that are damaged" in result["run"]["warnings"][-1]
     path.write_bytes(data[:8] + struct.pack("Q", 2) + data[16:])
-    assert "rank-0.usage is of format version 2" in any_job.prof("memory", status=1).stderr
+    assert (
+        "rank-0.usage has readings of format version 2" in any_job.prof("memory", status=1).stderr
+    )
 
 
 def test_requests_that_share_a_handle_all_end_and_are_no_leak(job):

@@ -105,7 +105,9 @@ def test_a_live_run_that_drops_its_middle_never_counts_a_call_twice(any_job, env
 
 
 def test_a_damaged_or_foreign_segment_costs_only_itself(any_job):
-    any_job.launch(2, "messages", "shuffled", ROUNDS, env=LIMITED)
+    any_job.launch(
+        2, "messages", "shuffled", ROUNDS, env=LIMITED | any_job.folding("refuse", LIBRARY)
+    )
     (run,) = any_job.runs()
     own, other = (
         max(run.glob(f"rank-{r}.segment-*"), key=lambda p: p.stat().st_size) for r in (0, 1)

@@ -29,6 +29,7 @@ struct RankFiles {
   std::string trace;
   std::vector<std::string> segments;  // Each Segment frame starts one.
   std::string buffers;
+  bool has_appendix = false;  // From there on, all frames go to the trace.
 };
 
 // A buffer fills from both ends.
@@ -44,7 +45,7 @@ std::vector<RankFiles> Unpack(std::string_view input) {
   std::vector<RankFiles> ranks(1);
   while (input.size() >= 3) {
     const auto byte = [&](size_t at) { return size_t{static_cast<uint8_t>(input[at])}; };
-    const auto kind = static_cast<Piece>(byte(0) % 9);
+    const auto kind = static_cast<Piece>(byte(0) % 11);
     const std::string_view bytes = input.substr(3, byte(1) | byte(2) << 8);
     input.remove_prefix(3 + bytes.size());
     RankFiles& rank = ranks.back();
@@ -54,10 +55,13 @@ std::vector<RankFiles> Unpack(std::string_view input) {
       rank.trace += bytes;
     } else if (kind != Piece::kBuffer) {
       const auto frame = static_cast<FrameKind>(kind);
-      if (frame == FrameKind::kSegment && rank.segments.size() < kSegmentFiles) {
+      if (frame == FrameKind::kSegment && !rank.has_appendix &&
+          rank.segments.size() < kSegmentFiles) {
         AppendFileHeader(rank.segments.emplace_back());
       }
-      AppendFrame(frame, {bytes}, rank.segments.empty() ? rank.trace : rank.segments.back());
+      rank.has_appendix = rank.has_appendix || frame == FrameKind::kAppendix;
+      const bool in_trace = rank.segments.empty() || rank.has_appendix;
+      AppendFrame(frame, {bytes}, in_trace ? rank.trace : rank.segments.back());
     } else if (rank.buffers.size() < kMaxBuffersBytes) {
       rank.buffers += BufferOf(bytes);
     }

@@ -77,8 +77,9 @@ TEST(Concurrency, ThreadsTheWatcherAMoveAndTheEndLoseNothing) {
   file.Finish(FrameKind::kChunk);
   file.Finish(FrameKind::kActivities);
   finished.count_down();
-  monitor->Finish();
+  ReadingFiles readings = monitor->Finish();
   file.NoteExitReason(Heartbeat::ExitReason::kExited, 0);
+  file.Fold(std::move(readings));
   threads.clear();
 
   const libprof::Run run = LoadRun({folder.path()});

@@ -6,6 +6,7 @@
 #include "collector/process_trace.h"
 #include "merge/model/run.h"
 #include "merge/read/load_run.h"
+#include "merge/read/messages.h"
 #include "proto/message_writer.h"
 #include "tests/unit/scratch_folder.h"
 
@@ -15,11 +16,11 @@ namespace {
 // Each frame has one call, and bytes that stand for its events.
 class StoreOfCalls {
  public:
-  StoreOfCalls(bool summary_mode, uint64_t spare_files) {
+  StoreOfCalls(bool summary_mode, uint64_t spare_files, uint64_t size_limit = uint64_t{1} << 20) {
     ProcessInfo process = DescribeProcess();
     process.world_size = 1;
     process.mpi_abi = "test";
-    process.size_limit = uint64_t{1} << 20;
+    process.size_limit = size_limit;
     process.summary_mode = summary_mode;
     store_.emplace(folder_.path() / "rank-0", process, spare_files);
   }
@@ -39,6 +40,18 @@ class StoreOfCalls {
     std::string message;
     WriteNote({NoteInfo::Kind::kBypass, std::to_string(notes_++)}, message);
     store_->Keep(FrameKind::kNote, {message});
+  }
+
+  // A reader that has found the chunks in their segments still gets them afterwards.
+  void FoldUnderReader() {
+    const RankTrace rank = LoadRun({folder_.path()}).ranks.at(0);
+    store_->KeepTotals();
+    store_->Fold({}, /*on_network=*/false);
+    RC_ASSERT(std::ranges::distance(std::filesystem::directory_iterator(folder_.path())) == 1);
+    for (const ThreadTrace& thread : rank.threads) {
+      for (const ChunkEntry& chunk : thread.chunks)
+        RC_ASSERT(ReadMessage<pb::Chunk>(rank.path, chunk.frame).sequence() == chunk.sequence);
+    }
   }
 
   void RequireEachOnce() {
@@ -74,6 +87,17 @@ RC_GTEST_PROP(FrameStore, KeepsToItsRoomAndCountsEachCallOnce, (bool summary_mod
     if (spare_files == 0) calls.store().KeepTotals();
     calls.RequireEachOnce();
   }
+  calls.FoldUnderReader();
+  calls.RequireEachOnce();
+}
+
+// Segments this long are not held in a reader's memory.
+RC_GTEST_PROP(FrameStore, MovesLongSegmentsUnderAReader, ()) {
+  constexpr uint64_t kLimit = uint64_t{3} << 20;
+  StoreOfCalls calls(/*summary_mode=*/false, /*spare_files=*/2, kLimit);
+  for (int left = *rc::gen::inRange(0, 30) + 36; left > 0; --left) calls.AddCall(60'000);
+  calls.FoldUnderReader();
+  calls.RequireEachOnce();
 }
 
 }  // namespace
