@@ -42,7 +42,7 @@ std::optional<FrameView> FrameScanner::ReadAt(uint64_t offset) {
 uint64_t FrameScanner::FindFrame(uint64_t from) {
   constexpr size_t kBlockBytes = size_t{64} << 10;
   for (; from < size_; from += kBlockBytes) {
-    file_.Read(from, kBlockBytes + kFramePrefixBytes, frame_);
+    file_.Read(from, std::min<uint64_t>(kBlockBytes + kFramePrefixBytes, size_ - from), frame_);
     for (size_t at = frame_.find(kFrameStart); at < kBlockBytes;
          at = frame_.find(kFrameStart, at + 1)) {
       if (FrameSize(std::string_view(frame_).substr(at))) return from + at;
