@@ -1,10 +1,10 @@
 add_library(libprof_collector STATIC
-  activity_recorder.cc appendix_writer.cc buffer_store.cc call_path.cc clock.cc disk_budget.cc
-  file_system.cc frame_store.cc host.cc
-  kernel_file.cc local_buffers.cc log.cc memory_group.cc monitor.cc process_usage.cc provenance.cc stack_texts.cc
-  module_table.cc outside_record.cc own_thread.cc owned_file.cc process_trace.cc run_folder.cc sample_ring.cc
-  sampler.cc setting_mistakes.cc site_table.cc stack_unwinder.cc
-  thread_recorder.cc trace_file.cc watcher.cc)
+  activity_recorder.cc appendix_writer.cc buffer_store.cc call_path.cc call_recorder.cc
+  call_recorder_polls.cc call_recorder_shapes.cc clock.cc disk_budget.cc file_system.cc
+  frame_store.cc host.cc kernel_file.cc local_buffers.cc log.cc memory_group.cc module_table.cc
+  monitor.cc outside_record.cc overhead_meter.cc own_thread.cc owned_file.cc process_trace.cc
+  process_usage.cc provenance.cc run_folder.cc sample_ring.cc sampler.cc setting_mistakes.cc
+  site_table.cc stack_texts.cc stack_unwinder.cc trace_file.cc watcher.cc)
 # Headers only, so that the library needs no shared object of theirs.
 target_include_directories(libprof_collector SYSTEM PRIVATE ${LIBUNWIND_INCLUDE_DIR}
   $<TARGET_PROPERTY:spdlog::spdlog_header_only,INTERFACE_INCLUDE_DIRECTORIES>)

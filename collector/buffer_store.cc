@@ -30,17 +30,26 @@ namespace {
   return false;
 }
 
-}  // namespace
-
-[[gnu::no_sanitize_thread]] void CopyLive(const Buffer& from, Buffer& to) {
-  const uint64_t commit = __atomic_load_n(&from.header.commit, __ATOMIC_ACQUIRE);
+template <typename Whole>
+[[gnu::no_sanitize_thread]] void CopyWords(const Whole& from, Whole& to) {
   const auto* source = reinterpret_cast<const volatile uint64_t*>(&from);
   auto* target = reinterpret_cast<uint64_t*>(&to);
-  for (size_t i = 0; i < sizeof(Buffer) / sizeof *target; ++i) {
+  for (size_t i = 0; i < sizeof from / sizeof *target; ++i) {
     const uint64_t word = source[i];
     __builtin_memcpy(&target[i], &word, sizeof word);
   }
-  to.header.commit = CommitWord::Settled(commit, to.header.commit);
+}
+
+}  // namespace
+
+void CopyLive(const Buffer& from, Buffer& to) {
+  BufferHeader first;
+  const uint64_t commit = __atomic_load_n(&from.header.commit, __ATOMIC_ACQUIRE);
+  CopyWords(from.header, first);
+  first.commit = commit;
+  CopyWords(from, to);
+  const uint64_t torn = first.HasOpenCallOf(to.header) ? 0 : CommitWord::kOfOpenCall;
+  to.header.commit = CommitWord::Settled(commit, to.header.commit) & ~torn;
 }
 
 BufferStore::BufferStore(std::string stem, uint64_t process_id, std::string local_folder,

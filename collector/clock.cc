@@ -46,7 +46,19 @@ bool CounterIsTrusted() {
 
 }  // namespace
 
-void Clock::Choose() { use_counter_ = kClockSetting.Read() != "system" && CounterIsTrusted(); }
+void Clock::Choose() {
+  use_counter_ = kClockSetting.Read() != "system" && CounterIsTrusted();
+  // Many reads at a time, since a counter may move in steps, and the best of some tries.
+  constexpr uint64_t kReads = 32;
+  uint64_t least = ~uint64_t{0};
+  for (int attempt = 0; attempt < 8; ++attempt) {
+    const uint64_t begin = Now();
+    volatile uint64_t end = begin;
+    for (uint64_t read = 0; read < kReads; ++read) end = Now();
+    least = std::min(least, end - begin);
+  }
+  read_ticks_ = least / kReads;
+}
 
 uint64_t Clock::SystemTicks() noexcept { return ReadNs(CLOCK_MONOTONIC) >> 2; }
 

@@ -2,6 +2,7 @@
 // fits a byte. The reader works out its length from the ClockPoints in the trace.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 
@@ -19,6 +20,13 @@ class Clock {
   [[gnu::always_inline]] static uint64_t Now() noexcept {
     return use_counter_ ? CounterTicks() : SystemTicks();
   }
+
+  // Now, as the end of something that began at a reading. A read of the clock lies between the two,
+  // which is libprof's time and not the program's, so that is taken off. It is after `begin_ticks`.
+  [[gnu::always_inline]] static uint64_t End(uint64_t begin_ticks) noexcept {
+    return std::max(Now() - read_ticks_, begin_ticks + 1);
+  }
+  static uint64_t read_ticks() noexcept { return read_ticks_; }
 
   static ClockPoint ReadPoint() noexcept;
   static uint64_t MonotonicNs() noexcept;
@@ -42,6 +50,7 @@ class Clock {
   static uint64_t SystemTicks() noexcept;
 
   static inline bool use_counter_ = false;
+  static inline uint64_t read_ticks_ = 0;
 };
 
 }  // namespace libprof

@@ -86,16 +86,14 @@ ModuleTable::Address ModuleTable::Intern(uintptr_t address, std::string& definit
   const auto known = std::ranges::find_if(modules_, [&](const Module& module) {
     return address >= module.begin && address < module.end;
   });
-  if (known != modules_.end()) {
-    return {static_cast<uint32_t>(known - modules_.begin() + 1), address - known->load_bias};
-  }
+  if (known != modules_.end()) return {known->id, address - known->load_bias};
   Search search{.address = address, .module = {}};
   if (dl_iterate_phdr(VisitModule, &search) == 0) return {0, address};
   ModuleInfo& module = search.module;
   const std::string path = FullPath(module.path).substr(0, kMaxPathBytes);
   module.path = path;
-  modules_.push_back({module.begin_address, module.end_address, module.load_bias});
-  const auto id = static_cast<uint32_t>(modules_.size());
+  const auto id = list_ != nullptr ? list_->IdOf(module) : static_cast<uint32_t>(modules_.size() + 1);
+  modules_.push_back({module.begin_address, module.end_address, module.load_bias, id});
   WriteModule(id, module, definitions);
   return {id, address - module.load_bias};
 }

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "collector/module_list.h"
 #include "proto/format.h"
 
 namespace libprof {
@@ -24,6 +25,9 @@ class ModuleTable {
     uint64_t address = 0;
   };
 
+  // With a list, the ids are that list's.
+  explicit ModuleTable(ModuleList* list = nullptr) : list_(list) {}
+
   void Clear() noexcept { modules_.clear(); }
 
   // If the module is new, appends its definition to `definitions`.
@@ -39,8 +43,10 @@ class ModuleTable {
     uintptr_t begin = 0;
     uintptr_t end = 0;
     uintptr_t load_bias = 0;
+    uint32_t id = 0;
   };
 
+  ModuleList* list_;
   std::vector<Module> modules_;
 };
 

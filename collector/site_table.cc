@@ -22,6 +22,8 @@ std::span<const ScriptFrame> ThoseThatFit(std::span<const ScriptFrame> script) {
 
 void SiteTable::Clear() noexcept {
   sites_.clear();
+  places_.clear();
+  messages_.clear();
   modules_.Clear();
   cleared_at_ = unloads_;
 }
@@ -41,8 +43,18 @@ uint32_t SiteTable::Intern(const Function& function, uintptr_t return_address,
     site.script = ThoseThatFit(path->script);
   }
   WriteSite(site, definitions);
+  const size_t begin = messages_.size();
+  WritePlace(site, messages_);
+  places_.push_back({&function, begin, messages_.size() - begin});
   sites_.emplace(key, site.id);
   return site.id;
+}
+
+BasicTotalKey<std::string_view> SiteTable::KeyOf(uint32_t site) const noexcept {
+  const Place& place = places_[site - 1];
+  return {.special_memory = place.function->device_memory,
+          .name = place.function->Name(),
+          .detail = {&messages_[place.begin], place.bytes}};
 }
 
 }  // namespace libprof

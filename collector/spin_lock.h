@@ -7,13 +7,20 @@
 namespace libprof {
 
 // For sections of a few instructions on the hot path: half the cost of a mutex, and it cannot
-// throw.
+// throw. One that is not needed, as no two threads can come at once, does nothing.
 class SpinLock {
  public:
+  explicit SpinLock(bool is_needed = true) : is_needed_(is_needed) {}
+
+  bool is_needed() const noexcept { return is_needed_; }
+
   void lock() noexcept {
+    if (!is_needed_) return;
     while (held_.exchange(true, std::memory_order_acquire)) [[unlikely]] Wait();
   }
-  void unlock() noexcept { held_.store(false, std::memory_order_release); }
+  void unlock() noexcept {
+    if (is_needed_) held_.store(false, std::memory_order_release);
+  }
 
  private:
   // The holder may be waiting for this very core.
@@ -23,6 +30,7 @@ class SpinLock {
     }
   }
 
+  const bool is_needed_;
   std::atomic<bool> held_ = false;
 };
 

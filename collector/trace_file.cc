@@ -236,7 +236,7 @@ void TraceFile::Finish(FrameKind kind) noexcept {
     std::string ending;
     WriteEnding({Clock::ReadPoint(), frames_.records(FrameKind::kChunk), unrecorded_calls_,
                  frames_.records(FrameKind::kActivities), unrecorded_activities_,
-                 kind == FrameKind::kActivities, paused_activities_, process_, paused_calls_},
+                 kind == FrameKind::kActivities, paused_activities_, process_, paused_calls_, overhead_ticks_},
                 ending);
     frames_.Keep(FrameKind::kEnding, {ending});
   } catch (const std::exception& error) {
@@ -295,6 +295,7 @@ uint32_t* TraceFile::Beat(const Load& load) noexcept {
     heartbeat.cpu_ns_per_s = load.cpu_ns_per_s;
     heartbeat.sleeps_per_s = load.sleeps_per_s;
     heartbeat_->header.company = company;
+    heartbeat_->header.overhead_ticks = overhead_ticks_;
   }
   WriteCopies(/*with_heartbeat=*/false);
   return &heartbeat.owner;

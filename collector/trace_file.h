@@ -8,6 +8,7 @@
 #include "collector/buffer_store.h"
 #include "collector/disk_budget.h"
 #include "collector/frame_store.h"
+#include "collector/module_list.h"
 #include "collector/window.h"
 
 namespace libprof {
@@ -89,6 +90,9 @@ class TraceFile {
   uint32_t NextChunkStamp() noexcept { return ++chunk_stamps_; }
   void CountUnrecordedCall() noexcept { ++unrecorded_calls_; }
   uint64_t unrecorded_calls() const noexcept { return unrecorded_calls_; }
+  ModuleList& modules() noexcept { return modules_; }
+  // Time that recording has taken from one of the program's threads.
+  void AddOverhead(uint64_t ticks) noexcept { overhead_ticks_ += ticks; }
 
   uint32_t NextSource() noexcept { return sources_++; }
   void CountUnrecordedActivity(uint64_t count = 1) noexcept { unrecorded_activities_ += count; }
@@ -129,6 +133,8 @@ class TraceFile {
   std::atomic<uint64_t> unrecorded_calls_ = 0;
   std::atomic<uint64_t> unrecorded_activities_ = 0;
   std::atomic<uint64_t> paused_activities_ = 0;
+  std::atomic<uint64_t> overhead_ticks_ = 0;
+  ModuleList modules_;
 
   std::atomic<bool> on_network_ = false;
 

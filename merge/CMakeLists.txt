@@ -79,7 +79,7 @@ add_library(libprof_analyse STATIC
   analyse/steps/pattern.cc analyse/steps/steps.cc analyse/time_chart.cc analyse/waits/blame.cc
   analyse/waits/critical_path.cc analyse/waits/cursor.cc analyse/waits/group_replay.cc
   analyse/waits/mpi_waits.cc analyse/waits/replay.cc api/cache.cc api/passes.cc api/session.cc
-  match/coverage.cc match/launches.cc match/matcher.cc match/nccl_graphs.cc match/nccl_matcher.cc
+  match/coverage.cc match/launches.cc match/matcher.cc match/numbered_ends.cc match/nccl_graphs.cc match/nccl_matcher.cc
   match/peers.cc match/rank_sweep.cc match/receive_order.cc match/sweep.cc symbols/binary.cc
   symbols/jit_map.cc symbols/keep_names.cc symbols/name_file.cc symbols/source.cc
   symbols/source_names.cc)

@@ -12,11 +12,12 @@ add_compile_options($<$<NOT:$<CONFIG:Debug>>:-O2> -fno-tree-vectorize -fno-tree-
 add_library(libprof_mpi STATIC
   imports.cc modules.cc cuda/buffer_queue.cc launch/hydra.cc launch/mvapich.cc launch/open_mpi.cc
   launch/slurm.cc launch/variables.cc mpi/communicator.cc mpi/communicator_table.cc
-  mpi/library.cc mpi/request_table.cc mpi/symbols.cc mpi/type_sizes.cc mpi/worlds.cc)
+  mpi/library.cc mpi/open_requests.cc mpi/request_table.cc mpi/symbols.cc mpi/type_sizes.cc
+  mpi/worlds.cc)
 target_link_libraries(libprof_mpi PUBLIC libprof_collector ${CMAKE_DL_LIBS})
 
 add_library(libprof SHARED
-  launcher.cc launch/identity.cc process.cc python_fork.cc sanitizers.cc unload.cc
+  launcher.cc launch/identity.cc process.cc python_fork.cc sanitizers.cc thread_recorder.cc unload.cc
   cuda/allocation_calls.cc cuda/buffer_reader.cc cuda/call_table.cc cuda/cupti_clock.cc
   cuda/cupti_library.cc cuda/driver.cc cuda/framework_profiler.cc cuda/frameworks.cc
   cuda/gpu_monitor.cc cuda/record_switch.cc cuda/record_translator.cc cuda/session.cc
@@ -24,8 +25,9 @@ add_library(libprof SHARED
   nccl/communicators.cc nccl/plugin.cc nccl/ranges.cc
   nvtx/injection.cc nvtx/ranges.cc nvtx/registry.cc
   ${generated}/wrappers.cc ${generated}/fortran_entries.cc
-  mpi/company.cc mpi/fortran.cc mpi/hooks.cc mpi/ignored_statuses.cc mpi/intercept.cc
-  mpi/mpi_thread.cc mpi/next.cc mpi/other_mpis.cc mpi/python.cc mpi/session.cc mpi/site_finder.cc
+  mpi/channel_cache.cc mpi/company.cc mpi/fortran.cc mpi/hooks.cc mpi/ignored_statuses.cc mpi/intercept.cc
+  mpi/mpi_thread.cc mpi/mpi_thread_requests.cc mpi/next.cc mpi/other_mpis.cc
+  mpi/python.cc mpi/session.cc mpi/site_finder.cc
   mpi/probes/access.cc mpi/probes/collective.cc mpi/probes/completion.cc mpi/probes/matched.cc
   mpi/probes/object_life.cc mpi/probes/persistent.cc mpi/probes/plain.cc
   mpi/probes/point_to_point.cc)

@@ -101,7 +101,7 @@ void Place(State& own, ProcessInfo& process, const std::optional<LaunchIdentity>
     sampler = Sampler::Start(*own.file, table_mutex);
     if (sampler != nullptr) with_activities = own.file.get();
     monitor = Monitor::Start(*own.file, process.id);
-    // The new epoch takes MPI's threads off their fast path, to where they see the window.
+    // The new epoch makes MPI's threads look at the window.
     StartWatcher(*own.file, sampler, monitor, [] { ++handle_epoch; });
   } else if (Monitor* running = monitor; running != nullptr && run) {
     running->MoveTo(own.file->stem());

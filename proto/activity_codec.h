@@ -14,13 +14,10 @@ class ActivityEncoder {
   static constexpr size_t kMaxRecordBytes = 5 * 10 + 1;
 
   uint8_t* Add(uint8_t* out, uint32_t shape, const Activity& activity) noexcept {
-    const auto step = [](uint64_t from, uint64_t to) {
-      return protozero::encode_zigzag64(static_cast<int64_t>(to - from));
-    };
     out = encode::Varint(out, uint64_t{shape} << 1 | (activity.value != 0 ? 1 : 0));
-    out = encode::Varint(out, step(last_.begin, activity.begin));
+    out = encode::Difference(out, last_.begin, activity.begin);
     out = encode::Varint(out, activity.duration);
-    out = encode::Varint(out, step(last_.id, activity.id));
+    out = encode::Difference(out, last_.id, activity.id);
     last_ = activity;
     return activity.value != 0 ? encode::Varint(out, activity.value) : out;
   }

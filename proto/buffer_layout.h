@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <span>
 
 #include "proto/events.h"
 
@@ -20,11 +21,20 @@ using FunctionName = std::array<char, 32>;
 inline constexpr int32_t kNoArgument = std::numeric_limits<int32_t>::min();
 
 // One end of a message, with the program's own arguments: they cannot be looked into before the
-// call has accepted them. Below 0 they are the special values of events.h or, before format version
-// 3, the ABI's.
+// call has accepted them. Below 0 they are the ABI's special values or, in format version 3 and in a
+// BufferSnapshot, those of events.h.
 struct Address {
   int32_t peer = kNoArgument;  // A rank in the communicator.
   int32_t tag = kNoArgument;
+
+  bool operator==(const Address&) const = default;
+};
+
+// What the special values in a thread's Addresses are.
+struct SpecialValues {
+  int32_t any_peer = kAnyPeer;
+  int32_t null_peer = kNullPeer;
+  int32_t any_tag = kAnyTag;
 };
 
 // The call that a thread is in.
@@ -34,11 +44,13 @@ struct OpenCall {
   uint64_t return_address;
   uint64_t communicator_handle;  // 0: none.
   Address address;
+
+  bool operator==(const OpenCall&) const = default;
 };
 
 // The requests that a thread's latest wait was given, by their ids.
 struct Awaited {
-  uint64_t newest;  // Of the process, when the wait began.
+  uint64_t newest;  // None has a higher id.
   uint64_t recent;  // Bit n stands for `newest` - n.
   uint64_t older;   // How many more there are, and the first of those.
   uint64_t oldest;  // 0: it may be any that is open, and `older` counts all of those.
@@ -75,16 +87,17 @@ struct CommitWord {
   static constexpr uint64_t kPaused = uint64_t{1} << 61;   // The events are not to be kept.
   static constexpr uint64_t kInCall = uint64_t{1} << 62;   // BufferHeader::open_call holds.
   static constexpr uint64_t kPolling = uint64_t{1} << 63;  // BufferHeader::polls holds.
+  static constexpr uint64_t kOfOpenCall = kInCall | kFieldMask << kShapeShift;
 
   static size_t EventBytes(uint64_t word) { return word & kFieldMask; }
   static size_t DefinitionBytes(uint64_t word) { return word >> kDefinitionsShift & kFieldMask; }
   // If not 0, the open call repeats this shape of the chunk, and of OpenCall only the begin holds.
+  // From format version 4 it is 0.
   static uint32_t OpenShape(uint64_t word) { return word >> kShapeShift & kFieldMask; }
 
   // What holds of a live buffer that had these words before and after its header was copied. A run
   // of polls changes in place, so a thread that has moved on may have left the copy half old.
   static uint64_t Settled(uint64_t before, uint64_t after) {
-    constexpr uint64_t kOfOpenCall = kInCall | kFieldMask << kShapeShift;
     return ((before ^ after) & ~kOfOpenCall) == 0 ? before : before & ~kPolling;
   }
 };
@@ -115,17 +128,35 @@ struct BufferHeader {
   OpenCall open_call;
   PollRun polls;  // Follows the last record of the event stream.
   PendingOperations pending;
+
+  // From format version 4.
+  Polled polled;  // By `polls`.
+  SpecialValues special_values;
+  uint32_t padding;
+  uint64_t overhead_ticks;  // Only with the Heartbeat. As in an Ending.
+
+  // Whether `open_call` was whole in this copy of a live header, given a later copy. A thread
+  // writes it only while the commit word says that it is in no call.
+  bool HasOpenCallOf(const BufferHeader& later) const {
+    return (commit & later.commit & CommitWord::kInCall) != 0 && open_call == later.open_call;
+  }
 };
 
 // `data` holds the chunk's event stream from its start upward, and the chunk's other fields, as
 // protobuf, from its end downward.
 struct Buffer {
   static constexpr size_t kBytes = size_t{64} << 10;  // A multiple of every page size in use.
-  static constexpr size_t kHeaderBytes = 512;
+  static constexpr size_t kHeaderBytes = 576;
 
   BufferHeader header;
   std::array<uint8_t, kHeaderBytes - sizeof(BufferHeader)> reserved;
   std::array<uint8_t, kBytes - kHeaderBytes> data;
+
+  // `data`, for a reader. It began earlier before format version 4.
+  std::span<const uint8_t> Data() const {
+    const size_t first = header.format_version < 4 ? 512 : kHeaderBytes;
+    return {reinterpret_cast<const uint8_t*>(this) + first, kBytes - first};
+  }
 };
 static_assert(sizeof(Buffer) == Buffer::kBytes);
 static_assert(offsetof(BufferHeader, open_call) == 64 && offsetof(BufferHeader, polls) == 128);

@@ -32,17 +32,36 @@ void EndActivities(const std::string& stream, BufferSnapshot& snapshot) {
   WriteActivitiesEnd(end, stream.size(), snapshot.message);
 }
 
+void TranslateSpecialValues(const BufferHeader& header, Address& address) {
+  SpecialValues special;
+  if (header.format_version < 3) special = {kNoArgument, kNoArgument, kNoArgument};
+  if (header.format_version > 3) special = header.special_values;
+  if (address.peer < 0 && address.peer != kNoArgument) {
+    const int32_t other = address.peer == special.null_peer ? kNullPeer : kNoArgument;
+    address.peer = address.peer == special.any_peer ? kAnyPeer : other;
+  }
+  if (address.tag < 0 && address.tag != kNoArgument)
+    address.tag = address.tag == special.any_tag ? kAnyTag : kNoArgument;
+}
+
 void EndChunk(const BufferHeader& header, uint64_t commit, std::string& events,
               BufferSnapshot& snapshot) {
   if ((commit & CommitWord::kPolling) != 0) {
-    std::array<uint8_t, encode::kMaxRecordBytes> record{};
-    events.append(record.data(), encode::Polls(record.data(), header.polls));
+    std::array<uint8_t, 2 * encode::kMaxRecordBytes> records{};
+    uint8_t* end = records.data();
+    if (header.format_version > 3) end = encode::Polled(end, header.polled);
+    events.append(records.data(), encode::Polls(end, header.polls));
   }
-  if ((commit & CommitWord::kInCall) != 0) snapshot.open_call = header.open_call;
+  if ((commit & CommitWord::kInCall) != 0) {
+    snapshot.open_call = header.open_call;
+    TranslateSpecialValues(header, snapshot.open_call->address);
+  }
   snapshot.pending = header.pending;
+  TranslateSpecialValues(header, snapshot.pending.sending);
+  TranslateSpecialValues(header, snapshot.pending.probed.address);
 
   uint64_t end_ticks = BeginTicks(snapshot.message);
-  EventDecoder decoder;
+  EventDecoder decoder(EventDecoder::Detail::kCalls);
   decoder.Start(events, end_ticks);
   for (EventBatch batch; !decoder.AtEnd();) {
     constexpr size_t kBatchEvents = 256;
@@ -64,14 +83,14 @@ std::optional<BufferSnapshot> TakeSnapshot(const Buffer& buffer) {
   const size_t event_bytes = CommitWord::EventBytes(commit);
   const size_t definition_bytes = CommitWord::DefinitionBytes(commit);
   if (definition_bytes == 0) return std::nullopt;
-  if (event_bytes + definition_bytes > buffer.data.size()) {
+  if (event_bytes + definition_bytes > buffer.Data().size()) {
     throw DecodeError("the sizes are out of range");
   }
 
   BufferSnapshot snapshot{.paused = (commit & CommitWord::kPaused) != 0};
-  const auto* data = reinterpret_cast<const char*>(buffer.data.data());
+  const auto* data = reinterpret_cast<const char*>(buffer.Data().data());
   std::string events(data, event_bytes);
-  snapshot.message.assign(data + buffer.data.size() - definition_bytes, definition_bytes);
+  snapshot.message.assign(data + buffer.Data().size() - definition_bytes, definition_bytes);
   if (buffer.header.content == Content::kActivities) {
     EndActivities(events, snapshot);
   } else {

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "proto/events.h"
+#include "proto/numbers.h"
 #include "proto/request_map.h"
 
 namespace libprof {
@@ -20,10 +21,13 @@ class DecodeError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// A shape as a decoder keeps it. It stays where it is until the decoder starts another chunk.
+// A shape as a decoder keeps it. It stays where it is at least until the next batch.
 struct DefinedShape : Shape {
   uint32_t site_index = 0;  // For the decoder's owner to set.
-  uint32_t channel = 0;     // The decoder's own.
+  // The decoder's own.
+  uint32_t channel = 0;
+  uint32_t pattern = 0;  // Not 0 if it varies, or is one use of a shape that does.
+  bool shares_counter = false;
 };
 
 // One thing that a call did.
@@ -32,15 +36,15 @@ struct Operation {
 
   // For a completion: as posted, but with the peer, tag and size that arrived.
   const DefinedShape* shape = nullptr;
-  uint64_t request = 0;  // Counts from 1 in the process's posting order.
+  uint64_t request = 0;  // Unique in the process, and rising in the thread that posts it.
   // Its place on its channel, if `is_numbered`: sends in the order that their calls returned,
-  // receives in the order that they completed, collectives per communicator. It wraps.
-  uint32_t number = 0;
+  // receives in the order that they completed, collectives per communicator. See numbers.h.
+  uint64_t number = 0;
   bool is_numbered = false;
   Stage stage = Stage::kWhole;
   Outcome outcome = Outcome::kDone;
 
-  std::optional<uint32_t> Number() const {
+  std::optional<uint64_t> Number() const {
     return is_numbered ? std::optional(number) : std::nullopt;
   }
 };
@@ -73,6 +77,11 @@ struct EventBatch {
   std::vector<uint32_t> first_polls;
   std::vector<Operation> operations;
   std::vector<Polls> polls;
+  // By event, for each run of polls and each call with kFoundNothing whose trace tells it.
+  std::vector<std::pair<uint32_t, Polled>> polled;
+
+  // Null if that is not known.
+  const Polled* PolledAt(size_t event) const;
 
   // Empties it, with room for that many events.
   void Reset(size_t events);
@@ -94,8 +103,8 @@ class EventDecoder {
   explicit EventDecoder(Detail detail = Detail::kOperations, Resolve resolve = {})
       : detail_(detail), resolve_(std::move(resolve)) {}
 
-  // `events` must outlive the decoding.
-  void Start(std::string_view events, uint64_t begin_ticks);
+  // `events` must outlive the decoding. The others are the Chunk's fields.
+  void Start(std::string_view events, uint64_t begin_ticks, bool shares_counters = false);
   bool AtEnd() const { return rest_.at == rest_.end; }
   void SkipRest() { rest_.at = rest_.end; }
   // Fills `batch` with up to `limit` events. If it throws, the batch has those before the fault.
@@ -115,6 +124,13 @@ class EventDecoder {
 
     uint64_t Varint();
     uint64_t Time();
+    uint64_t Difference();
+  };
+
+  // A shape that varies, as it was last used and before it was resolved.
+  struct Pattern {
+    Shape shape;
+    uint8_t varies = 0;
   };
 
   struct Channel {
@@ -133,24 +149,43 @@ class EventDecoder {
   void DecodeAs(EventBatch& batch, size_t limit);
   // These return what is left of the bytes.
   Bytes DefineShape(Bytes bytes);
+  Bytes ReadDefinition(Bytes bytes, uint64_t head);
+  Bytes ReadPolled(Bytes bytes);
   Bytes ReadOpenRequest(Bytes bytes, OpenRequest& open);
   Bytes ReadRareEvent(Bytes bytes, uint64_t head, EventBatch& batch);
   Bytes ReadPolls(Bytes bytes, EventBatch& batch);
   Bytes ReadDetails(Bytes bytes, Operation* operation, EventBatch& batch);
   Bytes ReadRareDetail(Bytes bytes, uint64_t head, Operation*& operation, EventBatch& batch);
   Bytes SkipDetails(Bytes bytes);
-  Operation* AddOperation(uint64_t shape, EventBatch& batch) const;
-  Operation* AddCompletion(uint64_t age, EventBatch& batch);
+  Bytes SkipRareDetail(Bytes bytes, uint64_t head);
+  Bytes Vary(Bytes bytes, const DefinedShape*& shape);
+  // For a record that has named the shape, and has no more but its differences.
+  const DefinedShape* Use(uint64_t id, Bytes& bytes);
+  void Settle(DefinedShape& shape);
+  void Spend(const DefinedShape* shape);
+  Operation* AddOperation(uint64_t shape, Bytes& bytes, EventBatch& batch);
+  Operation* AddCompletion(uint64_t request, EventBatch& batch);
+  void NotePolled(EventBatch& batch) const;
   void Close(Operation& operation);
 
   Detail detail_;
   Resolve resolve_;
   Bytes rest_;
   uint64_t ticks_ = 0;
+  bool shares_counters_ = false;
+  uint64_t last_shape_ = 0;  // Of a call or a step.
   uint64_t last_request_ = 0;
+  uint64_t last_completed_ = 0;
+  std::optional<Polled> polled_;  // As it is stored.
+  Shape newest_;                  // Before it was resolved.
+  std::vector<Pattern> patterns_;
+  // Each use of one is a shape of its own, whose place is used again when no batch and no open
+  // request has it any more.
+  std::vector<DefinedShape*> spent_;
+  std::vector<DefinedShape*> spare_;
   uint64_t unlisted_receives_ = 0;
   std::vector<const DefinedShape*> shapes_;            // Id n is at n - 1.
-  std::vector<std::optional<uint32_t>> next_numbers_;  // By DefinedShape::channel.
+  std::vector<std::optional<uint64_t>> next_numbers_;  // By DefinedShape::channel.
   RequestMap<const DefinedShape*> open_shapes_;
   std::deque<DefinedShape> defined_;
   tsl::robin_map<Channel, uint32_t, ChannelHash> channels_;

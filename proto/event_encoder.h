@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <protozero/varint.hpp>
 
 #include "proto/events.h"
 
@@ -33,33 +34,24 @@ inline uint8_t* Record(uint8_t* out, Opcode opcode, Values... values) {
   return out;
 }
 
-// The first varint of a call's record, encoded ahead.
-struct CallHead {
-  CallHead() = default;
-  explicit CallHead(uint32_t shape) {
-    std::array<uint8_t, 8> encoded{};
-    length =
-        static_cast<uint32_t>(Varint(encoded.data(), uint64_t{shape} << 1 | 1) - encoded.data());
-    std::memcpy(&bytes, encoded.data(), sizeof bytes);
-  }
-
-  uint32_t bytes = 0;
-  uint32_t length = 0;
-};
-
-[[gnu::always_inline]] inline uint8_t* Call(uint8_t* out, CallHead head, uint64_t gap_ticks,
+[[gnu::always_inline]] inline uint8_t* Call(uint8_t* out, uint32_t shape, uint64_t gap_ticks,
                                             uint64_t duration_ticks) {
-  std::memcpy(out, &head.bytes, sizeof head.bytes);
-  out += head.length;
-  if ((gap_ticks | duration_ticks) >= kOneByteLimit) {
-    return Varint(Varint(out, gap_ticks), duration_ticks);
+  const uint64_t head = uint64_t{shape} << 1 | 1;
+  if ((head | gap_ticks) >= kOneByteLimit) {
+    out = Varint(Varint(out, head), gap_ticks);
+  } else {
+    *out++ = static_cast<uint8_t>(head);
+    *out++ = static_cast<uint8_t>(gap_ticks);
   }
-  out[0] = static_cast<uint8_t>(gap_ticks);
-  out[1] = static_cast<uint8_t>(duration_ticks);
-  return out + 2;
+  return Varint(out, duration_ticks);
 }
 
-// `age` is the highest request id seen in the chunk, less this request's.
+// It wraps, so any two values have one.
+[[gnu::always_inline]] inline uint8_t* Difference(uint8_t* out, uint64_t from, uint64_t to) {
+  return Varint(out, protozero::encode_zigzag64(static_cast<int64_t>(to - from)));
+}
+
+// `age` is the id of the request posted last, less this request's.
 [[gnu::always_inline]] inline uint8_t* Completion(uint8_t* out, uint64_t age) {
   const uint64_t head = age << 2 | 2;
   if (head >= kOneByteLimit) [[unlikely]]
@@ -76,6 +68,15 @@ inline uint8_t* DefineShape(uint8_t* out, const Shape& shape) {
   return shape.action == Action::kCollective
              ? Varint(out, shape.received_bytes + 1)
              : Varint(out, static_cast<uint64_t>(int64_t{shape.tag} - kAnyTag));
+}
+
+inline uint8_t* Polled(uint8_t* out, const libprof::Polled& polled) {
+  out = Record(out, Opcode::kPolled, polled.kinds);
+  if ((polled.kinds & Polled::kRequests) != 0)
+    out = Varint(Difference(out, 0, polled.newest), polled.recent);
+  if ((polled.kinds & Polled::kMessages) == 0) return out;
+  return Varint(Varint(out, static_cast<uint64_t>(int64_t{polled.peer} - kUnknownPeer)),
+                static_cast<uint64_t>(int64_t{polled.tag} - kAnyTag));
 }
 
 inline uint8_t* Polls(uint8_t* out, const PollRun& run) {

@@ -34,6 +34,7 @@ inline constexpr uint8_t kNeighbours = 16;  // A collective among neighbours onl
 // With kWildcard, which it was. Before format version 3 neither is set.
 inline constexpr uint8_t kFromAnyPeer = 32;
 inline constexpr uint8_t kWithAnyTag = 64;
+inline constexpr uint8_t kFoundNothing = 128;  // A poll. Before format version 4 it is not set.
 
 // A peer is a world rank, a number from a Link in trace.proto, or one of these.
 inline constexpr int32_t kNoPeer = -1;
@@ -91,7 +92,20 @@ enum class Opcode : uint8_t {
   kUnlistedReceives = 9,
   kStatus = 10,
   kOutcome = 11,
+  kEndRequest = 12,
+  kVaries = 13,
+  kPolled = 14,
+  // These two stand for one, and the opcodes after them for two and more, up to kMaxInSeries.
+  kNextSteps = 16,
+  kNextCompletions = 24,
 };
+inline constexpr uint8_t kMaxInSeries = 8;
+
+// The fields of a shape that may differ from one use to the next. The values are stored.
+inline constexpr uint8_t kPeerVaries = 1;
+inline constexpr uint8_t kTagVaries = 2;
+inline constexpr uint8_t kBytesVary = 4;
+inline constexpr uint8_t kReceivedBytesVary = 8;
 
 // In place of a shape's id: the shape defined last.
 inline constexpr uint32_t kNewestShape = 0;
@@ -102,6 +116,31 @@ struct PollCount {
   uint64_t ticks = 0;  // Inside the calls.
 
   bool operator==(const PollCount&) const = default;
+};
+
+// What the polls of a run asked about.
+struct Polled {
+  // Bits of `kinds`. The values are stored.
+  static constexpr uint32_t kRequests = 1;       // `newest` and `recent` hold.
+  static constexpr uint32_t kOtherRequests = 2;  // It may have tested any that was open.
+  static constexpr uint32_t kMessages = 4;       // `peer` and `tag` hold.
+
+  // The id of a request. As it is stored, this is how far that is below the id posted last.
+  uint64_t newest = 0;
+  uint64_t recent = 0;  // Bit n stands for `newest` - n.
+  int32_t peer = 0;     // kAnyPeer and kAnyTag also where the probes differed.
+  int32_t tag = 0;
+  uint32_t kinds = 0;
+  uint32_t padding = 0;
+
+  bool operator==(const Polled&) const = default;
+
+  template <typename Visit>
+  void ForRequests(Visit visit) const {
+    for (int age = 63; age >= 0; --age) {
+      if ((recent >> age & 1) != 0) visit(newest - static_cast<uint64_t>(age));
+    }
+  }
 };
 
 // Consecutive polls that found nothing, from up to kMaxShapes places.

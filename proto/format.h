@@ -9,7 +9,7 @@
 
 namespace libprof {
 
-inline constexpr uint32_t kFormatVersion = 3;
+inline constexpr uint32_t kFormatVersion = 4;
 
 inline constexpr uint64_t kTraceMagic = 0x0a666f727062696c;  // "libprof\n"
 inline constexpr uint64_t kFrameMarker = 0x9d5c3be1f7a2c486;

@@ -115,6 +115,7 @@ void WriteEnding(const EndingInfo& ending, std::string& out) {
   AddNumber(message, Field::kPausedActivitiesFieldNumber, ending.paused_activities);
   AddText(message, Field::kProcessFieldNumber, ending.process);
   AddNumber(message, Field::kPausedCallsFieldNumber, ending.paused_calls);
+  AddNumber(message, Field::kOverheadTicksFieldNumber, ending.overhead_ticks);
 }
 
 void WriteChunkStart(const ChunkStart& start, std::string& out) {
@@ -129,6 +130,7 @@ void WriteChunkStart(const ChunkStart& start, std::string& out) {
   AddText(chunk, Field::kThreadNameFieldNumber, start.thread_name);
   AddNumber(chunk, Field::kUnrecordedCallsFieldNumber, start.unrecorded_calls);
   AddNumber(chunk, Field::kPausedCallsFieldNumber, start.paused_calls);
+  AddNumber(chunk, Field::kSharesCountersFieldNumber, 1);
 }
 
 void WriteModule(uint32_t id, const ModuleInfo& module, std::string& out) {
@@ -143,15 +145,10 @@ void WriteModule(uint32_t id, const ModuleInfo& module, std::string& out) {
   AddNumber(message, Field::kEndAddressFieldNumber, module.end_address);
 }
 
-void WriteSite(const SiteInfo& site, std::string& out) {
+static void AddPlace(const SiteInfo& site, pbf_writer& message) {
   using Field = pb::Site;
-  pbf_writer chunk(out);
-  pbf_writer message(chunk, pb::Chunk::kSitesFieldNumber);
-  AddNumber(message, Field::kIdFieldNumber, site.id);
-  AddText(message, Field::kFunctionFieldNumber, site.function);
   AddNumber(message, Field::kModuleFieldNumber, site.module);
   AddNumber(message, Field::kAddressFieldNumber, site.address);
-  AddNumber(message, Field::kDeviceMemoryFieldNumber, site.device_memory ? 1 : 0);
   message.add_packed_uint64(Field::kCallersFieldNumber, site.callers.begin(), site.callers.end());
   for (const ScriptFrame& frame : site.script) {
     pbf_writer inner(message, Field::kScriptFieldNumber);
@@ -159,6 +156,21 @@ void WriteSite(const SiteInfo& site, std::string& out) {
     AddText(inner, pb::ScriptFrame::kFileFieldNumber, frame.file);
     AddNumber(inner, pb::ScriptFrame::kLineFieldNumber, frame.line);
   }
+}
+
+void WriteSite(const SiteInfo& site, std::string& out) {
+  using Field = pb::Site;
+  pbf_writer chunk(out);
+  pbf_writer message(chunk, pb::Chunk::kSitesFieldNumber);
+  AddNumber(message, Field::kIdFieldNumber, site.id);
+  AddText(message, Field::kFunctionFieldNumber, site.function);
+  AddNumber(message, Field::kDeviceMemoryFieldNumber, site.device_memory ? 1 : 0);
+  AddPlace(site, message);
+}
+
+void WritePlace(const SiteInfo& site, std::string& out) {
+  pbf_writer message(out);
+  AddPlace(site, message);
 }
 
 void WriteSampledStack(uint32_t module, std::span<const uint64_t> callers, std::string& out) {

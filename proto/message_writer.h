@@ -19,6 +19,8 @@ void WriteNote(const NoteInfo& note, std::string& out);
 void WriteEnding(const EndingInfo& ending, std::string& out);
 void WriteAppendix(const AppendixLayout& layout, const AppendixReadings& readings,
                    std::string& out);
+// A Site with only its addresses and its script.
+void WritePlace(const SiteInfo& site, std::string& out);
 void WriteSampledStack(uint32_t module, std::span<const uint64_t> callers, std::string& out);
 
 // Fields of a Chunk, which may be joined in any order.

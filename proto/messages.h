@@ -58,6 +58,7 @@ struct EndingInfo {
   uint64_t paused_activities = 0;
   std::string_view process;  // Encoded.
   uint64_t paused_calls = 0;
+  uint64_t overhead_ticks = 0;
 };
 
 struct LinkInfo {

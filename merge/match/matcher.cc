@@ -42,12 +42,7 @@ void Matcher::Add(Side side, const MessageEnd& end) {
 void Matcher::AddByNumber(Side side, const MessageEnd& end) {
   const uint32_t peer = peers_.Find(side == Side::kSend ? end.channel.to : end.channel.from)->index;
   if (!end.number || IsDeepInGap(run_.ranks[peer], end)) return AddUnmatched(side, end);
-  const Key key{end.channel, *end.number};
-  const auto [entry, added] = numbered_.try_emplace(key, side, end);
-  if (added) return;
-  if (entry->second.first == side) return AddUnmatched(side, end);
-  Pair(side, end, entry->second.second);
-  numbered_.erase(key);
+  numbered_.Add(side, end, *end.number);
 }
 
 bool Matcher::IsShifted(const Channel& channel) const {
@@ -59,8 +54,7 @@ bool Matcher::IsShifted(const Channel& channel) const {
 
 void Matcher::Finish() {
   counted_.Drain([&](Side side, const MessageEnd& end) { AddUnmatched(side, end); });
-  for (const auto& [key, waiting] : numbered_) AddUnmatched(waiting.first, waiting.second);
-  numbered_.clear();
+  numbered_.Finish();
 }
 
 }  // namespace libprof

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "merge/match/end_queues.h"
+#include "merge/match/numbered_ends.h"
 #include "merge/match/observer.h"
 #include "merge/match/peers.h"
 
@@ -17,6 +18,8 @@ class Matcher {
  public:
   Matcher(const Run& run, const Peers& peers, std::span<ShardObserver* const> observers)
       : run_(run), peers_(peers), observers_(observers) {}
+  Matcher(const Matcher&) = delete;
+  Matcher& operator=(const Matcher&) = delete;
 
   // Its receiver must have a trace.
   void AddSend(const MessageEnd& send) { Add(Side::kSend, send); }
@@ -26,18 +29,6 @@ class Matcher {
   void Finish();
 
  private:
-  struct Key {
-    Channel channel;
-    uint32_t number;
-
-    bool operator==(const Key&) const = default;
-  };
-  struct KeyHash {
-    size_t operator()(const Key& key) const noexcept {
-      return Scatter()(Channel::Hash()(key.channel) + key.number);
-    }
-  };
-
   void Add(Side side, const MessageEnd& end);
   void AddByNumber(Side side, const MessageEnd& end);
   void Pair(Side side, const MessageEnd& end, const MessageEnd& other) const;
@@ -47,7 +38,9 @@ class Matcher {
   const Peers& peers_;
   std::span<ShardObserver* const> observers_;
   EndQueues counted_;
-  tsl::robin_map<Key, std::pair<Side, MessageEnd>, KeyHash> numbered_;
+  NumberedEnds numbered_{
+      [this](const MessageEnd& send, const MessageEnd& receive) { Pair(Side::kSend, send, receive); },
+      [this](Side side, const MessageEnd& end) { AddUnmatched(side, end); }};
   // Of wildcard receives that took a message unseen. Any channel that fits may be off by one since.
   std::set<Channel> unresolved_;
 };

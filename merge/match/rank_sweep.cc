@@ -51,6 +51,18 @@ inline CallSpan RankSweep::IfCanWait(CallSpan call, const Operation& operation) 
   return call;
 }
 
+// Ids rise only within a thread. The sweep meets the postings of several in order.
+inline uint64_t RankSweep::PostingOrder(uint64_t request) {
+  if (threads_.size() == 1) return request;
+  return posting_order_.try_emplace(request, ++postings_).first->second;
+}
+
+inline uint64_t RankSweep::TakeOrder(uint64_t request) {
+  const uint64_t order = PostingOrder(request);
+  if (threads_.size() != 1) posting_order_.erase(request);
+  return order;
+}
+
 inline void RankSweep::AddSend(const CallSpan& call, const Slice& slice,
                                const Operation& operation) {
   const Shape& shape = *operation.shape;
@@ -110,7 +122,7 @@ inline void RankSweep::AddReceive(const CallSpan& call, const Slice& slice,
     return;
   // Postings of one call are in order, so to each other they take no time.
   const int64_t end_ns = slice.operations.size() > 2 ? slice.begin_ns : slice.end_ns;
-  receives_.Post({operation.request,
+  receives_.Post({PostingOrder(operation.request),
                   ChannelOf(rank_, shape),
                   {call.site, call.track, slice.begin_ns, end_ns},
                   PositionOf(slice, operation),
@@ -129,7 +141,7 @@ void RankSweep::AddCollective(const CallSpan& call, const Slice& slice,
   } else {
     if (!operation.is_numbered || shard_.peers.MembersOf(shape.communicator) <= 1) return;
     part = {.communicator = shape.communicator,
-            .number = operation.number,
+            .number = static_cast<uint32_t>(operation.number),
             .site = shape.site,
             .entry_track = call.track,
             .entry_ns = slice.begin_ns,
@@ -173,7 +185,7 @@ void RankSweep::AddCollective(const CallSpan& call, const Slice& slice,
 [[gnu::always_inline]] inline void RankSweep::End(uint32_t track, const Slice& slice) {
   for (const Operation& operation : slice.operations) {
     if (operation.shape->action != Action::kReceive) continue;
-    if (operation.outcome == Outcome::kCancelled) receives_.Cancel(operation.request);
+    if (operation.outcome == Outcome::kCancelled) receives_.Cancel(TakeOrder(operation.request));
     if (!SideOf(operation)) continue;
     const CallSpan call = SpanOf(track, slice);
     MessageEnd receive{
@@ -186,7 +198,7 @@ void RankSweep::AddCollective(const CallSpan& call, const Slice& slice,
         .bytes = BytesOf(*operation.shape),
         .number = operation.Number()};
     if (operation.stage == Operation::Stage::kCompleted) {
-      receives_.Complete(operation.request, receive);
+      receives_.Complete(TakeOrder(operation.request), receive);
     } else {
       receives_.AddBlocking(receive, slice.begin_ns);
     }
@@ -196,10 +208,11 @@ void RankSweep::AddCollective(const CallSpan& call, const Slice& slice,
 void RankSweep::Show(uint32_t track, const SliceBatch& batch, size_t first, size_t last) {
   if (first == 0 && batch.resumption) {
     is_distrusted_ = is_distrusted_ || batch.resumption->unforeseen;
+    posting_order_.clear();
     receives_.Resume(batch.resumption->unlisted_receives);
     for (const auto& [request, shape] : batch.resumption->open_receives) {
       if (!IsPeer(shape.peer)) continue;
-      receives_.Reopen(request,
+      receives_.Reopen(PostingOrder(request),
                        {shape.communicator, shape.peer, static_cast<int32_t>(rank_), shape.tag},
                        BytesOf(shape), first_track_);
     }

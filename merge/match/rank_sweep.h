@@ -73,6 +73,8 @@ class RankSweep {
   void CompleteSend(const CallSpan& call, const Operation& operation);
   void AddReceive(const CallSpan& call, const Slice& slice, const Operation& operation);
   void AddCollective(const CallSpan& call, const Slice& slice, const Operation& operation);
+  uint64_t PostingOrder(uint64_t request);
+  uint64_t TakeOrder(uint64_t request);
   CallSpan IfCanWait(CallSpan call, const Operation& operation) const;
 
   ShardState& shard_;
@@ -84,6 +86,8 @@ class RankSweep {
   // After a gap that the run's index did not know of, nothing more of the rank's is matched.
   bool is_distrusted_ = false;
   ReceiveOrder receives_;
+  tsl::robin_map<uint64_t, uint64_t, Scatter> posting_order_;  // Of open receives, by request.
+  uint64_t postings_ = 0;
   RequestMap<OpenSend> open_sends_;
   tsl::robin_map<uint64_t, CollectivePart, Scatter> open_collectives_;  // By request.
   std::vector<std::unique_ptr<Thread>> threads_;  // Each only between its first slice and its last.

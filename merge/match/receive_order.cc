@@ -118,7 +118,7 @@ ReceiveOrder::OpenByChannel::iterator ReceiveOrder::FindBlocker(const Channel& c
   return open_.end();
 }
 
-void ReceiveOrder::Emit(const Held& held, std::optional<uint32_t> number) {
+void ReceiveOrder::Emit(const Held& held, std::optional<uint64_t> number) {
   MessageEnd receive = held.receive;
   receive.number = held.numbered ? number : std::nullopt;
   sink_(receive);

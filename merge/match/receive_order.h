@@ -58,7 +58,7 @@ class ReceiveOrder {
   // The recorder numbers receives as they complete, and the numbers are dealt out again in order.
   struct Queue {
     std::multimap<Posted, Held> held;
-    std::deque<std::optional<uint32_t>> numbers;
+    std::deque<std::optional<uint64_t>> numbers;
     uint64_t blocker = 0;  // The request that its first is known to wait for.
   };
   struct Open {
@@ -73,7 +73,7 @@ class ReceiveOrder {
   void Admit(const Posted& posted, MessageEnd& receive, bool numbered);
   void Drain(const Channel& channel);
   OpenByChannel::iterator FindBlocker(const Channel& channel, const Posted& posted);
-  void Emit(const Held& held, std::optional<uint32_t> number);
+  void Emit(const Held& held, std::optional<uint64_t> number);
 
   Sink sink_;
   // Most receives complete in the order of posting, and then none holds up another. So they wait

@@ -85,7 +85,7 @@ struct MessageEnd {
   uint64_t position = 0;  // Of its operation, on the track of `call`.
   uint64_t bytes = 0;
   uint64_t open_request = 0;       // Of a send whose completion comes apart, as a SendCompletion.
-  std::optional<uint32_t> number;  // Its place on the channel, where the trace tells.
+  std::optional<uint64_t> number;  // Its place on the channel, where the trace tells.
 
   bool HasTime() const { return call.site != 0; }
 };

@@ -21,7 +21,11 @@ struct Slice {
   std::span<const Polls> polls;
   // Of its first operation. Positions rise along a thread, whichever of its chunks are read.
   uint64_t position = 0;
+  const EventBatch* batch = nullptr;
+  size_t row = 0;
 
+  // What it asked about, if it found nothing and the trace tells.
+  const Polled* polled() const { return batch->PolledAt(row); }
   const DefinedShape& shape() const { return *operations.front().shape; }
   int64_t OwnNs() const { return end_ns - begin_ns - inner_ns; }
 };
@@ -54,7 +58,9 @@ struct SliceBatch : EventBatch {
             inner_ticks[at],
             {operations.data() + first_operation[at], operations.data() + first_operation[at + 1]},
             {polls.data() + first_polls[at], polls.data() + first_polls[at + 1]},
-            first_position + first_operation[at]};
+            first_position + first_operation[at],
+ this,
+ at};
   }
 };
 

@@ -29,6 +29,8 @@ bool TryRead(const File& file, uint64_t offset, Buffer& buffer) {
   };
   BufferHeader before{};
   read(0, before);
+  read(0, buffer.header);
+  if (!before.HasOpenCallOf(buffer.header)) before.commit &= ~CommitWord::kOfOpenCall;
   read(0, buffer);
   if (const uint64_t checksum = std::exchange(buffer.header.checksum, 0); checksum != 0) {
     const bool whole = checksum == ChecksumOf(buffer);
@@ -44,9 +46,9 @@ bool TryRead(const File& file, uint64_t offset, Buffer& buffer) {
 
 LeftHeartbeat HeartbeatOf(const Buffer& buffer) {
   LeftHeartbeat left{.process_id = buffer.header.process_id, .company = buffer.header.company};
-  std::memcpy(&left.heartbeat, buffer.data.data(), sizeof left.heartbeat);
-  const std::string_view rest(reinterpret_cast<const char*>(&buffer.data[sizeof left.heartbeat]),
-                              buffer.data.size() - sizeof left.heartbeat);
+  std::memcpy(&left.heartbeat, buffer.Data().data(), sizeof left.heartbeat);
+  const std::string_view rest(reinterpret_cast<const char*>(&buffer.Data()[sizeof left.heartbeat]),
+                              buffer.Data().size() - sizeof left.heartbeat);
   left.process = rest.substr(0, left.heartbeat.process_bytes);
   left.local_path = rest.substr(left.process.size(), left.heartbeat.path_bytes);
   const std::string_view last = rest.substr(left.process.size() + left.local_path.size());
@@ -65,11 +67,6 @@ void Add(const fs::path& path, const Buffer& buffer, Leftovers& leftovers) {
   }
   std::optional<BufferSnapshot> snapshot = TakeSnapshot(buffer);
   if (!snapshot) return;
-  if (header.format_version < 3 && snapshot->open_call) {
-    Address& address = snapshot->open_call->address;
-    if (address.peer < 0) address.peer = kNoArgument;
-    if (address.tag < 0) address.tag = kNoArgument;
-  }
   leftovers.buffers.push_back({header.process_id, std::move(*snapshot)});
 }
 

@@ -5,6 +5,11 @@
 #include "merge/base/error.h"
 
 namespace libprof {
+namespace {
+
+uint64_t MostOperations(const ChunkEntry& chunk) { return kMaxInSeries * chunk.frame.bytes; }
+
+}  // namespace
 
 ChunkRange ChunkRange::Between(const RankTrace& rank, const ThreadTrace& thread, int64_t begin_ns,
                                int64_t end_ns) {
@@ -29,7 +34,7 @@ ThreadReader::ThreadReader(const RankTrace& rank, const ThreadTrace& thread, Rea
       last_chunk_(std::min(chunks.last, thread.chunks.size())),
       has_open_call_(thread.open_call && chunks.has_open_call &&
                      last_chunk_ == thread.chunks.size()) {
-  for (size_t at = 0; at < next_chunk_; ++at) chunk_position_ += thread.chunks[at].frame.bytes;
+  for (size_t at = 0; at < next_chunk_; ++at) chunk_position_ += MostOperations(thread.chunks[at]);
   // One buffer serves all chunks. If thousands of readers each replaced theirs with one of nearly
   // the same size, the holes would take a third as much again.
   size_t largest = 0;
@@ -83,12 +88,12 @@ void ThreadReader::LoadChunk() {
   const ChunkEntry& entry = thread_.chunks[next_chunk_++];
   context_.NoteRead(entry.frame.bytes);
   unread_calls_ = entry.calls;
-  position_ = std::exchange(chunk_position_, chunk_position_ + entry.frame.bytes);
+  position_ = std::exchange(chunk_position_, chunk_position_ + MostOperations(entry));
   chunk_begin_ns_ = rank_.scale.Time(entry.begin_ticks);
   const auto chunk = ReadMessage<pb::Chunk>(rank_.path, entry.frame);
   definitions_.Read(chunk, rank_.process, context_);
   events_.assign(chunk.events());
-  decoder_.Start(events_, chunk.begin_ticks());
+  decoder_.Start(events_, chunk.begin_ticks(), chunk.shares_counters());
   if (entry.sequence != next_sequence_ || failed_ || resumption_)
     resumption_ = {decoder_.open_at_start(), decoder_.unlisted_receives(), failed_};
   next_sequence_ = entry.sequence + 1;
@@ -120,6 +125,7 @@ void ThreadReader::Finish(SliceBatch& batch) {
         operation.outcome = Outcome::kCancelled;
     }
   }
+  for (auto& [event, polled] : batch.polled) polled.peer = rank_.RunRank(polled.peer);
   batch.first_position = std::exchange(position_, position_ + batch.first_operation[size]);
   batch.chunk_begin_ns = chunk_begin_ns_;
   batch.resumption = std::exchange(resumption_, std::nullopt);

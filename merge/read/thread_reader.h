@@ -44,7 +44,7 @@ class ThreadReader {
   size_t next_chunk_;
   size_t last_chunk_;
   uint64_t next_sequence_ = 0;
-  uint64_t chunk_position_ = 0;  // Of the next chunk. An operation takes at least a byte.
+  uint64_t chunk_position_ = 0;  // Of the next chunk.
   uint64_t position_ = 0;
   int64_t chunk_begin_ns_ = 0;
   uint64_t unread_calls_ = 0;  // In this chunk.

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <bit>
+
 #include "merge/match/sweep.h"
 #include "merge/model/names.h"
 #include "merge/timeline/gap_formatter.h"
@@ -125,6 +127,7 @@ void CallWriter::WritePolls(const Slice& slice, const TickScale& scale) {
   const int64_t end_ps = EndPs(slice.begin_ns, slice.end_ns);
   arguments_.clear();
   AddText(note_, plane_.InternText("polls that found nothing, folded together"));
+  DescribePolled(slice);
   row_->Add(polling_type_, at_ps, end_ps - at_ps, arguments_);
   for (const Polls& polls : slice.polls) {
     const int64_t duration_ps = std::min(EndPs(0, scale.Length(polls.ticks)), end_ps - at_ps);
@@ -133,6 +136,18 @@ void CallWriter::WritePolls(const Slice& slice, const TickScale& scale) {
     row_->Add(CallType(polls.shape->site), at_ps, duration_ps, arguments_);
     at_ps += duration_ps;
   }
+}
+
+void CallWriter::DescribePolled(const Slice& slice) {
+  const Polled* polled = slice.polled();
+  if (polled == nullptr) return;
+  if ((polled->kinds & (Polled::kRequests | Polled::kOtherRequests)) == Polled::kRequests) {
+    const auto count = static_cast<uint64_t>(std::popcount(polled->recent));
+    AddNumber(count == 1 ? request_ : plane_.InternText("requests"), count == 1 ? polled->newest : count);
+  }
+  if ((polled->kinds & Polled::kMessages) == 0) return;
+  const DefinedShape asked{{.peer = polled->peer, .tag = polled->tag}};
+  Describe({.shape = &asked});
 }
 
 void CallWriter::Describe(const Operation& operation) {

@@ -43,6 +43,7 @@ class CallWriter {
   void FindMarks(const Slice& slice, ScratchList<Flow>::Reader& flows);
   void WriteCall(const Slice& slice);
   void WriteMarks(const Slice& slice, const std::optional<Wait>& wait);
+  void DescribePolled(const Slice& slice);
   void Describe(const Operation& operation);
   void AddFlow(const Mark& mark);
   void AddNumber(Id name, uint64_t value);

@@ -4,7 +4,7 @@
 
 #include "collector/clock.h"
 #include "collector/stack_texts.h"
-#include "preload/activity_thread.h"
+#include "preload/thread_recorder.h"
 
 namespace libprof::cuda {
 namespace {
@@ -35,8 +35,8 @@ struct AllocatingThread {
 }  // namespace
 
 void OnAllocationCall(const abi::Allocator& allocator, const abi::CallbackData& call) noexcept {
-  ActivityThread::With([&](ActivityThread& thread) {
-    AllocatingThread& own = PerThread<AllocatingThread>::Get();
+  ThreadRecorder::With([&](ThreadRecorder& thread) {
+    AllocatingThread& own = PerThread<AllocatingThread>();
     // The runtime's call makes the driver's.
     if (call.site == abi::kApiEnter) {
       if (own.open != nullptr) return;
@@ -53,7 +53,7 @@ void OnAllocationCall(const abi::Allocator& allocator, const abi::CallbackData& 
                          .result = *call.result,
                          .bytes = allocator.is_pitched ? given[2] * given[3] : given[1]}};
     own.Unwind();
-    if (own.depth == 0) return ActivityThread::CountLoss();
+    if (own.depth == 0) return ThreadRecorder::CountLoss();
     own.texts.Describe(own.frames[0], std::span(own.frames).subspan(1, own.depth - 1), shape);
     const bool granted = *call.result == 0 && given[0] != 0;
     thread.Add(shape, {.begin = own.begin_ticks,

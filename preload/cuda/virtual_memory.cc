@@ -3,7 +3,7 @@
 #include <map>
 
 #include "collector/clock.h"
-#include "preload/activity_thread.h"
+#include "preload/thread_recorder.h"
 
 namespace libprof::cuda::virtual_memory {
 namespace {
@@ -71,7 +71,7 @@ Blocks& TheBlocks() {
 
 void OnCall(const abi::Callback& function, const abi::CallbackData& call) noexcept {
   constexpr size_t kMaxRecentCalls = size_t{1} << 14;
-  ActivityThread::With([&](ActivityThread& thread) {
+  ThreadRecorder::With([&](ThreadRecorder& thread) {
     std::unique_lock lock(process::TableMutex());
     Blocks& blocks = TheBlocks();
     if (call.site == abi::kApiEnter) {

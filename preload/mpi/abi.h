@@ -18,6 +18,12 @@ struct HandleHash {
   size_t operator()(Handle handle) const noexcept { return handle * 0x9e3779b97f4a7c15 >> 32; }
 };
 
+// A hash of which sums can be taken, to tell sets of handles apart.
+[[gnu::always_inline]] inline uint64_t Scramble(Handle handle) noexcept {
+  const uint64_t product = handle * 0xc2b2ae3d27d4eb4f;
+  return product ^ product >> 29;
+}
+
 // Room for any ABI's MPI_Status.
 struct alignas(8) StatusStorage {
   std::byte bytes[32];  // NOLINT(modernize-avoid-c-arrays): left uninitialised on the hot path.
@@ -53,6 +59,7 @@ struct Abi {
   Handle comm_world;
   Handle comm_self;
   Handle comm_null;
+  Handle request_null;
   // The standard ABI keeps a status's size private, so the library is asked.
   int (*get_elements)(const void*, Handle, int64_t*) = nullptr;
   int (*test_cancelled)(const void*, int*) = nullptr;
@@ -62,18 +69,6 @@ struct Abi {
   Handle HandleAt(const void* array, size_t index) const noexcept {
     return handle_mask == kNarrowHandles ? Load<uint32_t>(array, index * 4)
                                          : Load<Handle>(array, index * 8);
-  }
-
-  size_t handle_bytes() const noexcept { return handle_mask == kNarrowHandles ? 4 : 8; }
-
-  // To the same index of another array.
-  void CopyHandle(const void* array, size_t index, void* to) const noexcept {
-    const Handle handle = HandleAt(array, index);
-    if (handle_mask == kNarrowHandles) {
-      static_cast<uint32_t*>(to)[index] = static_cast<uint32_t>(handle);
-    } else {
-      static_cast<Handle*>(to)[index] = handle;
-    }
   }
 
   bool IsIgnored(const void* status) const noexcept {
@@ -145,7 +140,8 @@ inline constexpr Abi kOpenMpiAbi{.family = Abi::Family::kOpenMpi,
                                  .graph = 2,
                                  .comm_world = 0,
                                  .comm_self = 0,
-                                 .comm_null = 0};
+                                 .comm_null = 0,
+ .request_null = 0};
 
 inline constexpr Abi kMpichAbi{.family = Abi::Family::kMpich,
                                .name = "mpich",
@@ -165,7 +161,8 @@ inline constexpr Abi kMpichAbi{.family = Abi::Family::kMpich,
                                .graph = 1,
                                .comm_world = 0x44000000,
                                .comm_self = 0x44000001,
-                               .comm_null = 0x04000000};
+                               .comm_null = 0x04000000,
+ .request_null = 0x2c000000};
 
 // Of MPI 5.
 inline constexpr Abi kStandardAbi{.family = Abi::Family::kStandard,
@@ -186,6 +183,7 @@ inline constexpr Abi kStandardAbi{.family = Abi::Family::kStandard,
                                   .graph = 212,
                                   .comm_world = 0x101,
                                   .comm_self = 0x102,
-                                  .comm_null = 0x100};
+                                  .comm_null = 0x100,
+ .request_null = 0x180};
 
 }  // namespace libprof::mpi

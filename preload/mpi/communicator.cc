@@ -2,12 +2,14 @@
 
 #include <utility>
 
+#include "collector/guards.h"
+
 namespace libprof::mpi {
 namespace {
 
-// In all communicators together, about 1 MiB. Some programs never repeat a tag.
-constexpr size_t kMaxCountedChannels = 1 << 14;
-std::atomic<size_t> counted_channels = 0;
+// In all communicators together, about 1.4 MiB.
+constexpr size_t kMaxBlocks = 1 << 14;
+std::atomic<size_t> counted_blocks = 0;
 
 // The end of a long path says most.
 std::string_view Tail(std::string_view name) {
@@ -21,11 +23,11 @@ Communicator::Communicator(Worlds* worlds, CommunicatorInfo info,
                            std::shared_ptr<Communicator> under)
     : worlds_(worlds), under_(std::move(under)), info_(std::move(info)), name_(Tail(info_.name)) {}
 
-Communicator::~Communicator() { counted_channels -= channels_.size(); }
+Communicator::~Communicator() { counted_blocks -= channels_.size(); }
 
 CommunicatorInfo Communicator::Definition() {
   CommunicatorInfo definition = info_;
-  definition.collectives = collectives_.next();
+  definition.collectives = static_cast<uint32_t>(collectives_.next);
   const std::lock_guard lock(mutex_);
   definition.name = name_;
   definition.renamings = renamings_;
@@ -38,34 +40,28 @@ void Communicator::Rename(std::string_view name) {
   ++renamings_;
 }
 
-int32_t Communicator::WorldRank(int peer) {
-  if (peer < 0 || peer >= peers()) return kUnknownPeer;
-  if (info_.in_world_order) return peer;
+int32_t Communicator::Translate(int peer) {
   if (under_) return under_->WorldRank(peer);
+  const ErrnoGuard errno_guard;
   const std::lock_guard lock(mutex_);
   if (const auto known = world_ranks_.find(peer); known != world_ranks_.end()) return known->second;
   if (freed_) return kUnknownPeer;
   return world_ranks_[peer] = worlds_->Translate(info_.handle, PeerSide(), peer, 1)[0];
 }
 
-ChannelCounter* Communicator::CounterFor(const Shape& shape) {
-  if (!HasChannel(shape)) return nullptr;
-  if (shape.action == Action::kCollective) return &collectives_;
-  const uint64_t channel = static_cast<uint64_t>(shape.tag) << 32 |
-                           static_cast<uint64_t>(shape.peer) << 1 |
-                           (shape.action == Action::kSend ? 1 : 0);
+ChannelCounter* Communicator::CountersAt(uint64_t block) {
   const std::lock_guard lock(mutex_);
-  if (const auto known = channels_.find(channel); known != channels_.end()) return &known->second;
+  if (const auto known = channels_.find(block); known != channels_.end()) return known->second.data();
   // Closed for good: a channel refused once would start from the wrong number later.
-  channels_closed_ = channels_closed_ || counted_channels >= kMaxCountedChannels;
+  channels_closed_ = channels_closed_ || counted_blocks >= kMaxBlocks;
   if (channels_closed_) return nullptr;
-  ChannelCounter& counter = channels_[channel];
-  ++counted_channels;
-  return &counter;
+  Block& counters = channels_[block];
+  ++counted_blocks;
+  return counters.data();
 }
 
 void Communicator::KeepPeer(int peer) {
-  if (WorldRank(peer) == kUnknownPeer) keeps_all_peers_ = true;
+  if (WorldRank(peer) == kUnknownPeer && !keeps_all_peers_) keeps_all_peers_ = true;
 }
 
 void Communicator::PrepareForFree(bool in_use) {

@@ -7,9 +7,11 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "collector/shape_cache.h"
+#include "collector/channel_counter.h"
 #include "preload/mpi/worlds.h"
+#include "proto/buffer_layout.h"
 #include "proto/messages.h"
+#include "proto/numbers.h"
 
 namespace libprof::mpi {
 
@@ -52,27 +54,40 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   // How many ranks a peer argument can name.
   int peers() const noexcept { return is_inter() ? static_cast<int>(info_.remote_size) : size(); }
 
-  int32_t WorldRank(int peer);
+  int32_t WorldRank(int peer) {
+    if (peer < 0 || peer >= peers()) return kUnknownPeer;
+    return info_.in_world_order ? peer : Translate(peer);
+  }
 
-  // Null if the shape has no channel, or if the process has more channels than are counted.
-  ChannelCounter* CounterFor(const Shape& shape);
+  ChannelCounter& collectives() noexcept { return collectives_; }
+
+  // The counters of messages come in blocks. This is a channel's block, whose lowest byte rises with
+  // the tag, and its index there.
+  [[gnu::always_inline]] static std::pair<uint64_t, size_t> CounterPlace(int32_t peer,
+                                                                         Action action,
+                                                                         int32_t tag) noexcept {
+    const auto counter = static_cast<uint32_t>(CounterOf(tag));
+    return {static_cast<uint64_t>(peer) << 9 | (action == Action::kSend ? 0x100U : 0) |
+                counter / kCountersInBlock,
+            counter % kCountersInBlock};
+  }
+  // Null if the process has more blocks than are counted.
+  ChannelCounter* CountersAt(uint64_t block);
 
   // Counts the communicators made from this one, which every member does in the same order.
   uint64_t NextChild() noexcept { return children_++; }
 
   // Says that `peer`, or any if it is not a rank, may be asked for after MPI has freed this.
   void KeepPeer(int peer);
-  // Before MPI frees it. `in_use`: whether a call or request that is open may yet name any peer.
+  // Before MPI frees it. `in_use`: whether a call that is open may yet name any peer.
   void PrepareForFree(bool in_use);
   void MarkFreed();
 
-  // The RequestTable's, and guarded by its lock.
-  struct {
-    size_t open = 0;
-    std::shared_ptr<Communicator> pin;  // Itself, if it must last until none is open.
-  } requests;
-
  private:
+  static constexpr size_t kCountersInBlock = 4;
+  using Block = std::array<ChannelCounter, kCountersInBlock>;
+
+  int32_t Translate(int peer);
   Library::Side PeerSide() const noexcept {
     return is_inter() ? Library::Side::kRemote : Library::Side::kLocal;
   }
@@ -83,11 +98,11 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   const CommunicatorInfo info_;
 
   std::atomic<uint64_t> children_ = 0;
-  ChannelCounter collectives_;
+  alignas(64) ChannelCounter collectives_;
 
   std::mutex mutex_;  // Guards all below.
   tsl::robin_map<int, int32_t> world_ranks_;
-  std::unordered_map<uint64_t, ChannelCounter> channels_;  // Its nodes never move.
+  std::unordered_map<uint64_t, Block> channels_;  // Its nodes never move.
   std::string name_;
   uint32_t renamings_ = 0;
   bool channels_closed_ = false;

@@ -23,7 +23,7 @@ CommunicatorInfo CopyOf(const Communicator& parent, uint64_t salt, std::string_v
 
 }  // namespace
 
-CommunicatorTable::CommunicatorTable(const Library& library, Worlds& worlds, RequestTable& requests)
+CommunicatorTable::CommunicatorTable(const Library& library, Worlds& worlds, OpenRequests& requests)
     : library_(library), worlds_(worlds), requests_(requests) {}
 
 CommunicatorTable::Pointer CommunicatorTable::Find(Handle handle) {
@@ -133,7 +133,7 @@ uint64_t CommunicatorTable::CountCreation(uint64_t kind) {
 uint32_t CommunicatorTable::PrepareRemoval(Handle handle, bool threaded) {
   const Pointer known = Find(handle);
   if (!known) return 0;
-  known->PrepareForFree(requests_.Pin(known) || threaded);
+  known->PrepareForFree(threaded);
   return known->info().id;
 }
 
@@ -205,7 +205,7 @@ void CommunicatorTable::Retire(Pointer communicator) {
   ++handle_epoch;
   retired_.push_back({std::move(communicator), Clock::Now()});
   if (retired_.size() <= kRecentlyFreed) return;
-  requests_.Pin(retired_.front().communicator);
+  requests_.Keep(std::move(retired_.front().communicator));
   retired_.pop_front();
 }
 

@@ -10,7 +10,7 @@
 
 #include "preload/handle_epoch.h"
 #include "preload/mpi/communicator.h"
-#include "preload/mpi/request_table.h"
+#include "preload/mpi/open_requests.h"
 
 namespace libprof::mpi {
 
@@ -22,7 +22,7 @@ class CommunicatorTable {
  public:
   using Pointer = std::shared_ptr<Communicator>;
 
-  CommunicatorTable(const Library& library, Worlds& worlds, RequestTable& requests);
+  CommunicatorTable(const Library& library, Worlds& worlds, OpenRequests& requests);
 
   // Before anything is added, in a world that was spawned.
   void SetWorld(uint32_t world) { world_ = world; }
@@ -82,7 +82,7 @@ class CommunicatorTable {
 
   const Library& library_;
   Worlds& worlds_;
-  RequestTable& requests_;
+  OpenRequests& requests_;
   uint32_t world_ = 0;
   std::atomic<bool> may_span_worlds_ = false;  // Only through an intercommunicator can one come to.
   std::atomic<uint32_t> last_id_ = 0;

@@ -28,7 +28,7 @@ uint32_t CountCallers() {
 }
 
 Company ReadCompany() {
-  const size_t sends = watched->session.requests.open_sends();
+  const size_t sends = watched->session.requests.CountSends();
   return {.threads = CountCallers(),
           .has_keyvals = has_keyvals ? uint16_t{1} : uint16_t{0},
           .open_sends = static_cast<uint16_t>(std::min<size_t>(sends, UINT16_MAX))};

@@ -5,10 +5,10 @@
 
 #include <utility>
 
-#include "collector/shape_cache.h"
-#include "preload/handle_epoch.h"
+#include "collector/function.h"
 #include "preload/mpi/next.h"
 #include "preload/mpi/other_mpis.h"
+#include "preload/mpi/type_sizes.h"
 
 namespace libprof::mpi {
 
@@ -29,7 +29,7 @@ struct Origin {
 template <typename... Arguments>
 int ForSection(Next& next, Route route, Arguments... arguments) {
   const int result = next.Call(route, arguments...);
-  ++handle_epoch;
+  ++type_epoch;
   return result;
 }
 
@@ -59,8 +59,8 @@ int FromTool(const void* site, int (*wrapper)(Arguments...),
 
 class FortranEntry {
  public:
-  constexpr FortranEntry(const char* name, std::string_view c_name, uint16_t index)
-      : name_(name), function_(c_name, index) {}
+  constexpr FortranEntry(const char* name, std::string_view c_name)
+      : name_(name), function_(c_name) {}
 
   template <bool kTakesSection, typename... Words>
   [[gnu::always_inline]] Word Call(const void* site, Words... words) {

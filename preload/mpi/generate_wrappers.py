@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-from itertools import starmap
 from pathlib import Path
 
 from function_table import TABLE, Function, read_table
@@ -20,13 +19,15 @@ namespace libprof::mpi {{
 _WRAPPER = """
 static constinit Next next_{name}("{name}", "P{name}");
 extern "C" int libprof_{name}({parameters}) {{
-  static constexpr Function kFunction("{name}", {index});
+  static constexpr Function kFunction("{name}");
   {device_form}
   {detour}
   {for_section}
   const Origin origin = TakeOrigin(__builtin_return_address(0));
   return Intercept({function}, origin.site, {probe},
-                   [&]() LIBPROF_INLINE {{ return next_{name}.Call(origin.route{arguments}); }});
+                   [&](const Call*) LIBPROF_INLINE {{
+    return next_{name}.Call(origin.route{arguments});
+  }});
 }}
 static int FromBinding_{name}({parameters}) {{
   {binding_for_section}
@@ -62,7 +63,7 @@ std::span<const Hook> Hooks() {{
 
 _FORTRAN = """
 extern "C" [[gnu::visibility("default")]] Word {name}({parameters}) {{
-  static constinit FortranEntry entry("{name}", "{c_name}", {index});
+  static constinit FortranEntry entry("{name}", "{c_name}");
   return entry.Call<{takes_section}>(__builtin_return_address(0){arguments});
 }}
 """
@@ -105,28 +106,19 @@ def words(count: int) -> list[tuple[str, str]]:
     return [("Word", f"word{i}") for i in range(count)]
 
 
-def numbered(functions: list[Function]) -> list[tuple[Function, int]]:
-    """Each with its Function::index. One that has a buffer takes the next too."""
-    pairs, index = [], 0
-    for function in functions:
-        pairs.append((function, index))
-        index += 2 if any(p.name in _BUFFERS for p in function.parameters) else 1
-    return pairs
-
-
-def forms(function: Function, index: int) -> dict[str, str]:
+def forms(function: Function) -> dict[str, str]:
     """A call with a buffer in GPU memory is recorded as a function of its own."""
     buffers = ", ".join(p.name for p in function.parameters if p.name in _BUFFERS)
     if not buffers:
         return {"device_form": "", "function": "kFunction"}
-    arguments = f'"{function.name}", {index + 1}, true'
+    arguments = f'"{function.name}", true'
     return {
         "device_form": f"static constexpr Function kOnDevice({arguments});",
         "function": f"cuda::AnyOnDevice({buffers}) ? kOnDevice : kFunction",
     }
 
 
-def wrapper(function: Function, index: int) -> str:
+def wrapper(function: Function) -> str:
     parameters = [(neutral_type(p.c_type), p.name) for p in function.parameters if p.name]
     if len(parameters) < len(function.parameters):
         parameters += words(5)  # Another tool may give a meaning to what follows in the registers.
@@ -134,24 +126,22 @@ def wrapper(function: Function, index: int) -> str:
     parts = {"name": function.name, **signature(parameters)}
     for_section = _FOR_SECTION if function.name.startswith("MPI_Type_") else ""
     return template.format(
-        index=index,
         probe=function.probe,
         detour=_DETOUR.format(**parts) if function.exported else "",
         for_section=for_section.format(route="kMpiRoute", **parts),
         binding_for_section=for_section.format(route="kPmpiRoute", **parts),
-        **forms(function, index),
+        **forms(function),
         **parts,
     )
 
 
-def fortran_entries(function: Function, index: int) -> str:
+def fortran_entries(function: Function) -> str:
     # The error code follows, and the length of each string.
     count = len(function.parameters) + 1 + sum("char" in p.c_type for p in function.parameters)
     return "".join(
         _FORTRAN.format(
             name=name,
             c_name=function.name,
-            index=index,
             takes_section=str("_f08ts_" in name).lower(),
             **signature(words(count)),
         )
@@ -170,7 +160,7 @@ def wrappers(functions: list[Function]) -> str:
         _HOOK.format(name=function.name, exported=str(function.exported).lower())
         for function in sorted(functions, key=lambda function: function.name)
     )
-    body = "".join(starmap(wrapper, numbered(functions))) + _HOOKS.format(hooks=hooks)
+    body = "".join(map(wrapper, functions)) + _HOOKS.format(hooks=hooks)
     headers = ["cuda/device_memory.h", "mpi/fortran.h", "mpi/hooks.h", "mpi/intercept.h"]
     return source(headers + probes, body)
 
@@ -187,7 +177,7 @@ def main() -> None:
     folder: Path = parser.parse_args().folder
     functions = read_table()
     (folder / "wrappers.cc").write_text(wrappers(functions))
-    fortran = "".join(starmap(fortran_entries, numbered(functions)))
+    fortran = "".join(map(fortran_entries, functions))
     (folder / "fortran_entries.cc").write_text(source(["mpi/fortran.h"], fortran))
     names = "".join(f"    {name};\n" for name in exported_names(functions))
     (folder / "exports.map").write_text(f"{{\n  global:\n{names}  local: *;\n}};\n")

@@ -3,28 +3,31 @@
 namespace libprof::mpi {
 
 void Init::Record(MpiThread& thread, const Call& call, int result) const noexcept {
-  thread.Record(call, [&] {
-    if (result != 0) return thread.AddPlainCall(call, result);
+  if (result != 0) return thread.Record(call, [&] { thread.AddPlainCall(call, result); });
+  thread.Guarded([&] {
     if (session != nullptr) {
       thread.session().worlds.AddSession(thread.abi().HandleAt(session, 0));
     } else {
       thread.session().awaits_finalize = true;
     }
-    thread.AddCall(call, {.action = Action::kStartup});
   });
+  thread.RecordStartup(call);
 }
 
 void Init::RecordFirst(const Function& function, const void* return_address, uint64_t begin_ticks,
                        int result) const noexcept {
+  const uint64_t returned_ticks = Clock::Now();
   MpiThread* thread = EndStartup(begin_ticks, result == 0 ? session : nullptr);
   if (thread == nullptr) return;
-  // It ends after our own start, or the program's code would be blamed for that.
+  // It ends after our own start, or the program's code would be blamed for that. That time is not
+  // MPI's either.
   const Call call{.function = &function,
                   .return_address = reinterpret_cast<uintptr_t>(return_address),
                   .begin_ticks = begin_ticks,
-                  .end_ticks = Clock::Now(),
+                  .end_ticks = Clock::End(returned_ticks),
                   .busy_ticks = 0};
-  thread->Record(call, [&] { thread->AddCall(call, {.action = Action::kStartup}); });
+  thread->session().file->AddOverhead(call.end_ticks - returned_ticks);
+  thread->RecordStartup(call, call.end_ticks - returned_ticks);
 }
 
 void FreeType::Prepare(MpiThread& thread) noexcept {

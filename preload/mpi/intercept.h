@@ -13,17 +13,19 @@
 
 namespace libprof::mpi {
 
+// `forward` makes the real call. It is given the Call, or null if that is not recorded.
+//
 // A probe holds a call's arguments and knows what they mean. It has
 //   CallTarget Target(const Abi&) const;
 //   void Record(MpiThread&, const Call&, int result) noexcept;
 // and may have
 //   void Prepare(MpiThread&) noexcept;
-// which runs first, and may change the arguments that `forward` passes on. One whose calls go into
-// the memo also has
-//   Arguments Key() const;
-//   bool Repeat(MpiThread&, const Call&, const CallMemo::Entry&) noexcept;
-// which records a successful call from its entry, or returns false and leaves it to Record. One
-// whose Prepare borrows something has
+// which runs first, and may change the arguments that `forward` passes on. One that may be a poll
+// also has
+//   bool FoundNothing(const Abi&) const;
+//   uint64_t Subject(const Abi&) const;
+//   void RecordPoll(MpiThread&, const Call&) noexcept;
+// of which the second is a hash of what it asks about. One whose Prepare borrows something has
 //   void Release(MpiThread&) noexcept;
 // which runs last.
 template <typename Probe, typename Forward>
@@ -33,42 +35,35 @@ template <typename Probe, typename Forward>
   MpiThread* thread = ready_thread;
   if (thread == nullptr) [[unlikely]] {
     thread = AttachThread();
-    if (thread == nullptr) return forward();
+    if (thread == nullptr) return forward(nullptr);
   }
-  const uintptr_t site = thread->Locate(return_address);
-  if constexpr (requires { probe.Prepare(*thread); }) probe.Prepare(*thread);
-
-  constexpr bool kRepeats = requires { probe.Key(); };
-  const CallMemo::Entry* entry = nullptr;
-  if constexpr (kRepeats) entry = thread->Recall(&function, site, probe.Key());
-
+  thread->meter().Enter();
   Call call;
   call.function = &function;
-  call.return_address = site;
-  call.begin_ticks = Clock::Now();
-  if (entry == nullptr || !thread->recorder().TryEnter(call, entry->shape)) [[unlikely]] {
-    entry = nullptr;
-    thread->Enter(call, probe.Target(thread->abi()));
-  }
-  const int result = forward();
-  call.end_ticks = Clock::Now();
-  const auto finish = [&]() LIBPROF_INLINE {
+  call.return_address = thread->Locate(return_address);
+  if constexpr (requires { probe.Prepare(*thread); }) probe.Prepare(*thread);
+  thread->recorder().Enter(call, probe.Target(thread->abi()), Clock::Now);
+  const int result = forward(&call);
+  const auto finish = [&](uint64_t end_ticks) LIBPROF_INLINE {
     if constexpr (requires { probe.Release(*thread); }) probe.Release(*thread);
+    thread->meter().Leave(call.begin_ticks, end_ticks);
     return result;
   };
-  if constexpr (kRepeats) {
-    if (entry != nullptr) [[likely]] {
-      if (result == 0 && probe.Repeat(*thread, call, *entry)) [[likely]]
-        return finish();
-      if (ready_thread != nullptr) thread->Describe(call, probe.Target(thread->abi()));
+  if constexpr (requires { probe.FoundNothing(thread->abi()); }) {
+    if (result == 0 && probe.FoundNothing(thread->abi())) {
+      if (thread->TryRecordUntimedPoll(call, probe.Subject(thread->abi()))) [[likely]]
+        return finish(0);
+      call.end_ticks = Clock::End(call.begin_ticks);
+      probe.RecordPoll(*thread, call);
+      return finish(call.end_ticks);
     }
   }
+  call.end_ticks = Clock::End(call.begin_ticks);
   probe.Record(*thread, call, result);
-  return finish();
+  return finish(call.end_ticks);
 }
 
-// MPI_Type_free makes every thread forget the sizes that it knows, both before and after, since
-// another thread may be given the handle in between. That holds where it is not recorded too.
+// MPI_Type_free makes every thread forget the sizes that it knows, also where it is not recorded.
 struct FreeType {
   const void* type;
   std::optional<Operation> let_go;
@@ -81,12 +76,9 @@ struct FreeType {
 template <typename Forward>
 int Intercept(const Function& function, const void* return_address, FreeType probe,
               Forward forward) {
-  return Intercept<FreeType&>(function, return_address, probe, [&] {
-    NoteFreedType(probe.type);
-    ++handle_epoch;
-    const int result = forward();
-    ++handle_epoch;
-    return result;
+  return Intercept<FreeType&>(function, return_address, probe, [&](const Call* call) {
+    NoteFreedType(probe.type, call != nullptr ? call->begin_ticks : Clock::Now());
+    return forward(call);
   });
 }
 
@@ -104,7 +96,7 @@ template <typename Forward>
 int Intercept(const Function& function, const void* return_address, Init probe, Forward forward) {
   if (!BeginStartup()) return Intercept<Init&>(function, return_address, probe, forward);
   const uint64_t begin_ticks = Clock::Now();
-  const int result = forward();
+  const int result = forward(nullptr);
   probe.RecordFirst(function, return_address, begin_ticks, result);
   return result;
 }

@@ -60,6 +60,7 @@ std::optional<Abi> DetectAbi(const std::string& version) {
     abi.comm_world = reinterpret_cast<Handle>(world);
     abi.comm_self = reinterpret_cast<Handle>(FindVariable("ompi_mpi_comm_self"));
     abi.comm_null = reinterpret_cast<Handle>(FindVariable("ompi_mpi_comm_null"));
+    abi.request_null = reinterpret_cast<Handle>(FindVariable("ompi_request_null"));
     return abi;
   }
   // Layers that translate between ABIs pass on the name of the MPI below, but not its symbols.

@@ -2,30 +2,54 @@
 
 #include <cstdlib>
 
-#include "collector/thread_recorder.h"
-#include "preload/mpi/call_memo.h"
+#include "collector/call_recorder.h"
+#include "collector/overhead_meter.h"
+#include "preload/mpi/channel_cache.h"
 #include "preload/mpi/session.h"
 #include "preload/mpi/site_finder.h"
 
 // For lambdas, which take the attribute in no other form before C++23.
 #define LIBPROF_INLINE __attribute__((always_inline))
 
+namespace libprof {
+class ThreadRecorder;
+}
+
 namespace libprof::mpi {
 
-// Turns one thread's MPI operations into the recorder's records.
+// The requests that a wait or a test has ended.
+struct Ended {
+  const Handle* handles;  // All that it was given.
+  size_t count;
+  const int* indices;  // Into those, or null for all in turn.
+  size_t done;
+  const void* statuses;  // One for each that is done.
+
+  // Not below `count` for MPI_UNDEFINED.
+  size_t IndexAt(size_t at) const noexcept {
+    return indices != nullptr ? static_cast<size_t>(indices[at]) : at;
+  }
+};
+
+// Turns one thread's MPI operations into the recorder's records. Every call takes the same way:
+// after MPI has accepted its arguments, they are looked up in this thread's own caches, and then in
+// the recorder's shapes. mpi_thread_requests.cc has the part that deals with requests.
 //
 // Threads: only the owner calls anything.
-class MpiThread final : private ThreadRecorder::Preamble {
+class MpiThread final : private CallRecorder::Preamble {
  public:
-  MpiThread(Session& session, uint64_t begin_ticks);
+  static constexpr uint64_t kNow = ~uint64_t{0};  // Later than all ticks.
+
+  MpiThread(Session& session, ThreadRecorder& recorder, uint64_t begin_ticks);
   MpiThread(const MpiThread&) = delete;
   MpiThread& operator=(const MpiThread&) = delete;
-  ~MpiThread() { std::free(spare_.memory); }
+  ~MpiThread();
 
   Session& session() noexcept { return session_; }
   const Library& library() const noexcept { return session_.library; }
   const Abi& abi() const noexcept { return abi_; }
-  ThreadRecorder& recorder() noexcept { return recorder_; }
+  CallRecorder& recorder() noexcept { return recorder_; }
+  OverheadMeter& meter() noexcept { return meter_; }
 
   // What stands for the place that a call comes from.
   [[gnu::always_inline]] uintptr_t Locate(const void* return_address) noexcept {
@@ -57,151 +81,112 @@ class MpiThread final : private ThreadRecorder::Preamble {
   template <typename Work>
   [[gnu::always_inline]] void Record(const Call& call, Work work) noexcept {
     Guarded([&]() LIBPROF_INLINE {
-      epoch_ = handle_epoch.load(std::memory_order_acquire);
+      if (!IsCurrent()) [[unlikely]]
+        Refresh();
       work();
       recorder_.Commit(call);
     });
   }
+
+  // In its place, for MPI's start and end. Of the call's time, `own_ticks` were libprof's.
+  void RecordStartup(const Call& call, uint64_t own_ticks = 0) noexcept;
+
+  // In its place, for a poll that found nothing. `subject` is a hash of what it asked about.
+  [[gnu::always_inline]] bool TryRecordUntimedPoll(const Call& call, uint64_t subject) noexcept {
+    if (ready_thread == nullptr || !IsCurrent()) [[unlikely]]
+      return false;
+    ready_thread = nullptr;
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    const bool added = recorder_.TryAddUntimedPoll(call, SubjectOf(call, subject));
+    if (added) [[likely]]
+      recorder_.Commit(call);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    ready_thread = this;
+    return added;
+  }
+  // Where that fails, one of these three follows, once the call has its end.
+  void RecordProbing(const Call& call, uint64_t subject, const Arguments& asked) noexcept;
+  void RecordTesting(const Call& call, uint64_t subject, const Handle* requests,
+                     size_t count) noexcept;
+  void RecordPoll(const Call& call) noexcept { RecordTesting(call, 0, nullptr, 0); }
+
+  // In its place, for a wait or a test that succeeded.
+  void RecordCompletions(const Call& call, const Ended& ended) noexcept;
 
   // The step by which `call` has made the datatype or persistent request whose handle is there.
   void AddHold(const Call& call, const void* made) {
     AddStep(call, session_.origins.Hold(abi_.HandleAt(made, 0), call.return_address));
   }
 
-  // The recorder's, for a target with the ABI's special values.
-  void Enter(Call& call, const CallTarget& target) noexcept;
-  void Describe(const Call& call, const CallTarget& target) noexcept;
-
   // Before a wait, for those who ask what the thread is waiting for.
-  [[gnu::always_inline]] void NoteAwaited(const void* requests, size_t count,
-                                          uint64_t newest) noexcept {
-    Awaited awaited{.newest = newest, .oldest = newest};
-    for (size_t i = 0; i < count; ++i) {
-      session_.requests.Visit(abi_.HandleAt(requests, i), newest, recorder_.thread(),
-                              [&](const Request& open) LIBPROF_INLINE {
-                                if (open.cancelled_id == open.id && open.IsReceive()) [[unlikely]]
-                                  return;
-                                if (const uint64_t age = newest - open.id; age < 64) [[likely]] {
-                                  awaited.recent |= uint64_t{1} << age;
-                                } else {
-                                  ++awaited.older;
-                                  awaited.oldest = std::min(awaited.oldest, open.id);
-                                }
-                              });
-    }
-    recorder_.pending().awaited = awaited;
-  }
-
+  void NoteAwaited(const Handle* requests, size_t count) noexcept;
   // In its place, where looking each request up would cost more than the wait.
-  void NoteAnyAwaited(uint64_t newest) noexcept {
-    recorder_.pending().awaited = {.newest = newest, .older = session_.requests.CountOpen()};
-  }
+  void NoteAnyAwaited() noexcept;
 
   // The same before a nonblocking probe.
   [[gnu::always_inline]] void NoteProbed(const Arguments& asked) noexcept {
-    if (asked.comm != probed_.comm || asked.peer != probed_.peer || asked.tag != probed_.tag) {
-      NoteOtherProbed(asked);
-    }
+    Probed& probed = recorder_.pending().probed;
+    const Probed now{std::max<uint64_t>(recorder_.last_ticks(), 1), abi_.Clean(asked.comm),
+                     std::bit_cast<Address>(ShapeKey::Ends(asked.peer, asked.tag))};
+    if (now.communicator_handle != probed.communicator_handle ||
+        std::bit_cast<uint64_t>(now.address) != std::bit_cast<uint64_t>(probed.address))
+      probed = now;
   }
 
-  // Before a call: the entry of one that it repeats, if the memo has it.
-  [[gnu::always_inline]] const CallMemo::Entry* Recall(const Function* function,
-                                                       uintptr_t return_address,
-                                                       const Arguments& arguments) const noexcept {
-    return memo_.Find(function, return_address, arguments,
-                      Era(handle_epoch.load(std::memory_order_acquire)));
-  }
-
-  // Records a call that was recalled. `add` returns false, having added nothing, if the call needs
-  // the full path after all.
-  template <typename Add>
-  [[gnu::always_inline]] bool RecordRepeat(Add add) noexcept {
-    if (ready_thread == nullptr) [[unlikely]]
-      return false;
-    ready_thread = nullptr;
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-    const bool added = add();
-    if (added) [[likely]]
-      recorder_.CommitRepeat();
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-    ready_thread = this;
-    return added;
-  }
-
-  // For a call with no step but itself.
-  [[gnu::always_inline]] bool RepeatCall(const Call& call, const CallMemo::Entry& entry) noexcept {
-    return RecordRepeat([&]() LIBPROF_INLINE {
-      if (!recorder_.TryAddCall(call, entry.shape)) [[unlikely]]
-        return false;
-      recorder_.AddNumber(entry.counter);
-      return true;
-    });
-  }
-
-  [[gnu::always_inline]] bool RepeatPost(const Call& call, const CallMemo::Entry& entry,
-                                         const void* request) noexcept {
-    return RecordRepeat([&]() LIBPROF_INLINE {
-      if (!recorder_.TryAddCall(call, entry.shape)) [[unlikely]]
-        return false;
-      Open(entry.key, entry.counter, entry.communicator, request);
-      return true;
-    });
-  }
-
-  [[gnu::always_inline]] bool RepeatPoll(const Call& call, const CallMemo::Entry& entry) noexcept {
-    return RecordRepeat([&]()
-                            LIBPROF_INLINE { return recorder_.TryAddPoll(call, entry.shape.id); });
-  }
-
-  Sizer SizerFor(const Call& call) noexcept {
-    return {library(), session_.freed_types, call.begin_ticks};
+  [[gnu::always_inline]] Sizer SizerFor(const Call& call) noexcept {
+    return {type_sizes_, abi_, call.begin_ticks};
   }
 
   // For a handle that MPI has just accepted. Valid until the next look-up.
-  Communicator& Resolve(Handle handle, const Call& call);
+  [[gnu::always_inline]] Communicator& Resolve(Handle handle, const Call& call) {
+    return *Find({ObjectKind::kCommunicator, handle}, call);
+  }
   // The same for any kind of object. Null for a window or file whose making we did not see.
-  Communicator* Find(const Object& object, const Call& call);
+  [[gnu::always_inline]] Communicator* Find(const Object& object, const Call& call) {
+    const auto* cached = communicators_.Find(object.Key(abi_), epoch_);
+    return cached != nullptr ? cached->get() : FindInTable(object.kind, object.Key(abi_), call);
+  }
 
-  // The call itself. If the operation has kPosts, `request` points at its handle. With `arguments`,
-  // which must decide the operation, the call goes into the memo.
-  void AddCall(const Call& call, const Operation& operation, const Arguments* arguments = nullptr,
-               const void* request = nullptr);
+  // What a persistent request does, or null. Valid until the next look-up.
+  [[gnu::always_inline]] const Operation* PlanOf(Handle request) noexcept {
+    const Operation* cached = plans_.Find(request, session_.persistent.epoch());
+    return cached != nullptr ? cached : FindPlan(request);
+  }
+  // Before MPI frees it. False if it is not persistent.
+  bool ForgetPlan(Handle request) noexcept;
+
+  // The call itself. If the operation has kPosts, `request` points at its handle.
+  [[gnu::always_inline]] void AddCall(const Call& call, const Operation& operation,
+                                      const void* request = nullptr) {
+    recorder_.BeginCall(call);
+    const ShapeKey key = KeyOf(call, operation);
+    const ShapeId& shape = Intern(key, operation.communicator);
+    recorder_.AddCall(call, shape);
+    Number(call, key, shape.counter, operation.communicator, request);
+  }
 
   // A call that did nothing that we record, or that was refused.
   void AddPlainCall(const Call& call, int result);
 
-  // A poll that found nothing. It has no peer or tag, so that polls of many in turn still fold, and
-  // goes into the memo under `comm` alone, which is 0 if it has none.
-  void AddPoll(const Call& call, Handle comm);
-
   // Further steps of the call added last.
-  void AddStep(const Call& call, const Operation& operation, const void* request = nullptr);
+  [[gnu::always_inline]] void AddStep(const Call& call, const Operation& operation,
+                                      const void* request = nullptr) {
+    BeginStep(call);
+    const ShapeKey key = KeyOf(call, operation);
+    const ShapeId& shape = Intern(key, operation.communicator);
+    recorder_.AddStep(shape);
+    Number(call, key, shape.counter, operation.communicator, request);
+  }
   // Puts a new name into the chunk.
   void Redefine(const Call& call, Communicator& communicator);
-  // See RequestTable::TryEnd for `newest`.
-  [[gnu::always_inline]] void AddCompletion(const Call& call, Handle request, uint64_t newest,
-                                            const void* status) {
-    const auto add_if_usual = [&](const Request& open) LIBPROF_INLINE {
-      if (open.chunk_stamp != recorder_.chunk_stamp() || !recorder_.HasRoom()) [[unlikely]]
-        return false;
-      const bool receives = open.IsReceive();
-      if (receives && !ArrivedAs(open.key, status)) [[unlikely]]
-        return false;
-      recorder_.AddCompletion(open.id);
-      if (receives) recorder_.AddNumber(open.counter);
-      return true;
-    };
-    if (!session_.requests.TryEnd(request, newest, recorder_.thread(), add_if_usual)) [[unlikely]] {
-      AddAnyCompletion(call, request, newest, status);
-    }
-  }
-  // The same, and `status` may be null, for a request that was freed.
-  void AddAnyCompletion(const Call& call, Handle request, uint64_t newest, const void* status);
 
-  [[gnu::always_inline]] bool ArrivedAs(const ShapeKey& key, const void* status) const noexcept {
-    const Status arrived = abi_.ReadStatus(status);
-    return arrived.source == key.peer && arrived.tag == key.tag && arrived.bytes == key.bytes &&
-           !arrived.cancelled;
+  // The step that ends a request. `status` is null if it was freed.
+  void AddCompletion(const Call& call, Handle handle, const void* status);
+
+  // Shows `visit` the request that the handle meant at `ticks`, and its table, if it is open.
+  template <typename Visit>
+  void VisitRequest(Handle handle, uint64_t ticks, Visit visit) {
+    if (Request* open = FindRequest(handle, Horizon(ticks))) visit(*open, OpenRequests::Locked(requests_));
   }
 
   // Memory for one call, kept for the next. Calls may nest, so it is lent whole. If there is
@@ -214,64 +199,103 @@ class MpiThread final : private ThreadRecorder::Preamble {
   void ReturnScratch(Scratch scratch) noexcept;
 
  private:
-  struct CachedCommunicator {
-    Handle handle = 0;
-    uint64_t epoch = 0;
-    CommunicatorTable::Pointer communicator;
-  };
-
-  // Both parts only rise, so their sum changes whenever either does.
-  [[gnu::always_inline]] uint64_t Era(uint64_t epoch) const noexcept {
-    return epoch + recorder_.chunk_stamp();
+  [[gnu::always_inline]] static ShapeKey KeyOf(const Call& call,
+                                               const Operation& operation) noexcept {
+    const Communicator* communicator = operation.communicator;
+    return {.return_address = call.return_address,
+            .function = call.function,
+            .kind = ShapeKey::Kind(communicator != nullptr ? communicator->info().id : 0,
+                                   operation.action, operation.flags),
+            .ends = ShapeKey::Ends(operation.peer, operation.tag),
+            .bytes = operation.bytes,
+            .received_bytes = operation.received_bytes};
   }
 
-  // Opens the request that the last step posted.
-  [[gnu::always_inline]] void Open(const ShapeKey& key, ChannelCounter* counter,
-                                   Communicator* communicator, const void* request) noexcept {
-    // A receive's channel is settled only when it completes.
-    if (key.action != static_cast<uint16_t>(Action::kReceive)) recorder_.AddNumber(counter);
-    const RequestTable::Added added =
-        session_.requests.Add(abi_.HandleAt(request, 0), [&](Request& open) LIBPROF_INLINE {
-          open.key = key;
-          open.communicator = communicator;
-          open.counter = counter;
-          open.chunk_stamp = recorder_.chunk_stamp();
-          open.thread = recorder_.thread();
-        });
-    recorder_.AddRequestId(added.id);
-    if (!added.kept) [[unlikely]]
-      EndAtOnce(added.id, key, counter);
+  [[gnu::always_inline]] static uint64_t SubjectOf(const Call& call, uint64_t subject) noexcept {
+    return (call.return_address ^ reinterpret_cast<uintptr_t>(call.function) << 24 ^ subject) *
+           0x9e3779b97f4a7c15;
   }
-  [[gnu::cold]] void EndAtOnce(uint64_t request, const ShapeKey& key,
-                               ChannelCounter* counter) noexcept;
 
-  uintptr_t LocatePath(uintptr_t return_address) noexcept;
-  const CachedShape& Intern(const ShapeKey& key, Communicator* communicator);
-  const CachedShape& Define(const ShapeKey& key, Communicator* communicator);
-  void Number(const CachedShape& shape, Communicator* communicator, const void* request) noexcept;
+  [[gnu::always_inline]] bool IsCurrent() const noexcept {
+    return epoch_ == handle_epoch.load(std::memory_order_acquire);
+  }
+
+  // For RequestTable::Find. Only a thread that runs meanwhile can recycle a handle, and a clock that
+  // steps back must not hide a request where none does.
+  [[gnu::always_inline]] uint64_t Horizon(uint64_t begin_ticks) const noexcept {
+    return session_.concurrent ? begin_ticks : kNow;
+  }
+
+  [[gnu::always_inline]] const ShapeId& Intern(const ShapeKey& key, Communicator* communicator) {
+    if (const ShapeId* shape = recorder_.FindShape(key)) [[likely]]
+      return *shape;
+    // A copy, so that the key itself can stay in registers.
+    return Define({key.return_address, key.function, key.kind, key.ends, key.bytes,
+                   key.received_bytes},
+                  communicator);
+  }
+
+  [[gnu::always_inline]] void BeginStep(const Call& call) {
+    if (recorder_.BeginStep()) [[unlikely]]
+      ContinueCall(call);
+  }
+
+  // Numbers the last step, and opens the request that it may have posted.
+  [[gnu::always_inline]] void Number(const Call& call, const ShapeKey& key, ChannelCounter* counter,
+                                     Communicator* communicator, const void* request) noexcept {
+    const bool is_receive = key.action() == Action::kReceive;
+    // A posted receive's channel is settled only when it completes.
+    if (request == nullptr || !is_receive) recorder_.AddNumber(counter, key.tag());
+    if (request == nullptr) return;
+    const uint64_t id = requests_.NextId();
+    recorder_.AddRequestId(id);
+    const OpenRequests::Locked table(requests_);
+    Request* open = table->Add(abi_.HandleAt(request, 0), is_receive);
+    if (open == nullptr) [[unlikely]]
+      return EndAtOnce(id, is_receive && key.peer() != abi_.proc_null, counter, key.tag());
+    open->key = key;
+    open->id = id;
+    open->posted_ticks = call.end_ticks;
+    open->communicator = communicator;
+    open->counter = counter;
+    open->chunk_stamp = recorder_.chunk_stamp();
+    open->thread = recorder_.thread();
+  }
+
+  [[gnu::noinline]] const ShapeId& Define(const ShapeKey& key, Communicator* communicator);
+  [[gnu::noinline]] Communicator* FindInTable(ObjectKind kind, Handle key, const Call& call);
+  [[gnu::noinline]] const Operation* FindPlan(Handle request) noexcept;
+  [[gnu::cold]] void ContinueCall(const Call& call);
+  [[gnu::cold]] void Refresh();
   [[gnu::cold]] void GiveUp() noexcept;
-  int32_t WorldPeer(int peer, Communicator* communicator) const;
-  Address Neutral(int64_t peer, int64_t tag) const noexcept;
-  CallTarget Neutral(const CallTarget& target) const noexcept;
-  void NoteOtherProbed(const Arguments& asked) noexcept;
-  bool IsPaused(Action action) const noexcept;
-  void BeginStep(const Call& call);
-
-  void AddArrival(const Request& request, const void* status);
+  uintptr_t LocatePath(uintptr_t return_address) noexcept;
+  Polled* AddPoll(const Call& call, uint64_t subject, Communicator* communicator);
   void WritePreamble() override;
   void ListCommunicators();
 
+  [[gnu::cold]] void EndAtOnce(uint64_t request, bool receives, ChannelCounter* counter,
+                               int32_t tag) noexcept;
+  void AddCompletions(const Call& call, const Ended& ended);
+  Request* FindRequest(Handle handle, uint64_t ticks);
+  bool TryAddCompletion(const Request& open, const void* status) noexcept;
+  void AddCompletion(const Call& call, const Request& open, const void* status);
+  void AddArrival(const Request& request, const void* status);
+
   Session& session_;
+  CallRecorder& recorder_;
+  OpenRequests::Share& requests_;
   const std::unique_ptr<SiteFinder> site_finder_ = SiteFinder::Make();
   const Abi abi_;
-  uint64_t epoch_ = 0;  // As it was before the call being recorded was looked into.
-  std::array<CachedCommunicator, 16> communicators_;
-  std::vector<Request> open_receives_;
-  Arguments probed_;
-  uint32_t last_listed_ = 0;  // The id of a communicator.
+  uint64_t epoch_ = 0;  // handle_epoch, as it was before the call being recorded was looked into.
+  OverheadMeter meter_;
   Scratch spare_;
-  ThreadRecorder recorder_;
-  CallMemo memo_;
+  uint32_t last_listed_ = 0;  // The id of a communicator.
+  std::vector<OpenRequests::Listed> open_receives_;
+  CommunicatorTable::Pointer last_planned_;  // Of the persistent request that is being freed.
+  TypeSizes type_sizes_;
+  HandleCache<CommunicatorTable::Pointer, 6> communicators_;
+  HandleCache<Operation, 8> plans_;
+  ChannelCache channels_;
 };
 
 }  // namespace libprof::mpi

@@ -4,6 +4,15 @@
 
 namespace libprof::mpi {
 
+// The arguments of one end of a message, untouched. They are whole words, as ShapeKey explains.
+struct Arguments {
+  Handle comm = 0;
+  int64_t peer = kNoArgument;
+  int64_t tag = kNoArgument;
+  int64_t count = 0;
+  Handle type = 0;
+};
+
 // A step of a call in the program's own terms: ranks in its communicator, the ABI's special values.
 struct Operation {
   Action action = Action::kNone;

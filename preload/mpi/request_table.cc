@@ -10,25 +10,27 @@
 namespace libprof::mpi {
 namespace {
 
-constexpr size_t kInitialRequests = 256;
+constexpr size_t kInitialRequests = 128;
 constexpr size_t kBucketsPerRequest = 4;
+constexpr size_t kMinBuckets = 1024;
 
 }  // namespace
 
-RequestTable::RequestTable(bool concurrent) : concurrent_(concurrent) { Grow(); }
+RequestTable::RequestTable() { Grow(); }
+
+void RequestTable::Rehash(size_t capacity) {
+  const size_t buckets = std::max(kMinBuckets, std::bit_ceil(capacity * kBucketsPerRequest));
+  const std::vector<Bucket> old = std::exchange(buckets_, std::vector<Bucket>(buckets));
+  bucket_mask_ = buckets - 1;
+  for (const Bucket& bucket : old) {
+    for (Node* next = bucket.oldest; next != nullptr;) Append(std::exchange(next, next->newer));
+  }
+}
 
 void RequestTable::Grow() {
-  const size_t nodes = std::max(kInitialRequests, 2 * nodes_.size());
-  const std::vector<Bucket> old =
-      std::exchange(buckets_, std::vector<Bucket>(std::bit_ceil(nodes * kBucketsPerRequest)));
-  bucket_mask_ = buckets_.size() - 1;
-  for (const Bucket& bucket : old) {
-    for (Node* next = bucket.oldest; next != nullptr;) {
-      Node* node = std::exchange(next, next->newer);
-      Append(BucketOf(node->handle), node);
-    }
-  }
-  while (nodes_.size() < nodes) {
+  const size_t capacity = std::max(kInitialRequests, 2 * capacity_);
+  Rehash(capacity);
+  for (; capacity_ < capacity; ++capacity_) {
     Node& node = nodes_.emplace_back();
     node.newer = std::exchange(free_, &node);
   }
@@ -52,74 +54,37 @@ bool RequestTable::MakeRoom(Handle handle) noexcept {
 
 // A thread's sends that share a handle are taken in order. Otherwise the handle was recycled, and
 // the call was given its latest meaning from before the call began.
-RequestTable::Node* RequestTable::Choose(const Bucket& bucket, Handle handle, uint64_t newest,
+RequestTable::Node* RequestTable::Choose(const Bucket& bucket, Handle handle, uint64_t begin_ticks,
                                          uint32_t thread) noexcept {
   Node* latest = bucket.newest;
-  while (latest != nullptr && (latest->handle != handle || latest->request.id > newest)) {
+  while (latest != nullptr && (latest->handle != handle || latest->posted_ticks > begin_ticks))
     latest = latest->older;
-  }
-  if (latest == nullptr || latest->request.IsReceive()) return latest;
+  if (latest == nullptr || latest->IsReceive()) return latest;
   Node* oldest = bucket.oldest;
   while (oldest->handle != handle) oldest = oldest->newer;
-  return oldest->request.thread == thread && !oldest->request.IsReceive() ? oldest : latest;
+  return oldest->thread == thread && !oldest->IsReceive() ? oldest : latest;
 }
 
-Request RequestTable::PinnedCopy(const Request& request) noexcept {
-  Request copy = request;
-  if (copy.communicator != nullptr) copy.pin = copy.communicator->weak_from_this().lock();
-  return copy;
+void RequestTable::Move(Request& request, Handle to) noexcept {
+  auto* node = static_cast<Node*>(&request);
+  Unlink(node);
+  node->handle = to;
+  Append(node);
 }
 
-std::optional<Request> RequestTable::Take(Handle handle, uint64_t newest,
-                                          uint32_t thread) noexcept {
-  std::optional<Request> taken;
-  Lock();
-  Bucket& bucket = BucketOf(handle);
-  if (Node* node = Find(bucket, handle, newest, thread)) {
-    taken = PinnedCopy(node->request);
-    // The copy's pin keeps the communicator until the lock has been left.
-    if (HoldsLastPin(node->request)) node->request.communicator->requests.pin.reset();
-    Release(bucket, node);
+void RequestTable::Absorb(const std::vector<RequestTable*>& others) {
+  std::vector<std::pair<Node*, RequestTable*>> moving;
+  for (RequestTable* other : others)
+    other->ForAll([&](Request& open) { moving.emplace_back(static_cast<Node*>(&open), other); });
+  std::ranges::sort(moving, {}, [](const auto& move) {
+    return std::pair(move.first->posted_ticks, move.first->id);
+  });
+  Rehash(capacity_ + moving.size());
+  capacity_ += moving.size();
+  for (const auto& [node, other] : moving) {
+    other->Leave(node);
+    Enter(node, node->IsReceive());
   }
-  Unlock();
-  return taken;
-}
-
-void RequestTable::Move(Handle handle, uint64_t newest, uint32_t thread, Handle to) noexcept {
-  Lock();
-  if (Node* node = Find(BucketOf(handle), handle, newest, thread)) {
-    Unlink(BucketOf(handle), node);
-    node->handle = to;
-    Append(BucketOf(to), node);
-  }
-  Unlock();
-}
-
-bool RequestTable::Pin(const std::shared_ptr<Communicator>& communicator) noexcept {
-  Lock();
-  const bool pinned = communicator->requests.open != 0;
-  if (pinned) communicator->requests.pin = communicator;
-  Unlock();
-  return pinned;
-}
-
-size_t RequestTable::CountOpen() noexcept {
-  Lock();
-  const size_t open = open_receives_ + open_sends();
-  Unlock();
-  return open;
-}
-
-size_t RequestTable::ListReceives(std::vector<Request>& listed) noexcept {
-  listed.clear();
-  Lock();
-  for (const ReceiveLink* link = receives_.next;
-       link != &receives_ && listed.size() < listed.capacity(); link = link->next) {
-    listed.push_back(PinnedCopy(static_cast<const Node*>(link)->request));
-  }
-  const size_t open = open_receives_;
-  Unlock();
-  return open;
 }
 
 }  // namespace libprof::mpi

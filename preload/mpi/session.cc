@@ -19,6 +19,7 @@
 #include "preload/mpi/other_mpis.h"
 #include "preload/mpi/symbols.h"
 #include "preload/process.h"
+#include "preload/thread_recorder.h"
 
 namespace libprof::mpi {
 
@@ -37,16 +38,8 @@ struct Startup {
 std::atomic<State> state = State::kAsleep;
 Startup* startup = nullptr;  // Belongs to the thread that set kStarting.
 Session* session = nullptr;  // Set before kRecording.
-pthread_key_t thread_key;
 
 [[gnu::tls_model("initial-exec")]] thread_local constinit bool attached = false;
-
-void DetachThread(void* thread) {
-  ready_thread = nullptr;
-  // After the end there is nothing to seal, and in a forked child the buffer is the parent's.
-  if (state == State::kRecording) delete static_cast<MpiThread*>(thread);
-  attached = false;
-}
 
 void StopInChild() {
   state = State::kOff;
@@ -107,10 +100,7 @@ State Start(const void* mpi_session) {
   if (process.rank == 0) NoteEarlierTool();
   if (library.abi().family == Abi::Family::kOpenMpi) KeepErrorsOfIgnoredStatuses();
   if (parent) started->AddLink(*parent, 0, "MPI_Comm_spawn");
-  if (pthread_key_create(&thread_key, DetachThread) != 0 ||
-      pthread_atfork(nullptr, nullptr, StopInChild) != 0) {
-    throw std::bad_alloc();
-  }
+  if (pthread_atfork(nullptr, nullptr, StopInChild) != 0) throw std::bad_alloc();
   session = started.release();
   WatchCompany(*session, std::move(mpi_threads));
   return State::kRecording;
@@ -122,9 +112,8 @@ MpiThread* Attach(uint64_t begin_ticks) {
     attached = true;
     try {
       const IoGuard io_guard;
-      auto* thread = new MpiThread(*session, begin_ticks);
-      pthread_setspecific(thread_key, thread);
-      return ready_thread = thread;
+      ThreadRecorder& recorder = ThreadRecorder::Own();
+      return ready_thread = &recorder.Get<MpiThread>(*session, recorder, begin_ticks);
     } catch (const std::exception&) {
       log::WarnOnce("out of memory: a thread's calls are counted but not recorded");
     }
@@ -214,14 +203,19 @@ MpiThread* AttachThread() noexcept {
   return state == State::kRecording ? Attach(Clock::Now()) : nullptr;
 }
 
+void DetachThread() noexcept {
+  ready_thread = nullptr;
+  attached = false;
+}
+
 void NoteBypass(const std::string& path) {
   if (state == State::kRecording || (state != State::kOff && WasInitialized()))
     process::AddNote({NoteInfo::Kind::kBypass, path});
 }
 
-void NoteFreedType(const void* type) noexcept {
+void NoteFreedType(const void* type, uint64_t ticks) noexcept {
   if (state != State::kRecording || type == nullptr) return;
-  session->freed_types.Add(session->library.abi().HandleAt(type, 0));
+  session->freed_types.Add(session->library.abi().HandleAt(type, 0), ticks);
 }
 
 void EndSession() noexcept {

@@ -5,9 +5,9 @@
 
 #include "collector/trace_file.h"
 #include "preload/mpi/communicator_table.h"
+#include "preload/mpi/open_requests.h"
 #include "preload/mpi/origin_table.h"
 #include "preload/mpi/persistent_table.h"
-#include "preload/mpi/request_table.h"
 #include "preload/mpi/type_sizes.h"
 
 namespace libprof::mpi {
@@ -22,7 +22,10 @@ struct Session {
         concurrent(mpi_session || library.AllowsConcurrentCalls()),
         worlds(library, mpi_session),
         requests(concurrent),
-        communicators(library, worlds, requests) {}
+        communicators(library, worlds, requests),
+        persistent(concurrent),
+        origins(concurrent),
+        freed_types(concurrent) {}
 
   // Takes in the intercommunicator between a spawn's two sides. `spawn` is equal among the parents
   // and unique to the call, and is 0 in the children.
@@ -35,7 +38,7 @@ struct Session {
   std::atomic<bool> awaits_finalize = false;  // MPI_Init was called, and MPI_Finalize has not been.
   TraceFile* file = nullptr;
   Worlds worlds;
-  RequestTable requests;
+  OpenRequests requests;
   CommunicatorTable communicators;
   PersistentTable persistent;
   OriginTable origins;
@@ -49,6 +52,9 @@ struct Session {
 // For a call that finds ready_thread null. Returns null if the call is only to be forwarded.
 [[gnu::cold]] MpiThread* AttachThread() noexcept;
 
+// For a thread whose MpiThread is gone. A later call makes another.
+void DetachThread() noexcept;
+
 // Around MPI_Init and MPI_Session_init. BeginStartup is false if there is nothing to start.
 // Otherwise EndStartup must follow, with the new session's handle if there is one. It returns the
 // thread's recorder, whose time begins at `begin_ticks`, or null.
@@ -58,8 +64,8 @@ MpiThread* EndStartup(uint64_t begin_ticks, const void* mpi_session) noexcept;
 // The module has been able to call MPI past us until now.
 void NoteBypass(const std::string& path);
 
-// Before MPI_Type_free, with its argument.
-void NoteFreedType(const void* type) noexcept;
+// Before MPI_Type_free, with its argument and the time.
+void NoteFreedType(const void* type, uint64_t ticks) noexcept;
 
 // After MPI_Finalize.
 void EndSession() noexcept;

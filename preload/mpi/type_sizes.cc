@@ -1,38 +1,24 @@
 #include "preload/mpi/type_sizes.h"
 
-#include "collector/clock.h"
-#include "collector/guards.h"
-#include "proto/events.h"
+#include <algorithm>
+#include <mutex>
 
 namespace libprof::mpi {
 
-void FreedTypes::Add(Handle type) noexcept {
-  constexpr size_t kMaxHandles = 4096;
-  const ErrnoGuard errno_guard;
-  const std::lock_guard lock(mutex_);
-  if (ticks_.size() == kMaxHandles) {
-    ticks_.clear();
-    forgotten_ticks_ = last_ticks_;
-  }
-  last_ticks_ = Clock::Now();
-  try {
-    ticks_[type] = last_ticks_;
-  } catch (const std::exception&) {
-    forgotten_ticks_ = last_ticks_;
-  }
+void FreedTypes::Add(Handle type, uint64_t ticks) noexcept {
+  const std::lock_guard lock(lock_);
+  Slot& slot = SlotOf(type);
+  if (slot.type != type) slot = {type, 0, std::max(slot.ticks, slot.others_ticks)};
+  slot.ticks = ticks;
+  ++type_epoch;
 }
 
-uint64_t Sizer::Bytes(int64_t count, Handle type) {
-  if (count <= 0) return 0;
-  const std::lock_guard lock(freed_.mutex_);
-  if (freed_.last_ticks_ > begin_ticks_) {
-    const auto freed = freed_.ticks_.find(abi().Clean(type));
-    failed_ = failed_ || (freed != freed_.ticks_.end() ? freed->second : freed_.forgotten_ticks_) >
-                             begin_ticks_;
-  }
-  return failed_ ? 0 : static_cast<uint64_t>(count) * library_.TypeSize(type);
+// Under the lock, so that no thread can begin to free the type while MPI is asked.
+uint64_t TypeSizes::Ask(Handle type, uint64_t begin_ticks) noexcept {
+  const std::lock_guard lock(freed_.lock_);
+  const FreedTypes::Slot& slot = freed_.SlotOf(type);
+  if ((slot.type == type ? slot.ticks : slot.others_ticks) > begin_ticks) return kNoBytes;
+  return sizes_.Put(type, type_epoch, library_.TypeSize(type));
 }
-
-uint64_t Sizer::Checked(uint64_t bytes) const noexcept { return failed_ ? kNoBytes : bytes; }
 
 }  // namespace libprof::mpi

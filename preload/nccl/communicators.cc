@@ -35,7 +35,7 @@ uint64_t Communicator::NextSequence(NcclFunction function, int peer, bool captur
   return first + sequences_[{function, IsPointToPoint(function) ? peer : 0, captured}]++;
 }
 
-void Communicator::Record(ActivityThread& thread, const Operation& operation) const {
+void Communicator::Record(ThreadRecorder& thread, const Operation& operation) const {
   thread.Add(
       {.numbers = {.kind = ActivityKind::kNcclOperation,
                    .variant = static_cast<uint8_t>(operation.function),
@@ -70,7 +70,7 @@ uint64_t NextGroup() noexcept {
   return ++groups;
 }
 
-void RecordLaunch(ActivityThread& thread, uint64_t id, uint64_t since_ticks, uint32_t kernel,
+void RecordLaunch(ThreadRecorder& thread, uint64_t id, uint64_t since_ticks, uint32_t kernel,
                   uint32_t kernels) {
   const uint64_t now = std::max(Clock::Now(), since_ticks);
   thread.Add({.numbers = {.kind = ActivityKind::kNcclLaunch,

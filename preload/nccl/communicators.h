@@ -6,7 +6,7 @@
 #include <mutex>
 #include <optional>
 
-#include "preload/activity_thread.h"
+#include "preload/thread_recorder.h"
 
 namespace libprof::nccl {
 
@@ -36,7 +36,7 @@ class Communicator {
     std::string_view datatype;
     std::string_view method;
   };
-  void Record(ActivityThread& thread, const Operation& operation) const;
+  void Record(ThreadRecorder& thread, const Operation& operation) const;
 
  private:
   const uint64_t hash_;
@@ -61,7 +61,7 @@ inline uint64_t LaunchId(uint64_t group, uint64_t communicator, uint64_t kernel)
 
 // Says that the thread's CUDA calls since `since_ticks` launched `kernels` kernels, of which number
 // `kernel` runs the operations with that id. With no `kernels`, it is the last that was launched.
-void RecordLaunch(ActivityThread& thread, uint64_t id, uint64_t since_ticks, uint32_t kernel,
+void RecordLaunch(ThreadRecorder& thread, uint64_t id, uint64_t since_ticks, uint32_t kernel,
                   uint32_t kernels);
 
 }  // namespace libprof::nccl

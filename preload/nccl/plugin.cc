@@ -144,7 +144,7 @@ struct OpenGroup {
     return known != members.end() ? *known : members.emplace_back(Member{context.serial});
   }
 
-  void End(ActivityThread& thread, uint64_t group) {
+  void End(ThreadRecorder& thread, uint64_t group) {
     const auto kernels = static_cast<uint32_t>(members.size());
     for (uint32_t place = 0; place < kernels; ++place) {
       if (!members[place].awaits_launch) continue;
@@ -159,7 +159,7 @@ struct OpenGroup {
 int Init(void** context, int* mask, uint64_t hash, int members, int member, int events) {
   static std::atomic<uint64_t> contexts = 0;
   *context = nullptr;
-  ActivityThread::With([&](ActivityThread& /*thread*/) {
+  ThreadRecorder::With([&](ThreadRecorder& /*thread*/) {
     if (kNcclSetting.Read() == "off" || kNcclSetting.Read() == "nvtx") return;
     auto communicator = std::make_shared<Communicator>(hash, members, member, true);
     KeepCommunicator(hash, communicator);
@@ -182,7 +182,7 @@ int Finalize(void* context) {
 
 // `call` is the handle of the call that made the operation.
 template <typename Event>
-void RecordOperation(ActivityThread& thread, Context& context, const Event& event, Handle call,
+void RecordOperation(ThreadRecorder& thread, Context& context, const Event& event, Handle call,
                      uint64_t launch, uint32_t capture = 0) {
   const auto operation_of = [&](const auto& given, int peer) {
     const Datatype& own = kDatatypes.at(DatatypeNamed(Text(given.datatype)));
@@ -216,7 +216,7 @@ void RecordOperation(ActivityThread& thread, Context& context, const Event& even
 // From 2.29, NCCL merges broadcasts and does not announce them, so they are taken from the call.
 bool IsKnownByCall(const char* function) { return Text(function) == "Broadcast"; }
 
-void RecordCall(ActivityThread& thread, Context& context, const abi::OperationCall& given,
+void RecordCall(ThreadRecorder& thread, Context& context, const abi::OperationCall& given,
                 Handle call, uint32_t capture) {
   const NcclFunction function = FunctionNamed(Text(given.function));
   const Datatype& datatype = kDatatypes.at(call.datatype);
@@ -231,7 +231,7 @@ void RecordCall(ActivityThread& thread, Context& context, const abi::OperationCa
 }
 
 // Version 4 has no event for the launch, which comes just before kGroup.
-Handle Start(ActivityThread& thread, Context& context, const abi::EventV4& event) {
+Handle Start(ThreadRecorder& thread, Context& context, const abi::EventV4& event) {
   if (event.type == abi::kGroup) {
     Handle group;
     group.number = NextGroup() & kNumberMask;
@@ -244,7 +244,7 @@ Handle Start(ActivityThread& thread, Context& context, const abi::EventV4& event
   return {};
 }
 
-void Announce(ActivityThread& thread, Context& context, const abi::EventV5& event, Handle call) {
+void Announce(ThreadRecorder& thread, Context& context, const abi::EventV5& event, Handle call) {
   const bool collective = event.type == abi::kCollective;
   const Handle kernel =
       Handle::Of(collective ? event.collective.group : event.point_to_point.group);
@@ -256,7 +256,7 @@ void Announce(ActivityThread& thread, Context& context, const abi::EventV5& even
   }
 }
 
-void NoteCall(ActivityThread& thread, Context& context, const abi::EventV5& event, Handle call) {
+void NoteCall(ThreadRecorder& thread, Context& context, const abi::EventV5& event, Handle call) {
   const bool collective = event.type == abi::kCollectiveCall;
   uint32_t capture = 0;
   if (call.captured != 0) {
@@ -264,7 +264,7 @@ void NoteCall(ActivityThread& thread, Context& context, const abi::EventV5& even
         collective ? event.operation_call.stream : event.point_to_point_call.stream);
     capture = kUnknownCapture + (id ? 1 + static_cast<uint32_t>(*id % (1U << 31)) : 0);
   }
-  OpenGroup& group = PerThread<OpenGroup>::Get();
+  OpenGroup& group = PerThread<OpenGroup>();
   OpenGroup::Member& member = group.MemberOf(context);
   if (IsKnownByCall(event.operation_call.function)) {
     RecordCall(thread, context, event.operation_call, call, capture);
@@ -275,13 +275,13 @@ void NoteCall(ActivityThread& thread, Context& context, const abi::EventV5& even
   group.last_call_ticks = Clock::Now();
 }
 
-Handle Start(ActivityThread& thread, Context& context, const abi::EventV5& event) {
+Handle Start(ThreadRecorder& thread, Context& context, const abi::EventV5& event) {
   Handle handle = event.parent != nullptr ? Handle::Of(event.parent) : Handle{};
   handle.is_group_call = event.type == abi::kGroupCall ? 1 : 0;
   switch (event.type) {
     case abi::kGroupCall:
       handle.captured = event.group_call.captured ? 1 : 0;
-      PerThread<OpenGroup>::Get().members.clear();  // A group that failed has no end.
+      PerThread<OpenGroup>().members.clear();  // A group that failed has no end.
       [[fallthrough]];
     case abi::kGroup:
       handle.number = NextGroup() & kNumberMask;
@@ -294,10 +294,10 @@ Handle Start(ActivityThread& thread, Context& context, const abi::EventV5& event
     case abi::kKernelLaunch:
       if (handle.captured != 0) break;
       handle.is_launch = 1;
-      for (OpenGroup::Member& member : PerThread<OpenGroup>::Get().members) {
+      for (OpenGroup::Member& member : PerThread<OpenGroup>().members) {
         if (member.serial == context.serial) member.awaits_launch = false;
       }
-      PerThread<OpenLaunch>::Get() = {context.IdOfLaunch(handle.number), Clock::Now()};
+      PerThread<OpenLaunch>() = {context.IdOfLaunch(handle.number), Clock::Now()};
       break;
     case abi::kCollective:
     case abi::kPointToPoint:
@@ -313,7 +313,7 @@ template <typename Event>
 int StartEvent(void* context, void** handle, Event* event) {
   *handle = nullptr;
   if (context == nullptr) return 0;
-  ActivityThread::With([&](ActivityThread& thread) {
+  ThreadRecorder::With([&](ThreadRecorder& thread) {
     *handle = Start(thread, *static_cast<Context*>(context), *event).Pointer();
   });
   return 0;
@@ -322,9 +322,9 @@ int StartEvent(void* context, void** handle, Event* event) {
 int StopEvent(void* handle) {
   const Handle own = Handle::Of(handle);
   if (own.is_launch == 0 && own.is_group_call == 0) return 0;
-  ActivityThread::With([&](ActivityThread& thread) {
-    if (own.is_group_call != 0) return PerThread<OpenGroup>::Get().End(thread, own.number);
-    const OpenLaunch& launch = PerThread<OpenLaunch>::Get();
+  ThreadRecorder::With([&](ThreadRecorder& thread) {
+    if (own.is_group_call != 0) return PerThread<OpenGroup>().End(thread, own.number);
+    const OpenLaunch& launch = PerThread<OpenLaunch>();
     RecordLaunch(thread, launch.id, launch.begin_ticks, 0, 1);
   });
   return 0;

@@ -40,13 +40,13 @@ void NoteMembers(const Arguments& made) {
 
 }  // namespace
 
-void BeginCall(ActivityThread& thread, std::string_view name, const Arguments& arguments) {
+void BeginCall(ThreadRecorder& thread, std::string_view name, const Arguments& arguments) {
   const NcclFunction function = FunctionOf(name);
   if (function == NcclFunction::kOther || !arguments.bytes || !IsOn()) return;
   const std::shared_ptr<Communicator> communicator = FindCommunicator(arguments.communicator);
   if (communicator->has_plugin()) return;
 
-  Pending& pending = PerThread<Pending>::Get();
+  Pending& pending = PerThread<Pending>();
   std::vector<uint64_t>& used = pending.communicators;
   if (used.empty()) pending.group = NextGroup();
   const auto place =
@@ -63,10 +63,10 @@ void BeginCall(ActivityThread& thread, std::string_view name, const Arguments& a
   communicator->Record(thread, operation);
 }
 
-void EndCall(ActivityThread& thread, std::string_view name, uint64_t begin_ticks,
+void EndCall(ThreadRecorder& thread, std::string_view name, uint64_t begin_ticks,
              const Arguments& arguments) {
   if (name.starts_with("ncclCommInitRank")) return NoteMembers(arguments);
-  Pending& pending = PerThread<Pending>::Get();
+  Pending& pending = PerThread<Pending>();
   if (name == "ncclGroupStart") {
     ++pending.depth;
   } else if (name == "ncclGroupEnd") {

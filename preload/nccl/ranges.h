@@ -5,7 +5,7 @@
 #include <optional>
 #include <string_view>
 
-#include "preload/activity_thread.h"
+#include "preload/thread_recorder.h"
 
 namespace libprof::nccl {
 
@@ -19,8 +19,8 @@ struct Arguments {
 };
 
 // `name` is that of NCCL's function.
-void BeginCall(ActivityThread& thread, std::string_view name, const Arguments& arguments);
-void EndCall(ActivityThread& thread, std::string_view name, uint64_t begin_ticks,
+void BeginCall(ThreadRecorder& thread, std::string_view name, const Arguments& arguments);
+void EndCall(ThreadRecorder& thread, std::string_view name, uint64_t begin_ticks,
              const Arguments& arguments);
 
 }  // namespace libprof::nccl

@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "collector/clock.h"
-#include "preload/activity_thread.h"
+#include "preload/thread_recorder.h"
 
 namespace libprof::nvtx {
 namespace {
@@ -25,7 +25,7 @@ struct Range {
   uint32_t generation = 0;
   Activity activity;
 
-  void Describe(const ActivityThread& owner, Handle in, const Label& label) {
+  void Describe(const ThreadRecorder& owner, Handle in, const Label& label) {
     domain = in;
     if (label.wide_text != nullptr) {
       name = Narrow(label.wide_text);
@@ -39,7 +39,7 @@ struct Range {
     activity = {.begin = Clock::Now(), .value = label.value};
   }
 
-  void Record(ActivityThread& recorder, ActivityKind kind) const {
+  void Record(ThreadRecorder& recorder, ActivityKind kind) const {
     recorder.Add(
         {.numbers = {.kind = kind, .variant = static_cast<uint8_t>(payload), .thread = thread},
          .name = name,
@@ -47,7 +47,7 @@ struct Range {
         activity);
   }
 
-  void RecordEnd(ActivityThread& recorder) {
+  void RecordEnd(ThreadRecorder& recorder) {
     activity.duration = std::max(Clock::Now(), activity.begin) - activity.begin;
     Record(recorder, ActivityKind::kRange);
   }
@@ -102,15 +102,15 @@ std::string Narrow(const wchar_t* text) {
 }
 
 void Mark(Handle domain, const Label& label) noexcept {
-  ActivityThread::With([&](ActivityThread& thread) {
-    Range& mark = PerThread<Stack>::Get().Spare();
+  ThreadRecorder::With([&](ThreadRecorder& thread) {
+    Range& mark = PerThread<Stack>().Spare();
     mark.Describe(thread, domain, label);
     mark.Record(thread, ActivityKind::kMark);
   });
 }
 
 void NameThread(uint32_t thread, const Label& label) noexcept {
-  ActivityThread::With([&](ActivityThread& caller) {
+  ThreadRecorder::With([&](ThreadRecorder& caller) {
     Range named;
     named.Describe(caller, nullptr, label);
     named.thread = thread;
@@ -120,11 +120,11 @@ void NameThread(uint32_t thread, const Label& label) noexcept {
 
 int Push(Handle domain, const Label& label) noexcept {
   int depth = kNotTracked;
-  ActivityThread::With([&](ActivityThread& thread) {
-    Stack& stack = PerThread<Stack>::Get();
+  ThreadRecorder::With([&](ThreadRecorder& thread) {
+    Stack& stack = PerThread<Stack>();
     if (stack.size == kMaxDepth || stack.overflow.contains(domain)) {
       ++stack.overflow[domain];
-      return ActivityThread::CountLoss();
+      return ThreadRecorder::CountLoss();
     }
     const Range* outer = stack.Top(domain);
     depth = outer != nullptr ? outer->depth + 1 : 0;
@@ -141,8 +141,8 @@ int Push(Handle domain, const Label& label) noexcept {
 
 int Pop(Handle domain, const abi::PayloadData* data) noexcept {
   int depth = kNotTracked;
-  ActivityThread::With([&](ActivityThread& thread) {
-    Stack& stack = PerThread<Stack>::Get();
+  ThreadRecorder::With([&](ThreadRecorder& thread) {
+    Stack& stack = PerThread<Stack>();
     Range* top = stack.Top(domain);
     if (stack.PopOverflow(domain) || top == nullptr) return;
     std::rotate(top, top + 1, stack.ranges.data() + stack.size);
@@ -157,13 +157,13 @@ int Pop(Handle domain, const abi::PayloadData* data) noexcept {
 uint64_t Start(Handle domain, const Label& label) noexcept {
   static std::atomic<uint64_t> ids = 0;
   const uint64_t id = ++ids;
-  ActivityThread::With([&](ActivityThread& thread) {
+  ThreadRecorder::With([&](ThreadRecorder& thread) {
     Range range;
     range.Describe(thread, domain, label);
     range.activity.id = id;
     {
       const std::lock_guard lock(process::TableMutex());
-      if (Started().size() == kMaxStarted) return ActivityThread::CountLoss();
+      if (Started().size() == kMaxStarted) return ThreadRecorder::CountLoss();
       Started().emplace(id, range);
     }
     range.Record(thread, ActivityKind::kRangeBegin);
@@ -172,7 +172,7 @@ uint64_t Start(Handle domain, const Label& label) noexcept {
 }
 
 void End(uint64_t id) noexcept {
-  ActivityThread::With([&](ActivityThread& thread) {
+  ThreadRecorder::With([&](ThreadRecorder& thread) {
     std::unique_lock lock(process::TableMutex());
     auto ended = Started().extract(id);
     lock.unlock();

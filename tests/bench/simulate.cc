@@ -12,19 +12,19 @@
 
 #include "collector/clock.h"
 #include "collector/process_trace.h"
-#include "collector/thread_recorder.h"
+#include "collector/call_recorder.h"
 #include "proto/format.h"
 #include "proto/hash.h"
 
 namespace libprof {
 namespace {
 
-constexpr Function kInit("MPI_Init", 0);
-constexpr Function kIrecv("MPI_Irecv", 1);
-constexpr Function kIsend("MPI_Isend", 2);
-constexpr Function kWaitall("MPI_Waitall", 3);
-constexpr Function kAllreduce("MPI_Allreduce", 4);
-constexpr Function kFinalize("MPI_Finalize", 5);
+constexpr Function kInit("MPI_Init");
+constexpr Function kIrecv("MPI_Irecv");
+constexpr Function kIsend("MPI_Isend");
+constexpr Function kWaitall("MPI_Waitall");
+constexpr Function kAllreduce("MPI_Allreduce");
+constexpr Function kFinalize("MPI_Finalize");
 
 constexpr uint32_t kWorld = 1;
 constexpr uint32_t kSlowRank = 7;
@@ -95,24 +95,28 @@ class Rank {
         &collectives_, begin + kStepTicks);
   }
 
-  const CachedShape& Intern(const Function& function, const Shape& shape) {
+  const ShapeId& Intern(const Function& function, const Shape& shape) {
     if (!recorder_.KnowsCommunicator(kWorld)) {
       recorder_.DefineCommunicator({.id = kWorld, .key = 1, .size = size_, .rank = rank_});
     }
-    const ShapeKey key{
-        .return_address = Site(), .function = &function, .peer = shape.peer, .tag = shape.tag};
-    const CachedShape* known = recorder_.FindShape(key);
-    return known != nullptr ? *known : recorder_.DefineShape(key, shape, nullptr);
+    const ShapeKey key{Site(),
+                       &function,
+                       ShapeKey::Kind(shape.communicator, shape.action, shape.flags),
+                       ShapeKey::Ends(shape.peer, shape.tag),
+                       shape.bytes,
+                       shape.received_bytes};
+    const ShapeId* known = recorder_.FindShape(key);
+    return known != nullptr ? *known : recorder_.DefineShape(key, {shape.peer, shape.tag}, [] {});
   }
 
   void Add(const Function& function, const Shape& shape, ChannelCounter* counter, uint64_t until) {
-    Call call{&function, Site(), Reading(), 0, 0};
-    recorder_.Enter(call, {});
+    Call call{&function, Site(), 0, 0, 0};
+    recorder_.Enter(call, {}, [&] { return Reading(); });
     now_ = std::max(now_ + kCallTicks, until);
     call.end_ticks = Reading();
-    recorder_.BeginCall();
+    recorder_.BeginCall(call);
     recorder_.AddCall(call, Intern(function, shape));
-    recorder_.AddNumber(counter);
+    recorder_.AddNumber(counter, shape.tag);
     if ((shape.flags & kPosts) != 0) {
       recorder_.AddRequestId(++requests_);
       open_.push_back({&function, shape, recorder_.chunk_stamp()});
@@ -126,11 +130,13 @@ class Rank {
     for (const Request& own : open_) {
       if (recorder_.BeginStep()) recorder_.ContinueCall(call, Intern(kWaitall, {}));
       ++request;
-      if (own.chunk_stamp != recorder_.chunk_stamp()) {
-        recorder_.AddOpenRequest(request, Intern(*own.function, own.shape));
+      if (own.chunk_stamp == recorder_.chunk_stamp()) {
+        recorder_.AddCompletion(request);
+      } else {
+        recorder_.AddCompletion(request, Intern(*own.function, own.shape));
       }
-      recorder_.AddCompletion(request);
-      if (own.shape.action == Action::kReceive) recorder_.AddNumber(&receives_.at(own.shape.tag));
+      if (own.shape.action == Action::kReceive)
+        recorder_.AddNumber(&receives_.at(own.shape.tag), own.shape.tag);
     }
     open_.clear();
   }
@@ -153,7 +159,7 @@ class Rank {
   uint64_t requests_ = 0;
   std::vector<Request> open_;
   TraceFile file_;
-  ThreadRecorder recorder_;
+  CallRecorder recorder_;
 };
 
 void Simulate(const std::filesystem::path& folder, uint32_t ranks, uint64_t steps, bool drifts) {

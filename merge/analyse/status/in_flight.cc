@@ -142,9 +142,14 @@ class InFlight {
   void Receive(uint32_t at) {
     std::vector<std::pair<const Shape*, bool*>> receives;
     std::map<uint64_t, bool> served;
+    std::vector<const OpenOperation*> posted;
     for (const auto& [id, request] : ledgers_[at].requests) {
-      if (request.IsReceive()) receives.emplace_back(&request.shape, &served[id]);
+      if (request.IsReceive()) posted.push_back(&request);
     }
+    // Ids rise only within a thread.
+    std::ranges::stable_sort(posted, {}, &OpenOperation::begin_ns);
+    for (const OpenOperation* request : posted)
+      receives.emplace_back(&request->shape, &served[request->request]);
     std::vector<ThreadStatus>& threads = status_.ranks[at].threads;
     for (ThreadStatus& thread : threads) {
       ForMessages(thread, [&](OpenOperation& receive, bool own) {

@@ -72,6 +72,10 @@ class LedgerReader {
       (role == Role::kTest           ? polling.tests
        : role == Role::kPollingProbe ? polling.probes
                                      : polling.other) = true;
+      const Polled* polled = slice.polled();
+      if (polled != nullptr) polled->ForRequests([&](uint64_t id) { polling.tested.insert(id); });
+      if (polled == nullptr || (polled->kinds & Polled::kOtherRequests) != 0)
+        polling.may_test_any = true;
     };
     thread.last_end_ns = slice.end_ns;
     for (const Polls& polls : slice.polls) {
@@ -85,24 +89,26 @@ class LedgerReader {
     if (slice.operations.size() == 1 && thread.last.action == Action::kNone &&
         IsPoll(context_.catalog.RoleAt(thread.last.site))) {
       add_polls(thread.last.site, 1, slice.end_ns - slice.begin_ns);
-    } else {
+    } else if (polling.calls != 0) {
       polling = {};
     }
   }
 
   void AddOperation(const Operation& operation, const Slice& slice) {
-    OpenOperation open{static_cast<const Shape&>(*operation.shape), operation.Number(),
+    const std::optional<uint32_t> number =
+        operation.is_numbered ? CountOf(operation.number, operation.shape->tag) : std::nullopt;
+    OpenOperation open{static_cast<const Shape&>(*operation.shape), number,
                        slice.begin_ns, operation.request};
     if (operation.stage == Operation::Stage::kPosted) ledger_.requests[operation.request] = open;
     if (operation.stage == Operation::Stage::kCompleted) {
       ledger_.requests.erase(operation.request);
       // Another thread, which is read later, may have posted or listed it.
       if (rank_.threads.size() > 1) ended_.insert(operation.request);
-    } else if (operation.shape->action == Action::kCollective && operation.is_numbered) {
+    } else if (operation.shape->action == Action::kCollective && number) {
       Ledger::Collectives& collectives = ledger_.collectives[operation.shape->communicator];
-      Advance(collectives.next, operation.number + 1);
+      Advance(collectives.next, *number + 1);
       std::map<uint32_t, Shape>& recent = collectives.recent;
-      recent.insert_or_assign(recent.end(), operation.number, *operation.shape);
+      recent.insert_or_assign(recent.end(), *number, *operation.shape);
       if (recent.size() > kRecentCollectives) recent.erase(recent.begin());
     }
 
@@ -112,8 +118,8 @@ class LedgerReader {
     Ledger::Count& count =
         (side == Side::kSend ? ledger_.sent
                              : ledger_.received)[ChannelOf(rank_.process.rank, *operation.shape)];
-    Advance(count.next, operation.Number().value_or(count.next) + 1);
-    count.numbered = operation.is_numbered;
+    Advance(count.next, number.value_or(count.next) + 1);
+    count.numbered = number.has_value();
     if (count.last.shape.site == 0 || open.begin_ns >= count.last.begin_ns) count.last = open;
   }
 

@@ -29,6 +29,8 @@ struct Ledger {
     bool tests = false;
     bool probes = false;
     bool other = false;
+    std::set<uint64_t> tested;  // The ids of requests.
+    bool may_test_any = false;
   };
 
   // One that has not ended.

@@ -79,16 +79,19 @@ class Placer {
     return call;
   }
 
-  // Which requests it tests is not recorded, so all that are open stand for them.
+  // Where the trace does not tell which requests it tests, all that are open stand for them.
   void AddPolling(const Ledger::Thread& thread, const Probed& probed, ThreadStatus& status) const {
     const Ledger::Polling& polling = thread.polling;
     status.place = OnlyWaits(thread) ? Place::kPolling : Place::kWorkingAndPolling;
     status.call = {.shape = {.site = status.call.shape.site}, .begin_ns = polling.begin_ns};
-    status.has_unknown = polling.other || (polling.tests && ledger_.requests.empty());
     if (polling.tests) {
-      for (const auto& [id, request] : ledger_.requests) status.pending.push_back(request);
-      status.is_superset = status.pending.size() > 1;
+      for (const auto& [id, request] : ledger_.requests) {
+        if (polling.may_test_any || polling.tested.contains(id)) status.pending.push_back(request);
+      }
+      status.is_superset = polling.may_test_any && status.pending.size() > 1;
     }
+    status.has_unknown = polling.other || (polling.tests && status.pending.empty()) ||
+                         (!polling.may_test_any && status.pending.size() < polling.tested.size());
     if (!polling.probes) return;
     const int64_t since_ns = rank_.scale.Time(probed.since_ticks);
     const bool steady = probed.since_ticks != 0 &&

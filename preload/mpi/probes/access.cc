@@ -19,7 +19,7 @@ void Access::Record(MpiThread& thread, const Call& call, int result,
     if (status != nullptr && operation.bytes != 0) {
       operation.bytes = std::min(operation.bytes, thread.abi().ReadStatus(status).bytes);
     }
-    thread.AddCall(call, operation, nullptr, request);
+    thread.AddCall(call, operation, request);
   });
 }
 

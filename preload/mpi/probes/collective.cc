@@ -24,7 +24,7 @@ bool IsInPlace(const Collective& call, const Communicator& comm, const Sizer& si
 
 }  // namespace
 
-uint64_t Blocks::One(Sizer& sizer, int index) const {
+[[gnu::always_inline]] inline uint64_t Blocks::One(Sizer& sizer, int index) const {
   const int64_t count = Count(index);
   if (count <= 0 || types_ == nullptr) return sizer.Bytes(count, type_);
   return sizer.Bytes(count, sizer.abi().HandleAt(types_, static_cast<size_t>(index)));
@@ -116,8 +116,7 @@ Volume NeighbourExchange(const Collective& call, const Communicator& /*comm*/, S
           .received = call.receive.All(sizer, neighbours.sources)};
 }
 
-void Collective::Record(MpiThread& thread, const Call& call, int result,
-                        const Arguments* arguments) const noexcept {
+void Collective::Record(MpiThread& thread, const Call& call, int result) const noexcept {
   thread.Record(call, [&] {
     if (result != 0) return thread.AddPlainCall(call, result);
     Communicator& communicator = thread.Resolve(comm, call);
@@ -130,7 +129,7 @@ void Collective::Record(MpiThread& thread, const Call& call, int result,
                         .bytes = sizer.Checked(volume.sent),
                         .received_bytes = sizer.Checked(volume.received)};
     if (pattern == NeighbourGather || pattern == NeighbourExchange) operation.flags |= kNeighbours;
-    if (!persistent) return thread.AddCall(call, operation, arguments, request);
+    if (!persistent) return thread.AddCall(call, operation, request);
 
     // Ranks may start their persistent collectives in different orders, so each counts by itself.
     const ErrnoGuard errno_guard;
@@ -146,7 +145,7 @@ void Collective::Record(MpiThread& thread, const Call& call, int result,
 }
 
 void Uniform::Record(MpiThread& thread, const Call& call, int result) const noexcept {
-  Collective(*this).Record(thread, call, result, &arguments);
+  Collective(*this).Record(thread, call, result);
 }
 
 }  // namespace libprof::mpi

@@ -54,11 +54,10 @@ struct Collective {
   bool persistent = false;
 
   CallTarget Target(const Abi& abi) const noexcept { return {abi.Clean(comm), root}; }
-  void Record(MpiThread& thread, const Call& call, int result,
-              const Arguments* arguments = nullptr) const noexcept;
+  void Record(MpiThread& thread, const Call& call, int result) const noexcept;
 };
 
-// A collective with one count and one type, which the memo can hold. The peer is its root.
+// A collective with one count and one type. The peer is its root.
 struct Uniform {
   Collective::Pattern pattern;
   Arguments arguments;
@@ -70,11 +69,6 @@ struct Uniform {
 
   CallTarget Target(const Abi& abi) const noexcept {
     return {abi.Clean(arguments.comm), arguments.peer};
-  }
-  const Arguments& Key() const noexcept { return arguments; }
-  [[gnu::always_inline]] static bool Repeat(MpiThread& thread, const Call& call,
-                                            const CallMemo::Entry& entry) noexcept {
-    return thread.RepeatCall(call, entry);
   }
   void Record(MpiThread& thread, const Call& call, int result) const noexcept;
 };

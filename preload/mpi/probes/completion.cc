@@ -4,67 +4,37 @@
 
 namespace libprof::mpi {
 
-[[gnu::always_inline]] inline void Completion::AddCompletions(MpiThread& thread, const Call& call,
-                                                              bool failed) const {
-  const Abi& abi = thread.abi();
-  const int* indices = results_.index != nullptr ? results_.index : results_.indices;
-  int done = results_.count != nullptr ? *results_.count : count_;
-  done = std::min(results_.index != nullptr ? 1 : done, count_);
-  for (int i = 0; i < done; ++i) {
-    const auto at = static_cast<size_t>(indices != nullptr ? indices[i] : i);
-    if (at >= static_cast<size_t>(count_)) continue;  // MPI_UNDEFINED.
-    // After an error, only the handles tell which requests are over. A persistent one keeps its
-    // own.
-    const Handle request = abi.HandleAt(handles_, at);
-    if (failed) [[unlikely]] {
-      if (abi.HandleAt(requests_, at) == request && !thread.session().persistent.Find(request))
-        continue;
-    }
-    thread.AddCompletion(call, request, newest_, abi.StatusAt(statuses_, static_cast<size_t>(i)));
-  }
+bool Completion::HasResults(const MpiThread& thread, int result) noexcept {
+  const int error = thread.library().ErrorClass(result);
+  return error == thread.abi().err_truncate || error == thread.abi().err_in_status;
 }
 
-bool Completion::RepeatDone(MpiThread& thread, const Call& call,
-                            const CallMemo::Entry& entry) const noexcept {
-  bool added = false;
-  thread.Guarded([&]() LIBPROF_INLINE {
-    added = thread.recorder().TryAddCall(call, entry.shape);
-    if (!added) return;
-    AddCompletions(thread, call, /*failed=*/false);
-    thread.recorder().CommitRepeat();
-  });
-  return added;
-}
-
-void Completion::Record(MpiThread& thread, const Call& call, int result) noexcept {
+void Completion::RecordFailure(MpiThread& thread, const Call& call, int result, const Ended& ended,
+                               const void* requests) noexcept {
   thread.Record(call, [&] {
-    const Abi& abi = thread.abi();
-    if (result == 0) [[likely]] {
-      if (FoundNothing(abi)) return thread.AddPoll(call, 0);
-      const Arguments key = Key();
-      thread.AddCall(call, {}, &key);
-    } else {
-      thread.AddPlainCall(call, result);
-      const int error = thread.library().ErrorClass(result);
-      if (error != abi.err_truncate && error != abi.err_in_status) return;
+    thread.AddPlainCall(call, result);
+    for (size_t at = 0; at < ended.done; ++at) {
+      const size_t index = ended.IndexAt(at);
+      if (index >= ended.count) continue;
+      // Only the handles tell which requests are over. A persistent one keeps its own.
+      const Handle handle = ended.handles[index];
+      if (thread.abi().HandleAt(requests, index) != handle || thread.PlanOf(handle) != nullptr)
+        thread.AddCompletion(call, handle, thread.abi().StatusAt(ended.statuses, at));
     }
-    AddCompletions(thread, call, result != 0);
   });
 }
 
 void OnRequest::Prepare(MpiThread& thread) noexcept {
   if (request_ != nullptr) handle_ = thread.abi().HandleAt(request_, 0);
-  newest_ = thread.session().requests.newest();
 }
 
 void Cancel::Record(MpiThread& thread, const Call& call, int result) const noexcept {
   thread.Record(call, [&] {
     thread.AddPlainCall(call, result);
-    thread.session().requests.Visit(handle_, newest_, thread.recorder().thread(),
-                                    [](Request& open) {
-                                      open.cancelled_id = open.id;
-                                      open.chunk_stamp = 0;  // Its completion takes the full path.
-                                    });
+    thread.VisitRequest(handle_, call.begin_ticks, [](Request& open, const auto& /*table*/) {
+      open.cancelled_id = open.id;
+      open.chunk_stamp = 0;  // So that its status is looked at when it completes.
+    });
   });
 }
 
@@ -75,15 +45,11 @@ void FreeRequest::Prepare(MpiThread& thread) noexcept {
   thread.Guarded([&] {
     const ErrnoGuard errno_guard;
     // Now, as another thread may be given the handle before Record runs.
-    if (const auto plan = thread.session().persistent.Find(handle_)) {
-      thread.session().requests.Pin(plan->communicator);
-      thread.session().persistent.Remove(handle_);
-      let_go_ = thread.session().origins.LetGo(handle_);
-    }
+    if (thread.ForgetPlan(handle_)) let_go_ = thread.session().origins.LetGo(handle_);
     bool cancelled = false;
-    thread.session().requests.Visit(
-        handle_, newest_, thread.recorder().thread(),
-        [&](const Request& open) { cancelled = open.cancelled_id == open.id; });
+    thread.VisitRequest(handle_, MpiThread::kNow, [&](const Request& open, const auto& /*table*/) {
+      cancelled = open.IsCancelled();
+    });
     has_status_ = cancelled && thread.library().PeekStatus(handle_, status_);
   });
 }
@@ -92,14 +58,9 @@ void FreeRequest::Record(MpiThread& thread, const Call& call, int result) const 
   thread.Record(call, [&] {
     thread.AddPlainCall(call, result);
     if (result != 0) return;
-    thread.AddAnyCompletion(call, handle_, newest_, has_status_ ? &status_ : nullptr);
+    thread.AddCompletion(call, handle_, has_status_ ? &status_ : nullptr);
     if (let_go_) thread.AddStep(call, *let_go_);
   });
-}
-
-void Poll::Record(MpiThread& thread, const Call& call, int result) const noexcept {
-  if (result != 0 || *flag != 0) return Plain::Record(thread, call, result);
-  thread.Record(call, [&] { thread.AddPoll(call, 0); });
 }
 
 }  // namespace libprof::mpi

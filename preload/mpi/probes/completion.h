@@ -1,8 +1,8 @@
 // Probes for the calls that end requests.
 #pragma once
 
+#include <algorithm>
 #include <array>
-#include <cstring>
 
 #include "preload/mpi/ignored_statuses.h"
 #include "preload/mpi/probes/plain.h"
@@ -19,7 +19,7 @@ class Completion : public Plain {
     const int* count = nullptr;  // Some, with `indices`.
     const int* indices = nullptr;
     bool ends_all = false;
-    bool is_test = false;  // Though it has no flag.
+    bool is_test = false;
   };
 
   Completion(int count, const void* requests, void*& statuses, Results results)
@@ -27,41 +27,56 @@ class Completion : public Plain {
 
   [[gnu::always_inline]] void Prepare(MpiThread& thread) noexcept {
     const Abi& abi = thread.abi();
-    newest_ = thread.session().requests.newest();
     const size_t count = count_ < 0 || requests_ == nullptr ? 0 : static_cast<size_t>(count_);
     count_ = static_cast<int>(count);
     handles_ = inline_handles_.data();
     void* own_statuses = inline_statuses_.data();
     if (count > kInlineRequests) [[unlikely]] {
       scratch_ = thread.BorrowScratch(count * (sizeof(Handle) + sizeof(StatusStorage)));
-      if (scratch_.memory == nullptr) return;
-      handles_ = std::memcpy(scratch_.memory, requests_, count * abi.handle_bytes());
-      own_statuses = static_cast<Handle*>(scratch_.memory) + count;
-    } else {
-      for (size_t i = 0; i < count; ++i) abi.CopyHandle(requests_, i, inline_handles_.data());
-    }
-    if (results_.flag == nullptr && !results_.is_test) {
-      if (results_.ends_all || count <= kMaxLookedUp) {
-        thread.NoteAwaited(handles_, count, newest_);
-      } else {
-        thread.NoteAnyAwaited(newest_);
+      if (scratch_.memory == nullptr) {
+        count_ = 0;
+        return;
       }
+      handles_ = static_cast<Handle*>(scratch_.memory);
+      own_statuses = handles_ + count;
+    }
+    uint64_t subject = 0;
+    for (size_t i = 0; i < count; ++i) subject += Scramble(handles_[i] = abi.HandleAt(requests_, i));
+    if (results_.is_test) {
+      subject_ = subject;
+    } else if (results_.ends_all || count <= kMaxLookedUp) {
+      thread.NoteAwaited(handles_, count);
+    } else {
+      thread.NoteAnyAwaited();
     }
     const bool substitutes = abi.IsIgnored(statuses_) && count != 0;
     if (substitutes) statuses_ = own_statuses;
     if (results_.ends_all) substituted_statuses = substitutes ? own_statuses : nullptr;
   }
 
-  static Arguments Key() noexcept { return {}; }
-  [[gnu::always_inline]] bool Repeat(MpiThread& thread, const Call& call,
-                                     const CallMemo::Entry& entry) const noexcept {
-    if (scratch_.memory != nullptr) [[unlikely]]
-      return false;
-    return FoundNothing(thread.abi()) ? thread.RepeatPoll(call, entry)
-                                      : RepeatDone(thread, call, entry);
+  [[gnu::always_inline]] bool FoundNothing(const Abi& abi) const noexcept {
+    if (!results_.is_test) return false;
+    if (results_.count != nullptr) return *results_.count == 0;
+    return *results_.flag == 0 || (results_.index != nullptr && *results_.index == abi.undefined);
+  }
+  uint64_t Subject(const Abi& /*abi*/) const noexcept { return subject_; }
+  [[gnu::always_inline]] void RecordPoll(MpiThread& thread, const Call& call) const noexcept {
+    thread.RecordTesting(call, subject_, handles_, static_cast<size_t>(count_));
   }
 
-  void Record(MpiThread& thread, const Call& call, int result) noexcept;
+  [[gnu::always_inline]] void Record(MpiThread& thread, const Call& call,
+                                     int result) const noexcept {
+    if (result != 0 && !HasResults(thread, result)) [[unlikely]]
+      return Plain::Record(thread, call, result);
+    int done = results_.count != nullptr ? *results_.count : count_;
+    done = std::clamp(results_.index != nullptr ? 1 : done, 0, count_);
+    const Ended ended{handles_, static_cast<size_t>(count_),
+                      results_.index != nullptr ? results_.index : results_.indices,
+                      static_cast<size_t>(done), statuses_};
+    if (result == 0) [[likely]]
+      return thread.RecordCompletions(call, ended);
+    RecordFailure(thread, call, result, ended, requests_);
+  }
 
   [[gnu::always_inline]] void Release(MpiThread& thread) const noexcept {
     if (scratch_.memory != nullptr) [[unlikely]]
@@ -73,20 +88,16 @@ class Completion : public Plain {
   // Of a wait that may end only one. Draining an array by such waits looks at it again each time.
   static constexpr size_t kMaxLookedUp = 64;
 
-  bool FoundNothing(const Abi& abi) const noexcept {
-    if (results_.count != nullptr) return *results_.count == 0;
-    if (results_.flag == nullptr) return false;
-    return *results_.flag == 0 || (results_.index != nullptr && *results_.index == abi.undefined);
-  }
-  bool RepeatDone(MpiThread& thread, const Call& call, const CallMemo::Entry& entry) const noexcept;
-  void AddCompletions(MpiThread& thread, const Call& call, bool failed) const;
+  static bool HasResults(const MpiThread& thread, int result) noexcept;
+  static void RecordFailure(MpiThread& thread, const Call& call, int result, const Ended& ended,
+                            const void* requests) noexcept;
 
   int count_;  // After Prepare: how many handles were copied.
   const void* requests_;
   void*& statuses_;
   Results results_;
-  uint64_t newest_;
-  const void* handles_;  // As MPI lays them out.
+  uint64_t subject_ = 0;
+  Handle* handles_;
   MpiThread::Scratch scratch_;
   std::array<Handle, kInlineRequests> inline_handles_;
   std::array<StatusStorage, kInlineRequests> inline_statuses_;
@@ -102,7 +113,6 @@ class OnRequest : public Plain {
  protected:
   const void* request_;
   Handle handle_ = 0;
-  uint64_t newest_ = 0;
 };
 
 class Cancel : public OnRequest {
@@ -129,7 +139,9 @@ class FreeRequest : public OnRequest {
 struct Poll : Plain {
   explicit Poll(const int* result_flag) : flag(result_flag) {}
 
-  void Record(MpiThread& thread, const Call& call, int result) const noexcept;
+  bool FoundNothing(const Abi& /*abi*/) const noexcept { return *flag == 0; }
+  static uint64_t Subject(const Abi& /*abi*/) noexcept { return 0; }
+  static void RecordPoll(MpiThread& thread, const Call& call) noexcept { thread.RecordPoll(call); }
 
   const int* flag;
 };

@@ -5,7 +5,7 @@ namespace libprof::mpi {
 void ReceiveMatched::Record(MpiThread& thread, const Call& call, int result) const noexcept {
   thread.Record(call, [&] {
     thread.AddPlainCall(call, result);
-    if (Received(thread, result)) thread.AddAnyCompletion(call, handle_, newest_, status_.get());
+    if (Received(thread, result)) thread.AddCompletion(call, handle_, status_.get());
   });
 }
 
@@ -13,8 +13,9 @@ void PostMatched::Record(MpiThread& thread, const Call& call, int result) const 
   thread.Record(call, [&] {
     thread.AddPlainCall(call, result);
     if (result != 0) return;
-    thread.session().requests.Move(handle_, newest_, thread.recorder().thread(),
-                                   thread.abi().HandleAt(posted_, 0));
+    thread.VisitRequest(handle_, call.begin_ticks, [&](Request& open, const auto& table) {
+      table->Move(open, thread.abi().HandleAt(posted_, 0));
+    });
   });
 }
 

@@ -49,7 +49,7 @@ void Create::Record(MpiThread& thread, const Call& call, int result) const noexc
                    {.action = collective ? Action::kCollective : Action::kNone,
                     .flags = request != nullptr ? kPosts : uint8_t{0},
                     .communicator = from},
-                   nullptr, request);
+                   request);
     if (made) thread.AddStep(call, {.action = Action::kCreate, .communicator = made.get()});
   });
 }

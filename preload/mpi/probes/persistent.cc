@@ -36,12 +36,11 @@ void PlanMessage::Record(MpiThread& thread, const Call& call, int result) const 
 
 void StartPlanned::Record(MpiThread& thread, const Call& call, int result) const noexcept {
   thread.Record(call, [&] {
-    thread.AddPlainCall(call, result);
-    for (int i = 0; result == 0 && i < count; ++i) {
+    if (result != 0) return thread.AddPlainCall(call, result);
+    thread.AddCall(call, {});
+    for (int i = 0; i < count; ++i) {
       const Handle request = thread.abi().HandleAt(requests, static_cast<size_t>(i));
-      if (const auto plan = thread.session().persistent.Find(request)) {
-        thread.AddStep(call, plan->operation, &request);
-      }
+      if (const Operation* plan = thread.PlanOf(request)) thread.AddStep(call, *plan, &request);
     }
   });
 }

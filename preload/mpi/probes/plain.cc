@@ -6,13 +6,13 @@ namespace libprof::mpi {
 namespace {
 
 void SetPaused(Session& session, bool paused) {
-  // The new epoch takes every thread off its fast path, to where it sees this.
+  // The new epoch makes every thread see this.
   if (session.paused.exchange(paused) != paused) ++handle_epoch;
 }
 
 void RecordEnd(MpiThread& thread, const Call& call, int result) {
   if (result != 0) return Plain::Record(thread, call, result);
-  thread.Record(call, [&] { thread.AddCall(call, {.action = Action::kStartup}); });
+  thread.RecordStartup(call);
 }
 
 }  // namespace

@@ -25,29 +25,34 @@ class StatusArgument {
   StatusStorage own_;
 };
 
-Operation AsGiven(MpiThread& thread, const Call& call, Action action, uint8_t flags,
-                  const Arguments& message);
+[[gnu::always_inline]] inline uint8_t WildcardFlags(const Abi& abi, const Arguments& message) {
+  return (message.peer == abi.any_source ? kWildcard | kFromAnyPeer : 0) |
+         (message.tag == abi.any_tag ? kWildcard | kWithAnyTag : 0);
+}
+
+[[gnu::always_inline]] inline Operation AsGiven(MpiThread& thread, const Call& call, Action action,
+                                                uint8_t flags, const Arguments& message) {
+  const bool moves_data = message.peer != thread.abi().proc_null;
+  Sizer sizer = thread.SizerFor(call);
+  const uint64_t bytes = moves_data ? sizer.Checked(sizer.Bytes(message.count, message.type)) : 0;
+  if (action == Action::kReceive) flags |= WildcardFlags(thread.abi(), message);
+  return {.action = action,
+          .flags = flags,
+          .communicator = &thread.Resolve(message.comm, call),
+          .peer = message.peer,
+          .tag = message.tag,
+          .bytes = bytes};
+}
 
 // A message that did not fit was received all the same.
 bool Received(const MpiThread& thread, int result);
 
 struct Send : Message {
-  const Arguments& Key() const noexcept { return *this; }
-  [[gnu::always_inline]] static bool Repeat(MpiThread& thread, const Call& call,
-                                            const CallMemo::Entry& entry) noexcept {
-    return thread.RepeatCall(call, entry);
-  }
   void Record(MpiThread& thread, const Call& call, int result) const noexcept;
 };
 
 struct Post : Message {
   const void* request;
-
-  const Arguments& Key() const noexcept { return *this; }
-  [[gnu::always_inline]] bool Repeat(MpiThread& thread, const Call& call,
-                                     const CallMemo::Entry& entry) const noexcept {
-    return thread.RepeatPost(call, entry, request);
-  }
 };
 
 struct PostSend : Post {
@@ -78,11 +83,6 @@ struct Arrival : Message {
 struct Receive : Arrival {
   using Arrival::Arrival;
 
-  const Arguments& Key() const noexcept { return *this; }
-  [[gnu::always_inline]] bool Repeat(MpiThread& thread, const Call& call,
-                                     const CallMemo::Entry& entry) const noexcept {
-    return thread.ArrivedAs(entry.key, status.get()) && thread.RepeatCall(call, entry);
-  }
   void Record(MpiThread& thread, const Call& call, int result) const noexcept;
 };
 
@@ -90,11 +90,9 @@ struct SendReceive : Arrival {
   SendReceive(const Arguments& out, const Arguments& in, void*& argument)
       : Arrival(in, argument), sent(out) {}
 
-  CallTarget Target(const Abi& abi) const noexcept {
-    return {abi.Clean(comm),
-            peer,
-            tag,
-            {static_cast<int32_t>(sent.peer), static_cast<int32_t>(sent.tag)}};
+  void Prepare(MpiThread& thread) noexcept {
+    Arrival::Prepare(thread);
+    thread.recorder().pending().sending = std::bit_cast<Address>(ShapeKey::Ends(sent.peer, sent.tag));
   }
   void Record(MpiThread& thread, const Call& call, int result) const noexcept;
 
@@ -110,10 +108,12 @@ struct Probe : Arrival {
     Arrival::Prepare(thread);
     if (found != nullptr) thread.NoteProbed(*this);
   }
-  Arguments Key() const noexcept { return {comm}; }
-  [[gnu::always_inline]] bool Repeat(MpiThread& thread, const Call& call,
-                                     const CallMemo::Entry& entry) const noexcept {
-    return found != nullptr && *found == 0 && thread.RepeatPoll(call, entry);
+  bool FoundNothing(const Abi& /*abi*/) const noexcept { return found != nullptr && *found == 0; }
+  uint64_t Subject(const Abi& abi) const noexcept {
+    return Scramble(abi.Clean(comm)) + ShapeKey::Ends(peer, tag) * 0xd6e8feb86659fd93;
+  }
+  void RecordPoll(MpiThread& thread, const Call& call) const noexcept {
+    thread.RecordProbing(call, Subject(thread.abi()), *this);
   }
   void Record(MpiThread& thread, const Call& call, int result) const noexcept;
 

@@ -7,9 +7,9 @@
 #include <thread>
 
 #include "collector/activity_recorder.h"
+#include "collector/call_recorder.h"
 #include "collector/clock.h"
 #include "collector/process_trace.h"
-#include "collector/thread_recorder.h"
 #include "collector/watcher.h"
 #include "merge/read/load_run.h"
 #include "merge/read/thread_reader.h"
@@ -18,23 +18,20 @@
 namespace libprof {
 namespace {
 
-constexpr Function kSend("MPI_Send", 0);
+constexpr Function kSend("MPI_Send");
 constexpr uint64_t kThreads = 4;
 constexpr uint64_t kCalls = 60'000;
 
-void Record(ThreadRecorder& calls, ActivityRecorder& ranges, ChannelCounter& counter) {
-  const ShapeKey key{.function = &kSend};
+void Record(CallRecorder& calls, ActivityRecorder& ranges, ChannelCounter& counter) {
+  const ShapeKey key{.function = &kSend, .kind = ShapeKey::Kind(0, Action::kSend, 0)};
   for (uint64_t i = 0; i < kCalls; ++i) {
-    Call call{&kSend, 0, Clock::Now(), 0, 0};
-    calls.Enter(call, {});
-    call.end_ticks = Clock::Now();
-    calls.BeginCall();
-    const CachedShape* shape = calls.FindShape(key);
-    calls.AddCall(call, shape != nullptr
-                            ? *shape
-                            : calls.DefineShape(key, {.action = Action::kSend, .peer = 0, .tag = 0},
-                                                &counter));
-    calls.AddNumber(&counter);
+    Call call{&kSend, 0, 0, 0, 0};
+    calls.Enter(call, {}, Clock::Now);
+    call.end_ticks = Clock::End(call.begin_ticks);
+    calls.BeginCall(call);
+    const ShapeId* shape = calls.FindShape(key);
+    calls.AddCall(call, shape != nullptr ? *shape : calls.DefineShape(key, {0, 0, &counter}, [] {}));
+    calls.AddNumber(&counter, 0);
     calls.Commit(call);
     ranges.Add({.numbers = {.kind = ActivityKind::kRange}, .name = "step"},
                {call.begin_ticks, 1, i});
@@ -61,7 +58,7 @@ TEST(Concurrency, ThreadsTheWatcherAMoveAndTheEndLoseNothing) {
   threads.reserve(kThreads);
   for (uint64_t thread = 0; thread < kThreads; ++thread) {
     threads.emplace_back([&, stays = thread % 2 == 0] {
-      auto calls = std::make_unique<ThreadRecorder>(file, Clock::Now(), true, nullptr);
+      auto calls = std::make_unique<CallRecorder>(file, Clock::Now(), true, nullptr);
       ActivityRecorder ranges(file, ActivityRecorder::Source::kThread);
       Record(*calls, ranges, counter);
       if (!stays) calls.reset();

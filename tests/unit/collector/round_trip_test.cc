@@ -7,7 +7,7 @@
 #include <map>
 #include <random>
 
-#include "collector/thread_recorder.h"
+#include "collector/call_recorder.h"
 #include "merge/read/load_run.h"
 #include "merge/read/thread_reader.h"
 #include "tests/unit/scratch_folder.h"
@@ -15,15 +15,15 @@
 namespace libprof {
 namespace {
 
-constexpr std::array kFunctions{Function("MPI_A", 0), Function("MPI_B", 1),
-                                Function("MPI_A_name_of_all_the_32_letters", 2)};
+constexpr std::array kFunctions{Function("MPI_A"), Function("MPI_B"),
+                                Function("MPI_A_name_of_all_the_32_letters")};
 
 struct PlainOperation {
   Shape shape;
   Operation::Stage stage = Operation::Stage::kWhole;
   Outcome outcome = Outcome::kDone;
   uint64_t request = 0;
-  std::optional<uint32_t> number;
+  std::optional<uint64_t> number;
   bool operator==(const PlainOperation&) const = default;
 };
 
@@ -59,8 +59,8 @@ class Author {
     // Nested calls lie lower in memory, as on a stack.
     Call& call = calls_.at(calls_.size() - 1 - depth);
     call = {&kFunctions.at(Below(kFunctions.size())),
-            kind < 20 ? kPollAddress + Below(12) : Below(40), now_ += Ticks(), 0, 0};
-    recorder_.Enter(call, {});
+            kind < 20 ? kPollAddress + Below(12) : Below(Below(2) == 0 ? 40 : 2), 0, 0, 0};
+    recorder_.Enter(call, {}, [&] { return now_ += Ticks(); });
     if (kind < 20) return AddPoll(call);
     const uint64_t busy_before = busy_ticks_;
     while (kind < 24 && depth < 2 && Below(2) == 0) AddEvent(depth + 1);
@@ -69,7 +69,7 @@ class Author {
     Plain& plain = history_.calls.emplace_back(
         Plain{call.begin_ticks, call.end_ticks, busy_ticks_ - busy_before, {}});
     busy_ticks_ = busy_before + call.end_ticks - call.begin_ticks;
-    recorder_.BeginCall();
+    recorder_.BeginCall(call);
     Plain::Part own = NewPart(call);
     recorder_.AddCall(call, Intern(own));
     plain.parts.push_back(Finish(own));
@@ -95,9 +95,12 @@ class Author {
   }
 
   void AddPoll(Call& call) {
-    call.end_ticks = now_ += Ticks();
-    recorder_.BeginPoll();
-    recorder_.AddPoll(call, Intern({SiteOf(call), {}}));
+    call.end_ticks = now_ += Ticks() + 1;
+    const uint64_t subject = (SiteOf(call) + 1) * 0x9e3779b97f4a7c15;
+    if (!recorder_.TryAddPoll(call, subject)) {
+      recorder_.BeginPoll(call);
+      recorder_.AddPoll(call, Intern({SiteOf(call), {}}), subject);
+    }
     recorder_.Commit(call);
     auto& [calls, ticks] = history_.polls[SiteOf(call)];
     ++calls;
@@ -106,42 +109,45 @@ class Author {
   }
 
   Plain::Part NewPart(const Call& call) {
-    Shape shape{.action = static_cast<Action>(Below(7)),
-                .flags = static_cast<uint8_t>(Below(8)),
-                .peer = static_cast<int32_t>(Spread(30)) + kUnknownPeer,
-                .bytes = Spread(64) - 1};
+    // Most are of a few kinds, so that their shapes come to vary, and some are all alike.
+    const bool is_usual = Below(4) != 0;
+    Shape shape{.action = static_cast<Action>(is_usual ? 1 + Below(3) : Below(7)),
+                .flags = static_cast<uint8_t>(Below(is_usual ? 2 : 8))};
+    if (Below(4) == 0) return {SiteOf(call), {.shape = shape}};
+    shape.peer = static_cast<int32_t>(Spread(30)) + kUnknownPeer;
+    shape.bytes = Spread(64) - 1;
     if (shape.action == Action::kCollective) {
       shape.received_bytes = Spread(64) - 1;
     } else {
-      shape.tag = static_cast<int32_t>(Spread(31)) + kAnyTag;
+      shape.tag = static_cast<int32_t>(Below(2) == 0 ? Spread(31) : Below(400)) + kAnyTag;
     }
     return {SiteOf(call), {.shape = shape}};
   }
 
-  const CachedShape& Intern(const Plain::Part& part) {
+  const ShapeId& Intern(const Plain::Part& part) {
     const Shape& shape = part.step.shape;
     const ShapeKey key{static_cast<uint32_t>(part.site),
                        &kFunctions.at(part.site >> 32),
-                       0,
-                       static_cast<uint16_t>(shape.action),
-                       shape.flags,
-                       shape.peer,
-                       shape.tag,
+                       ShapeKey::Kind(0, shape.action, shape.flags),
+                       ShapeKey::Ends(shape.peer, shape.tag),
                        shape.bytes,
                        shape.received_bytes};
-    const CachedShape* known = recorder_.FindShape(key);
-    return known != nullptr ? *known : recorder_.DefineShape(key, shape, nullptr);
+    const ShapeId* known = recorder_.FindShape(key);
+    return known != nullptr ? *known : recorder_.DefineShape(key, {shape.peer, shape.tag}, [] {});
   }
 
   void Number(PlainOperation& step) {
     const Shape& shape = step.shape;
     if (!HasChannel(shape)) return;
     const bool collective = shape.action == Action::kCollective;
-    auto& [counter, next] = channels_[{shape.action, collective ? 0 : shape.peer, shape.tag}];
-    recorder_.AddNumber(&counter);
-    step.number = next++;
+    auto& [counter, next] =
+        channels_[{shape.action, collective ? 0 : shape.peer, CounterOf(shape.tag)}];
+    if (shape.tag >= kCountedTags) next |= kIsChecksum;
+    recorder_.AddNumber(&counter, shape.tag);
+    step.number = std::exchange(next, NumberAfter(next, shape.tag));
     if (Below(20) == 0) {  // As if another thread had taken the next.
-      counter.state = uint64_t{++next} << 32;
+      counter.next += WeightOf(shape.tag);
+      next = NumberAfter(next, shape.tag);
     }
   }
 
@@ -165,13 +171,15 @@ class Author {
   }
 
   Plain::Part Complete() {
-    std::swap(open_[Below(open_.size())], open_.back());
-    auto [part, chunk_stamp] = open_.back();
-    open_.pop_back();
+    const auto chosen = open_.begin() + static_cast<ptrdiff_t>(Below(2) * Below(open_.size()));
+    auto [part, chunk_stamp] = *chosen;
+    open_.erase(chosen);
     PlainOperation& step = part.step;
-    if (chunk_stamp != recorder_.chunk_stamp())
-      recorder_.AddOpenRequest(step.request, Intern(part));
-    recorder_.AddCompletion(step.request);
+    if (chunk_stamp == recorder_.chunk_stamp()) {
+      recorder_.AddCompletion(step.request);
+    } else {
+      recorder_.AddCompletion(step.request, Intern(part));
+    }
     step.stage = Operation::Stage::kCompleted;
     step.number.reset();
     if (step.shape.action != Action::kReceive) return part;
@@ -191,11 +199,11 @@ class Author {
   uint64_t now_ = 1000;
   uint64_t busy_ticks_ = 0;
   uint64_t last_request_ = 0;
-  std::map<std::tuple<Action, int32_t, int32_t>, std::pair<ChannelCounter, uint32_t>> channels_;
+  std::map<std::tuple<Action, int32_t, int32_t>, std::pair<ChannelCounter, uint64_t>> channels_;
   std::vector<std::pair<Plain::Part, uint32_t>> open_;
   std::array<Call, 3> calls_{};
   History history_;
-  ThreadRecorder recorder_;
+  CallRecorder recorder_;
 };
 
 std::tuple<int64_t, int64_t, uint32_t> OutlineOf(const Slice& event) {

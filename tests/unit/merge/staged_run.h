@@ -60,7 +60,7 @@ class StagedRun {
     const uint64_t end = Ticks(index, end_ns);
     std::array<uint8_t, 3 * encode::kMaxRecordBytes> bytes{};
     uint8_t* out = encode::DefineShape(bytes.data(), shape);
-    out = encode::Call(out, encode::CallHead(kNewestShape), begin - rank.last_ticks, end - begin);
+    out = encode::Call(out, kNewestShape, begin - rank.last_ticks, end - begin);
     if (shape.action == Action::kCollective) {
       out = encode::Record(out, Opcode::kNumber, rank.collectives++);
     }

@@ -7,24 +7,28 @@ namespace {
 
 class RequestTableTest : public testing::Test {
  protected:
+  // Its id, which is also the time of its posting, or 0 if it was not kept.
   uint64_t Add(Handle handle, Action action, uint32_t thread = 0) {
-    return table_
-        .Add(handle,
-             [&](Request& request) {
-               request.key.action = static_cast<uint16_t>(action);
-               request.communicator = nullptr;
-               request.thread = thread;
-             })
-        .id;
+    Request* request = table_.Add(handle, action == Action::kReceive);
+    if (request == nullptr) return 0;
+    ++now_;
+    *request = {.key = {.kind = ShapeKey::Kind(0, action, kPosts)},
+                .id = now_,
+                .posted_ticks = now_,
+                .thread = thread};
+    return now_;
   }
 
   // The request's id, or 0.
-  uint64_t Take(Handle handle, uint64_t newest, uint32_t thread = 0) {
-    const std::optional<Request> taken = table_.Take(handle, newest, thread);
-    return taken ? taken->id : 0;
+  uint64_t Take(Handle handle, uint64_t begin_ticks, uint32_t thread = 0) {
+    Request* request = table_.Find(handle, begin_ticks, thread);
+    if (request == nullptr) return 0;
+    table_.Remove(*request);
+    return request->id;
   }
 
-  RequestTable table_{false};
+  uint64_t now_ = 0;
+  RequestTable table_;
 };
 
 TEST_F(RequestTableTest, SendsThatShareAHandleEndInOrder) {
@@ -49,24 +53,23 @@ TEST_F(RequestTableTest, ARecycledHandleMeansWhatItDidWhenTheCallBegan) {
 TEST_F(RequestTableTest, GrowsWithTheRequestsThatAreOpen) {
   constexpr uint64_t kRequests = 50'000;
   for (Handle handle = 1; handle <= kRequests; ++handle) Add(handle * 64, Action::kReceive);
-  std::vector<Request> listed;
-  listed.reserve(10);
-  EXPECT_EQ(table_.ListReceives(listed), kRequests);
-  EXPECT_EQ(listed.size(), 10U);
-  EXPECT_EQ(listed.back().id, 10U);
+  EXPECT_EQ(table_.open_receives(), kRequests);
+  uint64_t listed = 0;
+  table_.ForReceives([&](const Request& request) { return request.id == ++listed; });
+  EXPECT_EQ(listed, kRequests);
   for (Handle handle = kRequests; handle >= 1; --handle)
     ASSERT_EQ(Take(handle * 64, kRequests), handle);
-  EXPECT_EQ(table_.ListReceives(listed) + table_.CountOpen(), 0U);
+  EXPECT_EQ(table_.open_receives() + table_.open_sends(), 0U);
 }
 
 TEST_F(RequestTableTest, KeepsOnlySoManyOfEndlessSendsThatNobodyWaitsFor) {
   const uint64_t receive = Add(9, Action::kReceive);
   uint64_t kept = 0;
   for (int i = 0; i < 100'000; ++i)
-    kept += table_.Add(7, [](Request& request) { request = {}; }).kept ? 1 : 0;
+    kept += Add(7, Action::kSend) != 0 ? 1 : 0;
   EXPECT_EQ(kept, RequestTable::kMaxSharingOneHandle);
-  EXPECT_EQ(table_.CountOpen(), kept + 1);
-  EXPECT_EQ(Take(9, table_.newest()), receive);
+  EXPECT_EQ(table_.open_sends(), kept);
+  EXPECT_EQ(Take(9, now_), receive);
 }
 
 }  // namespace

@@ -16,8 +16,8 @@ TEST(Encoding, AShapeAndItsCallsHaveTheDocumentedBytes) {
   uint8_t* end = encode::DefineShape(
       bytes.data(),
       {.site = 1, .action = Action::kSend, .communicator = 1, .peer = 3, .tag = 7, .bytes = 8});
-  end = encode::Call(end, encode::CallHead(kNewestShape), 5, 40);
-  end = encode::Call(end, encode::CallHead(1), 300, 41);
+  end = encode::Call(end, kNewestShape, 5, 40);
+  end = encode::Call(end, 1, 300, 41);
   EXPECT_THAT(std::vector(bytes.data(), end),
               ElementsAre(0x04, 1, 1, 1, 7, 9, 9, 0x01, 5, 40, 0x03, 0xac, 0x02, 41));
 }
@@ -50,7 +50,7 @@ TEST(Encoding, TimesOfEveryLengthComeBack) {
   for (int bits = 0; bits < 56; ++bits) {
     for (const uint64_t ticks : {(uint64_t{1} << bits) - 1, uint64_t{1} << bits}) {
       std::array<uint8_t, encode::kMaxRecordBytes> bytes{};
-      stream.append(bytes.data(), encode::Call(bytes.data(), encode::CallHead(1), 0, ticks));
+      stream.append(bytes.data(), encode::Call(bytes.data(), 1, 0, ticks));
       durations.push_back(ticks);
     }
   }

@@ -1,0 +1,375 @@
+#pragma once
+
+#include <tsl/robin_set.h>
+
+#include <algorithm>
+#include <bit>
+#include <string>
+#include <utility>
+
+#include "collector/poll_timer.h"
+#include "collector/shape_table.h"
+#include "collector/site_table.h"
+#include "collector/trace_file.h"
+#include "proto/numbers.h"
+
+namespace libprof {
+
+// What a call is aimed at, as far as is known before it runs. See OpenCall.
+struct CallTarget {
+  uint64_t communicator_handle = 0;
+  int64_t peer = kNoArgument;
+  int64_t tag = kNoArgument;
+};
+
+// A call on its way through a wrapper. It lives on the wrapper's stack, so calls may nest.
+struct Call {
+  const Function* function;
+  uintptr_t return_address;  // Or a CallPath's token.
+  uint64_t begin_ticks;
+  uint64_t end_ticks;  // After the begin.
+  uint64_t busy_ticks;  // The thread's time in recorded calls when this one began.
+};
+
+// What a ShapeKey's peer and tag are in the trace, and what numbers its steps.
+struct StepChannel {
+  int32_t peer = kNoPeer;
+  int32_t tag = kNoTag;
+  ChannelCounter* counter = nullptr;  // It must outlive the last use of the key.
+};
+
+// Writes one thread's calls into its buffer, and the buffer into the trace when it is full.
+//
+// A call is recorded as Enter, then after it has returned: BeginCall, AddCall, any further steps,
+// Commit. Each further step starts with BeginStep. The Begin functions may start a new chunk, which
+// voids every ShapeId. So shapes are looked up after them, by FindShape or else by DefineShape, and
+// each is used once and at once.
+//
+// Threads: only the owner calls anything. The inline functions allocate nothing and make no system
+// call; the others may throw std::bad_alloc, after which the owner calls Abandon.
+class CallRecorder {
+ public:
+  // Lets the owner say, at the start of a chunk, what a reader needs to resume there.
+  class Preamble {
+   public:
+    virtual void WritePreamble() = 0;
+
+   protected:
+    ~Preamble() = default;
+  };
+
+  // `concurrent`: whether other threads may use the same ChannelCounters at the same time.
+  CallRecorder(TraceFile& file, uint64_t begin_ticks, bool concurrent, Preamble* preamble,
+             const SpecialValues& special_values = {});
+  CallRecorder(const CallRecorder&) = delete;
+  CallRecorder& operator=(const CallRecorder&) = delete;
+  ~CallRecorder();
+
+  // Before any call has a CallPath.
+  void ExpectPaths() noexcept;
+
+  // Notes in the buffer which call the thread is in, and completes `call` but for its end.
+  template <typename ReadClock>
+  [[gnu::always_inline]] void Enter(Call& call, const CallTarget& target, ReadClock now) noexcept {
+    call.busy_ticks = busy_ticks_;
+    if (open_call_ != nullptr && IsNested(call)) [[unlikely]] {
+      call.begin_ticks = now();
+      return;
+    }
+    open_call_ = &call;
+    BufferHeader& header = buffer_.header;
+    OpenCall& open = header.open_call;
+    open.function = call.function->name;
+    open.return_address = call.return_address;
+    open.communicator_handle = target.communicator_handle;
+    open.address = std::bit_cast<Address>(ShapeKey::Ends(target.peer, target.tag));
+    if (path_bytes_ != 0) [[unlikely]]
+      DescribePath(call);
+    const uint64_t commit = Committed() + CommitWord::kInCall;
+    open.begin_ticks = call.begin_ticks = now();
+    __atomic_store_n(&header.commit, commit, __ATOMIC_RELEASE);
+  }
+
+  // Between calls. While paused, all goes on as ever and the chunks are thrown away, so that
+  // numbers and requests are right afterwards. A reader sees a gap. A chunk also ends here if a
+  // library has been unloaded.
+  void SetPaused(bool paused) {
+    if (paused != paused_ || sites_.IsStale()) StartChunk(paused);
+  }
+
+  // Between calls: seals the chunk, however little it holds.
+  void EndChunk() { StartChunk(paused_); }
+
+  [[gnu::always_inline]] void BeginCall(const Call& call) {
+    if (cursor_ >= quick_limit_) [[unlikely]]
+      MakeRoom(call);
+  }
+
+  // True if a new chunk was started: the owner must then call ContinueCall.
+  [[gnu::always_inline]] bool BeginStep() {
+    if (HasRoom()) [[likely]]
+      return false;
+    EndChunk();
+    return true;
+  }
+
+  // Whether BeginStep would do nothing.
+  [[gnu::always_inline]] bool HasRoom() const noexcept { return cursor_ < limit_; }
+
+  [[gnu::always_inline]] const ShapeId* FindShape(const ShapeKey& key) const noexcept {
+    return shapes_.Find(key, chunk_stamp_);
+  }
+
+  // For a key that FindShape missed. `introduce` runs first if the chunk may not have its site or
+  // its communicator yet.
+  template <typename Introduce>
+  [[gnu::always_inline]] const ShapeId& DefineShape(const ShapeKey& key, const StepChannel& channel,
+                                                    Introduce introduce) {
+    ShapeTable::Family* family = shapes_.FindFamily(key);
+    if (family == nullptr || family->chunk_stamp != chunk_stamp_) [[unlikely]] {
+      introduce();
+      family = &DefineFamily(key);
+    }
+    if (family->varying_chunks == 0) return DefineRepeating(key, channel, *family);
+    return Vary(key, channel, *family);
+  }
+
+  bool KnowsSite(const ShapeKey& key) const noexcept {
+    return sites_.Contains(*key.function, key.return_address);
+  }
+  bool KnowsCommunicator(uint32_t id) const noexcept { return communicators_.contains(id); }
+  void DefineCommunicator(const CommunicatorInfo& communicator);
+
+  [[gnu::always_inline]] void AddCall(const Call& call, const ShapeId& shape) noexcept {
+    if (call.begin_ticks < last_ticks_) [[unlikely]]
+      return AddEnclosingCall(call, shape, 0);
+    const uint64_t duration = call.end_ticks - call.begin_ticks;
+    const uint64_t gap = call.begin_ticks - last_ticks_;
+    last_ticks_ = call.end_ticks;
+    busy_ticks_ += duration;
+    totals_[shape.site].Add({1, duration});
+    last_shape_ = shape.id;
+    cursor_ = AddDifferences(encode::Call(cursor_, shape.id, gap, duration), shape);
+  }
+
+  // AddCall, for one of which `own_ticks` were libprof's and are not to count as the call's.
+  void AddEnclosingCall(const Call& call, const ShapeId& shape, uint64_t own_ticks) noexcept;
+
+  // `shape` is the call's, with no action of its own.
+  void ContinueCall(const Call& call, const ShapeId& shape) noexcept;
+
+  [[gnu::always_inline]] void AddStep(const ShapeId& shape) noexcept {
+    const bool is_next = shape.id == std::exchange(last_shape_, shape.id) + 1;
+    if (is_next && &shape != &varied_) return AddToSeries(Opcode::kNextSteps, steps_end_);
+    cursor_ = AddDifferences(encode::Record(cursor_, Opcode::kStep, shape.id), shape);
+  }
+
+  // Gives the last step, which has that tag, the next number on its channel.
+  [[gnu::always_inline]] void AddNumber(ChannelCounter* counter, int64_t tag) noexcept {
+    if (counter == nullptr) return;
+    constexpr auto kRelaxed = std::memory_order_relaxed;
+    const uint64_t weight = WeightOf(tag);
+    uint64_t number = 0;
+    if (concurrent_) {
+      number = counter->next.fetch_add(weight, kRelaxed);
+    } else {
+      number = counter->next.load(kRelaxed);
+      counter->next.store(number + weight, kRelaxed);
+    }
+    const bool is_known = counter->mark.load(kRelaxed) == number + mark_;
+    counter->mark.store(number + mark_ + weight, kRelaxed);
+    if (!is_known) [[unlikely]]
+      AddRecord(Opcode::kNumber, number & kChecksumMask);
+  }
+
+  // Names the request that the last step opened. A thread's ids must rise.
+  [[gnu::always_inline]] void AddRequestId(uint64_t request) noexcept {
+    if (request != std::exchange(last_request_, request) + 1) [[unlikely]]
+      AddRecord(Opcode::kRequestId, request);
+  }
+
+  // For a preamble.
+  void AddOpenRequest(uint64_t request, const ShapeId& shape) noexcept;
+  void AddUnlistedReceives(uint64_t count) noexcept { AddRecord(Opcode::kUnlistedReceives, count); }
+
+  // A step that ends a request which this chunk posted.
+  [[gnu::always_inline]] void AddCompletion(uint64_t request) noexcept {
+    if (request == std::exchange(last_completed_, request) + 1)
+      return AddToSeries(Opcode::kNextCompletions, completions_end_);
+    cursor_ = encode::Completion(cursor_, last_request_ - request);
+  }
+  // The same for any other request.
+  void AddCompletion(uint64_t request, const ShapeId& shape) noexcept;
+
+  // These amend the last completion, where it did not go as posted.
+  [[gnu::always_inline]] void AddStatus(const ShapeId& shape) noexcept {
+    cursor_ = AddDifferences(encode::Record(cursor_, Opcode::kStatus, shape.id), shape);
+  }
+  void AddOutcome(Outcome outcome) noexcept {
+    AddRecord(Opcode::kOutcome, static_cast<uint64_t>(outcome));
+  }
+
+  // For a send that the last completion cancelled. It gives its channel's number back.
+  void AddCancelledSend(uint64_t request, ChannelCounter* counter, int64_t tag);
+
+  [[gnu::always_inline]] void Commit(const Call& call) noexcept {
+    if (open_call_ != &call) [[unlikely]]
+      return Publish();
+    open_call_ = nullptr;
+    __atomic_store_n(&buffer_.header.commit, Committed(), __ATOMIC_RELEASE);
+  }
+
+  // Polls that found nothing are recorded by the first of these three ways that works, and then
+  // Commit. `subject` is a hash of the poll's site and of all that it asked about.
+
+  // It needs no end.
+  [[gnu::always_inline]] bool TryAddUntimedPoll(const Call& call, uint64_t subject) noexcept {
+    const KnownPoll& known = known_polls_[subject >> kKnownPollShift];
+    if (known.key != subject + run_mark_ ||
+        call.begin_ticks - last_ticks_ > PollTimer::kLongTicks || !timer_.TrySkip()) [[unlikely]]
+      return false;
+    CountPoll(known.index, call.begin_ticks + 1, poll_ticks_[known.index]);
+    return true;
+  }
+
+  bool TryAddPoll(const Call& call, uint64_t subject) noexcept;
+
+  // BeginPoll and AddPoll. Unless that returns null, the owner then adds to it what was asked.
+  void BeginPoll(const Call& call);
+  Polled* AddPoll(const Call& call, const ShapeId& shape, uint64_t subject) noexcept;
+  void AddPolledRequest(uint64_t request) noexcept;
+
+  // Gives up on a call whose recording threw. The thread records nothing afterwards.
+  void Abandon() noexcept;
+
+  // A preamble may go on while this holds.
+  bool HasRoomForPreamble() const noexcept {
+    return limit_ - cursor_ > static_cast<ptrdiff_t>(Buffer::kBytes * 3 / 4 - path_bytes_);
+  }
+
+  // The owner keeps these up to date.
+  PendingOperations& pending() noexcept { return buffer_.header.pending; }
+
+  uint32_t chunk_stamp() const noexcept { return chunk_stamp_; }
+  uint64_t last_ticks() const noexcept { return last_ticks_; }
+  uint32_t thread() const noexcept { return thread_; }
+
+ private:
+  // Polls further apart than this (about 100 us) stay apart, so the timeline shows the work
+  // between.
+  static constexpr uint64_t kMaxPollGapTicks = 1 << 15;
+  static constexpr int kKnownPollShift = 56;
+
+  struct KnownPoll {
+    uint64_t key = 0;    // Its subject and the mark of its run.
+    uint64_t index = 0;  // Into PollRun::counts.
+  };
+
+  // The CommitWord, less what it says of the open call.
+  [[gnu::always_inline]] uint64_t Committed() const noexcept {
+    return commit_base_ + reinterpret_cast<uintptr_t>(cursor_);
+  }
+
+  [[gnu::always_inline]] uint8_t* AddDifferences(uint8_t* out, const ShapeId& shape) noexcept {
+    return &shape != &varied_ ? out : WriteDifferences(out);
+  }
+
+  // `end` is where the last record of that series ended. Nothing of it is committed yet.
+  [[gnu::always_inline]] void AddToSeries(Opcode first, uint8_t*& end) noexcept {
+    const auto head = static_cast<uint8_t>(static_cast<uint8_t>(first) << 2);
+    uint8_t* const out = cursor_;
+    if (out == end && out[-1] != head + ((kMaxInSeries - 1) << 2)) {
+      out[-1] += 1 << 2;
+    } else {
+      cursor_ = end = out + 1;
+      *out = head;
+    }
+  }
+
+  // A kill may come between any two of these stores. By the end, a reader tells whether the open
+  // call has been counted.
+  [[gnu::always_inline]] void CountPoll(uint64_t index, uint64_t end_ticks,
+                                        uint64_t duration) noexcept {
+    PollRun& run = buffer_.header.polls;
+    run.end_ticks = last_ticks_ = end_ticks;
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    run.counts[index].ticks += duration;
+    ++run.counts[index].calls;
+    busy_ticks_ += duration;
+  }
+
+  [[gnu::cold]] bool IsNested(const Call& call) noexcept;
+  [[gnu::noinline]] void AddRecord(Opcode opcode, uint64_t value) noexcept;
+  void DescribePath(const Call& call) noexcept;
+  void Publish() noexcept;
+  void UpdateLimits() noexcept;
+  void MakeRoom(const Call& call);
+  void StartChunk(bool paused);
+  void OpenChunk();
+  void SealChunk() noexcept;
+  void StoreDefinitions() noexcept;
+
+  ShapeTable::Family& DefineFamily(const ShapeKey& key);
+  const ShapeId& DefineRepeating(const ShapeKey& key, const StepChannel& channel,
+                                 ShapeTable::Family& family) noexcept;
+  const ShapeId& Vary(const ShapeKey& key, const StepChannel& channel,
+                      ShapeTable::Family& family) noexcept;
+  uint8_t* WriteDifferences(uint8_t* out) noexcept;
+
+  void NotePollInterval(const Call& next) noexcept;
+  void AddTimedPoll(const Call& call, uint64_t index) noexcept;
+  void EndPolls() noexcept;
+
+  Buffer& buffer_;
+  uint8_t* cursor_ = nullptr;
+  uint8_t* limit_ = nullptr;        // While cursor_ is before this, any one step fits.
+  uint8_t* quick_limit_ = nullptr;  // The same, but the start during a run of polls.
+  uint64_t commit_base_ = 0;
+  uint64_t last_ticks_;
+  uint64_t busy_ticks_ = 0;
+  const Call* open_call_ = nullptr;  // The outermost.
+  size_t path_bytes_ = 0;            // The room that is kept for the paths of one step.
+  uint64_t mark_ = 0;                // See ChannelCounter.
+  uint32_t chunk_stamp_ = 0;         // Unique in the process.
+  const uint32_t thread_;
+  const bool concurrent_;
+  bool polling_ = false;
+  bool paused_ = false;
+  bool abandoned_ = false;
+  std::vector<Total> totals_;  // Of this chunk, by the site's id.
+
+  // What the reader keeps too.
+  uint64_t last_shape_ = 0;
+  uint64_t last_request_ = 0;
+  uint64_t last_completed_ = 0;
+  uint32_t shape_count_ = 0;
+  Polled last_polled_;
+  uint8_t* steps_end_ = nullptr;
+  uint8_t* completions_end_ = nullptr;
+
+  // The use of a varying shape that is about to be written.
+  ShapeId varied_{};
+  std::array<uint64_t, 4> differences_{};
+  uint8_t varies_ = 0;
+
+  PollTimer timer_;
+  uint64_t run_mark_ = 1;   // Changes with each run.
+  uint64_t timed_end_ = 0;  // Of the last timed poll.
+  std::array<uint64_t, PollRun::kMaxShapes> poll_ticks_{};  // Of each shape's last short one.
+  std::array<uint16_t, PollRun::kMaxShapes> poll_sites_{};
+
+  TraceFile& file_;
+  Preamble* const preamble_;
+  size_t definition_bytes_ = 0;
+  uint64_t sequence_ = 0;
+  uint64_t calls_before_ = 0;
+  uint64_t paused_calls_ = 0;
+  std::string new_definitions_;
+  SiteTable sites_;
+  tsl::robin_set<uint32_t> communicators_;
+  std::vector<FrameTotal> frame_totals_;  // With room for every site.
+  std::array<KnownPoll, size_t{1} << (64 - kKnownPollShift)> known_polls_{};
+  ShapeTable shapes_;
+};
+
+}  // namespace libprof

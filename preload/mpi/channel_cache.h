@@ -1,0 +1,52 @@
+#pragma once
+
+#include <array>
+
+#include "collector/call_recorder.h"
+#include "preload/mpi/communicator.h"
+
+namespace libprof::mpi {
+
+// One thread's way from a peer and a tag, as the program gave them, to their StepChannel. What it has
+// seen lately costs no lock and no question to MPI.
+class ChannelCache {
+ public:
+  ChannelCache(const Abi& abi, int32_t own_rank) : abi_(abi), own_rank_(own_rank) {}
+
+  // `communicator` is the key's, or null.
+  [[gnu::always_inline]] StepChannel Of(const ShapeKey& key, Communicator* communicator) {
+    const Action action = key.action();
+    const int32_t tag = key.tag();
+    if ((action != Action::kSend && action != Action::kReceive) || (key.peer() | tag) < 0)
+      return OfOther(key, communicator);
+    const auto [block, index] = Communicator::CounterPlace(key.peer(), action, tag);
+    // The blocks of one peer are neighbours here, so they never push each other out.
+    const uint64_t home = ((block >> 8) + (uint64_t{key.communicator()} << 32)) * 0x9e3779b97f4a7c15;
+    Entry& entry = entries_[((home >> 40) + (block & 0xff)) % entries_.size()];
+    if (entry.block != block || entry.communicator != key.communicator()) [[unlikely]]
+      Fill(entry, key, block, *communicator);
+    return {entry.peer, tag, entry.counters != nullptr ? entry.counters + index : nullptr};
+  }
+
+  // For any argument that names a peer.
+  int32_t WorldPeer(int32_t peer, Communicator* communicator);
+  int32_t TagOf(int32_t tag) const { return tag == abi_.any_tag ? kAnyTag : std::max(tag, kNoTag); }
+
+ private:
+  // The id of a communicator is never used again, so an entry never goes wrong.
+  struct Entry {
+    uint64_t block = 0;
+    uint32_t communicator = 0;
+    int32_t peer = 0;
+    ChannelCounter* counters = nullptr;
+  };
+
+  StepChannel OfOther(const ShapeKey& key, Communicator* communicator);
+  static void Fill(Entry& entry, const ShapeKey& key, uint64_t block, Communicator& communicator);
+
+  const Abi& abi_;
+  const int32_t own_rank_;  // In the world.
+  std::array<Entry, 1024> entries_{};
+};
+
+}  // namespace libprof::mpi
