@@ -40,29 +40,17 @@ ActivityRecorder::~ActivityRecorder() {
 }
 
 void ActivityRecorder::Add(const ActivityShape& shape, const Activity& activity) {
-  const ActivityKind kind = shape.numbers.kind;
-  if (!file_.window().Overlaps(activity.begin, activity.begin + activity.duration,
-                               start_.monotonic) &&
-      kind != ActivityKind::kThreadName && kind != ActivityKind::kGap) [[unlikely]] {
-    if (kind != ActivityKind::kRangeBegin) file_.CountPausedActivity();
-    return;
-  }
-  const uint64_t hash = HashOf(shape);
-  const auto known = shapes_.find(hash);
-  const uint32_t id = known != shapes_.end() && Room() >= ActivityEncoder::kMaxRecordBytes
-                          ? known->second
-                          : Define(shape, hash);
-  record_bytes_ = encoder_.Add(&data_[record_bytes_], id, activity) - data_.data();
-  end_.Add(activity);
-  const Total total = IsRunOfPolls(kind, activity.value)
-                          ? Total{activity.value, activity.id, 0}
-                          : Total{1, activity.duration, shape.numbers.bytes};
-  totals_[id - 1].total.Add(total);
-  end_.records += total.count - 1;  // A reader holds it against the totals.
-  Publish();
+  Add(shape.numbers.kind, HashOf(shape), activity, [&]() -> const ActivityShape& { return shape; });
 }
 
-uint32_t ActivityRecorder::Define(const ActivityShape& shape, uint64_t hash) {
+// For one outside the window.
+bool ActivityRecorder::IsLeftOut(ActivityKind kind) noexcept {
+  if (kind == ActivityKind::kThreadName || kind == ActivityKind::kGap) return false;
+  if (kind != ActivityKind::kRangeBegin) file_.CountPausedActivity();
+  return true;
+}
+
+ActivityRecorder::KnownShape ActivityRecorder::Define(const ActivityShape& shape, uint64_t hash) {
   if (Room() < StoredBytes(shape.name) + StoredBytes(shape.detail) + kMaxFieldBytes +
                    ActivityEncoder::kMaxRecordBytes) {
     Seal();
@@ -78,9 +66,10 @@ uint32_t ActivityRecorder::Define(const ActivityShape& shape, uint64_t hash) {
   totals_.resize(id);
   totals_.back() = {{shape.numbers.kind, shape.numbers.variant, shape.numbers.IsPageable(),
                      start_.monotonic, text(name), text(detail)}};
-  shapes_.emplace(hash, id);
+  const KnownShape known{id, shape.numbers.bytes};
+  shapes_.emplace(hash, known);
   StoreDefinitions();
-  return id;
+  return known;
 }
 
 uint32_t ActivityRecorder::DefineText(std::string_view text) {
@@ -104,13 +93,6 @@ void ActivityRecorder::StoreDefinitions() noexcept {
   std::ranges::copy(fields_, &data_[data_.size() - definition_bytes_]);
 }
 
-void ActivityRecorder::Publish() noexcept {
-  if (buffer_ == nullptr) return;
-  __atomic_store_n(&buffer_->header.commit,
-                   record_bytes_ | definition_bytes_ << CommitWord::kDefinitionsShift,
-                   __ATOMIC_RELEASE);
-}
-
 void ActivityRecorder::Open() {
   start_.clock = Clock::ReadPoint();
   start_.unrecorded = file_.unrecorded_activities();
@@ -125,8 +107,10 @@ void ActivityRecorder::Seal() noexcept {
   fields_.clear();
   WriteActivitiesEnd(end_, record_bytes_, fields_);
   if (buffer_ != nullptr) {
+    const uint64_t begin_ticks = Clock::Now();
     Publish();
     file_.Seal(*buffer_, fields_, totals_);
+    file_.AddOverhead(Clock::End(begin_ticks) - begin_ticks);
   } else {
     const std::string_view data(reinterpret_cast<const char*>(data_.data()), data_.size());
     file_.AddActivities({data.substr(data.size() - definition_bytes_), status_, fields_,

@@ -30,6 +30,29 @@ class ActivityRecorder {
   // One that lies outside the window is only counted.
   void Add(const ActivityShape& shape, const Activity& activity);
 
+  // The same, faster, for a source that has a hash of all that is in the shape. `describe` returns
+  // the shape, and is called only if the frame does not have it.
+  template <typename Describe>
+  [[gnu::always_inline]] void Add(ActivityKind kind, uint64_t hash, const Activity& activity,
+                                  Describe describe) {
+    if (!file_.window().Overlaps(activity.begin, activity.begin + activity.duration,
+                                 start_.monotonic) &&
+        IsLeftOut(kind)) [[unlikely]]
+      return;
+    const auto known = shapes_.find(hash);
+    const KnownShape shape = known != shapes_.end() && Room() >= ActivityEncoder::kMaxRecordBytes
+                                 ? known->second
+                                 : Define(describe(), hash);
+    const Total total = IsRunOfPolls(kind, activity.value)
+                            ? Total{activity.value, activity.id, 0}
+                            : Total{1, activity.duration, shape.bytes};
+    totals_[shape.id - 1].total.Add(total);
+    end_.Add(activity);
+    end_.records += total.count - 1;  // A reader holds it against the totals.
+    record_bytes_ = encoder_.Add(&data_[record_bytes_], shape.id, activity) - data_.data();
+    Publish();
+  }
+
   // For CUPTI: goes into each frame from now on.
   void SetStatus(const GpuStatus& status);
   // Writes the frame, unless it has nothing new.
@@ -40,15 +63,28 @@ class ActivityRecorder {
     size_t operator()(uint64_t hash) const noexcept { return hash; }
   };
   // By a hash of 64 bits, which the few thousand of one frame do not share.
-  using Ids = tsl::robin_map<uint64_t, uint32_t, Identity>;
+  template <typename Value>
+  using ByHash = tsl::robin_map<uint64_t, Value, Identity>;
+
+  struct KnownShape {
+    uint32_t id;
+    uint64_t bytes;
+  };
 
   size_t Room() const { return data_.size() - record_bytes_ - definition_bytes_; }
-  uint32_t Define(const ActivityShape& shape, uint64_t hash);
+  bool IsLeftOut(ActivityKind kind) noexcept;
+  KnownShape Define(const ActivityShape& shape, uint64_t hash);
   uint32_t DefineText(std::string_view text);
   void StoreDefinitions() noexcept;
   void Open();
   void Seal() noexcept;
-  void Publish() noexcept;
+
+  [[gnu::always_inline]] void Publish() noexcept {
+    if (buffer_ == nullptr) return;
+    __atomic_store_n(&buffer_->header.commit,
+                     record_bytes_ | definition_bytes_ << CommitWord::kDefinitionsShift,
+                     __ATOMIC_RELEASE);
+  }
 
   TraceFile& file_;
   Buffer* const buffer_;  // Null for kBatches.
@@ -59,8 +95,8 @@ class ActivityRecorder {
   ActivitiesStart start_;
   ActivitiesEnd end_;
   ActivityEncoder encoder_;
-  Ids shapes_;
-  Ids texts_;
+  ByHash<KnownShape> shapes_;
+  ByHash<uint32_t> texts_;
   std::vector<std::string_view> stored_texts_;  // By id - 1, inside `data_`.
   std::vector<FrameTotal> totals_;              // By the shape's id - 1.
   std::string fields_;                          // On their way into the frame.

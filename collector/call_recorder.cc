@@ -192,10 +192,9 @@ void CallRecorder::AddCancelledSend(uint64_t request, ChannelCounter* counter, i
 
 // Calls made from inside this one are already in the stream, so it begins before the last end. A
 // counter that steps back, as when a virtual machine moves, comes here too and is held still.
-void CallRecorder::AddEnclosingCall(const Call& call, const ShapeId& shape,
-                                  uint64_t own_ticks) noexcept {
+void CallRecorder::AddEnclosingCall(const Call& call, const ShapeId& shape) noexcept {
   const bool encloses = call.busy_ticks != busy_ticks_;
-  const uint64_t inner = busy_ticks_ - call.busy_ticks + own_ticks;
+  const uint64_t inner = busy_ticks_ - call.busy_ticks;
   const uint64_t begin = encloses ? std::min(call.begin_ticks, last_ticks_) : last_ticks_;
   const uint64_t end = std::max(call.end_ticks, last_ticks_);
   cursor_ = AddDifferences(encode::Record(cursor_, Opcode::kEnclosingCall, shape.id,

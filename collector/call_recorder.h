@@ -142,7 +142,7 @@ class CallRecorder {
 
   [[gnu::always_inline]] void AddCall(const Call& call, const ShapeId& shape) noexcept {
     if (call.begin_ticks < last_ticks_) [[unlikely]]
-      return AddEnclosingCall(call, shape, 0);
+      return AddEnclosingCall(call, shape);
     const uint64_t duration = call.end_ticks - call.begin_ticks;
     const uint64_t gap = call.begin_ticks - last_ticks_;
     last_ticks_ = call.end_ticks;
@@ -151,9 +151,6 @@ class CallRecorder {
     last_shape_ = shape.id;
     cursor_ = AddDifferences(encode::Call(cursor_, shape.id, gap, duration), shape);
   }
-
-  // AddCall, for one of which `own_ticks` were libprof's and are not to count as the call's.
-  void AddEnclosingCall(const Call& call, const ShapeId& shape, uint64_t own_ticks) noexcept;
 
   // `shape` is the call's, with no action of its own.
   void ContinueCall(const Call& call, const ShapeId& shape) noexcept;
@@ -300,6 +297,7 @@ class CallRecorder {
 
   [[gnu::cold]] bool IsNested(const Call& call) noexcept;
   [[gnu::noinline]] void AddRecord(Opcode opcode, uint64_t value) noexcept;
+  void AddEnclosingCall(const Call& call, const ShapeId& shape) noexcept;
   void DescribePath(const Call& call) noexcept;
   void Publish() noexcept;
   void UpdateLimits() noexcept;

@@ -12,7 +12,8 @@ namespace {
 
 constexpr uint32_t kSummaryFiles = 4;
 
-// Some programs never repeat a range's name. Past this much, new names share one total.
+// Some programs never repeat a range's name. Past this much, new names share one total. Past as much
+// again of call sites, new ones share their function's.
 constexpr size_t kMaxNameBytesInTotals = size_t{256} << 10;
 constexpr size_t kBytesOfTotal = 32;
 
@@ -105,7 +106,7 @@ void FrameStore::Append(FrameKind kind, Pieces pieces, std::span<const FrameTota
     NoteRefusal(error);
   }
   // A trace has one gap, so the segments before this frame go with it.
-  Totals sums;
+  Sums sums;
   AddTotals(totals, sums);
   DropSegments(segments_.size());
   NoteDropped(sums, Clock::Now());
@@ -158,8 +159,11 @@ size_t FrameStore::CountToDrop(uint64_t new_bytes) {
   return segments_.size() - kept;
 }
 
-void FrameStore::NoteDropped(const Totals& totals, uint64_t end_ticks) {
-  for (const auto& [key, total] : totals) newest_.dropped[key].Add(total);
+void FrameStore::NoteDropped(const Sums& totals, uint64_t end_ticks) {
+  for (size_t at = 0; at < totals.size(); ++at) {
+    if (totals[at].count != 0) newest_.dropped[*keys_[at]].Add(totals[at]);
+  }
+  newest_.modules = modules_.Message();
   newest_.gap_end_ticks = std::max(newest_.gap_end_ticks, end_ticks);
   newest_.short_of_room |= !totals.empty() && !summary_mode_ && room_ < size_limit_;
   totals_are_stated_ = totals_are_kept_ = false;
@@ -296,19 +300,26 @@ uint64_t FrameStore::bytes() const {
   return sum;
 }
 
-void FrameStore::AddTotals(std::span<const FrameTotal> totals, Totals& sums) {
-  for (auto [key, total] : totals) {
-    if (key.kind != ActivityKind::kNone && !names_.contains(key)) {
-      if (name_bytes_ < kMaxNameBytesInTotals) {
-        names_[Owned(key)];
-        name_bytes_ += key.name.size() + key.detail.size() + kBytesOfTotal;
-      } else {
-        key.name = kOtherNames;
-        key.detail = {};
-      }
-    }
-    const auto known = sums.find(key);
-    (known != sums.end() ? known->second : sums[Owned(key)]).Add(total);
+size_t FrameStore::IndexOf(BasicTotalKey<std::string_view> key) {
+  if (const auto known = indices_.find(key); known != indices_.end()) return known->second;
+  const bool is_call = key.kind == ActivityKind::kNone;
+  size_t& bytes = is_call ? site_bytes_ : name_bytes_;
+  if (bytes >= kMaxNameBytesInTotals) {
+    if (!is_call) key.name = kOtherNames;
+    key.detail = {};
+    if (const auto known = indices_.find(key); known != indices_.end()) return known->second;
+  }
+  if (keys_.size() == keys_.capacity()) keys_.reserve(2 * keys_.size() + 1);
+  keys_.push_back(&indices_.emplace(Owned(key), keys_.size()).first->first);
+  bytes += key.name.size() + key.detail.size() + kBytesOfTotal;
+  return keys_.size() - 1;
+}
+
+void FrameStore::AddTotals(std::span<const FrameTotal> totals, Sums& sums) {
+  for (const auto& [key, total] : totals) {
+    const size_t index = IndexOf(key);
+    if (index >= sums.size()) sums.resize(index + 1);
+    sums[index].Add(total);
   }
 }
 

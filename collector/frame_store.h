@@ -9,6 +9,7 @@
 
 #include "collector/appendix_writer.h"
 #include "collector/file_system.h"
+#include "collector/module_list.h"
 #include "collector/owned_file.h"
 #include "proto/format.h"
 #include "proto/framing.h"
@@ -42,6 +43,9 @@ class FrameStore {
   // For one that may be. `totals` cover all of its records.
   void Append(FrameKind kind, Pieces pieces, std::span<const FrameTotal> totals);
 
+  // Those that the totals name. Any thread may use it.
+  ModuleList& modules() noexcept { return modules_; }
+
   // How much the disk lets all its files hold.
   void SetRoom(uint64_t bytes);
   uint64_t bytes() const;
@@ -68,17 +72,19 @@ class FrameStore {
   void RemoveTrace() noexcept { trace_->Remove(); }
 
  private:
+  using Sums = std::vector<Total>;  // As keys_.
+
   struct Segment {
     uint64_t frame_bytes = 0;
     uint64_t end_ticks = 0;
-    Totals totals;
+    Sums totals;
   };
   // A stretch of the trace, which is given back whole. Each is as long as all before it. Offsets
   // count from the end of the Process frame.
   struct Stretch {
     uint64_t offset = 0;
     uint64_t begin_ticks = 0;
-    Totals totals;
+    Sums totals;
   };
   struct KeptFrame {
     uint64_t offset = 0;
@@ -98,8 +104,9 @@ class FrameStore {
   uint64_t SegmentLimit() const;
 
   bool Write(std::span<const FrameTotal> totals);
-  void AddTotals(std::span<const FrameTotal> totals, Totals& sums);
-  void NoteDropped(const Totals& totals, uint64_t end_ticks);
+  void AddTotals(std::span<const FrameTotal> totals, Sums& sums);
+  size_t IndexOf(BasicTotalKey<std::string_view> key);
+  void NoteDropped(const Sums& totals, uint64_t end_ticks);
   size_t CountToDrop(uint64_t new_bytes);
   void DropSegments(size_t count);
   void EmptyDropped(bool keeping_totals);
@@ -129,8 +136,11 @@ class FrameStore {
   bool totals_are_kept_ = false;   // The trace has.
   std::deque<Segment> segments_;   // The kept ones, oldest first.
   std::array<SegmentFile, kSegmentFiles> files_;
-  Totals names_;  // The activities that have a total of their own.
-  size_t name_bytes_ = 0;
+  std::map<TotalKey, size_t, TotalOrder> indices_;  // Into keys_.
+  std::vector<const TotalKey*> keys_;
+  size_t name_bytes_ = 0;  // Of the activities among those.
+  size_t site_bytes_ = 0;
+  ModuleList modules_;
 };
 
 }  // namespace libprof

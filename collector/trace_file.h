@@ -90,7 +90,7 @@ class TraceFile {
   uint32_t NextChunkStamp() noexcept { return ++chunk_stamps_; }
   void CountUnrecordedCall() noexcept { ++unrecorded_calls_; }
   uint64_t unrecorded_calls() const noexcept { return unrecorded_calls_; }
-  ModuleList& modules() noexcept { return modules_; }
+  ModuleList& modules() noexcept { return frames_.modules(); }
   // Time that recording has taken from one of the program's threads.
   void AddOverhead(uint64_t ticks) noexcept { overhead_ticks_ += ticks; }
 
@@ -134,7 +134,6 @@ class TraceFile {
   std::atomic<uint64_t> unrecorded_activities_ = 0;
   std::atomic<uint64_t> paused_activities_ = 0;
   std::atomic<uint64_t> overhead_ticks_ = 0;
-  ModuleList modules_;
 
   std::atomic<bool> on_network_ = false;
 

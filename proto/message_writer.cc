@@ -56,6 +56,7 @@ void WriteSegment(const SegmentInfo& segment, std::string& out) {
   AddNumber(message, Field::kCallsFieldNumber, segment.calls);
   AddNumber(message, Field::kActivitiesFieldNumber, segment.activities);
   AddNumber(message, Field::kShortOfRoomFieldNumber, segment.short_of_room ? 1 : 0);
+  AddText(message, Field::kModulesFieldNumber, segment.modules);
   for (const auto& [key, total] : segment.dropped) {
     pbf_writer entry(message, Field::kDroppedFieldNumber);
     AddNumber(entry, pb::Total::kKindFieldNumber, static_cast<uint64_t>(key.kind));

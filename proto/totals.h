@@ -20,7 +20,7 @@ struct BasicTotalKey {
   bool special_memory = false;  // A call's buffer is on a GPU, or a copy's is pageable.
   bool monotonic = false;       // The time is in nanoseconds, and not in ticks.
   Text name;
-  Text detail;
+  Text detail;  // For MPI calls, a Site of trace.proto.
 
   auto Order() const {
     return std::tuple(kind, variant, special_memory, monotonic, std::string_view(name),
@@ -64,6 +64,7 @@ struct SegmentInfo {
   uint64_t activities = 0;
   Totals dropped;
   bool short_of_room = false;
+  std::string modules;
 };
 
 }  // namespace libprof

@@ -18,7 +18,7 @@ LIBPROF_PACK(ActivityTrace, frames, lost, paused, gpu, devices, memberships, has
 LIBPROF_PACK(ThreadTrace, index, os_thread_id, name, chunks, open_call, open_shape, open_site,
              open_peer, pending)
 LIBPROF_PACK(TotalKey, kind, variant, special_memory, monotonic, name, detail)
-LIBPROF_PACK(Dropped, begin_ticks, end_ticks, calls, activities, totals, short_of_room)
+LIBPROF_PACK(Dropped, begin_ticks, end_ticks, calls, activities, totals, short_of_room, modules)
 LIBPROF_PACK(ProcessInfo, id, launch_id, rank, world_size, host, pid, command, mpi_library, mpi_abi,
              clock_domain, start, start_unix_ns, world, mpi_alone, gpu_unavailable, ancestors,
              age_ns, traced_ranks, has_window, size_limit, summary_mode, name, tags, invocation,
@@ -27,7 +27,7 @@ LIBPROF_PACK(NoteInfo, kind, module)
 LIBPROF_PACK(RankTrace, path, process, links, notes, cancelled_sends, first_rank, linked_ranks,
              threads, sites, work_names, range_names, clock_points, last_clock, startup_ticks,
              end_ticks, ticks_since_start, scale, activities, child_of, communicators, dropped,
-             heartbeat, company, has_old_copies, finished, has_gaps, lost_calls, paused_calls,
+             heartbeat, company, has_old_copies, finished, has_gaps, lost_calls, paused_calls, overhead_ticks,
              ends_paused, tail_unknown)
 
 LIBPROF_PACK(Device, info, host, ranks)
@@ -50,6 +50,18 @@ std::optional<uint32_t> Run::Search(int32_t rank) const {
       ranks, wanted, {}, [](const RankTrace& trace) { return trace.process.rank; });
   if (found == ranks.end() || found->process.rank != wanted) return std::nullopt;
   return static_cast<uint32_t>(found - ranks.begin());
+}
+
+std::optional<int64_t> Run::OverheadNs() const {
+  double sum_ns = 0;
+  int known = 0;
+  for (const RankTrace& rank : ranks) {
+    if (rank.overhead_ticks == 0 || rank.child_of) continue;
+    sum_ns += static_cast<double>(rank.scale.Length(rank.overhead_ticks));
+    ++known;
+  }
+  if (known == 0) return std::nullopt;
+  return static_cast<int64_t>(std::min(sum_ns / known, 9e18));
 }
 
 uint64_t Run::ChunkBytes() const {

@@ -36,6 +36,8 @@ struct ChunkEntry {
   uint64_t end_ticks = 0;
   uint64_t calls_before = 0;
   uint64_t calls = 0;
+
+  uint64_t MostOperations() const { return kMaxInSeries * frame.bytes; }
 };
 
 struct ActivitiesEntry {
@@ -98,6 +100,7 @@ struct Dropped {
   uint64_t activities = 0;
   Totals totals;
   bool short_of_room = false;  // The disk set the limit.
+  std::string modules;  // A ModuleList, for the sites of `totals`.
 };
 
 struct RankTrace {
@@ -136,6 +139,7 @@ struct RankTrace {
   bool has_gaps = false;  // Calls are missing from before its last one.
   uint64_t lost_calls = 0;
   uint64_t paused_calls = 0;
+  uint64_t overhead_ticks = 0;  // What recording cost it. 0: not known.
   bool ends_paused = false;   // Its last calls were left out.
   bool tail_unknown = false;  // Calls may be missing after its last one, and cannot be counted.
 
@@ -207,6 +211,8 @@ struct Run {
   // The same, where some ranks have no trace.
   std::optional<uint32_t> Search(int32_t rank) const;
   uint64_t ChunkBytes() const;
+  // What recording cost the mean rank, of those whose traces tell.
+  std::optional<int64_t> OverheadNs() const;
   uint64_t ActivityBytes() const;
 };
 

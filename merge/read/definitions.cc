@@ -99,12 +99,9 @@ RankDefinitions DefineRank(const RankTrace& rank, ReadContext& context) {
   }
   DefineActivities(rank, context, found);
   for (const auto& [key, total] : rank.dropped ? rank.dropped->totals : Totals()) {
-    if (key.kind == ActivityKind::kNone) {
-      found.sites.insert(SiteOfDropped(key, context));
-    } else {
-      ActivityOfDropped(key, context);
-    }
+    if (key.kind != ActivityKind::kNone) ActivityOfDropped(key, context);
   }
+  for (const auto& [site, total] : DroppedCalls(rank, context)) found.sites.insert(site);
   found.sites.erase(0);
   return found;
 }
@@ -140,9 +137,28 @@ void ChunkDefinitions::Read(const pb::Chunk& chunk, const ProcessInfo& process,
   }
 }
 
-uint32_t SiteOfDropped(const TotalKey& key, ReadContext& context) {
-  return context.IdOf(Catalog::Site{.function = context.IdOfFunction(key.name),
-                                    .device_memory = key.special_memory});
+// A total whose site cannot be read still counts for its function.
+std::vector<std::pair<uint32_t, Total>> DroppedCalls(const RankTrace& rank, ReadContext& context) {
+  std::vector<std::pair<uint32_t, Total>> calls;
+  if (!rank.dropped || rank.dropped->calls == 0) return calls;
+  pb::ModuleList list;
+  if (!Parse(rank.dropped->modules, list)) list.Clear();
+  const StackReader stacks(list.modules(), rank.process, context);
+  const auto stack_of = [&](const std::string& detail) -> uint32_t {
+    pb::Site site;
+    try {
+      return !detail.empty() && Parse(detail, site) ? stacks.StackOf(site) : 0;
+    } catch (const DecodeError&) {
+      return 0;
+    }
+  };
+  for (const auto& [key, total] : rank.dropped->totals) {
+    if (key.kind != ActivityKind::kNone) continue;
+    const Catalog::Site site{context.IdOfFunction(key.name), stack_of(key.detail),
+                             key.special_memory};
+    calls.emplace_back(context.IdOf(site), total);
+  }
+  return calls;
 }
 
 RunActivity ActivityOfDropped(const TotalKey& key, ReadContext& context) {

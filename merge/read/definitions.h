@@ -17,8 +17,9 @@ struct ChunkDefinitions {
   void Read(const pb::Chunk& chunk, const ProcessInfo& process, ReadContext& context);
 };
 
-// The Catalog's site for the totals of calls that were dropped, which have no stack.
-uint32_t SiteOfDropped(const TotalKey& key, ReadContext& context);
+// The totals of the calls that a rank dropped, each with its site.
+std::vector<std::pair<uint32_t, Total>> DroppedCalls(const RankTrace& rank, ReadContext& context);
+// The same activity for all that were added up under one key.
 // The same for activities: one with what the totals tell of their shape and names.
 RunActivity ActivityOfDropped(const TotalKey& key, ReadContext& context);
 // The text under which some work on a GPU counts as a location.

@@ -71,6 +71,7 @@ void Indexer::AddEnding(const pb::Ending& ending) {
   trace_.finished = trace_.finished || !exited_ || !trace_.process.UsesMpi();
   stated_calls_ = std::max(stated_calls_, ending.calls());
   if (ending.scope() == pb::Ending::CALLS) stated_paused_calls_ = ending.paused_calls();
+  trace_.overhead_ticks = std::max(trace_.overhead_ticks, ending.overhead_ticks());
   activity_indexer_.AddEnding(ending);
   NoteProgress(ending.clock(), ending.unrecorded_calls());
 }
@@ -80,7 +81,7 @@ void Indexer::AddDropped(const SegmentInfo& newest) {
   activity_indexer_.NoteMade(newest.activities);
   if (newest.dropped.empty()) return;
   Dropped dropped{newest.gap_begin_ticks, newest.gap_end_ticks, 0, 0,
-                  newest.dropped,         newest.short_of_room};
+                  newest.dropped,         newest.short_of_room, newest.modules};
   for (const auto& [key, total] : dropped.totals) {
     (key.kind == ActivityKind::kNone ? dropped.calls : dropped.activities) += total.count;
   }
@@ -94,6 +95,7 @@ void Indexer::AddLeftovers(Leftovers leftovers) {
   if (!trace_.finished && leftovers.heartbeat &&
       leftovers.heartbeat->process_id == trace_.process.id) {
     trace_.heartbeat = leftovers.heartbeat->heartbeat;
+    trace_.overhead_ticks = std::max(trace_.overhead_ticks, leftovers.heartbeat->overhead_ticks);
     trace_.company = leftovers.heartbeat->company;
     stated_paused_calls_ += leftovers.heartbeat->heartbeat.paused_calls;
   }

@@ -46,6 +46,7 @@ bool TryRead(const File& file, uint64_t offset, Buffer& buffer) {
 
 LeftHeartbeat HeartbeatOf(const Buffer& buffer) {
   LeftHeartbeat left{.process_id = buffer.header.process_id, .company = buffer.header.company};
+  if (buffer.header.format_version > 3) left.overhead_ticks = buffer.header.overhead_ticks;
   std::memcpy(&left.heartbeat, buffer.Data().data(), sizeof left.heartbeat);
   const std::string_view rest(reinterpret_cast<const char*>(&buffer.Data()[sizeof left.heartbeat]),
                               buffer.Data().size() - sizeof left.heartbeat);

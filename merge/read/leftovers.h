@@ -17,6 +17,7 @@ struct LeftHeartbeat {
   uint64_t process_id = 0;
   Heartbeat heartbeat{};
   Company company{};
+  uint64_t overhead_ticks = 0;
   std::string process;  // Its Process message.
   std::string local_path;
   std::string trace_path;  // As the process knew it. Empty unless it has a local_path.

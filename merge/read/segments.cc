@@ -47,6 +47,7 @@ SegmentInfo FromMessage(const pb::Segment& message) {
         .Add({total.count(), total.time(), total.bytes()});
   }
   segment.short_of_room = message.short_of_room();
+  segment.modules = message.modules();
   return segment;
 }
 

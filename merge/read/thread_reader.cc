@@ -5,11 +5,6 @@
 #include "merge/base/error.h"
 
 namespace libprof {
-namespace {
-
-uint64_t MostOperations(const ChunkEntry& chunk) { return kMaxInSeries * chunk.frame.bytes; }
-
-}  // namespace
 
 ChunkRange ChunkRange::Between(const RankTrace& rank, const ThreadTrace& thread, int64_t begin_ns,
                                int64_t end_ns) {
@@ -34,7 +29,7 @@ ThreadReader::ThreadReader(const RankTrace& rank, const ThreadTrace& thread, Rea
       last_chunk_(std::min(chunks.last, thread.chunks.size())),
       has_open_call_(thread.open_call && chunks.has_open_call &&
                      last_chunk_ == thread.chunks.size()) {
-  for (size_t at = 0; at < next_chunk_; ++at) chunk_position_ += MostOperations(thread.chunks[at]);
+  for (size_t at = 0; at < next_chunk_; ++at) chunk_position_ += thread.chunks[at].MostOperations();
   // One buffer serves all chunks. If thousands of readers each replaced theirs with one of nearly
   // the same size, the holes would take a third as much again.
   size_t largest = 0;
@@ -88,7 +83,7 @@ void ThreadReader::LoadChunk() {
   const ChunkEntry& entry = thread_.chunks[next_chunk_++];
   context_.NoteRead(entry.frame.bytes);
   unread_calls_ = entry.calls;
-  position_ = std::exchange(chunk_position_, chunk_position_ + MostOperations(entry));
+  position_ = std::exchange(chunk_position_, chunk_position_ + entry.MostOperations());
   chunk_begin_ns_ = rank_.scale.Time(entry.begin_ticks);
   const auto chunk = ReadMessage<pb::Chunk>(rank_.path, entry.frame);
   definitions_.Read(chunk, rank_.process, context_);

@@ -29,6 +29,12 @@ Json RunSection(const Run& run, const Summary& summary, const std::vector<std::s
   }
   section["summarised_events"] = dropped;
   section["paused_events"] = paused;
+  if (const std::optional<int64_t> overhead_ns = run.OverheadNs()) {
+    section["overhead_s"] = Seconds(*overhead_ns);
+  } else {
+    section["overhead_s"] = nullptr;
+    section["overhead_unavailable"] = "no rank's trace has an estimate of it";
+  }
   if (const auto& stop = summary.first_to_stop; stop && stop->rank) {
     section["first_to_stop"] = {
         {"rank", *stop->rank}, {"certain", stop->certain}, {"where", Describe(*stop, run.catalog)}};

@@ -24,6 +24,18 @@ constexpr size_t kMaxClockRows = 8;
 int64_t WorkingNs(const Summary::Rank& rank) { return rank.wall_ns.value_or(0) - rank.startup_ns; }
 int64_t WorkingMpiNs(const Summary::Rank& rank) { return rank.mpi_ns - rank.startup_ns; }
 
+std::string OverheadLine(const Run& run, const Summary& summary) {
+  const std::optional<int64_t> overhead_ns = run.OverheadNs();
+  if (!overhead_ns) return "";
+  int64_t wall_ns = 0;
+  for (const Summary::Rank& rank : summary.ranks)
+    wall_ns = std::max(wall_ns, rank.wall_ns.value_or(0));
+  const std::string share =
+      *overhead_ns < wall_ns ? fmt::format(" ({} of the run)", Percent(*overhead_ns, wall_ns)) : "";
+  return fmt::format("  overhead about {} a rank{}, not counted as time in MPI\n",
+                     Duration(*overhead_ns), share);
+}
+
 std::string Heading(const Run& run, const Summary& summary) {
   const ProcessInfo& first = run.ranks.front().process;
   std::vector<std::string> command;
@@ -34,10 +46,10 @@ std::string Heading(const Run& run, const Summary& summary) {
   std::string state = summary.complete ? "complete" : "INCOMPLETE: see the warnings";
   return fmt::format(
       "Run {}\n  command  {}\n  started  {:%Y-%m-%d %H:%M:%S} UTC\n  job      {} on {}; {}\n"
-      "  trace    {}\n",
+      "  trace    {}\n{}",
       Printable(run.id), fmt::join(command, " "), fmt::gmtime(start), Count(run.world_size, "rank"),
       Count(hosts.size(), "host"), first.UsesMpi() ? Printable(first.mpi_library) : "no MPI",
-      state);
+      state, OverheadLine(run, summary));
 }
 
 std::string Label(const Summary::Rank& rank) {

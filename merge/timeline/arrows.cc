@@ -57,7 +57,7 @@ ArrowFinder::ArrowFinder(const Job& job, const Selection& selection, uint64_t ma
       first_positions_.push_back(position);
       is_shown_.push_back(selection.HasRank(rank.process.rank) ? 1 : 0);
       lists_.emplace_back(store);
-      for (const ChunkEntry& chunk : thread.chunks) position += chunk.frame.bytes;
+      for (const ChunkEntry& chunk : thread.chunks) position += chunk.MostOperations();
     }
   }
   flows_.assign(lists_.size(), ScratchList<Flow>(store));

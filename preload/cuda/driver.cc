@@ -1,7 +1,7 @@
 #include "preload/cuda/driver.h"
 
 #include "collector/guards.h"
-#include "preload/cuda/device_memory.h"
+#include "preload/gpu.h"
 #include "preload/cuda/driver_abi.h"
 #include "preload/modules.h"
 #include "preload/process.h"

@@ -14,7 +14,4 @@ std::optional<int> BindDriver() noexcept;
 // With no UUID if the driver will not say.
 DeviceInfo DescribeDevice(uint32_t ordinal);
 
-// The number of the capture that a stream is in, which no other in the process has.
-std::optional<uint64_t> CaptureOf(void* stream) noexcept;
-
 }  // namespace libprof::cuda

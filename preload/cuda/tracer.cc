@@ -1,4 +1,7 @@
-#include "preload/cuda/tracer.h"
+// Traces CUDA through CUPTI, from when the driver calls InitializeInjection. A thread of ours
+// collects the records several times a second.
+
+#include "preload/gpu.h"
 
 #include <pthread.h>
 #include <sys/syscall.h>

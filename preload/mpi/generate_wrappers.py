@@ -161,7 +161,7 @@ def wrappers(functions: list[Function]) -> str:
         for function in sorted(functions, key=lambda function: function.name)
     )
     body = "".join(map(wrapper, functions)) + _HOOKS.format(hooks=hooks)
-    headers = ["cuda/device_memory.h", "mpi/fortran.h", "mpi/hooks.h", "mpi/intercept.h"]
+    headers = ["gpu.h", "mpi/fortran.h", "mpi/hooks.h", "mpi/intercept.h"]
     return source(headers + probes, body)
 
 

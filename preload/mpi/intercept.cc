@@ -16,18 +16,18 @@ void Init::Record(MpiThread& thread, const Call& call, int result) const noexcep
 
 void Init::RecordFirst(const Function& function, const void* return_address, uint64_t begin_ticks,
                        int result) const noexcept {
-  const uint64_t returned_ticks = Clock::Now();
+  const uint64_t returned_ticks = Clock::End(begin_ticks);
   MpiThread* thread = EndStartup(begin_ticks, result == 0 ? session : nullptr);
   if (thread == nullptr) return;
-  // It ends after our own start, or the program's code would be blamed for that. That time is not
-  // MPI's either.
-  const Call call{.function = &function,
-                  .return_address = reinterpret_cast<uintptr_t>(return_address),
-                  .begin_ticks = begin_ticks,
-                  .end_ticks = Clock::End(returned_ticks),
-                  .busy_ticks = 0};
-  thread->session().file->AddOverhead(call.end_ticks - returned_ticks);
-  thread->RecordStartup(call, call.end_ticks - returned_ticks);
+  // Our own start is neither MPI's time nor the program's. So the call keeps its length, and is
+  // moved to end where the program goes on.
+  const uint64_t now_ticks = std::max(Clock::Now(), returned_ticks);
+  thread->session().file->AddOverhead(now_ticks - returned_ticks);
+  thread->RecordStartup({.function = &function,
+                         .return_address = reinterpret_cast<uintptr_t>(return_address),
+                         .begin_ticks = begin_ticks + (now_ticks - returned_ticks),
+                         .end_ticks = now_ticks,
+                         .busy_ticks = 0});
 }
 
 void FreeType::Prepare(MpiThread& thread) noexcept {

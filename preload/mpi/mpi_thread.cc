@@ -49,17 +49,12 @@ void MpiThread::Refresh() {
 }
 
 // These are kept outside the window too: they say how long the rank ran, and that it finished.
-void MpiThread::RecordStartup(const Call& call, uint64_t own_ticks) noexcept {
+void MpiThread::RecordStartup(const Call& call) noexcept {
   Guarded([&] {
     epoch_ = 0;
     recorder_.SetPaused(session_.paused);
     recorder_.BeginCall(call);
-    const ShapeId& shape = Intern(KeyOf(call, {.action = Action::kStartup}), nullptr);
-    if (own_ticks == 0) {
-      recorder_.AddCall(call, shape);
-    } else {
-      recorder_.AddEnclosingCall(call, shape, own_ticks);
-    }
+    recorder_.AddCall(call, Intern(KeyOf(call, {.action = Action::kStartup}), nullptr));
     recorder_.Commit(call);
   });
 }

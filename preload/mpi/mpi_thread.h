@@ -88,8 +88,8 @@ class MpiThread final : private CallRecorder::Preamble {
     });
   }
 
-  // In its place, for MPI's start and end. Of the call's time, `own_ticks` were libprof's.
-  void RecordStartup(const Call& call, uint64_t own_ticks = 0) noexcept;
+  // In its place, for MPI's start and end.
+  void RecordStartup(const Call& call) noexcept;
 
   // In its place, for a poll that found nothing. `subject` is a hash of what it asked about.
   [[gnu::always_inline]] bool TryRecordUntimedPoll(const Call& call, uint64_t subject) noexcept {

@@ -8,7 +8,7 @@
 
 #include "collector/clock.h"
 #include "collector/log.h"
-#include "preload/cuda/driver.h"
+#include "preload/gpu.h"
 #include "preload/nccl/abi.h"
 #include "preload/nccl/communicators.h"
 #include "proto/settings.h"

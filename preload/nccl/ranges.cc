@@ -1,4 +1,4 @@
-#include "preload/nccl/ranges.h"
+#include "preload/nccl_ranges.h"
 
 #include <algorithm>
 

@@ -5,6 +5,7 @@
 
 #include "collector/clock.h"
 #include "preload/thread_recorder.h"
+#include "proto/hash.h"
 
 namespace libprof::nvtx {
 namespace {
@@ -19,36 +20,50 @@ constexpr int kNotTracked = -2;
 struct Range {
   Handle domain = nullptr;
   std::string name;
+  uint64_t name_hash = HashBytes("");
   Payload payload = Payload::kNone;
   uint32_t thread = 0;
   int depth = 0;
   uint32_t generation = 0;
   Activity activity;
 
-  void Describe(const ThreadRecorder& owner, Handle in, const Label& label) {
-    domain = in;
+  [[gnu::always_inline]] void Describe(const ThreadRecorder& owner, Handle in, const Label& label) {
     if (label.wide_text != nullptr) {
-      name = Narrow(label.wide_text);
+      Rename(Narrow(label.wide_text));
     } else {
       // One byte past the limit, by which the recorder knows that it was cut.
-      name = label.text.substr(0, kMaxActivityTextBytes + 1);
+      Rename(label.text.substr(0, kMaxActivityTextBytes + 1));
     }
+    domain = in;
     payload = label.payload;
     thread = owner.id();
     generation = process::generation;
     activity = {.begin = Clock::Now(), .value = label.value};
   }
 
-  void Record(ThreadRecorder& recorder, ActivityKind kind) const {
-    recorder.Add(
-        {.numbers = {.kind = kind, .variant = static_cast<uint8_t>(payload), .thread = thread},
-         .name = name,
-         .detail = domain != nullptr ? std::string_view(*domain) : ""},
-        activity);
+  // A place on the stack often gets the name that it had last.
+  [[gnu::always_inline]] void Rename(std::string_view text) {
+    if (name == text) return;
+    name = text;
+    name_hash = HashBytes(text);
   }
 
-  void RecordEnd(ThreadRecorder& recorder) {
-    activity.duration = std::max(Clock::Now(), activity.begin) - activity.begin;
+  [[gnu::always_inline]] void Record(ThreadRecorder& recorder, ActivityKind kind) const {
+    const uint64_t rest = uint64_t{thread} << 16 | uint64_t{static_cast<uint8_t>(payload)} << 8 |
+                          static_cast<uint8_t>(kind);
+    // Equal domains have one handle.
+    const uint64_t mixed = reinterpret_cast<uintptr_t>(domain) * 0xc2b2ae3d27d4eb4f +
+                           rest * 0x9e3779b97f4a7c15;
+    recorder.activities().Add(kind, name_hash + (mixed ^ mixed >> 32), activity, [&] {
+      return ActivityShape{
+          .numbers = {.kind = kind, .variant = static_cast<uint8_t>(payload), .thread = thread},
+          .name = name,
+          .detail = domain != nullptr ? std::string_view(*domain) : ""};
+    });
+  }
+
+  [[gnu::always_inline]] void RecordEnd(ThreadRecorder& recorder) {
+    activity.duration = Clock::End(activity.begin) - activity.begin;
     Record(recorder, ActivityKind::kRange);
   }
 };
@@ -103,7 +118,7 @@ std::string Narrow(const wchar_t* text) {
 
 void Mark(Handle domain, const Label& label) noexcept {
   ThreadRecorder::With([&](ThreadRecorder& thread) {
-    Range& mark = PerThread<Stack>().Spare();
+    Range& mark = thread.Get<Stack>().Spare();
     mark.Describe(thread, domain, label);
     mark.Record(thread, ActivityKind::kMark);
   });
@@ -121,8 +136,8 @@ void NameThread(uint32_t thread, const Label& label) noexcept {
 int Push(Handle domain, const Label& label) noexcept {
   int depth = kNotTracked;
   ThreadRecorder::With([&](ThreadRecorder& thread) {
-    Stack& stack = PerThread<Stack>();
-    if (stack.size == kMaxDepth || stack.overflow.contains(domain)) {
+    Stack& stack = thread.Get<Stack>();
+    if (stack.size == kMaxDepth || (!stack.overflow.empty() && stack.overflow.contains(domain))) {
       ++stack.overflow[domain];
       return ThreadRecorder::CountLoss();
     }
@@ -142,10 +157,11 @@ int Push(Handle domain, const Label& label) noexcept {
 int Pop(Handle domain, const abi::PayloadData* data) noexcept {
   int depth = kNotTracked;
   ThreadRecorder::With([&](ThreadRecorder& thread) {
-    Stack& stack = PerThread<Stack>();
+    Stack& stack = thread.Get<Stack>();
     Range* top = stack.Top(domain);
     if (stack.PopOverflow(domain) || top == nullptr) return;
-    std::rotate(top, top + 1, stack.ranges.data() + stack.size);
+    Range* const end = stack.ranges.data() + stack.size;
+    if (top + 1 != end) std::rotate(top, top + 1, end);
     Range& range = stack.ranges[--stack.size];
     depth = range.depth;
     range.RecordEnd(thread);

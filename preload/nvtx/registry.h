@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "preload/nccl/ranges.h"
+#include "preload/nccl_ranges.h"
 #include "preload/nvtx/abi.h"
 
 namespace libprof::nvtx {

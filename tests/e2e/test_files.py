@@ -29,7 +29,7 @@ def test_protoc_reads_the_file_after_every_frame(long_job):
         text = decode(b"".join(pieces[:end]))
         assert text.count("frames {") == end - 1
     for expected in (
-        "format_version: 3",
+        "format_version: 4",
         "rank: 1",
         'command: "shuffled"',
         'function: "MPI_Irecv"',

@@ -1,4 +1,4 @@
-"""The folders of merge/ depend on each other in one direction, as docs/architecture.md says."""
+"""The folders of the source depend on each other in one direction, as docs/architecture.md says."""
 
 import graphlib
 import re
@@ -28,3 +28,13 @@ def test_no_folder_includes_one_that_includes_it():
 def test_the_analyses_do_not_include_each_other():
     among = {pair for pair in includes() if all(name.startswith("analyse/") for name in pair)}
     assert among and all(user == used for user, used in among)
+
+
+def test_no_source_includes_another_and_the_recorder_includes_none():
+    sources = {"mpi", "cuda", "nccl", "nvtx"}
+    paths = [path for name in sources for path in (ROOT / "preload" / name).rglob("*.[ch]*")]
+    paths += [*(ROOT / "collector").glob("*.[ch]*"), *ROOT.glob("preload/thread_recorder.*")]
+    assert len(paths) > 100
+    for path in (path for path in paths if path.suffix in (".h", ".cc")):
+        used = set(re.findall(r'^#include "preload/(\w+)/', path.read_text(), re.M))
+        assert used & sources <= set(path.relative_to(ROOT).parts), path

@@ -9,9 +9,11 @@
 
 enum { kCalls = 1000000, kBlockBytes = 64 << 10, kLeftBytes = 512 << 10 };
 
-// Some 10 MB of trace, since no tag repeats soon.
+// Some 8 MB of trace, since the tags have no pattern.
 static void ManyCalls(void) {
-  for (int i = 0; i < kCalls; ++i) MPI_Send(NULL, 0, MPI_INT, MPI_PROC_NULL, i % 30000, WORLD);
+  unsigned seed = 1;
+  for (int i = 0; i < kCalls; ++i)
+    MPI_Send(NULL, 0, MPI_INT, MPI_PROC_NULL, rand_r(&seed) % (1 << 28), WORLD);
   Synchronise();
 }
 

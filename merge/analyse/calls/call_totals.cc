@@ -207,9 +207,8 @@ class CallTotals::Shard final : public ShardObserver {
     }
     if (trace.dropped) {
       ReadContext context(run_.catalog);
-      for (const auto& [key, total] : trace.dropped->totals) {
-        if (key.kind != ActivityKind::kNone) continue;
-        rank.sites[RankTrace::IndexIn(trace.sites, SiteOfDropped(key, context))].Add(
+      for (const auto& [site, total] : DroppedCalls(trace, context)) {
+        rank.sites[RankTrace::IndexIn(trace.sites, site)].Add(
             {total.count, 0, trace.scale.Length(total.time)});
       }
       if (trace.dropped->calls != 0)

@@ -1,6 +1,6 @@
 #include "preload/mpi/probes/plain.h"
 
-#include "preload/cuda/tracer.h"
+#include "preload/gpu.h"
 
 namespace libprof::mpi {
 namespace {

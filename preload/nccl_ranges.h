@@ -1,4 +1,5 @@
 // Reads NCCL's operations from its NVTX ranges, for the communicators that the plugin does not see.
+// It is what the source for NVTX asks of the one for NCCL, since no source includes another.
 #pragma once
 
 #include <cstdint>
