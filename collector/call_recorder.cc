@@ -6,8 +6,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <functional>
-
 #include "collector/call_path.h"
 #include "collector/clock.h"
 #include "collector/guards.h"
@@ -46,7 +44,7 @@ CallRecorder::CallRecorder(TraceFile& file, uint64_t begin_ticks, bool concurren
 
 CallRecorder::~CallRecorder() {
   if (abandoned_) return;
-  if (open_call_ != nullptr) file_.CountUnrecordedCall();
+  if (!IsIdle()) file_.CountUnrecordedCall();
   SealChunk();
   file_.ReleaseBuffer(buffer_);
 }
@@ -61,17 +59,17 @@ void CallRecorder::ExpectPaths() noexcept {
 
 // An open call higher up the stack encloses this one. Any other was left by an exception or a
 // longjmp, and will never be recorded.
-bool CallRecorder::IsNested(const Call& call) noexcept {
-  if (std::less<>()(&call, open_call_)) return true;
+bool CallRecorder::IsNested(uintptr_t frame) noexcept {
+  if (frame < open_frame_) return true;
   file_.CountUnrecordedCall();
-  open_call_ = nullptr;
+  open_frame_ = 0;
   Publish();
   return false;
 }
 
-void CallRecorder::DescribePath(const Call& call) noexcept {
+void CallRecorder::DescribePath(uintptr_t token) noexcept {
   pending().script.line = 0;
-  const CallPath* path = CallPath::Of(call.return_address);
+  const CallPath* path = CallPath::Of(token);
   if (path == nullptr) return;
   buffer_.header.open_call.return_address = path->site;
   if (!path->script.empty()) pending().script = OpenLineOf(path->script.front());
@@ -79,7 +77,7 @@ void CallRecorder::DescribePath(const Call& call) noexcept {
 
 void CallRecorder::Publish() noexcept {
   __atomic_store_n(&buffer_.header.commit,
-                   Committed() + (open_call_ != nullptr ? CommitWord::kInCall : 0),
+                   Committed() + (!IsIdle() ? CommitWord::kInCall : 0),
                    __ATOMIC_RELEASE);
 }
 
@@ -95,6 +93,15 @@ void CallRecorder::UpdateLimits() noexcept {
 
 void CallRecorder::AddRecord(Opcode opcode, uint64_t value) noexcept {
   cursor_ = encode::Record(cursor_, opcode, value);
+}
+
+void CallRecorder::AddContestedNumber(ChannelCounter& counter, uint64_t weight) noexcept {
+  constexpr auto kRelaxed = std::memory_order_relaxed;
+  if (&counter == &no_counter_) return;
+  const uint64_t number = counter.next.fetch_add(weight, kRelaxed);
+  const bool is_known = concurrent_ && counter.mark.load(kRelaxed) == mark_ + number;
+  counter.mark.store(concurrent_ ? mark_ + number + weight : mark_, kRelaxed);
+  if (!is_known) AddRecord(Opcode::kNumber, number & kChecksumMask);
 }
 
 void CallRecorder::MakeRoom(const Call& call) {
@@ -140,7 +147,7 @@ void CallRecorder::OpenChunk() {
   steps_end_ = completions_end_ = nullptr;
   totals_.clear();
   sites_.Clear();
-  shapes_.Trim();
+  shapes_.Clear();
   communicators_.clear();
 
   std::array<char, 17> name{};
@@ -182,12 +189,12 @@ void CallRecorder::AddCompletion(uint64_t request, const ShapeId& shape) noexcep
   cursor_ = AddDifferences(encode::Record(cursor_, Opcode::kEndRequest, request, shape.id), shape);
 }
 
-void CallRecorder::AddCancelledSend(uint64_t request, ChannelCounter* counter, int64_t tag) {
+void CallRecorder::AddCancelledSend(uint64_t request, ChannelCounter& counter, uint64_t weight) {
   AddOutcome(Outcome::kCancelled);
   WriteCancelledSend(request, new_definitions_);
   StoreDefinitions();
-  // The mark then no longer fits, so the next number is stated.
-  if (counter != nullptr) counter->next -= WeightOf(tag);
+  counter.next -= weight;
+  counter.mark = 0;
 }
 
 // Calls made from inside this one are already in the stream, so it begins before the last end. A

@@ -22,20 +22,21 @@ struct CallTarget {
   int64_t tag = kNoArgument;
 };
 
-// A call on its way through a wrapper. It lives on the wrapper's stack, so calls may nest.
+// A call on its way through a wrapper. Calls may nest.
 struct Call {
   const Function* function;
   uintptr_t return_address;  // Or a CallPath's token.
   uint64_t begin_ticks;
   uint64_t end_ticks;  // After the begin.
   uint64_t busy_ticks;  // The thread's time in recorded calls when this one began.
+  uintptr_t frame;      // An address in the wrapper's stack frame.
 };
 
 // What a ShapeKey's peer and tag are in the trace, and what numbers its steps.
 struct StepChannel {
   int32_t peer = kNoPeer;
   int32_t tag = kNoTag;
-  ChannelCounter* counter = nullptr;  // It must outlive the last use of the key.
+  ChannelCounter* counter = nullptr;  // Null for none. It must outlive the last use of the key.
 };
 
 // Writes one thread's calls into its buffer, and the buffer into the trace when it is full.
@@ -68,23 +69,26 @@ class CallRecorder {
   // Before any call has a CallPath.
   void ExpectPaths() noexcept;
 
+  // Whether Enter has nothing unusual to do.
+  bool IsIdle() const noexcept { return open_frame_ == 0; }
+
   // Notes in the buffer which call the thread is in, and completes `call` but for its end.
-  template <typename ReadClock>
+  // `kPlain`: the caller knows that it IsIdle, and that no paths are expected.
+  template <bool kPlain = false, typename ReadClock>
   [[gnu::always_inline]] void Enter(Call& call, const CallTarget& target, ReadClock now) noexcept {
     call.busy_ticks = busy_ticks_;
-    if (open_call_ != nullptr && IsNested(call)) [[unlikely]] {
+    if (!kPlain && !IsIdle() && IsNested(call.frame)) [[unlikely]] {
       call.begin_ticks = now();
       return;
     }
-    open_call_ = &call;
+    open_frame_ = call.frame;
     BufferHeader& header = buffer_.header;
     OpenCall& open = header.open_call;
     open.function = call.function->name;
     open.return_address = call.return_address;
     open.communicator_handle = target.communicator_handle;
     open.address = std::bit_cast<Address>(ShapeKey::Ends(target.peer, target.tag));
-    if (path_bytes_ != 0) [[unlikely]]
-      DescribePath(call);
+    if (!kPlain && path_bytes_ != 0) DescribePath(call.return_address);
     const uint64_t commit = Committed() + CommitWord::kInCall;
     open.begin_ticks = call.begin_ticks = now();
     __atomic_store_n(&header.commit, commit, __ATOMIC_RELEASE);
@@ -143,14 +147,25 @@ class CallRecorder {
   [[gnu::always_inline]] void AddCall(const Call& call, const ShapeId& shape) noexcept {
     if (call.begin_ticks < last_ticks_) [[unlikely]]
       return AddEnclosingCall(call, shape);
-    const uint64_t duration = call.end_ticks - call.begin_ticks;
-    const uint64_t gap = call.begin_ticks - last_ticks_;
-    last_ticks_ = call.end_ticks;
-    busy_ticks_ += duration;
-    totals_[shape.site].Add({1, duration});
-    last_shape_ = shape.id;
-    cursor_ = AddDifferences(encode::Call(cursor_, shape.id, gap, duration), shape);
+    AddCallInOrder(call, shape);
+    cursor_ = AddDifferences(cursor_, shape);
   }
+
+  // In place of BeginCall and AddCall, for a shape that repeats. False, with nothing done, if the
+  // call needs more than its record.
+  [[gnu::always_inline]] bool TryAddCall(const Call& call, const ShapeId& shape) noexcept {
+    if (cursor_ >= quick_limit_ || call.begin_ticks < last_ticks_) [[unlikely]]
+      return false;
+    AddCallInOrder(call, shape);
+    return true;
+  }
+
+  // The table's own entry for the shape that was found or defined last, or null if it varies. It
+  // stays as it is while shape_era() does.
+  const ShapeTable::Entry* EntryOf(const ShapeId& shape) const noexcept {
+    return &shape != &varied_ ? static_cast<const ShapeTable::Entry*>(&shape) : nullptr;
+  }
+  uint64_t shape_era() const noexcept { return shapes_.era(); }
 
   // `shape` is the call's, with no action of its own.
   void ContinueCall(const Call& call, const ShapeId& shape) noexcept;
@@ -161,22 +176,12 @@ class CallRecorder {
     cursor_ = AddDifferences(encode::Record(cursor_, Opcode::kStep, shape.id), shape);
   }
 
-  // Gives the last step, which has that tag, the next number on its channel.
-  [[gnu::always_inline]] void AddNumber(ChannelCounter* counter, int64_t tag) noexcept {
-    if (counter == nullptr) return;
+  // Gives the last step, whose tag has that weight, the next number on its channel.
+  [[gnu::always_inline]] void AddNumber(ChannelCounter& counter, uint64_t weight) noexcept {
     constexpr auto kRelaxed = std::memory_order_relaxed;
-    const uint64_t weight = WeightOf(tag);
-    uint64_t number = 0;
-    if (concurrent_) {
-      number = counter->next.fetch_add(weight, kRelaxed);
-    } else {
-      number = counter->next.load(kRelaxed);
-      counter->next.store(number + weight, kRelaxed);
-    }
-    const bool is_known = counter->mark.load(kRelaxed) == number + mark_;
-    counter->mark.store(number + mark_ + weight, kRelaxed);
-    if (!is_known) [[unlikely]]
-      AddRecord(Opcode::kNumber, number & kChecksumMask);
+    if (counter.mark.load(kRelaxed) != mark_) [[unlikely]]
+      return AddContestedNumber(counter, weight);
+    counter.next.store(counter.next.load(kRelaxed) + weight, kRelaxed);
   }
 
   // Names the request that the last step opened. A thread's ids must rise.
@@ -207,12 +212,14 @@ class CallRecorder {
   }
 
   // For a send that the last completion cancelled. It gives its channel's number back.
-  void AddCancelledSend(uint64_t request, ChannelCounter* counter, int64_t tag);
+  void AddCancelledSend(uint64_t request, ChannelCounter& counter, uint64_t weight);
 
+  // `kPlain` as for Enter.
+  template <bool kPlain = false>
   [[gnu::always_inline]] void Commit(const Call& call) noexcept {
-    if (open_call_ != &call) [[unlikely]]
+    if (!kPlain && open_frame_ != call.frame) [[unlikely]]
       return Publish();
-    open_call_ = nullptr;
+    open_frame_ = 0;
     __atomic_store_n(&buffer_.header.commit, Committed(), __ATOMIC_RELEASE);
   }
 
@@ -267,6 +274,17 @@ class CallRecorder {
     return commit_base_ + reinterpret_cast<uintptr_t>(cursor_);
   }
 
+  [[gnu::always_inline]] void AddCallInOrder(const Call& call, const ShapeId& shape) noexcept {
+    const uint64_t duration = call.end_ticks - call.begin_ticks;
+    const uint64_t gap = call.begin_ticks - last_ticks_;
+    const uint32_t id = shape.id;
+    last_ticks_ = call.end_ticks;
+    busy_ticks_ += duration;
+    totals_[shape.site].Add({1, duration});
+    last_shape_ = id;
+    cursor_ = encode::Call(cursor_, id, gap, duration);
+  }
+
   [[gnu::always_inline]] uint8_t* AddDifferences(uint8_t* out, const ShapeId& shape) noexcept {
     return &shape != &varied_ ? out : WriteDifferences(out);
   }
@@ -295,10 +313,11 @@ class CallRecorder {
     busy_ticks_ += duration;
   }
 
-  [[gnu::cold]] bool IsNested(const Call& call) noexcept;
+  [[gnu::cold]] bool IsNested(uintptr_t frame) noexcept;
+  [[gnu::noinline]] void AddContestedNumber(ChannelCounter& counter, uint64_t weight) noexcept;
   [[gnu::noinline]] void AddRecord(Opcode opcode, uint64_t value) noexcept;
   void AddEnclosingCall(const Call& call, const ShapeId& shape) noexcept;
-  void DescribePath(const Call& call) noexcept;
+  void DescribePath(uintptr_t token) noexcept;
   void Publish() noexcept;
   void UpdateLimits() noexcept;
   void MakeRoom(const Call& call);
@@ -307,6 +326,9 @@ class CallRecorder {
   void SealChunk() noexcept;
   void StoreDefinitions() noexcept;
 
+  static ChannelCounter* CounterIn(const StepChannel& channel) noexcept {
+    return channel.counter != nullptr ? channel.counter : &no_counter_;
+  }
   ShapeTable::Family& DefineFamily(const ShapeKey& key);
   const ShapeId& DefineRepeating(const ShapeKey& key, const StepChannel& channel,
                                  ShapeTable::Family& family) noexcept;
@@ -325,7 +347,7 @@ class CallRecorder {
   uint64_t commit_base_ = 0;
   uint64_t last_ticks_;
   uint64_t busy_ticks_ = 0;
-  const Call* open_call_ = nullptr;  // The outermost.
+  uintptr_t open_frame_ = 0;  // Of the outermost open call.
   size_t path_bytes_ = 0;            // The room that is kept for the paths of one step.
   uint64_t mark_ = 0;                // See ChannelCounter.
   uint32_t chunk_stamp_ = 0;         // Unique in the process.
@@ -344,6 +366,9 @@ class CallRecorder {
   Polled last_polled_;
   uint8_t* steps_end_ = nullptr;
   uint8_t* completions_end_ = nullptr;
+
+  // For the shapes whose steps are not numbered. Requests may outlive this recorder.
+  static inline ChannelCounter no_counter_;
 
   // The use of a varying shape that is about to be written.
   ShapeId varied_{};

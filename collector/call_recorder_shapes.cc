@@ -47,7 +47,7 @@ const ShapeId& CallRecorder::DefineRepeating(const ShapeKey& key, const StepChan
   }
   ++family.shapes;
   cursor_ = encode::DefineShape(cursor_, ShapeOf(key, channel, family.site));
-  return shapes_.Add(key, {channel.counter, static_cast<uint16_t>(++shape_count_),
+  return shapes_.Add(key, {CounterIn(channel), static_cast<uint16_t>(++shape_count_),
                            static_cast<uint16_t>(family.site), chunk_stamp_});
 }
 
@@ -71,7 +71,7 @@ const ShapeId& CallRecorder::Vary(const ShapeKey& key, const StepChannel& channe
   last.bytes = key.bytes;
   last.received_bytes = key.received_bytes;
   varies_ = family.varies;
-  varied_.counter = channel.counter;
+  varied_.counter = CounterIn(channel);
   varied_.id = static_cast<uint16_t>(family.varying);
   varied_.site = static_cast<uint16_t>(family.site);
   return varied_;

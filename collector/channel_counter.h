@@ -8,8 +8,8 @@ namespace libprof {
 // Numbers the steps on one channel, across threads. proto/numbers.h says how.
 struct ChannelCounter {
   std::atomic<uint64_t> next = 0;
-  // `next` as a chunk left it, mixed with that chunk's stamp. A chunk that finds its own mark here
-  // need not state the number, since its reader can count to it.
+  // Stands for the chunk that took the last number. One that finds its own mark need not state the
+  // next, since its reader can count to it. Where threads may come at once, `next` is added in.
   std::atomic<uint64_t> mark = 0;
 };
 

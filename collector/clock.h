@@ -17,14 +17,19 @@ class Clock {
   // Chooses the source. Call it once, before any thread reads the clock.
   static void Choose();
 
+  static bool uses_counter() noexcept { return use_counter_; }
+
+  // `kCounter`: the caller knows that it uses_counter().
+  template <bool kCounter = false>
   [[gnu::always_inline]] static uint64_t Now() noexcept {
-    return use_counter_ ? CounterTicks() : SystemTicks();
+    return kCounter || use_counter_ ? CounterTicks() : SystemTicks();
   }
 
   // Now, as the end of something that began at a reading. A read of the clock lies between the two,
   // which is libprof's time and not the program's, so that is taken off. It is after `begin_ticks`.
+  template <bool kCounter = false>
   [[gnu::always_inline]] static uint64_t End(uint64_t begin_ticks) noexcept {
-    return std::max(Now() - read_ticks_, begin_ticks + 1);
+    return std::max(Now<kCounter>() - read_ticks_, begin_ticks + 1);
   }
   static uint64_t read_ticks() noexcept { return read_ticks_; }
 

@@ -12,6 +12,14 @@ class OverheadMeter {
  public:
   explicit OverheadMeter(TraceFile& file) : file_(file) {}
 
+  // In place of Enter and Leave. False, with nothing done, if it is time for those.
+  [[gnu::always_inline]] bool TryPass() noexcept {
+    if (countdown_ <= 1) [[unlikely]]
+      return false;
+    --countdown_;
+    return true;
+  }
+
   // First thing in a wrapper.
   [[gnu::always_inline]] void Enter() noexcept {
     if (--countdown_ <= 0) [[unlikely]]

@@ -45,7 +45,7 @@ struct ShapeKey {
 
 // A shape of the current chunk. A chunk has too little room for an id that would not fit.
 struct ShapeId {
-  ChannelCounter* counter;  // Null if its steps are not numbered.
+  ChannelCounter* counter;  // Never null.
   uint16_t id;
   uint16_t site;
   uint32_t chunk_stamp;  // An entry of any other chunk is vacant.
@@ -53,6 +53,11 @@ struct ShapeId {
 
 class ShapeTable {
  public:
+  struct alignas(64) Entry : ShapeId {
+    ShapeKey key;
+  };
+  static_assert(sizeof(Entry) == 64);
+
   // The steps of one site that have the same communicator, action and flags.
   struct Family {
     uint32_t chunk_stamp = 0;  // The rest is of this chunk.
@@ -70,9 +75,9 @@ class ShapeTable {
                                              uint32_t chunk_stamp) const noexcept {
     const Entry* entry = &entries_[Home(key)];
     for (const Entry* last = entry + kProbes; entry != last; ++entry) {
-      if (entry->shape.chunk_stamp != chunk_stamp) break;
+      if (entry->chunk_stamp != chunk_stamp) break;
       if (entry->key == key) [[likely]]
-        return &entry->shape;
+        return entry;
     }
     return nullptr;
   }
@@ -81,10 +86,10 @@ class ShapeTable {
   const ShapeId& Add(const ShapeKey& key, const ShapeId& shape) noexcept {
     Entry* const home = &entries_[Home(key)];
     Entry* entry = std::find_if(home, home + kProbes, [&](const Entry& any) {
-      return any.shape.chunk_stamp != shape.chunk_stamp;
+      return any.chunk_stamp != shape.chunk_stamp;
     });
-    if (entry == home + kProbes) entry = home + evictions_++ % kProbes;
-    return (*entry = {key, shape}).shape;
+    if (entry == home + kProbes) entry = home + era_++ % kProbes;
+    return *entry = {shape, key};
   }
 
   // Valid until the next is added.
@@ -96,8 +101,12 @@ class ShapeTable {
     return families_[{key.return_address, key.function, key.kind}];
   }
 
+  // It rises whenever an Entry is gone.
+  uint64_t era() const noexcept { return era_; }
+
   // Between chunks. Some programs never stop making communicators.
-  void Trim() noexcept {
+  void Clear() noexcept {
+    ++era_;
     if (families_.size() > kMaxFamilies) families_.clear();
   }
 
@@ -105,12 +114,6 @@ class ShapeTable {
   static constexpr int kSlotBits = 11;
   static constexpr size_t kProbes = 4;
   static constexpr size_t kMaxFamilies = 1024;
-
-  struct alignas(64) Entry {
-    ShapeKey key;
-    ShapeId shape;
-  };
-  static_assert(sizeof(Entry) == 64);
 
   struct FamilyKey {
     uintptr_t return_address;
@@ -131,8 +134,8 @@ class ShapeTable {
            (64 - kSlotBits);
   }
 
+  uint64_t era_ = 0;
   std::array<Entry, (size_t{1} << kSlotBits) + kProbes> entries_{};
-  size_t evictions_ = 0;
   tsl::robin_map<FamilyKey, Family, FamilyHash> families_;
 };
 

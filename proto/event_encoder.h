@@ -21,7 +21,7 @@ inline constexpr uint64_t kTwoByteLimit = 1 << 14;
       *out++ = static_cast<uint8_t>(value | 0x80);
       value >>= 7;
     }
-  const uint64_t second = value >= kOneByteLimit ? 1 : 0;
+  const uint64_t second = (value + kTwoByteLimit - kOneByteLimit) / kTwoByteLimit;
   const auto bytes = static_cast<uint16_t>(value + (value & 0x3f80) + (second << 7));
   std::memcpy(out, &bytes, sizeof bytes);
   return out + 1 + second;
@@ -37,7 +37,7 @@ inline uint8_t* Record(uint8_t* out, Opcode opcode, Values... values) {
 [[gnu::always_inline]] inline uint8_t* Call(uint8_t* out, uint32_t shape, uint64_t gap_ticks,
                                             uint64_t duration_ticks) {
   const uint64_t head = uint64_t{shape} << 1 | 1;
-  if ((head | gap_ticks) >= kOneByteLimit) {
+  if ((head | gap_ticks) >= kOneByteLimit) [[unlikely]] {
     out = Varint(Varint(out, head), gap_ticks);
   } else {
     *out++ = static_cast<uint8_t>(head);

@@ -24,7 +24,7 @@ void* FortranEntry::Resolve(const void* site) noexcept {
 void FortranEntry::NoteEscape() const noexcept {
   const void* site = std::exchange(fortran_origin.site, nullptr);
   if (ready_thread != nullptr) {
-    Intercept(function_, site, Plain{}, [](const libprof::Call* /*call*/) { return 0; });
+    Intercept(function_, site, Plain{}, [](uint64_t /*begin_ticks*/) { return 0; });
   } else if (function_.Name().starts_with("MPI_Init")) {
     log::WarnOnce(
         "not tracing: this MPI's Fortran library does not call its C library through the loader. "

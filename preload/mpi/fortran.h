@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "collector/function.h"
+#include "preload/handle_epoch.h"
 #include "preload/mpi/next.h"
 #include "preload/mpi/other_mpis.h"
-#include "preload/mpi/type_sizes.h"
 
 namespace libprof::mpi {
 
@@ -29,7 +29,7 @@ struct Origin {
 template <typename... Arguments>
 int ForSection(Next& next, Route route, Arguments... arguments) {
   const int result = next.Call(route, arguments...);
-  ++type_epoch;
+  ++handle_epoch;
   return result;
 }
 

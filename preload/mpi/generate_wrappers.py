@@ -18,16 +18,21 @@ namespace libprof::mpi {{
 
 _WRAPPER = """
 static constinit Next next_{name}("{name}", "P{name}");
-extern "C" int libprof_{name}({parameters}) {{
-  static constexpr Function kFunction("{name}");
+extern "C" int libprof_{name}({parameters});
+static constexpr Function k{name}("{name}");
+[[gnu::noinline]] static int Any_{name}(const void* caller{more_parameters}) {{
   {device_form}
   {detour}
   {for_section}
+  const Origin origin = TakeOrigin(caller);
+  return Intercept({function}, origin.site, {probe}, {forward});
+}}
+extern "C" int libprof_{name}({parameters}) {{
+  auto probe = {probe};
+  MpiThread* thread = PlainThread<decltype(probe)>();
+  if (thread == nullptr) return Any_{name}(__builtin_return_address(0){arguments});
   const Origin origin = TakeOrigin(__builtin_return_address(0));
-  return Intercept({function}, origin.site, {probe},
-                   [&](const Call*) LIBPROF_INLINE {{
-    return next_{name}.Call(origin.route{arguments});
-  }});
+  return InterceptOn<true>(*thread, k{name}, origin.site, probe, {forward});
 }}
 static int FromBinding_{name}({parameters}) {{
   {binding_for_section}
@@ -38,8 +43,10 @@ static int FromTool_{name}({parameters}) {{
 }}
 """
 
+_FORWARD = "[&](uint64_t) LIBPROF_INLINE {{ return next_{name}.Call(origin.route{arguments}); }}"
+
 _DETOUR = """\
-if (void* detour = Detour(__builtin_return_address(0), "{name}")) [[unlikely]]
+if (void* detour = Detour(caller, "{name}")) [[unlikely]]
     return reinterpret_cast<decltype(&libprof_{name})>(detour)({names});"""
 
 _FOR_SECTION = "if (passes_section) return ForSection(next_{name}, {route}{arguments});"
@@ -97,6 +104,7 @@ def neutral_type(c_type: str) -> str:
 def signature(parameters: list[tuple[str, str]]) -> dict[str, str]:
     return {
         "parameters": ", ".join(f"{c_type} {name}" for c_type, name in parameters),
+        "more_parameters": "".join(f", {c_type} {name}" for c_type, name in parameters),
         "arguments": "".join(f", {name}" for _, name in parameters),
         "names": ", ".join(name for _, name in parameters),
     }
@@ -110,11 +118,11 @@ def forms(function: Function) -> dict[str, str]:
     """A call with a buffer in GPU memory is recorded as a function of its own."""
     buffers = ", ".join(p.name for p in function.parameters if p.name in _BUFFERS)
     if not buffers:
-        return {"device_form": "", "function": "kFunction"}
+        return {"device_form": "", "function": f"k{function.name}"}
     arguments = f'"{function.name}", true'
     return {
         "device_form": f"static constexpr Function kOnDevice({arguments});",
-        "function": f"cuda::AnyOnDevice({buffers}) ? kOnDevice : kFunction",
+        "function": f"cuda::AnyOnDevice({buffers}) ? kOnDevice : k{function.name}",
     }
 
 
@@ -127,6 +135,7 @@ def wrapper(function: Function) -> str:
     for_section = _FOR_SECTION if function.name.startswith("MPI_Type_") else ""
     return template.format(
         probe=function.probe,
+        forward=_FORWARD.format(**parts),
         detour=_DETOUR.format(**parts) if function.exported else "",
         for_section=for_section.format(route="kMpiRoute", **parts),
         binding_for_section=for_section.format(route="kPmpiRoute", **parts),

@@ -27,7 +27,7 @@ void Init::RecordFirst(const Function& function, const void* return_address, uin
                          .return_address = reinterpret_cast<uintptr_t>(return_address),
                          .begin_ticks = begin_ticks + (now_ticks - returned_ticks),
                          .end_ticks = now_ticks,
-                         .busy_ticks = 0});
+                         .frame = 1});
 }
 
 void FreeType::Prepare(MpiThread& thread) noexcept {

@@ -8,59 +8,112 @@
 #include <type_traits>
 
 #include "collector/clock.h"
+#include "preload/gpu.h"
 #include "preload/mpi/mpi_thread.h"
 #include "preload/mpi/next.h"
+#include "preload/mpi/other_mpis.h"
 
 namespace libprof::mpi {
 
-// `forward` makes the real call. It is given the Call, or null if that is not recorded.
+// `forward` makes the real call. It is given the time of its begin, or 0 if it is not recorded.
 //
 // A probe holds a call's arguments and knows what they mean. It has
 //   CallTarget Target(const Abi&) const;
 //   void Record(MpiThread&, const Call&, int result) noexcept;
 // and may have
 //   void Prepare(MpiThread&) noexcept;
-// which runs first, and may change the arguments that `forward` passes on. One that may be a poll
-// also has
+// which runs first, and may change the arguments that `forward` passes on. If it declares a type
+// Room, Prepare is lent one for the length of the call. One whose calls go into the memo has
+//   bool Repeat(MpiThread&, CallRecorder&, const Call&) noexcept;
+// which adds a successful call from there, or returns false and leaves it to Record. One that may
+// be a poll has
 //   bool FoundNothing(const Abi&) const;
 //   uint64_t Subject(const Abi&) const;
 //   void RecordPoll(MpiThread&, const Call&) noexcept;
 // of which the second is a hash of what it asks about. One whose Prepare borrows something has
 //   void Release(MpiThread&) noexcept;
 // which runs last.
+template <typename Probe>
+struct RoomOf {
+  struct Type {};
+};
+template <typename Probe>
+  requires requires { typename Probe::Room; }
+struct RoomOf<Probe> {
+  using Type = typename Probe::Room;
+};
+
+// Functions that are not inlined get copies, so that the probe and the call can stay in registers.
+template <bool kPlain, typename Probe>
+[[gnu::always_inline]] inline void RecordCall(MpiThread& thread, Probe& probe, Call& call,
+                                              int result) noexcept {
+  if constexpr (requires { probe.FoundNothing(thread.abi()); }) {
+    if (result == 0 && probe.FoundNothing(thread.abi())) {
+      if (thread.TryRecordUntimedPoll<kPlain>(call, probe.Subject(thread.abi()))) [[likely]]
+        return;
+      call.end_ticks = Clock::End<kPlain>(call.begin_ticks);
+      return Probe(probe).RecordPoll(thread, Call(call));
+    }
+  }
+  call.end_ticks = Clock::End<kPlain>(call.begin_ticks);
+  if constexpr (requires { &Probe::Repeat; }) {
+    const auto repeat = [&](CallRecorder& recorder)
+                            LIBPROF_INLINE { return probe.Repeat(thread, recorder, call); };
+    if (result == 0 && thread.TryRecord<kPlain>(call, repeat)) [[likely]]
+      return;
+  }
+  Probe(probe).Record(thread, Call(call), result);
+}
+
+// `kPlain`: MpiThread::TryEnterPlain has allowed it.
+template <bool kPlain, typename Probe, typename Forward>
+[[gnu::always_inline]] inline int InterceptOn(MpiThread& thread, const Function& function,
+                                              const void* return_address, Probe& probe,
+                                              Forward forward) {
+  static_assert(std::is_trivially_destructible_v<Probe>);
+  if (!kPlain) thread.meter().Enter();
+  typename RoomOf<Probe>::Type room;
+  Call call{.function = &function,
+            .return_address = kPlain ? reinterpret_cast<uintptr_t>(return_address)
+                                     : thread.Locate(return_address),
+            .frame = reinterpret_cast<uintptr_t>(&room)};
+  if constexpr (requires { probe.Prepare(thread, room); }) {
+    probe.Prepare(thread, room);
+  } else if constexpr (requires { probe.Prepare(thread); }) {
+    probe.Prepare(thread);
+  }
+  thread.recorder().Enter<kPlain>(call, probe.Target(thread.abi()),
+                                  []() LIBPROF_INLINE { return Clock::Now<kPlain>(); });
+  const int result = forward(call.begin_ticks);
+  RecordCall<kPlain>(thread, probe, call, result);
+  if constexpr (requires { probe.Release(thread); }) probe.Release(thread);
+  if (!kPlain) thread.meter().Leave(call.begin_ticks, call.end_ticks);
+  return result;
+}
+
+// Most calls of the probes that programs use most need none of what Intercept checks for, and get a
+// wrapper without it. This is their thread, or null.
+template <typename Probe>
+[[gnu::always_inline]] inline MpiThread* PlainThread() noexcept {
+  if constexpr (requires { &Probe::Repeat; } || requires { &Probe::FoundNothing; } ||
+ requires { Probe::kIsFrequent; }) {
+    MpiThread* thread = ready_thread;
+    if (thread != nullptr && !routes_by_caller.load(std::memory_order_relaxed) &&
+        !cuda::is_running.load(std::memory_order_relaxed) && thread->TryEnterPlain()) [[likely]]
+      return thread;
+  }
+  return nullptr;
+}
+
 template <typename Probe, typename Forward>
 [[gnu::always_inline]] inline int Intercept(const Function& function, const void* return_address,
                                             Probe&& probe, Forward forward) {
-  static_assert(std::is_trivially_destructible_v<std::remove_reference_t<Probe>>);
   MpiThread* thread = ready_thread;
   if (thread == nullptr) [[unlikely]] {
     thread = AttachThread();
-    if (thread == nullptr) return forward(nullptr);
+    if (thread == nullptr) return forward(0);
   }
-  thread->meter().Enter();
-  Call call;
-  call.function = &function;
-  call.return_address = thread->Locate(return_address);
-  if constexpr (requires { probe.Prepare(*thread); }) probe.Prepare(*thread);
-  thread->recorder().Enter(call, probe.Target(thread->abi()), Clock::Now);
-  const int result = forward(&call);
-  const auto finish = [&](uint64_t end_ticks) LIBPROF_INLINE {
-    if constexpr (requires { probe.Release(*thread); }) probe.Release(*thread);
-    thread->meter().Leave(call.begin_ticks, end_ticks);
-    return result;
-  };
-  if constexpr (requires { probe.FoundNothing(thread->abi()); }) {
-    if (result == 0 && probe.FoundNothing(thread->abi())) {
-      if (thread->TryRecordUntimedPoll(call, probe.Subject(thread->abi()))) [[likely]]
-        return finish(0);
-      call.end_ticks = Clock::End(call.begin_ticks);
-      probe.RecordPoll(*thread, call);
-      return finish(call.end_ticks);
-    }
-  }
-  call.end_ticks = Clock::End(call.begin_ticks);
-  probe.Record(*thread, call, result);
-  return finish(call.end_ticks);
+  return InterceptOn<false>(*thread, function, return_address, probe, forward);
 }
 
 // MPI_Type_free makes every thread forget the sizes that it knows, also where it is not recorded.
@@ -76,9 +129,9 @@ struct FreeType {
 template <typename Forward>
 int Intercept(const Function& function, const void* return_address, FreeType probe,
               Forward forward) {
-  return Intercept<FreeType&>(function, return_address, probe, [&](const Call* call) {
-    NoteFreedType(probe.type, call != nullptr ? call->begin_ticks : Clock::Now());
-    return forward(call);
+  return Intercept<FreeType&>(function, return_address, probe, [&](uint64_t begin_ticks) {
+    NoteFreedType(probe.type, begin_ticks != 0 ? begin_ticks : Clock::Now());
+    return forward(begin_ticks);
   });
 }
 
@@ -96,7 +149,7 @@ template <typename Forward>
 int Intercept(const Function& function, const void* return_address, Init probe, Forward forward) {
   if (!BeginStartup()) return Intercept<Init&>(function, return_address, probe, forward);
   const uint64_t begin_ticks = Clock::Now();
-  const int result = forward(nullptr);
+  const int result = forward(0);
   probe.RecordFirst(function, return_address, begin_ticks, result);
   return result;
 }

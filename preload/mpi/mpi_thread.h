@@ -4,6 +4,7 @@
 
 #include "collector/call_recorder.h"
 #include "collector/overhead_meter.h"
+#include "preload/mpi/call_memo.h"
 #include "preload/mpi/channel_cache.h"
 #include "preload/mpi/session.h"
 #include "preload/mpi/site_finder.h"
@@ -31,9 +32,10 @@ struct Ended {
   }
 };
 
-// Turns one thread's MPI operations into the recorder's records. Every call takes the same way:
-// after MPI has accepted its arguments, they are looked up in this thread's own caches, and then in
-// the recorder's shapes. mpi_thread_requests.cc has the part that deals with requests.
+// Turns one thread's MPI operations into the recorder's records. After MPI has accepted a call's
+// arguments, they are looked up in the memo. If it lacks them, they are sized and translated from
+// this thread's own caches, and looked up in the recorder's shapes. No lock that another thread
+// uses is taken either way. mpi_thread_requests.cc has the part that deals with requests.
 //
 // Threads: only the owner calls anything.
 class MpiThread final : private CallRecorder::Preamble {
@@ -50,6 +52,12 @@ class MpiThread final : private CallRecorder::Preamble {
   const Abi& abi() const noexcept { return abi_; }
   CallRecorder& recorder() noexcept { return recorder_; }
   OverheadMeter& meter() noexcept { return meter_; }
+
+  // Whether a call may take its wrapper's plain form, which knows no nesting, call path, second
+  // clock or OverheadMeter. If so, it has to.
+  [[gnu::always_inline]] bool TryEnterPlain() noexcept {
+    return is_plain_ && recorder_.IsIdle() && meter_.TryPass();
+  }
 
   // What stands for the place that a call comes from.
   [[gnu::always_inline]] uintptr_t Locate(const void* return_address) noexcept {
@@ -88,21 +96,71 @@ class MpiThread final : private CallRecorder::Preamble {
     });
   }
 
-  // In its place, for MPI's start and end.
-  void RecordStartup(const Call& call) noexcept;
-
-  // In its place, for a poll that found nothing. `subject` is a hash of what it asked about.
-  [[gnu::always_inline]] bool TryRecordUntimedPoll(const Call& call, uint64_t subject) noexcept {
-    if (ready_thread == nullptr || !IsCurrent()) [[unlikely]]
+  // The same for `add`, which cannot throw. It returns false, having added nothing, if the call needs
+  // Record after all.
+  template <bool kPlain, typename Add>
+  [[gnu::always_inline]] bool TryRecord(const Call& call, Add add) noexcept {
+    if (ready_thread == nullptr) [[unlikely]]
       return false;
     ready_thread = nullptr;
     std::atomic_signal_fence(std::memory_order_seq_cst);
-    const bool added = recorder_.TryAddUntimedPoll(call, SubjectOf(call, subject));
+    CallRecorder& recorder = recorder_;
+    const bool added = add(recorder);
     if (added) [[likely]]
-      recorder_.Commit(call);
+      recorder.Commit<kPlain>(call);
     std::atomic_signal_fence(std::memory_order_seq_cst);
     ready_thread = this;
     return added;
+  }
+
+  // For a MemoKey whose `type` is a datatype.
+  [[gnu::always_inline]] uint64_t EpochOf(Handle type) const noexcept {
+    return session_.freed_types.EpochOf(type);
+  }
+
+  // `epoch` must change when the key may have come to mean something else, as by EpochOf.
+  [[gnu::always_inline]] const CallMemo::Entry* Recall(const Call& call, const MemoKey& key,
+                                                       uint64_t epoch = 0) const noexcept {
+    return memo_.Find(call.function, call.return_address, key,
+                      handle_epoch.load(std::memory_order_acquire) + recorder_.shape_era() + epoch);
+  }
+  // Puts the step that was added last into the memo. `epoch` is from before it was looked into.
+  [[gnu::always_inline]] void Memorize(const MemoKey& key, uint64_t epoch = 0) noexcept {
+    if (const ShapeTable::Entry* shape = recorder_.EntryOf(*last_shape_)) {
+      memo_.Put({epoch_ + recorder_.shape_era() + epoch, key, shape, last_communicator_,
+                 WeightOf(shape->key.tag())});
+    }
+  }
+
+  // For TryRecord: a call that was recalled, or null. If it posts, `request` points at its handle.
+  template <Action kAction>
+  [[gnu::always_inline]] bool TryRepeatCall(CallRecorder& recorder, const Call& call,
+                                            const CallMemo::Entry* entry) noexcept {
+    if (entry == nullptr || !recorder.TryAddCall(call, *entry->shape)) [[unlikely]]
+      return false;
+    if (kAction != Action::kNone) recorder.AddNumber(*entry->shape->counter, entry->weight);
+    return true;
+  }
+  template <Action kAction>
+  [[gnu::always_inline]] bool TryRepeatPost(CallRecorder& recorder, const Call& call,
+                                            const CallMemo::Entry* entry,
+                                            const void* request) noexcept {
+    constexpr bool kReceives = kAction == Action::kReceive;
+    if (!TryRepeatCall<kReceives ? Action::kNone : kAction>(recorder, call, entry)) [[unlikely]]
+      return false;
+    Open(recorder, call, *entry, kReceives, abi_.HandleAt(request, 0));
+    return true;
+  }
+
+  // In place of Record, for MPI's start and end.
+  void RecordStartup(const Call& call) noexcept;
+
+  // In its place, for a poll that found nothing. `subject` is a hash of what it asked about.
+  template <bool kPlain>
+  [[gnu::always_inline]] bool TryRecordUntimedPoll(const Call& call, uint64_t subject) noexcept {
+    return TryRecord<kPlain>(call, [&](CallRecorder& recorder) LIBPROF_INLINE {
+      return IsCurrent() && recorder.TryAddUntimedPoll(call, SubjectOf(call, subject));
+    });
   }
   // Where that fails, one of these three follows, once the call has its end.
   void RecordProbing(const Call& call, uint64_t subject, const Arguments& asked) noexcept;
@@ -147,11 +205,8 @@ class MpiThread final : private CallRecorder::Preamble {
     return cached != nullptr ? cached->get() : FindInTable(object.kind, object.Key(abi_), call);
   }
 
-  // What a persistent request does, or null. Valid until the next look-up.
-  [[gnu::always_inline]] const Operation* PlanOf(Handle request) noexcept {
-    const Operation* cached = plans_.Find(request, session_.persistent.epoch());
-    return cached != nullptr ? cached : FindPlan(request);
-  }
+  // In place of Record, for a call that has started these persistent requests.
+  void RecordStarts(const Call& call, const void* requests, size_t count) noexcept;
   // Before MPI frees it. False if it is not persistent.
   bool ForgetPlan(Handle request) noexcept;
 
@@ -162,7 +217,7 @@ class MpiThread final : private CallRecorder::Preamble {
     const ShapeKey key = KeyOf(call, operation);
     const ShapeId& shape = Intern(key, operation.communicator);
     recorder_.AddCall(call, shape);
-    Number(call, key, shape.counter, operation.communicator, request);
+    Number(call, key, shape, operation.communicator, request);
   }
 
   // A call that did nothing that we record, or that was refused.
@@ -175,7 +230,7 @@ class MpiThread final : private CallRecorder::Preamble {
     const ShapeKey key = KeyOf(call, operation);
     const ShapeId& shape = Intern(key, operation.communicator);
     recorder_.AddStep(shape);
-    Number(call, key, shape.counter, operation.communicator, request);
+    Number(call, key, shape, operation.communicator, request);
   }
   // Puts a new name into the chunk.
   void Redefine(const Call& call, Communicator& communicator);
@@ -241,30 +296,64 @@ class MpiThread final : private CallRecorder::Preamble {
   }
 
   // Numbers the last step, and opens the request that it may have posted.
-  [[gnu::always_inline]] void Number(const Call& call, const ShapeKey& key, ChannelCounter* counter,
+  [[gnu::always_inline]] void Number(const Call& call, const ShapeKey& key, const ShapeId& shape,
                                      Communicator* communicator, const void* request) noexcept {
+    last_shape_ = &shape;
+    last_communicator_ = communicator;
     const bool is_receive = key.action() == Action::kReceive;
+    const uint64_t weight = WeightOf(key.tag());
     // A posted receive's channel is settled only when it completes.
-    if (request == nullptr || !is_receive) recorder_.AddNumber(counter, key.tag());
+    if (key.action() != Action::kNone && (request == nullptr || !is_receive))
+      recorder_.AddNumber(*shape.counter, weight);
     if (request == nullptr) return;
-    const uint64_t id = requests_.NextId();
-    recorder_.AddRequestId(id);
-    const OpenRequests::Locked table(requests_);
-    Request* open = table->Add(abi_.HandleAt(request, 0), is_receive);
+    Open(recorder_, call, key, shape.counter, weight, communicator, is_receive,
+         abi_.HandleAt(request, 0));
+  }
+
+  [[gnu::always_inline]] void Open(CallRecorder& recorder, const Call& call,
+                                   const CallMemo::Entry& entry, bool is_receive,
+                                   Handle handle) noexcept {
+    Open(recorder, call, entry.shape->key, entry.shape->counter, entry.weight, entry.communicator,
+         is_receive, handle);
+  }
+
+  [[gnu::always_inline]] void Open(CallRecorder& recorder, const Call& call, const ShapeKey& key,
+                                   ChannelCounter* counter, uint64_t weight,
+                                   Communicator* communicator, bool is_receive,
+                                   Handle handle) noexcept {
+    OpenRequests::Share& own = requests_;
+    const uint64_t id = own.NextId();
+    recorder.AddRequestId(id);
+    const OpenRequests::Locked table(own);
+    Request* open = table->Add(handle, is_receive);
     if (open == nullptr) [[unlikely]]
-      return EndAtOnce(id, is_receive && key.peer() != abi_.proc_null, counter, key.tag());
-    open->key = key;
+      return EndAtOnce(id, is_receive && key.peer() != abi_.proc_null, *counter, weight);
+    // Word by word, as ShapeKey explains.
+    open->key.return_address = key.return_address;
+    open->key.function = key.function;
+    open->key.kind = key.kind;
+    open->key.ends = key.ends;
+    open->key.bytes = key.bytes;
+    open->key.received_bytes = key.received_bytes;
     open->id = id;
     open->posted_ticks = call.end_ticks;
     open->communicator = communicator;
     open->counter = counter;
-    open->chunk_stamp = recorder_.chunk_stamp();
-    open->thread = recorder_.thread();
+    open->weight = weight;
+    open->chunk_stamp = recorder.chunk_stamp();
+    open->thread = recorder.thread();
+  }
+
+  // The call of a wait or a start, which has no arguments of its own.
+  [[gnu::always_inline]] void AddBareCall(const Call& call) {
+    if (TryRepeatCall<Action::kNone>(recorder_, call, Recall(call, {}))) [[likely]]
+      return;
+    AddPlainCall(call, 0);
+    Memorize({});
   }
 
   [[gnu::noinline]] const ShapeId& Define(const ShapeKey& key, Communicator* communicator);
   [[gnu::noinline]] Communicator* FindInTable(ObjectKind kind, Handle key, const Call& call);
-  [[gnu::noinline]] const Operation* FindPlan(Handle request) noexcept;
   [[gnu::cold]] void ContinueCall(const Call& call);
   [[gnu::cold]] void Refresh();
   [[gnu::cold]] void GiveUp() noexcept;
@@ -273,11 +362,12 @@ class MpiThread final : private CallRecorder::Preamble {
   void WritePreamble() override;
   void ListCommunicators();
 
-  [[gnu::cold]] void EndAtOnce(uint64_t request, bool receives, ChannelCounter* counter,
-                               int32_t tag) noexcept;
-  void AddCompletions(const Call& call, const Ended& ended);
+  [[gnu::cold]] void EndAtOnce(uint64_t request, bool receives, ChannelCounter& counter,
+ uint64_t weight) noexcept;
+  [[gnu::noinline]] void NoteOthersAwaited(const Handle* requests, size_t count) noexcept;
+  void AddCompletions(const Call& call, Ended ended);
   Request* FindRequest(Handle handle, uint64_t ticks);
-  bool TryAddCompletion(const Request& open, const void* status) noexcept;
+  bool TryAddCompletion(CallRecorder& recorder, const Request& open, const void* status) noexcept;
   void AddCompletion(const Call& call, const Request& open, const void* status);
   void AddArrival(const Request& request, const void* status);
 
@@ -285,17 +375,20 @@ class MpiThread final : private CallRecorder::Preamble {
   CallRecorder& recorder_;
   OpenRequests::Share& requests_;
   const std::unique_ptr<SiteFinder> site_finder_ = SiteFinder::Make();
+  const bool is_plain_ = site_finder_ == nullptr && Clock::uses_counter();
   const Abi abi_;
   uint64_t epoch_ = 0;  // handle_epoch, as it was before the call being recorded was looked into.
   OverheadMeter meter_;
+  const ShapeId* last_shape_ = nullptr;  // Of the step that was added last.
+  Communicator* last_communicator_ = nullptr;
   Scratch spare_;
   uint32_t last_listed_ = 0;  // The id of a communicator.
   std::vector<OpenRequests::Listed> open_receives_;
   CommunicatorTable::Pointer last_planned_;  // Of the persistent request that is being freed.
   TypeSizes type_sizes_;
   HandleCache<CommunicatorTable::Pointer, 6> communicators_;
-  HandleCache<Operation, 8> plans_;
   ChannelCache channels_;
+  CallMemo memo_;
 };
 
 }  // namespace libprof::mpi

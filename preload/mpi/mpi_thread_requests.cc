@@ -1,5 +1,7 @@
 // How MpiThread follows requests from their posting to their end.
 
+#include <span>
+
 #include "collector/guards.h"
 #include "preload/mpi/mpi_thread.h"
 
@@ -29,10 +31,26 @@ Request* MpiThread::FindRequest(Handle handle, uint64_t ticks) {
   return session_.requests.JoinIfElsewhere(requests_, handle, ticks) ? find() : nullptr;
 }
 
-const Operation* MpiThread::FindPlan(Handle request) noexcept {
-  const uint64_t epoch = session_.persistent.epoch();
-  const std::optional<Operation> plan = session_.persistent.Find(request);
-  return plan ? &plans_.Put(request, epoch, *plan) : nullptr;
+void MpiThread::RecordStarts(const Call& call, const void* requests, size_t count) noexcept {
+  Record(call, [&]() LIBPROF_INLINE {
+    AddBareCall(call);
+    CallRecorder& recorder = recorder_;
+    const uint64_t epoch = session_.persistent.epoch();
+    for (size_t at = 0; at < count; ++at) {
+      const Handle request = abi_.HandleAt(requests, at);
+      const MemoKey key{.comm = request, .count = 1};
+      const CallMemo::Entry* entry = Recall(call, key, epoch);
+      if (entry != nullptr && recorder.HasRoom()) [[likely]] {
+        const bool is_receive = entry->shape->key.action() == Action::kReceive;
+        recorder.AddStep(*entry->shape);
+        if (!is_receive) recorder.AddNumber(*entry->shape->counter, entry->weight);
+        Open(recorder, call, *entry, is_receive, request);
+      } else if (const std::optional<Operation> plan = session_.persistent.Find(request)) {
+        AddStep(call, *plan, &request);
+        Memorize(key, epoch);
+      }
+    }
+  });
 }
 
 bool MpiThread::ForgetPlan(Handle request) noexcept {
@@ -41,30 +59,31 @@ bool MpiThread::ForgetPlan(Handle request) noexcept {
 }
 
 void MpiThread::NoteAwaited(const Handle* requests, size_t count) noexcept {
-  Guarded([&]() LIBPROF_INLINE {
-    const uint64_t newest = requests_.last_id();
-    Awaited awaited{.newest = newest, .oldest = kNow};
-    size_t at = 0;
-    for (const OpenRequests::Locked table(requests_); at < count; ++at) {
-      const Handle handle = requests[at];
-      if (handle == abi_.request_null) continue;
-      const Request* open = table->Find(handle, kNow, recorder_.thread());
-      if (open == nullptr || open->id > newest) [[unlikely]]
-        break;
-      AddAwaited(*open, awaited);
+  const uint64_t newest = requests_.last_id();
+  Awaited awaited{.newest = newest, .oldest = kNow};
+  const Handle* handle = requests;
+  for (const OpenRequests::Locked table(requests_); handle != requests + count; ++handle) {
+    if (*handle == abi_.request_null) continue;
+    const Request* open = table->Find(*handle, kNow, recorder_.thread());
+    if (open == nullptr || open->id > newest) [[unlikely]]
+      break;
+    AddAwaited(*open, awaited);
+  }
+  if (handle != requests + count) [[unlikely]]
+    return NoteOthersAwaited(requests, count);
+  recorder_.pending().awaited = awaited;
+}
+
+// Some may be another thread's, whose ids may be higher than all of this one's.
+void MpiThread::NoteOthersAwaited(const Handle* requests, size_t count) noexcept {
+  Guarded([&] {
+    Awaited awaited{.oldest = kNow};
+    for (const Handle handle : std::span(requests, count)) {
+      if (const Request* open = FindRequest(handle, kNow))
+        awaited.newest = std::max(awaited.newest, open->id);
     }
-    // Some may be another thread's, whose ids may be higher than all of this one's.
-    if (at != count) [[unlikely]] {
-      awaited = {.oldest = kNow};
-      for (at = 0; at < count; ++at) {
-        VisitRequest(requests[at], kNow, [&](const Request& open, const auto&) {
-          awaited.newest = std::max(awaited.newest, open.id);
-        });
-      }
-      for (at = 0; at < count; ++at) {
-        VisitRequest(requests[at], kNow,
-                     [&](const Request& open, const auto&) { AddAwaited(open, awaited); });
-      }
+    for (const Handle handle : std::span(requests, count)) {
+      if (const Request* open = FindRequest(handle, kNow)) AddAwaited(*open, awaited);
     }
     recorder_.pending().awaited = awaited;
   });
@@ -97,36 +116,36 @@ void MpiThread::RecordTesting(const Call& call, uint64_t subject, const Handle* 
 
 // MPI shares a handle only among requests that were over when they were posted, so that is true of
 // all but a receive from a real peer, whose end we will not see.
-void MpiThread::EndAtOnce(uint64_t request, bool receives, ChannelCounter* counter,
-                          int32_t tag) noexcept {
+void MpiThread::EndAtOnce(uint64_t request, bool receives, ChannelCounter& counter,
+ uint64_t weight) noexcept {
   recorder_.AddCompletion(request);
   if (!receives) return;
   recorder_.AddOutcome(Outcome::kFreed);
-  recorder_.AddNumber(counter, tag);
+  recorder_.AddNumber(counter, weight);
 }
 
 // It succeeds where nothing has to be defined, and so may run under the table's lock.
-[[gnu::always_inline]] inline bool MpiThread::TryAddCompletion(const Request& open,
+[[gnu::always_inline]] inline bool MpiThread::TryAddCompletion(CallRecorder& recorder, const Request& open,
                                                                const void* status) noexcept {
-  if (open.chunk_stamp != recorder_.chunk_stamp() || !recorder_.HasRoom()) [[unlikely]]
+  if (open.chunk_stamp != recorder.chunk_stamp() || !recorder.HasRoom()) [[unlikely]]
     return false;
   if (!open.IsReceive()) {
-    recorder_.AddCompletion(open.id);
+    recorder.AddCompletion(open.id);
     return true;
   }
   const Status arrived = abi_.ReadStatus(status);
   if (ShapeKey::Ends(arrived.source, arrived.tag) != open.key.ends ||
       arrived.bytes != open.key.bytes || arrived.cancelled)
     return false;
-  recorder_.AddCompletion(open.id);
-  recorder_.AddNumber(open.counter, arrived.tag);
+  recorder.AddCompletion(open.id);
+  recorder.AddNumber(*open.counter, open.weight);
   return true;
 }
 
 [[gnu::always_inline]] inline void MpiThread::AddArrival(const Request& request,
                                                          const void* status) {
   const ShapeKey& posted = request.key;
-  if ((posted.flags() & kAsPosted) != 0) return recorder_.AddNumber(request.counter, posted.tag());
+  if ((posted.flags() & kAsPosted) != 0) return recorder_.AddNumber(*request.counter, request.weight);
   const Status arrived = abi_.ReadStatus(status);
   if (arrived.cancelled) [[unlikely]]
     return recorder_.AddOutcome(Outcome::kCancelled);
@@ -139,10 +158,10 @@ void MpiThread::EndAtOnce(uint64_t request, bool receives, ChannelCounter* count
                      posted.tag() == abi_.any_tag ? arrived.tag : posted.tag()),
       arrived.bytes,
       posted.received_bytes};
-  if (key == posted) return recorder_.AddNumber(request.counter, posted.tag());
+  if (key == posted) return recorder_.AddNumber(*request.counter, request.weight);
   const ShapeId& shape = Intern(key, request.communicator);
   recorder_.AddStatus(shape);
-  recorder_.AddNumber(shape.counter, key.tag());
+  recorder_.AddNumber(*shape.counter, WeightOf(key.tag()));
 }
 
 // The request is still in its table, which keeps its communicator. No other thread changes it.
@@ -156,13 +175,13 @@ void MpiThread::AddCompletion(const Call& call, const Request& open, const void*
   const bool receives = open.IsReceive() && open.key.peer() != abi_.proc_null;
   if (status == nullptr) [[unlikely]] {
     recorder_.AddOutcome(Outcome::kFreed);
-    if (receives) recorder_.AddNumber(open.counter, open.key.tag());
+    if (receives) recorder_.AddNumber(*open.counter, open.weight);
   } else if (receives) {
     AddArrival(open, status);
   } else if (open.IsCancelled() && open.key.action() == Action::kSend &&
              abi_.ReadStatus(status).cancelled) {
     const ErrnoGuard errno_guard;
-    recorder_.AddCancelledSend(open.id, open.counter, open.key.tag());
+    recorder_.AddCancelledSend(open.id, *open.counter, open.weight);
   }
 }
 
@@ -173,8 +192,9 @@ void MpiThread::AddCompletion(const Call& call, Handle handle, const void* statu
   OpenRequests::Locked(requests_)->Remove(*open);
 }
 
-[[gnu::always_inline]] inline void MpiThread::AddCompletions(const Call& call, const Ended& ended) {
+[[gnu::always_inline]] inline void MpiThread::AddCompletions(const Call& call, Ended ended) {
   const uint64_t ticks = Horizon(call.begin_ticks);
+  CallRecorder& recorder = recorder_;
   Request* last = nullptr;
   for (size_t at = 0;; ++at) {
     Handle handle = 0;
@@ -188,7 +208,7 @@ void MpiThread::AddCompletion(const Call& call, Handle handle, const void* statu
         handle = ended.handles[index];
         if (handle == abi_.request_null) continue;
         open = table->Find(handle, ticks, recorder_.thread());
-        if (open == nullptr || !TryAddCompletion(*open, abi_.StatusAt(ended.statuses, at))) break;
+        if (open == nullptr || !TryAddCompletion(recorder, *open, abi_.StatusAt(ended.statuses, at))) break;
         table->Remove(*open);
       }
     }
@@ -200,7 +220,7 @@ void MpiThread::AddCompletion(const Call& call, Handle handle, const void* statu
 
 void MpiThread::RecordCompletions(const Call& call, const Ended& ended) noexcept {
   Record(call, [&]() LIBPROF_INLINE {
-    AddCall(call, {});
+    AddBareCall(call);
     AddCompletions(call, ended);
   });
 }

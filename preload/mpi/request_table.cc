@@ -11,8 +11,8 @@ namespace libprof::mpi {
 namespace {
 
 constexpr size_t kInitialRequests = 128;
-constexpr size_t kBucketsPerRequest = 4;
-constexpr size_t kMinBuckets = 1024;
+constexpr size_t kBucketsPerRequest = 8;
+constexpr size_t kMinBuckets = 2048;
 
 }  // namespace
 
@@ -20,10 +20,11 @@ RequestTable::RequestTable() { Grow(); }
 
 void RequestTable::Rehash(size_t capacity) {
   const size_t buckets = std::max(kMinBuckets, std::bit_ceil(capacity * kBucketsPerRequest));
-  const std::vector<Bucket> old = std::exchange(buckets_, std::vector<Bucket>(buckets));
+  const std::vector<Node*> old = std::exchange(buckets_, std::vector<Node*>(buckets));
   bucket_mask_ = buckets - 1;
-  for (const Bucket& bucket : old) {
-    for (Node* next = bucket.oldest; next != nullptr;) Append(std::exchange(next, next->newer));
+  for (Node* next : old) {
+    for (size_t left = next != nullptr ? next->size : 0; left != 0; --left)
+      Append(std::exchange(next, next->newer));
   }
 }
 
@@ -38,9 +39,9 @@ void RequestTable::Grow() {
 
 bool RequestTable::MakeRoom(Handle handle) noexcept {
   // Another handle may happen to have the crowded one's bucket.
-  const Bucket& bucket = BucketOf(handle);
-  if (bucket.size >= kMaxSharingOneHandle && bucket.newest->handle == handle &&
-      bucket.newest->older->handle == handle) {
+  const Node* oldest = BucketOf(handle);
+  if (oldest != nullptr && oldest->size >= kMaxSharingOneHandle &&
+      oldest->older->handle == handle && oldest->older->older->handle == handle) {
     return false;
   }
   try {
@@ -54,13 +55,13 @@ bool RequestTable::MakeRoom(Handle handle) noexcept {
 
 // A thread's sends that share a handle are taken in order. Otherwise the handle was recycled, and
 // the call was given its latest meaning from before the call began.
-RequestTable::Node* RequestTable::Choose(const Bucket& bucket, Handle handle, uint64_t begin_ticks,
+RequestTable::Node* RequestTable::Choose(Node* oldest, Handle handle, uint64_t begin_ticks,
                                          uint32_t thread) noexcept {
-  Node* latest = bucket.newest;
-  while (latest != nullptr && (latest->handle != handle || latest->posted_ticks > begin_ticks))
-    latest = latest->older;
-  if (latest == nullptr || latest->IsReceive()) return latest;
-  Node* oldest = bucket.oldest;
+  Node* latest = oldest->older;
+  for (; latest->handle != handle || latest->posted_ticks > begin_ticks; latest = latest->older) {
+    if (latest == oldest) return nullptr;
+  }
+  if (latest->IsReceive()) return latest;
   while (oldest->handle != handle) oldest = oldest->newer;
   return oldest->thread == thread && !oldest->IsReceive() ? oldest : latest;
 }

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <deque>
+#include <utility>
 #include <vector>
 
 #include "collector/shape_table.h"
@@ -16,6 +17,7 @@ struct Request {
   uint64_t posted_ticks;       // When the call that posted it returned.
   Communicator* communicator;  // May be null.
   ChannelCounter* counter;
+  uint64_t weight;  // Of its tag.
   uint32_t chunk_stamp;  // Of the chunk that holds its posting.
   uint32_t thread;
   uint64_t cancelled_id;  // Equal to `id` once the program has asked to cancel it.
@@ -49,8 +51,9 @@ class RequestTable {
   // The caller fills it in. It is null for want of memory, or as too many share the handle, and the
   // caller must then record its end at once.
   [[gnu::always_inline]] Request* Add(Handle handle, bool is_receive) noexcept {
-    if ((free_ == nullptr || BucketOf(handle).size >= kMaxSharingOneHandle) && !MakeRoom(handle))
-        [[unlikely]]
+    const Node* oldest = BucketOf(handle);
+    if ((free_ == nullptr || (oldest != nullptr && oldest->size >= kMaxSharingOneHandle)) &&
+        !MakeRoom(handle)) [[unlikely]]
       return nullptr;
     Node* node = free_;
     free_ = node->newer;
@@ -62,15 +65,15 @@ class RequestTable {
   // The request that `thread` meant by the handle, in a call that began at `begin_ticks`, or null.
   [[gnu::always_inline]] Request* Find(Handle handle, uint64_t begin_ticks,
                                        uint32_t thread) noexcept {
-    const Bucket& bucket = BucketOf(handle);
-    Node* node = bucket.oldest;
-    if (node == nullptr) return nullptr;
-    const Node* newest = bucket.newest;
+    Node* node = BucketOf(handle);
+    if (node == nullptr) [[unlikely]]
+      return nullptr;
+    const Node* newest = node->older;
     if (node->handle == handle && newest->posted_ticks <= begin_ticks &&
         (node == newest || (newest->handle == handle && node->thread == thread &&
                             !node->IsReceive() && !newest->IsReceive()))) [[likely]]
       return node;
-    return Choose(bucket, handle, begin_ticks, thread);
+    return Choose(node, handle, begin_ticks, thread);
   }
 
   [[gnu::always_inline]] void Remove(Request& request) noexcept {
@@ -98,9 +101,10 @@ class RequestTable {
   // Its cost follows capacity().
   template <typename Visit>
   void ForAll(Visit visit) const {
-    for (const Bucket& bucket : buckets_) {
-      for (Node* node = bucket.oldest; node != nullptr; node = node->newer)
-        visit(static_cast<Request&>(*node));
+    for (Node* oldest : buckets_) {
+      Node* node = oldest;
+      for (size_t left = oldest != nullptr ? oldest->size : 0; left != 0; --left)
+        visit(static_cast<Request&>(*std::exchange(node, node->newer)));
     }
   }
 
@@ -110,34 +114,41 @@ class RequestTable {
     Link* previous = this;
     Link* next = this;
   };
-  // In its bucket's list, or by `newer` in the free list.
+  // In its bucket's ring, or by `newer` in the free list.
   struct Node : Request, Link {
     Handle handle;
     Node* older;
     Node* newer;
-  };
-  struct Bucket {
-    Node* oldest = nullptr;
-    Node* newest = nullptr;
-    uint64_t size = 0;
+    uint64_t size;  // Of its bucket, if it is the oldest there.
   };
 
-  Bucket& BucketOf(Handle handle) noexcept { return buckets_[HandleHash()(handle) & bucket_mask_]; }
+  // Its oldest node.
+  Node*& BucketOf(Handle handle) noexcept { return buckets_[HandleHash()(handle) & bucket_mask_]; }
 
   [[gnu::always_inline]] void Append(Node* node) noexcept {
-    Bucket& bucket = BucketOf(node->handle);
-    node->older = bucket.newest;
-    node->newer = nullptr;
-    (bucket.newest != nullptr ? bucket.newest->newer : bucket.oldest) = node;
-    bucket.newest = node;
-    ++bucket.size;
+    Node*& oldest = BucketOf(node->handle);
+    if (oldest == nullptr) {
+      oldest = node->older = node->newer = node;
+      node->size = 1;
+      return;
+    }
+    node->older = oldest->older;
+    node->newer = oldest;
+    oldest->older = node->older->newer = node;
+    ++oldest->size;
   }
 
   [[gnu::always_inline]] void Unlink(Node* node) noexcept {
-    Bucket& bucket = BucketOf(node->handle);
-    (node->older != nullptr ? node->older->newer : bucket.oldest) = node->newer;
-    (node->newer != nullptr ? node->newer->older : bucket.newest) = node->older;
-    --bucket.size;
+    Node*& oldest = BucketOf(node->handle);
+    if (node->newer == node) {
+      oldest = nullptr;
+      return;
+    }
+    const uint64_t size = oldest->size - 1;
+    node->older->newer = node->newer;
+    node->newer->older = node->older;
+    if (oldest == node) oldest = node->newer;
+    oldest->size = size;
   }
 
   [[gnu::always_inline]] void Enter(Node* node, bool is_receive) noexcept {
@@ -157,7 +168,7 @@ class RequestTable {
     node->next->previous = node->previous;
   }
 
-  static Node* Choose(const Bucket& bucket, Handle handle, uint64_t begin_ticks,
+  static Node* Choose(Node* oldest, Handle handle, uint64_t begin_ticks,
                       uint32_t thread) noexcept;
   [[gnu::cold]] bool MakeRoom(Handle handle) noexcept;
   void Rehash(size_t capacity);
@@ -168,7 +179,7 @@ class RequestTable {
   size_t open_receives_ = 0;
   Link receives_;
   size_t bucket_mask_ = 0;
-  std::vector<Bucket> buckets_;
+  std::vector<Node*> buckets_;
   size_t capacity_ = 0;  // Its own nodes, and those that it has taken over.
   std::deque<Node> nodes_;
 };

@@ -3,14 +3,12 @@
 #include <atomic>
 
 #include "collector/spin_lock.h"
+#include "preload/handle_epoch.h"
 #include "preload/mpi/handle_cache.h"
 #include "preload/mpi/library.h"
 #include "proto/events.h"
 
 namespace libprof::mpi {
-
-// Advancing it makes every thread forget the sizes of datatypes.
-[[gnu::visibility("hidden")]] alignas(64) inline std::atomic<uint64_t> type_epoch = 1;
 
 // When each datatype handle was last freed. A type is sized only after its call has returned, by
 // when another thread, or a callback, may have freed it.
@@ -23,8 +21,15 @@ class FreedTypes {
   // Before MPI frees it, in a call that began at `ticks`.
   void Add(Handle type, uint64_t ticks) noexcept;
 
+  // It rises when that handle is freed, and now and then when another is.
+  [[gnu::always_inline]] uint64_t EpochOf(Handle type) const noexcept {
+    return epochs_[IndexOf(type)].load(std::memory_order_acquire);
+  }
+
  private:
   friend class TypeSizes;
+
+  static constexpr size_t kSlots = 1024;
 
   struct Slot {
     Handle type = 0;
@@ -32,10 +37,14 @@ class FreedTypes {
     uint64_t others_ticks = 0;  // Of the last of all other handles that have this slot.
   };
 
-  Slot& SlotOf(Handle type) noexcept { return slots_[HandleHash()(type) % slots_.size()]; }
+  // Only the low half counts, so the handle need not be clean.
+  static size_t IndexOf(Handle type) noexcept {
+    return static_cast<uint32_t>(type) * 0x9e3779b1U >> 22;
+  }
 
   SpinLock lock_;
-  std::array<Slot, 1024> slots_{};
+  std::array<std::atomic<uint64_t>, kSlots> epochs_{};
+  std::array<Slot, kSlots> slots_{};
 };
 
 // One thread's sizes of datatypes.
@@ -46,13 +55,16 @@ class TypeSizes {
   // For a clean handle that a call which began at `begin_ticks` has accepted. kNoBytes if it has
   // been freed since.
   [[gnu::always_inline]] uint64_t Of(Handle type, uint64_t begin_ticks) noexcept {
-    const uint64_t* size = sizes_.Find(type, type_epoch.load(std::memory_order_acquire));
+    const uint64_t* size = sizes_.Find(type, Epoch(type));
     return size != nullptr ? *size : Ask(type, begin_ticks);
   }
 
   const Library& library() const noexcept { return library_; }
 
  private:
+  uint64_t Epoch(Handle type) const noexcept {
+    return freed_.EpochOf(type) + handle_epoch.load(std::memory_order_acquire);
+  }
   [[gnu::noinline]] uint64_t Ask(Handle type, uint64_t begin_ticks) noexcept;
 
   const Library& library_;

@@ -110,13 +110,13 @@ class Rank {
   }
 
   void Add(const Function& function, const Shape& shape, ChannelCounter* counter, uint64_t until) {
-    Call call{&function, Site(), 0, 0, 0};
+    Call call{&function, Site(), 0, 0, 0, 1};
     recorder_.Enter(call, {}, [&] { return Reading(); });
     now_ = std::max(now_ + kCallTicks, until);
     call.end_ticks = Reading();
     recorder_.BeginCall(call);
     recorder_.AddCall(call, Intern(function, shape));
-    recorder_.AddNumber(counter, shape.tag);
+    if (counter != nullptr) recorder_.AddNumber(*counter, 1);
     if ((shape.flags & kPosts) != 0) {
       recorder_.AddRequestId(++requests_);
       open_.push_back({&function, shape, recorder_.chunk_stamp()});
@@ -136,7 +136,7 @@ class Rank {
         recorder_.AddCompletion(request, Intern(*own.function, own.shape));
       }
       if (own.shape.action == Action::kReceive)
-        recorder_.AddNumber(&receives_.at(own.shape.tag), own.shape.tag);
+        recorder_.AddNumber(receives_.at(own.shape.tag), 1);
     }
     open_.clear();
   }

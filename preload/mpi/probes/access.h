@@ -25,7 +25,8 @@ struct Access {
 struct ReadFile : Access {
   ReadFile(const Access& access, void*& argument) : Access(access), status(argument) {}
 
-  void Prepare(MpiThread& thread) noexcept { status.Prepare(thread.abi()); }
+  using Room = StatusStorage;
+  void Prepare(MpiThread& thread, Room& room) noexcept { status.Prepare(thread.abi(), room); }
   void Record(MpiThread& thread, const Call& call, int result) const noexcept {
     Access::Record(thread, call, result, status.get());
   }

@@ -22,6 +22,20 @@ bool IsInPlace(const Collective& call, const Communicator& comm, const Sizer& si
   return !comm.is_inter() && sizer.abi().IsInPlace(call.in_place);
 }
 
+// Ranks may start their persistent collectives in different orders, so each counts by itself.
+[[gnu::noinline]] void Plan(MpiThread& thread, const Call& call, Operation operation,
+                            const void* request) {
+  const ErrnoGuard errno_guard;
+  Session& session = thread.session();
+  Communicator& given = *operation.communicator;
+  auto own = session.communicators.Derive(given, given.NextChild(), call.function->Name());
+  if (operation.peer >= 0) given.KeepPeer(static_cast<int>(operation.peer));
+  operation.communicator = own.get();
+  session.persistent.Add(thread.abi().HandleAt(request, 0), {operation, std::move(own)});
+  thread.AddCall(call, {.communicator = &given});
+  thread.AddHold(call, request);
+}
+
 }  // namespace
 
 [[gnu::always_inline]] inline uint64_t Blocks::One(Sizer& sizer, int index) const {
@@ -116,9 +130,11 @@ Volume NeighbourExchange(const Collective& call, const Communicator& /*comm*/, S
           .received = call.receive.All(sizer, neighbours.sources)};
 }
 
-void Collective::Record(MpiThread& thread, const Call& call, int result) const noexcept {
-  thread.Record(call, [&] {
+void Collective::Record(MpiThread& thread, const Call& call, int result,
+ const MemoKey* key) const noexcept {
+  thread.Record(call, [&]() LIBPROF_INLINE {
     if (result != 0) return thread.AddPlainCall(call, result);
+    const uint64_t epoch = key != nullptr ? thread.EpochOf(key->type) : 0;
     Communicator& communicator = thread.Resolve(comm, call);
     Sizer sizer = thread.SizerFor(call);
     const Volume volume = pattern(*this, communicator, sizer);
@@ -129,23 +145,16 @@ void Collective::Record(MpiThread& thread, const Call& call, int result) const n
                         .bytes = sizer.Checked(volume.sent),
                         .received_bytes = sizer.Checked(volume.received)};
     if (pattern == NeighbourGather || pattern == NeighbourExchange) operation.flags |= kNeighbours;
-    if (!persistent) return thread.AddCall(call, operation, request);
-
-    // Ranks may start their persistent collectives in different orders, so each counts by itself.
-    const ErrnoGuard errno_guard;
-    Session& session = thread.session();
-    auto own =
-        session.communicators.Derive(communicator, communicator.NextChild(), call.function->Name());
-    if (root >= 0) communicator.KeepPeer(static_cast<int>(root));
-    operation.communicator = own.get();
-    session.persistent.Add(thread.abi().HandleAt(request, 0), {operation, std::move(own)});
-    thread.AddCall(call, {.communicator = &communicator});
-    thread.AddHold(call, request);
+    if (persistent) return Plan(thread, call, operation, request);
+    thread.AddCall(call, operation, request);
+    if (key != nullptr && operation.bytes != kNoBytes) thread.Memorize(*key, epoch);
   });
 }
 
-void Uniform::Record(MpiThread& thread, const Call& call, int result) const noexcept {
-  Collective(*this).Record(thread, call, result);
+void Uniform::Record(MpiThread& thread, const Call& call, int result,
+ const void* request) const noexcept {
+  const MemoKey key = arguments.Key(thread.abi());
+  Posted(Collective(*this), request).Record(thread, call, result, &key);
 }
 
 }  // namespace libprof::mpi

@@ -1,7 +1,7 @@
 // The probe for collective operations.
 #pragma once
 
-#include "preload/mpi/mpi_thread.h"
+#include "preload/mpi/probes/point_to_point.h"
 
 namespace libprof::mpi {
 
@@ -53,14 +53,16 @@ struct Collective {
   const void* request = nullptr;
   bool persistent = false;
 
+  static constexpr bool kIsFrequent = true;
   CallTarget Target(const Abi& abi) const noexcept { return {abi.Clean(comm), root}; }
-  void Record(MpiThread& thread, const Call& call, int result) const noexcept;
+  void Record(MpiThread& thread, const Call& call, int result,
+              const MemoKey* key = nullptr) const noexcept;
 };
 
-// A collective with one count and one type. The peer is its root.
+// A collective with one count and one type, which the memo can hold. The peer is its root.
 struct Uniform {
   Collective::Pattern pattern;
-  Arguments arguments;
+  Message arguments;
 
   // NOLINTNEXTLINE(google-explicit-constructor)
   operator Collective() const noexcept {
@@ -70,13 +72,35 @@ struct Uniform {
   CallTarget Target(const Abi& abi) const noexcept {
     return {abi.Clean(arguments.comm), arguments.peer};
   }
-  void Record(MpiThread& thread, const Call& call, int result) const noexcept;
+  [[gnu::always_inline]] bool Repeat(MpiThread& thread, CallRecorder& recorder,
+                                     const Call& call) const noexcept {
+    return thread.TryRepeatCall<Action::kCollective>(recorder, call,
+                                                     arguments.Recall(thread, call));
+  }
+  void Record(MpiThread& thread, const Call& call, int result,
+              const void* request = nullptr) const noexcept;
+};
+
+struct PostedUniform : Uniform {
+  const void* request;
+
+  [[gnu::always_inline]] bool Repeat(MpiThread& thread, CallRecorder& recorder,
+                                     const Call& call) const noexcept {
+    return thread.TryRepeatPost<Action::kCollective>(recorder, call, arguments.Recall(thread, call),
+                                                     request);
+  }
+  void Record(MpiThread& thread, const Call& call, int result) const noexcept {
+    Uniform::Record(thread, call, result, request);
+  }
 };
 
 // The nonblocking and the persistent form of a collective.
 inline Collective Posted(Collective collective, const void* request) noexcept {
   collective.request = request;
   return collective;
+}
+inline PostedUniform Posted(Uniform uniform, const void* request) noexcept {
+  return {uniform, request};
 }
 inline Collective Planned(Collective collective, const void* request) noexcept {
   collective.persistent = true;

@@ -22,16 +22,24 @@ class Completion : public Plain {
     bool is_test = false;
   };
 
-  Completion(int count, const void* requests, void*& statuses, Results results)
-      : count_(count), requests_(requests), statuses_(statuses), results_(results) {}
+  struct Room {
+    static constexpr size_t kRequests = 16;
 
-  [[gnu::always_inline]] void Prepare(MpiThread& thread) noexcept {
+    std::array<Handle, kRequests> handles;
+    std::array<StatusStorage, kRequests> statuses;
+  };
+
+  Completion(int count, const void* requests, void*& statuses, Results results)
+      : count_(count), requests_(requests), argument_(&statuses), results_(results) {}
+
+  [[gnu::always_inline]] void Prepare(MpiThread& thread, Room& room) noexcept {
     const Abi& abi = thread.abi();
+    void*& statuses = *std::exchange(argument_, nullptr);
     const size_t count = count_ < 0 || requests_ == nullptr ? 0 : static_cast<size_t>(count_);
     count_ = static_cast<int>(count);
-    handles_ = inline_handles_.data();
-    void* own_statuses = inline_statuses_.data();
-    if (count > kInlineRequests) [[unlikely]] {
+    handles_ = room.handles.data();
+    void* own_statuses = room.statuses.data();
+    if (count > Room::kRequests) [[unlikely]] {
       scratch_ = thread.BorrowScratch(count * (sizeof(Handle) + sizeof(StatusStorage)));
       if (scratch_.memory == nullptr) {
         count_ = 0;
@@ -41,7 +49,10 @@ class Completion : public Plain {
       own_statuses = handles_ + count;
     }
     uint64_t subject = 0;
-    for (size_t i = 0; i < count; ++i) subject += Scramble(handles_[i] = abi.HandleAt(requests_, i));
+    for (size_t i = 0; i < count; ++i) {
+      handles_[i] = abi.HandleAt(requests_, i);
+      subject += count == 1 ? handles_[i] << 8 : Scramble(handles_[i]);
+    }
     if (results_.is_test) {
       subject_ = subject;
     } else if (results_.ends_all || count <= kMaxLookedUp) {
@@ -49,8 +60,9 @@ class Completion : public Plain {
     } else {
       thread.NoteAnyAwaited();
     }
-    const bool substitutes = abi.IsIgnored(statuses_) && count != 0;
-    if (substitutes) statuses_ = own_statuses;
+    const bool substitutes = abi.IsIgnored(statuses) && count != 0;
+    if (substitutes) statuses = own_statuses;
+    statuses_ = statuses;
     if (results_.ends_all) substituted_statuses = substitutes ? own_statuses : nullptr;
   }
 
@@ -84,7 +96,6 @@ class Completion : public Plain {
   }
 
  private:
-  static constexpr size_t kInlineRequests = 16;
   // Of a wait that may end only one. Draining an array by such waits looks at it again each time.
   static constexpr size_t kMaxLookedUp = 64;
 
@@ -94,13 +105,12 @@ class Completion : public Plain {
 
   int count_;  // After Prepare: how many handles were copied.
   const void* requests_;
-  void*& statuses_;
+  void** argument_;  // As in StatusArgument.
+  const void* statuses_ = nullptr;
   Results results_;
   uint64_t subject_ = 0;
-  Handle* handles_;
+  Handle* handles_ = nullptr;
   MpiThread::Scratch scratch_;
-  std::array<Handle, kInlineRequests> inline_handles_;
-  std::array<StatusStorage, kInlineRequests> inline_statuses_;
 };
 
 // A call on one request, whose handle it may change.

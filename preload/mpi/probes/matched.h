@@ -11,9 +11,10 @@ class ReceiveMatched : public OnRequest {
  public:
   ReceiveMatched(const void* message, void*& status) : OnRequest(message), status_(status) {}
 
-  void Prepare(MpiThread& thread) noexcept {
+  using Room = StatusStorage;
+  void Prepare(MpiThread& thread, Room& room) noexcept {
     OnRequest::Prepare(thread);
-    status_.Prepare(thread.abi());
+    status_.Prepare(thread.abi(), room);
   }
   void Record(MpiThread& thread, const Call& call, int result) const noexcept;
 

@@ -34,15 +34,4 @@ void PlanMessage::Record(MpiThread& thread, const Call& call, int result) const 
   });
 }
 
-void StartPlanned::Record(MpiThread& thread, const Call& call, int result) const noexcept {
-  thread.Record(call, [&] {
-    if (result != 0) return thread.AddPlainCall(call, result);
-    thread.AddCall(call, {});
-    for (int i = 0; i < count; ++i) {
-      const Handle request = thread.abi().HandleAt(requests, static_cast<size_t>(i));
-      if (const Operation* plan = thread.PlanOf(request)) thread.AddStep(call, *plan, &request);
-    }
-  });
-}
-
 }  // namespace libprof::mpi

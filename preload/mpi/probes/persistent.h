@@ -18,7 +18,11 @@ struct StartPlanned : Plain {
   int count;
   const void* requests;
 
-  void Record(MpiThread& thread, const Call& call, int result) const noexcept;
+  static constexpr bool kIsFrequent = true;
+  void Record(MpiThread& thread, const Call& call, int result) const noexcept {
+    if (result != 0) return Plain::Record(thread, call, result);
+    thread.RecordStarts(call, requests, static_cast<size_t>(std::max(count, 0)));
+  }
 };
 
 }  // namespace libprof::mpi

@@ -21,6 +21,16 @@ namespace {
   return operation;
 }
 
+[[gnu::always_inline]] inline void AddGiven(MpiThread& thread, const Call& call, Action action,
+                                            uint8_t flags, const Message& message,
+                                            const void* request = nullptr) {
+  const uint64_t epoch = thread.EpochOf(message.type);
+  const Operation operation = AsGiven(thread, call, action, flags, message);
+  thread.AddCall(call, operation, request);
+  if ((flags & kFailed) == 0 && operation.bytes != kNoBytes)
+    thread.Memorize(message.Key(thread.abi()), epoch);
+}
+
 }  // namespace
 
 bool Received(const MpiThread& thread, int result) {
@@ -30,21 +40,21 @@ bool Received(const MpiThread& thread, int result) {
 void Send::Record(MpiThread& thread, const Call& call, int result) const noexcept {
   thread.Record(call, [&]() LIBPROF_INLINE {
     if (result != 0) return thread.AddPlainCall(call, result);
-    thread.AddCall(call, AsGiven(thread, call, Action::kSend, 0, *this));
+    AddGiven(thread, call, Action::kSend, 0, *this);
   });
 }
 
 void PostSend::Record(MpiThread& thread, const Call& call, int result) const noexcept {
   thread.Record(call, [&]() LIBPROF_INLINE {
     if (result != 0) return thread.AddPlainCall(call, result);
-    thread.AddCall(call, AsGiven(thread, call, Action::kSend, kPosts, *this), request);
+    AddGiven(thread, call, Action::kSend, kPosts, *this, request);
   });
 }
 
 void PostReceive::Record(MpiThread& thread, const Call& call, int result) const noexcept {
   thread.Record(call, [&]() LIBPROF_INLINE {
     if (result != 0) return thread.AddPlainCall(call, result);
-    thread.AddCall(call, AsGiven(thread, call, Action::kReceive, kPosts, *this), request);
+    AddGiven(thread, call, Action::kReceive, kPosts, *this, request);
   });
 }
 
@@ -65,14 +75,16 @@ void Receive::Record(MpiThread& thread, const Call& call, int result) const noex
   thread.Record(call, [&]() LIBPROF_INLINE {
     if (!Received(thread, result)) return thread.AddPlainCall(call, result);
     thread.AddCall(call, AsArrived(thread, call, Action::kReceive, *this, result));
+    if (result == 0) thread.Memorize(ArrivedKey(thread.abi()));
   });
 }
 
 void SendReceive::Record(MpiThread& thread, const Call& call, int result) const noexcept {
   thread.Record(call, [&]() LIBPROF_INLINE {
     if (!Received(thread, result)) return thread.AddPlainCall(call, result);
-    thread.AddCall(call, AsGiven(thread, call, Action::kSend, result != 0 ? kFailed : 0, sent));
+    AddGiven(thread, call, Action::kSend, result != 0 ? kFailed : 0, sent);
     thread.AddStep(call, AsArrived(thread, call, Action::kReceive, *this, result));
+    if (result == 0) thread.Memorize(ArrivedKey(thread.abi()));
   });
 }
 

@@ -8,21 +8,32 @@ namespace libprof::mpi {
 // One end of a message, as the program described it.
 struct Message : Arguments {
   CallTarget Target(const Abi& abi) const noexcept { return {abi.Clean(comm), peer, tag}; }
+
+  // For the memo, with the message as the program described it.
+  [[gnu::always_inline]] MemoKey Key(const Abi& abi) const noexcept {
+    return {abi.Clean(comm), ShapeKey::Ends(peer, tag), static_cast<uint64_t>(count),
+            abi.Clean(type)};
+  }
+  [[gnu::always_inline]] const CallMemo::Entry* Recall(const MpiThread& thread,
+                                                       const Call& call) const noexcept {
+    return thread.Recall(call, Key(thread.abi()), thread.EpochOf(type));
+  }
 };
 
 // A status argument, swapped for one of ours where the program ignores it.
 class StatusArgument {
  public:
-  explicit StatusArgument(void*& argument) : argument_(argument) {}
+  explicit StatusArgument(void*& argument) : argument_(&argument) {}
 
-  void Prepare(const Abi& abi) noexcept {
-    if (abi.IsIgnored(argument_)) argument_ = &own_;
+  void Prepare(const Abi& abi, StatusStorage& own) noexcept {
+    if (abi.IsIgnored(*argument_)) *argument_ = &own;
+    status_ = *std::exchange(argument_, nullptr);
   }
-  const void* get() const noexcept { return argument_; }
+  const void* get() const noexcept { return status_; }
 
  private:
-  void*& argument_;
-  StatusStorage own_;
+  void** argument_;  // Until Prepare, so that no copy of the probe has the argument's address.
+  const void* status_ = nullptr;
 };
 
 [[gnu::always_inline]] inline uint8_t WildcardFlags(const Abi& abi, const Arguments& message) {
@@ -48,6 +59,10 @@ class StatusArgument {
 bool Received(const MpiThread& thread, int result);
 
 struct Send : Message {
+  [[gnu::always_inline]] bool Repeat(MpiThread& thread, CallRecorder& recorder,
+ const Call& call) const noexcept {
+    return thread.TryRepeatCall<Action::kSend>(recorder, call, Recall(thread, call));
+  }
   void Record(MpiThread& thread, const Call& call, int result) const noexcept;
 };
 
@@ -56,10 +71,18 @@ struct Post : Message {
 };
 
 struct PostSend : Post {
+  [[gnu::always_inline]] bool Repeat(MpiThread& thread, CallRecorder& recorder,
+ const Call& call) const noexcept {
+    return thread.TryRepeatPost<Action::kSend>(recorder, call, Recall(thread, call), request);
+  }
   void Record(MpiThread& thread, const Call& call, int result) const noexcept;
 };
 
 struct PostReceive : Post {
+  [[gnu::always_inline]] bool Repeat(MpiThread& thread, CallRecorder& recorder,
+ const Call& call) const noexcept {
+    return thread.TryRepeatPost<Action::kReceive>(recorder, call, Recall(thread, call), request);
+  }
   void Record(MpiThread& thread, const Call& call, int result) const noexcept;
 };
 
@@ -75,7 +98,15 @@ struct PostSendReceive : Message {
 struct Arrival : Message {
   Arrival(const Arguments& arguments, void*& argument) : Message{arguments}, status(argument) {}
 
-  void Prepare(MpiThread& thread) noexcept { status.Prepare(thread.abi()); }
+  using Room = StatusStorage;
+  void Prepare(MpiThread& thread, Room& room) noexcept { status.Prepare(thread.abi(), room); }
+
+  // For the memo, with the message as it arrived. No count of a send is like this one.
+  [[gnu::always_inline]] MemoKey ArrivedKey(const Abi& abi) const noexcept {
+    const Status arrived = abi.ReadStatus(status.get());
+    return {abi.Clean(comm), ShapeKey::Ends(arrived.source, arrived.tag), ~arrived.bytes,
+            ShapeKey::Ends(peer, tag)};
+  }
 
   StatusArgument status;
 };
@@ -83,20 +114,36 @@ struct Arrival : Message {
 struct Receive : Arrival {
   using Arrival::Arrival;
 
+  [[gnu::always_inline]] bool Repeat(MpiThread& thread, CallRecorder& recorder,
+ const Call& call) const noexcept {
+    return thread.TryRepeatCall<Action::kReceive>(recorder, call,
+ thread.Recall(call, ArrivedKey(thread.abi())));
+  }
   void Record(MpiThread& thread, const Call& call, int result) const noexcept;
 };
 
 struct SendReceive : Arrival {
   SendReceive(const Arguments& out, const Arguments& in, void*& argument)
-      : Arrival(in, argument), sent(out) {}
+      : Arrival(in, argument), sent{out} {}
 
-  void Prepare(MpiThread& thread) noexcept {
-    Arrival::Prepare(thread);
+  void Prepare(MpiThread& thread, Room& room) noexcept {
+    Arrival::Prepare(thread, room);
     thread.recorder().pending().sending = std::bit_cast<Address>(ShapeKey::Ends(sent.peer, sent.tag));
+  }
+  [[gnu::always_inline]] bool Repeat(MpiThread& thread, CallRecorder& recorder,
+ const Call& call) const noexcept {
+    const CallMemo::Entry* received = thread.Recall(call, ArrivedKey(thread.abi()));
+    if (received == nullptr ||
+        !thread.TryRepeatCall<Action::kSend>(recorder, call, sent.Recall(thread, call)))
+      return false;
+    // The room for one step takes this too, since nothing has to be defined.
+    recorder.AddStep(*received->shape);
+    recorder.AddNumber(*received->shape->counter, received->weight);
+    return true;
   }
   void Record(MpiThread& thread, const Call& call, int result) const noexcept;
 
-  Arguments sent;
+  Message sent;
 };
 
 struct Probe : Arrival {
@@ -104,8 +151,8 @@ struct Probe : Arrival {
         const void* matched = nullptr)
       : Arrival(arguments, argument), found(flag), message(matched) {}
 
-  [[gnu::always_inline]] void Prepare(MpiThread& thread) noexcept {
-    Arrival::Prepare(thread);
+  [[gnu::always_inline]] void Prepare(MpiThread& thread, Room& room) noexcept {
+    Arrival::Prepare(thread, room);
     if (found != nullptr) thread.NoteProbed(*this);
   }
   bool FoundNothing(const Abi& /*abi*/) const noexcept { return found != nullptr && *found == 0; }

@@ -25,13 +25,13 @@ constexpr uint64_t kCalls = 60'000;
 void Record(CallRecorder& calls, ActivityRecorder& ranges, ChannelCounter& counter) {
   const ShapeKey key{.function = &kSend, .kind = ShapeKey::Kind(0, Action::kSend, 0)};
   for (uint64_t i = 0; i < kCalls; ++i) {
-    Call call{&kSend, 0, 0, 0, 0};
-    calls.Enter(call, {}, Clock::Now);
+    Call call{&kSend, 0, 0, 0, 0, 1};
+    calls.Enter(call, {}, Clock::Now<>);
     call.end_ticks = Clock::End(call.begin_ticks);
     calls.BeginCall(call);
     const ShapeId* shape = calls.FindShape(key);
     calls.AddCall(call, shape != nullptr ? *shape : calls.DefineShape(key, {0, 0, &counter}, [] {}));
-    calls.AddNumber(&counter, 0);
+    calls.AddNumber(counter, 1);
     calls.Commit(call);
     ranges.Add({.numbers = {.kind = ActivityKind::kRange}, .name = "step"},
                {call.begin_ticks, 1, i});

@@ -57,9 +57,8 @@ class Author {
   void AddEvent(size_t depth = 0) {
     const uint64_t kind = Below(100);
     // Nested calls lie lower in memory, as on a stack.
-    Call& call = calls_.at(calls_.size() - 1 - depth);
-    call = {&kFunctions.at(Below(kFunctions.size())),
-            kind < 20 ? kPollAddress + Below(12) : Below(Below(2) == 0 ? 40 : 2), 0, 0, 0};
+    Call call{&kFunctions.at(Below(kFunctions.size())),
+            kind < 20 ? kPollAddress + Below(12) : Below(Below(2) == 0 ? 40 : 2), 0, 0, 0, 9 - depth};
     recorder_.Enter(call, {}, [&] { return now_ += Ticks(); });
     if (kind < 20) return AddPoll(call);
     const uint64_t busy_before = busy_ticks_;
@@ -143,9 +142,10 @@ class Author {
     auto& [counter, next] =
         channels_[{shape.action, collective ? 0 : shape.peer, CounterOf(shape.tag)}];
     if (shape.tag >= kCountedTags) next |= kIsChecksum;
-    recorder_.AddNumber(&counter, shape.tag);
+    recorder_.AddNumber(counter, WeightOf(shape.tag));
     step.number = std::exchange(next, NumberAfter(next, shape.tag));
     if (Below(20) == 0) {  // As if another thread had taken the next.
+      counter.mark = 0;
       counter.next += WeightOf(shape.tag);
       next = NumberAfter(next, shape.tag);
     }
@@ -201,7 +201,6 @@ class Author {
   uint64_t last_request_ = 0;
   std::map<std::tuple<Action, int32_t, int32_t>, std::pair<ChannelCounter, uint64_t>> channels_;
   std::vector<std::pair<Plain::Part, uint32_t>> open_;
-  std::array<Call, 3> calls_{};
   History history_;
   CallRecorder recorder_;
 };

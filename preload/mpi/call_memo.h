@@ -1,0 +1,60 @@
+#pragma once
+
+#include <array>
+
+#include "collector/shape_table.h"
+#include "preload/mpi/operation.h"
+
+namespace libprof::mpi {
+
+// Arguments that decide a step's shape, untouched. Any words do that always mean the same at a site.
+struct MemoKey {
+  Handle comm = 0;
+  uint64_t ends = 0;
+  uint64_t count = 0;
+  Handle type = 0;
+};
+
+// What became of one thread's recent steps, by site and arguments. One that repeats is recorded
+// with a single look-up. The memo is only a short cut: all that it has can be found without it.
+class CallMemo {
+ public:
+  struct alignas(64) Entry {
+    uint64_t era;
+    MemoKey key;
+    const ShapeTable::Entry* shape;
+    Communicator* communicator;
+    uint64_t weight;  // Of its tag.
+  };
+
+  // An entry holds for one `era`, which is never 0. That must change when its shape is gone, and
+  // when one of its handles may have come to mean something else.
+  [[gnu::always_inline]] const Entry* Find(const Function* function, uintptr_t return_address,
+                                           const MemoKey& key, uint64_t era) const noexcept {
+    const Entry& entry = entries_[Slot(return_address, key)];
+    if (entry.era == era && entry.key.comm == key.comm && entry.key.ends == key.ends &&
+        entry.key.count == key.count && entry.key.type == key.type &&
+        entry.shape->key.return_address == return_address && entry.shape->key.function == function)
+        [[likely]]
+      return &entry;
+    return nullptr;
+  }
+
+  void Put(const Entry& entry) noexcept {
+    entries_[Slot(entry.shape->key.return_address, entry.key)] = entry;
+  }
+
+ private:
+  static constexpr int kSlotBits = 10;
+
+  // Two steps that share a slot only cost each other the short cut.
+  [[gnu::always_inline]] static size_t Slot(uintptr_t return_address, const MemoKey& key) noexcept {
+    return ((return_address + key.comm + key.count * 0x01000193 + key.ends * 0x2f0b4c47) *
+            0x9e3779b97f4a7c15) >>
+           (64 - kSlotBits);
+  }
+
+  std::array<Entry, size_t{1} << kSlotBits> entries_{};
+};
+
+}  // namespace libprof::mpi
