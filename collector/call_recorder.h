@@ -160,6 +160,33 @@ class CallRecorder {
     return true;
   }
 
+  // The same for a family that varied_family() has given in this shape_era().
+  [[gnu::always_inline]] bool TryAddVaryingCall(const Call& call, ShapeTable::Family& family,
+                                                const StepChannel& channel,
+                                                uint64_t bytes) noexcept {
+    const uint8_t varies = family.varies;
+    const auto peer = static_cast<uint64_t>(channel.peer);
+    const auto tag = static_cast<uint64_t>(channel.tag);
+    auto& last = family.last;
+    if (((varies & kPeerVaries) == 0 && peer != last[0]) ||
+        ((varies & kTagVaries) == 0 && tag != last[1]) ||
+        ((varies & kBytesVary) == 0 && bytes != last[2])) [[unlikely]]
+      return false;
+    const ShapeId shape{.id = static_cast<uint16_t>(family.varying),
+                        .site = static_cast<uint16_t>(family.site)};
+    if (!TryAddCall(call, shape)) [[unlikely]]
+      return false;
+    uint8_t* out = cursor_;
+    if ((varies & kPeerVaries) != 0) out = encode::Difference(out, std::exchange(last[0], peer), peer);
+    if ((varies & kTagVaries) != 0) out = encode::Difference(out, std::exchange(last[1], tag), tag);
+    if ((varies & kBytesVary) != 0)
+      out = encode::Difference(out, std::exchange(last[2], bytes), bytes);
+    cursor_ = out;
+    return true;
+  }
+  // Of the last shape that varied.
+  ShapeTable::Family* varied_family() const noexcept { return varied_family_; }
+
   // The table's own entry for the shape that was found or defined last, or null if it varies. It
   // stays as it is while shape_era() does.
   const ShapeTable::Entry* EntryOf(const ShapeId& shape) const noexcept {
@@ -188,6 +215,14 @@ class CallRecorder {
   [[gnu::always_inline]] void AddRequestId(uint64_t request) noexcept {
     if (request != std::exchange(last_request_, request) + 1) [[unlikely]]
       AddRecord(Opcode::kRequestId, request);
+  }
+
+  // The same, if that needs no record.
+  [[gnu::always_inline]] bool TryAddRequestId(uint64_t request) noexcept {
+    if (request != last_request_ + 1) [[unlikely]]
+      return false;
+    last_request_ = request;
+    return true;
   }
 
   // For a preamble.
@@ -373,7 +408,7 @@ class CallRecorder {
   // The use of a varying shape that is about to be written.
   ShapeId varied_{};
   std::array<uint64_t, 4> differences_{};
-  uint8_t varies_ = 0;
+  ShapeTable::Family* varied_family_ = nullptr;
 
   PollTimer timer_;
   uint64_t run_mark_ = 1;   // Changes with each run.

@@ -53,32 +53,33 @@ const ShapeId& CallRecorder::DefineRepeating(const ShapeKey& key, const StepChan
 
 const ShapeId& CallRecorder::Vary(const ShapeKey& key, const StepChannel& channel,
                                 ShapeTable::Family& family) noexcept {
-  Shape& last = family.last;
-  differences_ = {static_cast<uint64_t>(int64_t{channel.peer} - last.peer),
-                  static_cast<uint64_t>(int64_t{channel.tag} - last.tag), key.bytes - last.bytes,
-                  key.received_bytes - last.received_bytes};
+  auto& last = family.last;
+  const auto take = [&](size_t at, uint64_t value) {
+    differences_[at] = value - std::exchange(last[at], value);
+  };
+  take(0, static_cast<uint64_t>(channel.peer));
+  take(1, static_cast<uint64_t>(channel.tag));
+  take(2, key.bytes);
+  take(3, key.received_bytes);
   const auto bit = [&](size_t at) { return differences_[at] != 0 ? 1 << at : 0; };
   const auto varies = static_cast<uint8_t>(family.varies | bit(0) | bit(1) | bit(2) | bit(3));
   if (varies != family.varies || family.varying == 0) [[unlikely]] {
     family.varies = family.varying != 0 ? varies : 0;
     family.varying = ++shape_count_;
-    last = ShapeOf(key, channel, family.site);
-    cursor_ = encode::Record(encode::DefineShape(cursor_, last), Opcode::kVaries, family.varies);
+    cursor_ = encode::DefineShape(cursor_, ShapeOf(key, channel, family.site));
+    cursor_ = encode::Record(cursor_, Opcode::kVaries, family.varies);
     differences_ = {};
   }
-  last.peer = channel.peer;
-  last.tag = channel.tag;
-  last.bytes = key.bytes;
-  last.received_bytes = key.received_bytes;
-  varies_ = family.varies;
+  varied_family_ = &family;
   varied_.counter = CounterIn(channel);
+  varied_.chunk_stamp = chunk_stamp_;
   varied_.id = static_cast<uint16_t>(family.varying);
   varied_.site = static_cast<uint16_t>(family.site);
   return varied_;
 }
 
 uint8_t* CallRecorder::WriteDifferences(uint8_t* out) noexcept {
-  const uint8_t varies = varies_;
+  const uint8_t varies = varied_family_->varies;
   if ((varies & kPeerVaries) != 0) out = encode::Difference(out, 0, differences_[0]);
   if ((varies & kTagVaries) != 0) out = encode::Difference(out, 0, differences_[1]);
   if ((varies & kBytesVary) != 0) out = encode::Difference(out, 0, differences_[2]);

@@ -6,6 +6,7 @@
 #include <tsl/robin_map.h>
 
 #include <array>
+#include <memory>
 
 #include "collector/channel_counter.h"
 #include "collector/function.h"
@@ -53,7 +54,7 @@ struct ShapeId {
 
 class ShapeTable {
  public:
-  struct alignas(64) Entry : ShapeId {
+  struct Entry : ShapeId {
     ShapeKey key;
   };
   static_assert(sizeof(Entry) == 64);
@@ -65,7 +66,8 @@ class ShapeTable {
     uint32_t shapes = 0;   // That repeat.
     uint32_t varying = 0;  // The id of the one that varies, or 0.
     uint8_t varies = 0;
-    Shape last;  // Of that one.
+    // Of that one's last use: its peer, tag, bytes and received bytes, as the bits of `varies`.
+    std::array<uint64_t, 4> last{};
     // For how many more of the chunks that use it no shape is expected to repeat.
     uint32_t varying_chunks = 0;
   };
@@ -92,16 +94,18 @@ class ShapeTable {
     return *entry = {shape, key};
   }
 
-  // Valid until the next is added.
+  // It stays where it is while era() does.
   Family* FindFamily(const ShapeKey& key) noexcept {
     const auto found = families_.find({key.return_address, key.function, key.kind});
-    return found != families_.end() ? &found.value() : nullptr;
+    return found != families_.end() ? found->second.get() : nullptr;
   }
   Family& AddFamily(const ShapeKey& key) {
-    return families_[{key.return_address, key.function, key.kind}];
+    if (Family* known = FindFamily(key)) return *known;
+    const FamilyKey own{key.return_address, key.function, key.kind};
+    return *families_.emplace(own, std::make_unique<Family>()).first->second;
   }
 
-  // It rises whenever an Entry is gone.
+  // It rises whenever an Entry or a Family is gone.
   uint64_t era() const noexcept { return era_; }
 
   // Between chunks. Some programs never stop making communicators.
@@ -135,8 +139,8 @@ class ShapeTable {
   }
 
   uint64_t era_ = 0;
-  std::array<Entry, (size_t{1} << kSlotBits) + kProbes> entries_{};
-  tsl::robin_map<FamilyKey, Family, FamilyHash> families_;
+  alignas(64) std::array<Entry, (size_t{1} << kSlotBits) + kProbes> entries_{};
+  tsl::robin_map<FamilyKey, std::unique_ptr<Family>, FamilyHash> families_;
 };
 
 }  // namespace libprof

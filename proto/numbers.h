@@ -12,7 +12,7 @@
 namespace libprof {
 
 inline constexpr int32_t kCountedTags = 128;
-inline constexpr int32_t kSharedCounters = 31;  // A prime, since tags often come in strides.
+inline constexpr uint32_t kSharedCounters = 31;  // A prime, since tags often come in strides.
 
 inline constexpr uint64_t kChecksumMask = (uint64_t{1} << 48) - 1;
 // A reader sets this bit in a number that is a checksum.
@@ -20,7 +20,9 @@ inline constexpr uint64_t kIsChecksum = uint64_t{1} << 63;
 
 // The lowest tag that has the same counter.
 inline int32_t CounterOf(int32_t tag) {
-  return tag < kCountedTags ? tag : kCountedTags + (tag - kCountedTags) % kSharedCounters;
+  if (tag < kCountedTags) return tag;
+  return kCountedTags +
+ static_cast<int32_t>(static_cast<uint32_t>(tag - kCountedTags) % kSharedCounters);
 }
 
 // Odd, and with no pattern that sums of a few would share.

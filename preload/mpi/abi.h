@@ -99,6 +99,18 @@ struct Abi {
             .cancelled = (high_and_cancelled & 1) != 0};
   }
 
+  // Whether ReadStatus would give just these. It may also be false where that takes asking MPI.
+  [[gnu::always_inline]] bool HasArrivedAs(const void* status, int source, int tag,
+                                           uint64_t bytes) const noexcept {
+    if (family == Family::kOpenMpi) {
+      return Load<int>(status, 0) == source && Load<int>(status, 4) == tag &&
+             Load<uint64_t>(status, 16) == bytes && Load<int>(status, 12) == 0;
+    }
+    return family == Family::kMpich && Load<int>(status, 8) == source &&
+           Load<int>(status, 12) == tag && Load<uint32_t>(status, 0) == bytes &&
+           Load<uint32_t>(status, 4) == 0;
+  }
+
   // Set by the calls that complete several requests.
   int ErrorIn(const void* status) const noexcept {
     return Load<int>(status, family == Family::kMpich ? 16 : 8);

@@ -44,6 +44,35 @@ class CallMemo {
     entries_[Slot(entry.shape->key.return_address, entry.key)] = entry;
   }
 
+  // The same for messages whose shape varies. Their key has flags in place of the peer and the tag,
+  // and no count.
+  struct Varying {
+    uint64_t era;
+    Handle comm;
+    uint64_t flags;
+    Handle type;
+    uintptr_t return_address;
+    const Function* function;
+    ShapeTable::Family* family;
+    Communicator* communicator;
+    uint64_t type_bytes;
+  };
+
+  [[gnu::always_inline]] const Varying* FindVarying(const Function* function,
+                                                    uintptr_t return_address, const MemoKey& key,
+                                                    uint64_t era) const noexcept {
+    const Varying& entry = varying_[Slot(return_address, {key.comm}) % varying_.size()];
+    if (entry.era == era && entry.comm == key.comm && entry.flags == key.ends &&
+        entry.type == key.type && entry.return_address == return_address &&
+        entry.function == function)
+      return &entry;
+    return nullptr;
+  }
+
+  void Put(const Varying& entry) noexcept {
+    varying_[Slot(entry.return_address, {entry.comm}) % varying_.size()] = entry;
+  }
+
  private:
   static constexpr int kSlotBits = 10;
 
@@ -55,6 +84,7 @@ class CallMemo {
   }
 
   std::array<Entry, size_t{1} << kSlotBits> entries_{};
+  std::array<Varying, 128> varying_{};
 };
 
 }  // namespace libprof::mpi

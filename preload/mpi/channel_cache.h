@@ -19,13 +19,20 @@ class ChannelCache {
     const int32_t tag = key.tag();
     if ((action != Action::kSend && action != Action::kReceive) || (key.peer() | tag) < 0)
       return OfOther(key, communicator);
-    const auto [block, index] = Communicator::CounterPlace(key.peer(), action, tag);
-    // The blocks of one peer are neighbours here, so they never push each other out.
-    const uint64_t home = ((block >> 8) + (uint64_t{key.communicator()} << 32)) * 0x9e3779b97f4a7c15;
-    Entry& entry = entries_[((home >> 40) + (block & 0xff)) % entries_.size()];
-    if (entry.block != block || entry.communicator != key.communicator()) [[unlikely]]
-      Fill(entry, key, block, *communicator);
-    return {entry.peer, tag, entry.counters != nullptr ? entry.counters + index : nullptr};
+    const auto [entry, block, index] = PlaceOf(key.communicator(), key.peer(), action, tag);
+    if (entry->block != block || entry->communicator != key.communicator()) [[unlikely]]
+      Fill(*entry, key, block, *communicator);
+    return {entry->peer, tag, entry->counters != nullptr ? entry->counters + index : nullptr};
+  }
+
+  // The same for a send or a receive, if that takes no more than a look. Otherwise it has no counter.
+  [[gnu::always_inline]] StepChannel Known(uint32_t communicator, int32_t peer, Action action,
+                                           int32_t tag) noexcept {
+    if ((peer | tag) < 0) return {};
+    const auto [entry, block, index] = PlaceOf(communicator, peer, action, tag);
+    if (entry->block != block || entry->communicator != communicator || entry->counters == nullptr)
+      return {};
+    return {entry->peer, tag, entry->counters + index};
   }
 
   // For any argument that names a peer.
@@ -40,6 +47,20 @@ class ChannelCache {
     int32_t peer = 0;
     ChannelCounter* counters = nullptr;
   };
+
+  struct Place {
+    Entry* entry;
+    uint64_t block;
+    size_t index;
+  };
+
+  // The blocks of one peer are neighbours here, so they never push each other out.
+  [[gnu::always_inline]] Place PlaceOf(uint32_t communicator, int32_t peer, Action action,
+                                       int32_t tag) noexcept {
+    const auto [block, index] = Communicator::CounterPlace(peer, action, tag);
+    const uint32_t home = (static_cast<uint32_t>(block >> 8) + (communicator << 12)) * 0x9e3779b1U;
+    return {&entries_[((home >> 22) + (block & 0xff)) % entries_.size()], block, index};
+  }
 
   StepChannel OfOther(const ShapeKey& key, Communicator* communicator);
   static void Fill(Entry& entry, const ShapeKey& key, uint64_t block, Communicator& communicator);

@@ -41,7 +41,7 @@ struct RequestState {
 RequestFunctions own_functions;
 
 // A persistent request is made inactive even if it has failed, and would then be passed over.
-void Reactivate(std::byte* request, const void* status) {
+[[gnu::cold, gnu::noinline]] void Reactivate(std::byte* request, const void* status) {
   constexpr size_t kMaxOffset = 128;
   for (size_t at = 0; at <= kMaxOffset; at += alignof(RequestState)) {
     auto& found = *reinterpret_cast<RequestState*>(request + at);
@@ -53,11 +53,11 @@ void Reactivate(std::byte* request, const void* status) {
 }
 
 // Whether the call must be made again.
-bool PrepareRepeat(size_t count, std::byte** requests, const void* statuses) {
+[[gnu::always_inline]] inline bool PrepareRepeat(size_t count, std::byte** requests, const void* statuses) {
   bool failed = false;
   for (size_t i = 0; i < count; ++i) {
     const void* status = kOpenMpiAbi.StatusAt(statuses, i);
-    if (kOpenMpiAbi.ErrorIn(status) == 0) continue;
+    if (kOpenMpiAbi.ErrorIn(status) == 0) [[likely]] continue;
     failed = true;
     Reactivate(requests[i], status);
   }

@@ -37,7 +37,7 @@ void FreeType::Prepare(MpiThread& thread) noexcept {
 
 void FreeType::Record(MpiThread& thread, const Call& call, int result) const noexcept {
   thread.Record(call, [&] {
-    thread.AddPlainCall(call, result);
+    thread.AddBareCall(call, result);
     if (result == 0 && let_go) thread.AddStep(call, *let_go);
   });
 }

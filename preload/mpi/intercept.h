@@ -61,8 +61,10 @@ template <bool kPlain, typename Probe>
                             LIBPROF_INLINE { return probe.Repeat(thread, recorder, call); };
     if (result == 0 && thread.TryRecord<kPlain>(call, repeat)) [[likely]]
       return;
+    Probe(probe).Record(thread, Call(call), result);
+  } else {
+    probe.Record(thread, Call(call), result);
   }
-  Probe(probe).Record(thread, Call(call), result);
 }
 
 // `kPlain`: MpiThread::TryEnterPlain has allowed it.

@@ -121,13 +121,12 @@ class MpiThread final : private CallRecorder::Preamble {
   // `epoch` must change when the key may have come to mean something else, as by EpochOf.
   [[gnu::always_inline]] const CallMemo::Entry* Recall(const Call& call, const MemoKey& key,
                                                        uint64_t epoch = 0) const noexcept {
-    return memo_.Find(call.function, call.return_address, key,
-                      handle_epoch.load(std::memory_order_acquire) + recorder_.shape_era() + epoch);
+    return memo_.Find(call.function, call.return_address, key, Era(epoch));
   }
   // Puts the step that was added last into the memo. `epoch` is from before it was looked into.
   [[gnu::always_inline]] void Memorize(const MemoKey& key, uint64_t epoch = 0) noexcept {
     if (const ShapeTable::Entry* shape = recorder_.EntryOf(*last_shape_)) {
-      memo_.Put({epoch_ + recorder_.shape_era() + epoch, key, shape, last_communicator_,
+      memo_.Put(CallMemo::Entry{epoch_ + recorder_.shape_era() + epoch, key, shape, last_communicator_,
                  WeightOf(shape->key.tag())});
     }
   }
@@ -148,8 +147,44 @@ class MpiThread final : private CallRecorder::Preamble {
     constexpr bool kReceives = kAction == Action::kReceive;
     if (!TryRepeatCall<kReceives ? Action::kNone : kAction>(recorder, call, entry)) [[unlikely]]
       return false;
-    Open(recorder, call, *entry, kReceives, abi_.HandleAt(request, 0));
+    OpenRecalled<kReceives>(*entry, abi_.HandleAt(request, 0), call.end_ticks);
     return true;
+  }
+
+  // For TryRecord: a message from a site whose shape varies. `key` is as CallMemo::Varying says.
+  template <Action kAction>
+  [[gnu::always_inline]] bool TryVaryCall(CallRecorder& recorder, const Call& call,
+                                          const MemoKey& key, uint64_t epoch, int64_t peer,
+                                          int64_t tag, uint64_t count,
+                                          const void* request) noexcept {
+    const CallMemo::Varying* entry =
+        memo_.FindVarying(call.function, call.return_address, key, Era(epoch));
+    if (entry == nullptr) return false;
+    const uint32_t communicator = entry->communicator->info().id;
+    const StepChannel channel = channels_.Known(communicator, static_cast<int32_t>(peer), kAction,
+                                                static_cast<int32_t>(tag));
+    const uint64_t bytes = count * entry->type_bytes;
+    if (channel.counter == nullptr ||
+        !recorder.TryAddVaryingCall(call, *entry->family, channel, bytes))
+      return false;
+    const uint64_t weight = WeightOf(tag);
+    if (request == nullptr || kAction != Action::kReceive) recorder.AddNumber(*channel.counter, weight);
+    if (request == nullptr) return true;
+    Open({.counter = channel.counter, .chunk_stamp = recorder.chunk_stamp()},
+         {call.return_address, call.function,
+          ShapeKey::Kind(communicator, kAction, static_cast<uint8_t>(key.ends)),
+          ShapeKey::Ends(peer, tag), bytes},
+         entry->communicator, weight, abi_.HandleAt(request, 0), call.end_ticks);
+    return true;
+  }
+  // After the step that was added last, whose elements have that size. It does nothing unless its
+  // shape varies.
+  void MemorizeVarying(const Call& call, const MemoKey& key, uint64_t epoch,
+                       uint64_t type_bytes) noexcept {
+    if (recorder_.EntryOf(*last_shape_) != nullptr) return;
+    memo_.Put(CallMemo::Varying{epoch_ + recorder_.shape_era() + epoch, key.comm, key.ends, key.type,
+                                call.return_address, call.function, recorder_.varied_family(),
+                                last_communicator_, type_bytes});
   }
 
   // In place of Record, for MPI's start and end.
@@ -222,6 +257,13 @@ class MpiThread final : private CallRecorder::Preamble {
 
   // A call that did nothing that we record, or that was refused.
   void AddPlainCall(const Call& call, int result);
+  // The same through the memo, for a function that is never recorded with arguments.
+  [[gnu::always_inline]] void AddBareCall(const Call& call, int result = 0) {
+    if (result == 0 && TryRepeatCall<Action::kNone>(recorder_, call, Recall(call, {}))) [[likely]]
+      return;
+    AddPlainCall(call, result);
+    if (result == 0) Memorize({});
+  }
 
   // Further steps of the call added last.
   [[gnu::always_inline]] void AddStep(const Call& call, const Operation& operation,
@@ -271,6 +313,11 @@ class MpiThread final : private CallRecorder::Preamble {
            0x9e3779b97f4a7c15;
   }
 
+  // All parts only rise, so their sum changes whenever one does.
+  [[gnu::always_inline]] uint64_t Era(uint64_t epoch) const noexcept {
+    return handle_epoch.load(std::memory_order_acquire) + recorder_.shape_era() + epoch;
+  }
+
   [[gnu::always_inline]] bool IsCurrent() const noexcept {
     return epoch_ == handle_epoch.load(std::memory_order_acquire);
   }
@@ -306,51 +353,16 @@ class MpiThread final : private CallRecorder::Preamble {
     if (key.action() != Action::kNone && (request == nullptr || !is_receive))
       recorder_.AddNumber(*shape.counter, weight);
     if (request == nullptr) return;
-    Open(recorder_, call, key, shape.counter, weight, communicator, is_receive,
-         abi_.HandleAt(request, 0));
+    Open(shape, key, communicator, weight, abi_.HandleAt(request, 0), call.end_ticks);
   }
 
-  [[gnu::always_inline]] void Open(CallRecorder& recorder, const Call& call,
-                                   const CallMemo::Entry& entry, bool is_receive,
-                                   Handle handle) noexcept {
-    Open(recorder, call, entry.shape->key, entry.shape->counter, entry.weight, entry.communicator,
-         is_receive, handle);
-  }
-
-  [[gnu::always_inline]] void Open(CallRecorder& recorder, const Call& call, const ShapeKey& key,
-                                   ChannelCounter* counter, uint64_t weight,
-                                   Communicator* communicator, bool is_receive,
-                                   Handle handle) noexcept {
-    OpenRequests::Share& own = requests_;
-    const uint64_t id = own.NextId();
-    recorder.AddRequestId(id);
-    const OpenRequests::Locked table(own);
-    Request* open = table->Add(handle, is_receive);
-    if (open == nullptr) [[unlikely]]
-      return EndAtOnce(id, is_receive && key.peer() != abi_.proc_null, *counter, weight);
-    // Word by word, as ShapeKey explains.
-    open->key.return_address = key.return_address;
-    open->key.function = key.function;
-    open->key.kind = key.kind;
-    open->key.ends = key.ends;
-    open->key.bytes = key.bytes;
-    open->key.received_bytes = key.received_bytes;
-    open->id = id;
-    open->posted_ticks = call.end_ticks;
-    open->communicator = communicator;
-    open->counter = counter;
-    open->weight = weight;
-    open->chunk_stamp = recorder.chunk_stamp();
-    open->thread = recorder.thread();
-  }
-
-  // The call of a wait or a start, which has no arguments of its own.
-  [[gnu::always_inline]] void AddBareCall(const Call& call) {
-    if (TryRepeatCall<Action::kNone>(recorder_, call, Recall(call, {}))) [[likely]]
-      return;
-    AddPlainCall(call, 0);
-    Memorize({});
-  }
+  // These open the request that the last step posted, in a call that returned at `ticks`.
+  template <bool kReceives>
+  [[gnu::noinline]] void OpenRecalled(const CallMemo::Entry& entry, Handle handle,
+                                      uint64_t ticks) noexcept;
+  [[gnu::noinline]] void OpenAnyway(const CallMemo::Entry& entry, Handle handle, uint64_t ticks) noexcept;
+  [[gnu::noinline]] void Open(const ShapeId& shape, const ShapeKey& key, Communicator* communicator,
+                              uint64_t weight, Handle handle, uint64_t ticks) noexcept;
 
   [[gnu::noinline]] const ShapeId& Define(const ShapeKey& key, Communicator* communicator);
   [[gnu::noinline]] Communicator* FindInTable(ObjectKind kind, Handle key, const Call& call);
@@ -362,12 +374,10 @@ class MpiThread final : private CallRecorder::Preamble {
   void WritePreamble() override;
   void ListCommunicators();
 
-  [[gnu::cold]] void EndAtOnce(uint64_t request, bool receives, ChannelCounter& counter,
- uint64_t weight) noexcept;
-  [[gnu::noinline]] void NoteOthersAwaited(const Handle* requests, size_t count) noexcept;
-  void AddCompletions(const Call& call, Ended ended);
+  [[gnu::noinline]] void NoteAwaitedAnywhere(const Handle* requests, size_t count) noexcept;
+  [[gnu::noinline]] void AddCompletions(const Call& call, const Ended& ended, size_t at);
   Request* FindRequest(Handle handle, uint64_t ticks);
-  bool TryAddCompletion(CallRecorder& recorder, const Request& open, const void* status) noexcept;
+  size_t AddUsualCompletions(RequestTable& table, const Ended& ended, size_t at) noexcept;
   void AddCompletion(const Call& call, const Request& open, const void* status);
   void AddArrival(const Request& request, const void* status);
 

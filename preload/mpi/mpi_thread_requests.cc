@@ -8,11 +8,12 @@
 namespace libprof::mpi {
 namespace {
 
+constexpr uint64_t kRecentBits = 64;  // Of Awaited::recent.
+
 [[gnu::always_inline]] inline void AddAwaited(const Request& open, Awaited& awaited) noexcept {
-  constexpr uint64_t kBits = 64;
   if (open.IsCancelled() && open.IsReceive()) [[unlikely]]
     return;
-  if (const uint64_t age = awaited.newest - open.id; age < kBits) [[likely]] {
+  if (const uint64_t age = awaited.newest - open.id; age < kRecentBits) [[likely]] {
     awaited.recent |= uint64_t{1} << age;
     return;
   }
@@ -21,6 +22,64 @@ namespace {
 }
 
 }  // namespace
+
+void MpiThread::Open(const ShapeId& shape, const ShapeKey& key, Communicator* communicator,
+                     uint64_t weight, Handle handle, uint64_t ticks) noexcept {
+  const uint64_t id = requests_.NextId();
+  recorder_.AddRequestId(id);
+  const bool is_receive = key.action() == Action::kReceive;
+  const OpenRequests::Locked table(requests_);
+  if (Request* open = table->Add(handle, is_receive)) [[likely]] {
+    // Word by word, as ShapeKey explains.
+    open->counter = shape.counter;
+    open->chunk_stamp = shape.chunk_stamp;
+    open->key.return_address = key.return_address;
+    open->key.function = key.function;
+    open->key.kind = key.kind;
+    open->key.ends = key.ends;
+    open->key.bytes = key.bytes;
+    open->key.received_bytes = key.received_bytes;
+    open->communicator = communicator;
+    open->weight = weight;
+    open->id = id;
+    open->posted_ticks = ticks;
+    open->thread = recorder_.thread();
+    return;
+  }
+  // MPI shares a handle only among requests that were over when they were posted, so that is true
+  // of all but a receive from a real peer, whose end we will not see.
+  recorder_.AddCompletion(id);
+  if (!is_receive || key.peer() == abi_.proc_null) return;
+  recorder_.AddOutcome(Outcome::kFreed);
+  recorder_.AddNumber(*shape.counter, weight);
+}
+
+// It calls nothing but as its last act, and so saves no register.
+template <bool kReceives>
+void MpiThread::OpenRecalled(const CallMemo::Entry& entry, Handle handle, uint64_t ticks) noexcept {
+  OpenRequests::Share& own = requests_;
+  const auto add = [&](RequestTable& table) LIBPROF_INLINE {
+    if (!table.HasRoomFor(handle) || !recorder_.TryAddRequestId(own.last_id() + 1)) [[unlikely]]
+      return false;
+    Request& open = table.AddInRoom(handle, kReceives);
+    static_cast<ShapeTable::Entry&>(open) = *entry.shape;
+    open.communicator = entry.communicator;
+    open.weight = entry.weight;
+    open.id = own.NextId();
+    open.posted_ticks = ticks;
+    open.thread = recorder_.thread();
+    return true;
+  };
+  if (own.WithOwn(add, false)) [[likely]]
+    return;
+  OpenAnyway(entry, handle, ticks);
+}
+template void MpiThread::OpenRecalled<false>(const CallMemo::Entry&, Handle, uint64_t) noexcept;
+template void MpiThread::OpenRecalled<true>(const CallMemo::Entry&, Handle, uint64_t) noexcept;
+
+void MpiThread::OpenAnyway(const CallMemo::Entry& entry, Handle handle, uint64_t ticks) noexcept {
+  Open(*entry.shape, entry.shape->key, entry.communicator, entry.weight, handle, ticks);
+}
 
 Request* MpiThread::FindRequest(Handle handle, uint64_t ticks) {
   if (handle == abi_.request_null) return nullptr;
@@ -41,10 +100,13 @@ void MpiThread::RecordStarts(const Call& call, const void* requests, size_t coun
       const MemoKey key{.comm = request, .count = 1};
       const CallMemo::Entry* entry = Recall(call, key, epoch);
       if (entry != nullptr && recorder.HasRoom()) [[likely]] {
-        const bool is_receive = entry->shape->key.action() == Action::kReceive;
         recorder.AddStep(*entry->shape);
-        if (!is_receive) recorder.AddNumber(*entry->shape->counter, entry->weight);
-        Open(recorder, call, *entry, is_receive, request);
+        if (entry->shape->key.action() == Action::kReceive) {
+          OpenRecalled<true>(*entry, request, call.end_ticks);
+        } else {
+          recorder.AddNumber(*entry->shape->counter, entry->weight);
+          OpenRecalled<false>(*entry, request, call.end_ticks);
+        }
       } else if (const std::optional<Operation> plan = session_.persistent.Find(request)) {
         AddStep(call, *plan, &request);
         Memorize(key, epoch);
@@ -60,22 +122,27 @@ bool MpiThread::ForgetPlan(Handle request) noexcept {
 
 void MpiThread::NoteAwaited(const Handle* requests, size_t count) noexcept {
   const uint64_t newest = requests_.last_id();
-  Awaited awaited{.newest = newest, .oldest = kNow};
-  const Handle* handle = requests;
-  for (const OpenRequests::Locked table(requests_); handle != requests + count; ++handle) {
-    if (*handle == abi_.request_null) continue;
-    const Request* open = table->Find(*handle, kNow, recorder_.thread());
-    if (open == nullptr || open->id > newest) [[unlikely]]
-      break;
-    AddAwaited(*open, awaited);
-  }
-  if (handle != requests + count) [[unlikely]]
-    return NoteOthersAwaited(requests, count);
-  recorder_.pending().awaited = awaited;
+  const auto note = [&](RequestTable& table) LIBPROF_INLINE {
+    uint64_t recent = 0;
+    for (const Handle handle : std::span(requests, count)) {
+      const Request* open = table.FindOwn(handle);
+      if (open == nullptr) [[unlikely]] {
+        if (handle == abi_.request_null) continue;
+        if ((open = table.Find(handle, kNow, recorder_.thread())) == nullptr) return false;
+      }
+      if (newest - open->id >= kRecentBits || open->IsCancelled()) [[unlikely]]
+        return false;
+      recent |= uint64_t{1} << (newest - open->id);
+    }
+    recorder_.pending().awaited = {newest, recent, 0, kNow};
+    return true;
+  };
+  if (!requests_.WithOwn(note, false)) [[unlikely]]
+    NoteAwaitedAnywhere(requests, count);
 }
 
-// Some may be another thread's, whose ids may be higher than all of this one's.
-void MpiThread::NoteOthersAwaited(const Handle* requests, size_t count) noexcept {
+// Some may be old, and some another thread's, whose ids may be higher than all of this one's.
+void MpiThread::NoteAwaitedAnywhere(const Handle* requests, size_t count) noexcept {
   Guarded([&] {
     Awaited awaited{.oldest = kNow};
     for (const Handle handle : std::span(requests, count)) {
@@ -114,32 +181,35 @@ void MpiThread::RecordTesting(const Call& call, uint64_t subject, const Handle* 
   });
 }
 
-// MPI shares a handle only among requests that were over when they were posted, so that is true of
-// all but a receive from a real peer, whose end we will not see.
-void MpiThread::EndAtOnce(uint64_t request, bool receives, ChannelCounter& counter,
- uint64_t weight) noexcept {
-  recorder_.AddCompletion(request);
-  if (!receives) return;
-  recorder_.AddOutcome(Outcome::kFreed);
-  recorder_.AddNumber(counter, weight);
-}
-
-// It succeeds where nothing has to be defined, and so may run under the table's lock.
-[[gnu::always_inline]] inline bool MpiThread::TryAddCompletion(CallRecorder& recorder, const Request& open,
-                                                               const void* status) noexcept {
-  if (open.chunk_stamp != recorder.chunk_stamp() || !recorder.HasRoom()) [[unlikely]]
-    return false;
-  if (!open.IsReceive()) {
-    recorder.AddCompletion(open.id);
-    return true;
+// Goes on from `at` for as long as nothing has to be defined, and so may run under the table's
+// lock. Returns where it stopped.
+[[gnu::always_inline]] inline size_t MpiThread::AddUsualCompletions(RequestTable& table,
+                                                                    const Ended& ended,
+                                                                    size_t at) noexcept {
+  CallRecorder& recorder = recorder_;
+  for (; at < ended.done; ++at) {
+    const size_t index = ended.IndexAt(at);
+    if (index >= ended.count) break;
+    Request* open = table.FindOwn(ended.handles[index]);
+    if (open == nullptr) [[unlikely]] {
+      if (ended.handles[index] == abi_.request_null) continue;
+      break;
+    }
+    if (open->chunk_stamp != recorder.chunk_stamp() || !recorder.HasRoom()) [[unlikely]]
+      break;
+    if (open->IsReceive()) {
+      if (!abi_.HasArrivedAs(abi_.StatusAt(ended.statuses, at), open->key.peer(), open->key.tag(),
+                             open->key.bytes))
+        break;
+      table.Remove(*open);
+      recorder.AddCompletion(open->id);
+      recorder.AddNumber(*open->counter, open->weight);
+    } else {
+      table.Remove(*open);
+      recorder.AddCompletion(open->id);
+    }
   }
-  const Status arrived = abi_.ReadStatus(status);
-  if (ShapeKey::Ends(arrived.source, arrived.tag) != open.key.ends ||
-      arrived.bytes != open.key.bytes || arrived.cancelled)
-    return false;
-  recorder.AddCompletion(open.id);
-  recorder.AddNumber(*open.counter, open.weight);
-  return true;
+  return at;
 }
 
 [[gnu::always_inline]] inline void MpiThread::AddArrival(const Request& request,
@@ -192,36 +262,23 @@ void MpiThread::AddCompletion(const Call& call, Handle handle, const void* statu
   OpenRequests::Locked(requests_)->Remove(*open);
 }
 
-[[gnu::always_inline]] inline void MpiThread::AddCompletions(const Call& call, Ended ended) {
-  const uint64_t ticks = Horizon(call.begin_ticks);
-  CallRecorder& recorder = recorder_;
-  Request* last = nullptr;
-  for (size_t at = 0;; ++at) {
-    Handle handle = 0;
-    Request* open = nullptr;
-    {
-      const OpenRequests::Locked table(requests_);
-      if (last != nullptr) table->Remove(*last);
-      for (; at < ended.done; ++at) {
-        const size_t index = ended.IndexAt(at);
-        if (index >= ended.count) continue;
-        handle = ended.handles[index];
-        if (handle == abi_.request_null) continue;
-        open = table->Find(handle, ticks, recorder_.thread());
-        if (open == nullptr || !TryAddCompletion(recorder, *open, abi_.StatusAt(ended.statuses, at))) break;
-        table->Remove(*open);
-      }
-    }
-    if (at >= ended.done) return;
-    last = open != nullptr ? open : FindRequest(handle, ticks);
-    if (last != nullptr) AddCompletion(call, *last, abi_.StatusAt(ended.statuses, at));
+void MpiThread::AddCompletions(const Call& call, const Ended& ended, size_t at) {
+  const auto add_usual = [&](RequestTable& table)
+                             LIBPROF_INLINE { return AddUsualCompletions(table, ended, at); };
+  for (; at < ended.done; at = requests_.WithOwn(add_usual, at)) {
+    if (const size_t index = ended.IndexAt(at); index < ended.count)
+      AddCompletion(call, ended.handles[index], abi_.StatusAt(ended.statuses, at));
+    ++at;
   }
 }
 
 void MpiThread::RecordCompletions(const Call& call, const Ended& ended) noexcept {
   Record(call, [&]() LIBPROF_INLINE {
     AddBareCall(call);
-    AddCompletions(call, ended);
+    const size_t at = requests_.WithOwn(
+        [&](RequestTable& table) LIBPROF_INLINE { return AddUsualCompletions(table, ended, 0); },
+        size_t{0});
+    if (at < ended.done) AddCompletions(call, ended, at);
   });
 }
 

@@ -25,6 +25,18 @@ class OpenRequests {
     uint64_t NextId() noexcept { return ++last_id_; }
     uint64_t last_id() const noexcept { return last_id_; }
 
+    // Runs `work` on its table and returns the result, unless it would have to wait, or the
+    // tables have been joined.
+    template <typename Work, typename Result>
+    [[gnu::always_inline]] Result WithOwn(Work work, Result otherwise) noexcept {
+      if (!lock_.is_needed()) return work(table_);
+      if (joined_.load(std::memory_order_relaxed) != nullptr || !lock_.try_lock()) return otherwise;
+      const Result result =
+          joined_.load(std::memory_order_relaxed) == nullptr ? work(table_) : otherwise;
+      lock_.unlock();
+      return result;
+    }
+
    private:
     friend class OpenRequests;
 
@@ -53,6 +65,7 @@ class OpenRequests {
     [[gnu::always_inline]] ~Locked() { share_->lock_.unlock(); }
 
     RequestTable* operator->() const noexcept { return &share_->table_; }
+    RequestTable& operator*() const noexcept { return share_->table_; }
 
    private:
     Share* share_;

@@ -21,10 +21,12 @@ RequestTable::RequestTable() { Grow(); }
 void RequestTable::Rehash(size_t capacity) {
   const size_t buckets = std::max(kMinBuckets, std::bit_ceil(capacity * kBucketsPerRequest));
   const std::vector<Node*> old = std::exchange(buckets_, std::vector<Node*>(buckets));
-  bucket_mask_ = buckets - 1;
+  bucket_shift_ = 32 - std::countr_zero(buckets);
   for (Node* next : old) {
-    for (size_t left = next != nullptr ? next->size : 0; left != 0; --left)
-      Append(std::exchange(next, next->newer));
+    for (size_t left = next != nullptr ? next->size : 0; left != 0; --left) {
+      Node* node = std::exchange(next, next->newer);
+      Append(BucketOf(node->handle), node);
+    }
   }
 }
 
@@ -70,7 +72,7 @@ void RequestTable::Move(Request& request, Handle to) noexcept {
   auto* node = static_cast<Node*>(&request);
   Unlink(node);
   node->handle = to;
-  Append(node);
+  Append(BucketOf(to), node);
 }
 
 void RequestTable::Absorb(const std::vector<RequestTable*>& others) {
@@ -84,7 +86,7 @@ void RequestTable::Absorb(const std::vector<RequestTable*>& others) {
   capacity_ += moving.size();
   for (const auto& [node, other] : moving) {
     other->Leave(node);
-    Enter(node, node->IsReceive());
+    Enter(BucketOf(node->handle), node, node->IsReceive());
   }
 }
 

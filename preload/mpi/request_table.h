@@ -11,14 +11,12 @@
 namespace libprof::mpi {
 
 // An operation that was posted and has not been seen to complete.
-struct Request {
-  ShapeKey key;
-  uint64_t id;
-  uint64_t posted_ticks;       // When the call that posted it returned.
+// Its shape is of the chunk that holds its posting.
+struct Request : ShapeTable::Entry {
   Communicator* communicator;  // May be null.
-  ChannelCounter* counter;
-  uint64_t weight;  // Of its tag.
-  uint32_t chunk_stamp;  // Of the chunk that holds its posting.
+  uint64_t weight;             // Of its tag.
+  uint64_t id;
+  uint64_t posted_ticks;  // When the call that posted it returned.
   uint32_t thread;
   uint64_t cancelled_id;  // Equal to `id` once the program has asked to cancel it.
 
@@ -51,29 +49,43 @@ class RequestTable {
   // The caller fills it in. It is null for want of memory, or as too many share the handle, and the
   // caller must then record its end at once.
   [[gnu::always_inline]] Request* Add(Handle handle, bool is_receive) noexcept {
-    const Node* oldest = BucketOf(handle);
-    if ((free_ == nullptr || (oldest != nullptr && oldest->size >= kMaxSharingOneHandle)) &&
-        !MakeRoom(handle)) [[unlikely]]
+    if (!HasRoomFor(handle) && !MakeRoom(handle)) [[unlikely]]
       return nullptr;
+    return &AddInRoom(handle, is_receive);
+  }
+
+  [[gnu::always_inline]] bool HasRoomFor(Handle handle) noexcept {
+    const Node* oldest = BucketOf(handle);
+    return free_ != nullptr && (oldest == nullptr || oldest->size < kMaxSharingOneHandle);
+  }
+  [[gnu::always_inline]] Request& AddInRoom(Handle handle, bool is_receive) noexcept {
+    Node*& bucket = BucketOf(handle);
     Node* node = free_;
     free_ = node->newer;
     node->handle = handle;
-    Enter(node, is_receive);
-    return node;
+    Enter(bucket, node, is_receive);
+    return *node;
   }
 
   // The request that `thread` meant by the handle, in a call that began at `begin_ticks`, or null.
   [[gnu::always_inline]] Request* Find(Handle handle, uint64_t begin_ticks,
                                        uint32_t thread) noexcept {
+    Node* bucket = BucketOf(handle);
+    if (bucket == nullptr) return nullptr;
+    return Choose(bucket, handle, begin_ticks, thread);
+  }
+
+  // Find, where no other thread can be using the table and that takes one look. Null if
+  // it does not.
+  [[gnu::always_inline]] Request* FindOwn(Handle handle) noexcept {
     Node* node = BucketOf(handle);
-    if (node == nullptr) [[unlikely]]
+    if (node == nullptr || node->handle != handle) [[unlikely]]
       return nullptr;
     const Node* newest = node->older;
-    if (node->handle == handle && newest->posted_ticks <= begin_ticks &&
-        (node == newest || (newest->handle == handle && node->thread == thread &&
-                            !node->IsReceive() && !newest->IsReceive()))) [[likely]]
-      return node;
-    return Choose(node, handle, begin_ticks, thread);
+    return node == newest ||
+                   (newest->handle == handle && !node->IsReceive() && !newest->IsReceive())
+               ? node
+               : nullptr;
   }
 
   [[gnu::always_inline]] void Remove(Request& request) noexcept {
@@ -123,10 +135,11 @@ class RequestTable {
   };
 
   // Its oldest node.
-  Node*& BucketOf(Handle handle) noexcept { return buckets_[HandleHash()(handle) & bucket_mask_]; }
+  [[gnu::always_inline]] Node*& BucketOf(Handle handle) noexcept {
+    return buckets_[static_cast<uint32_t>(handle) * 0x9e3779b1U >> bucket_shift_];
+  }
 
-  [[gnu::always_inline]] void Append(Node* node) noexcept {
-    Node*& oldest = BucketOf(node->handle);
+  [[gnu::always_inline]] static void Append(Node*& oldest, Node* node) noexcept {
     if (oldest == nullptr) {
       oldest = node->older = node->newer = node;
       node->size = 1;
@@ -151,8 +164,8 @@ class RequestTable {
     oldest->size = size;
   }
 
-  [[gnu::always_inline]] void Enter(Node* node, bool is_receive) noexcept {
-    Append(node);
+  [[gnu::always_inline]] void Enter(Node*& bucket, Node* node, bool is_receive) noexcept {
+    Append(bucket, node);
     if (!is_receive) return open_sends_.store(open_sends() + 1, std::memory_order_relaxed);
     ++open_receives_;
     node->next = &receives_;
@@ -178,7 +191,7 @@ class RequestTable {
   std::atomic<size_t> open_sends_ = 0;
   size_t open_receives_ = 0;
   Link receives_;
-  size_t bucket_mask_ = 0;
+  int bucket_shift_ = 0;
   std::vector<Node*> buckets_;
   size_t capacity_ = 0;  // Its own nodes, and those that it has taken over.
   std::deque<Node> nodes_;

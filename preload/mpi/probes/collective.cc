@@ -44,18 +44,18 @@ bool IsInPlace(const Collective& call, const Communicator& comm, const Sizer& si
   return sizer.Bytes(count, sizer.abi().HandleAt(types_, static_cast<size_t>(index)));
 }
 
-uint64_t Blocks::All(Sizer& sizer, int blocks) const {
-  if (counts_ == nullptr) return sizer.Bytes(count_ * blocks, type_);
+[[gnu::always_inline]] inline uint64_t Blocks::All(Sizer& sizer, int blocks) const {
+  if (types_ != nullptr) [[unlikely]]
+    return OfManyTypes(sizer, blocks);
+  int64_t count = count_ * blocks;
+  for (int i = 0; counts_ != nullptr && i < blocks; ++i) count += Count(i);
+  return sizer.Bytes(count, type_);
+}
+
+uint64_t Blocks::OfManyTypes(Sizer& sizer, int blocks) const {
   uint64_t bytes = 0;
-  int64_t count = 0;
-  for (int i = 0; i < blocks; ++i) {
-    if (types_ != nullptr) {
-      bytes += One(sizer, i);
-    } else {
-      count += Count(i);
-    }
-  }
-  return bytes + sizer.Bytes(count, type_);
+  for (int i = 0; i < blocks; ++i) bytes += One(sizer, i);
+  return bytes;
 }
 
 Volume Barrier(const Collective& /*call*/, const Communicator& /*comm*/, Sizer& /*sizer*/) {

@@ -22,6 +22,7 @@ class Blocks {
   uint64_t All(Sizer& sizer, int blocks) const;
 
  private:
+  [[gnu::noinline]] uint64_t OfManyTypes(Sizer& sizer, int blocks) const;
   int64_t Count(int index) const noexcept {
     if (counts_ == nullptr) return count_;
     return large_ ? static_cast<const int64_t*>(counts_)[index]

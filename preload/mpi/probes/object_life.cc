@@ -57,7 +57,7 @@ void Create::Record(MpiThread& thread, const Call& call, int result) const noexc
 void MakeType::Record(MpiThread& thread, const Call& call, int result) const noexcept {
   thread.Record(call, [&] {
     const ErrnoGuard errno_guard;
-    thread.AddPlainCall(call, result);
+    thread.AddBareCall(call, result);
     if (result == 0) thread.AddHold(call, created);
   });
 }

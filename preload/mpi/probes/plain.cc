@@ -18,7 +18,7 @@ void RecordEnd(MpiThread& thread, const Call& call, int result) {
 }  // namespace
 
 void Plain::Record(MpiThread& thread, const Call& call, int result) noexcept {
-  thread.Record(call, [&]() LIBPROF_INLINE { thread.AddPlainCall(call, result); });
+  thread.Record(call, [&]() LIBPROF_INLINE { thread.AddBareCall(call, result); });
 }
 
 void Abort::Prepare(MpiThread& thread) noexcept {

@@ -21,7 +21,8 @@ namespace {
   return operation;
 }
 
-[[gnu::always_inline]] inline void AddGiven(MpiThread& thread, const Call& call, Action action,
+// Returns the epoch of its type too.
+[[gnu::always_inline]] inline std::pair<uint64_t, Operation> AddGiven(MpiThread& thread, const Call& call, Action action,
                                             uint8_t flags, const Message& message,
                                             const void* request = nullptr) {
   const uint64_t epoch = thread.EpochOf(message.type);
@@ -29,6 +30,28 @@ namespace {
   thread.AddCall(call, operation, request);
   if ((flags & kFailed) == 0 && operation.bytes != kNoBytes)
     thread.Memorize(message.Key(thread.abi()), epoch);
+  return {epoch, operation};
+}
+
+// For a call that is one message, as the program described it.
+template <Action kAction>
+[[gnu::always_inline]] inline void RecordGiven(MpiThread& thread, const Call& call, int result,
+                                               const Message& message, const void* request) {
+  const Abi& abi = thread.abi();
+  const uint8_t flags = request != nullptr ? kPosts : 0;
+  const MemoKey key{abi.Clean(message.comm), flags, 0, abi.Clean(message.type)};
+  const auto count = static_cast<uint64_t>(message.count);
+  const auto vary = [&](CallRecorder& recorder) LIBPROF_INLINE {
+    return thread.TryVaryCall<kAction>(recorder, call, key, thread.EpochOf(message.type),
+                                       message.peer, message.tag, count, request);
+  };
+  if (result == 0 && thread.TryRecord<false>(call, vary)) return;
+  thread.Record(call, [&]() LIBPROF_INLINE {
+    if (result != 0) return thread.AddPlainCall(call, result);
+    const auto [epoch, operation] = AddGiven(thread, call, kAction, flags, message, request);
+    if (operation.flags == flags && operation.bytes != 0 && operation.bytes != kNoBytes)
+      thread.MemorizeVarying(call, key, epoch, operation.bytes / count);
+  });
 }
 
 }  // namespace
@@ -38,24 +61,15 @@ bool Received(const MpiThread& thread, int result) {
 }
 
 void Send::Record(MpiThread& thread, const Call& call, int result) const noexcept {
-  thread.Record(call, [&]() LIBPROF_INLINE {
-    if (result != 0) return thread.AddPlainCall(call, result);
-    AddGiven(thread, call, Action::kSend, 0, *this);
-  });
+  RecordGiven<Action::kSend>(thread, call, result, *this, nullptr);
 }
 
 void PostSend::Record(MpiThread& thread, const Call& call, int result) const noexcept {
-  thread.Record(call, [&]() LIBPROF_INLINE {
-    if (result != 0) return thread.AddPlainCall(call, result);
-    AddGiven(thread, call, Action::kSend, kPosts, *this, request);
-  });
+  RecordGiven<Action::kSend>(thread, call, result, *this, request);
 }
 
 void PostReceive::Record(MpiThread& thread, const Call& call, int result) const noexcept {
-  thread.Record(call, [&]() LIBPROF_INLINE {
-    if (result != 0) return thread.AddPlainCall(call, result);
-    AddGiven(thread, call, Action::kReceive, kPosts, *this, request);
-  });
+  RecordGiven<Action::kReceive>(thread, call, result, *this, request);
 }
 
 void PostSendReceive::Record(MpiThread& thread, const Call& call, int result) const noexcept {
@@ -72,10 +86,22 @@ void PostSendReceive::Record(MpiThread& thread, const Call& call, int result) co
 }
 
 void Receive::Record(MpiThread& thread, const Call& call, int result) const noexcept {
+  const Abi& abi = thread.abi();
+  const MemoKey key{abi.Clean(comm), WildcardFlags(abi, *this)};
+  const auto vary = [&](CallRecorder& recorder) LIBPROF_INLINE {
+    const Status arrived = abi.ReadStatus(status.get());
+    return thread.TryVaryCall<Action::kReceive>(recorder, call, key, 0,
+                                                peer == abi.any_source ? arrived.source : peer,
+                                                tag == abi.any_tag ? arrived.tag : tag,
+                                                arrived.bytes, nullptr);
+  };
+  if (result == 0 && thread.TryRecord<false>(call, vary)) return;
   thread.Record(call, [&]() LIBPROF_INLINE {
     if (!Received(thread, result)) return thread.AddPlainCall(call, result);
     thread.AddCall(call, AsArrived(thread, call, Action::kReceive, *this, result));
-    if (result == 0) thread.Memorize(ArrivedKey(thread.abi()));
+    if (result != 0) return;
+    thread.Memorize(ArrivedKey(abi));
+    thread.MemorizeVarying(call, key, 0, 1);
   });
 }
 

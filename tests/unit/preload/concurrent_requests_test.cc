@@ -42,12 +42,10 @@ uint64_t Post(OpenRequests::Share& own, Handle handle, Communicator* communicato
               uint32_t thread) {
   const uint64_t ticks = ++now;
   const OpenRequests::Locked table(own);
-  return (*table->Add(handle, true) = {.key = {.kind = ShapeKey::Kind(0, Action::kReceive, kPosts)},
-                                       .id = own.NextId(),
-                                       .posted_ticks = ticks,
-                                       .communicator = communicator,
-                                       .thread = thread})
-      .id;
+  Request& request = *table->Add(handle, true);
+  request = {.communicator = communicator, .id = own.NextId(), .posted_ticks = ticks, .thread = thread};
+  request.key.kind = ShapeKey::Kind(0, Action::kReceive, kPosts);
+  return request.id;
 }
 
 // The id of the request, or 0.

@@ -12,10 +12,8 @@ class RequestTableTest : public testing::Test {
     Request* request = table_.Add(handle, action == Action::kReceive);
     if (request == nullptr) return 0;
     ++now_;
-    *request = {.key = {.kind = ShapeKey::Kind(0, action, kPosts)},
-                .id = now_,
-                .posted_ticks = now_,
-                .thread = thread};
+    *request = {.id = now_, .posted_ticks = now_, .thread = thread};
+    request->key.kind = ShapeKey::Kind(0, action, kPosts);
     return now_;
   }
 
