@@ -76,21 +76,35 @@ class CallRecorder {
   // `kPlain`: the caller knows that it IsIdle, and that no paths are expected.
   template <bool kPlain = false, typename ReadClock>
   [[gnu::always_inline]] void Enter(Call& call, const CallTarget& target, ReadClock now) noexcept {
-    call.busy_ticks = busy_ticks_;
     if (!kPlain && !IsIdle() && IsNested(call.frame)) [[unlikely]] {
+      call.busy_ticks = busy_ticks_;
       call.begin_ticks = now();
       return;
     }
-    open_frame_ = call.frame;
-    BufferHeader& header = buffer_.header;
-    OpenCall& open = header.open_call;
+    OpenCall& open = buffer_.header.open_call;
     open.function = call.function->name;
     open.return_address = call.return_address;
     open.communicator_handle = target.communicator_handle;
     open.address = std::bit_cast<Address>(ShapeKey::Ends(target.peer, target.tag));
     if (!kPlain && path_bytes_ != 0) DescribePath(call.return_address);
+    Reenter(call, now);
+  }
+
+  // Whether the last call was a poll with this subject, and another may go untimed. If so, Reenter
+  // does for Enter, and TrySpin may record it.
+  [[gnu::always_inline]] bool IsSpinning(uint64_t subject) const noexcept {
+    return spin_.subject == subject && timer_.MaySkip() && IsIdle();
+  }
+
+  uint64_t spin_subject() const noexcept { return spin_.subject; }
+
+  template <typename ReadClock>
+  [[gnu::always_inline]] void Reenter(Call& call, ReadClock now) noexcept {
+    BufferHeader& header = buffer_.header;
+    open_frame_ = call.frame;
+    call.busy_ticks = busy_ticks_;
     const uint64_t commit = Committed() + CommitWord::kInCall;
-    open.begin_ticks = call.begin_ticks = now();
+    header.open_call.begin_ticks = call.begin_ticks = now();
     __atomic_store_n(&header.commit, commit, __ATOMIC_RELEASE);
   }
 
@@ -258,17 +272,21 @@ class CallRecorder {
     __atomic_store_n(&buffer_.header.commit, Committed(), __ATOMIC_RELEASE);
   }
 
-  // Polls that found nothing are recorded by the first of these three ways that works, and then
+  // Polls that found nothing are recorded by the first of these four ways that works, and then
   // Commit. `subject` is a hash of the poll's site and of all that it asked about.
 
-  // It needs no end.
-  [[gnu::always_inline]] bool TryAddUntimedPoll(const Call& call, uint64_t subject) noexcept {
-    const KnownPoll& known = known_polls_[subject >> kKnownPollShift];
-    if (known.key != subject + run_mark_ ||
-        call.begin_ticks - last_ticks_ > PollTimer::kLongTicks || !timer_.TrySkip()) [[unlikely]]
+  // These two need no end.
+  [[gnu::always_inline]] bool TrySpin(const Call& call) noexcept {
+    if (call.begin_ticks - last_ticks_ > PollTimer::kLongTicks || !timer_.TrySkip()) [[unlikely]]
       return false;
-    CountPoll(known.index, call.begin_ticks + 1, poll_ticks_[known.index]);
+    CountPoll(*spin_.count, call.begin_ticks + 1, spin_.ticks);
     return true;
+  }
+  [[gnu::always_inline]] bool TryAddUntimedPoll(const Call& call, uint64_t subject) noexcept {
+    const KnownPoll& known = KnownPollOf(subject);
+    if (known.subject != subject || known.run != run_) return false;
+    Spin(call, subject, known.index);
+    return TrySpin(call);
   }
 
   bool TryAddPoll(const Call& call, uint64_t subject) noexcept;
@@ -300,9 +318,26 @@ class CallRecorder {
   static constexpr int kKnownPollShift = 56;
 
   struct KnownPoll {
-    uint64_t key = 0;    // Its subject and the mark of its run.
+    uint64_t subject = 0;
+    uint64_t run = 0;
     uint64_t index = 0;  // Into PollRun::counts.
   };
+
+  // The last poll. Its subject is 0 if the header describes another call.
+  struct LastPoll {
+    uint64_t subject = 0;
+    PollCount* count = nullptr;
+    uint64_t ticks = 0;
+  };
+
+  [[gnu::always_inline]] KnownPoll& KnownPollOf(uint64_t subject) noexcept {
+    return known_polls_[subject * 0x9e3779b97f4a7c15 >> kKnownPollShift];
+  }
+
+  [[gnu::always_inline]] void Spin(const Call& call, uint64_t subject, uint64_t index) noexcept {
+    spin_ = {open_frame_ == call.frame ? subject : 0, &buffer_.header.polls.counts[index],
+             poll_ticks_[index]};
+  }
 
   // The CommitWord, less what it says of the open call.
   [[gnu::always_inline]] uint64_t Committed() const noexcept {
@@ -338,13 +373,12 @@ class CallRecorder {
 
   // A kill may come between any two of these stores. By the end, a reader tells whether the open
   // call has been counted.
-  [[gnu::always_inline]] void CountPoll(uint64_t index, uint64_t end_ticks,
+  [[gnu::always_inline]] void CountPoll(PollCount& count, uint64_t end_ticks,
                                         uint64_t duration) noexcept {
-    PollRun& run = buffer_.header.polls;
-    run.end_ticks = last_ticks_ = end_ticks;
+    buffer_.header.polls.end_ticks = last_ticks_ = end_ticks;
     std::atomic_signal_fence(std::memory_order_seq_cst);
-    run.counts[index].ticks += duration;
-    ++run.counts[index].calls;
+    count.ticks += duration;
+    ++count.calls;
     busy_ticks_ += duration;
   }
 
@@ -372,7 +406,7 @@ class CallRecorder {
   uint8_t* WriteDifferences(uint8_t* out) noexcept;
 
   void NotePollInterval(const Call& next) noexcept;
-  void AddTimedPoll(const Call& call, uint64_t index) noexcept;
+  void AddTimedPoll(const Call& call, uint64_t subject, uint64_t index) noexcept;
   void EndPolls() noexcept;
 
   Buffer& buffer_;
@@ -411,7 +445,8 @@ class CallRecorder {
   ShapeTable::Family* varied_family_ = nullptr;
 
   PollTimer timer_;
-  uint64_t run_mark_ = 1;   // Changes with each run.
+  LastPoll spin_;
+  uint64_t run_ = 1;  // Counts the runs.
   uint64_t timed_end_ = 0;  // Of the last timed poll.
   std::array<uint64_t, PollRun::kMaxShapes> poll_ticks_{};  // Of each shape's last short one.
   std::array<uint16_t, PollRun::kMaxShapes> poll_sites_{};

@@ -2,6 +2,7 @@
 // until another call ends it.
 
 #include "collector/call_recorder.h"
+#include "collector/clock.h"
 
 namespace libprof {
 
@@ -15,20 +16,24 @@ void CallRecorder::NotePollInterval(const Call& next) noexcept {
   buffer_.header.polls.end_ticks = last_ticks_;
 }
 
-void CallRecorder::AddTimedPoll(const Call& call, uint64_t index) noexcept {
+void CallRecorder::AddTimedPoll(const Call& call, uint64_t subject, uint64_t index) noexcept {
   const uint64_t duration = call.end_ticks - call.begin_ticks;
   if (duration <= PollTimer::kLongTicks) poll_ticks_[index] = duration;
-  CountPoll(index, timed_end_ = call.end_ticks, duration);
+  timer_.NoteTimed(duration);
+  CountPoll(buffer_.header.polls.counts[index], timed_end_ = call.end_ticks, duration);
+  Spin(call, subject, index);
+  // An OverheadMeter does not see those that spin, which cost little but their read of the clock.
+  if (const uint64_t untimed = timer_.TakeSkipped()) file_.AddOverhead(untimed * Clock::read_ticks());
 }
 
 bool CallRecorder::TryAddPoll(const Call& call, uint64_t subject) noexcept {
-  const KnownPoll& known = known_polls_[subject >> kKnownPollShift];
+  const KnownPoll& known = KnownPollOf(subject);
   const uint64_t interval = call.begin_ticks - last_ticks_;
-  if (known.key != subject + run_mark_ || interval > kMaxPollGapTicks) return false;
+  if (known.subject != subject || known.run != run_ || interval > kMaxPollGapTicks) return false;
   timer_.NoteInterval(interval, last_ticks_ == timed_end_);
-  AddTimedPoll(call, known.index);
-  if (interval <= PollTimer::kLongTicks)
-    timer_.Schedule(call.end_ticks - call.begin_ticks, call.end_ticks);
+  AddTimedPoll(call, subject, known.index);
+  if (std::max(interval, call.end_ticks - call.begin_ticks) <= PollTimer::kLongTicks)
+    timer_.Schedule(call.end_ticks);
   return true;
 }
 
@@ -64,9 +69,9 @@ Polled* CallRecorder::AddPoll(const Call& call, const ShapeId& shape, uint64_t s
     poll_sites_[index] = shape.site;
     timer_.Stop();
   }
-  AddTimedPoll(call, index);
+  AddTimedPoll(call, subject, index);
   __atomic_store_n(&run.shapes, std::max(run.shapes, index + 1), __ATOMIC_RELEASE);
-  known_polls_[subject >> kKnownPollShift] = {subject + run_mark_, index};
+  KnownPollOf(subject) = {subject, run_, index};
   return &buffer_.header.polled;
 }
 
@@ -111,7 +116,9 @@ void CallRecorder::EndPolls() noexcept {
                                run.begin_ticks - run.base_ticks, first.ticks)
                 : encode::Polls(cursor_, run);
   polling_ = false;
-  ++run_mark_;
+  ++run_;
+  spin_.subject = 0;
+  timer_.Stop();
   UpdateLimits();
   Publish();
   std::atomic_signal_fence(std::memory_order_seq_cst);  // Before the run's fields are reused.

@@ -71,6 +71,14 @@ struct Abi {
                                          : Load<Handle>(array, index * 8);
   }
 
+  [[gnu::always_inline]] void CopyHandles(const void* array, size_t count, Handle* to) const noexcept {
+    if (handle_mask == kNarrowHandles) {
+      for (size_t i = 0; i < count; ++i) to[i] = Load<uint32_t>(array, i * 4);
+    } else {
+      for (size_t i = 0; i < count; ++i) to[i] = Load<Handle>(array, i * 8);
+    }
+  }
+
   bool IsIgnored(const void* status) const noexcept {
     return reinterpret_cast<intptr_t>(status) == status_ignore;
   }

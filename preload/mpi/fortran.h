@@ -33,6 +33,10 @@ int ForSection(Next& next, Route route, Arguments... arguments) {
   return result;
 }
 
+[[gnu::always_inline]] inline const void* SiteOf(const void* return_address) noexcept {
+  return fortran_origin.site != nullptr ? fortran_origin.site : return_address;
+}
+
 [[gnu::always_inline]] inline Origin TakeOrigin(const void* return_address) noexcept {
   if (fortran_origin.site == nullptr) [[likely]]
     return {return_address, kMpiRoute};

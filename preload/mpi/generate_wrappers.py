@@ -29,7 +29,7 @@ static constexpr Function k{name}("{name}");
 }}
 extern "C" int libprof_{name}({parameters}) {{
   auto probe = {probe};
-  MpiThread* thread = PlainThread<decltype(probe)>();
+  MpiThread* thread = PlainThread(k{name}, SiteOf(__builtin_return_address(0)), probe);
   if (thread == nullptr) return Any_{name}(__builtin_return_address(0){arguments});
   const Origin origin = TakeOrigin(__builtin_return_address(0));
   return InterceptOn<true>(*thread, k{name}, origin.site, probe, {forward});

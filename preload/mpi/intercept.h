@@ -28,9 +28,10 @@ namespace libprof::mpi {
 // which adds a successful call from there, or returns false and leaves it to Record. One that may
 // be a poll has
 //   bool FoundNothing(const Abi&) const;
-//   uint64_t Subject(const Abi&) const;
-//   void RecordPoll(MpiThread&, const Call&) noexcept;
-// of which the second is a hash of what it asks about. One whose Prepare borrows something has
+//   uint64_t Asked(const Abi&) const;
+//   void RecordPoll(MpiThread&, const Call&, uint64_t subject) noexcept;
+// of which the second is a hash of what it asks about, taken before Prepare. What it has to do
+// only if that has changed, it does in Announce(MpiThread&). One whose Prepare borrows something has
 //   void Release(MpiThread&) noexcept;
 // which runs last.
 template <typename Probe>
@@ -43,16 +44,24 @@ struct RoomOf<Probe> {
   using Type = typename Probe::Room;
 };
 
+template <typename Probe>
+concept Polls = requires { &Probe::FoundNothing; };
+
+// Most calls need none of what Intercept checks for. The probes that programs use most have a plain
+// form without it: for a poll, that of one which repeats the call before it, and spins.
+template <typename Probe>
+concept HasPlainForm = Polls<Probe> || requires { &Probe::Repeat; } || Probe::kIsFrequent;
+
 // Functions that are not inlined get copies, so that the probe and the call can stay in registers.
 template <bool kPlain, typename Probe>
 [[gnu::always_inline]] inline void RecordCall(MpiThread& thread, Probe& probe, Call& call,
-                                              int result) noexcept {
-  if constexpr (requires { probe.FoundNothing(thread.abi()); }) {
-    if (result == 0 && probe.FoundNothing(thread.abi())) {
-      if (thread.TryRecordUntimedPoll<kPlain>(call, probe.Subject(thread.abi()))) [[likely]]
+                                              uint64_t subject, int result) noexcept {
+  if constexpr (Polls<Probe>) {
+    if (result == 0 && probe.FoundNothing(thread.abi())) [[likely]] {
+      if (thread.TryRecordUntimedPoll<kPlain>(call, subject)) [[likely]]
         return;
       call.end_ticks = Clock::End<kPlain>(call.begin_ticks);
-      return Probe(probe).RecordPoll(thread, Call(call));
+      return Probe(probe).RecordPoll(thread, Call(call), subject);
     }
   }
   call.end_ticks = Clock::End<kPlain>(call.begin_ticks);
@@ -62,12 +71,14 @@ template <bool kPlain, typename Probe>
     if (result == 0 && thread.TryRecord<kPlain>(call, repeat)) [[likely]]
       return;
     Probe(probe).Record(thread, Call(call), result);
+  } else if constexpr (Polls<Probe>) {
+    Probe(probe).Record(thread, Call(call), result);
   } else {
     probe.Record(thread, Call(call), result);
   }
 }
 
-// `kPlain`: MpiThread::TryEnterPlain has allowed it.
+// `kPlain`: PlainThread has allowed it.
 template <bool kPlain, typename Probe, typename Forward>
 [[gnu::always_inline]] inline int InterceptOn(MpiThread& thread, const Function& function,
                                               const void* return_address, Probe& probe,
@@ -79,30 +90,48 @@ template <bool kPlain, typename Probe, typename Forward>
             .return_address = kPlain ? reinterpret_cast<uintptr_t>(return_address)
                                      : thread.Locate(return_address),
             .frame = reinterpret_cast<uintptr_t>(&room)};
+  uint64_t subject = 0;
+  if constexpr (Polls<Probe> && !kPlain)
+    subject = MpiThread::SubjectOf(function, call.return_address, probe.Asked(thread.abi()));
   if constexpr (requires { probe.Prepare(thread, room); }) {
     probe.Prepare(thread, room);
   } else if constexpr (requires { probe.Prepare(thread); }) {
     probe.Prepare(thread);
   }
-  thread.recorder().Enter<kPlain>(call, probe.Target(thread.abi()),
-                                  []() LIBPROF_INLINE { return Clock::Now<kPlain>(); });
+  const auto now = []() LIBPROF_INLINE { return Clock::Now<kPlain>(); };
+  if constexpr (Polls<Probe> && kPlain) {
+    subject = thread.recorder().spin_subject();
+    thread.recorder().Reenter(call, now);
+  } else {
+    if constexpr (requires { probe.Announce(thread); }) probe.Announce(thread);
+    thread.recorder().Enter<kPlain>(call, probe.Target(thread.abi()), now);
+  }
   const int result = forward(call.begin_ticks);
-  RecordCall<kPlain>(thread, probe, call, result);
+  RecordCall<kPlain>(thread, probe, call, subject, result);
   if constexpr (requires { probe.Release(thread); }) probe.Release(thread);
   if (!kPlain) thread.meter().Leave(call.begin_ticks, call.end_ticks);
   return result;
 }
 
-// Most calls of the probes that programs use most need none of what Intercept checks for, and get a
-// wrapper without it. This is their thread, or null.
+// The calling thread if this call may take its plain form, or else null.
 template <typename Probe>
-[[gnu::always_inline]] inline MpiThread* PlainThread() noexcept {
-  if constexpr (requires { &Probe::Repeat; } || requires { &Probe::FoundNothing; } ||
- requires { Probe::kIsFrequent; }) {
+[[gnu::always_inline]] inline MpiThread* PlainThread(const Function& function, const void* site,
+                                                     const Probe& probe) noexcept {
+  if constexpr (HasPlainForm<Probe>) {
     MpiThread* thread = ready_thread;
-    if (thread != nullptr && !routes_by_caller.load(std::memory_order_relaxed) &&
-        !cuda::is_running.load(std::memory_order_relaxed) && thread->TryEnterPlain()) [[likely]]
+    if (thread == nullptr) [[unlikely]]
+      return nullptr;
+    if constexpr (Polls<Probe>) {
+      // A subject with a call path never fits, and a call of another MPI has none.
+      const uint64_t subject = MpiThread::SubjectOf(function, reinterpret_cast<uintptr_t>(site),
+                                                    probe.Asked(thread->abi()));
+      if (thread->recorder().IsSpinning(subject) && Clock::uses_counter()) [[likely]]
+        return thread;
+    } else if (!routes_by_caller.load(std::memory_order_relaxed) &&
+               !cuda::is_running.load(std::memory_order_relaxed) && thread->TryEnterPlain())
+        [[likely]] {
       return thread;
+    }
   }
   return nullptr;
 }

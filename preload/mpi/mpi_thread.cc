@@ -94,12 +94,12 @@ void MpiThread::AddPlainCall(const Call& call, int result) {
 Polled* MpiThread::AddPoll(const Call& call, uint64_t subject, Communicator* communicator) {
   recorder_.BeginPoll(call);
   const ShapeKey key = KeyOf(call, {.flags = kFoundNothing, .communicator = communicator});
-  return recorder_.AddPoll(call, Intern(key, communicator), SubjectOf(call, subject));
+  return recorder_.AddPoll(call, Intern(key, communicator), subject);
 }
 
 void MpiThread::RecordProbing(const Call& call, uint64_t subject, const Arguments& asked) noexcept {
   Record(call, [&] {
-    if (recorder_.TryAddPoll(call, SubjectOf(call, subject))) return;
+    if (recorder_.TryAddPoll(call, subject)) return;
     Communicator& communicator = Resolve(asked.comm, call);
     const int32_t peer = channels_.WorldPeer(static_cast<int32_t>(asked.peer), &communicator);
     const int32_t tag = channels_.TagOf(static_cast<int32_t>(asked.tag));

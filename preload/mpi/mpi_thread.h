@@ -190,18 +190,27 @@ class MpiThread final : private CallRecorder::Preamble {
   // In place of Record, for MPI's start and end.
   void RecordStartup(const Call& call) noexcept;
 
-  // In its place, for a poll that found nothing. `subject` is a hash of what it asked about.
-  template <bool kPlain>
+  // A hash of a poll's site and of `asked`, which is one of what it asks about.
+  [[gnu::always_inline]] static uint64_t SubjectOf(const Function& function,
+                                                   uintptr_t return_address,
+                                                   uint64_t asked) noexcept {
+    return return_address + (reinterpret_cast<uintptr_t>(&function) << 24) + asked;
+  }
+
+  // In place of Record, for a poll that found nothing. `kSpins`: it came through Reenter.
+  template <bool kSpins>
   [[gnu::always_inline]] bool TryRecordUntimedPoll(const Call& call, uint64_t subject) noexcept {
-    return TryRecord<kPlain>(call, [&](CallRecorder& recorder) LIBPROF_INLINE {
-      return IsCurrent() && recorder.TryAddUntimedPoll(call, SubjectOf(call, subject));
+    return TryRecord<kSpins>(call, [&](CallRecorder& recorder) LIBPROF_INLINE {
+      return IsCurrent() &&
+             (kSpins ? recorder.TrySpin(call) : recorder.TryAddUntimedPoll(call, subject));
     });
   }
-  // Where that fails, one of these three follows, once the call has its end.
+  // Where that fails, one of these two follows, once the call has its end.
   void RecordProbing(const Call& call, uint64_t subject, const Arguments& asked) noexcept;
+  // `requests` is null if they are not known.
   void RecordTesting(const Call& call, uint64_t subject, const Handle* requests,
                      size_t count) noexcept;
-  void RecordPoll(const Call& call) noexcept { RecordTesting(call, 0, nullptr, 0); }
+  
 
   // In its place, for a wait or a test that succeeded.
   void RecordCompletions(const Call& call, const Ended& ended) noexcept;
@@ -306,11 +315,6 @@ class MpiThread final : private CallRecorder::Preamble {
             .ends = ShapeKey::Ends(operation.peer, operation.tag),
             .bytes = operation.bytes,
             .received_bytes = operation.received_bytes};
-  }
-
-  [[gnu::always_inline]] static uint64_t SubjectOf(const Call& call, uint64_t subject) noexcept {
-    return (call.return_address ^ reinterpret_cast<uintptr_t>(call.function) << 24 ^ subject) *
-           0x9e3779b97f4a7c15;
   }
 
   // All parts only rise, so their sum changes whenever one does.

@@ -167,7 +167,7 @@ void MpiThread::RecordTesting(const Call& call, uint64_t subject, const Handle* 
   // Draining a longer array by tests would look each request up again and again.
   constexpr size_t kMaxLookedUp = 64;
   Record(call, [&] {
-    if (recorder_.TryAddPoll(call, SubjectOf(call, subject))) return;
+    if (recorder_.TryAddPoll(call, subject)) return;
     Polled* polled = AddPoll(call, subject, nullptr);
     if (polled == nullptr) return;
     if (requests == nullptr || count > kMaxLookedUp) {

@@ -9,7 +9,7 @@
 
 namespace libprof::mpi {
 
-// Every form of wait and test. MPI overwrites a handle when it completes, so they are copied first.
+// Every form of wait, and the base of the tests. MPI overwrites a handle when it completes, so they are copied first.
 class Completion : public Plain {
  public:
   // The form follows from which results the function has.
@@ -19,7 +19,6 @@ class Completion : public Plain {
     const int* count = nullptr;  // Some, with `indices`.
     const int* indices = nullptr;
     bool ends_all = false;
-    bool is_test = false;
   };
 
   struct Room {
@@ -30,61 +29,29 @@ class Completion : public Plain {
   };
 
   Completion(int count, const void* requests, void*& statuses, Results results)
-      : count_(count), requests_(requests), argument_(&statuses), results_(results) {}
+      : count_(count < 0 || requests == nullptr ? 0 : static_cast<size_t>(count)), requests_(requests), argument_(&statuses), results_(results) {}
+
+  static constexpr bool kIsFrequent = true;
 
   [[gnu::always_inline]] void Prepare(MpiThread& thread, Room& room) noexcept {
-    const Abi& abi = thread.abi();
-    void*& statuses = *std::exchange(argument_, nullptr);
-    const size_t count = count_ < 0 || requests_ == nullptr ? 0 : static_cast<size_t>(count_);
-    count_ = static_cast<int>(count);
-    handles_ = room.handles.data();
-    void* own_statuses = room.statuses.data();
-    if (count > Room::kRequests) [[unlikely]] {
-      scratch_ = thread.BorrowScratch(count * (sizeof(Handle) + sizeof(StatusStorage)));
-      if (scratch_.memory == nullptr) {
-        count_ = 0;
-        return;
-      }
-      handles_ = static_cast<Handle*>(scratch_.memory);
-      own_statuses = handles_ + count;
-    }
-    uint64_t subject = 0;
-    for (size_t i = 0; i < count; ++i) {
-      handles_[i] = abi.HandleAt(requests_, i);
-      subject += count == 1 ? handles_[i] << 8 : Scramble(handles_[i]);
-    }
-    if (results_.is_test) {
-      subject_ = subject;
-    } else if (results_.ends_all || count <= kMaxLookedUp) {
-      thread.NoteAwaited(handles_, count);
+    Copy(thread, room);
+    if (results_.ends_all || count_ <= kMaxLookedUp) {
+      thread.NoteAwaited(handles_, count_);
     } else {
       thread.NoteAnyAwaited();
     }
-    const bool substitutes = abi.IsIgnored(statuses) && count != 0;
-    if (substitutes) statuses = own_statuses;
-    statuses_ = statuses;
-    if (results_.ends_all) substituted_statuses = substitutes ? own_statuses : nullptr;
-  }
-
-  [[gnu::always_inline]] bool FoundNothing(const Abi& abi) const noexcept {
-    if (!results_.is_test) return false;
-    if (results_.count != nullptr) return *results_.count == 0;
-    return *results_.flag == 0 || (results_.index != nullptr && *results_.index == abi.undefined);
-  }
-  uint64_t Subject(const Abi& /*abi*/) const noexcept { return subject_; }
-  [[gnu::always_inline]] void RecordPoll(MpiThread& thread, const Call& call) const noexcept {
-    thread.RecordTesting(call, subject_, handles_, static_cast<size_t>(count_));
   }
 
   [[gnu::always_inline]] void Record(MpiThread& thread, const Call& call,
                                      int result) const noexcept {
     if (result != 0 && !HasResults(thread, result)) [[unlikely]]
       return Plain::Record(thread, call, result);
-    int done = results_.count != nullptr ? *results_.count : count_;
-    done = std::clamp(results_.index != nullptr ? 1 : done, 0, count_);
-    const Ended ended{handles_, static_cast<size_t>(count_),
+    // A count of MPI_UNDEFINED is below 0.
+    size_t done = results_.count != nullptr ? static_cast<size_t>(std::max(*results_.count, 0)) : count_;
+    if (results_.index != nullptr) done = 1;
+    const Ended ended{handles_, count_,
                       results_.index != nullptr ? results_.index : results_.indices,
-                      static_cast<size_t>(done), statuses_};
+                      std::min(done, count_), statuses_};
     if (result == 0) [[likely]]
       return thread.RecordCompletions(call, ended);
     RecordFailure(thread, call, result, ended, requests_);
@@ -95,7 +62,30 @@ class Completion : public Plain {
       thread.ReturnScratch(scratch_);
   }
 
- private:
+ protected:
+  [[gnu::always_inline]] void Copy(MpiThread& thread, Room& room) noexcept {
+    const Abi& abi = thread.abi();
+    void*& statuses = *std::exchange(argument_, nullptr);
+    handles_ = room.handles.data();
+    void* own_statuses = room.statuses.data();
+    if (count_ == 1) {
+      handles_[0] = abi.HandleAt(requests_, 0);
+    } else if (count_ > Room::kRequests) [[unlikely]] {
+      scratch_ = thread.BorrowScratch(count_ * (sizeof(Handle) + sizeof(StatusStorage)));
+      if (scratch_.memory == nullptr) {
+        count_ = 0;
+        return;
+      }
+      handles_ = static_cast<Handle*>(scratch_.memory);
+      own_statuses = handles_ + count_;
+    }
+    if (count_ != 1) abi.CopyHandles(requests_, count_, handles_);
+    const bool substitutes = abi.IsIgnored(statuses) && count_ != 0;
+    if (substitutes) statuses = own_statuses;
+    statuses_ = statuses;
+    if (results_.ends_all) substituted_statuses = substitutes ? own_statuses : nullptr;
+  }
+
   // Of a wait that may end only one. Draining an array by such waits looks at it again each time.
   static constexpr size_t kMaxLookedUp = 64;
 
@@ -103,14 +93,36 @@ class Completion : public Plain {
   static void RecordFailure(MpiThread& thread, const Call& call, int result, const Ended& ended,
                             const void* requests) noexcept;
 
-  int count_;  // After Prepare: how many handles were copied.
+  size_t count_;
   const void* requests_;
   void** argument_;  // As in StatusArgument.
   const void* statuses_ = nullptr;
   Results results_;
-  uint64_t subject_ = 0;
   Handle* handles_ = nullptr;
   MpiThread::Scratch scratch_;
+};
+
+class Test : public Completion {
+ public:
+  using Completion::Completion;
+
+  [[gnu::always_inline]] uint64_t Asked(const Abi& abi) const noexcept {
+    if (count_ == 1) [[likely]]
+      return Scramble(abi.HandleAt(requests_, 0));
+    uint64_t sum = 0;
+    for (size_t i = 0; i < count_; ++i) sum += Scramble(abi.HandleAt(requests_, i));
+    return sum;
+  }
+  [[gnu::always_inline]] void Prepare(MpiThread& thread, Room& room) noexcept { Copy(thread, room); }
+
+  [[gnu::always_inline]] bool FoundNothing(const Abi& abi) const noexcept {
+    if (results_.count != nullptr) return *results_.count == 0;
+    return *results_.flag == 0 || (results_.index != nullptr && *results_.index == abi.undefined);
+  }
+  [[gnu::always_inline]] void RecordPoll(MpiThread& thread, const Call& call,
+                                         uint64_t subject) const noexcept {
+    thread.RecordTesting(call, subject, handles_, count_);
+  }
 };
 
 // A call on one request, whose handle it may change.
@@ -150,8 +162,10 @@ struct Poll : Plain {
   explicit Poll(const int* result_flag) : flag(result_flag) {}
 
   bool FoundNothing(const Abi& /*abi*/) const noexcept { return *flag == 0; }
-  static uint64_t Subject(const Abi& /*abi*/) noexcept { return 0; }
-  static void RecordPoll(MpiThread& thread, const Call& call) noexcept { thread.RecordPoll(call); }
+  static uint64_t Asked(const Abi& /*abi*/) noexcept { return 0; }
+  static void RecordPoll(MpiThread& thread, const Call& call, uint64_t subject) noexcept {
+    thread.RecordTesting(call, subject, nullptr, 0);
+  }
 
   const int* flag;
 };

@@ -147,25 +147,30 @@ struct SendReceive : Arrival {
 };
 
 struct Probe : Arrival {
-  Probe(const Arguments& arguments, void*& argument, const int* flag = nullptr,
-        const void* matched = nullptr)
-      : Arrival(arguments, argument), found(flag), message(matched) {}
+  Probe(const Arguments& arguments, void*& argument, const void* matched = nullptr)
+      : Arrival(arguments, argument), message(matched) {}
 
-  [[gnu::always_inline]] void Prepare(MpiThread& thread, Room& room) noexcept {
-    Arrival::Prepare(thread, room);
-    if (found != nullptr) thread.NoteProbed(*this);
-  }
-  bool FoundNothing(const Abi& /*abi*/) const noexcept { return found != nullptr && *found == 0; }
-  uint64_t Subject(const Abi& abi) const noexcept {
-    return Scramble(abi.Clean(comm)) + ShapeKey::Ends(peer, tag) * 0xd6e8feb86659fd93;
-  }
-  void RecordPoll(MpiThread& thread, const Call& call) const noexcept {
-    thread.RecordProbing(call, Subject(thread.abi()), *this);
-  }
   void Record(MpiThread& thread, const Call& call, int result) const noexcept;
 
-  const int* found;     // Null for a blocking probe.
   const void* message;  // Set if the probe matches the message.
+};
+
+struct PollingProbe : Probe {
+  PollingProbe(const Arguments& arguments, void*& argument, const int* flag,
+               const void* matched = nullptr)
+      : Probe(arguments, argument, matched), found(flag) {}
+
+  [[gnu::always_inline]] uint64_t Asked(const Abi& abi) const noexcept {
+    return abi.Clean(comm) * 0xc2b2ae3d27d4eb4f +
+           Scramble(ShapeKey::Ends(peer, tag));
+  }
+  void Announce(MpiThread& thread) const noexcept { thread.NoteProbed(*this); }
+  bool FoundNothing(const Abi& /*abi*/) const noexcept { return *found == 0; }
+  void RecordPoll(MpiThread& thread, const Call& call, uint64_t subject) const noexcept {
+    thread.RecordProbing(call, subject, *this);
+  }
+
+  const int* found;
 };
 
 }  // namespace libprof::mpi
