@@ -105,7 +105,7 @@ void CallRecorder::AddContestedNumber(ChannelCounter& counter, uint64_t weight) 
 }
 
 void CallRecorder::MakeRoom(const Call& call) {
-  NotePollInterval(call);
+  SettleLastPoll(call);
   EndPolls();
   if (!HasRoom()) EndChunk();
 }

@@ -277,14 +277,16 @@ class CallRecorder {
 
   // These two need no end.
   [[gnu::always_inline]] bool TrySpin(const Call& call) noexcept {
-    if (call.begin_ticks - last_ticks_ > PollTimer::kLongTicks || !timer_.TrySkip()) [[unlikely]]
+    if (call.begin_ticks - last_ticks_ > PollTimer::kShortTicks || !timer_.TrySkip()) [[unlikely]]
       return false;
     CountPoll(*spin_.count, call.begin_ticks + 1, spin_.ticks);
     return true;
   }
   [[gnu::always_inline]] bool TryAddUntimedPoll(const Call& call, uint64_t subject) noexcept {
     const KnownPoll& known = KnownPollOf(subject);
-    if (known.subject != subject || known.run != run_) return false;
+    if (known.subject != subject || known.run != run_ || !timer_.MaySkip() ||
+        call.begin_ticks - last_ticks_ > PollTimer::kShortTicks)
+      return false;
     Spin(call, subject, known.index);
     return TrySpin(call);
   }
@@ -405,7 +407,7 @@ class CallRecorder {
                       ShapeTable::Family& family) noexcept;
   uint8_t* WriteDifferences(uint8_t* out) noexcept;
 
-  void NotePollInterval(const Call& next) noexcept;
+  void SettleLastPoll(const Call& next) noexcept;
   void AddTimedPoll(const Call& call, uint64_t subject, uint64_t index) noexcept;
   void EndPolls() noexcept;
 

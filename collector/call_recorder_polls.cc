@@ -6,19 +6,20 @@
 
 namespace libprof {
 
-// The last poll may have gone untimed, and then its end is only now seen to fit.
-void CallRecorder::NotePollInterval(const Call& next) noexcept {
+// The last poll may have gone untimed, and then its end can be estimated only now.
+void CallRecorder::SettleLastPoll(const Call& next) noexcept {
   if (!polling_ || next.begin_ticks < last_ticks_) return;
-  const bool was_timed = last_ticks_ == timed_end_;
-  timer_.NoteInterval(next.begin_ticks - last_ticks_, was_timed);
-  if (was_timed) return;
-  last_ticks_ = timed_end_ = std::min(last_ticks_ - 1 + poll_ticks_[0], next.begin_ticks);
+  const uint64_t interval = next.begin_ticks - last_ticks_;
+  if (last_ticks_ == timed_end_) return timer_.NoteGap(interval);
+  const uint64_t more = timer_.Apportion(interval);
+  spin_.count->ticks += more;
+  last_ticks_ = timed_end_ = std::min(last_ticks_ - 1 + spin_.ticks + more, next.begin_ticks);
   buffer_.header.polls.end_ticks = last_ticks_;
 }
 
 void CallRecorder::AddTimedPoll(const Call& call, uint64_t subject, uint64_t index) noexcept {
   const uint64_t duration = call.end_ticks - call.begin_ticks;
-  if (duration <= PollTimer::kLongTicks) poll_ticks_[index] = duration;
+  if (duration <= PollTimer::kShortTicks) poll_ticks_[index] = duration;
   timer_.NoteTimed(duration);
   CountPoll(buffer_.header.polls.counts[index], timed_end_ = call.end_ticks, duration);
   Spin(call, subject, index);
@@ -30,15 +31,15 @@ bool CallRecorder::TryAddPoll(const Call& call, uint64_t subject) noexcept {
   const KnownPoll& known = KnownPollOf(subject);
   const uint64_t interval = call.begin_ticks - last_ticks_;
   if (known.subject != subject || known.run != run_ || interval > kMaxPollGapTicks) return false;
-  timer_.NoteInterval(interval, last_ticks_ == timed_end_);
+  SettleLastPoll(call);
   AddTimedPoll(call, subject, known.index);
-  if (std::max(interval, call.end_ticks - call.begin_ticks) <= PollTimer::kLongTicks)
+  if (std::max(interval, call.end_ticks - call.begin_ticks) <= PollTimer::kShortTicks)
     timer_.Schedule(call.end_ticks);
   return true;
 }
 
 void CallRecorder::BeginPoll(const Call& call) {
-  NotePollInterval(call);
+  SettleLastPoll(call);
   if (call.begin_ticks - last_ticks_ > kMaxPollGapTicks) EndPolls();
   if (!HasRoom()) EndChunk();
 }

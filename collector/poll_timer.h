@@ -7,16 +7,18 @@
 namespace libprof {
 
 // Chooses the polls whose end is timed. Every poll's begin is, so an untimed one leaves only this
-// open: how much of the time until the next call was inside it. Where polls follow each other
-// closely, that is taken from the last poll that was timed.
+// open: how much of the interval until the next call was inside it. That is estimated from the timed
+// polls, in a way that depends on the interval's length.
 //
-// A long interval after an untimed poll is booked as the program's, which may be wrong. So polls go
-// untimed only on credit. Such intervals use it up, and so do timed polls that were long. It is
-// earned by a sixteenth of all time, and by long intervals after timed polls, as long as timed polls
-// show that 15 of 16 parts of such time are the program's.
+// - Of a short interval, as much as the last timed poll took.
+// - Of a medium one, the share that timed polls have had in such times.
+// - Of a long one, nothing. That may be wrong, so polls go untimed only on credit. Such intervals
+//   use it up, and so do timed polls that were long. It is earned by a sixteenth of all time, and by
+//   long intervals after timed polls, while those are 16 times as much as the long polls.
 class PollTimer {
  public:
-  static constexpr uint64_t kLongTicks = 512;  // 1 to 2 us.
+  static constexpr uint64_t kShortTicks = 1 << 9;    // 1 to 2 us.
+  static constexpr uint64_t kMediumTicks = 1 << 12;  // 8 to 16 us.
 
   bool MaySkip() const noexcept { return untimed_ != 0; }
   [[gnu::always_inline]] bool TrySkip() noexcept {
@@ -28,32 +30,6 @@ class PollTimer {
   // The next poll is to be timed.
   void Stop() noexcept { skipped_ -= std::exchange(untimed_, 0); }
 
-  // How many have gone untimed since this last returned any. It waits until they are many.
-  uint64_t TakeSkipped() noexcept {
-    constexpr uint64_t kMany = 4096;
-    return untimed_ == 0 && skipped_ >= kMany ? std::exchange(skipped_, 0) : 0;
-  }
-
-  // From the end of a timed poll, or the begin of an untimed one, to the next call.
-  void NoteInterval(uint64_t ticks, bool was_timed) noexcept {
-    if (ticks <= kLongTicks) return;
-    Stop();
-    const int64_t length = Bounded(ticks);
-    if (!was_timed) {
-      credit_ -= length;
-      return;
-    }
-    balance_ = std::min(balance_ + length, kTrust * length);
-    if (balance_ > 0) credit_ = std::max(credit_, std::min<int64_t>(credit_, 0) + kTrust * length);
-  }
-
-  void NoteTimed(uint64_t duration) noexcept {
-    if (duration <= kLongTicks) return;
-    Stop();
-    credit_ = std::min(credit_, kMaxSaved) - Bounded(duration);
-    balance_ = std::max(balance_ - kShare * Bounded(duration), -Bounded(kMaxTicks));
-  }
-
   // After a short timed poll that followed another closely.
   void Schedule(uint64_t now_ticks) noexcept {
     const int64_t earned = Bounded(now_ticks - std::exchange(ticks_, now_ticks)) / kShare;
@@ -62,6 +38,39 @@ class PollTimer {
     random_ = random_ * 1664525 + 1013904223;
     Stop();
     if (credit_ >= 0) skipped_ += untimed_ = 32 + (random_ >> 26);
+  }
+
+  void NoteTimed(uint64_t duration) noexcept {
+    if (duration <= kShortTicks) return;
+    if (duration <= kMediumTicks) return NoteMedium(duration, duration);
+    Stop();
+    credit_ = std::min(credit_, kMaxSaved) - Bounded(duration);
+    balance_ = std::max(balance_ - kShare * Bounded(duration), -Bounded(kMaxTicks));
+  }
+
+  // From the end of a timed poll to the next call.
+  void NoteGap(uint64_t ticks) noexcept {
+    if (ticks <= kShortTicks) return;
+    if (ticks <= kMediumTicks) return NoteMedium(ticks, 0);
+    const int64_t length = Bounded(ticks);
+    balance_ = std::min(balance_ + length, kTrust * length);
+    if (balance_ > 0) credit_ = std::max(credit_, std::min<int64_t>(credit_, 0) + kTrust * length);
+  }
+
+  // From the begin of an untimed poll to the next call. Returns how much of that was inside it,
+  // beyond the time of a short one.
+  uint64_t Apportion(uint64_t ticks) noexcept {
+    if (ticks <= kShortTicks) return 0;
+    if (ticks <= kMediumTicks) return ticks * medium_inside_ / std::max<uint64_t>(medium_, 1);
+    Stop();
+    credit_ -= Bounded(ticks);
+    return 0;
+  }
+
+  // How many have gone untimed since this last returned any. It waits until they are many.
+  uint64_t TakeSkipped() noexcept {
+    constexpr uint64_t kMany = 4096;
+    return untimed_ == 0 && skipped_ >= kMany ? std::exchange(skipped_, 0) : 0;
   }
 
  private:
@@ -74,12 +83,21 @@ class PollTimer {
     return static_cast<int64_t>(std::min(ticks, kMaxTicks));
   }
 
+  // The last hundred or so count most.
+  void NoteMedium(uint64_t ticks, uint64_t inside) noexcept {
+    const int fading = medium_ > 32 * kMediumTicks ? 1 : 0;
+    medium_ = (medium_ >> fading) + ticks;
+    medium_inside_ = (medium_inside_ >> fading) + inside;
+  }
+
   uint32_t untimed_ = 0;
   uint32_t random_ = 0;
   uint64_t skipped_ = 0;  // With those that are yet to be.
+  uint64_t medium_ = 0;
+  uint64_t medium_inside_ = 0;
   int64_t credit_ = 0;
   int64_t balance_ = 0;  // The long time seen between polls, less kShare times that inside them.
-  uint64_t ticks_ = 0;  // Until when credit has been earned.
+  uint64_t ticks_ = 0;   // Until when credit has been earned.
 };
 
 }  // namespace libprof
