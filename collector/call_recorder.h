@@ -97,6 +97,10 @@ class CallRecorder {
   }
 
   uint64_t spin_subject() const noexcept { return spin_.subject; }
+  // Whether such a poll takes last_ticks() for its begin, and reads no clock. If TrySpin then does
+  // not record it, it needs EstimateBegin.
+  bool spins_blind() const noexcept { return spin_.is_blind; }
+  uint64_t EstimateBegin(uint64_t begin_ticks, uint64_t end_ticks) const noexcept;
 
   template <typename ReadClock>
   [[gnu::always_inline]] void Reenter(Call& call, ReadClock now) noexcept {
@@ -287,7 +291,7 @@ class CallRecorder {
     if (known.subject != subject || known.run != run_ || !timer_.MaySkip() ||
         call.begin_ticks - last_ticks_ > PollTimer::kShortTicks)
       return false;
-    Spin(call, subject, known.index);
+    Spin(call, subject, known.index, call.begin_ticks + 1);
     return TrySpin(call);
   }
 
@@ -297,6 +301,8 @@ class CallRecorder {
   void BeginPoll(const Call& call);
   Polled* AddPoll(const Call& call, const ShapeId& shape, uint64_t subject) noexcept;
   void AddPolledRequest(uint64_t request) noexcept;
+  // For a run whose last poll may take long, and must then have its true begin.
+  void ExpectLongPoll() noexcept { ends_quickly_ = spin_.is_blind = false; }
 
   // Gives up on a call whose recording threw. The thread records nothing afterwards.
   void Abandon() noexcept;
@@ -330,15 +336,18 @@ class CallRecorder {
     uint64_t subject = 0;
     PollCount* count = nullptr;
     uint64_t ticks = 0;
+    uint64_t read_ticks = 0;  // last_ticks_ after it. Each blind poll since has added one.
+    bool is_blind = false;
   };
 
   [[gnu::always_inline]] KnownPoll& KnownPollOf(uint64_t subject) noexcept {
     return known_polls_[subject * 0x9e3779b97f4a7c15 >> kKnownPollShift];
   }
 
-  [[gnu::always_inline]] void Spin(const Call& call, uint64_t subject, uint64_t index) noexcept {
+  [[gnu::always_inline]] void Spin(const Call& call, uint64_t subject, uint64_t index,
+ uint64_t end_ticks) noexcept {
     spin_ = {open_frame_ == call.frame ? subject : 0, &buffer_.header.polls.counts[index],
-             poll_ticks_[index]};
+             poll_ticks_[index], end_ticks, ends_quickly_ && timer_.IsFast()};
   }
 
   // The CommitWord, less what it says of the open call.
@@ -407,6 +416,7 @@ class CallRecorder {
                       ShapeTable::Family& family) noexcept;
   uint8_t* WriteDifferences(uint8_t* out) noexcept;
 
+  uint64_t LastPollBegin() const noexcept;
   void SettleLastPoll(const Call& next) noexcept;
   void AddTimedPoll(const Call& call, uint64_t subject, uint64_t index) noexcept;
   void EndPolls() noexcept;
@@ -425,6 +435,7 @@ class CallRecorder {
   const uint32_t thread_;
   const bool concurrent_;
   bool polling_ = false;
+  bool ends_quickly_ = false;  // See ExpectLongPoll.
   bool paused_ = false;
   bool abandoned_ = false;
   std::vector<Total> totals_;  // Of this chunk, by the site's id.
@@ -449,6 +460,7 @@ class CallRecorder {
   PollTimer timer_;
   LastPoll spin_;
   uint64_t run_ = 1;  // Counts the runs.
+  uint64_t settled_ticks_ = 0;  // The begin of the call for which the last poll was settled.
   uint64_t timed_end_ = 0;  // Of the last timed poll.
   std::array<uint64_t, PollRun::kMaxShapes> poll_ticks_{};  // Of each shape's last short one.
   std::array<uint16_t, PollRun::kMaxShapes> poll_sites_{};

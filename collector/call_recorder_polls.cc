@@ -6,35 +6,53 @@
 
 namespace libprof {
 
+// Of an untimed one.
+uint64_t CallRecorder::LastPollBegin() const noexcept {
+  const uint64_t blind = spin_.is_blind ? last_ticks_ - spin_.read_ticks : 0;
+  return last_ticks_ - 1 + (blind != 0 ? std::max(timer_.TimeOf(blind), blind) - blind : 0);
+}
+
+// What the polls before it do not explain is its own, unless that is long. Such a time is more
+// likely the program's, since only polls that end quickly go blind.
+uint64_t CallRecorder::EstimateBegin(uint64_t begin_ticks, uint64_t end_ticks) const noexcept {
+  if (!polling_ || !spin_.is_blind || begin_ticks != last_ticks_) return begin_ticks;
+  const uint64_t usual = end_ticks - std::min(spin_.ticks, end_ticks - begin_ticks);
+  const uint64_t paced = std::max(LastPollBegin() + timer_.TimeOf(1), begin_ticks);
+  return paced < usual && usual - paced <= PollTimer::kMediumTicks ? paced : usual;
+}
+
 // The last poll may have gone untimed, and then its end can be estimated only now.
 void CallRecorder::SettleLastPoll(const Call& next) noexcept {
-  if (!polling_ || next.begin_ticks < last_ticks_) return;
-  const uint64_t interval = next.begin_ticks - last_ticks_;
-  if (last_ticks_ == timed_end_) return timer_.NoteGap(interval);
-  const uint64_t more = timer_.Apportion(interval);
+  if (!polling_ || next.begin_ticks < last_ticks_ ||
+ std::exchange(settled_ticks_, next.begin_ticks) == next.begin_ticks) return;
+  if (last_ticks_ == timed_end_) return timer_.NoteGap(next.begin_ticks - last_ticks_);
+  const uint64_t begin_ticks = std::min(LastPollBegin(), next.begin_ticks);
+  const uint64_t more = timer_.Apportion(next.begin_ticks - begin_ticks);
   spin_.count->ticks += more;
-  last_ticks_ = timed_end_ = std::min(last_ticks_ - 1 + spin_.ticks + more, next.begin_ticks);
+  last_ticks_ = timed_end_ = std::min(begin_ticks + spin_.ticks + more, next.begin_ticks);
+  spin_.read_ticks = last_ticks_;
   buffer_.header.polls.end_ticks = last_ticks_;
 }
 
 void CallRecorder::AddTimedPoll(const Call& call, uint64_t subject, uint64_t index) noexcept {
   const uint64_t duration = call.end_ticks - call.begin_ticks;
   if (duration <= PollTimer::kShortTicks) poll_ticks_[index] = duration;
-  timer_.NoteTimed(duration);
   CountPoll(buffer_.header.polls.counts[index], timed_end_ = call.end_ticks, duration);
-  Spin(call, subject, index);
-  // An OverheadMeter does not see those that spin, which cost little but their read of the clock.
+  Spin(call, subject, index, call.end_ticks);
+  // An OverheadMeter does not see those that spin, each of which costs about as much as a read of the clock.
   if (const uint64_t untimed = timer_.TakeSkipped()) file_.AddOverhead(untimed * Clock::read_ticks());
 }
 
 bool CallRecorder::TryAddPoll(const Call& call, uint64_t subject) noexcept {
   const KnownPoll& known = KnownPollOf(subject);
-  const uint64_t interval = call.begin_ticks - last_ticks_;
-  if (known.subject != subject || known.run != run_ || interval > kMaxPollGapTicks) return false;
+  if (known.subject != subject || known.run != run_) return false;
   SettleLastPoll(call);
+  const uint64_t interval = call.begin_ticks - last_ticks_;
+  if (interval > kMaxPollGapTicks) return false;
+  const uint64_t duration = call.end_ticks - call.begin_ticks;
+  timer_.NoteTimed(duration);
+  if (std::max(interval, duration) <= PollTimer::kShortTicks) timer_.Schedule(call.end_ticks);
   AddTimedPoll(call, subject, known.index);
-  if (std::max(interval, call.end_ticks - call.begin_ticks) <= PollTimer::kShortTicks)
-    timer_.Schedule(call.end_ticks);
   return true;
 }
 
@@ -59,7 +77,7 @@ Polled* CallRecorder::AddPoll(const Call& call, const ShapeId& shape, uint64_t s
     run.begin_ticks = call.begin_ticks;
     run.shapes = index = 0;
     buffer_.header.polled = {};
-    polling_ = true;
+    polling_ = ends_quickly_ = true;
     UpdateLimits();
   }
   if (index == run.shapes) {
@@ -70,6 +88,7 @@ Polled* CallRecorder::AddPoll(const Call& call, const ShapeId& shape, uint64_t s
     poll_sites_[index] = shape.site;
     timer_.Stop();
   }
+  timer_.NoteTimed(call.end_ticks - call.begin_ticks);
   AddTimedPoll(call, subject, index);
   __atomic_store_n(&run.shapes, std::max(run.shapes, index + 1), __ATOMIC_RELEASE);
   KnownPollOf(subject) = {subject, run_, index};
@@ -119,7 +138,7 @@ void CallRecorder::EndPolls() noexcept {
   polling_ = false;
   ++run_;
   spin_.subject = 0;
-  timer_.Stop();
+  timer_.EndRun();
   UpdateLimits();
   Publish();
   std::atomic_signal_fence(std::memory_order_seq_cst);  // Before the run's fields are reused.

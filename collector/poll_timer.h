@@ -6,9 +6,10 @@
 
 namespace libprof {
 
-// Chooses the polls whose end is timed. Every poll's begin is, so an untimed one leaves only this
-// open: how much of the interval until the next call was inside it. That is estimated from the timed
-// polls, in a way that depends on the interval's length.
+// Chooses the polls that are timed, about one in 64 of a tight run. Of the others only the begin is
+// read, and in the tightest runs not even that: they are taken to follow at the pace of those before.
+// What that leaves open is how much of the interval until the next reading was inside them. It is
+// estimated from the timed polls, in a way that depends on the interval's length.
 //
 // - Of a short interval, as much as the last timed poll took.
 // - Of a medium one, the share that timed polls have had in such times.
@@ -28,16 +29,30 @@ class PollTimer {
   }
 
   // The next poll is to be timed.
-  void Stop() noexcept { skipped_ -= std::exchange(untimed_, 0); }
+  void Stop() noexcept {
+    skipped_ -= std::exchange(untimed_, 0);
+    stride_ = 0;
+  }
+
+  // The next run may have another pace.
+  void EndRun() noexcept {
+    Stop();
+    pace_ = 0;
+  }
+
+  // Whether polls follow so closely that a reading of the clock matters to them.
+  bool IsFast() const noexcept { return pace_ != 0 && pace_ <= kFastTicks * kPacePolls; }
+  uint64_t TimeOf(uint64_t polls) const noexcept { return polls * pace_ / kPacePolls; }
 
   // After a short timed poll that followed another closely.
   void Schedule(uint64_t now_ticks) noexcept {
+    if (stride_ != 0 && untimed_ == 0) pace_ = (now_ticks - ticks_) * kPacePolls / (stride_ + 1);
     const int64_t earned = Bounded(now_ticks - std::exchange(ticks_, now_ticks)) / kShare;
     credit_ = std::max(credit_, std::min(credit_ + earned, kMaxSaved));
     // At random, so that the timed polls are not always those of one place in a loop.
     random_ = random_ * 1664525 + 1013904223;
     Stop();
-    if (credit_ >= 0) skipped_ += untimed_ = 32 + (random_ >> 26);
+    if (credit_ >= 0) skipped_ += stride_ = untimed_ = 32 + (random_ >> 26);
   }
 
   void NoteTimed(uint64_t duration) noexcept {
@@ -74,6 +89,8 @@ class PollTimer {
   }
 
  private:
+  static constexpr uint64_t kFastTicks = 64;
+  static constexpr uint64_t kPacePolls = 64;
   static constexpr int64_t kShare = 16;
   static constexpr int64_t kTrust = 32;
   static constexpr int64_t kMaxSaved = 1 << 15;
@@ -91,6 +108,8 @@ class PollTimer {
   }
 
   uint32_t untimed_ = 0;
+  uint32_t stride_ = 0;  // What `untimed_` began at, unless it was stopped.
+  uint64_t pace_ = 0;  // The ticks of kPacePolls polls in the last whole stride, or 0.
   uint32_t random_ = 0;
   uint64_t skipped_ = 0;  // With those that are yet to be.
   uint64_t medium_ = 0;

@@ -56,15 +56,20 @@ concept HasPlainForm = Polls<Probe> || requires { &Probe::Repeat; } || Probe::kI
 template <bool kPlain, typename Probe>
 [[gnu::always_inline]] inline void RecordCall(MpiThread& thread, Probe& probe, Call& call,
                                               uint64_t subject, int result) noexcept {
+  const auto end = [&]() LIBPROF_INLINE {
+    call.end_ticks = Clock::End<kPlain>(call.begin_ticks);
+    if constexpr (Polls<Probe> && kPlain)
+      call.begin_ticks = thread.recorder().EstimateBegin(call.begin_ticks, call.end_ticks);
+  };
   if constexpr (Polls<Probe>) {
     if (result == 0 && probe.FoundNothing(thread.abi())) [[likely]] {
       if (thread.TryRecordUntimedPoll<kPlain>(call, subject)) [[likely]]
         return;
-      call.end_ticks = Clock::End<kPlain>(call.begin_ticks);
+      end();
       return Probe(probe).RecordPoll(thread, Call(call), subject);
     }
   }
-  call.end_ticks = Clock::End<kPlain>(call.begin_ticks);
+  end();
   if constexpr (requires { &Probe::Repeat; }) {
     const auto repeat = [&](CallRecorder& recorder)
                             LIBPROF_INLINE { return probe.Repeat(thread, recorder, call); };
@@ -100,8 +105,11 @@ template <bool kPlain, typename Probe, typename Forward>
   }
   const auto now = []() LIBPROF_INLINE { return Clock::Now<kPlain>(); };
   if constexpr (Polls<Probe> && kPlain) {
-    subject = thread.recorder().spin_subject();
-    thread.recorder().Reenter(call, now);
+    CallRecorder& recorder = thread.recorder();
+    subject = recorder.spin_subject();
+    recorder.Reenter(call, [&]() LIBPROF_INLINE {
+      return recorder.spins_blind() ? recorder.last_ticks() : now();
+    });
   } else {
     if constexpr (requires { probe.Announce(thread); }) probe.Announce(thread);
     thread.recorder().Enter<kPlain>(call, probe.Target(thread.abi()), now);

@@ -166,17 +166,22 @@ void MpiThread::RecordTesting(const Call& call, uint64_t subject, const Handle* 
                               size_t count) noexcept {
   // Draining a longer array by tests would look each request up again and again.
   constexpr size_t kMaxLookedUp = 64;
+  // A larger message may be copied by the test that finds it complete.
+  constexpr uint64_t kMaxQuickBytes = 64 << 10;
   Record(call, [&] {
     if (recorder_.TryAddPoll(call, subject)) return;
     Polled* polled = AddPoll(call, subject, nullptr);
     if (polled == nullptr) return;
     if (requests == nullptr || count > kMaxLookedUp) {
       polled->kinds |= Polled::kOtherRequests;
-      return;
+      return recorder_.ExpectLongPoll();
     }
     for (size_t at = 0; at < count; ++at) {
-      if (const Request* open = FindRequest(requests[at], kNow))
-        recorder_.AddPolledRequest(open->id);
+      const Request* open = FindRequest(requests[at], kNow);
+      if (open == nullptr) continue;
+      recorder_.AddPolledRequest(open->id);
+      if (open->key.bytes > kMaxQuickBytes || open->key.action() > Action::kReceive)
+        recorder_.ExpectLongPoll();
     }
   });
 }
