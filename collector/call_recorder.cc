@@ -27,8 +27,8 @@ OpenLine OpenLineOf(const ScriptFrame& frame) noexcept {
 
 }  // namespace
 
-CallRecorder::CallRecorder(TraceFile& file, uint64_t begin_ticks, bool concurrent, Preamble* preamble,
-                       const SpecialValues& special_values)
+CallRecorder::CallRecorder(TraceFile& file, uint64_t begin_ticks, bool concurrent,
+                           Preamble* preamble, const SpecialValues& special_values)
     : buffer_(file.AcquireBuffer(FrameKind::kChunk)),
       last_ticks_(begin_ticks),
       thread_(file.NextThread()),
@@ -76,8 +76,7 @@ void CallRecorder::DescribePath(uintptr_t token) noexcept {
 }
 
 void CallRecorder::Publish() noexcept {
-  __atomic_store_n(&buffer_.header.commit,
-                   Committed() + (!IsIdle() ? CommitWord::kInCall : 0),
+  __atomic_store_n(&buffer_.header.commit, Committed() + (!IsIdle() ? CommitWord::kInCall : 0),
                    __ATOMIC_RELEASE);
 }
 

@@ -27,7 +27,7 @@ struct Call {
   const Function* function;
   uintptr_t return_address;  // Or a CallPath's token.
   uint64_t begin_ticks;
-  uint64_t end_ticks;  // After the begin.
+  uint64_t end_ticks;   // After the begin.
   uint64_t busy_ticks;  // The thread's time in recorded calls when this one began.
   uintptr_t frame;      // An address in the wrapper's stack frame.
 };
@@ -61,7 +61,7 @@ class CallRecorder {
 
   // `concurrent`: whether other threads may use the same ChannelCounters at the same time.
   CallRecorder(TraceFile& file, uint64_t begin_ticks, bool concurrent, Preamble* preamble,
-             const SpecialValues& special_values = {});
+               const SpecialValues& special_values = {});
   CallRecorder(const CallRecorder&) = delete;
   CallRecorder& operator=(const CallRecorder&) = delete;
   ~CallRecorder();
@@ -195,7 +195,8 @@ class CallRecorder {
     if (!TryAddCall(call, shape)) [[unlikely]]
       return false;
     uint8_t* out = cursor_;
-    if ((varies & kPeerVaries) != 0) out = encode::Difference(out, std::exchange(last[0], peer), peer);
+    if ((varies & kPeerVaries) != 0)
+      out = encode::Difference(out, std::exchange(last[0], peer), peer);
     if ((varies & kTagVaries) != 0) out = encode::Difference(out, std::exchange(last[1], tag), tag);
     if ((varies & kBytesVary) != 0)
       out = encode::Difference(out, std::exchange(last[2], bytes), bytes);
@@ -345,7 +346,7 @@ class CallRecorder {
   }
 
   [[gnu::always_inline]] void Spin(const Call& call, uint64_t subject, uint64_t index,
- uint64_t end_ticks) noexcept {
+                                   uint64_t end_ticks) noexcept {
     spin_ = {open_frame_ == call.frame ? subject : 0, &buffer_.header.polls.counts[index],
              poll_ticks_[index], end_ticks, ends_quickly_ && timer_.IsFast()};
   }
@@ -429,9 +430,9 @@ class CallRecorder {
   uint64_t last_ticks_;
   uint64_t busy_ticks_ = 0;
   uintptr_t open_frame_ = 0;  // Of the outermost open call.
-  size_t path_bytes_ = 0;            // The room that is kept for the paths of one step.
-  uint64_t mark_ = 0;                // See ChannelCounter.
-  uint32_t chunk_stamp_ = 0;         // Unique in the process.
+  size_t path_bytes_ = 0;     // The room that is kept for the paths of one step.
+  uint64_t mark_ = 0;         // See ChannelCounter.
+  uint32_t chunk_stamp_ = 0;  // Unique in the process.
   const uint32_t thread_;
   const bool concurrent_;
   bool polling_ = false;
@@ -459,9 +460,9 @@ class CallRecorder {
 
   PollTimer timer_;
   LastPoll spin_;
-  uint64_t run_ = 1;  // Counts the runs.
+  uint64_t run_ = 1;            // Counts the runs.
   uint64_t settled_ticks_ = 0;  // The begin of the call for which the last poll was settled.
-  uint64_t timed_end_ = 0;  // Of the last timed poll.
+  uint64_t timed_end_ = 0;      // Of the last timed poll.
   std::array<uint64_t, PollRun::kMaxShapes> poll_ticks_{};  // Of each shape's last short one.
   std::array<uint16_t, PollRun::kMaxShapes> poll_sites_{};
 

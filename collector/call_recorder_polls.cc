@@ -24,7 +24,8 @@ uint64_t CallRecorder::EstimateBegin(uint64_t begin_ticks, uint64_t end_ticks) c
 // The last poll may have gone untimed, and then its end can be estimated only now.
 void CallRecorder::SettleLastPoll(const Call& next) noexcept {
   if (!polling_ || next.begin_ticks < last_ticks_ ||
- std::exchange(settled_ticks_, next.begin_ticks) == next.begin_ticks) return;
+      std::exchange(settled_ticks_, next.begin_ticks) == next.begin_ticks)
+    return;
   if (last_ticks_ == timed_end_) return timer_.NoteGap(next.begin_ticks - last_ticks_);
   const uint64_t begin_ticks = std::min(LastPollBegin(), next.begin_ticks);
   const uint64_t more = timer_.Apportion(next.begin_ticks - begin_ticks);
@@ -39,8 +40,10 @@ void CallRecorder::AddTimedPoll(const Call& call, uint64_t subject, uint64_t ind
   if (duration <= PollTimer::kShortTicks) poll_ticks_[index] = duration;
   CountPoll(buffer_.header.polls.counts[index], timed_end_ = call.end_ticks, duration);
   Spin(call, subject, index, call.end_ticks);
-  // An OverheadMeter does not see those that spin, each of which costs about as much as a read of the clock.
-  if (const uint64_t untimed = timer_.TakeSkipped()) file_.AddOverhead(untimed * Clock::read_ticks());
+  // An OverheadMeter does not see those that spin, each of which costs about as much as a read of
+  // the clock.
+  if (const uint64_t untimed = timer_.TakeSkipped())
+    file_.AddOverhead(untimed * Clock::read_ticks());
 }
 
 bool CallRecorder::TryAddPoll(const Call& call, uint64_t subject) noexcept {

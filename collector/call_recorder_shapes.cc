@@ -40,7 +40,7 @@ ShapeTable::Family& CallRecorder::DefineFamily(const ShapeKey& key) {
 }
 
 const ShapeId& CallRecorder::DefineRepeating(const ShapeKey& key, const StepChannel& channel,
-                                           ShapeTable::Family& family) noexcept {
+                                             ShapeTable::Family& family) noexcept {
   if (family.shapes >= kFreeShapes && totals_[family.site].count < kCallsForShape * family.shapes) {
     family.varying_chunks = kVaryingChunks;
     return Vary(key, channel, family);
@@ -52,7 +52,7 @@ const ShapeId& CallRecorder::DefineRepeating(const ShapeKey& key, const StepChan
 }
 
 const ShapeId& CallRecorder::Vary(const ShapeKey& key, const StepChannel& channel,
-                                ShapeTable::Family& family) noexcept {
+                                  ShapeTable::Family& family) noexcept {
   auto& last = family.last;
   const auto take = [&](size_t at, uint64_t value) {
     differences_[at] = value - std::exchange(last[at], value);

@@ -12,8 +12,8 @@ namespace {
 
 constexpr uint32_t kSummaryFiles = 4;
 
-// Some programs never repeat a range's name. Past this much, new names share one total. Past as much
-// again of call sites, new ones share their function's.
+// Some programs never repeat a range's name. Past this much, new names share one total. Past as
+// much again of call sites, new ones share their function's.
 constexpr size_t kMaxNameBytesInTotals = size_t{256} << 10;
 constexpr size_t kBytesOfTotal = 32;
 

@@ -92,7 +92,8 @@ ModuleTable::Address ModuleTable::Intern(uintptr_t address, std::string& definit
   ModuleInfo& module = search.module;
   const std::string path = FullPath(module.path).substr(0, kMaxPathBytes);
   module.path = path;
-  const auto id = list_ != nullptr ? list_->IdOf(module) : static_cast<uint32_t>(modules_.size() + 1);
+  const auto id =
+      list_ != nullptr ? list_->IdOf(module) : static_cast<uint32_t>(modules_.size() + 1);
   modules_.push_back({module.begin_address, module.end_address, module.load_bias, id});
   WriteModule(id, module, definitions);
   return {id, address - module.load_bias};

@@ -7,15 +7,15 @@
 namespace libprof {
 
 // Chooses the polls that are timed, about one in 64 of a tight run. Of the others only the begin is
-// read, and in the tightest runs not even that: they are taken to follow at the pace of those before.
-// What that leaves open is how much of the interval until the next reading was inside them. It is
-// estimated from the timed polls, in a way that depends on the interval's length.
+// read, and in the tightest runs not even that: they are taken to follow at the pace of those
+// before. What that leaves open is how much of the interval until the next reading was inside them.
+// It is estimated from the timed polls, in a way that depends on the interval's length.
 //
 // - Of a short interval, as much as the last timed poll took.
 // - Of a medium one, the share that timed polls have had in such times.
 // - Of a long one, nothing. That may be wrong, so polls go untimed only on credit. Such intervals
-//   use it up, and so do timed polls that were long. It is earned by a sixteenth of all time, and by
-//   long intervals after timed polls, while those are 16 times as much as the long polls.
+//   use it up, and so do timed polls that were long. It is earned by a sixteenth of all time, and
+//   by long intervals after timed polls, while those are 16 times as much as the long polls.
 class PollTimer {
  public:
   static constexpr uint64_t kShortTicks = 1 << 9;    // 1 to 2 us.
@@ -109,7 +109,7 @@ class PollTimer {
 
   uint32_t untimed_ = 0;
   uint32_t stride_ = 0;  // What `untimed_` began at, unless it was stopped.
-  uint64_t pace_ = 0;  // The ticks of kPacePolls polls in the last whole stride, or 0.
+  uint64_t pace_ = 0;    // The ticks of kPacePolls polls in the last whole stride, or 0.
   uint32_t random_ = 0;
   uint64_t skipped_ = 0;  // With those that are yet to be.
   uint64_t medium_ = 0;

@@ -18,7 +18,9 @@ class SpinLock {
     if (!is_needed_) return;
     while (held_.exchange(true, std::memory_order_acquire)) [[unlikely]] Wait();
   }
-  bool try_lock() noexcept { return !is_needed_ || !held_.exchange(true, std::memory_order_acquire); }
+  bool try_lock() noexcept {
+    return !is_needed_ || !held_.exchange(true, std::memory_order_acquire);
+  }
   void unlock() noexcept {
     if (is_needed_) held_.store(false, std::memory_order_release);
   }

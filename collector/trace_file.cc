@@ -236,7 +236,8 @@ void TraceFile::Finish(FrameKind kind) noexcept {
     std::string ending;
     WriteEnding({Clock::ReadPoint(), frames_.records(FrameKind::kChunk), unrecorded_calls_,
                  frames_.records(FrameKind::kActivities), unrecorded_activities_,
-                 kind == FrameKind::kActivities, paused_activities_, process_, paused_calls_, overhead_ticks_},
+                 kind == FrameKind::kActivities, paused_activities_, process_, paused_calls_,
+                 overhead_ticks_},
                 ending);
     frames_.Keep(FrameKind::kEnding, {ending});
   } catch (const std::exception& error) {

@@ -13,7 +13,8 @@ class ActivityEncoder {
  public:
   static constexpr size_t kMaxRecordBytes = 5 * 10 + 1;
 
-  [[gnu::always_inline]] uint8_t* Add(uint8_t* out, uint32_t shape, const Activity& activity) noexcept {
+  [[gnu::always_inline]] uint8_t* Add(uint8_t* out, uint32_t shape,
+                                      const Activity& activity) noexcept {
     out = encode::Varint(out, uint64_t{shape} << 1 | (activity.value != 0 ? 1 : 0));
     out = encode::Difference(out, last_.begin, activity.begin);
     out = encode::Varint(out, activity.duration);

@@ -21,8 +21,8 @@ using FunctionName = std::array<char, 32>;
 inline constexpr int32_t kNoArgument = std::numeric_limits<int32_t>::min();
 
 // One end of a message, with the program's own arguments: they cannot be looked into before the
-// call has accepted them. Below 0 they are the ABI's special values or, in format version 3 and in a
-// BufferSnapshot, those of events.h.
+// call has accepted them. Below 0 they are the ABI's special values or, in format version 3 and in
+// a BufferSnapshot, those of events.h.
 struct Address {
   int32_t peer = kNoArgument;  // A rank in the communicator.
   int32_t tag = kNoArgument;

@@ -22,7 +22,7 @@ inline constexpr uint64_t kIsChecksum = uint64_t{1} << 63;
 inline int32_t CounterOf(int32_t tag) {
   if (tag < kCountedTags) return tag;
   return kCountedTags +
- static_cast<int32_t>(static_cast<uint32_t>(tag - kCountedTags) % kSharedCounters);
+         static_cast<int32_t>(static_cast<uint32_t>(tag - kCountedTags) % kSharedCounters);
 }
 
 // Odd, and with no pattern that sums of a few would share.

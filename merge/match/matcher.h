@@ -38,9 +38,10 @@ class Matcher {
   const Peers& peers_;
   std::span<ShardObserver* const> observers_;
   EndQueues counted_;
-  NumberedEnds numbered_{
-      [this](const MessageEnd& send, const MessageEnd& receive) { Pair(Side::kSend, send, receive); },
-      [this](Side side, const MessageEnd& end) { AddUnmatched(side, end); }};
+  NumberedEnds numbered_{[this](const MessageEnd& send, const MessageEnd& receive) {
+                           Pair(Side::kSend, send, receive);
+                         },
+                         [this](Side side, const MessageEnd& end) { AddUnmatched(side, end); }};
   // Of wildcard receives that took a message unseen. Any channel that fits may be off by one since.
   std::set<Channel> unresolved_;
 };

@@ -100,7 +100,7 @@ struct Dropped {
   uint64_t activities = 0;
   Totals totals;
   bool short_of_room = false;  // The disk set the limit.
-  std::string modules;  // A ModuleList, for the sites of `totals`.
+  std::string modules;         // A ModuleList, for the sites of `totals`.
 };
 
 struct RankTrace {
@@ -140,8 +140,8 @@ struct RankTrace {
   uint64_t lost_calls = 0;
   uint64_t paused_calls = 0;
   uint64_t overhead_ticks = 0;  // What recording cost it. 0: not known.
-  bool ends_paused = false;   // Its last calls were left out.
-  bool tail_unknown = false;  // Calls may be missing after its last one, and cannot be counted.
+  bool ends_paused = false;     // Its last calls were left out.
+  bool tail_unknown = false;    // Calls may be missing after its last one, and cannot be counted.
 
   const KnownCommunicator* ByHandle(uint64_t handle) const {
     const auto known = communicators.find(handle);

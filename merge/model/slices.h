@@ -59,8 +59,8 @@ struct SliceBatch : EventBatch {
             {operations.data() + first_operation[at], operations.data() + first_operation[at + 1]},
             {polls.data() + first_polls[at], polls.data() + first_polls[at + 1]},
             first_position + first_operation[at],
- this,
- at};
+            this,
+            at};
   }
 };
 

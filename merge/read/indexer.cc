@@ -80,8 +80,8 @@ void Indexer::AddDropped(const SegmentInfo& newest) {
   stated_calls_ = std::max(stated_calls_, newest.calls);
   activity_indexer_.NoteMade(newest.activities);
   if (newest.dropped.empty()) return;
-  Dropped dropped{newest.gap_begin_ticks, newest.gap_end_ticks, 0, 0,
-                  newest.dropped,         newest.short_of_room, newest.modules};
+  Dropped dropped{newest.gap_begin_ticks, newest.gap_end_ticks, 0, 0, newest.dropped,
+                  newest.short_of_room,   newest.modules};
   for (const auto& [key, total] : dropped.totals) {
     (key.kind == ActivityKind::kNone ? dropped.calls : dropped.activities) += total.count;
   }

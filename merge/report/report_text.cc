@@ -48,8 +48,8 @@ std::string Heading(const Run& run, const Summary& summary) {
       "Run {}\n  command  {}\n  started  {:%Y-%m-%d %H:%M:%S} UTC\n  job      {} on {}; {}\n"
       "  trace    {}\n{}",
       Printable(run.id), fmt::join(command, " "), fmt::gmtime(start), Count(run.world_size, "rank"),
-      Count(hosts.size(), "host"), first.UsesMpi() ? Printable(first.mpi_library) : "no MPI",
-      state, OverheadLine(run, summary));
+      Count(hosts.size(), "host"), first.UsesMpi() ? Printable(first.mpi_library) : "no MPI", state,
+      OverheadLine(run, summary));
 }
 
 std::string Label(const Summary::Rank& rank) {

@@ -143,7 +143,8 @@ void CallWriter::DescribePolled(const Slice& slice) {
   if (polled == nullptr) return;
   if ((polled->kinds & (Polled::kRequests | Polled::kOtherRequests)) == Polled::kRequests) {
     const auto count = static_cast<uint64_t>(std::popcount(polled->recent));
-    AddNumber(count == 1 ? request_ : plane_.InternText("requests"), count == 1 ? polled->newest : count);
+    AddNumber(count == 1 ? request_ : plane_.InternText("requests"),
+              count == 1 ? polled->newest : count);
   }
   if ((polled->kinds & Polled::kMessages) == 0) return;
   const DefinedShape asked{{.peer = polled->peer, .tag = polled->tag}};

@@ -1,8 +1,8 @@
 #include "preload/cuda/driver.h"
 
 #include "collector/guards.h"
-#include "preload/gpu.h"
 #include "preload/cuda/driver_abi.h"
+#include "preload/gpu.h"
 #include "preload/modules.h"
 #include "preload/process.h"
 

@@ -1,8 +1,6 @@
 // Traces CUDA through CUPTI, from when the driver calls InitializeInjection. A thread of ours
 // collects the records several times a second.
 
-#include "preload/gpu.h"
-
 #include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -17,6 +15,7 @@
 #include "preload/cuda/gpu_monitor.h"
 #include "preload/cuda/pauses.h"
 #include "preload/cuda/session.h"
+#include "preload/gpu.h"
 #include "preload/process.h"
 #include "proto/cupti_search.h"
 #include "proto/settings.h"

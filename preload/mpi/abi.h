@@ -71,7 +71,8 @@ struct Abi {
                                          : Load<Handle>(array, index * 8);
   }
 
-  [[gnu::always_inline]] void CopyHandles(const void* array, size_t count, Handle* to) const noexcept {
+  [[gnu::always_inline]] void CopyHandles(const void* array, size_t count,
+                                          Handle* to) const noexcept {
     if (handle_mask == kNarrowHandles) {
       for (size_t i = 0; i < count; ++i) to[i] = Load<uint32_t>(array, i * 4);
     } else {
@@ -161,7 +162,7 @@ inline constexpr Abi kOpenMpiAbi{.family = Abi::Family::kOpenMpi,
                                  .comm_world = 0,
                                  .comm_self = 0,
                                  .comm_null = 0,
- .request_null = 0};
+                                 .request_null = 0};
 
 inline constexpr Abi kMpichAbi{.family = Abi::Family::kMpich,
                                .name = "mpich",
@@ -182,7 +183,7 @@ inline constexpr Abi kMpichAbi{.family = Abi::Family::kMpich,
                                .comm_world = 0x44000000,
                                .comm_self = 0x44000001,
                                .comm_null = 0x04000000,
- .request_null = 0x2c000000};
+                               .request_null = 0x2c000000};
 
 // Of MPI 5.
 inline constexpr Abi kStandardAbi{.family = Abi::Family::kStandard,
@@ -204,6 +205,6 @@ inline constexpr Abi kStandardAbi{.family = Abi::Family::kStandard,
                                   .comm_world = 0x101,
                                   .comm_self = 0x102,
                                   .comm_null = 0x100,
- .request_null = 0x180};
+                                  .request_null = 0x180};
 
 }  // namespace libprof::mpi

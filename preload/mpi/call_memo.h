@@ -7,7 +7,8 @@
 
 namespace libprof::mpi {
 
-// Arguments that decide a step's shape, untouched. Any words do that always mean the same at a site.
+// Arguments that decide a step's shape, untouched. Any words do that always mean the same at a
+// site.
 struct MemoKey {
   Handle comm = 0;
   uint64_t ends = 0;

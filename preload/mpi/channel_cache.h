@@ -7,8 +7,8 @@
 
 namespace libprof::mpi {
 
-// One thread's way from a peer and a tag, as the program gave them, to their StepChannel. What it has
-// seen lately costs no lock and no question to MPI.
+// One thread's way from a peer and a tag, as the program gave them, to their StepChannel. What it
+// has seen lately costs no lock and no question to MPI.
 class ChannelCache {
  public:
   ChannelCache(const Abi& abi, int32_t own_rank) : abi_(abi), own_rank_(own_rank) {}
@@ -25,7 +25,8 @@ class ChannelCache {
     return {entry->peer, tag, entry->counters != nullptr ? entry->counters + index : nullptr};
   }
 
-  // The same for a send or a receive, if that takes no more than a look. Otherwise it has no counter.
+  // The same for a send or a receive, if that takes no more than a look. Otherwise it has no
+  // counter.
   [[gnu::always_inline]] StepChannel Known(uint32_t communicator, int32_t peer, Action action,
                                            int32_t tag) noexcept {
     if ((peer | tag) < 0) return {};

@@ -51,7 +51,8 @@ int32_t Communicator::Translate(int peer) {
 
 ChannelCounter* Communicator::CountersAt(uint64_t block) {
   const std::lock_guard lock(mutex_);
-  if (const auto known = channels_.find(block); known != channels_.end()) return known->second.data();
+  if (const auto known = channels_.find(block); known != channels_.end())
+    return known->second.data();
   // Closed for good: a channel refused once would start from the wrong number later.
   channels_closed_ = channels_closed_ || counted_blocks >= kMaxBlocks;
   if (channels_closed_) return nullptr;

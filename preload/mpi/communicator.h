@@ -61,8 +61,8 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
 
   ChannelCounter& collectives() noexcept { return collectives_; }
 
-  // The counters of messages come in blocks. This is a channel's block, whose lowest byte rises with
-  // the tag, and its index there.
+  // The counters of messages come in blocks. This is a channel's block, whose lowest byte rises
+  // with the tag, and its index there.
   [[gnu::always_inline]] static std::pair<uint64_t, size_t> CounterPlace(int32_t peer,
                                                                          Action action,
                                                                          int32_t tag) noexcept {

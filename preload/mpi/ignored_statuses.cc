@@ -53,11 +53,13 @@ RequestFunctions own_functions;
 }
 
 // Whether the call must be made again.
-[[gnu::always_inline]] inline bool PrepareRepeat(size_t count, std::byte** requests, const void* statuses) {
+[[gnu::always_inline]] inline bool PrepareRepeat(size_t count, std::byte** requests,
+                                                 const void* statuses) {
   bool failed = false;
   for (size_t i = 0; i < count; ++i) {
     const void* status = kOpenMpiAbi.StatusAt(statuses, i);
-    if (kOpenMpiAbi.ErrorIn(status) == 0) [[likely]] continue;
+    if (kOpenMpiAbi.ErrorIn(status) == 0) [[likely]]
+      continue;
     failed = true;
     Reactivate(requests[i], status);
   }

@@ -31,7 +31,8 @@ namespace libprof::mpi {
 //   uint64_t Asked(const Abi&) const;
 //   void RecordPoll(MpiThread&, const Call&, uint64_t subject) noexcept;
 // of which the second is a hash of what it asks about, taken before Prepare. What it has to do
-// only if that has changed, it does in Announce(MpiThread&). One whose Prepare borrows something has
+// only if that has changed, it does in Announce(MpiThread&). One whose Prepare borrows something
+// has
 //   void Release(MpiThread&) noexcept;
 // which runs last.
 template <typename Probe>
@@ -39,18 +40,22 @@ struct RoomOf {
   struct Type {};
 };
 template <typename Probe>
-  requires requires { typename Probe::Room; }
+requires requires { typename Probe::Room; }
 struct RoomOf<Probe> {
   using Type = typename Probe::Room;
 };
 
 template <typename Probe>
-concept Polls = requires { &Probe::FoundNothing; };
+concept Polls = requires {
+  &Probe::FoundNothing;
+};
 
 // Most calls need none of what Intercept checks for. The probes that programs use most have a plain
 // form without it: for a poll, that of one which repeats the call before it, and spins.
 template <typename Probe>
-concept HasPlainForm = Polls<Probe> || requires { &Probe::Repeat; } || Probe::kIsFrequent;
+concept HasPlainForm = Polls<Probe> || requires {
+  &Probe::Repeat;
+} || Probe::kIsFrequent;
 
 // Functions that are not inlined get copies, so that the probe and the call can stay in registers.
 template <bool kPlain, typename Probe>

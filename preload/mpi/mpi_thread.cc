@@ -22,8 +22,8 @@ SpecialValues SpecialValuesOf(const Abi& abi) {
 MpiThread::MpiThread(Session& session, ThreadRecorder& recorder, uint64_t begin_ticks)
     : session_(session),
       recorder_(recorder.OpenCalls(*session.file, begin_ticks, session.concurrent,
-                                 static_cast<Preamble*>(this),
-                                 SpecialValuesOf(session.library.abi()))),
+                                   static_cast<Preamble*>(this),
+                                   SpecialValuesOf(session.library.abi()))),
       requests_(session.requests.Acquire()),
       abi_(session.library.abi()),
       meter_(*session.file),
@@ -142,7 +142,8 @@ void MpiThread::ListCommunicators() {
   for (const auto& live : session_.communicators.List(last_listed_, kMaxListedCommunicators)) {
     if (!recorder_.HasRoomForPreamble()) return;
     last_listed_ = live->info().id;
-    if (!recorder_.KnowsCommunicator(last_listed_)) recorder_.DefineCommunicator(live->Definition());
+    if (!recorder_.KnowsCommunicator(last_listed_))
+      recorder_.DefineCommunicator(live->Definition());
   }
 }
 

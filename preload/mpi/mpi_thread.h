@@ -96,8 +96,8 @@ class MpiThread final : private CallRecorder::Preamble {
     });
   }
 
-  // The same for `add`, which cannot throw. It returns false, having added nothing, if the call needs
-  // Record after all.
+  // The same for `add`, which cannot throw. It returns false, having added nothing, if the call
+  // needs Record after all.
   template <bool kPlain, typename Add>
   [[gnu::always_inline]] bool TryRecord(const Call& call, Add add) noexcept {
     if (ready_thread == nullptr) [[unlikely]]
@@ -126,8 +126,8 @@ class MpiThread final : private CallRecorder::Preamble {
   // Puts the step that was added last into the memo. `epoch` is from before it was looked into.
   [[gnu::always_inline]] void Memorize(const MemoKey& key, uint64_t epoch = 0) noexcept {
     if (const ShapeTable::Entry* shape = recorder_.EntryOf(*last_shape_)) {
-      memo_.Put(CallMemo::Entry{epoch_ + recorder_.shape_era() + epoch, key, shape, last_communicator_,
-                 WeightOf(shape->key.tag())});
+      memo_.Put(CallMemo::Entry{epoch_ + recorder_.shape_era() + epoch, key, shape,
+                                last_communicator_, WeightOf(shape->key.tag())});
     }
   }
 
@@ -145,7 +145,7 @@ class MpiThread final : private CallRecorder::Preamble {
                                             const CallMemo::Entry* entry,
                                             const void* request) noexcept {
     constexpr bool kReceives = kAction == Action::kReceive;
-    if (!TryRepeatCall<kReceives ? Action::kNone : kAction>(recorder, call, entry)) [[unlikely]]
+    if (!TryRepeatCall < kReceives ? Action::kNone : kAction > (recorder, call, entry)) [[unlikely]]
       return false;
     OpenRecalled<kReceives>(*entry, abi_.HandleAt(request, 0), call.end_ticks);
     return true;
@@ -168,7 +168,8 @@ class MpiThread final : private CallRecorder::Preamble {
         !recorder.TryAddVaryingCall(call, *entry->family, channel, bytes))
       return false;
     const uint64_t weight = WeightOf(tag);
-    if (request == nullptr || kAction != Action::kReceive) recorder.AddNumber(*channel.counter, weight);
+    if (request == nullptr || kAction != Action::kReceive)
+      recorder.AddNumber(*channel.counter, weight);
     if (request == nullptr) return true;
     Open({.counter = channel.counter, .chunk_stamp = recorder.chunk_stamp()},
          {call.return_address, call.function,
@@ -182,9 +183,9 @@ class MpiThread final : private CallRecorder::Preamble {
   void MemorizeVarying(const Call& call, const MemoKey& key, uint64_t epoch,
                        uint64_t type_bytes) noexcept {
     if (recorder_.EntryOf(*last_shape_) != nullptr) return;
-    memo_.Put(CallMemo::Varying{epoch_ + recorder_.shape_era() + epoch, key.comm, key.ends, key.type,
-                                call.return_address, call.function, recorder_.varied_family(),
-                                last_communicator_, type_bytes});
+    memo_.Put(CallMemo::Varying{epoch_ + recorder_.shape_era() + epoch, key.comm, key.ends,
+                                key.type, call.return_address, call.function,
+                                recorder_.varied_family(), last_communicator_, type_bytes});
   }
 
   // In place of Record, for MPI's start and end.
@@ -210,7 +211,6 @@ class MpiThread final : private CallRecorder::Preamble {
   // `requests` is null if they are not known.
   void RecordTesting(const Call& call, uint64_t subject, const Handle* requests,
                      size_t count) noexcept;
-  
 
   // In its place, for a wait or a test that succeeded.
   void RecordCompletions(const Call& call, const Ended& ended) noexcept;
@@ -292,7 +292,8 @@ class MpiThread final : private CallRecorder::Preamble {
   // Shows `visit` the request that the handle meant at `ticks`, and its table, if it is open.
   template <typename Visit>
   void VisitRequest(Handle handle, uint64_t ticks, Visit visit) {
-    if (Request* open = FindRequest(handle, Horizon(ticks))) visit(*open, OpenRequests::Locked(requests_));
+    if (Request* open = FindRequest(handle, Horizon(ticks)))
+      visit(*open, OpenRequests::Locked(requests_));
   }
 
   // Memory for one call, kept for the next. Calls may nest, so it is lent whole. If there is
@@ -326,8 +327,8 @@ class MpiThread final : private CallRecorder::Preamble {
     return epoch_ == handle_epoch.load(std::memory_order_acquire);
   }
 
-  // For RequestTable::Find. Only a thread that runs meanwhile can recycle a handle, and a clock that
-  // steps back must not hide a request where none does.
+  // For RequestTable::Find. Only a thread that runs meanwhile can recycle a handle, and a clock
+  // that steps back must not hide a request where none does.
   [[gnu::always_inline]] uint64_t Horizon(uint64_t begin_ticks) const noexcept {
     return session_.concurrent ? begin_ticks : kNow;
   }
@@ -336,9 +337,9 @@ class MpiThread final : private CallRecorder::Preamble {
     if (const ShapeId* shape = recorder_.FindShape(key)) [[likely]]
       return *shape;
     // A copy, so that the key itself can stay in registers.
-    return Define({key.return_address, key.function, key.kind, key.ends, key.bytes,
-                   key.received_bytes},
-                  communicator);
+    return Define(
+        {key.return_address, key.function, key.kind, key.ends, key.bytes, key.received_bytes},
+        communicator);
   }
 
   [[gnu::always_inline]] void BeginStep(const Call& call) {
@@ -364,7 +365,8 @@ class MpiThread final : private CallRecorder::Preamble {
   template <bool kReceives>
   [[gnu::noinline]] void OpenRecalled(const CallMemo::Entry& entry, Handle handle,
                                       uint64_t ticks) noexcept;
-  [[gnu::noinline]] void OpenAnyway(const CallMemo::Entry& entry, Handle handle, uint64_t ticks) noexcept;
+  [[gnu::noinline]] void OpenAnyway(const CallMemo::Entry& entry, Handle handle,
+                                    uint64_t ticks) noexcept;
   [[gnu::noinline]] void Open(const ShapeId& shape, const ShapeKey& key, Communicator* communicator,
                               uint64_t weight, Handle handle, uint64_t ticks) noexcept;
 

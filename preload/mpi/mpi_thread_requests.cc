@@ -159,7 +159,7 @@ void MpiThread::NoteAwaitedAnywhere(const Handle* requests, size_t count) noexce
 void MpiThread::NoteAnyAwaited() noexcept {
   const OpenRequests::Locked table(requests_);
   recorder_.pending().awaited = {.newest = kNow,
-                               .older = table->open_receives() + table->open_sends()};
+                                 .older = table->open_receives() + table->open_sends()};
 }
 
 void MpiThread::RecordTesting(const Call& call, uint64_t subject, const Handle* requests,
@@ -220,7 +220,8 @@ void MpiThread::RecordTesting(const Call& call, uint64_t subject, const Handle* 
 [[gnu::always_inline]] inline void MpiThread::AddArrival(const Request& request,
                                                          const void* status) {
   const ShapeKey& posted = request.key;
-  if ((posted.flags() & kAsPosted) != 0) return recorder_.AddNumber(*request.counter, request.weight);
+  if ((posted.flags() & kAsPosted) != 0)
+    return recorder_.AddNumber(*request.counter, request.weight);
   const Status arrived = abi_.ReadStatus(status);
   if (arrived.cancelled) [[unlikely]]
     return recorder_.AddOutcome(Outcome::kCancelled);

@@ -181,8 +181,7 @@ class RequestTable {
     node->next->previous = node->previous;
   }
 
-  static Node* Choose(Node* oldest, Handle handle, uint64_t begin_ticks,
-                      uint32_t thread) noexcept;
+  static Node* Choose(Node* oldest, Handle handle, uint64_t begin_ticks, uint32_t thread) noexcept;
   [[gnu::cold]] bool MakeRoom(Handle handle) noexcept;
   void Rehash(size_t capacity);
   void Grow();

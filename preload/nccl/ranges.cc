@@ -1,8 +1,7 @@
-#include "preload/nccl_ranges.h"
-
 #include <algorithm>
 
 #include "preload/nccl/communicators.h"
+#include "preload/nccl_ranges.h"
 #include "proto/settings.h"
 
 namespace libprof::nccl {

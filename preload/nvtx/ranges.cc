@@ -52,8 +52,8 @@ struct Range {
     const uint64_t rest = uint64_t{thread} << 16 | uint64_t{static_cast<uint8_t>(payload)} << 8 |
                           static_cast<uint8_t>(kind);
     // Equal domains have one handle.
-    const uint64_t mixed = reinterpret_cast<uintptr_t>(domain) * 0xc2b2ae3d27d4eb4f +
-                           rest * 0x9e3779b97f4a7c15;
+    const uint64_t mixed =
+        reinterpret_cast<uintptr_t>(domain) * 0xc2b2ae3d27d4eb4f + rest * 0x9e3779b97f4a7c15;
     recorder.activities().Add(kind, name_hash + (mixed ^ mixed >> 32), activity, [&] {
       return ActivityShape{
           .numbers = {.kind = kind, .variant = static_cast<uint8_t>(payload), .thread = thread},

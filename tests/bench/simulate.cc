@@ -10,9 +10,9 @@
 #include <iostream>
 #include <map>
 
+#include "collector/call_recorder.h"
 #include "collector/clock.h"
 #include "collector/process_trace.h"
-#include "collector/call_recorder.h"
 #include "proto/format.h"
 #include "proto/hash.h"
 
@@ -135,8 +135,7 @@ class Rank {
       } else {
         recorder_.AddCompletion(request, Intern(*own.function, own.shape));
       }
-      if (own.shape.action == Action::kReceive)
-        recorder_.AddNumber(receives_.at(own.shape.tag), 1);
+      if (own.shape.action == Action::kReceive) recorder_.AddNumber(receives_.at(own.shape.tag), 1);
     }
     open_.clear();
   }

@@ -3,7 +3,7 @@
 from collections import Counter
 
 import pytest
-from harness import assert_whole, counts, matrix, source_line
+from harness import assert_whole, by_name, counts, matrix, source_line
 
 SENDS = ["Send", "Bsend", "Ssend", "Rsend", "Isend", "Ibsend", "Issend", "Irsend"]
 FORMS = ["Wait", "Waitall", "Waitany", "Waitsome", "Test", "Testall", "Testany", "Testsome"]
@@ -63,6 +63,22 @@ def test_receives_match_in_posting_order(job):
     # The third message went to the freed request, which has no moment of arrival to point at.
     assert [send.args["bytes"] for send, _ in timeline.arrows()] == [1, 2, 4, 5]
     assert timeline.find("MPI_Wait")[-1].args["note"] == "cancelled"
+
+
+def test_a_tight_run_of_polls_keeps_its_count_and_what_it_polled_for(job):
+    polls = 2_000_000
+    loop_s = float(job.launch(1, "messages", "spin", polls).stdout)
+    report = job.report()
+    assert counts(report)["MPI_Test"] == polls
+    # Neither the sleep after the loop nor libprof's own time is in it.
+    assert 0 < by_name(report["calls"], "time_s")["MPI_Test"] < loop_s
+    assert 0 < report["run"]["overhead_s"] < report["ranks"][0]["wall_s"]
+    assert "  overhead about " in job.prof("report").stdout
+    timeline = job.timeline()
+    (posted,) = timeline.find("MPI_Irecv")
+    runs = timeline.find("polling")
+    assert {run.args["request"] for run in runs} == {posted.args["request"]}
+    assert timeline.find("MPI_Cancel")[0].begin_us - runs[-1].end_us > 99_000
 
 
 def test_failed_polls_fold_and_keep_their_count(job):

@@ -1,5 +1,7 @@
 """The size limit, summary mode, the window and the rank list."""
 
+import re
+
 import pytest
 from harness import (
     LIBRARY,
@@ -51,6 +53,23 @@ def test_totals_stay_exact_and_the_gap_causes_no_false_match(job, env):
         assert not any(
             gap.begin_us + 1 < c.begin_us < gap.end_us - 1 for c in calls if c.rank == rank
         )
+
+
+@BOTH
+def test_totals_by_site_cover_the_gap(any_job, env):
+    any_job.launch(2, "messages", "shuffled", ROUNDS, env=env)
+    sites = any_job.report()["sites"]
+    assert sorted((site["name"], site["count"]) for site in sites) == sorted(SHUFFLED.items())
+    assert all(re.search(r"(messages\.c|scenario\.h):\d+", site["where"]) for site in sites)
+
+
+def test_messages_match_after_a_gap_however_many_tags_there_are(job):
+    rounds = 600
+    job.launch(2, "messages", "many-tags", rounds)
+    matched = 100 * (rounds - (rounds // 2 - rounds // 3))
+    messages = job.report()["messages"]
+    assert (messages["unmatched_sends"], messages["unmatched_receives"]) == (0, 0)
+    assert messages["matched"] == len(job.timeline().arrows()) == matched
 
 
 def test_the_time_of_a_call_that_was_dropped_is_kept(any_job):

@@ -140,7 +140,8 @@ def test_polling_loops(job, gap):
     status = job.status_when(lambda status: status["age_s"] is None)
     assert calls(status) == [[("MPI_Test", None, None)], [("MPI_Iprobe", 0, 6)]]
     test = status["ranks"][0]["open_calls"][0]
-    assert test["polling"] and test["time_s"] >= 0.5 and test["pending"][0]["tag"] == 4
+    assert test["polling"] and test["time_s"] >= 0.5
+    assert [request["tag"] for request in test["pending"]] == [4]
 
 
 @GAPS

@@ -88,7 +88,9 @@ static void Sendrecv(void) {
 // One spins on a test, and the other sleeps between probes.
 static void Polls(void) {
   Prelude(WORLD);
+  MPI_Request untested;
   MPI_Request request;
+  if (rank == 0) MPI_Irecv(data + 1, 1, MPI_INT, 1, 3, WORLD, &untested);
   if (rank == 0) MPI_Irecv(data, 1, MPI_INT, 1, 4, WORLD, &request);
   for (int done = 0; !done && rank == 0;) MPI_Test(&request, &done, MPI_STATUS_IGNORE);
   for (int done = 0; !done; usleep(1000)) MPI_Iprobe(0, 6, WORLD, &done, MPI_STATUS_IGNORE);

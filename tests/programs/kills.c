@@ -41,13 +41,16 @@ static volatile Counts* MapCounts(void) {
   return counts;
 }
 
-// New tags fill buffers quickly, and the rest take the paths of repeated calls and of polls.
+// New tags fill buffers quickly, and the rest take the paths of repeated calls and of polls, some
+// of which are in runs long enough to go untimed.
 static void Loop(volatile Counts* counts) {
   int word = 0;
   MPI_Request request = MPI_REQUEST_NULL;
   for (int i = 0;; i = (i + 1) % 30000) {
     ++counts->begun;
-    if (i % 100 == 99) {
+    if (i % 3000 >= 2000) {
+      MPI_Iprobe(MPI_ANY_SOURCE, 1, WORLD, &word, MPI_STATUS_IGNORE);
+    } else if (i % 100 == 99) {
       MPI_Allreduce(MPI_IN_PLACE, &word, 1, MPI_INT, MPI_MAX, WORLD);
     } else if (i % 10 < 3) {
       MPI_Send(&word, 1, MPI_INT, MPI_PROC_NULL, i, WORLD);

@@ -159,6 +159,44 @@ static void Shuffled(void) {
   }
 }
 
+// Each round has 100 tags that no earlier one had, which are received in the opposite order. Every
+// other round is nonblocking on both sides.
+static void ManyTags(void) {
+  enum { kWidth = 100 };
+  for (int round = 0; round < atoi(argument); ++round) {
+    MPI_Request requests[kWidth];
+    for (int i = 0; i < kWidth; ++i) {
+      const int tag = round * kWidth + (rank == 0 ? i : kWidth - 1 - i);
+      if (rank == 1) {
+        MPI_Irecv(in + 8 * i, 8, MPI_BYTE, 0, tag, WORLD, &requests[i]);
+      } else if (round % 2 == 0) {
+        MPI_Isend(out, 1 + tag % 7, MPI_BYTE, 1, tag, WORLD, &requests[i]);
+      } else {
+        MPI_Send(out, 1 + tag % 7, MPI_BYTE, 1, tag, WORLD);
+        requests[i] = MPI_REQUEST_NULL;
+      }
+    }
+    MPI_Waitall(kWidth, requests, MPI_STATUSES_IGNORE);
+    Synchronise();
+    // A gap that both ranks have after the same message.
+    if (round == atoi(argument) / 3 || round == atoi(argument) / 2)
+      MPI_Pcontrol(round == atoi(argument) / 2);
+  }
+}
+
+// Each rank tests for a message that never comes, as many times as the argument says.
+static void Spin(void) {
+  MPI_Request request;
+  MPI_Irecv(in, 1, MPI_INT, rank, 0, WORLD, &request);
+  const double begin = MPI_Wtime();
+  for (int left = atoi(argument), done = 0; left > 0; --left)
+    MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+  printf("%f\n", MPI_Wtime() - begin);
+  usleep(100000);
+  MPI_Cancel(&request);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
 // From one site, one element of a type of n ints, for n from 1 to 4. The handle is recycled.
 static void Types(void) {
   for (volatile int ints = 1; ints <= 4; ++ints) {
@@ -187,9 +225,11 @@ static void Late(void) {
 }
 
 int main(int argc, char** argv) {
-  const Scenario scenarios[] = {
-      {"forms", Forms},           {"wildcards", Wildcards}, {"chain", Chain},
-      {"overtaking", Overtaking}, {"polls", Polls},         {"burst", Burst},
-      {"shuffled", Shuffled},     {"types", Types},         {"late", Late}};
+  const Scenario scenarios[] = {{"forms", Forms},       {"wildcards", Wildcards},
+                                {"chain", Chain},       {"overtaking", Overtaking},
+                                {"polls", Polls},       {"burst", Burst},
+                                {"shuffled", Shuffled}, {"types", Types},
+                                {"late", Late},         {"many-tags", ManyTags},
+                                {"spin", Spin}};
   return RunScenario(argc, argv, MPI_THREAD_SINGLE, scenarios, COUNT(scenarios));
 }

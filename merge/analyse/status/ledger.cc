@@ -97,8 +97,8 @@ class LedgerReader {
   void AddOperation(const Operation& operation, const Slice& slice) {
     const std::optional<uint32_t> number =
         operation.is_numbered ? CountOf(operation.number, operation.shape->tag) : std::nullopt;
-    OpenOperation open{static_cast<const Shape&>(*operation.shape), number,
-                       slice.begin_ns, operation.request};
+    OpenOperation open{static_cast<const Shape&>(*operation.shape), number, slice.begin_ns,
+                       operation.request};
     if (operation.stage == Operation::Stage::kPosted) ledger_.requests[operation.request] = open;
     if (operation.stage == Operation::Stage::kCompleted) {
       ledger_.requests.erase(operation.request);

@@ -131,7 +131,7 @@ Volume NeighbourExchange(const Collective& call, const Communicator& /*comm*/, S
 }
 
 void Collective::Record(MpiThread& thread, const Call& call, int result,
- const MemoKey* key) const noexcept {
+                        const MemoKey* key) const noexcept {
   thread.Record(call, [&]() LIBPROF_INLINE {
     if (result != 0) return thread.AddPlainCall(call, result);
     const uint64_t epoch = key != nullptr ? thread.EpochOf(key->type) : 0;
@@ -152,7 +152,7 @@ void Collective::Record(MpiThread& thread, const Call& call, int result,
 }
 
 void Uniform::Record(MpiThread& thread, const Call& call, int result,
- const void* request) const noexcept {
+                     const void* request) const noexcept {
   const MemoKey key = arguments.Key(thread.abi());
   Posted(Collective(*this), request).Record(thread, call, result, &key);
 }

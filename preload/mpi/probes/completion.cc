@@ -18,7 +18,8 @@ void Completion::RecordFailure(MpiThread& thread, const Call& call, int result, 
       if (index >= ended.count) continue;
       // Only the handles tell which requests are over. A persistent one keeps its own.
       const Handle handle = ended.handles[index];
-      if (thread.abi().HandleAt(requests, index) != handle || thread.session().persistent.Find(handle))
+      if (thread.abi().HandleAt(requests, index) != handle ||
+          thread.session().persistent.Find(handle))
         thread.AddCompletion(call, handle, thread.abi().StatusAt(ended.statuses, at));
     }
   });

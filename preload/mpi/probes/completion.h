@@ -9,7 +9,8 @@
 
 namespace libprof::mpi {
 
-// Every form of wait, and the base of the tests. MPI overwrites a handle when it completes, so they are copied first.
+// Every form of wait, and the base of the tests. MPI overwrites a handle when it completes, so they
+// are copied first.
 class Completion : public Plain {
  public:
   // The form follows from which results the function has.
@@ -29,7 +30,10 @@ class Completion : public Plain {
   };
 
   Completion(int count, const void* requests, void*& statuses, Results results)
-      : count_(count < 0 || requests == nullptr ? 0 : static_cast<size_t>(count)), requests_(requests), argument_(&statuses), results_(results) {}
+      : count_(count < 0 || requests == nullptr ? 0 : static_cast<size_t>(count)),
+        requests_(requests),
+        argument_(&statuses),
+        results_(results) {}
 
   static constexpr bool kIsFrequent = true;
 
@@ -47,7 +51,8 @@ class Completion : public Plain {
     if (result != 0 && !HasResults(thread, result)) [[unlikely]]
       return Plain::Record(thread, call, result);
     // A count of MPI_UNDEFINED is below 0.
-    size_t done = results_.count != nullptr ? static_cast<size_t>(std::max(*results_.count, 0)) : count_;
+    size_t done =
+        results_.count != nullptr ? static_cast<size_t>(std::max(*results_.count, 0)) : count_;
     if (results_.index != nullptr) done = 1;
     const Ended ended{handles_, count_,
                       results_.index != nullptr ? results_.index : results_.indices,
@@ -113,7 +118,9 @@ class Test : public Completion {
     for (size_t i = 0; i < count_; ++i) sum += Scramble(abi.HandleAt(requests_, i));
     return sum;
   }
-  [[gnu::always_inline]] void Prepare(MpiThread& thread, Room& room) noexcept { Copy(thread, room); }
+  [[gnu::always_inline]] void Prepare(MpiThread& thread, Room& room) noexcept {
+    Copy(thread, room);
+  }
 
   [[gnu::always_inline]] bool FoundNothing(const Abi& abi) const noexcept {
     if (results_.count != nullptr) return *results_.count == 0;

@@ -3,8 +3,9 @@
 namespace libprof::mpi {
 namespace {
 
-[[gnu::always_inline]] inline Operation AsArrived(MpiThread& thread, const Call& call, Action action, const Arrival& receive,
-                    int result) {
+[[gnu::always_inline]] inline Operation AsArrived(MpiThread& thread, const Call& call,
+                                                  Action action, const Arrival& receive,
+                                                  int result) {
   const Abi& abi = thread.abi();
   Operation operation{
       .action = action,
@@ -22,9 +23,9 @@ namespace {
 }
 
 // Returns the epoch of its type too.
-[[gnu::always_inline]] inline std::pair<uint64_t, Operation> AddGiven(MpiThread& thread, const Call& call, Action action,
-                                            uint8_t flags, const Message& message,
-                                            const void* request = nullptr) {
+[[gnu::always_inline]] inline std::pair<uint64_t, Operation> AddGiven(
+    MpiThread& thread, const Call& call, Action action, uint8_t flags, const Message& message,
+    const void* request = nullptr) {
   const uint64_t epoch = thread.EpochOf(message.type);
   const Operation operation = AsGiven(thread, call, action, flags, message);
   thread.AddCall(call, operation, request);
@@ -90,10 +91,9 @@ void Receive::Record(MpiThread& thread, const Call& call, int result) const noex
   const MemoKey key{abi.Clean(comm), WildcardFlags(abi, *this)};
   const auto vary = [&](CallRecorder& recorder) LIBPROF_INLINE {
     const Status arrived = abi.ReadStatus(status.get());
-    return thread.TryVaryCall<Action::kReceive>(recorder, call, key, 0,
-                                                peer == abi.any_source ? arrived.source : peer,
-                                                tag == abi.any_tag ? arrived.tag : tag,
-                                                arrived.bytes, nullptr);
+    return thread.TryVaryCall<Action::kReceive>(
+        recorder, call, key, 0, peer == abi.any_source ? arrived.source : peer,
+        tag == abi.any_tag ? arrived.tag : tag, arrived.bytes, nullptr);
   };
   if (result == 0 && thread.TryRecord<false>(call, vary)) return;
   thread.Record(call, [&]() LIBPROF_INLINE {

@@ -60,7 +60,7 @@ bool Received(const MpiThread& thread, int result);
 
 struct Send : Message {
   [[gnu::always_inline]] bool Repeat(MpiThread& thread, CallRecorder& recorder,
- const Call& call) const noexcept {
+                                     const Call& call) const noexcept {
     return thread.TryRepeatCall<Action::kSend>(recorder, call, Recall(thread, call));
   }
   void Record(MpiThread& thread, const Call& call, int result) const noexcept;
@@ -72,7 +72,7 @@ struct Post : Message {
 
 struct PostSend : Post {
   [[gnu::always_inline]] bool Repeat(MpiThread& thread, CallRecorder& recorder,
- const Call& call) const noexcept {
+                                     const Call& call) const noexcept {
     return thread.TryRepeatPost<Action::kSend>(recorder, call, Recall(thread, call), request);
   }
   void Record(MpiThread& thread, const Call& call, int result) const noexcept;
@@ -80,7 +80,7 @@ struct PostSend : Post {
 
 struct PostReceive : Post {
   [[gnu::always_inline]] bool Repeat(MpiThread& thread, CallRecorder& recorder,
- const Call& call) const noexcept {
+                                     const Call& call) const noexcept {
     return thread.TryRepeatPost<Action::kReceive>(recorder, call, Recall(thread, call), request);
   }
   void Record(MpiThread& thread, const Call& call, int result) const noexcept;
@@ -115,9 +115,9 @@ struct Receive : Arrival {
   using Arrival::Arrival;
 
   [[gnu::always_inline]] bool Repeat(MpiThread& thread, CallRecorder& recorder,
- const Call& call) const noexcept {
+                                     const Call& call) const noexcept {
     return thread.TryRepeatCall<Action::kReceive>(recorder, call,
- thread.Recall(call, ArrivedKey(thread.abi())));
+                                                  thread.Recall(call, ArrivedKey(thread.abi())));
   }
   void Record(MpiThread& thread, const Call& call, int result) const noexcept;
 };
@@ -128,10 +128,11 @@ struct SendReceive : Arrival {
 
   void Prepare(MpiThread& thread, Room& room) noexcept {
     Arrival::Prepare(thread, room);
-    thread.recorder().pending().sending = std::bit_cast<Address>(ShapeKey::Ends(sent.peer, sent.tag));
+    thread.recorder().pending().sending =
+        std::bit_cast<Address>(ShapeKey::Ends(sent.peer, sent.tag));
   }
   [[gnu::always_inline]] bool Repeat(MpiThread& thread, CallRecorder& recorder,
- const Call& call) const noexcept {
+                                     const Call& call) const noexcept {
     const CallMemo::Entry* received = thread.Recall(call, ArrivedKey(thread.abi()));
     if (received == nullptr ||
         !thread.TryRepeatCall<Action::kSend>(recorder, call, sent.Recall(thread, call)))
@@ -161,8 +162,7 @@ struct PollingProbe : Probe {
       : Probe(arguments, argument, matched), found(flag) {}
 
   [[gnu::always_inline]] uint64_t Asked(const Abi& abi) const noexcept {
-    return abi.Clean(comm) * 0xc2b2ae3d27d4eb4f +
-           Scramble(ShapeKey::Ends(peer, tag));
+    return abi.Clean(comm) * 0xc2b2ae3d27d4eb4f + Scramble(ShapeKey::Ends(peer, tag));
   }
   void Announce(MpiThread& thread) const noexcept { thread.NoteProbed(*this); }
   bool FoundNothing(const Abi& /*abi*/) const noexcept { return *found == 0; }

@@ -30,7 +30,8 @@ void Record(CallRecorder& calls, ActivityRecorder& ranges, ChannelCounter& count
     call.end_ticks = Clock::End(call.begin_ticks);
     calls.BeginCall(call);
     const ShapeId* shape = calls.FindShape(key);
-    calls.AddCall(call, shape != nullptr ? *shape : calls.DefineShape(key, {0, 0, &counter}, [] {}));
+    calls.AddCall(call,
+                  shape != nullptr ? *shape : calls.DefineShape(key, {0, 0, &counter}, [] {}));
     calls.AddNumber(counter, 1);
     calls.Commit(call);
     ranges.Add({.numbers = {.kind = ActivityKind::kRange}, .name = "step"},

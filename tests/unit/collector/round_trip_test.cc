@@ -58,7 +58,11 @@ class Author {
     const uint64_t kind = Below(100);
     // Nested calls lie lower in memory, as on a stack.
     Call call{&kFunctions.at(Below(kFunctions.size())),
-            kind < 20 ? kPollAddress + Below(12) : Below(Below(2) == 0 ? 40 : 2), 0, 0, 0, 9 - depth};
+              kind < 20 ? kPollAddress + Below(12) : Below(Below(2) == 0 ? 40 : 2),
+              0,
+              0,
+              0,
+              9 - depth};
     recorder_.Enter(call, {}, [&] { return now_ += Ticks(); });
     if (kind < 20) return AddPoll(call);
     const uint64_t busy_before = busy_ticks_;

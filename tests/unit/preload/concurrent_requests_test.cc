@@ -43,7 +43,8 @@ uint64_t Post(OpenRequests::Share& own, Handle handle, Communicator* communicato
   const uint64_t ticks = ++now;
   const OpenRequests::Locked table(own);
   Request& request = *table->Add(handle, true);
-  request = {.communicator = communicator, .id = own.NextId(), .posted_ticks = ticks, .thread = thread};
+  request = {
+      .communicator = communicator, .id = own.NextId(), .posted_ticks = ticks, .thread = thread};
   request.key.kind = ShapeKey::Kind(0, Action::kReceive, kPosts);
   return request.id;
 }

@@ -63,8 +63,7 @@ TEST_F(RequestTableTest, GrowsWithTheRequestsThatAreOpen) {
 TEST_F(RequestTableTest, KeepsOnlySoManyOfEndlessSendsThatNobodyWaitsFor) {
   const uint64_t receive = Add(9, Action::kReceive);
   uint64_t kept = 0;
-  for (int i = 0; i < 100'000; ++i)
-    kept += Add(7, Action::kSend) != 0 ? 1 : 0;
+  for (int i = 0; i < 100'000; ++i) kept += Add(7, Action::kSend) != 0 ? 1 : 0;
   EXPECT_EQ(kept, RequestTable::kMaxSharingOneHandle);
   EXPECT_EQ(table_.open_sends(), kept);
   EXPECT_EQ(Take(9, now_), receive);
