@@ -18,20 +18,6 @@ class ThreadRecorder;
 
 namespace libprof::mpi {
 
-// The requests that a wait or a test has ended.
-struct Ended {
-  const Handle* handles;  // All that it was given.
-  size_t count;
-  const int* indices;  // Into those, or null for all in turn.
-  size_t done;
-  const void* statuses;  // One for each that is done.
-
-  // Not below `count` for MPI_UNDEFINED.
-  size_t IndexAt(size_t at) const noexcept {
-    return indices != nullptr ? static_cast<size_t>(indices[at]) : at;
-  }
-};
-
 // Turns one thread's MPI operations into the recorder's records. After MPI has accepted a call's
 // arguments, they are looked up in the memo. If it lacks them, they are sized and translated from
 // this thread's own caches, and looked up in the recorder's shapes. No lock that another thread
@@ -145,7 +131,8 @@ class MpiThread final : private CallRecorder::Preamble {
                                             const CallMemo::Entry* entry,
                                             const void* request) noexcept {
     constexpr bool kReceives = kAction == Action::kReceive;
-    if (!TryRepeatCall < kReceives ? Action::kNone : kAction > (recorder, call, entry)) [[unlikely]]
+    constexpr Action kNumbered = kReceives ? Action::kNone : kAction;
+    if (!TryRepeatCall<kNumbered>(recorder, call, entry)) [[unlikely]]
       return false;
     OpenRecalled<kReceives>(*entry, abi_.HandleAt(request, 0), call.end_ticks);
     return true;
@@ -191,7 +178,7 @@ class MpiThread final : private CallRecorder::Preamble {
   // In place of Record, for MPI's start and end.
   void RecordStartup(const Call& call) noexcept;
 
-  // A hash of a poll's site and of `asked`, which is one of what it asks about.
+  // A hash of a poll's site and of `asked`, which is a hash of what it asks about.
   [[gnu::always_inline]] static uint64_t SubjectOf(const Function& function,
                                                    uintptr_t return_address,
                                                    uint64_t asked) noexcept {
@@ -212,7 +199,7 @@ class MpiThread final : private CallRecorder::Preamble {
   void RecordTesting(const Call& call, uint64_t subject, const Handle* requests,
                      size_t count) noexcept;
 
-  // In its place, for a wait or a test that succeeded.
+  // In place of Record, for a wait or a test that succeeded.
   void RecordCompletions(const Call& call, const Ended& ended) noexcept;
 
   // The step by which `call` has made the datatype or persistent request whose handle is there.
@@ -253,6 +240,10 @@ class MpiThread final : private CallRecorder::Preamble {
   void RecordStarts(const Call& call, const void* requests, size_t count) noexcept;
   // Before MPI frees it. False if it is not persistent.
   bool ForgetPlan(Handle request) noexcept;
+  // If MPI then refuses, the request may stay open.
+  void KeepPlanned() {
+    if (last_planned_) session_.requests.Keep(std::exchange(last_planned_, nullptr));
+  }
 
   // The call itself. If the operation has kPosts, `request` points at its handle.
   [[gnu::always_inline]] void AddCall(const Call& call, const Operation& operation,

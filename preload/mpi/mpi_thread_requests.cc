@@ -123,25 +123,23 @@ bool MpiThread::ForgetPlan(Handle request) noexcept {
 void MpiThread::NoteAwaited(const Handle* requests, size_t count) noexcept {
   const uint64_t newest = requests_.last_id();
   const auto note = [&](RequestTable& table) LIBPROF_INLINE {
-    uint64_t recent = 0;
+    Awaited awaited{.newest = newest, .oldest = kNow};
     for (const Handle handle : std::span(requests, count)) {
       const Request* open = table.FindOwn(handle);
       if (open == nullptr) [[unlikely]] {
         if (handle == abi_.request_null) continue;
         if ((open = table.Find(handle, kNow, recorder_.thread())) == nullptr) return false;
       }
-      if (newest - open->id >= kRecentBits || open->IsCancelled()) [[unlikely]]
-        return false;
-      recent |= uint64_t{1} << (newest - open->id);
+      AddAwaited(*open, awaited);
     }
-    recorder_.pending().awaited = {newest, recent, 0, kNow};
+    recorder_.pending().awaited = awaited;
     return true;
   };
   if (!requests_.WithOwn(note, false)) [[unlikely]]
     NoteAwaitedAnywhere(requests, count);
 }
 
-// Some may be old, and some another thread's, whose ids may be higher than all of this one's.
+// Some may be another thread's, whose ids may be higher than all of this one's.
 void MpiThread::NoteAwaitedAnywhere(const Handle* requests, size_t count) noexcept {
   Guarded([&] {
     Awaited awaited{.oldest = kNow};

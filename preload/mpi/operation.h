@@ -24,4 +24,18 @@ struct Operation {
   uint64_t received_bytes = kNoBytes;
 };
 
+// The requests that a wait or a test has ended.
+struct Ended {
+  const Handle* handles;  // All that it was given.
+  size_t count;
+  const int* indices;  // Into those, or null for all in turn.
+  size_t done;
+  const void* statuses;  // One for each that is done.
+
+  // Not below `count` for MPI_UNDEFINED.
+  size_t IndexAt(size_t at) const noexcept {
+    return indices != nullptr ? static_cast<size_t>(indices[at]) : at;
+  }
+};
+
 }  // namespace libprof::mpi

@@ -1,4 +1,4 @@
-"""Measures libprof's handling of CUPTI's records and NVTX's ranges, and prints Markdown."""
+"""Measures libprof's handling of CUPTI's records, and prints Markdown."""
 
 from __future__ import annotations
 
@@ -59,11 +59,6 @@ def main() -> None:
     for records, rate in (5_000_000, 5e6), (50_000_000, 5e6), (50_000_000, 1e12):
         row = map(statistics.median, zip(*(flood(records, rate) for _ in launches)))
         print(f"| {records:,} | " + " | ".join(f"{value:.1f}" for value in row) + " |")
-
-    with tempfile.TemporaryDirectory() as folder:
-        costs = [profile([str(BUILD / "tests" / "range_cost")], folder) for _ in launches]
-    pair_ns, floor_ns = map(statistics.median, zip(*costs))
-    print(f"\nAn NVTX range: {pair_ns:.0f} ns, {pair_ns / floor_ns:.1f} times its two clock reads.")
 
 
 if __name__ == "__main__":

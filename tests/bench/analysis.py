@@ -8,9 +8,9 @@ import tempfile
 from pathlib import Path
 
 from overhead import (
+    LABELS,
     LIBRARY,
     ROUNDS,
-    LABELS,
     added_ns,
     build,
     launch,

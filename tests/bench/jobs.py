@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import re
 import statistics
 import subprocess
 import tempfile
@@ -15,13 +16,17 @@ TOOLS = ["none", "libprof", "eztrace"]
 HPCC_INPUT = Path("/usr/share/doc/hpcc/examples/_hpccinf.txt")
 
 
-def wall_s(mpi: str, tool: str, command: list[str], ranks: int) -> float:
+def run_job(mpi: str, tool: str, command: list[str], ranks: int) -> tuple[float, float]:
+    """Its seconds, and those that hpcc says its two RandomAccess tests took."""
     with tempfile.TemporaryDirectory() as folder:
         (Path(folder) / "hpccinf.txt").write_text(hpcc_input())
+        (output := Path(folder) / "hpccoutf.txt").touch()
         begin = time.perf_counter()
         launch = [*mpirun(mpi, ranks), *under(tool, mpi), *command]
         subprocess.run(launch, cwd=folder, env=ENVIRONMENT, capture_output=True, check=True)
-        return time.perf_counter() - begin
+        seconds = time.perf_counter() - begin
+        parts = re.findall(r"^MPIRandomAccess(?:_LCG)?_time=(.*)", output.read_text(), re.M)
+        return seconds, sum(map(float, parts))
 
 
 def hpcc_input() -> str:
@@ -31,7 +36,7 @@ def hpcc_input() -> str:
 
 
 def turns(mpi: str, command: list[str], launches: int, ranks: int) -> list[list[float]]:
-    return [[wall_s(mpi, tool, command, ranks) for tool in TOOLS] for _ in range(launches)]
+    return [[run_job(mpi, tool, command, ranks)[0] for tool in TOOLS] for _ in range(launches)]
 
 
 def print_start(folder: str, launches: int) -> None:
@@ -66,12 +71,13 @@ def print_pauses(folder: str) -> None:
 
 
 def print_hpcc(launches: int) -> None:
-    times = turns("openmpi", ["hpcc"], launches, ranks=2)
-    print_heading("hpcc on 2 ranks", "Bare, s", "libprof/bare", "EZTrace/bare")
-    ratios = (statistics.median(turn[at] / turn[0] for turn in times) for at in (1, 2))
-    print_row(
-        f"{statistics.median(turn[0] for turn in times):.2f}", *(f"{ratio:.2f}" for ratio in ratios)
-    )
+    jobs = [[run_job("openmpi", tool, ["hpcc"], 2) for tool in TOOLS] for _ in range(3 * launches)]
+    print_heading("hpcc on 2 ranks", "Part", "Bare, s", "libprof/bare", "EZTrace/bare")
+    for part, label in enumerate(["All of it", "RandomAccess"]):
+        times = [[job[part] for job in turn] for turn in jobs]
+        bare = statistics.median(turn[0] for turn in times)
+        ratios = (statistics.median(turn[at] / turn[0] for turn in times) for at in (1, 2))
+        print_row(label, *(f"{value:.2f}" for value in (bare, *ratios)))
 
 
 def main() -> None:

@@ -78,7 +78,8 @@ def build(source: str, mpi: str, folder: str, *options: str) -> Path:
     return program
 
 
-ENVIRONMENT = os.environ | {
+ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "LIBPROF_DIR"} | {
+    "LIBPROF_LOG": "warn",
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_btl": "self,vader",
@@ -180,6 +181,17 @@ def print_times(program: Path, mpi: str, options: argparse.Namespace) -> None:
         )
 
 
+def print_ranges(launches: int) -> None:
+    command = [*under("libprof", ""), str(LIBRARY.parents[1] / "tests" / "range_cost")]
+    with tempfile.TemporaryDirectory() as folder:
+        outputs = [
+            subprocess.check_output(command, cwd=folder, env=ENVIRONMENT) for _ in range(launches)
+        ]
+    ours, floor = map(statistics.median, zip(*(map(float, text.split()) for text in outputs)))
+    print_heading("With no MPI: added ns", "Pattern", "Floor", "libprof", "libprof/floor", "Target")
+    print_row("An NVTX range", f"{floor:.0f}", f"{ours:.0f}", f"{ours / floor:.1f}", "2")
+
+
 def print_memory(program: Path, mpi: str) -> None:
     def peak_mib(tool: str, workload: str, rounds: int) -> float:
         samples = [
@@ -221,6 +233,8 @@ def main() -> None:
             print_times(program, mpi, options)
             if not options.only:
                 print_memory(program, mpi)
+    if not options.only:
+        print_ranges(options.launches)
 
 
 if __name__ == "__main__":

@@ -16,8 +16,8 @@ from pathlib import Path
 
 from overhead import (
     ENVIRONMENT,
-    LIBRARY,
     LABELS,
+    LIBRARY,
     build,
     mpirun,
     print_heading,

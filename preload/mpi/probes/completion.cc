@@ -58,7 +58,7 @@ void FreeRequest::Prepare(MpiThread& thread) noexcept {
 void FreeRequest::Record(MpiThread& thread, const Call& call, int result) const noexcept {
   thread.Record(call, [&] {
     thread.AddPlainCall(call, result);
-    if (result != 0) return;
+    if (result != 0) return thread.KeepPlanned();
     thread.AddCompletion(call, handle_, has_status_ ? &status_ : nullptr);
     if (let_go_) thread.AddStep(call, *let_go_);
   });
