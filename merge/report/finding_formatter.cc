@@ -153,8 +153,12 @@ std::vector<std::string> FindingNotes(const Run& run, const Analysis& analysis) 
   }
   if (std::ranges::any_of(run.ranks,
                           [](const RankTrace& rank) { return rank.dropped.has_value(); })) {
-    notes.emplace_back(
-        "Waiting, steps and sites are those of the part of the trace that was kept.");
+    // Before format version 4, totals had no sites and so needed no modules.
+    const bool has_sites = std::ranges::all_of(run.ranks, [](const RankTrace& rank) {
+      return !rank.dropped || rank.dropped->calls == 0 || !rank.dropped->modules.empty();
+    });
+    notes.push_back(std::string(has_sites ? "Waiting and steps" : "Waiting, steps and sites") +
+                    " are those of the part of the trace that was kept.");
   }
   const auto in_code = std::ranges::find_if(analysis.findings, [&](const Finding& finding) {
     return finding.location &&

@@ -36,7 +36,7 @@ struct AllocatingThread {
 
 void OnAllocationCall(const abi::Allocator& allocator, const abi::CallbackData& call) noexcept {
   ThreadRecorder::With([&](ThreadRecorder& thread) {
-    AllocatingThread& own = PerThread<AllocatingThread>();
+    auto& own = PerThread<AllocatingThread>();
     // The runtime's call makes the driver's.
     if (call.site == abi::kApiEnter) {
       if (own.open != nullptr) return;

@@ -4,7 +4,7 @@
 
 namespace libprof::mpi {
 
-int32_t ChannelCache::WorldPeer(int32_t peer, Communicator* communicator) {
+int32_t ChannelCache::WorldPeer(int32_t peer, Communicator* communicator) const {
   if (peer == kNoArgument || communicator == nullptr) return kNoPeer;
   if (peer == abi_.any_source) return kAnyPeer;
   if (peer == abi_.proc_null) return kNullPeer;

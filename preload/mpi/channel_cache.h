@@ -37,7 +37,7 @@ class ChannelCache {
   }
 
   // For any argument that names a peer.
-  int32_t WorldPeer(int32_t peer, Communicator* communicator);
+  int32_t WorldPeer(int32_t peer, Communicator* communicator) const;
   int32_t TagOf(int32_t tag) const { return tag == abi_.any_tag ? kAnyTag : std::max(tag, kNoTag); }
 
  private:

@@ -264,7 +264,7 @@ void NoteCall(ThreadRecorder& thread, Context& context, const abi::EventV5& even
         collective ? event.operation_call.stream : event.point_to_point_call.stream);
     capture = kUnknownCapture + (id ? 1 + static_cast<uint32_t>(*id % (1U << 31)) : 0);
   }
-  OpenGroup& group = PerThread<OpenGroup>();
+  auto& group = PerThread<OpenGroup>();
   OpenGroup::Member& member = group.MemberOf(context);
   if (IsKnownByCall(event.operation_call.function)) {
     RecordCall(thread, context, event.operation_call, call, capture);

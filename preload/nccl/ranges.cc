@@ -45,7 +45,7 @@ void BeginCall(ThreadRecorder& thread, std::string_view name, const Arguments& a
   const std::shared_ptr<Communicator> communicator = FindCommunicator(arguments.communicator);
   if (communicator->has_plugin()) return;
 
-  Pending& pending = PerThread<Pending>();
+  auto& pending = PerThread<Pending>();
   std::vector<uint64_t>& used = pending.communicators;
   if (used.empty()) pending.group = NextGroup();
   const auto place =
@@ -65,7 +65,7 @@ void BeginCall(ThreadRecorder& thread, std::string_view name, const Arguments& a
 void EndCall(ThreadRecorder& thread, std::string_view name, uint64_t begin_ticks,
              const Arguments& arguments) {
   if (name.starts_with("ncclCommInitRank")) return NoteMembers(arguments);
-  Pending& pending = PerThread<Pending>();
+  auto& pending = PerThread<Pending>();
   if (name == "ncclGroupStart") {
     ++pending.depth;
   } else if (name == "ncclGroupEnd") {

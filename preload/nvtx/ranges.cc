@@ -118,7 +118,7 @@ std::string Narrow(const wchar_t* text) {
 
 void Mark(Handle domain, const Label& label) noexcept {
   ThreadRecorder::With([&](ThreadRecorder& thread) {
-    Range& mark = thread.Get<Stack>().Spare();
+    auto& mark = thread.Get<Stack>().Spare();
     mark.Describe(thread, domain, label);
     mark.Record(thread, ActivityKind::kMark);
   });
@@ -136,7 +136,7 @@ void NameThread(uint32_t thread, const Label& label) noexcept {
 int Push(Handle domain, const Label& label) noexcept {
   int depth = kNotTracked;
   ThreadRecorder::With([&](ThreadRecorder& thread) {
-    Stack& stack = thread.Get<Stack>();
+    auto& stack = thread.Get<Stack>();
     if (stack.size == kMaxDepth || (!stack.overflow.empty() && stack.overflow.contains(domain))) {
       ++stack.overflow[domain];
       return ThreadRecorder::CountLoss();
@@ -157,7 +157,7 @@ int Push(Handle domain, const Label& label) noexcept {
 int Pop(Handle domain, const abi::PayloadData* data) noexcept {
   int depth = kNotTracked;
   ThreadRecorder::With([&](ThreadRecorder& thread) {
-    Stack& stack = thread.Get<Stack>();
+    auto& stack = thread.Get<Stack>();
     Range* top = stack.Top(domain);
     if (stack.PopOverflow(domain) || top == nullptr) return;
     Range* const end = stack.ranges.data() + stack.size;

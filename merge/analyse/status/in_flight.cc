@@ -148,6 +148,7 @@ class InFlight {
     }
     // Ids rise only within a thread.
     std::ranges::stable_sort(posted, {}, &OpenOperation::begin_ns);
+    receives.reserve(posted.size());
     for (const OpenOperation* request : posted)
       receives.emplace_back(&request->shape, &served[request->request]);
     std::vector<ThreadStatus>& threads = status_.ranks[at].threads;
