@@ -77,6 +77,10 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   // Counts the communicators made from this one, which every member does in the same order.
   uint64_t NextChild() noexcept { return children_++; }
 
+  // Before a request is posted on it.
+  void NoteRequest() noexcept { has_had_requests_ = true; }
+  bool has_had_requests() const noexcept { return has_had_requests_; }
+
   // Says that `peer`, or any if it is not a rank, may be asked for after MPI has freed this.
   void KeepPeer(int peer);
   // Before MPI frees it. `in_use`: whether a call that is open may yet name any peer.
@@ -95,10 +99,11 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   Worlds* const worlds_;
   const std::shared_ptr<Communicator> under_;
   std::atomic<bool> keeps_all_peers_ = false;
+  std::atomic<bool> has_had_requests_ = false;
   const CommunicatorInfo info_;
 
   std::atomic<uint64_t> children_ = 0;
-  alignas(64) ChannelCounter collectives_;
+  ChannelCounter collectives_;
 
   std::mutex mutex_;  // Guards all below.
   tsl::robin_map<int, int32_t> world_ranks_;

@@ -81,7 +81,9 @@ const ShapeId& MpiThread::Define(const ShapeKey& key, Communicator* communicator
     const ErrnoGuard errno_guard;
     // A call from a new place may be the first sign of a new module.
     if (!recorder_.KnowsSite(key)) HookNewModules();
-    if (communicator != nullptr && !recorder_.KnowsCommunicator(key.communicator()))
+    if (communicator == nullptr) return;
+    if ((key.flags() & kPosts) != 0) communicator->NoteRequest();
+    if (!recorder_.KnowsCommunicator(key.communicator()))
       recorder_.DefineCommunicator(communicator->Definition());
   });
 }

@@ -95,6 +95,7 @@ size_t OpenRequests::ListReceives(size_t most, std::vector<Listed>& listed) {
 // A search through all requests is paid for by the communicators that are freed between two.
 void OpenRequests::Keep(std::shared_ptr<Communicator> communicator) {
   constexpr size_t kRequestsForOne = 32;
+  if (communicator.use_count() == 1 && !communicator->has_had_requests()) return;
   const std::lock_guard lock(mutex_);
   kept_.push_back(std::move(communicator));
   if (kept_.size() < next_sweep_) return;

@@ -74,6 +74,7 @@ void PostAndEnd(uint32_t thread, OpenRequests& requests, Handles& handles) {
   for (size_t round = 0; round < kRounds; ++round) {
     auto communicator = std::make_shared<Communicator>(nullptr, CommunicatorInfo{}, nullptr);
     const std::weak_ptr<Communicator> freed = communicator;
+    communicator->NoteRequest();
     if (round == 0) first = freed;
     std::vector<std::pair<Handle, uint64_t>> open(1 + round * 7 % kMaxOpen);
     for (auto& [handle, id] : open) {
