@@ -12,7 +12,7 @@ int32_t ChannelCache::WorldPeer(int32_t peer, Communicator* communicator) const 
   return communicator->WorldRank(peer);
 }
 
-StepChannel ChannelCache::OfOther(const ShapeKey& key, Communicator* communicator) {
+StepChannel ChannelCache::OfOther(const ShapeKey& key, Communicator* communicator) const {
   StepChannel channel{WorldPeer(key.peer(), communicator), TagOf(key.tag())};
   if (communicator == nullptr) return channel;
   if (key.action() == Action::kCollective) channel.counter = &communicator->collectives();

@@ -63,7 +63,7 @@ class ChannelCache {
     return {&entries_[((home >> 22) + (block & 0xff)) % entries_.size()], block, index};
   }
 
-  StepChannel OfOther(const ShapeKey& key, Communicator* communicator);
+  StepChannel OfOther(const ShapeKey& key, Communicator* communicator) const;
   static void Fill(Entry& entry, const ShapeKey& key, uint64_t block, Communicator& communicator);
 
   const Abi& abi_;
