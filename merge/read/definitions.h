@@ -19,8 +19,7 @@ struct ChunkDefinitions {
 
 // The totals of the calls that a rank dropped, each with its site.
 std::vector<std::pair<uint32_t, Total>> DroppedCalls(const RankTrace& rank, ReadContext& context);
-// The same activity for all that were added up under one key.
-// The same for activities: one with what the totals tell of their shape and names.
+// One activity for all that were added up under a key, with what that tells of its shape and names.
 RunActivity ActivityOfDropped(const TotalKey& key, ReadContext& context);
 // The text under which some work on a GPU counts as a location.
 uint32_t NameOfLocation(const RunActivity& work, ReadContext& context);
