@@ -56,8 +56,15 @@ File::File(std::filesystem::path path, int flags, std::string_view remedy)
       remedy_(remedy),
       fd_(open(path_.c_str(), flags | O_CLOEXEC, 0666)),
       temporary_((flags & O_CREAT) != 0) {
+  // Until it is locked, another thread or prof can take it for a stale one. That one removes it
+  // before it gives up the lock.
+  while (fd_ >= 0 && temporary_ && flock(fd_, LOCK_EX) == 0 && access(path_.c_str(), F_OK) != 0 &&
+         errno == ENOENT) {
+    close(fd_);
+    path_ = NewName(path_.parent_path());
+    fd_ = open(path_.c_str(), flags | O_CLOEXEC, 0666);
+  }
   if (fd_ < 0) Fail(temporary_ ? "write" : "read");
-  if (temporary_) flock(fd_, LOCK_EX | LOCK_NB);
 }
 
 File::~File() {
