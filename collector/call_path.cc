@@ -11,6 +11,7 @@
 #include "collector/libunwind.h"
 #include "collector/log.h"
 #include "proto/format.h"
+#include "proto/scatter.h"
 
 namespace libprof {
 namespace {
@@ -76,7 +77,7 @@ bool PathFinder::LoadUnwinder() {
 
 uintptr_t PathFinder::Walk(uintptr_t site, uint32_t depth) noexcept {
   const auto* frame = static_cast<const uintptr_t*>(__builtin_frame_address(0));
-  auto& ways = walked_[(site ^ reinterpret_cast<uintptr_t>(frame)) * 0x9e3779b97f4a7c15 >> 56];
+  auto& ways = walked_[SlotOf(site ^ reinterpret_cast<uintptr_t>(frame), 8)];
   for (const Walked& way : ways) {
     if (way.frame == frame && way.path->site == site && IsOnStack(*way.path, frame))
       return way.path->Token();

@@ -3,7 +3,6 @@
 #include <tsl/robin_set.h>
 
 #include <algorithm>
-#include <bit>
 #include <string>
 #include <utility>
 
@@ -13,6 +12,7 @@
 #include "collector/site_table.h"
 #include "collector/trace_file.h"
 #include "proto/numbers.h"
+#include "proto/scatter.h"
 
 namespace libprof {
 
@@ -62,7 +62,7 @@ class CallRecorder {
     open.function = call.function->name;
     open.return_address = call.return_address;
     open.communicator_handle = target.communicator_handle;
-    open.address = std::bit_cast<Address>(ShapeKey::Ends(target.peer, target.tag));
+    open.address = AddressOf(target.peer, target.tag);
     if (!kPlain && path_bytes_ != 0) DescribePath(call.return_address);
     Reenter(call, now);
   }
@@ -301,7 +301,7 @@ class CallRecorder {
   // Polls further apart than this (about 100 us) stay apart, so the timeline shows the work
   // between.
   static constexpr uint64_t kMaxPollGapTicks = 1 << 15;
-  static constexpr int kKnownPollShift = 56;
+  static constexpr int kKnownPollBits = 8;
 
   struct KnownPoll {
     uint64_t subject = 0;
@@ -319,7 +319,7 @@ class CallRecorder {
   };
 
   [[gnu::always_inline]] KnownPoll& KnownPollOf(uint64_t subject) noexcept {
-    return known_polls_[subject * 0x9e3779b97f4a7c15 >> kKnownPollShift];
+    return known_polls_[SlotOf(subject, kKnownPollBits)];
   }
 
   [[gnu::always_inline]] void Spin(const Call& call, uint64_t subject, uint64_t index,
@@ -453,7 +453,7 @@ class CallRecorder {
   SiteTable sites_;
   tsl::robin_set<uint32_t> communicators_;
   std::vector<FrameTotal> frame_totals_;  // With room for every site.
-  std::array<KnownPoll, size_t{1} << (64 - kKnownPollShift)> known_polls_{};
+  std::array<KnownPoll, size_t{1} << kKnownPollBits> known_polls_{};
   ShapeTable shapes_;
 };
 

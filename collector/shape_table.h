@@ -6,11 +6,13 @@
 #include <tsl/robin_map.h>
 
 #include <array>
+#include <bit>
 #include <memory>
 
 #include "collector/channel_counter.h"
 #include "collector/function.h"
 #include "proto/event_encoder.h"
+#include "proto/scatter.h"
 
 namespace libprof {
 
@@ -43,6 +45,11 @@ struct ShapeKey {
 
   bool operator==(const ShapeKey&) const = default;
 };
+
+// In one store, as ShapeKey explains.
+[[gnu::always_inline]] inline Address AddressOf(int64_t peer, int64_t tag) noexcept {
+  return std::bit_cast<Address>(ShapeKey::Ends(peer, tag));
+}
 
 // A shape of the current chunk. A chunk has too little room for an id that would not fit.
 struct ShapeId {
@@ -128,7 +135,7 @@ class ShapeTable {
   };
   struct FamilyHash {
     size_t operator()(const FamilyKey& key) const noexcept {
-      return (key.return_address + key.kind + (key.kind >> 20)) * 0x9e3779b97f4a7c15 >> 32;
+      return Scatter()(key.return_address + key.kind + (key.kind >> 20));
     }
   };
 

@@ -7,6 +7,7 @@
 
 #include "collector/function.h"
 #include "collector/module_table.h"
+#include "proto/scatter.h"
 #include "proto/totals.h"
 
 namespace libprof {
@@ -46,9 +47,7 @@ class SiteTable {
 
   using Key = std::pair<const Function*, uintptr_t>;
   struct KeyHash {
-    size_t operator()(const Key& key) const noexcept {
-      return key.second * 0x9e3779b97f4a7c15 >> 32;
-    }
+    size_t operator()(const Key& key) const noexcept { return Scatter()(key.second); }
   };
 
   static inline std::atomic<uint32_t> unloads_ = 0;

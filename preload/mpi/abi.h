@@ -14,10 +14,6 @@ using Handle = uintptr_t;
 
 inline constexpr Handle kNarrowHandles = 0xffffffff;
 
-struct HandleHash {
-  size_t operator()(Handle handle) const noexcept { return handle * 0x9e3779b97f4a7c15 >> 32; }
-};
-
 // A hash of which sums can be taken, to tell sets of handles apart.
 [[gnu::always_inline]] inline uint64_t Scramble(Handle handle) noexcept {
   const uint64_t product = handle * 0xc2b2ae3d27d4eb4f;

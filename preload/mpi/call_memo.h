@@ -4,6 +4,7 @@
 
 #include "collector/shape_table.h"
 #include "preload/mpi/operation.h"
+#include "proto/scatter.h"
 
 namespace libprof::mpi {
 
@@ -79,9 +80,8 @@ class CallMemo {
 
   // Two steps that share a slot only cost each other the short cut.
   [[gnu::always_inline]] static size_t Slot(uintptr_t return_address, const MemoKey& key) noexcept {
-    return ((return_address + key.comm + key.count * 0x01000193 + key.ends * 0x2f0b4c47) *
-            0x9e3779b97f4a7c15) >>
-           (64 - kSlotBits);
+    return SlotOf(return_address + key.comm + key.count * 0x01000193 + key.ends * 0x2f0b4c47,
+                  kSlotBits);
   }
 
   std::array<Entry, size_t{1} << kSlotBits> entries_{};

@@ -11,6 +11,7 @@
 #include "preload/handle_epoch.h"
 #include "preload/mpi/communicator.h"
 #include "preload/mpi/open_requests.h"
+#include "proto/scatter.h"
 
 namespace libprof::mpi {
 
@@ -88,7 +89,7 @@ class CommunicatorTable {
   std::atomic<uint32_t> last_id_ = 0;
 
   std::mutex mutex_;  // Guards all below. Never held across a call into MPI.
-  tsl::robin_map<Handle, Pointer, HandleHash> live_;
+  tsl::robin_map<Handle, Pointer, Scatter> live_;
   std::map<uint32_t, Pointer> live_by_id_;
   std::deque<Retired> retired_;
   tsl::robin_map<uint64_t, uint64_t> creations_;  // By members and salt.

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "preload/mpi/abi.h"
+#include "proto/scatter.h"
 
 namespace libprof::mpi {
 
@@ -12,12 +13,12 @@ template <typename Value, int kSlotBits>
 class HandleCache {
  public:
   [[gnu::always_inline]] const Value* Find(Handle handle, uint64_t epoch) const noexcept {
-    const Entry& entry = entries_[Slot(handle)];
+    const Entry& entry = entries_[SlotOf(handle, kSlotBits)];
     return entry.handle == handle && entry.epoch == epoch ? &entry.value : nullptr;
   }
 
   const Value& Put(Handle handle, uint64_t epoch, Value value) noexcept {
-    return (entries_[Slot(handle)] = {handle, epoch, std::move(value)}).value;
+    return (entries_[SlotOf(handle, kSlotBits)] = {handle, epoch, std::move(value)}).value;
   }
 
  private:
@@ -26,10 +27,6 @@ class HandleCache {
     uint64_t epoch = 0;
     Value value{};
   };
-
-  static size_t Slot(Handle handle) noexcept {
-    return handle * 0x9e3779b97f4a7c15 >> (64 - kSlotBits);
-  }
 
   std::array<Entry, size_t{1} << kSlotBits> entries_{};
 };

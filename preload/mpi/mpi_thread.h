@@ -112,8 +112,8 @@ class MpiThread final : private CallRecorder::Preamble {
   // Puts the step that was added last into the memo. `epoch` is from before it was looked into.
   [[gnu::always_inline]] void Memorize(const MemoKey& key, uint64_t epoch = 0) noexcept {
     if (const ShapeTable::Entry* shape = recorder_.EntryOf(*last_shape_)) {
-      memo_.Put(CallMemo::Entry{epoch_ + recorder_.shape_era() + epoch, key, shape,
-                                last_communicator_, WeightOf(shape->key.tag())});
+      memo_.Put(CallMemo::Entry{EraSeen(epoch), key, shape, last_communicator_,
+                                WeightOf(shape->key.tag())});
     }
   }
 
@@ -170,9 +170,9 @@ class MpiThread final : private CallRecorder::Preamble {
   void MemorizeVarying(const Call& call, const MemoKey& key, uint64_t epoch,
                        uint64_t type_bytes) noexcept {
     if (recorder_.EntryOf(*last_shape_) != nullptr) return;
-    memo_.Put(CallMemo::Varying{epoch_ + recorder_.shape_era() + epoch, key.comm, key.ends,
-                                key.type, call.return_address, call.function,
-                                recorder_.varied_family(), last_communicator_, type_bytes});
+    memo_.Put(CallMemo::Varying{EraSeen(epoch), key.comm, key.ends, key.type, call.return_address,
+                                call.function, recorder_.varied_family(), last_communicator_,
+                                type_bytes});
   }
 
   // In place of Record, for MPI's start and end.
@@ -216,7 +216,7 @@ class MpiThread final : private CallRecorder::Preamble {
   [[gnu::always_inline]] void NoteProbed(const Arguments& asked) noexcept {
     Probed& probed = recorder_.pending().probed;
     const Probed now{std::max<uint64_t>(recorder_.last_ticks(), 1), abi_.Clean(asked.comm),
-                     std::bit_cast<Address>(ShapeKey::Ends(asked.peer, asked.tag))};
+                     AddressOf(asked.peer, asked.tag)};
     if (now.communicator_handle != probed.communicator_handle ||
         std::bit_cast<uint64_t>(now.address) != std::bit_cast<uint64_t>(probed.address))
       probed = now;
@@ -312,6 +312,11 @@ class MpiThread final : private CallRecorder::Preamble {
   // All parts only rise, so their sum changes whenever one does.
   [[gnu::always_inline]] uint64_t Era(uint64_t epoch) const noexcept {
     return handle_epoch.load(std::memory_order_acquire) + recorder_.shape_era() + epoch;
+  }
+
+  // The same, from before the call being recorded was looked into.
+  [[gnu::always_inline]] uint64_t EraSeen(uint64_t epoch) const noexcept {
+    return epoch_ + recorder_.shape_era() + epoch;
   }
 
   [[gnu::always_inline]] bool IsCurrent() const noexcept {

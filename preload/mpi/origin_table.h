@@ -7,6 +7,7 @@
 
 #include "collector/spin_lock.h"
 #include "preload/mpi/operation.h"
+#include "proto/scatter.h"
 
 namespace libprof::mpi {
 
@@ -37,8 +38,8 @@ class OriginTable {
 
  private:
   SpinLock lock_;
-  tsl::robin_map<uintptr_t, uint32_t, HandleHash> origins_;
-  tsl::robin_map<Handle, uint32_t, HandleHash> objects_;
+  tsl::robin_map<uintptr_t, uint32_t, Scatter> origins_;
+  tsl::robin_map<Handle, uint32_t, Scatter> objects_;
 };
 
 }  // namespace libprof::mpi

@@ -12,6 +12,7 @@
 #include "preload/mpi/hooks.h"
 #include "preload/mpi/symbols.h"
 #include "preload/process.h"
+#include "proto/scatter.h"
 
 namespace libprof::mpi {
 namespace {
@@ -26,7 +27,7 @@ struct Caller {
 
 using CallerKey = std::pair<uintptr_t, const char*>;
 struct CallerHash {
-  size_t operator()(const CallerKey& key) const noexcept { return HandleHash()(key.first); }
+  size_t operator()(const CallerKey& key) const noexcept { return Scatter()(key.first); }
 };
 
 // Sites that are known to call the traced library.
@@ -69,7 +70,7 @@ void NoteDetour(const void* target) {
 
 void* FindDetour(const void* site, const char* name) noexcept {
   std::atomic<const void*>& slot =
-      traced_sites[HandleHash()(reinterpret_cast<uintptr_t>(site)) % traced_sites.size()];
+      traced_sites[Scatter()(reinterpret_cast<uintptr_t>(site)) % traced_sites.size()];
   if (slot.load(std::memory_order_relaxed) == site) return nullptr;
   const IoGuard io_guard;
   try {

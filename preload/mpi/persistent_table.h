@@ -8,6 +8,7 @@
 
 #include "collector/spin_lock.h"
 #include "preload/mpi/operation.h"
+#include "proto/scatter.h"
 
 namespace libprof::mpi {
 
@@ -54,7 +55,7 @@ class PersistentTable {
 
   std::atomic<uint64_t> epoch_ = 1;
   SpinLock lock_;
-  tsl::robin_map<Handle, Plan, HandleHash> plans_;
+  tsl::robin_map<Handle, Plan, Scatter> plans_;
 };
 
 }  // namespace libprof::mpi

@@ -128,8 +128,7 @@ struct SendReceive : Arrival {
 
   void Prepare(MpiThread& thread, Room& room) noexcept {
     Arrival::Prepare(thread, room);
-    thread.recorder().pending().sending =
-        std::bit_cast<Address>(ShapeKey::Ends(sent.peer, sent.tag));
+    thread.recorder().pending().sending = AddressOf(sent.peer, sent.tag);
   }
   [[gnu::always_inline]] bool Repeat(MpiThread& thread, CallRecorder& recorder,
                                      const Call& call) const noexcept {
