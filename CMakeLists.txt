@@ -53,7 +53,7 @@ find_package(fmt REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(tsl-robin-map REQUIRED)
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
-find_path(LIBUNWIND_INCLUDE_DIR libunwind.h REQUIRED)
+find_path(DWARF_INCLUDE_DIR dwarf.h REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 # Most of a file's time, in the compiler and in clang-tidy, goes to the headers that its folder

@@ -3,10 +3,10 @@ add_library(libprof_collector STATIC
   call_recorder_polls.cc call_recorder_shapes.cc clock.cc disk_budget.cc file_system.cc
   frame_store.cc host.cc kernel_file.cc local_buffers.cc log.cc memory_group.cc module_table.cc
   monitor.cc outside_record.cc overhead_meter.cc own_thread.cc owned_file.cc process_trace.cc
-  process_usage.cc provenance.cc run_folder.cc sample_ring.cc sampler.cc setting_mistakes.cc
-  site_table.cc stack_texts.cc stack_unwinder.cc trace_file.cc watcher.cc)
+  process_usage.cc provenance.cc python_frames.cc run_folder.cc setting_mistakes.cc
+  site_table.cc stack_texts.cc trace_file.cc watcher.cc)
 # Headers only, so that the library needs no shared object of theirs.
-target_include_directories(libprof_collector SYSTEM PRIVATE ${LIBUNWIND_INCLUDE_DIR}
+target_include_directories(libprof_collector SYSTEM PRIVATE
   $<TARGET_PROPERTY:spdlog::spdlog_header_only,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_definitions(libprof_collector PRIVATE SPDLOG_FMT_EXTERNAL SPDLOG_NO_TLS)
 target_link_libraries(libprof_collector PUBLIC libprof_proto Threads::Threads ${CMAKE_DL_LIBS}

@@ -27,10 +27,10 @@ size_t StoredBytes(std::string_view text) { return std::min(text.size(), kMaxAct
 
 ActivityRecorder::ActivityRecorder(TraceFile& file, Source source)
     : file_(file),
-      buffer_(source == Source::kThread ? &file.AcquireBuffer(FrameKind::kActivities) : nullptr),
+      buffer_(source != Source::kBatches ? &file.AcquireBuffer(FrameKind::kActivities) : nullptr),
       memory_(buffer_ == nullptr ? kBatchFrameBytes : 0),
       data_(buffer_ != nullptr ? std::span<uint8_t>(buffer_->data) : memory_),
-      start_{.source = file.NextSource(), .monotonic = source == Source::kBatches} {
+      start_{.source = file.NextSource(), .monotonic = source != Source::kThread} {
   fields_.reserve(kMaxFieldBytes);  // So that Seal cannot fail.
 }
 
@@ -46,29 +46,32 @@ void ActivityRecorder::Add(const ActivityShape& shape, const Activity& activity)
 // For one outside the window.
 bool ActivityRecorder::IsLeftOut(ActivityKind kind) noexcept {
   if (kind == ActivityKind::kThreadName || kind == ActivityKind::kGap) return false;
-  if (kind != ActivityKind::kRangeBegin) file_.CountPausedActivity();
+  if (kind != ActivityKind::kRangeBegin && kind != ActivityKind::kOpenRange &&
+      kind != ActivityKind::kSample)
+    file_.CountPausedActivity();
   return true;
 }
 
-ActivityRecorder::KnownShape ActivityRecorder::Define(const ActivityShape& shape, uint64_t hash) {
-  if (Room() < StoredBytes(shape.name) + StoredBytes(shape.detail) + kMaxFieldBytes +
-                   ActivityEncoder::kMaxRecordBytes) {
-    Seal();
-  }
+void ActivityRecorder::MakeRoom(size_t bytes) {
+  if (Room() < bytes + kMaxFieldBytes + ActivityEncoder::kMaxRecordBytes) Seal();
   if (definition_bytes_ == 0) Open();
+}
+
+ActivityRecorder::KnownShape ActivityRecorder::Define(const ActivityShape& shape, uint64_t hash) {
+  MakeRoom(StoredBytes(shape.name) + StoredBytes(shape.detail));
   const uint32_t name = DefineText(shape.name);
   const uint32_t detail = DefineText(shape.detail);
   const auto id = static_cast<uint32_t>(shapes_.size() + 1);
   fields_.clear();
   WriteActivityShape(id, shape.numbers, name, detail, fields_);
-  const bool named = !HasStack(shape.numbers.kind);
+  const bool named = !HasStack(shape.numbers.kind) && shape.numbers.kind != ActivityKind::kSample;
   const auto text = [&](uint32_t of) { return of != 0 && named ? stored_texts_[of - 1] : ""; };
   totals_.resize(id);
   totals_.back() = {{shape.numbers.kind, shape.numbers.variant, shape.numbers.IsPageable(),
                      start_.monotonic, text(name), text(detail)}};
   const KnownShape known{id, shape.numbers.bytes};
   shapes_.emplace(hash, known);
-  StoreDefinitions();
+  AddDefinitions(fields_);
   return known;
 }
 
@@ -84,13 +87,13 @@ uint32_t ActivityRecorder::DefineText(std::string_view text) {
   const auto* const end =
       reinterpret_cast<const char*>(data_.data() + data_.size() - definition_bytes_);
   stored_texts_.back() = {end - StoredBytes(text), end};
-  StoreDefinitions();
+  AddDefinitions(fields_);
   return id;
 }
 
-void ActivityRecorder::StoreDefinitions() noexcept {
-  definition_bytes_ += fields_.size();
-  std::ranges::copy(fields_, &data_[data_.size() - definition_bytes_]);
+void ActivityRecorder::AddDefinitions(std::string_view fields) noexcept {
+  definition_bytes_ += fields.size();
+  std::ranges::copy(fields, &data_[data_.size() - definition_bytes_]);
 }
 
 void ActivityRecorder::Open() {
@@ -99,7 +102,7 @@ void ActivityRecorder::Open() {
   start_.paused = file_.paused_activities();
   fields_.clear();
   WriteActivitiesStart(start_, fields_);
-  StoreDefinitions();
+  AddDefinitions(fields_);
 }
 
 void ActivityRecorder::Seal() noexcept {

@@ -18,8 +18,9 @@ class ActivityRecorder {
  public:
   enum class Source : uint8_t {
     kThread,   // Times are ticks. It fills a mapped buffer, so a kill loses nothing.
-    kBatches,  // CUPTI or the sampler. Times are of CLOCK_MONOTONIC. It fills larger frames, for
-               // the long names of kernels, in plain memory.
+    kSampler,  // The same, but times are of CLOCK_MONOTONIC.
+    kBatches,  // CUPTI. Times are of CLOCK_MONOTONIC. It fills larger frames, for the long names of
+               // kernels, in plain memory.
   };
 
   ActivityRecorder(TraceFile& file, Source source);
@@ -53,6 +54,14 @@ class ActivityRecorder {
     Publish();
   }
 
+  // For a source with definitions of its own, which last as long as the frame with this number.
+  uint64_t sequence() const { return start_.sequence; }
+  // Begins another frame unless this one can take so many bytes, and then a shape and a record.
+  void MakeRoom(size_t bytes);
+  // These two need room to have been made.
+  uint32_t DefineText(std::string_view text);
+  void AddDefinitions(std::string_view fields) noexcept;
+
   // For CUPTI: goes into each frame from now on.
   void SetStatus(const GpuStatus& status);
   // Writes the frame, unless it has nothing new.
@@ -74,8 +83,6 @@ class ActivityRecorder {
   size_t Room() const { return data_.size() - record_bytes_ - definition_bytes_; }
   bool IsLeftOut(ActivityKind kind) noexcept;
   KnownShape Define(const ActivityShape& shape, uint64_t hash);
-  uint32_t DefineText(std::string_view text);
-  void StoreDefinitions() noexcept;
   void Open();
   void Seal() noexcept;
 

@@ -28,8 +28,7 @@ inline void* OpenLibunwind(const char* name, const std::string& setting) {
   void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
     // A bundled one finds what it needs only if that is loaded already.
-    for (const char* needed : {"liblzma.so.5", "libz.so.1", "libunwind.so.8"})
-      OpenOwnOrBundled(needed);
+    for (const char* needed : {"liblzma.so.5", "libz.so.1"}) OpenOwnOrBundled(needed);
     library = OpenOwnOrBundled(name);
   }
   if (library == nullptr) {

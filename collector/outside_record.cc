@@ -26,7 +26,8 @@ OutsideRecord::OutsideRecord(const std::string& log_directory, pid_t pid,
               file_ = std::make_unique<TraceFile>(stem, process, OptionsOf(process));
             }).folder;
   monitor_ = Monitor::Start(*file_, process.id, usage_);
-  StartWatcher(*file_, nullptr, monitor_, [] {});
+  StartWatcher(
+      *file_, monitor_, [] {}, [] {});
 }
 
 void OutsideRecord::End(int status, const rusage& usage) {

@@ -1,8 +1,11 @@
 #include "collector/own_thread.h"
 
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <cerrno>
 #include <csignal>
@@ -14,6 +17,18 @@ namespace libprof {
 namespace {
 
 std::atomic<size_t> own_threads = 0;
+std::array<std::atomic<pid_t>, 16> own_ids{};  // More than there ever are. 0: free.
+
+void Replace(pid_t old_id, pid_t new_id) {
+  for (std::atomic<pid_t>& id : own_ids) {
+    if (pid_t expected = old_id; id.compare_exchange_strong(expected, new_id)) return;
+  }
+}
+
+void ForgetOwnThreads() {
+  own_threads = 0;
+  for (std::atomic<pid_t>& id : own_ids) id = 0;
+}
 
 struct Task {
   void* (*run)(void*);
@@ -22,7 +37,10 @@ struct Task {
 
 void* RunCounted(void* argument) {
   const Task task = *std::unique_ptr<Task>(static_cast<Task*>(argument));
+  const auto id = static_cast<pid_t>(syscall(SYS_gettid));
+  Replace(0, id);
   task.run(task.argument);
+  Replace(id, 0);
   --own_threads;
   return nullptr;
 }
@@ -45,7 +63,7 @@ bool HasMainLeft() {
 }  // namespace
 
 std::optional<pthread_t> StartOwnThread(const char* name, void* (*run)(void*), void* argument) {
-  static const int watches_forks = pthread_atfork(nullptr, nullptr, [] { own_threads = 0; });
+  static const int watches_forks = pthread_atfork(nullptr, nullptr, ForgetOwnThreads);
   auto* task = new (std::nothrow) Task{run, argument};
   if (watches_forks != 0 || task == nullptr) return std::nullopt;
   ++own_threads;
@@ -65,10 +83,23 @@ std::optional<pthread_t> StartOwnThread(const char* name, void* (*run)(void*), v
   return thread;
 }
 
+bool JoinOwnThread(pthread_t thread) noexcept {
+  timespec deadline{};
+  clock_gettime(CLOCK_REALTIME, &deadline);
+  ++deadline.tv_sec;
+  return pthread_timedjoin_np(thread, nullptr, &deadline) == 0;
+}
+
+bool IsOwnThread(pid_t thread) noexcept {
+  return std::ranges::any_of(own_ids, [&](const std::atomic<pid_t>& id) { return id == thread; });
+}
+
 size_t CountProgramThreads() noexcept {
   const size_t all = CountThreads();
   return all - std::min<size_t>(own_threads + (HasMainLeft() ? 1 : 0), all);
 }
+
+bool HasProgramEnded() noexcept { return HasMainLeft() && CountProgramThreads() == 0; }
 
 bool IsLastThread() noexcept { return HasMainLeft() && CountThreads() == 2; }
 

@@ -9,11 +9,20 @@ namespace libprof {
 // Starts a thread that takes none of the program's signals. Nothing if that fails.
 std::optional<pthread_t> StartOwnThread(const char* name, void* (*run)(void*), void* argument);
 
+// False if it has not ended within a second. It may be held up by a file server, which is no reason
+// to hold the job up.
+bool JoinOwnThread(pthread_t thread) noexcept;
+
+// From just after it has begun to run.
+bool IsOwnThread(pid_t thread) noexcept;
+
 // Those of the process that have not ended, and are not ours. 0 if that is not known.
 size_t CountProgramThreads() noexcept;
 
-// True once the program's threads have all left by pthread_exit, and only the caller is left. The
-// process ends with its last thread, so ours must not outstay them.
+// True once the program's threads have all left by pthread_exit. The process ends with its last
+// thread, so ours must not outstay them.
+bool HasProgramEnded() noexcept;
+// The same, once only the caller is left.
 bool IsLastThread() noexcept;
 
 }  // namespace libprof

@@ -24,7 +24,8 @@ class SiteTable {
 
   // After a library has been unloaded. Another may come to lie at its addresses.
   static void NoteUnload() noexcept { ++unloads_; }
-  bool IsStale() const noexcept { return cleared_at_ != unloads_.load(std::memory_order_relaxed); }
+  static uint32_t CountUnloads() noexcept { return unloads_.load(std::memory_order_relaxed); }
+  bool IsStale() const noexcept { return cleared_at_ != CountUnloads(); }
 
   void Clear() noexcept;
 

@@ -81,7 +81,7 @@ std::atomic<uint32_t> must_stop = 0;
 
 struct Watcher {
   TraceFile& file;
-  Sampler* sampler;
+  void (*on_beat)();
   Monitor* monitor;
   void (*on_window)();
 
@@ -101,6 +101,7 @@ struct Watcher {
         const ThreadsUsage before = std::exchange(usage, ThreadsUsage::Read());
         load = usage.Since(before);
       }
+      on_beat();
       notice.Point(file.Beat(load));
       // A server is asked only as often as it is written to.
       if (now_ns >= flush_ns || (now_ns >= disk_ns && !file.on_network())) {
@@ -113,7 +114,6 @@ struct Watcher {
         flush_ns = Clock::MonotonicNs() + file.flush_ns();
       }
       uint64_t wake_ns = std::min(now_ns + Heartbeat::kPeriodNs, file.window().NextEdgeNs());
-      if (sampler != nullptr) wake_ns = std::min(wake_ns, sampler->Poll(now_ns));
       if (monitor != nullptr) wake_ns = std::min(wake_ns, monitor->Poll(now_ns));
       const timespec pause{.tv_nsec = static_cast<long>(wake_ns - now_ns)};
       syscall(SYS_futex, &must_stop, FUTEX_WAIT_PRIVATE, 0, &pause);
@@ -123,13 +123,13 @@ struct Watcher {
 
 }  // namespace
 
-void StartWatcher(TraceFile& file, Sampler* sampler, Monitor* monitor, void (*on_window)()) {
+void StartWatcher(TraceFile& file, Monitor* monitor, void (*on_beat)(), void (*on_window)()) {
   const auto run = [](void* argument) -> void* {
     const std::unique_ptr<Watcher> watcher(static_cast<Watcher*>(argument));
     watcher->Run();
     return nullptr;
   };
-  auto* watcher = new Watcher{file, sampler, monitor, on_window};
+  auto* watcher = new Watcher{file, on_beat, monitor, on_window};
   must_stop = 0;
   if (const std::optional<pthread_t> thread = StartOwnThread("libprof-watch", run, watcher)) {
     watched_process = getpid();
@@ -150,11 +150,7 @@ void StopWatcher() noexcept {
   const IoGuard io_guard;
   must_stop = 1;
   syscall(SYS_futex, &must_stop, FUTEX_WAKE_PRIVATE, 1);
-  // It may be held up by a file server, which is no reason to hold the job up.
-  timespec deadline{};
-  clock_gettime(CLOCK_REALTIME, &deadline);
-  ++deadline.tv_sec;
-  pthread_timedjoin_np(watcher_thread, nullptr, &deadline);
+  JoinOwnThread(watcher_thread);
 }
 
 }  // namespace libprof

@@ -69,20 +69,22 @@ add_library(libprof_analyse STATIC
   analyse/activities/totals.cc analyse/calls/call_totals.cc analyse/calls/last_seen.cc
   analyse/calls/piles.cc analyse/calls/traffic.cc analyse/dependencies.cc
   analyse/findings/efficiency.cc analyse/findings/findings.cc analyse/findings/tables.cc
-  analyse/flat_slices.cc analyse/life.cc analyse/memory/allocations.cc
+  analyse/findings/thread_findings.cc analyse/findings/thread_tables.cc
+  analyse/flat_slices.cc analyse/life.cc analyse/mpi_time.cc analyse/memory/allocations.cc
   analyse/memory/device_memory.cc analyse/memory/gpus.cc analyse/memory/growth.cc
   analyse/memory/memory.cc analyse/memory/rank_memory.cc analyse/memory/series.cc
   analyse/memory/spans.cc analyse/profile.cc analyse/samples.cc analyse/status/collectives.cc
   analyse/status/findings.cc analyse/status/in_flight.cc analyse/status/ledger.cc
-  analyse/status/nccl_waits.cc analyse/status/places.cc analyse/status/status.cc
+  analyse/status/nccl_waits.cc analyse/status/places.cc analyse/status/stacks.cc
+  analyse/status/status.cc analyse/threads/thread_pass.cc
   analyse/status/wait_graph.cc analyse/status/waits.cc analyse/steps/cutter.cc
   analyse/steps/pattern.cc analyse/steps/steps.cc analyse/time_chart.cc analyse/waits/blame.cc
   analyse/waits/critical_path.cc analyse/waits/cursor.cc analyse/waits/group_replay.cc
   analyse/waits/mpi_waits.cc analyse/waits/replay.cc api/cache.cc api/passes.cc api/session.cc
   match/coverage.cc match/launches.cc match/matcher.cc match/numbered_ends.cc match/nccl_graphs.cc match/nccl_matcher.cc
   match/peers.cc match/rank_sweep.cc match/receive_order.cc match/sweep.cc symbols/binary.cc
-  symbols/jit_map.cc symbols/keep_names.cc symbols/name_file.cc symbols/source.cc
-  symbols/source_names.cc)
+  symbols/jit_map.cc symbols/keep_names.cc symbols/name_file.cc symbols/sampled_frames.cc
+  symbols/source.cc  symbols/source_names.cc)
 target_include_directories(libprof_analyse SYSTEM PUBLIC ${LIBDW_INCLUDE_DIR})
 target_link_libraries(libprof_analyse
   PUBLIC libprof_read PRIVATE nlohmann_json::nlohmann_json ${LIBDW_LIBRARY})
@@ -98,7 +100,8 @@ add_library(libprof_report STATIC
   report/diagnostics.cc report/event_list.cc report/finding_formatter.cc report/gpu_formatter.cc
   report/memory_bundle.cc report/memory_formatter.cc report/memory_json.cc report/memory_plot.cc
   report/memory_text.cc report/report_html.cc report/report_json.cc report/report_text.cc
-  report/status_formatter.cc report/status_json.cc report/status_text.cc report/text_table.cc)
+  report/status_formatter.cc report/status_json.cc report/status_stacks.cc report/status_text.cc
+  report/text_table.cc report/thread_json.cc report/thread_text.cc report/thread_words.cc)
 target_include_directories(libprof_report SYSTEM PRIVATE ${MINIZIP_INCLUDE_DIR} ${UTF8PROC_INCLUDE_DIR})
 target_link_libraries(libprof_report
   PUBLIC libprof_analyse
@@ -108,7 +111,7 @@ add_library(libprof_timeline STATIC
   export/sqlite.cc timeline/activity_writer.cc timeline/analysis_writer.cc timeline/arrows.cc
   timeline/call_writer.cc timeline/file_writer.cc timeline/foreign_profile.cc
   timeline/memory_writer.cc timeline/perfetto.cc timeline/profile_copier.cc timeline/rank_writer.cc
-  timeline/rows.cc timeline/sink.cc timeline/timeline.cc timeline/xprof.cc)
+  timeline/rows.cc timeline/sink.cc timeline/thread_writer.cc timeline/timeline.cc timeline/xprof.cc)
 target_link_libraries(libprof_timeline PUBLIC libprof_report PRIVATE SQLite::SQLite3)
 add_library(libprof_no_otf2 OBJECT EXCLUDE_FROM_ALL export/no_otf2.cc)
 target_link_libraries(libprof_no_otf2 PRIVATE libprof_report)

@@ -13,17 +13,23 @@ add_library(libprof_mpi STATIC
   imports.cc modules.cc cuda/buffer_queue.cc launch/hydra.cc launch/mvapich.cc launch/open_mpi.cc
   launch/slurm.cc launch/variables.cc mpi/communicator.cc mpi/communicator_table.cc
   mpi/library.cc mpi/open_requests.cc mpi/request_table.cc mpi/symbols.cc mpi/type_sizes.cc
-  mpi/worlds.cc)
+  mpi/worlds.cc sampling/frame_rules.cc sampling/unwinder.cc)
+target_include_directories(libprof_mpi SYSTEM PRIVATE ${DWARF_INCLUDE_DIR})
 target_link_libraries(libprof_mpi PUBLIC libprof_collector ${CMAKE_DL_LIBS})
 
 add_library(libprof SHARED
-  launcher.cc launch/identity.cc process.cc python_fork.cc sanitizers.cc thread_recorder.cc unload.cc
+  launcher.cc late_hooks.cc launch/identity.cc process.cc python_fork.cc sanitizers.cc
+  thread_recorder.cc unload.cc
   cuda/allocation_calls.cc cuda/buffer_reader.cc cuda/call_table.cc cuda/cupti_clock.cc
   cuda/cupti_library.cc cuda/driver.cc cuda/framework_profiler.cc cuda/frameworks.cc
   cuda/gpu_monitor.cc cuda/record_switch.cc cuda/record_translator.cc cuda/session.cc
   cuda/stream_progress.cc cuda/subscriber.cc cuda/tracer.cc cuda/virtual_memory.cc
   nccl/communicators.cc nccl/plugin.cc nccl/ranges.cc
   nvtx/injection.cc nvtx/ranges.cc nvtx/registry.cc
+  openmp/gomp.cc openmp/ompt.cc openmp/team.cc
+  sampling/io_marks.cc sampling/observer.cc sampling/perf_probe.cc sampling/python_stacks.cc
+  sampling/sample_writer.cc sampling/sampler.cc sampling/stacks.cc sampling/task_files.cc
+  sampling/timer_probe.cc
   ${generated}/wrappers.cc ${generated}/fortran_entries.cc
   mpi/channel_cache.cc mpi/company.cc mpi/fortran.cc mpi/hooks.cc mpi/ignored_statuses.cc mpi/intercept.cc
   mpi/mpi_thread.cc mpi/mpi_thread_requests.cc mpi/next.cc mpi/other_mpis.cc

@@ -16,13 +16,17 @@ namespace {
 
 using Relocations = std::span<const ElfW(Rela)>;
 
-bool HoldsAddress(uint64_t type) {
 #if defined(__x86_64__)
-  return type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT || type == R_X86_64_64;
-#else
-  return type == R_AARCH64_JUMP_SLOT || type == R_AARCH64_GLOB_DAT || type == R_AARCH64_ABS64;
-#endif
+constexpr uint64_t kJumpSlot = R_X86_64_JUMP_SLOT;
+bool HoldsAddress(uint64_t type) {
+  return type == kJumpSlot || type == R_X86_64_GLOB_DAT || type == R_X86_64_64;
 }
+#else
+constexpr uint64_t kJumpSlot = R_AARCH64_JUMP_SLOT;
+bool HoldsAddress(uint64_t type) {
+  return type == kJumpSlot || type == R_AARCH64_GLOB_DAT || type == R_AARCH64_ABS64;
+}
+#endif
 
 class Module {
  public:
@@ -108,7 +112,8 @@ void RedirectImports(const dl_phdr_info& module,
       const ElfW(Sym)& symbol = symbols[ELF64_R_SYM(relocation.r_info)];
       if (ELF64_ST_TYPE(symbol.st_info) == STT_OBJECT) continue;
       const Import import{names + symbol.st_name, loaded.Load(relocation.r_offset),
-                          symbol.st_shndx != SHN_UNDEF};
+                          symbol.st_shndx != SHN_UNDEF,
+                          ELF64_R_TYPE(relocation.r_info) == kJumpSlot};
       if (void* target = choose(import)) loaded.Store(relocation.r_offset, target);
     }
   }

@@ -13,6 +13,7 @@ struct Import {
   std::string_view name;  // Terminated.
   const void* target;     // Where it leads now. Until a lazy one is first called, into the module.
   bool is_own;            // The module has a definition too, which another may override.
+  bool is_call;           // The module only calls through it, and never sees its value.
 };
 
 // Points each import of a loaded module at what `choose` returns for it, unless that is null. The

@@ -33,6 +33,22 @@ uint64_t Loads() noexcept {
   return loads;
 }
 
+bool VisitModules(uint64_t loads, const std::function<void(const dl_phdr_info&)>& visit) {
+  std::pair context(loads, &visit);
+  const auto step = [](dl_phdr_info* module, size_t /*size*/, void* argument) noexcept {
+    const auto [expected, visitor] = *static_cast<decltype(context)*>(argument);
+    try {
+      if (module->dlpi_adds == expected) (*visitor)(*module);
+      return module->dlpi_adds == expected ? 0 : 1;
+    } catch (const std::bad_alloc&) {
+      return -1;
+    }
+  };
+  const int result = dl_iterate_phdr(step, &context);
+  if (result < 0) throw std::bad_alloc();
+  return result == 0;
+}
+
 void* LookUp(void* scope, const char* name) noexcept {
   void* symbol = dlsym(scope, name);
   if (symbol == nullptr) dlerror();

@@ -13,8 +13,13 @@
 #include "collector/process_trace.h"
 #include "collector/watcher.h"
 #include "preload/handle_epoch.h"
+#include "preload/late_hooks.h"
 #include "preload/launch/identity.h"
+#include "preload/openmp/gomp.h"
+#include "preload/openmp/team.h"
 #include "preload/python_fork.h"
+#include "preload/sampling/io_marks.h"
+#include "preload/sampling/sampler.h"
 #include "proto/note_words.h"
 #include "proto/settings.h"
 #include "proto/text.h"
@@ -35,7 +40,7 @@ std::mutex table_mutex;
 State* state = nullptr;  // Never destroyed: programs record during exit.
 std::atomic<TraceFile*> opened = nullptr;
 std::atomic<TraceFile*> with_activities = nullptr;
-std::atomic<Sampler*> sampler = nullptr;
+std::atomic<sampling::Sampler*> sampler = nullptr;
 std::atomic<Monitor*> monitor = nullptr;
 
 void WatchForks() {
@@ -91,6 +96,22 @@ void WarnOfOtherTools() {
   log::Warn(taken + "What that tool takes is left to it; unset the variable to trace it here.");
 }
 
+void WatchThreads(TraceFile& file, const ProcessInfo& process) {
+  std::vector<const Hooker*> hookers;
+  if (openmp::Start(process.start)) hookers.push_back(&openmp::GompHooker());
+  sampler = sampling::Sampler::Start(file, table_mutex);
+  if (sampler != nullptr) {
+    with_activities = &file;
+    hookers.push_back(&sampling::IoHooker());
+  }
+  StartLateHooks(std::move(hookers), table_mutex);
+}
+
+void OnBeat() {
+  if (sampling::Sampler* running = sampler) running->Write();
+  PollLateHooks();
+}
+
 void Place(State& own, ProcessInfo& process, const std::optional<LaunchIdentity>& identity) {
   const bool is_new = !own.file;
   const std::optional<JoinedRun> run = PlaceTrace(process, identity, own.file);
@@ -98,11 +119,10 @@ void Place(State& own, ProcessInfo& process, const std::optional<LaunchIdentity>
     opened = own.file.get();
     for (const NoteInfo& note : own.notes) own.file->AddNote(note);
     HideOwnThreadsFromPython();
-    sampler = Sampler::Start(*own.file, table_mutex);
-    if (sampler != nullptr) with_activities = own.file.get();
     monitor = Monitor::Start(*own.file, process.id);
+    WatchThreads(*own.file, process);
     // The new epoch makes MPI's threads look at the window.
-    StartWatcher(*own.file, sampler, monitor, [] { ++handle_epoch; });
+    StartWatcher(*own.file, monitor, OnBeat, [] { ++handle_epoch; });
   } else if (Monitor* running = monitor; running != nullptr && run) {
     running->MoveTo(own.file->stem());
   }
@@ -115,12 +135,14 @@ void Place(State& own, ProcessInfo& process, const std::optional<LaunchIdentity>
 }
 
 void End(int status, void* /*unused*/) {
-  if (Sampler* running = sampler) running->Finish();
+  if (sampling::Sampler* running = sampler) running->Finish();
+  openmp::FlushOwnRegions();
   ReadingFiles readings;
   if (Monitor* running = monitor) readings = running->Finish();
   if (TraceFile* file = with_activities) file->Finish(FrameKind::kActivities);
   if (TraceFile* file = opened) file->NoteExitReason(Heartbeat::ExitReason::kExited, status);
   StopWatcher();
+  StopLateHooks();
   if (TraceFile* file = opened) file->Fold(std::move(readings));
 }
 

@@ -52,7 +52,9 @@ void ThreadRecorder::CountLoss() noexcept {
 
 void ThreadRecorder::GiveUp() noexcept {
   CountLoss();
-  log::WarnOnce("out of memory: some ranges and NCCL operations are counted but not recorded");
+  log::WarnOnce(
+      "out of memory: some ranges, OpenMP regions and NCCL operations are counted but not "
+      "recorded");
 }
 
 }  // namespace libprof

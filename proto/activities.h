@@ -1,5 +1,5 @@
-// The vocabulary of an Activities frame: what NVTX, CUDA and NCCL did. docs/trace-format.md says
-// which fields each kind has. All enumerators' values are stored.
+// The vocabulary of an Activities frame: what NVTX, CUDA, NCCL and OpenMP did, and what the sampler
+// saw. docs/trace-format.md says which fields each kind has. All enumerators' values are stored.
 #pragma once
 
 #include <array>
@@ -33,10 +33,15 @@ enum class ActivityKind : uint8_t {
   kOverhead = 15,
   kNcclOperation = 16,
   kNcclLaunch = 17,
-  kSample = 18,
+  kCpuSample = 18,       // Before format version 4. It is read as a kSample.
   kAllocationCall = 19,  // Where an allocation was asked for, whether it was granted or not.
   kGap = 20,             // A time in which CUDA was not traced, and that has ended.
+  kSample = 21,
+  kParallelRegion = 22,  // OpenMP's, on the thread that started it.
+  kParallelWork = 23,    // One thread's part in a kParallelRegion.
+  kOpenRange = 24,       // Repeats a kRangeBegin in a later frame, for `prof status`.
 };
+inline constexpr ActivityKind kLastActivityKind = ActivityKind::kOpenRange;
 
 inline bool IsCall(ActivityKind kind) {
   return kind == ActivityKind::kRuntimeCall || kind == ActivityKind::kDriverCall;
@@ -62,11 +67,23 @@ inline bool LaunchesWork(std::string_view function) {
 
 // Whether the shape's texts are a ModuleList and a SampledStack, and no names.
 inline bool HasStack(ActivityKind kind) {
-  return kind == ActivityKind::kSample || kind == ActivityKind::kAllocationCall;
+  return kind == ActivityKind::kCpuSample || kind == ActivityKind::kAllocationCall ||
+         kind == ActivityKind::kParallelRegion;
 }
 
 // ActivityShape::variant, by kind.
 enum class Payload : uint8_t { kNone, kUnsigned, kSigned, kReal };  // Of ranges and marks.
+// Of a sample.
+enum class ThreadState : uint8_t {
+  kUnknown,  // Nothing can be sampled, for the reason in its name.
+  kRunning,
+  kInKernel,
+  kIo,  // On a CPU or off it.
+  kBlocked,
+  kPreempted,
+  kGc,
+  kEnded,
+};
 enum class GapCause : uint8_t { kForced, kPause };
 enum class Direction : uint8_t {
   kUnknown,
@@ -182,6 +199,16 @@ struct ActivitiesEnd {
     if (records++ == 0 || activity.begin < earliest) earliest = activity.begin;
     if (activity.begin + activity.duration > latest) latest = activity.begin + activity.duration;
   }
+};
+
+struct StackNode {
+  uint32_t id = 0;
+  uint32_t caller = 0;
+  uint32_t module = 0;
+  uint64_t address = 0;
+  uint32_t function = 0;
+  uint32_t file = 0;
+  uint32_t line = 0;
 };
 
 struct DeviceInfo {

@@ -91,6 +91,24 @@ void WriteActivityShape(uint32_t id, const ActivityShape::Numbers& numbers, uint
   AddNumber(message, Field::kCommunicatorFieldNumber, numbers.communicator);
 }
 
+void WriteStackNode(const StackNode& node, std::string& out) {
+  using Field = pb::StackNode;
+  pbf_writer activities(out);
+  pbf_writer message(activities, pb::Activities::kNodesFieldNumber);
+  AddNumber(message, Field::kIdFieldNumber, node.id);
+  AddNumber(message, Field::kCallerFieldNumber, node.caller);
+  AddNumber(message, Field::kModuleFieldNumber, node.module);
+  AddNumber(message, Field::kAddressFieldNumber, node.address);
+  AddNumber(message, Field::kFunctionFieldNumber, node.function);
+  AddNumber(message, Field::kFileFieldNumber, node.file);
+  AddNumber(message, Field::kLineFieldNumber, node.line);
+}
+
+void WriteStackModules(std::string_view modules, std::string& out) {
+  pbf_writer activities(out);
+  AddText(activities, pb::Activities::kModuleListsFieldNumber, modules);
+}
+
 void WriteGpuStatus(const GpuStatus& status, std::string& out) {
   using Field = pb::GpuStatus;
   pbf_writer activities(out);

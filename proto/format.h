@@ -20,6 +20,7 @@ inline constexpr uint32_t kMaxRanks = uint32_t{1} << 24;
 inline constexpr size_t kMaxNameBytes = 4096;  // Of a function, module, communicator or host.
 inline constexpr size_t kMaxBuildIdBytes = 256;
 inline constexpr uint32_t kMaxStackDepth = 64;
+inline constexpr uint32_t kMaxSampleDepth = 128;
 inline constexpr size_t kMaxChunkDefinitions = 16384;  // Sites, modules and communicators.
 
 // A process's segments take turns in this many files.

@@ -201,10 +201,21 @@ inline constexpr Setting kSampleSetting{
     "--sample",
     "HZ",
     "",
-    "0",
-    "How often each thread's call stack is sampled in a second of its CPU time; 0 is never",
+    "100",
+    "How often a second the threads' stacks and states are sampled at first; 0 is never",
     "a number from 0 to 2000",
     [](std::string_view text) { return ParseHz(text).has_value(); }};
+
+inline constexpr Setting kSamplerSetting{
+    "LIBPROF_SAMPLER",
+    "--sampler",
+    "MODE",
+    "auto|timer",
+    "auto",
+    "timer takes a running thread's stack by a signal, for hosts that deny perf events"};
+
+inline constexpr Setting kOpenMpSetting{
+    "LIBPROF_OPENMP", "--openmp", "MODE", "on|off", "on", "off leaves OpenMP's runtimes alone"};
 
 inline constexpr Setting kPythonSetting{
     "LIBPROF_PYTHON_LINES",
@@ -212,8 +223,8 @@ inline constexpr Setting kPythonSetting{
     "MODE",
     "auto|on|off",
     "auto",
-    "Whether mpi4py's calls get their Python line, which takes the GIL; auto does while Python has "
-    "one thread"};
+    "Whether mpi4py's calls get their Python line. Past Python 3.14 that takes the GIL, which auto "
+    "does only while Python has one thread"};
 
 inline constexpr Setting kMonitorSetting{
     "LIBPROF_MONITOR",
@@ -287,11 +298,13 @@ inline constexpr const char* kInvocationVariable = "LIBPROF_INVOCATION";
 inline constexpr const char* kLaunchVariable = "LIBPROF_LAUNCH";
 
 inline constexpr std::array kSettings{
-    &kDirSetting,          &kNameSetting,   &kTagsSetting,   &kRepeatSetting,  &kWarmUpSetting,
-    &kStackDepthSetting,   &kSampleSetting, &kPythonSetting, &kMonitorSetting, &kModeSetting,
-    &kLimitSetting,        &kStartSetting,  &kStopSetting,   &kRanksSetting,   &kBufferDirSetting,
-    &kFlushSetting,        &kLogSetting,    &kClockSetting,  &kCudaSetting,    &kCuptiSetting,
-    &kCuptiLibrarySetting, &kGraphsSetting, &kNcclSetting,   &kNvtxSetting,    &kSecretsSetting};
+    &kDirSetting,       &kNameSetting,       &kTagsSetting,         &kRepeatSetting,
+    &kWarmUpSetting,    &kStackDepthSetting, &kSampleSetting,       &kSamplerSetting,
+    &kOpenMpSetting,    &kPythonSetting,     &kMonitorSetting,      &kModeSetting,
+    &kLimitSetting,     &kStartSetting,      &kStopSetting,         &kRanksSetting,
+    &kBufferDirSetting, &kFlushSetting,      &kLogSetting,          &kClockSetting,
+    &kCudaSetting,      &kCuptiSetting,      &kCuptiLibrarySetting, &kGraphsSetting,
+    &kNcclSetting,      &kNvtxSetting,       &kSecretsSetting};
 
 // Empty unless LIBPROF_STOP is not after LIBPROF_START.
 inline std::string WindowMistake() {

@@ -58,4 +58,11 @@ std::string ShellWord(std::string_view word) {
   return "$'" + Printable(ReplaceEach(ReplaceEach(word, '\\', R"(\\)"), '\'', R"(\')")) + "'";
 }
 
+void AppendUtf8(uint32_t code_point, std::string& text) {
+  const uint32_t code = code_point > 0x10ffff ? 0xfffd : code_point;
+  const int more = (code >= 0x80 ? 1 : 0) + (code >= 0x800 ? 1 : 0) + (code >= 0x10000 ? 1 : 0);
+  text += static_cast<char>(more == 0 ? code : 0xff80 >> more | code >> 6 * more);
+  for (int i = more - 1; i >= 0; --i) text += static_cast<char>(0x80 | (code >> 6 * i & 0x3f));
+}
+
 }  // namespace libprof

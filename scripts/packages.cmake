@@ -26,7 +26,7 @@ if(NOT CMAKE_CROSSCOMPILING AND NOT LIBPROF_SANITIZERS)
 endif()
 
 # `--component bundled` adds all that they need but glibc, each under the name that is asked for.
-find_library(LIBUNWIND_LIBRARY unwind-${CMAKE_SYSTEM_PROCESSOR})
+find_library(LIBUNWIND_LIBRARY unwind)
 set(bundle [[
   if(NOT EXISTS "@LIBUNWIND_LIBRARY@")
     message(FATAL_ERROR "libunwind's library was not found, so it cannot be bundled.")

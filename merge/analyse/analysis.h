@@ -7,6 +7,7 @@
 #include "merge/analyse/profile.h"
 #include "merge/analyse/samples.h"
 #include "merge/analyse/step_times.h"
+#include "merge/analyse/thread_summary.h"
 #include "merge/analyse/time_chart.h"
 #include "merge/model/edges.h"
 
@@ -124,7 +125,16 @@ struct Finding {
     kGpuWait,
     kWarmUp,
     kSlowSteps,
+    kIo,
+    kBinding,  // Threads that wait for a core.
+    kThreadImbalance,
+    kSerialSection,
+    kPageFaults,
+    kOutsideMpi,
+    kHotspot,
   };
+  // Of a late rank's extra time.
+  enum class Cause : uint8_t { kCompute, kIo, kBlocked, kPreempted, kGc, kGpu };
 
   Kind kind = Kind::kWaiting;
   int64_t time_ns = 0;          // What it costs all ranks together.
@@ -134,9 +144,11 @@ struct Finding {
   int64_t delay_ns = 0;     // How much longer than the others each of those ranks takes.
   bool moves = false;       // They are late in turn.
   std::string host;         // If they are a slow host's.
-  std::vector<FunctionTime> functions;  // In which the extra time was sampled.
-  bool off_cpu = false;                 // Samples were taken, and hardly any fell in that time.
-  int64_t whole_ns = 0;                 // Of which `time_ns` is given as a share.
+  std::vector<FunctionTime> functions;  // In which the extra time, or the lost time, was sampled.
+  std::optional<Cause> cause;
+  std::string file;                // That takes most of the I/O.
+  std::optional<uint32_t> region;  // An index into ThreadSummary::regions.
+  int64_t whole_ns = 0;            // Of which `time_ns` is given as a share.
 };
 
 // Frames outermost first, and then the MPI function if it is a call's.
@@ -163,8 +175,8 @@ struct Analysis {
   CriticalPath critical_path;
   Efficiency efficiency;
   Steps steps;
-  uint64_t samples = 0;
-  std::vector<FunctionTime> sampled;  // By the innermost function alone.
+  SampleSummary samples;
+  ThreadSummary threads;
   std::vector<PathTime> paths;
   std::vector<Finding> findings;
   std::optional<TimeChart> chart;
@@ -178,10 +190,10 @@ LIBPROF_PACK(Efficiency::SlowHost, host, ranks, extra_ns)
 LIBPROF_PACK(Efficiency, unavailable, of_gpus, run_ns, compute, median_ns, slow_ranks, slow_hosts)
 LIBPROF_PACK(FunctionTime, chain, time_ns)
 LIBPROF_PACK(Finding, kind, time_ns, ranks, location, location_ns, delay_ns, moves, host, functions,
-             off_cpu, whole_ns)
+             cause, file, region, whole_ns)
 LIBPROF_PACK(PathTime, frames, is_call, time_ns)
 LIBPROF_PACK(Analysis, tracks, gpu_compute_ns, locations, location_totals, ranks, traced_ns,
              wait_ns, sites, functions, data, waits, causes, critical_path, efficiency, steps,
-             samples, sampled, paths, findings, chart)
+             samples, threads, paths, findings, chart)
 
 }  // namespace libprof

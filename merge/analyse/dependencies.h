@@ -7,21 +7,34 @@
 
 namespace libprof {
 
+// Which of its rank's threads a sample is of. A worker makes no MPI call, and its samples are on
+// the track of the main thread.
+enum class ThreadRole : uint8_t { kMain, kCaller, kWorker };
+
+struct TrackSample {
+  int64_t at_ns = 0;
+  int64_t weight_ns = 0;
+  uint32_t stack = 0;
+  uint32_t file = 0;  // The Catalog's text, for I/O.
+  ThreadState state = ThreadState::kRunning;
+  ThreadRole role = ThreadRole::kMain;
+};
+
 // What the passes over the trace leave for the search for causes. Each process has the lists of its
 // own shards, and each list is in the order that its entries began.
 struct Dependencies {
   struct OfTrack {
-    ScratchList<Wait> waits;         // They do not overlap.
-    ScratchList<NamedSpan> work;     // Of a stream. Its ids are indices into RankTrace::work_names.
-    ScratchList<NamedSpan> samples;  // Each lasts as long as the CPU time that it stands for.
-    ScratchList<PathSegment> path;   // Its parts of the critical path, from the end backwards.
+    ScratchList<Wait> waits;      // They do not overlap.
+    ScratchList<NamedSpan> work;  // Of a stream. Its ids are indices into RankTrace::work_names.
+    ScratchList<TrackSample> samples;
+    ScratchList<PathSegment> path;  // Its parts of the critical path, from the end backwards.
   };
 
   explicit Dependencies(const Run& run)
       : tracks(run.tracks),
         store(tracks.size()),
         by_track(tracks.size(), {ScratchList<Wait>(store), ScratchList<NamedSpan>(store),
-                                 ScratchList<NamedSpan>(store), ScratchList<PathSegment>(store)}),
+                                 ScratchList<TrackSample>(store), ScratchList<PathSegment>(store)}),
         ranges(run.ranks.size(), ScratchList<NamedSpan>(store)) {}
 
   // Once the passes are done: gives every process all tracks' totals.

@@ -5,45 +5,92 @@
 namespace libprof {
 namespace {
 
-constexpr size_t kChainLength = 3;
-
-bool IsRuntime(const Source& frame) {
-  constexpr auto kModules = std::to_array<std::string_view>(
-      {"libc.so", "libc-",      "libm.so",     "libm-",    "libmvec",     "libpthread", "librt",
-       "ld-",     "linux-vdso", "libstdc++",   "libgcc_s", "libgfortran", "libgomp",    "libomp",
-       "libiomp", "libmpi",     "libopen-pal", "mca_",     "libucs",      "libprof."});
-  return frame.function == "_start" || std::ranges::any_of(kModules, [&](std::string_view module) {
-           return frame.address.starts_with(module);
-         });
+// Formatting and parsing are a part of what a file costs.
+bool DoesFormattedIo(const std::string& function) {
+  constexpr auto kParts =
+      std::to_array<std::string_view>({"fprintf", "fscanf", "fputs", "fgets", "getline", "getdelim",
+                                       "fclose", "_gfortran_transfer_", "_gfortran_st_"});
+  return std::ranges::any_of(
+      kParts, [&](std::string_view part) { return function.find(part) != std::string::npos; });
 }
 
 }  // namespace
 
-uint32_t Samples::ChainOf(uint32_t stack) {
-  if (const auto known = stack_chains_.find(stack); known != stack_chains_.end()) {
-    return known->second;
-  }
-  const std::vector<Source>& frames = names_.OfStack(stack);
-  Chain chain;
-  for (const Source& frame : frames) {
-    const bool nameless_caller = !chain.empty() && frame.function.empty();
-    if (chain.size() == kChainLength || IsRuntime(frame) || nameless_caller) continue;
-    std::string function = frame.Function();
-    if (chain.empty() || chain.back() != function) chain.push_back(std::move(function));
-  }
-  if (chain.empty()) chain.push_back((frames.empty() ? Source{} : frames.front()).Function());
-  const auto [entry, added] = chain_ids_.try_emplace(chain, chains_.size());
-  if (added) chains_.push_back(chain);
-  return stack_chains_[stack] = entry->second;
+void SampleTimes::Add(uint32_t row, const TrackSample& sample, uint32_t kind, bool is_critical) {
+  Time& time = times[{row, kind, sample.file, sample.state, sample.role}];
+  ++time.count;
+  AddTime(time.all_ns, sample.weight_ns);
+  if (is_critical) AddTime(time.critical_ns, sample.weight_ns);
+  if (IsOnCpu(sample.state)) AddTime(on_cpu_ns[sample.stack], sample.weight_ns);
 }
 
-void Samples::Add(uint32_t row, uint32_t stack, const Time& added) {
-  count_ += added.count;
-  Time& time = times_[{row, ChainOf(stack)}];
-  time.count += added.count;
-  AddTime(time.all_ns, added.all_ns);
-  AddTime(time.critical_ns, added.critical_ns);
-  AddTime(by_stack_[stack], added.all_ns);
+void SampleTimes::Merge(SampleTimes other) {
+  times.merge(other.times);
+  for (const auto& [stack, ns] : other.on_cpu_ns) AddTime(on_cpu_ns[stack], ns);
+}
+
+Samples::Kind Samples::KindOf(uint32_t stack) {
+  constexpr size_t kChainLength = 3;
+  const Catalog::Stack& own = names_.catalog().stacks()[stack];
+  const auto owner = [&](const Catalog::Address& any) { return OwnerOf(any, names_.catalog()); };
+  const auto first = std::ranges::find_if(own.addresses, [&](const Catalog::Address& any) {
+    return owner(any) != CodeOwner::kSystem && owner(any) != CodeOwner::kLibprof;
+  });
+  Kind kind;
+  if (first != own.addresses.end()) kind.owner = owner(*first);
+  if (kind.owner != CodeOwner::kProgram || own.addresses.empty()) return kind;
+  kind.is_in_region = std::ranges::count(own.addresses, CodeOwner::kOpenMp, owner) != 0;
+  if (first != own.addresses.begin() && owner(first[-1]) == CodeOwner::kSystem)
+    kind.is_io = DoesFormattedIo(names_.At(own, first[-1]).back().function);
+
+  Chain chain;
+  for (const Source& frame : ProgramFrames(stack, names_, kChainLength))
+    chain.push_back(frame.Function());
+  if (chain.empty()) chain.push_back(names_.At(own, own.addresses.front()).back().Function());
+  // OpenBLAS's threads spin in this between their jobs.
+  if (chain.front() == "blas_thread_server") return {.owner = CodeOwner::kOpenMp};
+  const auto [entry, added] = chain_ids_.try_emplace(chain, chains_.size());
+  if (added) chains_.push_back(chain);
+  kind.chain = entry->second;
+  return kind;
+}
+
+std::vector<uint32_t> Samples::KindsOfStacks() {
+  const Catalog& catalog = names_.catalog();
+  kinds_of_stacks_.resize(catalog.stacks().size());
+  std::map<decltype(Kind().Order()), uint32_t> ids;
+  for (uint32_t stack = 0; stack < kinds_of_stacks_.size(); ++stack) {
+    const Catalog::Stack& own = catalog.stacks()[stack];
+    // A site's script stands in for its address, which no sample has.
+    const bool is_site =
+        !own.script.empty() && std::ranges::count(own.addresses, Catalog::Address::kInScript,
+                                                  &Catalog::Address::module) == 0;
+    const Kind kind = is_site ? Kind() : KindOf(stack);
+    const auto [entry, added] = ids.try_emplace(kind.Order(), kinds_.size());
+    if (added) kinds_.push_back(kind);
+    kinds_of_stacks_[stack] = entry->second;
+  }
+  return kinds_of_stacks_;
+}
+
+void Samples::Take(SampleTimes times, const std::vector<uint32_t>& rows) {
+  Tally on_cpu;
+  entries_.reserve(times.times.size());
+  for (const auto& [key, time] : times.times) {
+    const auto& [row, index, file, state, role] = key;
+    const Kind& kind = kinds_[index];
+    count_ += time.count;
+    if (IsOnCpu(state)) on_cpu.Add({time.count, 0, time.all_ns});
+    const bool is_io = kind.is_io && (IsOnCpu(state) || state == ThreadState::kIo);
+    entries_.push_back({rows[row], kind.chain, file, is_io ? ThreadState::kIo : state, role,
+                        kind.owner, kind.is_in_region, time});
+  }
+  mean_weight_ns_ = on_cpu.time_ns / static_cast<int64_t>(std::max<uint64_t>(on_cpu.count, 1));
+  by_stack_ = std::move(times.on_cpu_ns);
+  std::erase_if(by_stack_, [&](const auto& entry) {
+    const Kind& kind = kinds_[kinds_of_stacks_[entry.first]];
+    return kind.chain == kNoChain || kind.is_io;
+  });
 }
 
 }  // namespace libprof

@@ -8,7 +8,9 @@
 #include "merge/analyse/findings/efficiency.h"
 #include "merge/analyse/findings/findings.h"
 #include "merge/analyse/findings/tables.h"
+#include "merge/analyse/findings/thread_tables.h"
 #include "merge/analyse/steps/steps.h"
+#include "merge/analyse/threads/thread_pass.h"
 #include "merge/analyse/waits/critical_path.h"
 #include "merge/analyse/waits/mpi_waits.h"
 #include "merge/analyse/waits/replay.h"
@@ -113,7 +115,7 @@ void Tabulate(const Run& run, const SiteTotals& totals, Replayed replayed, Sourc
   Analysis& analysis = summary.analysis;
   const std::vector<int64_t> site_ns = AddCalls(run, totals, profile);
   const std::vector<uint32_t> rows = profile.Prune(analysis.tracks);
-  for (const auto& [key, time] : replayed.samples) samples.Add(rows[key.first], key.second, time);
+  samples.Take(std::move(replayed.samples), rows);
   analysis.ranks.resize(run.ranks.size());
   analysis.locations = profile.locations();
   analysis.waits = std::move(replayed.waits);
@@ -122,6 +124,7 @@ void Tabulate(const Run& run, const SiteTotals& totals, Replayed replayed, Sourc
   TabulateCriticalPath(profile, analysis);
   TabulatePaths(site_ns, samples, run.catalog, names, analysis);
   MeasureEfficiency(run, WorkingTimes(summary), replayed.tracks, analysis);
+  TabulateThreads(run, profile, samples, names, analysis);
 }
 
 // Says how much of the run the summary covers.
@@ -167,7 +170,8 @@ Results RunAllPasses(const Job& job, const AnalysisOptions& options, SourceNames
   Summary& summary = results.summary;
   Analysis& analysis = summary.analysis;
 
-  const auto [totals, losses] = MatchAll(job, found, also, summary);
+  auto [totals, losses] = MatchAll(job, found, also, summary);
+  analysis.threads = ReadThreads(job, found, losses);
   found.ShareTracks(job);
   analysis.tracks = found.tracks;
 
@@ -176,12 +180,14 @@ Results RunAllPasses(const Job& job, const AnalysisOptions& options, SourceNames
   std::optional<ChartBuilder> chart = StartChart(run, found.tracks, options.needs_chart);
   std::optional<Profile> profile;
   if (executor.leads()) profile.emplace(run, names);
+  Samples samples(names);
+  const std::vector<uint32_t> stack_kinds =
+      executor.OnLeader([&] { return samples.KindsOfStacks(); });
   Replayed replayed =
-      Replay(job, found, profile ? &*profile : nullptr,
+      Replay(job, found, profile ? &*profile : nullptr, stack_kinds,
              std::bind_front(&StepFinder::CutterOf, &steps), chart ? &*chart : nullptr);
   if (chart) analysis.chart = chart->Finish(executor);
 
-  Samples samples(names);
   if (profile) Tabulate(run, totals, std::move(replayed), names, *profile, samples, summary);
   analysis.steps =
       steps.Finish(profile ? analysis.ranks[steps.rank()].traced_ns : 0, results.course);

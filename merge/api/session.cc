@@ -92,31 +92,34 @@ void Session::MoveStartBack(int64_t ns) {
 }
 
 // The results rest on the names too, which change when a binary or its debug information turns up.
-uint64_t Session::HashOfNames(const std::vector<uint32_t>& stacks) {
+uint64_t Session::HashOfNames(const std::vector<Catalog::Address>& addresses) {
   uint64_t hash = 0;
-  for (const uint32_t stack : stacks)
-    hash = HashWords({hash, HashBytes(Pack(names().OfStack(stack)))});
+  for (const Catalog::Address& address : addresses)
+    hash = HashWords({hash, HashBytes(Pack(names().At({}, address)))});
   return hash;
 }
 
-using StoredSummary = std::tuple<std::vector<uint32_t>, uint64_t, Summary>;  // With its names.
+using StoredSummary =
+    std::tuple<std::vector<Catalog::Address>, uint64_t, Summary>;  // With its names.
 
 bool Session::LoadResults(const AnalysisOptions& options, bool needs_course) {
   std::optional<std::string> course =
       needs_course ? cache_.Load(kCourseEntry, options.step_range) : std::nullopt;
   std::optional<std::string> bytes = cache_.Load(kSummaryEntry, options.step_range);
   if (!bytes || (needs_course && !course)) return false;
-  auto [stacks, hash, summary] = Unpack<StoredSummary>(std::move(*bytes));
-  if ((options.needs_chart && !summary.analysis.chart) || hash != HashOfNames(stacks)) return false;
+  auto [addresses, hash, summary] = Unpack<StoredSummary>(std::move(*bytes));
+  if ((options.needs_chart && !summary.analysis.chart) || hash != HashOfNames(addresses))
+    return false;
   results_ = {std::move(summary), course ? Unpack<Course>(std::move(*course)) : Course()};
   return true;
 }
 
 void Session::StoreResults(const AnalysisOptions& options) {
   if (!cache_.is_on()) return;
-  const std::vector<uint32_t> stacks = names().NamedStacks();
-  const uint64_t hash = HashOfNames(stacks);
-  cache_.Store(kSummaryEntry, options.step_range, Pack(std::tie(stacks, hash, results_.summary)));
+  const std::vector<Catalog::Address> addresses = names().NamedAddresses();
+  const uint64_t hash = HashOfNames(addresses);
+  cache_.Store(kSummaryEntry, options.step_range,
+               Pack(std::tie(addresses, hash, results_.summary)));
   // Where a few ranks take very short steps, the course is as large as the traces.
   constexpr uint64_t kSmallBytes = uint64_t{1} << 20;
   constexpr uint64_t kMaxBytes = uint64_t{64} << 20;

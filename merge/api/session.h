@@ -54,7 +54,7 @@ class Session {
   bool LoadIndex(const std::vector<std::filesystem::path>& folders);
   bool LoadResults(const AnalysisOptions& options, bool needs_course);
   void StoreResults(const AnalysisOptions& options);
-  uint64_t HashOfNames(const std::vector<uint32_t>& stacks);
+  uint64_t HashOfNames(const std::vector<Catalog::Address>& addresses);
   bool MatchPart(const Job& job, const Interval& window, const std::function<Reducer&()>& start,
                  std::optional<Dependencies>& waits);
 

@@ -46,6 +46,10 @@ std::string Shortened(const std::string& name) {
   return name.substr(0, end) + "...";
 }
 
+std::string Share(int64_t part, int64_t whole) {
+  return fmt::format("{:.0f}%", 100 * std::min(Ratio(part, whole), 1.0));
+}
+
 std::string Percent(int64_t part, int64_t whole) {
   return whole > 0 ? fmt::format("{:.1f}%", 100 * Ratio(part, whole)) : "-";
 }

@@ -13,6 +13,7 @@ std::string Count(uint64_t count, std::string_view noun);  // 1 rank; 2 ranks
 std::string Duration(int64_t ns);                          // 12.3 ms
 std::string Size(uint64_t bytes);                          // 1.50 MiB
 std::string Percent(int64_t part, int64_t whole);          // 12.5%, or - of nothing
+std::string Share(int64_t part, int64_t whole);            // 13%, and no more than 100%
 
 inline double Seconds(double ns) { return ns / 1e9; }
 inline double Seconds(int64_t ns) { return Seconds(static_cast<double>(ns)); }

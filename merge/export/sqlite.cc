@@ -11,6 +11,8 @@
 #include "merge/model/names.h"
 #include "merge/read/usage_file.h"
 #include "merge/report/diagnostics.h"
+#include "merge/report/thread_words.h"
+#include "merge/symbols/sampled_frames.h"
 
 namespace libprof {
 namespace {
@@ -60,6 +62,7 @@ class Tables final : public Reducer, ShardObserver {
       for (LaunchJoiner joiner(trace, context_); joiner.Next();)
         AddActivity(rank, joiner.activity());
       AddSamples(rank);
+      AddStackSamples(rank);
     }
     for (const Dependencies::OfTrack& track : found.by_track) {
       for (const Wait& wait : track.waits.Forwards()) AddWait(wait);
@@ -139,11 +142,19 @@ class Tables final : public Reducer, ShardObserver {
       ranges_.Add(RankAt(rank), shape.thread, name, catalog_.text(activity.detail), begin_s,
                   activity.unfinished ? std::nullopt : std::optional(end_s),
                   shape.kind == ActivityKind::kMark);
-    } else if (shape.kind == ActivityKind::kSample && activity.value != 0) {
-      const Source& source = names_.OfStack(static_cast<uint32_t>(activity.value)).front();
-      stack_samples_.Add(RankAt(rank), shape.thread, begin_s,
-                         Seconds(static_cast<int64_t>(activity.id)), source.Function(), source.file,
-                         Unless(0U, source.line));
+    }
+  }
+
+  void AddStackSamples(uint32_t rank) {
+    ActivityReader reader(run_.ranks[rank], context_, ActivityReader::Part::kSamples);
+    for (RunActivity sample; reader.Next(sample);) {
+      if (sample.id == 0 || !selection_.Overlaps(sample.begin_ns, sample.begin_ns)) continue;
+      const std::vector<FrameRef> frames = ShownFrames(sample.stack, names_);
+      const Source source = frames.empty() ? Source{} : frames.front().get();
+      stack_samples_.Add(RankAt(rank), sample.shape.thread, Seconds(sample.begin_ns),
+                         Seconds(sample.WeightNs()), frames.empty() ? "" : source.Function(),
+                         source.file, Unless(0U, source.line), NameOf(sample.State()),
+                         sample.State() == ThreadState::kIo ? catalog_.text(sample.name) : "");
     }
   }
 
@@ -237,7 +248,7 @@ class Tables final : public Reducer, ShardObserver {
   Database::Table stack_samples_ =
       database_.Create("stack_samples",
                        "rank INTEGER, thread INTEGER, at_s REAL, time_s REAL, function TEXT, file "
-                       "TEXT, line INTEGER");
+                       "TEXT, line INTEGER, state TEXT, io_file TEXT");
 };
 
 }  // namespace

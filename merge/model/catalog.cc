@@ -81,7 +81,9 @@ Catalog::Translation Catalog::Absorb(Contents other) {
                          std::bind_front(&Catalog::InternModule, this));
   std::vector<uint32_t> stacks{0};
   for (Stack& stack : std::span(other.stacks).subspan(1)) {
-    for (Address& address : stack.addresses) address.module = modules[address.module];
+    for (Address& address : stack.addresses) {
+      if (address.module != Address::kInScript) address.module = modules[address.module];
+    }
     for (ScriptLine& line : stack.script)
       line = {ids.texts[line.function], ids.texts[line.file], line.line};
     stacks.push_back(InternStack(stack));

@@ -31,6 +31,9 @@ class Catalog {
 
   // A return address, less its module's load bias.
   struct Address {
+    // In place of a module: the offset is an index into its stack's script.
+    static constexpr uint32_t kInScript = ~uint32_t{0};
+
     uint32_t module = 0;
     uint64_t offset = 0;
 
@@ -45,8 +48,8 @@ class Catalog {
     auto operator<=>(const ScriptLine&) const = default;
   };
 
-  // Each is innermost first. An interpreter's lines, where there are any, stand in for the
-  // addresses.
+  // Each is innermost first. A site's script, where it has one, stands in for its addresses. A
+  // sample's lies among them, where they say.
   struct Stack {
     std::vector<Address> addresses;
     std::vector<ScriptLine> script;

@@ -14,7 +14,8 @@ LIBPROF_PACK(DeviceInfo, ordinal, uuid, name, threads, blocks, registers, shared
 LIBPROF_PACK(UnfinishedWork, kind, name, device, stream, monotonic_ns, queued)
 LIBPROF_PACK(GpuStatus, unavailable, devices, version, dropped, untimed, gap_ns, gap_reason, ended,
              pool_owner, gap_is_pause, flaws, pauses, kernels_only, unfinished, unfinished_count)
-LIBPROF_PACK(ActivityTrace, frames, lost, paused, gpu, devices, memberships, has_captures)
+LIBPROF_PACK(ActivityTrace, frames, samples, has_openmp, lost, paused, gpu, devices, memberships,
+             has_captures)
 LIBPROF_PACK(ThreadTrace, index, os_thread_id, name, chunks, open_call, open_shape, open_site,
              open_peer, pending)
 LIBPROF_PACK(TotalKey, kind, variant, special_memory, monotonic, name, detail)
@@ -27,8 +28,8 @@ LIBPROF_PACK(NoteInfo, kind, module)
 LIBPROF_PACK(RankTrace, path, process, links, notes, cancelled_sends, first_rank, linked_ranks,
              threads, sites, work_names, range_names, clock_points, last_clock, startup_ticks,
              end_ticks, ticks_since_start, scale, activities, child_of, communicators, dropped,
-             heartbeat, company, has_old_copies, finished, has_gaps, lost_calls, paused_calls,
-             overhead_ticks, ends_paused, tail_unknown)
+             heartbeat, company, has_old_copies, finished, exited, has_gaps, lost_calls,
+             paused_calls, overhead_ticks, ends_paused, tail_unknown)
 
 LIBPROF_PACK(Device, info, host, ranks)
 LIBPROF_PACK(ClockQuality::Clock, host, ranks, offset_ns, drift, uncertainty_ns)
@@ -70,6 +71,14 @@ uint64_t Run::ChunkBytes() const {
     for (const ThreadTrace& thread : rank.threads) {
       for (const ChunkEntry& chunk : thread.chunks) bytes += chunk.frame.bytes;
     }
+  }
+  return bytes;
+}
+
+uint64_t Run::SampleBytes() const {
+  uint64_t bytes = 0;
+  for (const RankTrace& rank : ranks) {
+    for (const ActivitiesEntry& place : rank.activities.samples) bytes += place.frame.bytes;
   }
   return bytes;
 }

@@ -46,9 +46,11 @@ struct ActivitiesEntry {
   uint64_t earliest_ticks = 0;
 };
 
-// What a process recorded of NVTX, CUDA and NCCL.
+// What a process recorded besides MPI.
 struct ActivityTrace {
-  std::vector<ActivitiesEntry> frames;  // By their earliest time, each once.
+  std::vector<ActivitiesEntry> frames;   // By their earliest time, each once.
+  std::vector<ActivitiesEntry> samples;  // Likewise, the sampler's. They are not among those.
+  bool has_openmp = false;
   uint64_t lost = 0;
   uint64_t paused = 0;
   std::optional<GpuStatus> gpu;          // If it started CUDA.
@@ -136,6 +138,7 @@ struct RankTrace {
       false;  // Of its buffers, as of the heartbeat. The originals are out of reach.
 
   bool finished = false;  // It returned from MPI_Finalize or, with no MPI, it exited.
+  bool exited = false;    // Its trace goes on to its exit.
   bool has_gaps = false;  // Calls are missing from before its last one.
   uint64_t lost_calls = 0;
   uint64_t paused_calls = 0;
@@ -214,6 +217,7 @@ struct Run {
   // What recording cost the mean rank, of those whose traces tell.
   std::optional<int64_t> OverheadNs() const;
   uint64_t ActivityBytes() const;
+  uint64_t SampleBytes() const;
 };
 
 // run.cc says how, so that no other file need compile it.

@@ -57,11 +57,18 @@ TickScale TicksSinceStart(const RankTrace& trace) {
 }  // namespace
 
 void ActivityIndexer::Add(const pb::Activities& frame, FileRange place) {
+  const auto has = [&](ActivityKind kind) {
+    return std::ranges::count(frame.shapes(), static_cast<uint32_t>(kind),
+                              &pb::ActivityShape::kind) != 0;
+  };
+  activities_.has_openmp = activities_.has_openmp || has(ActivityKind::kParallelRegion);
   Source& source = sources_[frame.source()];
-  source.frames.try_emplace(frame.sequence(), Frame{{std::move(place), frame.records()},
-                                                    frame.monotonic(),
-                                                    frame.earliest(),
-                                                    frame.latest()});
+  source.frames.try_emplace(frame.sequence(),
+                            Frame{{std::move(place), frame.records()},
+                                  frame.monotonic(),
+                                  frame.earliest(),
+                                  frame.latest(),
+                                  has(ActivityKind::kSample) || has(ActivityKind::kCpuSample)});
   source.made = std::max(source.made, frame.records_before() + frame.records());
   unrecorded_ = std::max(unrecorded_, frame.unrecorded());
   activities_.paused = std::max(activities_.paused, frame.paused());
@@ -102,11 +109,13 @@ void ActivityIndexer::Finish(RankTrace& trace) {
       const auto ticks = [&](uint64_t time) { return monotonic ? trace.TicksAt(time) : time; };
       kept += frame.place.records;
       frame.place.earliest_ticks = ticks(frame.earliest);
-      trace.end_ticks = std::max(trace.end_ticks, ticks(frame.latest));
-      activities_.frames.push_back(std::move(frame.place));
+      if (!frame.of_samples) trace.end_ticks = std::max(trace.end_ticks, ticks(frame.latest));
+      (frame.of_samples ? activities_.samples : activities_.frames)
+          .push_back(std::move(frame.place));
     }
   }
   std::ranges::stable_sort(activities_.frames, {}, &ActivitiesEntry::earliest_ticks);
+  std::ranges::stable_sort(activities_.samples, {}, &ActivitiesEntry::earliest_ticks);
   activities_.lost = std::max({made, made_, kept}) - kept + unrecorded_;
   // Only now, since every frame repeats the status.
   if (activities_.gpu) {

@@ -28,6 +28,7 @@ class ActivityIndexer {
     bool monotonic = false;
     uint64_t earliest = 0;
     uint64_t latest = 0;
+    bool of_samples = false;
   };
   struct Source {
     std::map<uint64_t, Frame> frames;  // By sequence.

@@ -34,7 +34,7 @@ ActivityShape::Numbers NumbersOf(const pb::ActivityShape& shape, const ActivityT
     return values.size() == 3 ? std::array{values[0], values[1], values[2]}
                               : std::array<uint32_t, 3>{};
   };
-  const ActivityKind kind = Within(shape.kind(), ActivityKind::kGap);
+  const ActivityKind kind = Within(shape.kind(), kLastActivityKind);
   const bool has_other_device = kind == ActivityKind::kCopy && shape.peer_plus_one() != 0;
   return {.kind = kind,
           .variant = VariantOf(kind, shape.variant()),
@@ -74,45 +74,98 @@ uint32_t OutsideCuda(Catalog::Stack stack, ReadContext& context) {
   return frames.empty() ? 0 : context.IdOf(stack);
 }
 
-struct Shapes {
-  std::vector<RunActivity> activities;        // By id, with only what the shape says filled in.
-  std::map<uint64_t, Catalog::Stack> stacks;  // Of samples, by id.
-};
+// What one frame defines, as the Catalog has it.
+class FrameDefinitions {
+ public:
+  FrameDefinitions(const pb::Activities& message, const RankTrace& rank, ReadContext& context)
+      : message_(message),
+        rank_(rank),
+        context_(context),
+        nodes_(ById(message.nodes())),
+        texts_(ById(message.texts())) {}
 
-Shapes ShapesOf(const pb::Activities& message, const RankTrace& rank, ReadContext& context) {
-  const std::string none;
-  std::vector<const std::string*> texts(static_cast<size_t>(message.texts_size()) + 1);
-  for (const pb::Text& text : message.texts()) {
-    if (text.id() >= texts.size()) throw DecodeError("a text is malformed");
-    texts[text.id()] = &text.text();
-  }
-  texts[0] = &none;
-  const auto text = [&](uint32_t id) -> const std::string& {
-    if (id >= texts.size() || texts[id] == nullptr) throw DecodeError("a text is not defined");
-    return *texts[id];
-  };
-  Shapes shapes{std::vector<RunActivity>(static_cast<size_t>(message.shapes_size()) + 1)};
-  for (const pb::ActivityShape& shape : message.shapes()) {
-    if (shape.id() >= shapes.activities.size()) throw DecodeError("a shape is malformed");
-    RunActivity& own = shapes.activities[shape.id()];
-    own.shape = NumbersOf(shape, rank.activities);
-    if (HasStack(own.shape.kind)) {
-      pb::ModuleList list;
-      pb::SampledStack stack;
-      if (!Parse(text(shape.name()), list) || !Parse(text(shape.detail()), stack)) {
-        throw DecodeError("a sample is malformed");
+  // By id, with only what the shape says filled in.
+  std::vector<RunActivity> ReadShapes() {
+    std::vector<RunActivity> shapes(static_cast<size_t>(message_.shapes_size()) + 1);
+    for (const pb::ActivityShape& shape : message_.shapes()) {
+      if (shape.id() >= shapes.size()) throw DecodeError("a shape is malformed");
+      RunActivity& own = shapes[shape.id()];
+      own.shape = NumbersOf(shape, rank_.activities);
+      if (HasStack(own.shape.kind)) {
+        ReadStack(shape, own);
+        continue;
       }
-      shapes.stacks[shape.id()] = StackReader(list.modules(), rank.process, context).StackOf(stack);
-      if (own.shape.kind != ActivityKind::kSample)
-        own.stack = OutsideCuda(shapes.stacks[shape.id()], context);
-      continue;
+      own.name = own.shape.kind == ActivityKind::kKernel ? context_.IdOfSymbol(Text(shape.name()))
+                                                         : context_.IdOfText(Text(shape.name()));
+      own.detail = context_.IdOfText(Text(shape.detail()));
     }
-    own.name = own.shape.kind == ActivityKind::kKernel ? context.IdOfSymbol(text(shape.name()))
-                                                       : context.IdOfText(text(shape.name()));
-    own.detail = context.IdOfText(text(shape.detail()));
+    return shapes;
   }
-  return shapes;
-}
+
+  // Makes its id its weight in nanoseconds, and its value the Catalog's stack.
+  void ResolveSample(uint64_t shape, Activity& sample) {
+    constexpr uint64_t kMaxWeightUs = uint64_t{1} << 32;
+    if (const auto old = cpu_stacks_.find(shape); old != cpu_stacks_.end()) {
+      old->second.addresses.front().offset = sample.value;
+      sample = {.begin = sample.begin,
+                .id = std::min(sample.id, kMaxWeightUs),
+                .value = context_.IdOf(old->second)};
+      return;
+    }
+    sample.id = std::min(sample.id, kMaxWeightUs) * 1000;
+    if (sample.value == 0) return;
+    if (!stacks_) stacks_.emplace(message_, rank_.process, context_);
+    const auto [known, added] = stacks_of_nodes_.try_emplace(sample.value);
+    if (added)
+      known->second =
+          stacks_->StackOf(sample.value, nodes_, std::bind_front(&FrameDefinitions::Text, this));
+    sample.value = known->second;
+  }
+
+ private:
+  template <typename Message>
+  static std::vector<const Message*> ById(const google::protobuf::RepeatedPtrField<Message>& all) {
+    std::vector<const Message*> by_id(static_cast<size_t>(all.size()) + 1);
+    for (const Message& message : all) {
+      if (message.id() >= by_id.size()) throw DecodeError("a definition is malformed");
+      by_id[message.id()] = &message;
+    }
+    return by_id;
+  }
+
+  const std::string& Text(uint32_t id) const {
+    if (id == 0) return context_.catalog.text(0);
+    if (id >= texts_.size() || texts_[id] == nullptr) throw DecodeError("a text is not defined");
+    return texts_[id]->text();
+  }
+
+  void ReadStack(const pb::ActivityShape& shape, RunActivity& own) {
+    pb::ModuleList list;
+    pb::SampledStack sampled;
+    if (!Parse(Text(shape.name()), list) || !Parse(Text(shape.detail()), sampled))
+      throw DecodeError("a stack is malformed");
+    Catalog::Stack stack = StackReader(list.modules(), rank_.process, context_).StackOf(sampled);
+    if (own.shape.kind == ActivityKind::kCpuSample) {
+      own.shape.kind = ActivityKind::kSample;
+      own.shape.variant = static_cast<uint8_t>(ThreadState::kRunning);
+      cpu_stacks_[shape.id()] = std::move(stack);
+    } else if (own.shape.kind == ActivityKind::kParallelRegion) {
+      own.stack = context_.IdOf(Catalog::Stack{{stack.addresses.back()}});
+    } else {
+      own.stack = OutsideCuda(std::move(stack), context_);
+    }
+  }
+
+  const pb::Activities& message_;
+  const RankTrace& rank_;
+  ReadContext& context_;
+  const std::vector<const pb::StackNode*> nodes_;
+  const std::vector<const pb::Text*> texts_;
+  std::optional<StackReader> stacks_;
+  std::unordered_map<uint64_t, uint32_t> stacks_of_nodes_;
+  std::map<uint64_t, Catalog::Stack>
+      cpu_stacks_;  // By shape. Each sample has its own first address.
+};
 
 }  // namespace
 
@@ -126,8 +179,10 @@ struct ActivityReader::Frame {
   }
 };
 
-ActivityReader::ActivityReader(const RankTrace& rank, ReadContext& context)
-    : rank_(rank), context_(context) {}
+ActivityReader::ActivityReader(const RankTrace& rank, ReadContext& context, Part part)
+    : rank_(rank),
+      places_(part == Part::kSamples ? rank.activities.samples : rank.activities.frames),
+      context_(context) {}
 
 ActivityReader::~ActivityReader() = default;
 
@@ -135,8 +190,8 @@ void ActivityReader::Load(const ActivitiesEntry& place) {
   const auto message = ReadMessage<pb::Activities>(rank_.path, place.frame);
   auto frame = std::make_unique<Frame>();
   frame->monotonic = message.monotonic();
-  Shapes shapes = ShapesOf(message, rank_, context_);
-  frame->shapes = std::move(shapes.activities);
+  FrameDefinitions definitions(message, rank_, context_);
+  frame->shapes = definitions.ReadShapes();
   frame->records.reserve(std::min<uint64_t>(place.records, message.stream().size()));
   const auto ticks = [&](uint64_t time) { return frame->monotonic ? rank_.TicksAt(time) : time; };
   uint64_t unplaced = 0;
@@ -144,11 +199,7 @@ void ActivityReader::Load(const ActivitiesEntry& place) {
     if (decoder.shape() >= frame->shapes.size()) throw DecodeError("a shape is not defined");
     const RunActivity& shape = frame->shapes[decoder.shape()];
     Activity own = decoder.activity();
-    if (shape.shape.kind == ActivityKind::kSample) {
-      Catalog::Stack& stack = shapes.stacks[decoder.shape()];
-      stack.addresses.front().offset = own.value;
-      own.value = context_.IdOf(stack);
-    }
+    if (shape.shape.kind == ActivityKind::kSample) definitions.ResolveSample(decoder.shape(), own);
     if (shape.IsWork() && shape.shape.device == RunActivity::kNoDevice) {
       ++unplaced;
     } else if (shape.shape.kind != ActivityKind::kNone) {
@@ -170,11 +221,10 @@ void ActivityReader::Load(const ActivitiesEntry& place) {
 }
 
 void ActivityReader::LoadDue() {
-  const std::vector<ActivitiesEntry>& places = rank_.activities.frames;
-  while (next_frame_ < places.size() &&
+  while (next_frame_ < places_.size() &&
          (frames_.empty() ||
-          places[next_frame_].earliest_ticks <= frames_.front()->records.back().begin_ticks)) {
-    const ActivitiesEntry& place = places[next_frame_++];
+          places_[next_frame_].earliest_ticks <= frames_.front()->records.back().begin_ticks)) {
+    const ActivitiesEntry& place = places_[next_frame_++];
     context_.NoteRead(place.frame.bytes);
     try {
       Load(place);
@@ -201,6 +251,8 @@ bool ActivityReader::Pop(RunActivity& activity) {
                                          : activity.end_ns - activity.begin_ns;
   activity.id = record.id;
   activity.value = record.value;
+  if (activity.shape.kind == ActivityKind::kSample)
+    activity.stack = static_cast<uint32_t>(std::exchange(activity.value, 0));
   if (IsRunOfPolls(activity.shape.kind, record.value)) {
     activity.count = std::exchange(activity.value, 0);
     activity.duration_ns = std::min(

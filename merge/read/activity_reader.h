@@ -21,23 +21,29 @@ struct RunActivity {
   int64_t begin_ns = 0;
   int64_t end_ns = 0;
   int64_t duration_ns = 0;  // As CUPTI measured it, where it did.
-  uint64_t id = 0;
-  uint64_t value = 0;       // For a sample, the Catalog's stack.
-  uint32_t stack = 0;       // Of a kAllocationCall, from where it enters CUDA's libraries.
+  uint64_t id = 0;          // For a sample, the nanoseconds that it stands for.
+  uint64_t value = 0;
+  // Of a sample, of a parallel region's start, or of a kAllocationCall from where it enters CUDA's
+  // libraries.
+  uint32_t stack = 0;
   uint64_t count = 1;       // More for a run of polls, whose duration is the time inside them.
   bool unfinished = false;  // A range that was never ended. It lasts as long as its process.
 
   // On the run's clock, less the time between polls.
   int64_t BusyNs() const { return count != 1 ? duration_ns : end_ns - begin_ns; }
+  ThreadState State() const { return static_cast<ThreadState>(shape.variant); }  // Of a sample.
+  int64_t WeightNs() const { return static_cast<int64_t>(id); }
   bool IsCall() const { return libprof::IsCall(shape.kind); }
   bool IsWork() const { return libprof::IsWork(shape.kind); }
 };
 
 // Streams one process's activities in the order that they began, an enclosing one first. It holds
-// the frames that overlap in time, and no open file. It gives no kRangeBegin.
+// the frames that overlap in time, and no open file. It gives no kRangeBegin and no kCpuSample.
 class ActivityReader {
  public:
-  ActivityReader(const RankTrace& rank, ReadContext& context);
+  enum class Part : uint8_t { kActivities, kSamples };
+
+  ActivityReader(const RankTrace& rank, ReadContext& context, Part part = Part::kActivities);
   ActivityReader(const ActivityReader&) = delete;
   ActivityReader& operator=(const ActivityReader&) = delete;
   ~ActivityReader();
@@ -54,6 +60,7 @@ class ActivityReader {
   bool MayHaveEndedInGap(const RunActivity& begin) const;
 
   const RankTrace& rank_;
+  const std::vector<ActivitiesEntry>& places_;
   ReadContext& context_;
   size_t next_frame_ = 0;
   std::vector<std::unique_ptr<Frame>> frames_;  // A heap, by their next record.

@@ -86,7 +86,10 @@ void DefineActivities(const RankTrace& rank, ReadContext& context, RankDefinitio
     }
     if (shape.kind == ActivityKind::kRange) found.range_names.insert(activity.name);
     if (shape.kind == ActivityKind::kRange || activity.IsCall()) add_track({.id = shape.thread});
-    if (shape.kind == ActivityKind::kSample) add_track({.id = rank.process.pid});
+  }
+  ActivityReader samples(rank, context, ActivityReader::Part::kSamples);
+  for (RunActivity sample; samples.Next(sample);) {
+    if (rank.threads.empty()) add_track({.id = rank.process.pid});
   }
 }
 
@@ -199,7 +202,7 @@ void ReadDefinitions(Run& run, Executor& executor) {
       run.tracks.Add(rank, {.id = threads[thread].os_thread_id}, thread);
   }
   uint32_t index = 0;
-  executor.Begin("indexing", run.ChunkBytes() + run.ActivityBytes());
+  executor.Begin("indexing", run.ChunkBytes() + run.ActivityBytes() + run.SampleBytes());
   executor.Reduce(executor.Split(tasks), define, [&](auto share) {
     const Catalog::Translation ids = run.catalog.Absorb(std::move(share.first));
     for (const RankDefinitions& own : share.second) {

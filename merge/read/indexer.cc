@@ -67,8 +67,8 @@ void Indexer::AddFrame(const FrameView& frame, FileRange place, Damage& damage) 
 }
 
 void Indexer::AddEnding(const pb::Ending& ending) {
-  exited_ = exited_ || ending.scope() == pb::Ending::ACTIVITIES;
-  trace_.finished = trace_.finished || !exited_ || !trace_.process.UsesMpi();
+  trace_.exited = trace_.exited || ending.scope() == pb::Ending::ACTIVITIES;
+  trace_.finished = trace_.finished || !trace_.exited || !trace_.process.UsesMpi();
   stated_calls_ = std::max(stated_calls_, ending.calls());
   if (ending.scope() == pb::Ending::CALLS) stated_paused_calls_ = ending.paused_calls();
   trace_.overhead_ticks = std::max(trace_.overhead_ticks, ending.overhead_ticks());
@@ -201,7 +201,9 @@ void Indexer::NoteProgress(const pb::ClockPoint& clock, uint64_t unrecorded_call
   unrecorded_calls_ = std::max(unrecorded_calls_, unrecorded_calls);
 }
 
-bool Indexer::HasEnded() const { return trace_.finished && (exited_ || activity_indexer_.empty()); }
+bool Indexer::HasEnded() const {
+  return trace_.finished && (trace_.exited || activity_indexer_.empty());
+}
 
 bool Indexer::WarnOfDamage() {
   // A write that a kill cut short is no damage: its chunk is still in a buffer.

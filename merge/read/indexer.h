@@ -59,7 +59,6 @@ class Indexer {
   pb::Chunk chunk_;
   pb::Activities activities_;
   ActivityIndexer activity_indexer_;
-  bool exited_ = false;
   bool has_appendix_ = false;
   uint64_t stated_calls_ = 0;
   uint64_t stated_paused_calls_ = 0;  // By the process, with those of threads that ended paused.

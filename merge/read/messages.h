@@ -33,6 +33,8 @@ inline uint8_t VariantOf(ActivityKind kind, uint32_t variant) {
   if (kind == ActivityKind::kNcclOperation) {
     return static_cast<uint8_t>(Within(variant, NcclFunction::kReceive));
   }
+  if (kind == ActivityKind::kSample)
+    return static_cast<uint8_t>(Within(variant, ThreadState::kEnded));
   return static_cast<uint8_t>(Within(variant, Payload::kReal));
 }
 

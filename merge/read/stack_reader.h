@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 
 #include "merge/model/run.h"
@@ -15,12 +16,21 @@ class StackReader {
 
   StackReader(const Modules& modules, const ProcessInfo& process, ReadContext& context);
 
+  // For the nodes of a frame of samples.
+  StackReader(const pb::Activities& frame, const ProcessInfo& process, ReadContext& context);
+
   uint32_t ModuleOf(uint64_t id) const;
   uint32_t StackOf(const pb::Site& site) const;
   // Its first address has no offset yet: that is each sample's own.
   Catalog::Stack StackOf(const pb::SampledStack& sampled) const;
 
+  // The stack whose innermost frame is `node`. `nodes` are by id, and `text` gives a text by its
+  // id.
+  uint32_t StackOf(uint64_t node, const std::vector<const pb::StackNode*>& nodes,
+                   const std::function<const std::string&(uint32_t)>& text) const;
+
  private:
+  void Define(const Modules& modules);
   Catalog::Stack StackOf(uint32_t module, uint64_t offset,
                          const google::protobuf::RepeatedField<uint64_t>& callers) const;
 

@@ -179,7 +179,7 @@ std::string ActivitySections(const Run& run, const ActivitySummary& summary) {
                              });
   if (summary.gpu) {
     text += GpuSections(run, *summary.gpu);
-  } else if (run.ActivityBytes() != 0 || run.ranks.front().activities.gpu) {
+  } else if (summary.HasAny() || run.ranks.front().activities.gpu) {
     text += fmt::format("\nGPUs\n  not traced: {}\n", Printable(Explain(summary.gpu_unavailable)));
   }
   return summary.nccl ? text + NcclSections(*summary.nccl, summary.gpu) : text;

@@ -47,6 +47,7 @@ class AnalysisWriter {
     report["efficiency"] = EfficiencySection();
     report["steps"] = StepsSection();
     AddPaths(report);
+    AddThreads(run_, analysis_, most_, report);
   }
 
  private:
@@ -77,7 +78,10 @@ class AnalysisWriter {
 
   Json FindingEntry(const Finding& finding, const std::string& text) const {
     constexpr auto kKinds = std::to_array<std::string_view>(
-        {"late_rank", "waiting", "slow_rank", "mpi_time", "gpu_wait", "warm_up", "slow_steps"});
+        {"late_rank", "waiting", "slow_rank", "mpi_time", "gpu_wait", "warm_up", "slow_steps", "io",
+         "binding", "thread_imbalance", "serial_section", "page_faults", "outside_mpi", "hotspot"});
+    constexpr auto kCauses =
+        std::to_array<std::string_view>({"compute", "io", "blocked", "preempted", "gc", "gpu"});
     Json entry{{"kind", kKinds.at(static_cast<size_t>(finding.kind))},
                {"text", text},
                {"time_s", Seconds(finding.time_ns)},
@@ -86,6 +90,15 @@ class AnalysisWriter {
     if (finding.location) entry["place"] = PlaceEntry(*finding.location);
     if (finding.delay_ns != 0) entry["delay_s"] = Seconds(finding.delay_ns);
     if (!finding.host.empty()) entry["host"] = finding.host;
+    if (finding.cause) {
+      entry["cause"] = kCauses.at(static_cast<size_t>(*finding.cause));
+    } else if (finding.kind <= Finding::Kind::kSlowRank) {
+      entry.update(
+          {{"cause", nullptr}, {"cause_unavailable", "too few samples fell in that time"}});
+    }
+    if (!finding.file.empty()) entry["file"] = finding.file;
+    if (finding.region)
+      AddSource(analysis_.threads.regions[*finding.region].source, entry["region"]);
     if (!finding.functions.empty()) entry["functions"] = List(finding.functions, FunctionEntry);
     return entry;
   }
@@ -110,16 +123,6 @@ class AnalysisWriter {
     }
   }
 
-  Json OverRanks(const Spread& spread) const {
-    return {{"ranks", spread.count},
-            {"mean_s", Seconds(spread.Mean())},
-            {"stddev_s", Seconds(spread.Deviation())},
-            {"min_s", Seconds(spread.min_ns)},
-            {"min_rank", RankAt(spread.min_of)},
-            {"max_s", Seconds(spread.max_ns)},
-            {"max_rank", RankAt(spread.max_of)}};
-  }
-
   void AddCalls(const CallTotal& total, Json& entry) const {
     constexpr std::string_view kUntimed = "only the calls' total is known";
     entry["wait_s"] = Seconds(total.wait_ns);
@@ -128,7 +131,7 @@ class AnalysisWriter {
     Set(entry, "shortest_s", If(timed, Seconds(total.shortest_ns)), "extremes_unavailable",
         kUntimed);
     Set(entry, "longest_s", If(timed, Seconds(total.longest_ns)), "extremes_unavailable", kUntimed);
-    entry["spread"] = OverRanks(total.ranks);
+    entry["spread"] = OverRanks(run_, total.ranks);
   }
 
   Json SiteEntry(const CallTotal& site) const {
@@ -230,7 +233,7 @@ class AnalysisWriter {
             {"parallel", balance * own.Communication()},
             {"basis", own.of_gpus ? "gpu" : "host"},
             {"run_s", Seconds(own.run_ns)},
-            {"compute", OverRanks(own.compute)},
+            {"compute", OverRanks(run_, own.compute)},
             {"slow_ranks",
              List(own.slow_ranks,
                   [&](const Efficiency::SlowRank& slow) {
@@ -277,15 +280,6 @@ class AnalysisWriter {
                       {"time_s", Seconds(path.time_ns)}};
         },
         most_);
-    const Json functions = List(
-        analysis_.sampled,
-        [](const FunctionTime& function) {
-          return Json{{"name", function.chain.front()}, {"time_s", Seconds(function.time_ns)}};
-        },
-        most_);
-    Set(report, "samples",
-        If(analysis_.samples != 0, Json{{"count", analysis_.samples}, {"functions", functions}}),
-        "samples_unavailable", "no stack was sampled between MPI calls; --sample asks for that");
   }
 
   const Run& run_;
@@ -294,6 +288,16 @@ class AnalysisWriter {
 };
 
 }  // namespace
+
+Json OverRanks(const Run& run, const Spread& spread) {
+  return {{"ranks", spread.count},
+          {"mean_s", Seconds(spread.Mean())},
+          {"stddev_s", Seconds(spread.Deviation())},
+          {"min_s", Seconds(spread.min_ns)},
+          {"min_rank", run.ranks[spread.min_of].process.rank},
+          {"max_s", Seconds(spread.max_ns)},
+          {"max_rank", run.ranks[spread.max_of].process.rank}};
+}
 
 void AddSource(const Source& source, Json& entry) {
   const std::string_view reason = source.address.empty() && source.file.empty()

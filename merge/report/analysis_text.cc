@@ -67,7 +67,8 @@ std::string CriticalPathSections(const Analysis& analysis) {
              kMaxCauses);
 }
 
-std::string EfficiencySection(const Run& run, const Efficiency& own) {
+std::string EfficiencySection(const Run& run, const Analysis& analysis) {
+  const Efficiency& own = analysis.efficiency;
   if (!own.unavailable.empty())
     return "\nEfficiency\n  not known: " + Explain(own.unavailable) + "\n";
   const Spread& compute = own.compute;
@@ -78,6 +79,9 @@ std::string EfficiencySection(const Run& run, const Efficiency& own) {
       own.of_gpus ? "GPU compute" : "compute", Duration(compute.Mean()),
       Duration(compute.Deviation()), Duration(compute.min_ns), RankAt(run, compute.min_of),
       Duration(compute.max_ns), RankAt(run, compute.max_of));
+  if (const std::optional<double> threads = analysis.threads.efficiency)
+    text += fmt::format("  threads {:.2f}: the useful share of OpenMP's threads outside MPI\n",
+                        *threads);
   std::vector<uint32_t> slow;
   slow.reserve(own.slow_ranks.size());
   for (const Efficiency::SlowRank& rank : own.slow_ranks) slow.push_back(rank.rank);
@@ -133,17 +137,9 @@ std::string FindingsSection(const Run& run, const Summary& summary) {
 
 std::string AnalysisSections(const Run& run, const Summary& summary) {
   const Analysis& analysis = summary.analysis;
-  int64_t sampled_ns = 0;
-  for (const FunctionTime& function : analysis.sampled) AddTime(sampled_ns, function.time_ns);
-  return EfficiencySection(run, analysis.efficiency) + StepsSection(run, analysis.steps) +
-         WaitsSections(run, analysis) + CriticalPathSections(analysis) +
-         Section(
-             fmt::format("Functions between MPI calls, from {}", Count(analysis.samples, "sample")),
-             {">><", {"CPU time", "share", "function"}}, analysis.sampled,
-             [&](const FunctionTime& function) {
-               return Row{Duration(function.time_ns), Percent(function.time_ns, sampled_ns),
-                          Shortened(function.chain.front())};
-             });
+  return EfficiencySection(run, analysis) + ThreadSections(run, analysis) +
+         StepsSection(run, analysis.steps) + WaitsSections(run, analysis) +
+         CriticalPathSections(analysis);
 }
 
 std::string TableSections(const Run& run, const Analysis& analysis) {

@@ -7,32 +7,14 @@
 
 #include "merge/base/words.h"
 #include "merge/report/diagnostics.h"
+#include "merge/report/thread_words.h"
 
 namespace libprof {
 namespace {
 
-std::string Share(int64_t part, int64_t whole) {
-  return fmt::format("{:.0f}%", 100 * std::min(Ratio(part, whole), 1.0));
-}
-
 std::string PartOf(int64_t part, int64_t whole) {
   if (Ratio(part, whole) >= 0.95) return "Nearly all of it";
   return Ratio(part, whole) > 0.5 ? "Most of it" : Share(part, whole) + " of it";
-}
-
-std::string Functions(const Finding& finding) {
-  if (finding.off_cpu) {
-    return " Hardly any samples fall in that time: it is spent asleep, on files, in the kernel or "
-           "waiting for a core.";
-  }
-  std::vector<std::string> parts;
-  for (const FunctionTime& function : finding.functions) {
-    const Samples::Chain& chain = function.chain;
-    parts.push_back(fmt::format("{}{} ({})", Shortened(chain[0]),
-                                chain.size() > 1 ? ", called from " + Shortened(chain[1]) : "",
-                                Duration(function.time_ns)));
-  }
-  return parts.empty() ? "" : fmt::format(" The extra time is in {}.", fmt::join(parts, "; "));
 }
 
 class Formatter {
@@ -45,9 +27,9 @@ class Formatter {
     switch (finding.kind) {
       case Finding::Kind::kLateRank:
       case Finding::Kind::kWaiting:
-        return Waiting(finding) + Functions(finding);
+        return Waiting(finding) + CauseText(finding);
       case Finding::Kind::kSlowRank:
-        return Slow(finding, share) + Functions(finding);
+        return Slow(finding, share) + CauseText(finding);
       case Finding::Kind::kMpiTime:
         return fmt::format(
             "{} of the run is in MPI without waiting for a late rank: moving data, or polling. "
@@ -64,6 +46,8 @@ class Formatter {
             Duration(steps.warm_up_extra_ns), Duration(steps.median_ns));
       case Finding::Kind::kSlowSteps:
         break;
+      default:
+        return ThreadFindingText(run_, analysis_, finding);
     }
     return fmt::format(
         "{} of the run is the extra time of {}. The slowest is step {}, with {} against a median "
@@ -160,13 +144,15 @@ std::vector<std::string> FindingNotes(const Run& run, const Analysis& analysis) 
     notes.push_back(std::string(has_sites ? "Waiting and steps" : "Waiting, steps and sites") +
                     " are those of the part of the trace that was kept.");
   }
+  if (const std::string& denial = analysis.threads.denial; !denial.empty())
+    notes.push_back("Some running threads have no functions named: " + WhyNoStack(denial) + ".");
   const auto in_code = std::ranges::find_if(analysis.findings, [&](const Finding& finding) {
     return finding.location &&
            analysis.locations[*finding.location].kind == Location::Kind::kBefore;
   });
   if (in_code == analysis.findings.end()) return notes;
-  if (analysis.samples == 0)
-    notes.emplace_back("To see which functions take that time, run with --sample 100.");
+  if (std::ranges::none_of(analysis.threads.ranks, &RankThreads::is_sampled))
+    notes.push_back("No function is named: " + WhyNoSamples(analysis.threads.unsampled) + ".");
   if (analysis.locations[in_code->location.value_or(0)].source.line == 0) {
     notes.emplace_back("Source lines need a program built with -g, or its debug package.");
   }

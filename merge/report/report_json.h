@@ -53,6 +53,13 @@ Json ReportDocument(const Run& run, const Summary& summary,
 // The keys of the Analysis, and its additions to the entries of ranks and calls.
 void AddAnalysis(const Run& run, const Analysis& analysis, size_t most, Json& report);
 
+// The keys samples, time_split, openmp and file_io, and what they add to the ranks and the
+// efficiency.
+void AddThreads(const Run& run, const Analysis& analysis, size_t most, Json& report);
+
+// Its owners are indices into Run::ranks.
+Json OverRanks(const Run& run, const Spread& spread);
+
 Json UnfinishedEntry(const UnfinishedWork& work);
 
 // The keys regions, marks, gpu and nccl.

@@ -32,6 +32,8 @@ std::string ActivitySections(const Run& run, const ActivitySummary& summary);
 std::string FindingsSection(const Run& run, const Summary& summary);
 // On waiting, the critical path, efficiency, steps and samples.
 std::string AnalysisSections(const Run& run, const Summary& summary);
+// On where the time went, the sampled functions, OpenMP and files.
+std::string ThreadSections(const Run& run, const Analysis& analysis);
 // On sites, message sizes, I/O and one-sided traffic.
 std::string TableSections(const Run& run, const Analysis& analysis);
 

@@ -26,6 +26,12 @@ class StatusFormatter {
   // " at halo.f90:88", for some of the Catalog's sites. Empty for none.
   std::string At(const std::set<uint32_t>& sites) const;
 
+  // "; now at solver.c:40 in relax", for ranks whose main threads are outside MPI. Empty if
+  // unknown.
+  std::string Now(std::span<const uint32_t> ranks) const;
+  // The section on the threads' stacks and ranges, of like ranks together. Empty if there are none.
+  std::string Stacks() const;
+
   // How old the view may be. Empty if no rank is running.
   std::string Staleness() const;
 

@@ -3,6 +3,8 @@
 #include "merge/report/report_json.h"
 #include "merge/report/status.h"
 #include "merge/report/status_formatter.h"
+#include "merge/report/thread_words.h"
+#include "merge/symbols/sampled_frames.h"
 
 namespace libprof {
 namespace {
@@ -53,6 +55,24 @@ Json OpenCall(const NcclWait& wait) {
           {"time_s", Seconds(wait.for_ns)}};
 }
 
+Json StackEntry(const ThreadStack& stack, const Catalog& catalog, SourceNames& names) {
+  Json entry{{"thread", stack.thread},
+             {"os_thread", stack.os_thread},
+             {"state", NameOf(stack.state)},
+             {"age_s", Seconds(stack.age_ns)}};
+  if (stack.state == ThreadState::kIo) entry["file"] = catalog.text(stack.name);
+  entry["frames"] = List(ShownFrames(stack.stack, names), [](const Source& source) {
+    Json frame;
+    AddSource(source, frame);
+    if (source.function.empty()) frame["function"] = source.Function();
+    return frame;
+  });
+  if (stack.stack == 0)
+    entry["frames_unavailable"] =
+        WhyNoStack(stack.state != ThreadState::kIo ? catalog.text(stack.name) : "");
+  return entry;
+}
+
 Json RankStatusEntry(const RankTrace& trace, const RankStatus& rank, const Catalog& catalog,
                      SourceNames& names) {
   Json entry{{"rank", rank.rank},           {"state", NameOf(rank.life.state)},
@@ -77,6 +97,13 @@ Json RankStatusEntry(const RankTrace& trace, const RankStatus& rank, const Catal
     }
   }
   if (rank.nccl) entry["open_calls"].push_back(OpenCall(*rank.nccl));
+  entry["stacks"] = List(
+      rank.stacks, [&](const ThreadStack& stack) { return StackEntry(stack, catalog, names); });
+  if (rank.stacks.empty() && !trace.finished)
+    entry["stacks_unavailable"] = WhyNoSamples(catalog.text(rank.why_unsampled));
+  entry["open_ranges"] = List(rank.ranges, [&](const OpenRange& range) {
+    return Json{{"name", catalog.text(range.name)}, {"time_s", Seconds(range.for_ns)}};
+  });
   if (!trace.activities.TracesGpu()) return entry;
   entry["gpu_work"] = List(rank.gpu, [](const GpuWait& wait) {
     Json work = UnfinishedEntry(wait.work);

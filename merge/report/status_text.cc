@@ -69,8 +69,8 @@ std::string Places(const Status& status, const StatusFormatter& words) {
   for (const RankStatus& rank : status.ranks) ranks.push_back(&rank);
   std::string text;
   for (const Fold& fold : FoldRanks(words, ranks, kMaxLines)) {
-    text += fmt::format("  {}: {}{}{}{}\n", Ranges(fold.ranks), fold.text, words.At(fold.sites),
-                        Times(fold.times_ns), fold.ending);
+    text += fmt::format("  {}: {}{}{}{}{}\n", Ranges(fold.ranks), fold.text, words.At(fold.sites),
+                        Times(fold.times_ns), words.Now(fold.ranks), fold.ending);
   }
   return text;
 }
@@ -98,7 +98,7 @@ std::string TextStatus(const Run& run, const Status& status, const Catalog& cata
   const StatusFormatter words(run, status, catalog, names);
   const std::string staleness = words.Staleness();
   return StatusHeading(run, status) + (staleness.empty() ? "" : staleness + "\n") +
-         MemoryLine(run) + GpuMemoryLine(run) + "\n" + Places(status, words) +
+         MemoryLine(run) + GpuMemoryLine(run) + "\n" + Places(status, words) + words.Stacks() +
          Findings(status, words);
 }
 

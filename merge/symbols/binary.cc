@@ -5,7 +5,9 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <map>
+#include <optional>
 
 #include "merge/base/symbols.h"
 
@@ -17,7 +19,11 @@ constexpr int kMaxNesting = 256;
 // What has code, by the end of each of its ranges.
 class CodeRanges {
  public:
+  // Also those that were only inlined.
+  std::vector<Dwarf_Die>& declared() { return declared_; }
+
   void Add(Dwarf_Die& die) {
+    if (dwarf_hasattr(&die, DW_AT_declaration) == 0) declared_.push_back(die);
     Dwarf_Addr base = 0;
     Dwarf_Addr begin = 0;
     Dwarf_Addr end = 0;
@@ -35,6 +41,7 @@ class CodeRanges {
 
  private:
   std::map<Dwarf_Addr, std::pair<Dwarf_Addr, Dwarf_Die>> by_end_;
+  std::vector<Dwarf_Die> declared_;
 };
 
 // Also those inside others, as Fortran's contained procedures and OpenMP's regions are.
@@ -73,10 +80,37 @@ Dwarf_Word NumberOf(Dwarf_Die& die, unsigned name) {
   return dwarf_formudata(dwarf_attr(&die, name, &attribute), &number) == 0 ? number : 0;
 }
 
+// The body of an OpenMP region is a function of its own, which goes by that of the one around it.
+// Empty where the compiler has not put that into its name.
+std::string WithoutOutlining(const std::string& symbol) {
+  size_t end = symbol.size();
+  for (const char* suffix : {"._omp_fn.", "._omp_cpyfn.", ".omp_outlined", ".omp_task_entry"})
+    end = std::min(end, symbol.find(suffix));
+  return Demangled(symbol.substr(0, end));
+}
+
 // Only C++'s linkage names say more than the plain ones.
 std::string NameOf(Dwarf_Die& function) {
   const std::string linkage = TextOf(function, DW_AT_linkage_name);
-  return linkage.starts_with("_Z") ? Demangled(linkage) : TextOf(function, DW_AT_name);
+  return WithoutOutlining(linkage.starts_with("_Z") ? linkage : TextOf(function, DW_AT_name));
+}
+
+// For a region that is not named after its function: the one that begins last before it.
+std::string NameAround(Dwarf_Die& region, CodeRanges& functions) {
+  const auto place = [](Dwarf_Die& die) {
+    int line = 0;
+    dwarf_decl_line(&die, &line);
+    const char* file = dwarf_decl_file(&die);
+    return std::pair(std::string_view(file != nullptr ? file : ""), line);
+  };
+  const auto [file, line] = place(region);
+  std::pair<int, std::string> nearest;
+  for (Dwarf_Die& function : functions.declared()) {
+    const auto [own_file, own_line] = place(function);
+    if (own_file != file || own_line > line || own_line <= nearest.first) continue;
+    if (std::string name = NameOf(function); !name.empty()) nearest = {own_line, std::move(name)};
+  }
+  return nearest.second;
 }
 
 void SetLine(Dwarf_Die& unit, const char* file, uint64_t line, Source& source) {
@@ -139,21 +173,50 @@ class Libdw final : public Binary {
     for (std::vector<Dwarf_Die> scopes = Scopes(*function, address);; scopes.pop_back()) {
       Dwarf_Die& scope = scopes.back();
       frames.back().function = NameOf(scope);
+      if (frames.back().function.empty())
+        frames.back().function = NameAround(scope, functions->second);
       if (scopes.size() == 1) return;
       SetLine(unit, dwarf_filesrc(files, NumberOf(scope, DW_AT_call_file), nullptr, nullptr),
               NumberOf(scope, DW_AT_call_line), frames.emplace_back());
     }
   }
 
-  // In a stripped file the nearest symbol may be that of another function.
-  std::string SymbolAt(uint64_t address) const {
-    GElf_Off offset = 0;
-    GElf_Sym symbol{};
-    const char* name =
-        dwfl_module_addrinfo(module_, address, &offset, &symbol, nullptr, nullptr, nullptr);
-    return name != nullptr && offset < symbol.st_size ? Demangled(name) : "";
+  // libdw's own search goes through all symbols each time, and a large library has a million.
+  void IndexSymbols() {
+    symbols_.emplace();
+    for (int index = 1, count = dwfl_module_getsymtab(module_); index < count; ++index) {
+      GElf_Sym symbol{};
+      GElf_Addr address = 0;
+      GElf_Word section = 0;
+      const char* name =
+          dwfl_module_getsym_info(module_, index, &symbol, &address, &section, nullptr, nullptr);
+      if (name == nullptr || section == SHN_UNDEF || symbol.st_size == 0 ||
+          GELF_ST_TYPE(symbol.st_info) == STT_OBJECT || GELF_ST_TYPE(symbol.st_info) == STT_TLS)
+        continue;
+      symbols_->push_back({address, symbol.st_size, name});
+    }
+    // Of several names for one function, that with the fewest underscores in front comes last.
+    std::ranges::stable_sort(*symbols_, {}, [](const Symbol& symbol) {
+      return std::pair(symbol.address, ~std::strspn(symbol.name, "_"));
+    });
   }
 
+  // In a stripped file the nearest symbol may be that of another function.
+  std::string SymbolAt(uint64_t address) {
+    if (!symbols_) IndexSymbols();
+    const auto after = std::ranges::upper_bound(*symbols_, address, {}, &Symbol::address);
+    if (after == symbols_->begin() || address - after[-1].address >= after[-1].bytes) return "";
+    const std::string name = WithoutOutlining(after[-1].name);
+    return name.empty() ? after[-1].name : name;
+  }
+
+  struct Symbol {
+    uint64_t address;
+    uint64_t bytes;
+    const char* name;
+  };
+
+  std::optional<std::vector<Symbol>> symbols_;
   std::unique_ptr<Dwfl, decltype(&dwfl_end)> session_{nullptr, dwfl_end};
   Dwfl_Module* module_ = nullptr;
   bool indexed_ = false;

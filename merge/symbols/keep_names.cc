@@ -18,7 +18,9 @@ void KeepNames(const std::filesystem::path& run_folder) {
   }
   ReadDefinitions(run);
   SourceNames names(run);
-  for (uint32_t stack = 0; stack < run.catalog.stacks().size(); ++stack) names.OfStack(stack);
+  for (const Catalog::Stack& stack : run.catalog.stacks()) {
+    for (const Catalog::Address& address : stack.addresses) names.At(stack, address);
+  }
   // What is amiss is for the commands that read the run to tell.
   names.Finish(run.warnings);
 }

@@ -42,20 +42,35 @@ const std::vector<Source>& SourceNames::OfStack(uint32_t stack) {
   }
   if (!frames.empty()) return frames;
   for (const Catalog::Address& address : own.addresses) {
-    for (Source& source : FramesAt(address)) {
-      source.address = TextOf(address);
-      frames.push_back(std::move(source));
-    }
+    std::ranges::copy(Named(address), std::back_inserter(frames));
   }
   return frames;
 }
 
-std::vector<uint32_t> SourceNames::NamedStacks() const {
+const std::vector<Source>& SourceNames::At(const Catalog::Stack& stack,
+                                           const Catalog::Address& address) {
   const std::scoped_lock lock(mutex_);
-  std::vector<uint32_t> named;
-  for (uint32_t stack = 0; stack < stacks_.size(); ++stack) {
-    if (!stacks_[stack].empty()) named.push_back(stack);
-  }
+  if (address.module != Catalog::Address::kInScript) return Named(address);
+  const Catalog::ScriptLine& line = stack.script[address.offset];
+  std::vector<Source>& frames = lines_[line];
+  if (frames.empty())
+    frames = {{catalog_.text(line.function), catalog_.text(line.file), line.line}};
+  return frames;
+}
+
+const std::vector<Source>& SourceNames::Named(const Catalog::Address& address) {
+  std::vector<Source>& frames = addresses_[address];
+  if (!frames.empty()) return frames;
+  frames = FramesAt(address);
+  for (Source& source : frames) source.address = TextOf(address);
+  return frames;
+}
+
+std::vector<Catalog::Address> SourceNames::NamedAddresses() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<Catalog::Address> named;
+  named.reserve(addresses_.size());
+  for (const auto& [address, frames] : addresses_) named.push_back(address);
   return named;
 }
 

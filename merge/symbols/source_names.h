@@ -18,13 +18,17 @@ class SourceNames {
 
   // Innermost first. Empty only for stack 0. It stays valid.
   const std::vector<Source>& OfStack(uint32_t stack);
+  // The same for one of a stack's addresses, which may lead into its script. Samples have too many
+  // stacks for each to keep its own frames.
+  const std::vector<Source>& At(const Catalog::Stack& stack, const Catalog::Address& address);
   // Its innermost frame.
   Source OfSite(uint32_t site);
   // "libapp.so+0x1a2b", of its return address.
   std::string AddressOfSite(uint32_t site) const;
 
-  // Those that have been asked for.
-  std::vector<uint32_t> NamedStacks() const;
+  const Catalog& catalog() const { return catalog_; }
+  // Those in modules that have been asked for.
+  std::vector<Catalog::Address> NamedAddresses() const;
 
   // Stores what is new with the run, and adds to `warnings` what could not be named.
   void Finish(std::vector<std::string>& warnings);
@@ -38,6 +42,7 @@ class SourceNames {
   };
 
   std::string TextOf(const Catalog::Address& address) const;
+  const std::vector<Source>& Named(const Catalog::Address& address);
   std::vector<Source> FramesAt(const Catalog::Address& address);
   Origin& OriginOf(uint32_t module);
   void FindBinary(const Catalog::Module& module, Origin& origin) const;
@@ -48,7 +53,9 @@ class SourceNames {
   std::vector<std::string> warnings_;
   StoredNames stored_;
   bool has_new_ = false;
-  std::map<uint32_t, Origin> origins_;       // By module.
+  std::map<uint32_t, Origin> origins_;  // By module.
+  std::map<Catalog::Address, std::vector<Source>> addresses_;
+  std::map<Catalog::ScriptLine, std::vector<Source>> lines_;
   std::vector<std::vector<Source>> stacks_;  // By stack; empty until asked for.
 };
 

@@ -40,7 +40,7 @@ void ActivityWriter::Write(const JoinedActivity& activity, uint32_t rank,
   if (activity.shape.kind == ActivityKind::kThreadName) {
     return rows.NameThread(activity.shape.thread, activity.name);
   }
-  if (HasStack(activity.shape.kind)) return;
+  if (HasStack(activity.shape.kind) || activity.shape.kind > ActivityKind::kGap) return;
   const bool to_run_end = activity.unfinished && !run_.ranks[rank].finished;
   const int64_t end_ns = to_run_end ? std::max(run_end_ns_, activity.end_ns) : activity.end_ns;
   if (!selection.Overlaps(activity.begin_ns, end_ns)) return;

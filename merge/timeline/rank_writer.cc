@@ -6,6 +6,7 @@
 #include "merge/timeline/call_writer.h"
 #include "merge/timeline/memory_writer.h"
 #include "merge/timeline/profile_copier.h"
+#include "merge/timeline/thread_writer.h"
 
 namespace libprof {
 namespace {
@@ -131,10 +132,13 @@ void WriteRanks(const TimelineSource& source, const FilePlan& plan, uint32_t sha
     RankRows rows(devices, rank, run.catalog);
     for (uint32_t thread = 0; thread < rank.threads.size(); ++thread)
       WriteThread(source, run.tracks.OfThread(index, thread), calls, analysis, host, detail, rows);
+    ThreadWriter threads(rank, source.names, source.selection, detail, host, rows);
     for (LaunchJoiner joiner(rank, context); joiner.Next();) {
+      threads.WriteOpenMp(joiner.activity());
       activities.Write(joiner.activity(), index, source.selection, rows);
       memory.Write(rank, joiner.activity());
     }
+    threads.WriteSamples(context, source.end_ns);
     memory.FinishRank(rank);
     activities.FinishRank(index, source.selection, rows);
     rows.Finish();

@@ -95,6 +95,9 @@ std::string RankRows::Title(const Order& order, std::map<uint32_t, uint32_t>& nu
   if (kind == Kind::kRanges) title += part != 0 ? " NVTX " + catalog_.text(part) : " NVTX";
   if (kind == Kind::kNccl) title += " NCCL";
   if (kind == Kind::kCuda) title += " CUDA";
+  if (kind == Kind::kOpenMp) title += part != 0 ? " OpenMP totals" : " OpenMP";
+  if (kind == Kind::kFunctions) title += " functions";
+  if (kind == Kind::kIo) title += " I/O";
   if (kind == Kind::kGaps) title += " gaps";
   return title;
 }

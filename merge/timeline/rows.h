@@ -29,12 +29,22 @@ class DevicePlanes {
 class RankRows {
  public:
   // In the order shown.
-  enum class Kind : uint8_t { kRanges, kMpi, kNccl, kCuda, kGaps, kStream };
+  enum class Kind : uint8_t {
+    kRanges,
+    kMpi,
+    kNccl,
+    kCuda,
+    kOpenMp,
+    kFunctions,
+    kIo,
+    kGaps,
+    kStream
+  };
 
   struct Key {
     Kind kind;
     uint32_t owner;     // The thread's id, or the device.
-    uint32_t part = 0;  // The text of the ranges' domain, or the stream.
+    uint32_t part = 0;  // The text of the ranges' domain, the stream, or 1 for folded regions.
 
     auto operator<=>(const Key&) const = default;  // NOLINT(modernize-use-nullptr)
   };

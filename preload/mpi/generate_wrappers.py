@@ -87,6 +87,7 @@ _ENTRY_POINTS = [
     "InitializeInjectionNvtxExtension",
     "ncclProfiler_v4",
     "ncclProfiler_v5",
+    "ompt_start_tool",
 ]
 
 

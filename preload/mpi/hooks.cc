@@ -73,8 +73,8 @@ class Pass {
   // False if more were loaded meanwhile, the newest of which may not be relocated yet.
   bool List(uint64_t newest) {
     size_t left = 0;
-    const bool listed = ForEachModule([&](const dl_phdr_info& /*module*/) { ++left; });
-    return listed && ForEachModule([&](const dl_phdr_info& module) {
+    const bool listed = VisitModules(loads_, [&](const dl_phdr_info& /*module*/) { ++left; });
+    return listed && VisitModules(loads_, [&](const dl_phdr_info& module) {
              if (left-- <= newest) ListImports(module);
            });
   }
@@ -98,7 +98,7 @@ class Pass {
   }
 
   bool Write() {
-    return ForEachModule([&](const dl_phdr_info& module) {
+    return VisitModules(loads_, [&](const dl_phdr_info& module) {
       const auto importer = std::ranges::find(
           importers_, module.dlpi_phdr, [](const Importer& any) { return any.module.dlpi_phdr; });
       if (importer == importers_.end() || importer->redirects.empty()) return;
@@ -115,23 +115,6 @@ class Pass {
   }
 
  private:
-  template <typename Visit>
-  bool ForEachModule(Visit visit) const {
-    std::pair context(loads_, &visit);
-    const auto step = [](dl_phdr_info* module, size_t /*size*/, void* argument) noexcept {
-      const auto [loads, visitor] = *static_cast<decltype(context)*>(argument);
-      try {
-        if (module->dlpi_adds == loads) (*visitor)(*module);
-        return module->dlpi_adds == loads ? 0 : 1;
-      } catch (const std::bad_alloc&) {
-        return -1;
-      }
-    };
-    const int result = dl_iterate_phdr(step, &context);
-    if (result < 0) throw std::bad_alloc();
-    return result == 0;
-  }
-
   void ListImports(const dl_phdr_info& module) {
     Importer importer{module, module.dlpi_name};
     RedirectImports(module, [&](const Import& import) {

@@ -42,6 +42,7 @@ std::unique_ptr<const Python> Python::Find() {
   Python& api = *python;
   std::tie(api.begin_, api.end_) = code;
   api.among_threads_ = mode == "on";
+  api.frames_ = PythonFrames::Find(PythonFrames::Access::kOwnThread);
   const bool whole = BindPython("Py_IsInitialized", api.is_initialized_) &&
                      BindPython("PyGILState_GetThisThreadState", api.own_thread_) &&
                      BindPython("PyInterpreterState_Main", api.main_interpreter_) &&
@@ -81,6 +82,27 @@ std::string Python::Attribute(Object code, const char* name) const {
 }
 
 uintptr_t Python::Locate(uintptr_t site, uint32_t depth, PathFinder& paths) const noexcept {
+  return frames_ ? LocateInMemory(site, depth, paths) : LocateWithGil(site, depth, paths);
+}
+
+// Only the thread itself changes its frames, so they hold still without the GIL.
+uintptr_t Python::LocateInMemory(uintptr_t site, uint32_t depth, PathFinder& paths) const noexcept {
+  Object thread = is_initialized_() != 0 ? own_thread_() : nullptr;
+  if (thread == nullptr || !frames_) return site;
+  std::array<PythonFrames::Frame, kMaxStackDepth> frames;
+  const size_t count =
+      frames_->Walk(reinterpret_cast<uintptr_t>(thread), std::span(frames).first(depth));
+  std::array<uintptr_t, kMaxStackDepth> words;
+  for (size_t at = 0; at < count; ++at) words[at] = frames[at].identity + frames[at].position;
+  return paths.Intern(site, std::span(words.data(), count), [&](CallPath& path) {
+    for (const PythonFrames::Frame& frame : std::span(frames).first(count)) {
+      if (const std::optional<PythonFrames::Code> code = frames_->ReadCode(frame.code))
+        path.script.push_back({code->function, code->file, frames_->LineOf(*code, frame.position)});
+    }
+  });
+}
+
+uintptr_t Python::LocateWithGil(uintptr_t site, uint32_t depth, PathFinder& paths) const noexcept {
   const ErrnoGuard errno_guard;
   if (!MayTakeGil()) return site;
   const int gil = take_gil_();

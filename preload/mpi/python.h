@@ -3,11 +3,12 @@
 #include <memory>
 
 #include "collector/call_path.h"
+#include "collector/python_frames.h"
 
 namespace libprof::mpi {
 
-// Reads the Python frames behind mpi4py's calls, through the interpreter's C API as it has been
-// since 3.9. Any thread may call.
+// Reads the Python frames behind mpi4py's calls: from the interpreter's memory where its layout is
+// known, and otherwise through its C API, which needs the GIL. Any thread may call.
 class Python {
  public:
   // Null unless mpi4py is loaded and LIBPROF_PYTHON_LINES allows it.
@@ -22,12 +23,15 @@ class Python {
  private:
   using Object = void*;
 
+  uintptr_t LocateInMemory(uintptr_t site, uint32_t depth, PathFinder& paths) const noexcept;
+  uintptr_t LocateWithGil(uintptr_t site, uint32_t depth, PathFinder& paths) const noexcept;
   bool MayTakeGil() const noexcept;
   std::string Attribute(Object code, const char* name) const;
 
   uintptr_t begin_ = 0;
   uintptr_t end_ = 0;
   bool among_threads_ = false;
+  std::optional<PythonFrames> frames_;
 
   int (*is_initialized_)() = nullptr;
   Object (*own_thread_)() = nullptr;

@@ -6,6 +6,7 @@
 #include "collector/clock.h"
 #include "preload/thread_recorder.h"
 #include "proto/hash.h"
+#include "proto/text.h"
 
 namespace libprof::nvtx {
 namespace {
@@ -49,12 +50,17 @@ struct Range {
   }
 
   [[gnu::always_inline]] void Record(ThreadRecorder& recorder, ActivityKind kind) const {
+    Record(recorder, kind, activity);
+  }
+
+  [[gnu::always_inline]] void Record(ThreadRecorder& recorder, ActivityKind kind,
+                                     const Activity& numbers) const {
     const uint64_t rest = uint64_t{thread} << 16 | uint64_t{static_cast<uint8_t>(payload)} << 8 |
                           static_cast<uint8_t>(kind);
     // Equal domains have one handle.
     const uint64_t mixed =
         reinterpret_cast<uintptr_t>(domain) * 0xc2b2ae3d27d4eb4f + rest * 0x9e3779b97f4a7c15;
-    recorder.activities().Add(kind, name_hash + (mixed ^ mixed >> 32), activity, [&] {
+    recorder.activities().Add(kind, name_hash + (mixed ^ mixed >> 32), numbers, [&] {
       return ActivityShape{
           .numbers = {.kind = kind, .variant = static_cast<uint8_t>(payload), .thread = thread},
           .name = name,
@@ -74,6 +80,18 @@ struct Stack {
   size_t size = 0;
   uint64_t pushed = 0;
   std::unordered_map<Handle, uint64_t> overflow;
+  uint64_t frame = 0;  // The latest in which all its ranges are named.
+
+  // `prof status` reads only the last frames, and an outer range may have begun long before.
+  [[gnu::cold]] void Repeat(ThreadRecorder& recorder) {
+    constexpr size_t kMaxRepeated = 32;
+    const uint64_t now = Clock::Now();
+    for (const Range& range : std::span(ranges).first(std::min(size, kMaxRepeated))) {
+      range.Record(recorder, ActivityKind::kOpenRange,
+                   {.begin = now, .id = range.activity.id, .value = range.activity.begin});
+    }
+    frame = recorder.activities().sequence();
+  }
 
   Range& Spare() { return size < ranges.size() ? ranges[size] : ranges.emplace_back(); }
 
@@ -107,11 +125,7 @@ nccl::Arguments ArgumentsIn(const abi::PayloadData* data) {
 std::string Narrow(const wchar_t* text) {
   std::string narrow;
   for (; text != nullptr && *text != 0 && narrow.size() <= kMaxActivityTextBytes; ++text) {
-    const uint32_t unit = std::char_traits<wchar_t>::to_int_type(*text);
-    const uint32_t code = unit > 0x10ffff ? 0xfffd : unit;
-    const int more = (code >= 0x80 ? 1 : 0) + (code >= 0x800 ? 1 : 0) + (code >= 0x10000 ? 1 : 0);
-    narrow += static_cast<char>(more == 0 ? code : 0xff80 >> more | code >> 6 * more);
-    for (int i = more - 1; i >= 0; --i) narrow += static_cast<char>(0x80 | (code >> 6 * i & 0x3f));
+    AppendUtf8(std::char_traits<wchar_t>::to_int_type(*text), narrow);
   }
   return narrow;
 }
@@ -141,6 +155,8 @@ int Push(Handle domain, const Label& label) noexcept {
       ++stack.overflow[domain];
       return ThreadRecorder::CountLoss();
     }
+    if (stack.frame != thread.activities().sequence()) [[unlikely]]
+      stack.Repeat(thread);
     const Range* outer = stack.Top(domain);
     depth = outer != nullptr ? outer->depth + 1 : 0;
     Range& range = stack.Spare();

@@ -11,6 +11,8 @@ from xprof.protobuf import trace_events_old_pb2
 MEMORY_ROWS = ("_counters_", "memory profile")
 # In a file with no steps, XProf repeats each stream's kernels by op, on rows that it names so.
 REPEATED_ROW = re.compile(r" - from #\d+$")
+# What these hold differs from one launch to the next.
+SAMPLED_ROW = re.compile(r" (functions|I/O) ")
 
 
 def tool_data(path, tool, **params):
@@ -58,15 +60,17 @@ class Timeline:
                     # XProf adds rows of its own.
                     named = re.search(r"rank (\d+)", row.name)
                     places[plane_id, row_id] = row.name, int(named[1]) if named else -1, plane.name
-        self.rows = [row for row, _, _ in places.values()]
+        self.rows = [row for row, _, _ in places.values() if not SAMPLED_ROW.search(row)]
         self.events = []
+        self.sampled = []
         for e in trace.trace_events:
             if e.duration_ps and (place := places.get((e.device_id, e.resource_id))):
                 row, rank, plane = place
                 begin_us = e.timestamp_ps / 1e6
                 end_us = begin_us + e.duration_ps / 1e6
                 args = {k: int(v) if v.isdigit() else v for k, v in e.args.items()}
-                self.events.append(Event(e.name, row, rank, begin_us, end_us, args, plane))
+                events = self.sampled if SAMPLED_ROW.search(row) else self.events
+                events.append(Event(e.name, row, rank, begin_us, end_us, args, plane))
         self.events.sort(key=lambda event: (event.rank, event.begin_us, -event.end_us))
 
     def find(self, name, rank=None):

@@ -71,7 +71,6 @@ class ActivityShard {
   void AddToTrack(uint32_t rank, const JoinedActivity& activity) {
     const ActivityKind kind = activity.shape.kind;
     if (activity.IsWork()) return AddWork(rank, activity);
-    if (kind == ActivityKind::kSample) return AddSample(rank, activity);
     if (kind == ActivityKind::kRange) {
       found_.ranges[rank].Add({activity.begin_ns, activity.end_ns, activity.name});
     } else if (!activity.IsCall()) {
@@ -102,19 +101,6 @@ class ActivityShard {
     until_ns = std::max(until_ns, work.end_ns);
   }
 
-  // A thread that makes no MPI call, such as one of OpenMP's, works for the one that does.
-  void AddSample(uint32_t rank, const JoinedActivity& sample) {
-    constexpr uint64_t kMaxPeriodNs = 1'000'000'000;
-    std::optional<uint32_t> track = tracks_.Find(rank, {.id = sample.shape.thread});
-    if (!track || !tracks_[*track].thread) track = tracks_.Main(rank);
-    if (!track) track = tracks_.OfOsThread(rank, run_.ranks[rank].process.pid);
-    tracks_[*track].Cover(sample.begin_ns - 1, sample.begin_ns);
-    tracks_.NoteGrowth(*track);
-    found_.by_track[*track].samples.Add(
-        {sample.begin_ns, sample.begin_ns + static_cast<int64_t>(std::min(sample.id, kMaxPeriodNs)),
-         static_cast<uint32_t>(sample.value)});
-  }
-
   const Run& run_;
   Dependencies& found_;
   Tracks& tracks_;
@@ -130,7 +116,7 @@ class ActivityShard {
 ActivityResults ReadActivities(const Job& job, Dependencies& found, WaitSorter& waits) {
   NcclLog log(job.run.ranks.size(), ScratchList<NcclOperation>(found.store));
   std::vector<std::unique_ptr<ActivityShard>> shards(job.shards());
-  job.executor.Begin("reading GPUs and samples", job.run.ActivityBytes());
+  job.executor.Begin("reading GPUs and ranges", job.run.ActivityBytes());
   job.ForEachShard([&](uint32_t shard) {
     shards[shard] = std::make_unique<ActivityShard>(job, shard, found, waits, log);
     for (const Sharding::Unit& unit : job.sharding.units[shard]) shards[shard]->Read(unit);

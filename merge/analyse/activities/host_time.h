@@ -3,7 +3,7 @@
 
 #include <deque>
 
-#include "merge/read/thread_reader.h"
+#include "merge/analyse/mpi_time.h"
 
 namespace libprof {
 
@@ -24,25 +24,6 @@ class CudaTime {
   };
 
   std::deque<Stretch> stretches_;
-};
-
-// One thread's time in MPI calls, read as it is asked for.
-class MpiTime {
- public:
-  // `context` should be one whose warnings and progress do not count.
-  MpiTime(const RankTrace& rank, uint32_t os_thread_id, ReadContext& context);
-
-  // Each stretch must come after the one before.
-  int64_t Between(int64_t begin_ns, int64_t end_ns);
-
- private:
-  bool Advance();
-
-  const RankTrace& rank_;
-  ReadContext& context_;
-  std::deque<const ThreadTrace*> threads_;  // The system may give an id out again.
-  std::unique_ptr<SliceReader> reader_;
-  bool has_event_ = false;
 };
 
 }  // namespace libprof

@@ -81,6 +81,7 @@ std::vector<GpuSummary::Named> Listed(const std::map<uint32_t, Tally>& tallies,
 void ActivityTotals::Add(const Run& run, uint32_t rank, const JoinedActivity& activity) {
   const RankTrace& trace = run.ranks[rank];
   Rank& own = ranks[rank];
+  if (activity.shape.kind == ActivityKind::kOpenRange) return;
   if (activity.shape.kind == ActivityKind::kGap) {
     ++gpu.gap_count;
     if (++own.gaps > GpuSummary::kMaxEndedGaps) return;

@@ -1,6 +1,7 @@
 #include "merge/analyse/findings/findings.h"
 
 #include "merge/analyse/findings/tables.h"
+#include "merge/analyse/findings/thread_findings.h"
 #include "merge/base/words.h"
 #include "merge/model/functions.h"
 
@@ -10,12 +11,8 @@ namespace {
 using Kind = Finding::Kind;
 using Row = Profile::Row;
 
-// What is worth saying, as parts of all ranks' time. It takes less where there is someone to name.
-constexpr double kNamedShare = 0.04;
-constexpr double kGeneralShare = 0.1;
 constexpr size_t kMaxFindings = 5;
 constexpr size_t kMaxLocations = 3;
-constexpr size_t kMaxFunctions = 3;
 
 int64_t Times(int64_t ns, double factor) {
   return TickScale::Clamp(static_cast<double>(ns) * factor);
@@ -45,9 +42,14 @@ class FindingSearch {
     FindSlowSteps();
     FindMpiTime();
     FindGpuWaits();
-    SortLongestFirst(findings_);
-    findings_.resize(std::min(findings_.size(), kMaxFindings));
     for (Finding& finding : findings_) finding.whole_ns = WholeFor(finding.kind);
+    std::ranges::move(FindInThreads(profile_, samples_, analysis_), std::back_inserter(findings_));
+    // Waiting comes first, since the others are often its causes over again.
+    std::ranges::stable_sort(findings_, std::greater(), [](const Finding& finding) {
+      return std::pair(finding.kind <= Kind::kSlowRank, finding.time_ns);
+    });
+    findings_.resize(std::min(findings_.size(), kMaxFindings));
+    if (std::optional<Finding> hotspot = FindHotspot(analysis_)) findings_.push_back(*hotspot);
     return findings_;
   }
 
@@ -141,43 +143,64 @@ class FindingSearch {
                               caused.Mean() <= finding.time_ns / std::ssize(finding.ranks) / 8);
   }
 
-  // A rank that sleeps has few samples, and the functions that they differ in are noise.
-  bool IsOffCpu(const Finding& finding) const {
-    if (samples_.count() == 0 || !finding.location ||
-        profile_.locations()[*finding.location].kind != Location::Kind::kBefore) {
-      return false;
+  // Ranks that are late in turn differ in no total, but the critical path follows them.
+  template <typename KeyOf>
+  std::vector<std::pair<int64_t, uint32_t>> ExtraBy(const Finding& finding, KeyOf key_of) const {
+    std::map<uint32_t, std::map<uint32_t, int64_t>> by_key;
+    std::map<uint32_t, int64_t> critical_ns;
+    for (const Samples::Entry& entry : samples_.entries()) {
+      const Row& row = profile_.rows()[entry.row];
+      const std::optional<uint32_t> key =
+          row.location == finding.location ? key_of(entry) : std::nullopt;
+      if (!key) continue;
+      AddTime(by_key[*key][row.rank], entry.time.all_ns);
+      AddTime(critical_ns[*key], entry.time.critical_ns);
     }
-    int64_t all_ns = 0;
-    int64_t own_ns = 0;
-    for (const FunctionTime& function : analysis_.sampled) AddTime(all_ns, function.time_ns);
-    for (const FunctionTime& function : finding.functions) AddTime(own_ns, function.time_ns);
-    const int64_t period_ns = all_ns / static_cast<int64_t>(samples_.count());
-    return finding.delay_ns / 20 > period_ns && own_ns < finding.delay_ns / 5;
+    std::vector<std::pair<int64_t, uint32_t>> extra;
+    for (const auto& [key, by_rank] : by_key) {
+      const int64_t ns =
+          finding.moves ? critical_ns[key] - Extra(by_rank, ranks_) : Extra(by_rank, finding.ranks);
+      if (ns > 0) extra.emplace_back(ns, key);
+    }
+    std::ranges::sort(extra, std::greater());
+    return extra;
   }
 
-  // Ranks that are late in turn differ in no total, but the critical path follows them.
-  void NameFunctions(Finding& finding) const {
-    std::map<uint32_t, std::map<uint32_t, int64_t>> by_chain;
-    std::map<uint32_t, int64_t> critical_ns;
-    for (const auto& [key, time] : samples_.times()) {
-      const Row& row = profile_.rows()[key.first];
-      if (row.location != finding.location) continue;
-      by_chain[key.second][row.rank] = time.all_ns;
-      AddTime(critical_ns[key.second], time.critical_ns);
+  void NameCause(Finding& finding) const {
+    using Key = std::optional<uint32_t>;
+    if (finding.location && profile_.locations()[*finding.location].kind == Location::Kind::kKernel)
+      finding.cause = Finding::Cause::kGpu;
+    const auto causes = ExtraBy(finding, [](const Samples::Entry& entry) {
+      return entry.role != ThreadRole::kWorker ? Key(static_cast<uint32_t>(CauseOf(entry))) : Key();
+    });
+    // Less is the samples' noise.
+    const int64_t least_ns = std::max(finding.delay_ns / 5, samples_.MeanWeightNs() * 3 / 2);
+    if (causes.empty() || causes.front().first < least_ns) return;
+    finding.cause = static_cast<Finding::Cause>(causes.front().second);
+    const auto chains = ExtraBy(finding, [&](const Samples::Entry& entry) {
+      const bool counts =
+          entry.role != ThreadRole::kWorker || entry.state != ThreadState::kPreempted;
+      return counts && entry.chain != Samples::kNoChain ? Key(entry.chain) : Key();
+    });
+    for (const auto& [ns, chain] : chains) {
+      if (ns >= least_ns / 2) finding.functions.push_back({samples_.chains()[chain], ns});
     }
-    std::vector<FunctionTime>& functions = finding.functions;
-    for (const auto& [chain, by_rank] : by_chain) {
-      const int64_t ns = finding.moves ? critical_ns[chain] - Extra(by_rank, ranks_)
-                                       : Extra(by_rank, finding.ranks);
-      if (ns > 0) functions.push_back({samples_.chains()[chain], ns});
-    }
-    finding.off_cpu = IsOffCpu(finding);
-    if (finding.off_cpu) functions.clear();
-    SortLongestFirst(functions);
-    functions.resize(std::min(functions.size(), kMaxFunctions));
-    while (!functions.empty() && functions.back().time_ns < functions.front().time_ns / 5) {
-      functions.pop_back();
-    }
+    KeepMainFunctions(finding.functions);
+    if (finding.cause != Finding::Cause::kIo) return;
+    const auto files = ExtraBy(finding, [](const Samples::Entry& entry) {
+      return entry.file != 0 ? Key(entry.file) : Key();
+    });
+    if (!files.empty()) finding.file = samples_.FileName(files.front().second);
+  }
+
+  // Waiting for its own workers is a part of a rank's computing.
+  static Finding::Cause CauseOf(const Samples::Entry& entry) {
+    if (entry.state == ThreadState::kIo) return Finding::Cause::kIo;
+    if (entry.state == ThreadState::kPreempted) return Finding::Cause::kPreempted;
+    if (entry.state == ThreadState::kGc) return Finding::Cause::kGc;
+    return entry.state == ThreadState::kBlocked && entry.owner != CodeOwner::kOpenMp
+               ? Finding::Cause::kBlocked
+               : Finding::Cause::kCompute;
   }
 
   void Explain(Finding& finding) const {
@@ -186,7 +209,7 @@ class FindingSearch {
         finding.host = host.host;
       }
     }
-    NameFunctions(finding);
+    NameCause(finding);
   }
 
   // Whose the waiting is that begins in one location.

@@ -3,6 +3,8 @@
 #include <queue>
 #include <utility>
 
+#include "merge/symbols/sampled_frames.h"
+
 namespace libprof {
 namespace {
 
@@ -85,9 +87,9 @@ void TabulateCriticalPath(const Profile& profile, Analysis& analysis) {
 
 void TabulatePaths(const std::vector<int64_t>& site_ns, const Samples& samples,
                    const Catalog& catalog, SourceNames& names, Analysis& analysis) {
-  const auto functions = [&](uint32_t stack) {
+  const auto functions = [&](const auto& sources) {
     std::vector<std::string> frames;
-    for (const Source& source : names.OfStack(stack)) {
+    for (const Source& source : sources) {
       // What lies beyond main would only set apart the paths that are deep enough to reach it.
       if (!frames.empty() && source.function.starts_with("__libc_start")) break;
       frames.push_back(source.Function());
@@ -98,21 +100,14 @@ void TabulatePaths(const std::vector<int64_t>& site_ns, const Samples& samples,
   std::map<std::pair<std::vector<std::string>, bool>, int64_t> paths;
   for (uint32_t site = 0; site < site_ns.size(); ++site) {
     if (site_ns[site] == 0) continue;
-    std::vector<std::string> frames = functions(catalog.site(site).stack);
+    std::vector<std::string> frames = functions(names.OfStack(catalog.site(site).stack));
     frames.push_back(catalog.FunctionAt(site));
     AddTime(paths[{frames, true}], site_ns[site]);
   }
-  for (const auto& [stack, ns] : samples.by_stack()) AddTime(paths[{functions(stack), false}], ns);
+  for (const auto& [stack, ns] : samples.by_stack())
+    AddTime(paths[{functions(ShownFrames(stack, names)), false}], ns);
   for (const auto& [key, ns] : paths) analysis.paths.push_back({key.first, key.second, ns});
   SortLongestFirst(analysis.paths);
-
-  analysis.samples = samples.count();
-  std::map<std::string, int64_t> sampled;
-  for (const auto& [key, time] : samples.times()) {
-    AddTime(sampled[samples.chains()[key.second].front()], time.all_ns);
-  }
-  for (const auto& [function, ns] : sampled) analysis.sampled.push_back({{function}, ns});
-  SortLongestFirst(analysis.sampled);
 }
 
 }  // namespace libprof

@@ -107,19 +107,6 @@ void Complete(Memory::Host& host, std::vector<RankMemory>& ranks) {
   }
 }
 
-// A rank that sleeps is not pushed, and one that merely yields still has its core.
-bool IsCrowded(const RankMemory& rank) {
-  return rank.length_ns >= 1'000'000'000 && rank.PerSecond(rank.counted.preemptions) >= 30 &&
-         rank.Cores() < 0.75 && rank.Cores() > 0.05;
-}
-
-// Memory that is given back to the kernel must be faulted in again.
-bool IsChurning(const RankMemory& rank) {
-  constexpr uint64_t kPageBytes = 4096;
-  return rank.length_ns >= 1'000'000'000 && rank.PerSecond(rank.counted.minor_faults) >= 10'000 &&
-         rank.counted.minor_faults >= 4 * (rank.peak / kPageBytes);
-}
-
 template <typename Measured>
 Memory::Balance BalanceOf(const std::vector<Measured>& ranks) {
   Memory::Balance balance;
@@ -222,8 +209,10 @@ Memory AnalyseMemory(const Run& run, const Summary& summary, SourceNames& names,
     const auto [host, added] = hosts.try_emplace(run.ranks[index].process.host, hosts.size());
     if (added) memory.hosts.push_back({host->first});
     memory.hosts[host->second].ranks.push_back(index);
-    if (IsCrowded(rank)) memory.crowded.push_back(index);
-    if (IsChurning(rank)) memory.churning.push_back(index);
+    if (rank.length_ns >= 1'000'000'000 && summary.analysis.threads.ranks[index].IsCrowded())
+      memory.crowded.push_back(index);
+    if (IsChurning(rank.counted.minor_faults, rank.length_ns, rank.peak))
+      memory.churning.push_back(index);
   }
   for (Memory::Host& host : memory.hosts) Complete(host, memory.ranks);
   memory.on_hosts = BalanceOf(memory.ranks);

@@ -4,6 +4,7 @@
 #include "merge/analyse/status/in_flight.h"
 #include "merge/analyse/status/nccl_waits.h"
 #include "merge/analyse/status/places.h"
+#include "merge/analyse/status/stacks.h"
 
 namespace libprof {
 
@@ -35,6 +36,7 @@ Status FindStatus(const Run& run, ReadContext& context) {
             {work, std::max<int64_t>(rank.life.seen_ns - trace.TimeAt(work.monotonic_ns), 0)});
       }
     }
+    if (!trace.finished) FindStacksAndRanges(trace, context, rank);
     if (!rank.is_known) continue;
     rank.threads = PlaceThreads(trace, ledger, rank.life.seen_ns, members, context.catalog);
     rank.unseen_threads =

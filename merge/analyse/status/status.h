@@ -44,13 +44,31 @@ struct GpuWait {
   int64_t for_ns = 0;  // Since it was launched, or since the work before it ended.
 };
 
+// A thread's latest sample.
+struct ThreadStack {
+  uint32_t thread = 0;  // As in MPI's calls. Those that make none follow.
+  uint32_t os_thread = 0;
+  ThreadState state = ThreadState::kUnknown;
+  int64_t age_ns = 0;  // At the rank's last sign of life.
+  uint32_t stack = 0;
+  uint32_t name = 0;  // The Catalog's text: the file of its I/O, or else why it has no stack.
+};
+
+struct OpenRange {
+  uint32_t name = 0;
+  int64_t for_ns = 0;
+};
+
 struct RankStatus {
   uint32_t rank = 0;
   Life life;
   bool is_known = true;  // False if its buffers are missing.
   std::vector<ThreadStatus> threads;
   std::optional<NcclWait> nccl;
-  std::vector<GpuWait> gpu;  // Longest first.
+  std::vector<GpuWait> gpu;         // Longest first.
+  std::vector<ThreadStack> stacks;  // By thread.
+  uint32_t why_unsampled = 0;       // The Catalog's text, if the sampler said.
+  std::vector<OpenRange> ranges;    // The oldest first.
   // Threads that have made no MPI call yet, and may.
   uint32_t unseen_threads = 0;
   bool may_have_callbacks = false;  // Which MPI_Finalize runs, and which may go on to call MPI.

@@ -82,14 +82,18 @@ void Cursor::Advance(int64_t to_ns) {
   });
 }
 
+// A worker goes on while its main thread is in a call or waits, and that time has no row of its
+// own.
 void Cursor::TakeSamples(uint32_t row, int64_t begin_ns, int64_t end_ns) {
-  for (const NamedSpan* sample = nullptr;
-       (sample = samples_.Peek()) != nullptr && sample->begin_ns <= end_ns; samples_.Pop()) {
-    if (sample->begin_ns <= begin_ns) continue;
-    Samples::Time& time = group_.samples[{row, sample->id}];
-    ++time.count;
-    AddTime(time.all_ns, sample->end_ns - sample->begin_ns);
-    if (on_path_) AddTime(time.critical_ns, sample->end_ns - sample->begin_ns);
+  // In a pause the user did not want them.
+  const bool is_wanted = row != rows_.untraced || all_.job.run.ranks[track_.rank].dropped;
+  for (const TrackSample* sample = nullptr;
+       (sample = samples_.Peek()) != nullptr && sample->at_ns <= end_ns; samples_.Pop()) {
+    if (sample->at_ns > begin_ns) {
+      if (is_wanted) group_.samples.Add(row, *sample, all_.stack_kinds[sample->stack], on_path_);
+    } else if (sample->role == ThreadRole::kWorker) {
+      group_.samples.Add(rows_.program, *sample, all_.stack_kinds[sample->stack], false);
+    }
   }
 }
 
@@ -138,6 +142,11 @@ void Cursor::Finish() {
   PassPathBefore(kNeverNs);
   Advance(track_.end_ns);
   while (slice_.end_ns != kNeverNs) Load();
+  // Unless it has finished with MPI, or is in a call that never ends, it goes on past its last
+  // event.
+  const RankTrace& rank = all_.job.run.ranks[track_.rank];
+  const bool stops = track_.thread && (rank.finished || rank.threads[*track_.thread].open_call);
+  if (has_samples_) TakeSamples(rows_.program, track_.end_ns, stops ? track_.end_ns : kNeverNs);
   if (observer_) observer_->Finish();
   if (pen_) pen_->Flush();
 }

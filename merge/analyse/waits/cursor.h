@@ -22,12 +22,10 @@ struct ReplayState {
   std::function<std::unique_ptr<TrackObserver>(uint32_t)> observer_of;
   ChartBuilder* chart;  // It may be null.
   size_t history_entries;
+  const std::vector<uint32_t>& stack_kinds;  // Samples::KindsOfStacks.
   std::vector<RowTimes> row_times;
   std::vector<TrackTimes> track_times;
 };
-
-// By row and stack.
-using SampleTimes = std::map<std::pair<uint32_t, uint32_t>, Samples::Time>;
 
 // What the cursors of one group share.
 struct GroupState {
@@ -85,7 +83,7 @@ class Cursor {
   const Track& track_;
   std::unique_ptr<TrackObserver> observer_;
   ScratchList<PathSegment>::Reader path_;
-  ScratchList<NamedSpan>::Reader samples_;
+  ScratchList<TrackSample>::Reader samples_;
   FlatSliceReader reader_;
 };
 

@@ -37,12 +37,13 @@ void Merge(GroupFindings own, Profile& profile, Replayed& replayed) {
   }
   for (const auto& [track, times] : own.tracks) replayed.tracks[track] = times;
   replayed.waits.insert(replayed.waits.end(), own.waits.begin(), own.waits.end());
-  replayed.samples.merge(own.samples);
+  replayed.samples.Merge(std::move(own.samples));
 }
 
 }  // namespace
 
 Replayed Replay(const Job& job, const Dependencies& found, Profile* profile,
+                const std::vector<uint32_t>& stack_kinds,
                 std::function<std::unique_ptr<TrackObserver>(uint32_t)> observer_of,
                 ChartBuilder* chart) {
   Executor& executor = job.executor;
@@ -53,6 +54,7 @@ Replayed Replay(const Job& job, const Dependencies& found, Profile* profile,
                   std::move(observer_of),
                   chart,
                   HistoryEntries(found.tracks),
+                  stack_kinds,
                   std::vector<RowTimes>(rows.locations.size()),
                   std::vector<TrackTimes>(found.tracks.size())};
   ReplayShuffles shuffles(job);

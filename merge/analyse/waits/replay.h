@@ -25,6 +25,7 @@ struct Replayed {
 
 // Only the leader has a `profile`. `chart` may be null.
 Replayed Replay(const Job& job, const Dependencies& found, Profile* profile,
+                const std::vector<uint32_t>& stack_kinds,
                 std::function<std::unique_ptr<TrackObserver>(uint32_t track)> observer_of,
                 ChartBuilder* chart);
 

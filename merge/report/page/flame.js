@@ -59,12 +59,17 @@ function pathsSection() {
   if (data.flame[0][2] === 0) return [note("No call or sample was traced.")];
   const more = report.samples
     ? "--stack-depth sets how many callers are recorded."
-    : "This is time in MPI alone: --sample adds the time between calls, and --stack-depth more callers.";
+    : `This is time in MPI alone: ${report.samples_unavailable}.`;
   return [
     flameGraph(),
     note(`Click a frame to zoom in, and the top one to go back. ${more}`),
     table("Functions between MPI calls", report.samples?.functions, [
       ["function", "name"],
+      ["CPU time", "time_s", duration],
+    ]),
+    table("Lines", report.samples?.lines, [
+      ["line", "where"],
+      ["function", "function"],
       ["CPU time", "time_s", duration],
     ]),
   ];

@@ -50,7 +50,8 @@ TEST(Concurrency, ThreadsTheWatcherAMoveAndTheEndLoseNothing) {
       folder.path() / "rank-0.process-1", process,
       {.buffer_folder = folder.path() / "local", .flush_ns = 1, .stop_ns = Window::kNever - 1});
   static Monitor* const monitor = Monitor::Start(file, process.id);
-  StartWatcher(file, nullptr, monitor, [] {});
+  StartWatcher(
+      file, monitor, [] {}, [] {});
 
   ChannelCounter counter;
   std::latch recorded(kThreads);

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "preload/late_hooks.h"
+
+namespace libprof::openmp {
+
+// GCC's runtime has no interface for tools, so its callers' imports are wrapped.
+const Hooker& GompHooker();
+
+}  // namespace libprof::openmp

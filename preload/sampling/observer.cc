@@ -1,0 +1,288 @@
+#include "preload/sampling/observer.h"
+
+#include <system_error>
+#include <utility>
+
+#include "collector/clock.h"
+#include "collector/own_thread.h"
+#include "collector/site_table.h"
+#include "preload/sampling/io_marks.h"
+
+namespace libprof::sampling {
+namespace {
+
+// Of the other threads, in one tick: all that are looked at, and those that have moved.
+constexpr size_t kMaxVisits = 16;
+constexpr size_t kMaxFullVisits = 3;
+constexpr int64_t kTicksBetweenSearches = 10;
+
+}  // namespace
+
+Observer::Observer(pid_t first, bool uses_timer, Stacks& stacks, std::vector<Sample>& out)
+    : first_(first), uses_timer_(uses_timer), stacks_(stacks), out_(out) {}
+
+void Observer::Observe(const Tick& tick) {
+  for (Thread* thread : probed_) Collect(*thread);
+  if (const uint64_t links = folder_.CountLinks();
+      std::exchange(links_, links) != links || tick.now_ns >= search_ns_) {
+    search_ns_ = tick.now_ns + static_cast<uint64_t>(kTicksBetweenSearches * tick.period_ns);
+    FindThreads(tick.now_ns);
+  }
+  if (const auto first = threads_.find(first_); first != threads_.end()) Visit(first->second, tick);
+  size_t full_visits = 0;
+  for (size_t left = std::min(threads_.size(), kMaxVisits);
+       left != 0 && full_visits < kMaxFullVisits; --left) {
+    auto next = threads_.upper_bound(last_visited_);
+    if (next == threads_.end()) next = threads_.begin();
+    last_visited_ = next->first;
+    if (last_visited_ != first_ && Visit(next->second, tick)) ++full_visits;
+  }
+}
+
+void Observer::Rest() {
+  for (auto& [id, thread] : threads_) Release(thread);
+  threads_.clear();
+  counted_cpu_ns_.clear();
+  search_ns_ = 0;
+}
+
+void Observer::FindThreads(uint64_t now_ns) {
+  const std::vector<pid_t> all = folder_.ListNumbers();
+  for (auto entry = threads_.begin(); entry != threads_.end();) {
+    const bool stays = std::ranges::binary_search(all, entry->first) && !IsOwnThread(entry->first);
+    if (!stays) {
+      Release(entry->second);
+      out_.push_back({static_cast<uint32_t>(entry->first), ThreadState::kEnded, now_ns});
+    }
+    entry = stays ? std::next(entry) : threads_.erase(entry);
+  }
+
+  // The process's time, less that of the threads that have been known all along.
+  const int64_t process_ns = ReadCpuClock(CLOCK_PROCESS_CPUTIME_ID).value_or(0);
+  if (!counted_cpu_ns_.empty()) unseen_ns_ += process_ns - process_cpu_ns_;
+  process_cpu_ns_ = process_ns;
+  std::map<pid_t, int64_t> counted;
+  for (const pid_t id : all) {
+    const std::optional<int64_t> cpu_ns = ReadCpuClock(CpuClockOf(id));
+    if (!cpu_ns) continue;
+    counted[id] = *cpu_ns;
+    if (const auto known = counted_cpu_ns_.find(id); known != counted_cpu_ns_.end())
+      unseen_ns_ -= *cpu_ns - known->second;
+    if (IsOwnThread(id)) continue;
+    if (const auto [entry, added] = threads_.try_emplace(id, id); added) {
+      entry->second.seen_ns = now_ns;
+      entry->second.cpu_ns = *cpu_ns;
+      entry->second.queued_ns = entry->second.task.QueuedNs();
+    }
+  }
+  counted_cpu_ns_ = std::move(counted);
+  CountUnseen(now_ns);
+  if (PythonStacks* python = stacks_.python()) python->FindThreads();
+  if (now_ns >= sweep_ns_) {
+    sweep_ns_ = now_ns + kNsPerSecond;
+    SweepIoMarks();
+  }
+}
+
+void Observer::CountUnseen(uint64_t now_ns) {
+  // The clocks of threads that run on other cores lag by up to a tick of the kernel's.
+  const int64_t least_ns = 10'000'000 * (1 + std::ssize(threads_) / 2);
+  if (unseen_ns_ < least_ns) return;
+  out_.push_back({0, ThreadState::kRunning, now_ns, std::exchange(unseen_ns_, 0)});
+}
+
+// False if it has not moved, which takes little time to see.
+bool Observer::Visit(Thread& thread, const Tick& tick) {
+  const uint64_t now_ns = Clock::MonotonicNs();
+  const auto elapsed_ns = static_cast<int64_t>(now_ns - thread.seen_ns);
+  if (elapsed_ns < tick.period_ns / 4) return false;
+  const std::optional<int64_t> cpu_ns = ReadCpuClock(CpuClockOf(thread.id));
+  if (!cpu_ns || IsOwnThread(thread.id)) return false;
+  thread.seen_ns = now_ns;
+  const int64_t ran_ns = *cpu_ns - std::exchange(thread.cpu_ns, *cpu_ns);
+  if (ran_ns == 0 && thread.asleep) {
+    thread.asleep->monotonic_ns = now_ns;
+    thread.asleep->weight_ns += elapsed_ns;
+    if (thread.asleep->weight_ns >= std::max<int64_t>(kNsPerSecond / 2, 10 * tick.period_ns))
+      EmitAsleep(thread);
+    return false;
+  }
+  EmitAsleep(thread);
+  thread.asleep.reset();
+
+  const std::optional<Sleep> sleep = thread.task.ReadSleep();
+  const int64_t queued_ns = std::max(thread.task.QueuedNs(), thread.queued_ns);
+  const int64_t waited_ns = queued_ns - std::exchange(thread.queued_ns, queued_ns);
+  thread.runnable.Count(ran_ns + waited_ns);
+  thread.queued.Count(waited_ns);
+  thread.blocked.Count(elapsed_ns - ran_ns - waited_ns);
+  if (now_ns >= thread.cpus_ns) {
+    thread.cpus = thread.task.AllowedCpus();
+    thread.cpus_ns = now_ns + kNsPerSecond / 2;
+  }
+  const int64_t limit_ns = 8 * std::max(tick.period_ns, elapsed_ns);
+  (sleep ? thread.runnable : thread.blocked).Limit(limit_ns);
+  thread.queued.Limit(limit_ns);
+  Sample sample{static_cast<uint32_t>(thread.id),
+                sleep ? ThreadState::kBlocked : ThreadState::kRunning, now_ns,
+                (sleep ? thread.blocked : thread.runnable).Pay(elapsed_ns, 3 * tick.period_ns)};
+  sample.cpus = thread.cpus;
+  if (sleep) {
+    SeeAsleep(thread, *sleep, std::move(sample));
+  } else {
+    SeeRunning(thread, std::move(sample), tick);
+  }
+  return true;
+}
+
+void Observer::SeeAsleep(Thread& thread, const Sleep& sleep, Sample sample) {
+  const std::optional<int64_t> cpu_ns = ReadCpuClock(CpuClockOf(thread.id));
+  if (PythonStacks* python = stacks_.python()) sample.stack = python->Read(thread.id);
+  if (!SeeIo(thread, sample)) {
+    sample.name = thread.task.FileOf(sleep);
+    if (!sample.name.empty()) sample.state = ThreadState::kIo;
+    StackView view;
+    view.registers.Set(kStackPointer, sleep.stack_pointer);
+    // Inside the instruction that made the call.
+    view.registers.Set(kProgramCounter, sleep.program_counter - (sleep.call >= 0 ? 1 : 0));
+    if (sleep.program_counter != 0) {
+      SampledStack stack = stacks_.Unwind(view, sample.stack);
+      if (ReadCpuClock(CpuClockOf(thread.id)) == cpu_ns) sample.stack = std::move(stack);
+    }
+  }
+  out_.push_back(sample);
+  sample.weight_ns = 0;
+  thread.asleep = std::move(sample);
+}
+
+// The sample has Python's stack so far.
+bool Observer::SeeIo(Thread& thread, Sample& sample) {
+  const std::optional<IoCall> call = FindIoCall(thread.id);
+  if (call) sample.name = thread.task.FileOf(call->descriptor);
+  if (!call || sample.name.empty()) return false;
+  sample.state = ThreadState::kIo;
+  const bool has_script = !sample.stack.empty();
+  SampledStack stack = stacks_.Unwind({call->caller}, sample.stack);
+  // If the call has ended, the frames beyond its caller may have too, unless another has begun at
+  // the same place.
+  const std::optional<IoCall> later = FindIoCall(thread.id);
+  const bool stayed = later && later->caller[kStackPointer] == call->caller[kStackPointer] &&
+                      later->caller[kProgramCounter] == call->caller[kProgramCounter];
+  if (!stayed) stack.resize(1);
+  if (stayed || !has_script) sample.stack = std::move(stack);
+  return true;
+}
+
+void Observer::SeeRunning(Thread& thread, Sample sample, const Tick& tick) {
+  if (thread.running) {
+    // It has hardly run since, and so is where it was.
+    if (thread.cpu_ns - thread.asked_cpu_ns < static_cast<int64_t>(thread.probe->patience_ns())) {
+      thread.running->weight_ns += sample.weight_ns;
+      return;
+    }
+    if (!uses_timer_ && thread.running->state == ThreadState::kRunning)
+      thread.running->state = ThreadState::kInKernel;
+    EmitRunning(thread, nullptr);
+  }
+  const bool is_in_io = FindIoCall(thread.id).has_value();
+  const bool has_probe = Lend(thread);
+  PythonStacks* python = stacks_.python();
+  if (python != nullptr) {
+    sample.stack = python->Read(thread.id);
+    if (python->IsCollectingGarbage(thread.id)) sample.state = ThreadState::kGc;
+  }
+  const bool is_whole = is_in_io && SeeIo(thread, sample);
+  if (!is_whole && !has_probe && sample.stack.empty()) sample.name = denial_;
+  const bool has_script = !sample.stack.empty();
+  thread.running = std::move(sample);
+  if (is_whole || !has_probe) return EmitRunning(thread, nullptr);
+  thread.asked_cpu_ns = thread.cpu_ns;
+  thread.asked_unloads = SiteTable::CountUnloads();
+  thread.probe->Ask(has_script ? 0 : tick.spread_ns);
+}
+
+// Gives it a probe, if need be that of the thread that has gone longest without using its own.
+bool Observer::Lend(Thread& thread) {
+  thread.probed_ns = thread.seen_ns;
+  if (thread.probe) return true;
+  if (thread.seen_ns < retry_ns_) return false;
+  if (probed_.size() == Probe::kMaxProbes || (!denial_.empty() && probed_.size() > 1)) {
+    Release(**std::ranges::min_element(probed_, {}, [&](const Thread* any) {
+      return std::pair(any->id == first_, any->probed_ns);
+    }));
+  }
+  probed_.reserve(Probe::kMaxProbes);
+  try {
+    thread.probe = uses_timer_ ? OpenTimerProbe(thread.id) : OpenPerfProbe(thread.id);
+    probed_.push_back(&thread);
+    return true;
+  } catch (const std::system_error& error) {
+    if (error.code() == std::errc::no_such_process || error.code() == std::errc::invalid_argument) {
+      if (!ReadCpuClock(CpuClockOf(thread.id))) return false;
+    }
+    denial_ = error.what();
+    // With probes to pass around, the budget has only turned out smaller.
+    if (probed_.size() <= 1) retry_ns_ = thread.seen_ns + 10 * kNsPerSecond;
+    return false;
+  }
+}
+
+void Observer::Collect(Thread& thread) {
+  if (Probe::Capture capture; thread.probe->Take(capture) && thread.running)
+    EmitRunning(thread, &capture);
+}
+
+// The time that the thread is known to have been queued goes to the samples that may have found it
+// so.
+void Observer::EmitRunning(Thread& thread, const Probe::Capture* capture) {
+  if (!thread.running) return;
+  Sample sample = std::move(*thread.running);
+  thread.running.reset();
+  const uint64_t asked_ns = sample.monotonic_ns;
+  if (capture != nullptr) {
+    const bool is_usable = capture->stack.registers.Has(kProgramCounter) &&
+                           thread.asked_unloads == SiteTable::CountUnloads() &&
+                           (sample.stack.empty() || capture->is_prompt);
+    if (capture->was_in_kernel && sample.state == ThreadState::kRunning) {
+      sample.state = ThreadState::kInKernel;
+    } else if (is_usable && sample.stack.empty()) {
+      sample.monotonic_ns = capture->monotonic_ns;
+    }
+    if (is_usable) sample.stack = stacks_.Unwind(capture->stack, sample.stack);
+  }
+  if (capture == nullptr || !capture->ran_at_once) {
+    if (capture != nullptr) {
+      const int64_t queued_ns = std::max(thread.task.QueuedNs(), thread.queued_ns);
+      const int64_t waited_ns = queued_ns - std::exchange(thread.queued_ns, queued_ns);
+      thread.runnable.Count(waited_ns);
+      thread.queued.Count(waited_ns);
+      thread.blocked.Count(-waited_ns);
+    }
+    const int64_t queued_ns = thread.queued.Take(sample.weight_ns);
+    if (queued_ns < sample.weight_ns / 4) {
+      thread.queued.Count(queued_ns);
+    } else if (queued_ns != 0) {
+      sample.weight_ns -= queued_ns;
+      out_.push_back({sample.thread, ThreadState::kPreempted, asked_ns, queued_ns, sample.stack, "",
+                      sample.cpus});
+    }
+  }
+  if (sample.weight_ns != 0) out_.push_back(std::move(sample));
+}
+
+void Observer::EmitAsleep(Thread& thread) {
+  if (!thread.asleep || thread.asleep->weight_ns == 0) return;
+  out_.push_back(*thread.asleep);
+  thread.asleep->weight_ns = 0;
+}
+
+// Of its probe, and of what it holds back.
+void Observer::Release(Thread& thread) {
+  if (thread.probe) Collect(thread);
+  EmitRunning(thread, nullptr);
+  EmitAsleep(thread);
+  thread.probe.reset();
+  std::erase(probed_, &thread);
+}
+
+}  // namespace libprof::sampling

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <map>
+
+#include "preload/sampling/ledger.h"
+#include "preload/sampling/probe.h"
+#include "preload/sampling/stacks.h"
+#include "preload/sampling/task_files.h"
+
+namespace libprof::sampling {
+
+// Looks at the program's threads, a few at each tick. A blocked thread's stack is read where it
+// lies. Of a running one, Python's frames are read at once, and a probe is asked for the native
+// ones, which the next tick takes.
+//
+// Threads: the sampler's alone.
+class Observer {
+ public:
+  struct Tick {
+    uint64_t now_ns;
+    int64_t period_ns;
+    uint64_t spread_ns;  // For the probes.
+  };
+
+  // `first` is looked at in every tick. Samples are added to `out`.
+  Observer(pid_t first, bool uses_timer, Stacks& stacks, std::vector<Sample>& out);
+
+  void Observe(const Tick& tick);
+  // Adds the samples that have been held back. The next tick starts afresh.
+  void Rest();
+
+ private:
+  struct Thread {
+    explicit Thread(pid_t own_id) : id(own_id), task(own_id) {}
+
+    const pid_t id;
+    Task task;
+    uint64_t seen_ns = 0;  // The next two are the kernel's counts as of then.
+    int64_t cpu_ns = 0;
+    int64_t queued_ns = 0;
+    Ledger runnable;
+    Ledger queued;  // The part of `runnable` in which it had no CPU.
+    Ledger blocked;
+    std::string cpus;
+    uint64_t cpus_ns = 0;  // When those are read again.
+
+    // It stands for all ticks until the thread runs again, and is repeated now and then.
+    std::optional<Sample> asleep;
+    // It waits for its probe's capture.
+    std::optional<Sample> running;
+    int64_t asked_cpu_ns = 0;
+    uint32_t asked_unloads = 0;
+    std::unique_ptr<Probe> probe;
+    uint64_t probed_ns = 0;
+  };
+
+  void FindThreads(uint64_t now_ns);
+  void CountUnseen(uint64_t now_ns);
+  bool Visit(Thread& thread, const Tick& tick);
+  void SeeAsleep(Thread& thread, const Sleep& sleep, Sample sample);
+  void SeeRunning(Thread& thread, Sample sample, const Tick& tick);
+  bool SeeIo(Thread& thread, Sample& sample);
+  bool Lend(Thread& thread);
+  void Collect(Thread& thread);
+  void EmitRunning(Thread& thread, const Probe::Capture* capture);
+  void EmitAsleep(Thread& thread);
+  void Release(Thread& thread);
+
+  const pid_t first_;
+  const bool uses_timer_;
+  Stacks& stacks_;
+  std::vector<Sample>& out_;
+  TaskFile folder_{"/proc/self/task"};
+  std::map<pid_t, Thread> threads_;
+  std::vector<Thread*> probed_;  // Those that have a probe.
+  pid_t last_visited_ = 0;
+  uint64_t links_ = 0;  // Of that folder, at the last search.
+  uint64_t search_ns_ = 0;
+  uint64_t sweep_ns_ = 0;
+  std::string denial_;  // Why no probe could be had, and when it is tried again.
+  uint64_t retry_ns_ = 0;
+  std::map<pid_t, int64_t> counted_cpu_ns_;  // Of every thread, ours too, at the last search.
+  int64_t process_cpu_ns_ = 0;
+  int64_t unseen_ns_ = 0;
+};
+
+}  // namespace libprof::sampling
