@@ -84,10 +84,12 @@ void RunMember(void* argument) {
   Leave();
 }
 
+// The outlined function begins at the line of the directive, where its call need not be.
+uintptr_t SiteOf(Outlined function) { return reinterpret_cast<uintptr_t>(function) + 1; }
+
 [[gnu::noinline]] Word StartTeam(Outlined function, void* data, Word a, Word b, Word c, Word d,
                                  Word e, Word f, void* target, bool reduces) {
-  // The outlined function begins at the line of the directive.
-  Block block{0, function, data, BeginRegion(reinterpret_cast<uintptr_t>(function) + 1)};
+  Block block{0, function, data, BeginRegion(SiteOf(function))};
   if (reduces) std::memcpy(&block.first_word, data, sizeof block.first_word);
   const Word result =
       reinterpret_cast<Word (*)(Outlined, void*, Word, Word, Word, Word, Word, Word)>(target)(
@@ -133,6 +135,13 @@ struct Wrapper {
                      kEntries[kEntry].role == Role::kReducingTeam);
   }
 
+  // It ends in a jump, so that another tool's OMPT still has the program for the caller.
+  static Word OfLlvmsTeam(Outlined function, void* data, Word a, Word b, Word c, Word d, Word e,
+                          Word f) {
+    next_site = SiteOf(function);
+    return reinterpret_cast<decltype(&OfTeam)>(Target())(function, data, a, b, c, d, e, f);
+  }
+
   static Word OfWait(Word argument) {
     Pause();
     const Word result = reinterpret_cast<Word (*)(Word)>(Target())(argument);
@@ -148,21 +157,22 @@ struct Wrapper {
     Resume();
   }
 
-  static void* Address() {
+  static void* Address(bool is_llvms) {
     if constexpr (kEntries[kEntry].role == Role::kWait) {
       return reinterpret_cast<void*>(&OfWait);
     } else if constexpr (kEntries[kEntry].role == Role::kTask) {
       return reinterpret_cast<void*>(&OfTask);
     } else {
-      return reinterpret_cast<void*>(&OfTeam);
+      return reinterpret_cast<void*>(is_llvms ? &OfLlvmsTeam : &OfTeam);
     }
   }
 };
 
 template <size_t... kIndices>
-void* WrapperOf(size_t runtime, size_t entry, std::index_sequence<kIndices...> /*all*/) {
+void* WrapperOf(size_t runtime, size_t entry, bool is_llvms,
+                std::index_sequence<kIndices...> /*all*/) {
   const std::array all{
-      Wrapper<kIndices / kEntries.size(), kIndices % kEntries.size()>::Address()...};
+      Wrapper<kIndices / kEntries.size(), kIndices % kEntries.size()>::Address(is_llvms)...};
   return all[runtime * kEntries.size() + entry];
 }
 
@@ -181,28 +191,35 @@ void* Resolve(const Hooker::Candidate& candidate) {
   return local;
 }
 
-// Not LLVM's or Intel's, which have these names too and are seen through OMPT, nor another tool's
-// wrapper, nor ours. A file of that name may be a link to LLVM's.
-bool IsInLibgomp(void* function) {
+enum class Maker : uint8_t { kGcc, kLlvm, kOther };
+
+// Intel's runtime is LLVM's, and a file named libgomp may be a link to it. Anything else is another
+// tool's wrapper, or ours.
+Maker MakerOf(void* function) {
   Dl_info place{};
-  if (dladdr(function, &place) == 0 || !FileName(place.dli_fname).starts_with("libgomp"))
-    return false;
-  void* runtime = OpenLoaded(place.dli_fname);
-  if (runtime == nullptr) return false;
+  if (dladdr(function, &place) == 0) return Maker::kOther;
+  const std::string_view name = FileName(place.dli_fname);
+  if (name.starts_with("libomp") || name.starts_with("libiomp")) return Maker::kLlvm;
+  void* runtime = name.starts_with("libgomp") ? OpenLoaded(place.dli_fname) : nullptr;
+  if (runtime == nullptr) return Maker::kOther;
   const bool is_llvms = LookUp(runtime, "__kmpc_fork_call") != nullptr;
   dlclose(runtime);
-  return !is_llvms;
+  return is_llvms ? Maker::kLlvm : Maker::kGcc;
 }
 
+// LLVM's runtime is timed through OMPT, which only lacks the place of a region that GCC compiled.
 void* ChooseGompWrapper(const Hooker::Candidate& candidate) {
   void* target = Resolve(candidate);
-  if (target == nullptr || !IsInLibgomp(target)) return nullptr;
+  const Maker maker = target != nullptr ? MakerOf(target) : Maker::kOther;
   const size_t entry = EntryNamed(candidate.name);
+  if (maker == Maker::kOther || (maker == Maker::kLlvm && kEntries[entry].role >= Role::kWait))
+    return nullptr;
   for (size_t runtime = 0; runtime < kMaxRuntimes; ++runtime) {
     std::atomic<void*>& known = targets[runtime][entry];
     if (known != nullptr && known != target) continue;
     known = target;
-    return WrapperOf(runtime, entry, std::make_index_sequence<kMaxRuntimes * kEntries.size()>());
+    return WrapperOf(runtime, entry, maker == Maker::kLlvm,
+                     std::make_index_sequence<kMaxRuntimes * kEntries.size()>());
   }
   log::WarnOnce("the process has loaded libgomp over 6 times; later copies' regions are not timed");
   return nullptr;

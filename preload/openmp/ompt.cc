@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 
 #include <cstdlib>
+#include <utility>
 
 #include "collector/clock.h"
 #include "collector/guards.h"
@@ -36,7 +37,8 @@ constexpr uint64_t kTaskIsWaiting = 1;
 
 void OnParallelBegin(OmptData* /*task*/, const void* /*frame*/, OmptData* region,
                      unsigned /*threads*/, int /*flags*/, const void* site) {
-  region->pointer = BeginRegion(reinterpret_cast<uintptr_t>(site));
+  const uintptr_t known = std::exchange(next_site, 0);
+  region->pointer = BeginRegion(known != 0 ? known : reinterpret_cast<uintptr_t>(site));
 }
 
 void OnParallelEnd(OmptData* region, OmptData* /*task*/, int /*flags*/, const void* /*site*/) {

@@ -16,6 +16,9 @@ class Team;
 // Once the process has a trace. False if LIBPROF_OPENMP is off.
 bool Start(const ClockPoint& process_start);
 
+// If not 0, the site of the region that the thread is about to start, better than its runtime's.
+[[gnu::tls_model("initial-exec")]] inline thread_local constinit uintptr_t next_site = 0;
+
 // On the primary thread. `site` is taken for a return address. Null if the region is not timed.
 Team* BeginRegion(uintptr_t site) noexcept;
 void EndRegion(Team& team) noexcept;

@@ -1,5 +1,6 @@
 #include "preload/sampling/unwinder.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "collector/own_memory.h"
@@ -74,24 +75,56 @@ bool FollowsCallOf(uintptr_t address, uintptr_t function) {
   return false;
 }
 
+// Whether it can be any call: a direct one, or one through a register or memory, of 2 to 7 bytes.
+bool FollowsCall(uintptr_t address) {
+  std::array<uint8_t, 7> code{};
+  if (ReadOwnMemory(address - code.size(), code.data(), code.size()) != code.size()) return false;
+  const auto is_indirect = [&](size_t bytes) {
+    return code[code.size() - bytes] == 0xff && (code[code.size() - bytes + 1] & 0x38) == 0x10;
+  };
+  return code[2] == 0xe8 || std::ranges::any_of(std::array<size_t, 5>{2, 3, 4, 6, 7}, is_indirect);
+}
+
+// What a function has subtracted from the stack pointer for its variables, once it is at `address`.
+size_t BytesOfLocals(uintptr_t function, uintptr_t address) {
+  std::array<char, 48> bytes{};
+  const size_t length = std::min(bytes.size(), address - function);
+  const std::string_view code(bytes.data(), ReadOwnMemory(function, bytes.data(), length));
+  const size_t small = code.find("\x48\x83\xec");
+  const size_t at = std::min(small, code.find("\x48\x81\xec"));
+  if (at == code.npos || at + 3 + sizeof(uint32_t) > code.size()) return 0;
+  uint32_t operand = 0;
+  std::memcpy(&operand, &code[at + 3], at == small ? 1 : sizeof operand);
+  return operand;
+}
+
 // The kernel does not tell a blocked thread's frame pointer. It points just below the return
-// address of the function that uses it, so the stack is searched for a call of that function.
-void FindFramePointer(uintptr_t function, StackMemory& memory, Registers& registers) {
-  constexpr size_t kMaxFrameBytes = 8192;
+// address of the function that uses it. That lies past the function's variables, which may hold
+// stale addresses, and the registers that it saved. Further up, where an alloca would put it, only
+// a call of that very function is believed.
+void FindFramePointer(uintptr_t function, uintptr_t address, StackMemory& memory,
+                      Registers& registers) {
+  constexpr size_t kMaxSavedBytes = 5 * kWordBytes;
+  constexpr size_t kMaxSearchedBytes = 8192;
   constexpr size_t kAlignment = 16;
   constexpr uint64_t kLowestCode = uint64_t{1} << 16;
   int tries = 48;
-  const uintptr_t first = (registers[kStackPointer] + kAlignment - 1) & ~(kAlignment - 1);
-  for (uintptr_t at = first; at - first < kMaxFrameBytes && tries != 0; at += kAlignment) {
+  const uintptr_t first =
+      (registers[kStackPointer] + BytesOfLocals(function, address) + kAlignment - 1) &
+      ~(kAlignment - 1);
+  for (uintptr_t at = first; at - first < kMaxSearchedBytes && tries != 0; at += kAlignment) {
     const std::optional<uint64_t> word = memory.WordAt(at + kWordBytes);
     if (!word) return;
-    if (*word < kLowestCode || *word >> 47 != 0 || *word - first < kMaxFrameBytes) continue;
-    if (FollowsCallOf(*word, function)) return registers.Set(kFramePointer, at);
+    if (*word < kLowestCode || *word >> 47 != 0 || *word - first < kMaxSearchedBytes) continue;
+    if (FollowsCallOf(*word, function) ||
+        (at - first <= kMaxSavedBytes && FollowsCall(*word) && FindFrameRules(*word - 1)))
+      return registers.Set(kFramePointer, at);
     --tries;
   }
 }
 #else
-void FindFramePointer(uintptr_t /*function*/, StackMemory& /*memory*/, Registers& /*registers*/) {}
+void FindFramePointer(uintptr_t /*function*/, uintptr_t /*address*/, StackMemory& /*memory*/,
+                      Registers& /*registers*/) {}
 #endif
 
 }  // namespace
@@ -119,7 +152,7 @@ void Unwinder::Unwind(const StackView& stack, std::vector<uintptr_t>& addresses)
     const FrameRules rules = RulesAt(addresses.back() - 1);
     if (rules.frame_address.base == kFramePointer && !registers.Has(kFramePointer) &&
         !rules.frame_address.is_loaded && rules.function != 0)
-      FindFramePointer(rules.function, memory, registers);
+      FindFramePointer(rules.function, addresses.back(), memory, registers);
     const std::optional<uint64_t> frame = Apply(rules.frame_address, registers, 0, memory);
     if (!frame || (*frame < registers[kStackPointer] && !rules.is_signal)) return;
     const uint64_t caller =

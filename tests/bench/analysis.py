@@ -1,4 +1,4 @@
-"""Measures what call paths, sampling and the monitor cost a job."""
+"""Measures what call paths and the monitor cost a job."""
 
 from __future__ import annotations
 
@@ -36,28 +36,17 @@ def print_paths(program: Path, launches: int) -> None:
         print_row(LABELS[workload], *(f"{ns:.0f}" for ns in added), f"{added[1] / added[2]:.2f}")
 
 
-def print_sampling(program: Path, launches: int) -> None:
-    def stolen(hz: int) -> float:
-        with tempfile.TemporaryDirectory() as folder:
-            printed = run_ranks(MPI, [*PRELOAD, f"LIBPROF_SAMPLE={hz}", str(program)], folder)
-        return 100 * float(printed["stolen"])
-
-    print_heading("Time taken from a computing rank", "Samples a second", "Taken, %", "Added, %")
-    rates = [0, 100, 1000]
-    turns = [[stolen(hz) for hz in rates] for _ in range(launches)]
-    taken = [statistics.median(values) for values in zip(*turns)]
-    for hz, percent in zip(rates, taken):
-        print_row(f"{hz:,}", f"{percent:.2f}", f"{percent - taken[0]:.2f}")
-
-
 def print_monitor(program: Path) -> None:
-    def used(interval: str) -> float:
+    def used(*settings: str) -> float:
         with tempfile.TemporaryDirectory() as folder:
-            command = [*PRELOAD, f"LIBPROF_MONITOR={interval}", str(program)]
+            command = [*PRELOAD, *settings, str(program)]
             return 100 * float(run_ranks(MPI, command, folder)["cores"])
 
-    off, on = map(statistics.median, zip(*((used("off"), used("0.1")) for _ in range(3))))
-    print(f"\nlibprof's thread takes {on:.2f}% of a core, and {off:.2f}% with --monitor off.")
+    unsampled = "LIBPROF_SAMPLE=0"
+    turns = [(used(), used(unsampled), used(unsampled, "LIBPROF_MONITOR=off")) for _ in range(3)]
+    columns = "The defaults", "`--sample 0`", "Also `--monitor off`"
+    print_heading("Percent of a core in a rank that sleeps", *columns)
+    print_row(*(f"{statistics.median(own):.2f}" for own in zip(*turns)))
 
 
 def main() -> None:
@@ -67,7 +56,6 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         program = build("overhead", MPI, folder)
         print_paths(program, launches)
-        print_sampling(build("stolen", MPI, folder), launches)
         print_monitor(build("idle", MPI, folder))
 
 

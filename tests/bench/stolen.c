@@ -2,6 +2,7 @@
 // took from this one. Two timed launches would differ by more than that. Rank 0 prints JSON.
 #include <mpi.h>
 #include <stdio.h>
+#include <sys/resource.h>
 
 static const double kSeconds = 2;
 static const double kJumpSeconds = 5e-7;
@@ -18,6 +19,9 @@ int main(void) {
     last = now;
   }
   MPI_Finalize();
-  if (rank == 0) printf("{\"stolen\": %f}\n", stolen / kSeconds);
+  struct rusage usage;
+  getrusage(RUSAGE_SELF, &usage);
+  if (rank == 0)
+    printf("{\"stolen\": %f, \"peak_kib\": %ld}\n", stolen / kSeconds, usage.ru_maxrss);
   return 0;
 }

@@ -24,6 +24,7 @@ LIBRARY = PRODUCT / "lib" / "libprof.so"
 PROF = PRODUCT / "bin" / "prof"
 CUDA = ROOT / ".venv" / "cuda"
 DOUBLES = BUILD / "tests" / "gpu"
+DENY = BUILD / "tests" / "deny"
 STENCIL = "void stencil<double>(double*, int)"  # The usual kernel of tests/gpu/scenarios.cc.
 TRACE_HEADER_BYTES = 14
 DEBIAN_MPIS = ["openmpi", "mpich"]
@@ -167,6 +168,16 @@ class Workspace:
             "LD_LIBRARY_PATH": f"{os.path.dirname(library)}:{self.folder}/lib",
         }
 
+    def python(self, version):
+        """Skips the test where the machine has no such Python."""
+        pythons = [
+            *Path.home().glob(f".pyenv/versions/{version}.*/bin/python"),
+            shutil.which(f"python{version}"),
+        ]
+        if not pythons[0] or self.run(pythons[0], "-V", status=None).returncode:
+            pytest.skip(f"this machine has no Python {version}")
+        return pythons[0]
+
     def prof(self, *arguments, **options):
         return self.run(PROF, *arguments, **options)
 
@@ -185,8 +196,11 @@ class Workspace:
         env = {"LD_PRELOAD": LIBRARY} | (env or {})
         command = [*self.mpirun(ranks), self.program(program), *arguments]
         with self.start(*command, env=env) as process:
-            eventually(lambda: len(list(self.logs.glob("runs/*/*.buffers"))) == ranks)
+            self.wait_for_ranks(ranks)
             yield process
+
+    def wait_for_ranks(self, ranks):
+        eventually(lambda: len(list(self.logs.glob("runs/*/*.buffers"))) == ranks)
 
     def status_when(self, condition, *arguments):
         """The first status of a live job that meets `condition`."""
@@ -223,6 +237,16 @@ def eventually(condition, seconds=120):
             return value
         time.sleep(0.1)
     raise TimeoutError
+
+
+def needs_perf():
+    """Skips the test on a host that denies a process the perf events of its own threads."""
+    if subprocess.run([DENY, "probe"], check=False).returncode:
+        pytest.skip("this host denies perf events")
+
+
+def sampled_functions(report):
+    return by_name(report["samples"]["functions"], "time_s")
 
 
 def files_of(run):

@@ -1,8 +1,5 @@
 """Sanitizers, valgrind and Python's own checks find nothing of ours."""
 
-import shutil
-from pathlib import Path
-
 import pytest
 from harness import CUDA, LIBRARY, PROF, assert_whole, by_name
 
@@ -54,14 +51,9 @@ def test_valgrind_finds_no_leak(any_job):
 
 @pytest.mark.parametrize("version", ["3.12", "3.13", "3.14"])
 def test_python_warns_of_a_fork_only_for_its_own_threads(any_job, version):
-    pythons = [
-        *Path.home().glob(f".pyenv/versions/{version}.*/bin/python"),
-        shutil.which(f"python{version}"),
-    ]
-    if not pythons[0] or any_job.run(pythons[0], "-V", status=None).returncode:
-        pytest.skip(f"this machine has no Python {version}")
+    python = any_job.python(version)
     with_range(any_job, "range.so", "-shared", "-fPIC")
     for threads in "none", "threads":
-        done = any_job.run(pythons[0], "-c", FORK, threads, env={"LD_PRELOAD": LIBRARY})
+        done = any_job.run(python, "-c", FORK, threads, env={"LD_PRELOAD": LIBRARY})
         assert ("multi-threaded" in done.stderr) == (threads == "threads")
         assert by_name(any_job.report()["regions"]) == {"setup": 1}

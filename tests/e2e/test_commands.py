@@ -9,7 +9,7 @@ import time
 
 import pytest
 from harness import LIBRARY, ROOT
-from timeline import Timeline, tool_data
+from timeline import SAMPLED_ROW, Timeline, tool_data
 
 
 @pytest.fixture
@@ -88,7 +88,7 @@ def test_merging_again_replaces_what_xprof_cached(halo):
     def rows():
         events = tool_data(path, "trace_viewer@")["traceEvents"]
         names = [e["args"]["name"] for e in events if e.get("name") == "thread_name"]
-        return sum(name.startswith("rank") for name in names)
+        return sum(name.startswith("rank") and not SAMPLED_ROW.search(name) for name in names)
 
     assert (rows(), Timeline(path).op_stats()["MPI_Waitall"][0]) == (3, 600)
     (path.parent / "notes.txt").write_text("mine")

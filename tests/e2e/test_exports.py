@@ -8,6 +8,7 @@ import pandas
 import pytest
 from harness import ROOT, by_name, counts, matrix, simulate, with_doubles
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
+from timeline import SAMPLED_ROW
 
 PROGRAMS = [
     ("messages", "forms"),
@@ -70,13 +71,14 @@ def test_perfetto_has_the_calls_flows_and_counters(any_job):
     report = launch(any_job, ("messages", "wildcards"))
     trace = Perfetto(export(any_job, "perfetto"))
     calls = Counter()
-    for _, name, _, _, arguments in trace.slices:
+    slices = [own for own in trace.slices if not SAMPLED_ROW.search(own[0])]
+    for _, name, _, _, arguments in slices:
         calls[name] += arguments["calls"].uint_value if "calls" in arguments else 1
     assert counts(report).items() <= calls.items()
     assert len(trace.flows) == report["messages"]["matched"]
     assert all(flow["from"] <= flow["to"] for flow in trace.flows.values())
     assert max(trace.counters["memory of rank 3", "MiB"]) > 1
-    sends = [arguments for _, name, _, _, arguments in trace.slices if name == "MPI_Send"]
+    sends = [arguments for _, name, _, _, arguments in slices if name == "MPI_Send"]
     assert {send["peer"].uint_value for send in sends} == {0}
     assert (
         b"messages.c"

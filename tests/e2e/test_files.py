@@ -17,8 +17,8 @@ def decode(data):
 
 @pytest.fixture
 def long_job(any_job):
-    """With no readings, so that a trace's last frame is its ending."""
-    any_job.launch(2, "messages", "shuffled", env={"LIBPROF_MONITOR": "off"})
+    """With no readings and no samples, so that a trace has only chunks before its ending."""
+    any_job.launch(2, "messages", "shuffled", env={"LIBPROF_MONITOR": "off", "LIBPROF_SAMPLE": 0})
     return any_job
 
 

@@ -28,6 +28,8 @@ def test_a_stored_run_gives_the_same_report(any_job, path):
     # Their wording may change, and the programs are not stored.
     warnings = [text for text in new["run"].pop("warnings") if "no source line" not in text]
     assert bool(warnings) == bool(old["run"].pop("warnings"))
+    if "samples_unavailable" in old:
+        assert new.pop("samples_unavailable") and old.pop("samples_unavailable")
     assert narrowed(new, old) == old
     if (run / "status.json").exists():
         old_status, status = json.loads((run / "status.json").read_text()), any_job.status(run)

@@ -1,52 +1,159 @@
-"""--sample names what a rank computed, and the program does not notice."""
+"""Threads are sampled by default, and the program does not notice."""
+
+import os
+import re
+import sqlite3
 
 import pytest
-from harness import warnings_in
+from harness import DENY, LIBRARY, by_name, line_of, needs_perf, sampled_functions, warnings_in
 from stalls import true_times
 
+FAST = {"LIBPROF_SAMPLE": 2000}
+KERNEL_6_17 = """
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+int uname(struct utsname* names) {
+  syscall(SYS_uname, names);
+  strcpy(names->release, "6.17.0");
+  return 0;
+}
+"""
 
-def sample(job, ranks, *command, hz=500):
-    done = job.launch(ranks, *command, env={"LIBPROF_SAMPLE": hz})
-    if "LIBPROF_SAMPLE is ignored" in done.stderr and "perf_event_open" in done.stderr:
-        assert job.report()["run"]["complete"]
-        pytest.skip("this kernel does not let a process sample itself")
+
+def denied(job, calls, ranks, *command, env=None):
+    program = job.program(command[0])
+    env = {"LD_PRELOAD": LIBRARY} | (env or {})
+    done = job.run(*job.mpirun(ranks), DENY, calls, program, *command[1:], env=env)
     assert warnings_in(done.stderr) == []
-    return done
+    return job.report()
 
 
-@true_times
-def test_the_finding_names_the_planted_function(job):
-    sample(job, 2, "delays", "computing")
-    first = job.report()["findings"][0]
-    function = first["functions"][0]
-    assert (first["ranks"], function["name"], function["callers"][0]) == (
-        [1],
-        "Burn",
-        "PlantedWork",
-    )
-    assert function["time_s"] == pytest.approx(0.2, rel=0.25)
-    assert "Burn, called from PlantedWork" in first["text"]
-
-
-@true_times
-def test_no_function_is_blamed_for_a_sleep(any_job):
-    sample(any_job, 2, "sampled", "sleeping")
-    first = any_job.report()["findings"][0]
-    assert first["ranks"] == [1] and "functions" not in first
-    assert "Hardly any samples fall in that time" in first["text"]
-
-
-def test_no_system_call_is_interrupted_and_no_signal_taken(any_job):
-    assert sample(any_job, 1, "sampled", "undisturbed", hz=2000).stdout == "1 tick\n"
+@pytest.mark.parametrize("sampler", ["auto", "timer"])
+def test_no_system_call_is_interrupted_and_no_signal_taken(any_job, sampler):
+    if sampler == "auto":
+        needs_perf()
+    env = FAST | {"LIBPROF_SAMPLER": sampler}
+    assert any_job.launch(1, "sampled", "undisturbed", env=env).stdout == "1 tick\n"
     assert any_job.report()["samples"]["functions"][0]["name"] == "Spin"
 
 
-def test_a_thread_that_calls_no_mpi_is_sampled(any_job):
-    sample(any_job, 1, "sampled", "threaded")
-    assert any_job.report()["paths"][0]["frames"][-2:] == ["Worker", "Spin"]
-
-
-def test_it_is_off_by_default(any_job):
-    any_job.launch(1, "delays", "computing")
+@pytest.mark.alone
+def test_many_threads_take_turns_and_no_descriptor_or_locked_memory(any_job):
+    needs_perf()
+    any_job.launch(1, "sampled", "many", env={"LIBPROF_SAMPLE": 1000})
     report = any_job.report()
-    assert report["samples"] is None and "--sample" in report["samples_unavailable"]
+    assert report["ranks"][0]["threads"] > 100
+    assert report["samples"]["functions"][0]["name"] == "Spin"
+
+
+def test_threads_that_load_throw_fork_and_cancel_give_the_same_result(any_job):
+    assert any_job.launch_unchanged(1, "unwinding", env=FAST).stdout == "2101\n"
+    assert any_job.report()["run"]["complete"]
+
+
+def test_a_kernel_with_no_close_range_is_sampled_and_keeps_no_pipe_open(any_job):
+    needs_perf()
+    report = denied(any_job, "close_range", 1, "sampled", "piped")
+    assert ["Worker", "Spin"] in [path["frames"] for path in report["paths"]]
+
+
+def test_a_kernel_that_would_hang_on_a_one_shot_event_is_sampled_without_one(any_job):
+    needs_perf()
+    (any_job.folder / "uname.c").write_text(KERNEL_6_17)
+    any_job.run("cc", "-shared", "-fPIC", "uname.c", "-o", "uname.so")
+    env = {"LD_PRELOAD": f"{LIBRARY}:{any_job.folder}/uname.so"}
+    any_job.launch(1, "sampled", "piped", env=env)
+    assert any_job.report()["samples"]["functions"][0]["name"] == "Spin"
+
+
+def test_a_host_that_allows_no_sampler_is_named(any_job):
+    report = denied(any_job, "close_range,unshare", 1, "sampled", "piped")
+    assert report["run"]["complete"] and report["ranks"][0]["states"] is None
+    assert report["samples"] is None and "unshare" in report["samples_unavailable"]
+
+
+def test_with_perf_events_denied_the_report_names_the_timer_which_works(any_job):
+    report = denied(any_job, "perf_event_open", 1, "sampled", "piped")
+    assert report["samples"] is None and "--sampler timer" in report["samples_unavailable"]
+    assert "--sampler timer" in " ".join(any_job.prof("report").stdout.split())
+    assert report["ranks"][0]["states"]["blocked_s"] > 0.3
+    timer = {"LIBPROF_SAMPLER": "timer"}
+    report = denied(any_job, "perf_event_open", 1, "sampled", "piped", env=timer)
+    assert ["Worker", "Spin"] in [path["frames"] for path in report["paths"]]
+
+
+def test_it_can_be_switched_off(any_job):
+    any_job.launch(1, "sampled", "piped", env={"LIBPROF_SAMPLE": 0})
+    report = any_job.report()
+    assert report["samples"] is None and "--sample 0" in report["samples_unavailable"]
+    assert report["ranks"][0]["states"] is None and report["ranks"][0]["lifetime_s"] > 0.4
+
+
+@true_times
+def test_the_samples_do_not_lock_onto_a_step(any_job):
+    needs_perf()
+    any_job.launch(1, "causes", "periodic", env={"LIBPROF_SAMPLE": 1000})
+    times = sampled_functions(any_job.report())
+    assert times["Larger"] / (times["Larger"] + times["Smaller"]) == pytest.approx(0.75, abs=0.06)
+
+
+@true_times
+def test_a_worker_counts_while_its_main_thread_is_in_mpi(any_job):
+    needs_perf()
+    any_job.launch(2, "causes", "overlapping")
+    report = any_job.report()
+    assert sampled_functions(report)["Background"] == pytest.approx(0.5, abs=0.12)
+    assert [rank["threads"] for rank in report["ranks"]] == [2, 1]
+    assert report["ranks"][0]["cpus"] == len(os.sched_getaffinity(0))
+
+
+def test_the_timeline_and_the_database_have_functions_and_files(any_job):
+    needs_perf()
+    any_job.launch(2, "causes", "writing")
+    events = [event for event in any_job.timeline().sampled if event.rank == 1]
+    path = str(any_job.folder / "checkpoint.bin")
+    assert {event.name for event in events if " I/O " in event.row} == {path}
+    writes = [event for event in events if event.name == "Checkpoint"]
+    assert len(writes) >= 10 and " functions " in writes[0].row
+    for write in writes:
+        around = [e for e in events if e.begin_us <= write.begin_us and write.end_us <= e.end_us]
+        assert {"main", "Writing", "Steps"} <= {e.name for e in around if e.row == write.row}
+    any_job.prof("merge", "--format", "sqlite", "--output", "run.db")
+    query = "SELECT DISTINCT rank, function, io_file FROM stack_samples WHERE state = 'io'"
+    assert (1, "Checkpoint", path) in sqlite3.connect(any_job.folder / "run.db").execute(query)
+
+
+def lines_of(rank):
+    frames = rank["stacks"][0]["frames"] if rank["stacks"] else []
+    return [(f["function"], f["line"]) for f in frames if (f["file"] or "").endswith("causes.c")]
+
+
+def test_status_has_the_line_that_each_rank_is_stuck_on_live_and_after_a_kill(any_job):
+    needs_perf()
+    expected = [
+        [("Spin", line_of("causes.c", "spin")), ("Stuck", line_of("causes.c", "spinner"))],
+        [("Wait", line_of("causes.c", "pause")), ("Stuck", line_of("causes.c", "sleeper"))],
+    ]
+
+    def is_stuck(status):
+        ranks = status["ranks"]
+        return [lines_of(rank)[:2] for rank in ranks[1:]] == [*expected, expected[1]]
+
+    with any_job.running(4, "causes", "stuck"):
+        ranks = any_job.status_when(is_stuck)["ranks"]
+        assert ranks[2]["stacks"][0]["state"] == "blocked" and ranks[2]["stacks"][0]["age_s"] < 2
+    assert is_stuck(any_job.status())
+    text = any_job.prof("status").stdout
+    assert f"causes.c:{line_of('causes.c', 'spin')} in Spin" in text
+    assert re.search(r"rank 1: running\n    Spin at .*ranks 2-3: blocked\n", text, re.DOTALL)
+
+
+def test_status_has_a_range_that_began_long_ago(any_job):
+    with any_job.running(1, "ranges", "long-open", "no main"):
+        status = any_job.status_when(
+            lambda status: "last" in by_name(status["ranks"][0]["open_ranges"], "time_s")
+        )
+        assert [entry["name"] for entry in status["ranks"][0]["open_ranges"]] == ["epoch", "last"]
+        assert "0: epoch > last" in any_job.prof("status").stdout

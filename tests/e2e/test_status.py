@@ -44,9 +44,8 @@ def findings(status):
 def places(job):
     """The lines for the ranks, less their sites and times."""
     lines = job.prof("status").stdout.split("\n\n")[1].splitlines()
-    return [
-        re.sub(r" at hangs\.c:\d+|, for [\d.]+ \w+( to .*)?$", "", line.strip()) for line in lines
-    ]
+    varying = r" at hangs\.c:\d+|, for [\d.]+ \w+( to .*|; last seen .*)?$"
+    return [re.sub(varying, "", line.strip()) for line in lines]
 
 
 def goes_on(job, process):

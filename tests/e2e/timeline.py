@@ -12,7 +12,7 @@ MEMORY_ROWS = ("_counters_", "memory profile")
 # In a file with no steps, XProf repeats each stream's kernels by op, on rows that it names so.
 REPEATED_ROW = re.compile(r" - from #\d+$")
 # What these hold differs from one launch to the next.
-SAMPLED_ROW = re.compile(r" (functions|I/O) ")
+SAMPLED_ROW = re.compile(r" (functions|I/O)( |$)")
 
 
 def tool_data(path, tool, **params):

@@ -4,7 +4,7 @@ add_library(yielding OBJECT yielding.c)
 foreach(mpi IN LISTS test_mpis)
   foreach(source halo.c messages.c collectives.c threads.c faults.c whole_api.c mpi4.c spawn.c
                  ranges.c kills.c hangs.c delays.c sampled.c memory.c solver.c requests.c disk.c
-                 own_runtime.cc)
+                 causes.c own_runtime.cc unwinding.cc)
     get_filename_component(name ${source} NAME_WE)
     add_executable(${name}_${mpi} ${source})
     list(APPEND targets_${mpi} ${name}_${mpi})
@@ -33,4 +33,5 @@ foreach(mpi IN LISTS test_mpis)
 endforeach()
 
 add_executable(plugin_host plugin_host.c)
-set_target_properties(plugin_host PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+add_executable(deny deny.c)
+set_target_properties(plugin_host deny PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

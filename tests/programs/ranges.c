@@ -85,6 +85,16 @@ static void Steps(void) {
   nvtxRangePushA("never ended");
 }
 
+static void LongOpen(void) {
+  nvtxRangePushA("epoch");
+  for (int i = 0; i < 400000; ++i) {
+    nvtxRangePushA("step");
+    nvtxRangePop();
+  }
+  nvtxRangePushA("last");
+  pause();
+}
+
 static void Timed(void) {
   const char* names[] = {"early", "inside", "late"};
   nvtxRangePushA("around");
@@ -144,7 +154,8 @@ int main(int argc, char** argv) {
   const Scenario scenarios[] = {
       {"forms", Forms},       {"many", Many},       {"killed", Killed},
       {"children", Children}, {"barrier", Barrier}, {"nothing", Nothing},
-      {"steps", Steps},       {"timed", Timed},     {"main-leaves", MainLeaves}};
+      {"steps", Steps},       {"timed", Timed},     {"main-leaves", MainLeaves},
+      {"long-open", LongOpen}};
   if (strcmp(argv[1], "alone") == 0) {
     for (int i = 0; argc > 2 && i < COUNT(scenarios); ++i) {
       if (strcmp(argv[2], scenarios[i].name) == 0) scenarios[i].run();

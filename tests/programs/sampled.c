@@ -1,10 +1,13 @@
-// What a sampler could disturb: the program's own profiling signal, its system calls, its threads.
+// What a sampler could disturb: the program's own profiling signal, its system calls, its
+// descriptors and its locked memory.
 #define _GNU_SOURCE
+#include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/time.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "scenario.h"
 
@@ -23,7 +26,7 @@ static double ThreadSeconds(void) {
 }
 
 static void* Worker(void* unused) {
-  while (ThreadSeconds() < 1.5) Spin();
+  while (ThreadSeconds() < 0.4) Spin();
   return unused;
 }
 
@@ -49,18 +52,50 @@ static void Undisturbed(void) {
   printf("%d tick\n", (int)ticks);
 }
 
-// Rank 1 computes a little more than the others, and sleeps a lot more.
-static void Sleeping(void) {
-  for (int round = 0; round < 20; ++round) {
-    for (const double until = ThreadSeconds() + 0.003 + 0.001 * rank; ThreadSeconds() < until;)
-      Spin();
-    if (rank == 1) poll(NULL, 0, 50);
-    MPI_Barrier(MPI_COMM_WORLD);
+static int CountDescriptors(void) {
+  int count = 0;
+  for (int descriptor = 0; descriptor < 1024; ++descriptor)
+    count += fcntl(descriptor, F_GETFD) >= 0;
+  return count;
+}
+
+static long LockedKib(void) {
+  FILE* status = fopen("/proc/self/status", "r");
+  long sum = 0;
+  for (char line[256]; fgets(line, sizeof line, status);) {
+    if (strncmp(line, "VmLck:", 6) == 0 || strncmp(line, "VmPin:", 6) == 0) sum += atol(line + 6);
   }
+  fclose(status);
+  return sum;
+}
+
+static void* Crowd(void* unused) {
+  while (ticks == 0) Spin();
+  return unused;
+}
+
+// With 128 busy threads, the sampler takes nothing that the job could need.
+static void Many(void) {
+  const int descriptors = CountDescriptors();
+  const long locked_kib = LockedKib();
+  pthread_t threads[128];
+  for (int at = 0; at < COUNT(threads); ++at) pthread_create(&threads[at], NULL, Crowd, NULL);
+  sleep(2);
+  CHECK(CountDescriptors() == descriptors && LockedKib() == locked_kib);
+  ticks = 1;
+  for (int at = 0; at < COUNT(threads); ++at) pthread_join(threads[at], NULL);
+}
+
+// A pipe from before MPI_Init ends when the program closes it, and not when the sampler would.
+static int early_pipe[2];
+static void Piped(void) {
+  Threaded();
+  close(early_pipe[1]);
+  CHECK(poll(&(struct pollfd){early_pipe[0], POLLIN, 0}, 1, 5000) == 1);
 }
 
 int main(int argc, char** argv) {
-  const Scenario scenarios[] = {
-      {"undisturbed", Undisturbed}, {"threaded", Threaded}, {"sleeping", Sleeping}};
+  const Scenario scenarios[] = {{"undisturbed", Undisturbed}, {"many", Many}, {"piped", Piped}};
+  CHECK(pipe(early_pipe) == 0);
   return RunScenario(argc, argv, MPI_THREAD_FUNNELED, scenarios, COUNT(scenarios));
 }

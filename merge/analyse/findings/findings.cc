@@ -44,10 +44,9 @@ class FindingSearch {
     FindGpuWaits();
     for (Finding& finding : findings_) finding.whole_ns = WholeFor(finding.kind);
     std::ranges::move(FindInThreads(profile_, samples_, analysis_), std::back_inserter(findings_));
-    // Waiting comes first, since the others are often its causes over again.
-    std::ranges::stable_sort(findings_, std::greater(), [](const Finding& finding) {
-      return std::pair(finding.kind <= Kind::kSlowRank, finding.time_ns);
-    });
+    SortLongestFirst(findings_);
+    PutBeforeItsCause(Finding::Cause::kIo, Kind::kIo);
+    PutBeforeItsCause(Finding::Cause::kPreempted, Kind::kBinding);
     findings_.resize(std::min(findings_.size(), kMaxFindings));
     if (std::optional<Finding> hotspot = FindHotspot(analysis_)) findings_.push_back(*hotspot);
     return findings_;
@@ -141,6 +140,14 @@ class FindingSearch {
     }
     return own.count == 0 || (finding.delay_ns / 3 >= own.Deviation() &&
                               caused.Mean() <= finding.time_ns / std::ssize(finding.ranks) / 8);
+  }
+
+  // The waiting says who was late as well as why, so it comes first though it may cost a bit less.
+  void PutBeforeItsCause(Finding::Cause cause, Kind kind) {
+    const auto waiting = std::ranges::find(findings_, std::optional(cause), &Finding::cause);
+    if (waiting == findings_.end()) return;
+    const auto own = std::ranges::find(findings_.begin(), waiting, kind, &Finding::kind);
+    std::rotate(own, waiting, waiting + 1);
   }
 
   // Ranks that are late in turn differ in no total, but the critical path follows them.

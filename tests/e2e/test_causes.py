@@ -1,0 +1,137 @@
+"""Planted causes are named with their rank and their function, under the default settings."""
+
+import sys
+
+import pytest
+from harness import DENY, LIBRARY, PROGRAMS, line_of, needs_perf, sampled_functions
+from stalls import true_times
+
+HOSTS = pytest.mark.parametrize("perf", [True, False], ids=["perf", "denied"])
+
+
+def launch(job, perf, ranks, *command):
+    if perf:
+        needs_perf()
+    deny = [] if perf else [DENY, "perf_event_open"]
+    job.run(*job.mpirun(ranks), *deny, *command, env={"LD_PRELOAD": LIBRARY})
+    return job.report()
+
+
+def planted(job, perf, scenario, ranks=2):
+    return launch(job, perf, ranks, job.program("causes"), scenario)
+
+
+def of_kind(report, kind):
+    (finding,) = (finding for finding in report["findings"] if finding["kind"] == kind)
+    return finding
+
+
+def blame(report):
+    first = report["findings"][0]
+    functions = [function["name"] for function in first.get("functions", [])]
+    return first["kind"], first["ranks"], first["cause"], functions[:1]
+
+
+@true_times
+@HOSTS
+def test_computing(any_job, perf):
+    report = planted(any_job, perf, "computing")
+    assert blame(report) == ("late_rank", [1], "compute", ["Refine"] if perf else [])
+    assert report["ranks"][1]["states"]["running_s"] == pytest.approx(0.8, rel=0.15)
+    if not perf:
+        return
+    assert "Refine, called from Steps" in report["findings"][0]["text"]
+    assert report["findings"][-1]["kind"] == "hotspot"
+    hottest, line = report["samples"]["functions"][0], report["samples"]["lines"][0]
+    assert (hottest["name"], hottest["spread"]["max_rank"]) == ("Refine", 1)
+    assert hottest["time_s"] == pytest.approx(0.6, rel=0.25) and hottest["spread"]["min_s"] == 0
+    assert (line["function"], line["line"]) == ("Refine", line_of("causes.c", "refine"))
+
+
+@true_times
+@HOSTS
+def test_a_rank_that_sleeps_is_blocked_and_not_told_of_its_binding(any_job, perf):
+    report = planted(any_job, perf, "blocked")
+    assert blame(report) == ("late_rank", [1], "blocked", ["Nap"])
+    assert report["findings"][0]["functions"][0]["callers"] == ["Steps", "Blocked"]
+    assert report["ranks"][1]["states"]["blocked_s"] == pytest.approx(0.6, rel=0.2)
+    assert "binding" not in str(report["findings"]) + any_job.prof("memory").stdout
+
+
+@true_times
+@HOSTS
+def test_writing(any_job, perf):
+    report = planted(any_job, perf, "writing")
+    assert blame(report) == ("late_rank", [1], "io", ["Checkpoint"])
+    path = str(any_job.folder / "checkpoint.bin")
+    finding = of_kind(report, "io")
+    assert (finding["ranks"], finding["file"], report["files"][0]["file"]) == ([1], path, path)
+    split = report["time_split"]
+    assert split["io_s"] == pytest.approx(0.6, rel=0.2)
+    between = sum(rank["wall_s"] - rank["startup_s"] for rank in report["ranks"])
+    assert sum(split.values()) == pytest.approx(between, rel=0.01)
+
+
+@true_times
+@HOSTS
+def test_a_shared_core(any_job, perf):
+    report = planted(any_job, perf, "crowded")
+    assert blame(report) == ("late_rank", [1], "preempted", ["Refine"] if perf else [])
+    assert of_kind(report, "binding")["ranks"] == [1]
+    assert report["ranks"][1]["states"]["preempted_s"] == pytest.approx(0.6, rel=0.3)
+
+
+@true_times
+def test_page_faults(any_job):
+    finding = of_kind(planted(any_job, True, "faulting", ranks=1), "page_faults")
+    assert (finding["ranks"], finding["functions"][0]["name"]) == ([0], "Scratch")
+
+
+@true_times
+def test_time_outside_mpi(any_job):
+    report = planted(any_job, False, "outside")
+    assert of_kind(report, "outside_mpi")["time_s"] == pytest.approx(2 * 1.2, abs=0.2)
+    for rank in report["ranks"]:
+        assert rank["lifetime_s"] - rank["wall_s"] == pytest.approx(1.2, abs=0.1)
+
+
+@true_times
+@pytest.mark.parametrize(
+    "scenario, function, perf",
+    [("compute", "größer", True), ("compute", "größer", False), ("gc", "collect", False)],
+)
+def test_python(any_job, scenario, function, perf):
+    report = launch(any_job, perf, 2, sys.executable, PROGRAMS / "causes.py", scenario)
+    assert blame(report) == ("late_rank", [1], scenario, [function])
+
+
+@pytest.mark.parametrize("version", [f"3.{minor}" for minor in range(9, 15)])
+def test_each_python_has_its_lines_among_native_frames_and_its_collector(any_job, version):
+    command = [any_job.python(version), PROGRAMS / "causes.py"]
+    report = launch(any_job, True, 2, *command, "callback")
+    line = report["samples"]["lines"][0]
+    assert (line["function"], line["line"]) == ("größer", line_of("causes.py", "sum"))
+    assert "_PyEval_EvalFrameDefault" not in sampled_functions(report)
+    paths = [path["frames"] for path in report["paths"] if "größer" in path["frames"]]
+    assert any(path.index("größer") > path.index("through_c") + 1 for path in paths)
+    states = launch(any_job, False, 2, *command, "gc")["ranks"][1]["states"]
+    assert states["gc_s"] > states["running_s"] * 0.8
+
+
+def test_status_has_pythons_line_with_perf_events_denied(any_job):
+    def lines(status):
+        stacks = status["ranks"][1]["stacks"] if len(status["ranks"]) == 2 else []
+        return [
+            [frame["line"] for frame in stack["frames"] if "causes.py" in (frame["file"] or "")]
+            for stack in stacks
+        ]
+
+    wait, late = (line_of("causes.py", mark) for mark in ("wait", "late"))
+    deny = [DENY, "perf_event_open"]
+    command = [*any_job.mpirun(2), *deny, sys.executable, PROGRAMS / "causes.py", "wait"]
+    with any_job.start(*command, env={"LD_PRELOAD": LIBRARY}):
+        any_job.wait_for_ranks(2)
+        any_job.status_when(
+            lambda s: lines(s)[:1] == [[wait, late]] and lines(s).count([wait]) == 20
+        )
+        assert "ranks 0-1, 40 threads: blocked" in any_job.prof("status").stdout
