@@ -9,13 +9,28 @@
 namespace libprof {
 namespace {
 
+// A sentence has no room for a long template's arguments.
+std::string Brief(const std::string& function) {
+  constexpr size_t kLongName = 40;
+  if (function.size() <= kLongName || function.find("operator<") != std::string::npos)
+    return Shortened(function);
+  std::string name;
+  int depth = 0;
+  for (const char letter : function) {
+    if (letter == '>' && depth != 0) --depth;
+    if (depth == 0) name += letter;
+    if (letter == '<' && depth++ == 0) name += "...";
+  }
+  return Shortened(name);
+}
+
 // "relax, called from main (1.2 s); ...", after `lead`. Empty if it has none.
 std::string FunctionList(std::string_view lead, const Finding& finding) {
   std::vector<std::string> parts;
   for (const FunctionTime& function : finding.functions) {
     const Samples::Chain& chain = function.chain;
-    parts.push_back(fmt::format("{}{} ({})", Shortened(chain[0]),
-                                chain.size() > 1 ? ", called from " + Shortened(chain[1]) : "",
+    parts.push_back(fmt::format("{}{} ({})", Brief(chain[0]),
+                                chain.size() > 1 ? ", called from " + Brief(chain[1]) : "",
                                 Duration(function.time_ns)));
   }
   return parts.empty() ? "" : fmt::format("{}{}", lead, fmt::join(parts, "; "));
@@ -69,7 +84,7 @@ std::string ImbalanceText(const ThreadSummary::Region& region) {
 
 std::string HotspotText(const Analysis& analysis, const Finding& finding) {
   const std::string& name = finding.functions.front().chain.front();
-  std::string text = fmt::format("The hottest function is {}, with {} of the run", Shortened(name),
+  std::string text = fmt::format("The hottest function is {}, with {} of the run", Brief(name),
                                  Share(finding.time_ns, finding.whole_ns));
   const auto line =
       std::ranges::find(analysis.samples.lines, name,
@@ -77,7 +92,7 @@ std::string HotspotText(const Analysis& analysis, const Finding& finding) {
   if (line != analysis.samples.lines.end()) text += "; its hottest line is " + line->source.Line();
   std::vector<std::string> others;
   for (const FunctionTime& function : std::span(finding.functions).subspan(1))
-    others.push_back(Shortened(function.chain.front()));
+    others.push_back(Brief(function.chain.front()));
   return text + (others.empty() ? "." : fmt::format(". Next: {}.", fmt::join(others, ", ")));
 }
 
@@ -143,8 +158,7 @@ std::string ThreadFindingText(const Run& run, const Analysis& analysis, const Fi
       return fmt::format(
           "Page faults take about {} of the run, on {}: rank {} has {} a second, far more than its "
           "memory needs{}. Reuse large buffers, or set MALLOC_TRIM_THRESHOLD_ and "
-          "MALLOC_MMAP_THRESHOLD_ "
-          "above their size.",
+          "MALLOC_MMAP_THRESHOLD_ above their size.",
           share, who, first_rank,
           Count(static_cast<uint64_t>(static_cast<double>(first.churned_faults) /
                                       Seconds(first.faults_span_ns))),

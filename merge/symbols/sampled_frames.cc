@@ -8,13 +8,18 @@ bool StartsWithAny(std::string_view text, std::initializer_list<std::string_view
                              [&](std::string_view start) { return text.starts_with(start); });
 }
 
+// One of the two names may lack its parameters.
+bool IsSameFunction(const Source& one, const Source& other) {
+  if (one.function == other.function && !one.function.empty()) return true;
+  return (one.function.starts_with(other.function) || other.function.starts_with(one.function)) &&
+         one.Function() == other.Function();
+}
+
 // An OpenMP region's function has the name of the one around it, and those with no name have their
 // module's. Each run of such frames is shown as its innermost.
 void AddFrame(const Source& frame, std::vector<FrameRef>& frames) {
-  const bool repeats =
-      !frames.empty() && !frame.address.empty() && frames.back().get().function == frame.function &&
-      (!frame.function.empty() || frames.back().get().Function() == frame.Function());
-  if (!repeats) frames.emplace_back(frame);
+  if (frames.empty() || frame.address.empty() || !IsSameFunction(frames.back(), frame))
+    frames.emplace_back(frame);
 }
 
 // Python gives these frames of their own, and their caller is on the same line.

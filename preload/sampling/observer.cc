@@ -40,7 +40,7 @@ void Observer::Observe(const Tick& tick) {
 }
 
 void Observer::Rest() {
-  for (auto& [id, thread] : threads_) Release(thread);
+  for (auto& [id, thread] : threads_) Forget(thread, Clock::MonotonicNs());
   threads_.clear();
   counted_cpu_ns_.clear();
   search_ns_ = 0;
@@ -51,7 +51,7 @@ void Observer::FindThreads(uint64_t now_ns) {
   for (auto entry = threads_.begin(); entry != threads_.end();) {
     const bool stays = std::ranges::binary_search(all, entry->first) && !IsOwnThread(entry->first);
     if (!stays) {
-      Release(entry->second);
+      Forget(entry->second, now_ns);
       out_.push_back({static_cast<uint32_t>(entry->first), ThreadState::kEnded, now_ns});
     }
     entry = stays ? std::next(entry) : threads_.erase(entry);
@@ -274,6 +274,16 @@ void Observer::EmitAsleep(Thread& thread) {
   if (!thread.asleep || thread.asleep->weight_ns == 0) return;
   out_.push_back(*thread.asleep);
   thread.asleep->weight_ns = 0;
+}
+
+// A thread that takes turns may have run for long since its last one.
+void Observer::Forget(Thread& thread, uint64_t now_ns) {
+  constexpr int64_t kLeastNs = 1'000'000;
+  Release(thread);
+  const auto counted = counted_cpu_ns_.find(thread.id);
+  if (thread.id == first_ || counted == counted_cpu_ns_.end() || IsOwnThread(thread.id)) return;
+  if (const int64_t ns = counted->second - thread.cpu_ns; ns >= kLeastNs)
+    out_.push_back({static_cast<uint32_t>(thread.id), ThreadState::kRunning, now_ns, ns});
 }
 
 // Of its probe, and of what it holds back.

@@ -64,6 +64,7 @@ class Observer {
   void Collect(Thread& thread);
   void EmitRunning(Thread& thread, const Probe::Capture* capture);
   void EmitAsleep(Thread& thread);
+  void Forget(Thread& thread, uint64_t now_ns);
   void Release(Thread& thread);
 
   const pid_t first_;

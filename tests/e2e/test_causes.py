@@ -6,13 +6,15 @@ import pytest
 from harness import DENY, LIBRARY, PROGRAMS, line_of, needs_perf, sampled_functions
 from stalls import true_times
 
+# A run has some 60 samples of the late rank, so its split has a standard error of up to 0.05 s.
+NOISE_S = 0.2
 HOSTS = pytest.mark.parametrize("perf", [True, False], ids=["perf", "denied"])
 
 
 def launch(job, perf, ranks, *command):
     if perf:
         needs_perf()
-    deny = [] if perf else [DENY, "perf_event_open"]
+    deny = [DENY, "nothing" if perf else "perf_event_open"]
     job.run(*job.mpirun(ranks), *deny, *command, env={"LD_PRELOAD": LIBRARY})
     return job.report()
 
@@ -44,7 +46,7 @@ def test_computing(any_job, perf):
     assert report["findings"][-1]["kind"] == "hotspot"
     hottest, line = report["samples"]["functions"][0], report["samples"]["lines"][0]
     assert (hottest["name"], hottest["spread"]["max_rank"]) == ("Refine", 1)
-    assert hottest["time_s"] == pytest.approx(0.6, rel=0.25) and hottest["spread"]["min_s"] == 0
+    assert hottest["time_s"] == pytest.approx(0.6, abs=NOISE_S) and hottest["spread"]["min_s"] == 0
     assert (line["function"], line["line"]) == ("Refine", line_of("causes.c", "refine"))
 
 
@@ -54,7 +56,7 @@ def test_a_rank_that_sleeps_is_blocked_and_not_told_of_its_binding(any_job, perf
     report = planted(any_job, perf, "blocked")
     assert blame(report) == ("late_rank", [1], "blocked", ["Nap"])
     assert report["findings"][0]["functions"][0]["callers"] == ["Steps", "Blocked"]
-    assert report["ranks"][1]["states"]["blocked_s"] == pytest.approx(0.6, rel=0.2)
+    assert report["ranks"][1]["states"]["blocked_s"] == pytest.approx(0.6, abs=NOISE_S)
     assert "binding" not in str(report["findings"]) + any_job.prof("memory").stdout
 
 
@@ -67,7 +69,7 @@ def test_writing(any_job, perf):
     finding = of_kind(report, "io")
     assert (finding["ranks"], finding["file"], report["files"][0]["file"]) == ([1], path, path)
     split = report["time_split"]
-    assert split["io_s"] == pytest.approx(0.6, rel=0.2)
+    assert split["io_s"] == pytest.approx(0.6, abs=NOISE_S)
     between = sum(rank["wall_s"] - rank["startup_s"] for rank in report["ranks"])
     assert sum(split.values()) == pytest.approx(between, rel=0.01)
 
@@ -78,13 +80,20 @@ def test_a_shared_core(any_job, perf):
     report = planted(any_job, perf, "crowded")
     assert blame(report) == ("late_rank", [1], "preempted", ["Refine"] if perf else [])
     assert of_kind(report, "binding")["ranks"] == [1]
-    assert report["ranks"][1]["states"]["preempted_s"] == pytest.approx(0.6, rel=0.3)
+    assert report["ranks"][1]["states"]["preempted_s"] == pytest.approx(0.6, abs=NOISE_S)
 
 
 @true_times
-def test_page_faults(any_job):
-    finding = of_kind(planted(any_job, True, "faulting", ranks=1), "page_faults")
-    assert (finding["ranks"], finding["functions"][0]["name"]) == ([0], "Scratch")
+@pytest.mark.parametrize("prefix", [[], [DENY, "nothing"]], ids=["as it is", "unprivileged"])
+def test_page_faults_are_put_down_to_the_code_that_takes_them(any_job, prefix):
+    needs_perf()
+    command = [*any_job.mpirun(1), *prefix, any_job.program("causes"), "faulting"]
+    any_job.run(*command, env={"LD_PRELOAD": LIBRARY, "LIBPROF_SAMPLE": 500})
+    report = any_job.report()
+    finding = of_kind(report, "page_faults")
+    assert (finding["ranks"], [own["name"] for own in finding["functions"]]) == ([0], ["Scratch"])
+    assert 0.2 < finding["share"] < 0.6
+    assert sampled_functions(report)["Between"] == pytest.approx(0.65, abs=0.12)
 
 
 @true_times

@@ -88,9 +88,15 @@ static void Scratch(void) {
   munmap(memory, kBytes);
 }
 
+static void Between(double end) { BURN_UNTIL(CLOCK_MONOTONIC, end); }
+
+// Half of its time is in each of the two.
 static void Faulting(void) {
-  for (const double until = Seconds(CLOCK_MONOTONIC) + 1.3; Seconds(CLOCK_MONOTONIC) < until;)
+  for (const double until = Seconds(CLOCK_MONOTONIC) + 1.3; Seconds(CLOCK_MONOTONIC) < until;) {
+    const double begin = Seconds(CLOCK_MONOTONIC);
     Scratch();
+    Between(2 * Seconds(CLOCK_MONOTONIC) - begin);
+  }
   MPI_Barrier(WORLD);
 }
 

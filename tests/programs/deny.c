@@ -1,6 +1,8 @@
 // deny CALL[,CALL] COMMAND...: runs the command as a container would that forbids those calls.
+// It also loses root's right to sample the kernel, so `deny nothing` is how most users run.
 // deny probe: fails if this host itself denies perf events.
 #include <errno.h>
+#include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/perf_event.h>
 #include <linux/seccomp.h>
@@ -24,6 +26,8 @@ int main(int argc, char** argv) {
   const struct perf_event_attr clock = {
       .type = PERF_TYPE_SOFTWARE, .size = sizeof clock, .exclude_kernel = 1, .exclude_hv = 1};
   if (argc == 2) return syscall(SYS_perf_event_open, &clock, 0, -1, -1, 0) < 0;
+  prctl(PR_CAPBSET_DROP, CAP_PERFMON, 0, 0, 0);
+  prctl(PR_CAPBSET_DROP, CAP_SYS_ADMIN, 0, 0, 0);
   if (argc < 3 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
       Deny(argv[1], "perf_event_open", SYS_perf_event_open) != 0 ||
       Deny(argv[1], "close_range", SYS_close_range) != 0 ||

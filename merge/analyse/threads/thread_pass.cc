@@ -52,13 +52,15 @@ class RankThreadReader {
 
  private:
   struct Worker {
-    int64_t on_cpu_ns = 0;
+    bool is_main = false;
+    int64_t busy_ns = 0;
     std::set<uint32_t> cpu_lists;  // The Catalog's texts.
   };
 
   void ReadSamples() {
     const std::optional<uint32_t> main = tracks_.Main(rank_);
     std::map<uint32_t, Worker> workers;
+    int64_t span_ns = 0;
     ActivityReader reader(trace_, context_, ActivityReader::Part::kSamples);
     for (RunActivity sample; reader.Next(sample);) {
       const ThreadState state = sample.State();
@@ -71,17 +73,23 @@ class RankThreadReader {
       if (role == ThreadRole::kMain && IsOnCpu(state)) AddTime(own_.on_cpu_ns, sample.WeightNs());
       if (role == ThreadRole::kMain && state == ThreadState::kPreempted)
         AddTime(own_.queued_ns, sample.WeightNs());
+      if (role == ThreadRole::kMain) AddTime(span_ns, sample.WeightNs());
       if (sample.shape.thread == 0 || (state == ThreadState::kBlocked && role != ThreadRole::kMain))
         continue;
       Worker& worker = workers[sample.shape.thread];
-      // The main thread counts even if it only sleeps.
-      AddTime(worker.on_cpu_ns, sample.WeightNs());
+      worker.is_main = role == ThreadRole::kMain;
+      if (IsOnCpu(state) || state == ThreadState::kIo) AddTime(worker.busy_ns, sample.WeightNs());
       worker.cpu_lists.insert(sample.detail);
     }
-    int64_t most_ns = 0;
-    for (const auto& [id, worker] : workers) most_ns = std::max(most_ns, worker.on_cpu_ns);
+    CountWorkers(workers, span_ns);
+  }
+
+  // The main thread counts even if it only sleeps, and a runtime's helpers do not.
+  void CountWorkers(const std::map<uint32_t, Worker>& workers, int64_t span_ns) {
+    int64_t least_ns = span_ns / 200;
+    for (const auto& [id, worker] : workers) least_ns = std::max(least_ns, worker.busy_ns / 10);
     for (const auto& [id, worker] : workers) {
-      if (worker.on_cpu_ns < most_ns / 10) continue;
+      if (!worker.is_main && worker.busy_ns < least_ns) continue;
       ++own_.working_threads;
       for (const uint32_t list : worker.cpu_lists) AddCpus(context_.catalog.text(list), own_.cpus);
     }
