@@ -1,6 +1,7 @@
 #include "preload/sampling/observer.h"
 
 #include <system_error>
+#include <tuple>
 #include <utility>
 
 #include "collector/clock.h"
@@ -21,26 +22,29 @@ constexpr int64_t kTicksBetweenSearches = 10;
 Observer::Observer(pid_t first, bool uses_timer, Stacks& stacks, std::vector<Sample>& out)
     : first_(first), uses_timer_(uses_timer), stacks_(stacks), out_(out) {}
 
-void Observer::Observe(const Tick& tick) {
+bool Observer::Observe(const Tick& tick) {
   for (Thread* thread : probed_) Collect(*thread);
   if (const uint64_t links = folder_.CountLinks();
       std::exchange(links_, links) != links || tick.now_ns >= search_ns_) {
     search_ns_ = tick.now_ns + static_cast<uint64_t>(kTicksBetweenSearches * tick.period_ns);
     FindThreads(tick.now_ns);
   }
-  if (const auto first = threads_.find(first_); first != threads_.end()) Visit(first->second, tick);
+  const auto first = threads_.find(first_);
+  const bool first_has_moved = first != threads_.end() && Visit(first->second, tick);
   size_t full_visits = 0;
   for (size_t left = std::min(threads_.size(), kMaxVisits);
        left != 0 && full_visits < kMaxFullVisits; --left) {
     auto next = threads_.upper_bound(last_visited_);
     if (next == threads_.end()) next = threads_.begin();
+    if (!next->second.probe && AreProbesBusy(tick.now_ns)) break;
     last_visited_ = next->first;
     if (last_visited_ != first_ && Visit(next->second, tick)) ++full_visits;
   }
+  return first_has_moved || full_visits != 0;
 }
 
 void Observer::Rest() {
-  for (auto& [id, thread] : threads_) Forget(thread, Clock::MonotonicNs());
+  for (auto& [id, thread] : threads_) Forget(thread);
   threads_.clear();
   counted_cpu_ns_.clear();
   search_ns_ = 0;
@@ -51,7 +55,7 @@ void Observer::FindThreads(uint64_t now_ns) {
   for (auto entry = threads_.begin(); entry != threads_.end();) {
     const bool stays = std::ranges::binary_search(all, entry->first) && !IsOwnThread(entry->first);
     if (!stays) {
-      Forget(entry->second, now_ns);
+      Forget(entry->second);
       out_.push_back({static_cast<uint32_t>(entry->first), ThreadState::kEnded, now_ns});
     }
     entry = stays ? std::next(entry) : threads_.erase(entry);
@@ -76,6 +80,7 @@ void Observer::FindThreads(uint64_t now_ns) {
     }
   }
   counted_cpu_ns_ = std::move(counted);
+  counted_ns_ = now_ns;
   CountUnseen(now_ns);
   if (PythonStacks* python = stacks_.python()) python->FindThreads();
   if (now_ns >= sweep_ns_) {
@@ -130,7 +135,7 @@ bool Observer::Visit(Thread& thread, const Tick& tick) {
   if (sleep) {
     SeeAsleep(thread, *sleep, std::move(sample));
   } else {
-    SeeRunning(thread, std::move(sample), tick);
+    SeeRunning(thread, std::move(sample), ran_ns, tick);
   }
   return true;
 }
@@ -173,11 +178,12 @@ bool Observer::SeeIo(Thread& thread, Sample& sample) {
   return true;
 }
 
-void Observer::SeeRunning(Thread& thread, Sample sample, const Tick& tick) {
+void Observer::SeeRunning(Thread& thread, Sample sample, int64_t ran_ns, const Tick& tick) {
   if (thread.running) {
     // It has hardly run since, and so is where it was.
     if (thread.cpu_ns - thread.asked_cpu_ns < static_cast<int64_t>(thread.probe->patience_ns())) {
       thread.running->weight_ns += sample.weight_ns;
+      thread.running_cpu_ns += ran_ns;
       return;
     }
     if (!uses_timer_ && thread.running->state == ThreadState::kRunning)
@@ -195,22 +201,35 @@ void Observer::SeeRunning(Thread& thread, Sample sample, const Tick& tick) {
   if (!is_whole && !has_probe && sample.stack.empty()) sample.name = denial_;
   const bool has_script = !sample.stack.empty();
   thread.running = std::move(sample);
+  thread.running_cpu_ns = ran_ns;
   if (is_whole || !has_probe) return EmitRunning(thread, nullptr);
   thread.asked_cpu_ns = thread.cpu_ns;
   thread.asked_unloads = SiteTable::CountUnloads();
   thread.probe->Ask(has_script ? 0 : tick.spread_ns);
 }
 
-// Gives it a probe, if need be that of the thread that has gone longest without using its own.
+// Of those with a probe, it has gone longest without using it, and if possible is done with it.
+Observer::Thread& Observer::NextToLoseProbe() const {
+  return **std::ranges::min_element(probed_, {}, [&](const Thread* any) {
+    return std::tuple(any->id == first_, any->running.has_value(), any->probed_ns);
+  });
+}
+
+// Where threads queue for the cores, a probe that was passed on too soon would never fire.
+bool Observer::AreProbesBusy(uint64_t now_ns) const {
+  if (probed_.size() != Probe::kMaxProbes) return false;
+  Thread& next = NextToLoseProbe();
+  return next.running && now_ns < next.running->monotonic_ns + kNsPerSecond &&
+         ReadCpuClock(CpuClockOf(next.id)) == next.asked_cpu_ns && !next.task.ReadSleep();
+}
+
+// Gives it a probe, if need be another thread's.
 bool Observer::Lend(Thread& thread) {
   thread.probed_ns = thread.seen_ns;
   if (thread.probe) return true;
   if (thread.seen_ns < retry_ns_) return false;
-  if (probed_.size() == Probe::kMaxProbes || (!denial_.empty() && probed_.size() > 1)) {
-    Release(**std::ranges::min_element(probed_, {}, [&](const Thread* any) {
-      return std::pair(any->id == first_, any->probed_ns);
-    }));
-  }
+  if (probed_.size() == Probe::kMaxProbes || (!denial_.empty() && probed_.size() > 1))
+    Release(NextToLoseProbe());
   probed_.reserve(Probe::kMaxProbes);
   try {
     thread.probe = uses_timer_ ? OpenTimerProbe(thread.id) : OpenPerfProbe(thread.id);
@@ -250,7 +269,9 @@ void Observer::EmitRunning(Thread& thread, const Probe::Capture* capture) {
     }
     if (is_usable) sample.stack = stacks_.Unwind(capture->stack, sample.stack);
   }
-  if (capture == nullptr || !capture->ran_at_once) {
+  // One moment says too little of a long stretch, such as a thread that takes turns has.
+  const bool is_long = sample.weight_ns > 50'000'000;
+  if (capture == nullptr || !capture->ran_at_once || is_long) {
     if (capture != nullptr) {
       const int64_t queued_ns = std::max(thread.task.QueuedNs(), thread.queued_ns);
       const int64_t waited_ns = queued_ns - std::exchange(thread.queued_ns, queued_ns);
@@ -258,7 +279,8 @@ void Observer::EmitRunning(Thread& thread, const Probe::Capture* capture) {
       thread.queued.Count(waited_ns);
       thread.blocked.Count(-waited_ns);
     }
-    const int64_t queued_ns = thread.queued.Take(sample.weight_ns);
+    const int64_t queued_ns = thread.queued.Take(
+        std::max<int64_t>(sample.weight_ns - (is_long ? thread.running_cpu_ns : 0), 0));
     if (queued_ns < sample.weight_ns / 4) {
       thread.queued.Count(queued_ns);
     } else if (queued_ns != 0) {
@@ -277,13 +299,13 @@ void Observer::EmitAsleep(Thread& thread) {
 }
 
 // A thread that takes turns may have run for long since its last one.
-void Observer::Forget(Thread& thread, uint64_t now_ns) {
+void Observer::Forget(Thread& thread) {
   constexpr int64_t kLeastNs = 1'000'000;
   Release(thread);
   const auto counted = counted_cpu_ns_.find(thread.id);
   if (thread.id == first_ || counted == counted_cpu_ns_.end() || IsOwnThread(thread.id)) return;
   if (const int64_t ns = counted->second - thread.cpu_ns; ns >= kLeastNs)
-    out_.push_back({static_cast<uint32_t>(thread.id), ThreadState::kRunning, now_ns, ns});
+    out_.push_back({static_cast<uint32_t>(thread.id), ThreadState::kRunning, counted_ns_, ns});
 }
 
 // Of its probe, and of what it holds back.

@@ -25,7 +25,8 @@ class Observer {
   // `first` is looked at in every tick. Samples are added to `out`.
   Observer(pid_t first, bool uses_timer, Stacks& stacks, std::vector<Sample>& out);
 
-  void Observe(const Tick& tick);
+  // False if no thread was seen to have run.
+  bool Observe(const Tick& tick);
   // Adds the samples that have been held back. The next tick starts afresh.
   void Rest();
 
@@ -48,6 +49,7 @@ class Observer {
     std::optional<Sample> asleep;
     // It waits for its probe's capture.
     std::optional<Sample> running;
+    int64_t running_cpu_ns = 0;  // What the kernel has counted in that sample's time.
     int64_t asked_cpu_ns = 0;
     uint32_t asked_unloads = 0;
     std::unique_ptr<Probe> probe;
@@ -58,13 +60,15 @@ class Observer {
   void CountUnseen(uint64_t now_ns);
   bool Visit(Thread& thread, const Tick& tick);
   void SeeAsleep(Thread& thread, const Sleep& sleep, Sample sample);
-  void SeeRunning(Thread& thread, Sample sample, const Tick& tick);
+  void SeeRunning(Thread& thread, Sample sample, int64_t ran_ns, const Tick& tick);
   bool SeeIo(Thread& thread, Sample& sample);
+  Thread& NextToLoseProbe() const;
+  bool AreProbesBusy(uint64_t now_ns) const;
   bool Lend(Thread& thread);
   void Collect(Thread& thread);
   void EmitRunning(Thread& thread, const Probe::Capture* capture);
   void EmitAsleep(Thread& thread);
-  void Forget(Thread& thread, uint64_t now_ns);
+  void Forget(Thread& thread);
   void Release(Thread& thread);
 
   const pid_t first_;
@@ -81,6 +85,7 @@ class Observer {
   std::string denial_;  // Why no probe could be had, and when it is tried again.
   uint64_t retry_ns_ = 0;
   std::map<pid_t, int64_t> counted_cpu_ns_;  // Of every thread, ours too, at the last search.
+  uint64_t counted_ns_ = 0;
   int64_t process_cpu_ns_ = 0;
   int64_t unseen_ns_ = 0;
 };

@@ -92,14 +92,15 @@ void Sampler::SampleUntilStopped() {
     const int64_t period_ns = PeriodNs(hz_, static_cast<int64_t>(now_ns - start_ns), cost_ns);
     // One that was woken late may have been let in just as a thread yielded.
     const uint64_t spread_ns = now_ns > due_ns + kLateNs ? random() % kSpreadNs : 0;
+    bool has_moved = false;
     if (file_.window().Holds(now_ns)) {
-      observer.Observe({now_ns, period_ns, spread_ns});
+      has_moved = observer.Observe({now_ns, period_ns, spread_ns});
     } else {
       observer.Rest();
     }
     Queue(samples);
     // The process ends with its last thread, which must be one that has its descriptors.
-    if (now_ns >= check_ns) {
+    if (!has_moved && now_ns >= check_ns) {
       check_ns = now_ns + Heartbeat::kPeriodNs;
       if (HasProgramEnded()) break;
     }

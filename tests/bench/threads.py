@@ -76,9 +76,11 @@ def print_regions(folder: str, launches: int) -> None:
     columns = "Runtime", "Bare, ns", "libprof adds", "EZTrace adds", "libprof/EZTrace"
     print_heading("An empty parallel region of two threads", *columns)
     for runtime, compiler, module in ("libgomp", "gcc", "openmp"), ("libomp", "clang", "ompt"):
-        program = str(build("empty_regions", MPI, folder, f"-cc={compiler}", "-fopenmp"))
-        prefixes = [[], PRELOAD, ["eztrace", "-t", module]]
-        results = in_turns([[*prefix, program] for prefix in prefixes], launches, ranks=1)
+        flags = f"-cc={compiler}", "-fopenmp", "-Wl,--as-needed"
+        plain = str(build("empty_regions", MPI, folder, *flags).rename(f"{folder}/plain"))
+        with_mpi = str(build("empty_regions", MPI, folder, *flags, "-DWITH_MPI"))
+        commands = [[with_mpi], [*PRELOAD, with_mpi], ["eztrace", "-t", module, plain]]
+        results = in_turns(commands, 3 * launches, ranks=1)
         bare, ours, theirs = (own["region_ns"] for own in results)
         cells = (f"{ns:,.0f}" for ns in (bare, ours - bare, theirs - bare))
         print_row(runtime, *cells, f"{(ours - bare) / (theirs - bare):.2f}")

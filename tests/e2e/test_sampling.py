@@ -44,8 +44,12 @@ def test_many_threads_take_turns_and_no_descriptor_or_locked_memory(any_job):
     needs_perf()
     any_job.launch(1, "sampled", "many", env={"LIBPROF_SAMPLE": 1000})
     report = any_job.report()
-    assert report["ranks"][0]["threads"] > 100
-    assert report["samples"]["functions"][0]["name"] == "Spin"
+    # The sampler queues for a core as they do, and so has not had a turn with each.
+    assert report["ranks"][0]["threads"] > 32
+    samples = report["samples"]
+    assert samples["functions"][0]["name"] == "Spin"
+    cpu_s = report["ranks"][0]["wall_s"] * min(len(os.sched_getaffinity(0)), 128)
+    assert cpu_s / 3 < samples["functions"][0]["time_s"] + samples["unnamed_s"] < cpu_s * 1.2
 
 
 def test_threads_that_load_throw_fork_and_cancel_give_the_same_result(any_job):

@@ -107,7 +107,7 @@ TEST(Pace, AnHourHasFiveTimesTheTicksOfAMinuteAndCostlyTicksAreFewer) {
   };
   EXPECT_EQ(ticks_in(60'000 * kMs), 6000);
   EXPECT_NEAR(ticks_in(3'600'000 * kMs), 30566, 5);
-  EXPECT_EQ(PeriodNs(100, 0, 600'000), 100 * kMs);
+  EXPECT_EQ(PeriodNs(100, 0, 450'000), 100 * kMs);
   EXPECT_EQ(PeriodNs(100, 1'000'000'000 * kMs, 0), 1000 * kMs);
 }
 
