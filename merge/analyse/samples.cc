@@ -40,8 +40,14 @@ Samples::Kind Samples::KindOf(uint32_t stack) {
   if (first != own.addresses.end()) kind.owner = owner(*first);
   if (kind.owner != CodeOwner::kProgram || own.addresses.empty()) return kind;
   kind.is_in_region = std::ranges::count(own.addresses, CodeOwner::kOpenMp, owner) != 0;
-  if (first != own.addresses.begin() && owner(first[-1]) == CodeOwner::kSystem)
-    kind.is_io = DoesFormattedIo(names_.At(own, first[-1]).back().function);
+  if (first != own.addresses.begin() && owner(first[-1]) == CodeOwner::kSystem) {
+    // For an array, gfortran's library jumps to code that has no name once it is stripped. So does
+    // its matmul, but that calls nothing.
+    const Source& called = names_.At(own, first[-1]).back();
+    kind.is_io = DoesFormattedIo(called.function) ||
+                 (called.function.empty() && called.address.starts_with("libgfortran") &&
+                  first - own.addresses.begin() >= 3);
+  }
 
   Chain chain;
   for (const Source& frame : ProgramFrames(stack, names_, kChainLength))

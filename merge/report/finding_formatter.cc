@@ -146,6 +146,13 @@ std::vector<std::string> FindingNotes(const Run& run, const Analysis& analysis) 
   }
   if (const std::string& denial = analysis.threads.denial; !denial.empty())
     notes.push_back("Some running threads have no functions named: " + WhyNoStack(denial) + ".");
+  const auto& functions = analysis.samples.functions;
+  if (!functions.empty() && functions.front().name == Source().Function()) {
+    notes.emplace_back(
+        "Code that is compiled at run time has no names unless its runtime writes them down. "
+        "Run Julia with ENABLE_JITPROFILING=1.");
+    return notes;
+  }
   const auto in_code = std::ranges::find_if(analysis.findings, [&](const Finding& finding) {
     return finding.location &&
            analysis.locations[*finding.location].kind == Location::Kind::kBefore;

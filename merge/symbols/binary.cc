@@ -86,7 +86,13 @@ std::string WithoutOutlining(const std::string& symbol) {
   size_t end = symbol.size();
   for (const char* suffix : {"._omp_fn.", "._omp_cpyfn.", ".omp_outlined", ".omp_task_entry"})
     end = std::min(end, symbol.find(suffix));
-  return Demangled(symbol.substr(0, end));
+  std::string name = symbol.substr(0, end);
+  if (end == symbol.size() || name.starts_with("_Z")) return Demangled(name);
+  // gfortran has put the procedure's symbol there: `__module_MOD_name`, or `name_`.
+  if (const size_t mark = name.find("_MOD_"); name.starts_with("__") && mark != std::string::npos)
+    return name.substr(mark + std::strlen("_MOD_"));
+  if (name.ends_with('_') && !name.ends_with("__")) name.pop_back();
+  return name;
 }
 
 // Only C++'s linkage names say more than the plain ones.

@@ -31,6 +31,16 @@ std::string WithoutReturnType(const std::string& function) {
   return function;
 }
 
+// Julia compiles `step` as `julia_step_42`, with a number that may differ between ranks.
+std::string WithoutJuliasMarks(const std::string& function) {
+  constexpr std::string_view kPrefix = "julia_";
+  const size_t end = function.find_last_not_of("0123456789");
+  if (!function.starts_with(kPrefix) || end <= kPrefix.size() || end + 1 == function.size() ||
+      function[end] != '_')
+    return function;
+  return function.substr(kPrefix.size(), end - kPrefix.size());
+}
+
 }  // namespace
 
 std::string Source::Line() const {
@@ -43,7 +53,7 @@ std::string Source::Text() const {
 }
 
 std::string Source::Function() const {
-  if (!function.empty()) return WithoutReturnType(WithoutParameters(function));
+  if (!function.empty()) return WithoutJuliasMarks(WithoutReturnType(WithoutParameters(function)));
   const size_t plus = address.rfind('+');
   return fmt::format("[{}]", plus != std::string::npos ? address.substr(0, plus) : "unknown code");
 }

@@ -79,6 +79,8 @@ void Sampler::Run() noexcept {
 void Sampler::SampleUntilStopped() {
   constexpr uint64_t kLateNs = 500'000;
   constexpr uint64_t kSpreadNs = 1'000'000;
+  // So much is spent whatever a tick costs, since a short run needs all of its samples.
+  constexpr int64_t kAllowanceNs = 30'000'000;
   std::vector<Sample> samples;
   Observer observer(first_thread_, uses_timer_, stacks_, samples);
   std::mt19937_64 random(RandomId());
@@ -89,7 +91,8 @@ void Sampler::SampleUntilStopped() {
   int64_t own_cpu_ns = 0;
   while (must_stop_ == 0) {
     const uint64_t now_ns = Clock::MonotonicNs();
-    const int64_t period_ns = PeriodNs(hz_, static_cast<int64_t>(now_ns - start_ns), cost_ns);
+    const int64_t period_ns = PeriodNs(hz_, static_cast<int64_t>(now_ns - start_ns),
+                                       own_cpu_ns < kAllowanceNs ? 0 : cost_ns);
     // One that was woken late may have been let in just as a thread yielded.
     const uint64_t spread_ns = now_ns > due_ns + kLateNs ? random() % kSpreadNs : 0;
     bool has_moved = false;

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
-enum { kWindows = 25 };
+enum { kWindows = 61 };
 static const double kWindowSeconds = 0.2;
 static const double kJumpSeconds = 5e-7;
 

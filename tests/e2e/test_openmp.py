@@ -152,3 +152,12 @@ def test_a_cpp_region_has_its_functions_name(any_job, flags):
     any_job.launch(1, any_job.folder / "solver")
     (region,) = any_job.report()["parallel_regions"]
     assert region["function"] == "mesh::Relax(int)"
+
+
+def test_fortran_has_its_own_names_and_its_formatting_is_io(any_job):
+    needs_perf()
+    program = any_job.compile("mpif90.mpich", "regions.f90", "regions", "-fopenmp")
+    any_job.launch(1, program, env={"OMP_WAIT_POLICY": "passive"})
+    report = any_job.report()
+    assert [region["function"] for region in report["parallel_regions"]] == ["smooth"]
+    assert kinds(report)["io"]["functions"][0]["name"] == "dump"

@@ -22,6 +22,14 @@ bool Holds(const std::vector<uint32_t>& ranks, const Row& row) {
   return std::ranges::binary_search(ranks, row.rank);
 }
 
+// The samples' noise must not make the parts larger than their whole, which is exact.
+void FitInto(int64_t whole_ns, std::vector<FunctionTime>& parts) {
+  int64_t all_ns = 0;
+  for (const FunctionTime& part : parts) AddTime(all_ns, part.time_ns);
+  if (whole_ns == 0 || all_ns <= whole_ns) return;
+  for (FunctionTime& part : parts) part.time_ns = Times(part.time_ns, Ratio(whole_ns, all_ns));
+}
+
 class FindingSearch {
  public:
   FindingSearch(const Profile& profile, const Samples& samples, const Analysis& analysis)
@@ -193,6 +201,7 @@ class FindingSearch {
       if (ns >= least_ns / 2) finding.functions.push_back({samples_.chains()[chain], ns});
     }
     KeepMainFunctions(finding.functions);
+    FitInto(finding.delay_ns, finding.functions);
     if (finding.cause != Finding::Cause::kIo) return;
     const auto files = ExtraBy(finding, [](const Samples::Entry& entry) {
       return entry.file != 0 ? Key(entry.file) : Key();
