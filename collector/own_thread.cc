@@ -1,5 +1,6 @@
 #include "collector/own_thread.h"
 
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -81,6 +82,11 @@ std::optional<pthread_t> StartOwnThread(const char* name, void* (*run)(void*), v
   }
   pthread_setname_np(thread, name);
   return thread;
+}
+
+bool IsAddressSpaceTight() noexcept {
+  rlimit limit{};
+  return getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur < rlim_t{2} << 30;
 }
 
 bool JoinOwnThread(pthread_t thread) noexcept {

@@ -9,6 +9,10 @@ namespace libprof {
 // Starts a thread that takes none of the program's signals. Nothing if that fails.
 std::optional<pthread_t> StartOwnThread(const char* name, void* (*run)(void*), void* argument);
 
+// A thread that allocates makes the C library reserve 64 MiB. That is only address space, but under
+// a low `ulimit -v` the job may need it.
+bool IsAddressSpaceTight() noexcept;
+
 // False if it has not ended within a second. It may be held up by a file server, which is no reason
 // to hold the job up.
 bool JoinOwnThread(pthread_t thread) noexcept;

@@ -116,7 +116,7 @@ void StartLateHooks(std::vector<const Hooker*> hookers, std::mutex& fork_mutex) 
   if (hookers.empty()) return;
   auto* hooks = new LateHooks(std::move(hookers), fork_mutex);
   hooks->Pass();
-  late_hooks = hooks;
+  if (!IsAddressSpaceTight()) late_hooks = hooks;
 }
 
 void PollLateHooks() noexcept {

@@ -1,5 +1,6 @@
 // Hooks the imports of every module, from when the process has a trace: those that are loaded then
-// at once, and later ones a moment after the loader has finished with them.
+// at once, and later ones a moment after the loader has finished with them, unless the
+// address space is tight.
 #pragma once
 
 #include <mutex>

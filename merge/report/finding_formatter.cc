@@ -141,7 +141,8 @@ std::vector<std::string> FindingNotes(const Run& run, const Analysis& analysis) 
     const bool has_sites = std::ranges::all_of(run.ranks, [](const RankTrace& rank) {
       return !rank.dropped || rank.dropped->calls == 0 || !rank.dropped->modules.empty();
     });
-    notes.push_back(std::string(has_sites ? "Waiting and steps" : "Waiting, steps and sites") +
+    notes.push_back(std::string(has_sites ? "Waiting, steps and samples"
+                                          : "Waiting, steps, samples and sites") +
                     " are those of the part of the trace that was kept.");
   }
   if (const std::string& denial = analysis.threads.denial; !denial.empty())

@@ -84,7 +84,10 @@ std::string ImbalanceText(const ThreadSummary::Region& region) {
 
 std::string HotspotText(const Analysis& analysis, const Finding& finding) {
   const std::string& name = finding.functions.front().chain.front();
-  std::string text = fmt::format("The hottest function is {}, with {} of the run", Brief(name),
+  // All that has no symbol in a module is counted together, under the module's name in brackets.
+  const std::string_view lead =
+      name.starts_with('[') ? "The hottest code has no name. It is in" : "The hottest function is";
+  std::string text = fmt::format("{} {}, with {} of the run", lead, Brief(name),
                                  Share(finding.time_ns, finding.whole_ns));
   const auto line =
       std::ranges::find(analysis.samples.lines, name,

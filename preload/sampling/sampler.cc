@@ -54,6 +54,12 @@ Sampler* Sampler::Start(TraceFile& file, std::mutex& fork_mutex) {
     sampler->GiveUp("the program ran under valgrind");
     return sampler;
   }
+  if (IsAddressSpaceTight() && Environment(kSampleSetting.variable).empty()) {
+    sampler->GiveUp(
+        "sampling takes 72 MiB of address space, and `ulimit -v` is under 2 GiB; ask for it with "
+        "--sample 100");
+    return sampler;
+  }
   const auto run = [](void* self) -> void* {
     static_cast<Sampler*>(self)->Run();
     return nullptr;

@@ -88,6 +88,16 @@ def test_with_perf_events_denied_the_report_names_the_timer_which_works(any_job)
     assert ["Worker", "Spin"] in [path["frames"] for path in report["paths"]]
 
 
+@pytest.mark.unsanitized
+def test_under_a_low_limit_of_address_space_it_must_be_asked_for(any_job):
+    needs_perf()
+    command = [*any_job.mpirun(1), "prlimit", f"--as={1 << 30}", any_job.program("causes")]
+    any_job.run(*command, "computing", env={"LD_PRELOAD": LIBRARY})
+    assert "ulimit -v" in any_job.report()["samples_unavailable"]
+    any_job.run(*command, "computing", env={"LD_PRELOAD": LIBRARY, "LIBPROF_SAMPLE": 100})
+    assert "Common" in sampled_functions(any_job.report())
+
+
 def test_it_can_be_switched_off(any_job):
     any_job.launch(1, "sampled", "piped", env={"LIBPROF_SAMPLE": 0})
     report = any_job.report()

@@ -2,6 +2,7 @@
 
 #include "merge/analyse/findings/tables.h"
 #include "merge/analyse/findings/thread_findings.h"
+#include "merge/analyse/tally.h"
 #include "merge/base/words.h"
 #include "merge/model/functions.h"
 
@@ -158,17 +159,40 @@ class FindingSearch {
     std::rotate(own, waiting, waiting + 1);
   }
 
+  // By row of its location: what brings the samples there to the exact time. A rank that waits has
+  // too many of them outside its calls, since taking one uses up a short wait.
+  std::map<uint32_t, double> SampleFactors(const Finding& finding) const {
+    constexpr uint64_t kLeastSamples = 8;
+    std::map<uint32_t, Tally> sampled;
+    for (const Samples::Entry& entry : samples_.entries()) {
+      const Row& row = profile_.rows()[entry.row];
+      if (row.location == finding.location && entry.role != ThreadRole::kWorker &&
+          analysis_.threads.ranks[row.rank].states)
+        sampled[entry.row].Add({entry.time.count, 0, entry.time.all_ns});
+    }
+    std::map<uint32_t, double> factors;
+    for (const auto& [row, own] : sampled) {
+      if (own.count >= kLeastSamples)
+        factors[row] = Ratio(profile_.rows()[row].own_ns, own.time_ns);
+    }
+    return factors;
+  }
+
   // Ranks that are late in turn differ in no total, but the critical path follows them.
   template <typename KeyOf>
   std::vector<std::pair<int64_t, uint32_t>> ExtraBy(const Finding& finding, KeyOf key_of) const {
     std::map<uint32_t, std::map<uint32_t, int64_t>> by_key;
     std::map<uint32_t, int64_t> critical_ns;
+    const std::map<uint32_t, double> factors = SampleFactors(finding);
     for (const Samples::Entry& entry : samples_.entries()) {
       const Row& row = profile_.rows()[entry.row];
       const std::optional<uint32_t> key =
           row.location == finding.location ? key_of(entry) : std::nullopt;
       if (!key) continue;
-      AddTime(by_key[*key][row.rank], entry.time.all_ns);
+      const auto factor =
+          entry.role != ThreadRole::kWorker ? factors.find(entry.row) : factors.end();
+      AddTime(by_key[*key][row.rank],
+              Times(entry.time.all_ns, factor != factors.end() ? factor->second : 1));
       AddTime(critical_ns[*key], entry.time.critical_ns);
     }
     std::vector<std::pair<int64_t, uint32_t>> extra;

@@ -1,5 +1,7 @@
 #include "merge/analyse/findings/thread_findings.h"
 
+#include <utility>
+
 #include "merge/base/words.h"
 
 namespace libprof {
@@ -185,6 +187,16 @@ std::optional<Finding> FindHotspot(const Analysis& analysis) {
 
 void KeepMainFunctions(std::vector<FunctionTime>& functions) {
   constexpr size_t kMaxFunctions = 3;
+  // A worker's stack ends at its region, and so joins the longest one that goes on from there.
+  SortLongestFirst(functions);
+  functions.resize(std::min(functions.size(), 10 * kMaxFunctions));
+  for (FunctionTime& part : functions) {
+    const auto whole = std::ranges::find_if(functions, [&](const FunctionTime& any) {
+      return any.time_ns != 0 && any.chain.size() > part.chain.size() &&
+             std::equal(part.chain.begin(), part.chain.end(), any.chain.begin());
+    });
+    if (whole != functions.end()) AddTime(whole->time_ns, std::exchange(part.time_ns, 0));
+  }
   SortLongestFirst(functions);
   functions.resize(std::min(functions.size(), kMaxFunctions));
   while (!functions.empty() && functions.back().time_ns < functions.front().time_ns / 5)

@@ -11,19 +11,22 @@ int64_t Scaled(int64_t ns, double factor) {
   return TickScale::Clamp(static_cast<double>(ns) * factor);
 }
 
-void TabulateFunctions(const Profile& profile, const Samples& samples, Analysis& analysis) {
+// `factors` brings the samples of each rank's main thread to its exact time.
+void TabulateFunctions(const Profile& profile, const Samples& samples,
+                       const std::vector<double>& factors, Analysis& analysis) {
   SampleSummary& summary = analysis.samples;
   std::map<std::string_view, ByRank> functions;
   for (const Samples::Entry& entry : samples.entries()) {
     if (!IsOnCpu(entry.state)) continue;
+    const uint32_t rank = profile.rows()[entry.row].rank;
+    const int64_t ns =
+        Scaled(entry.time.all_ns, entry.role == ThreadRole::kMain ? factors[rank] : 1);
     if (entry.chain == Samples::kNoChain) {
-      AddTime(entry.owner == CodeOwner::kProgram ? summary.unnamed_ns : summary.runtime_ns,
-              entry.time.all_ns);
+      AddTime(entry.owner == CodeOwner::kProgram ? summary.unnamed_ns : summary.runtime_ns, ns);
       continue;
     }
-    AddTime(summary.named_ns, entry.time.all_ns);
-    AddTime(functions[samples.chains()[entry.chain].front()][profile.rows()[entry.row].rank],
-            entry.time.all_ns);
+    AddTime(summary.named_ns, ns);
+    AddTime(functions[samples.chains()[entry.chain].front()][rank], ns);
   }
   std::vector<uint32_t> sampled;
   for (uint32_t rank = 0; rank < analysis.ranks.size(); ++rank) {
@@ -42,17 +45,26 @@ void TabulateFunctions(const Profile& profile, const Samples& samples, Analysis&
   SortLongestFirst(summary.functions);
 }
 
+// They share out their function's time.
 void TabulateLines(const Samples& samples, SourceNames& names, SampleSummary& summary) {
   std::map<std::tuple<std::string_view, uint32_t, std::string_view>, SampleSummary::Line> lines;
+  std::map<std::string, int64_t> sampled_ns;
   for (const auto& [stack, ns] : samples.by_stack()) {
     for (const Source& frame : ProgramFrames(stack, names, 1)) {
+      AddTime(sampled_ns[frame.Function()], ns);
       if (frame.line == 0) continue;
       SampleSummary::Line& line = lines[{frame.file, frame.line, frame.function}];
       if (line.time_ns == 0) line.source = {frame.Function(), frame.file, frame.line};
       AddTime(line.time_ns, ns);
     }
   }
-  for (auto& [key, line] : lines) summary.lines.push_back(std::move(line));
+  std::map<std::string_view, double> factors;
+  for (const SampleSummary::Function& function : summary.functions)
+    factors[function.name] = Ratio(function.time_ns, sampled_ns[function.name]);
+  for (auto& [key, line] : lines) {
+    line.time_ns = Scaled(line.time_ns, factors[line.source.function]);
+    summary.lines.push_back(std::move(line));
+  }
   SortLongestFirst(summary.lines);
 }
 
@@ -95,9 +107,11 @@ void AddState(const Samples::Entry& entry, ThreadStates& states) {
 }
 
 // The samples give the shares. The whole is known exactly, where the rank's calls were traced.
-void MeasureStates(const Run& run, const Profile& profile, const Samples& samples,
-                   Analysis& analysis) {
+// Returns each rank's factor between the two.
+std::vector<double> MeasureStates(const Run& run, const Profile& profile, const Samples& samples,
+                                  Analysis& analysis) {
   std::vector<RankThreads>& ranks = analysis.threads.ranks;
+  std::vector<double> factors(ranks.size(), 1);
   for (const Samples::Entry& entry : samples.entries()) {
     if (entry.role != ThreadRole::kMain) continue;
     std::optional<ThreadStates>& states = ranks[profile.rows()[entry.row].rank].states;
@@ -111,12 +125,17 @@ void MeasureStates(const Run& run, const Profile& profile, const Samples& sample
     if (ranks[rank].cpus.empty() || (states && states->Total() <= 0)) states.reset();
     if (!states || !run.ranks[rank].finished || analysis.efficiency.of_gpus || !own.compute_ns)
       continue;
-    const double factor =
-        Ratio(std::max<int64_t>(*own.compute_ns - own.gpu_wait_ns, 0), states->Total());
+    // The samples of the part that was dropped are gone, while the total covers that too.
+    const double kept = run.ranks[rank].dropped
+                            ? std::min(Ratio(own.traced_ns, analysis.efficiency.run_ns), 1.0)
+                            : 1;
+    factors[rank] = Ratio(std::max<int64_t>(Scaled(*own.compute_ns, kept) - own.gpu_wait_ns, 0),
+                          states->Total());
     for (int64_t* ns : {&states->running_ns, &states->io_ns, &states->blocked_ns,
                         &states->preempted_ns, &states->gc_ns, &states->kernel_ns})
-      *ns = Scaled(*ns, factor);
+      *ns = Scaled(*ns, factors[rank]);
   }
+  return factors;
 }
 
 bool LacksRegions(const RankTrace& rank) {
@@ -208,10 +227,9 @@ void SplitTime(const Run& run, Analysis& analysis) {
 void TabulateThreads(const Run& run, const Profile& profile, const Samples& samples,
                      SourceNames& names, Analysis& analysis) {
   analysis.samples.count = samples.count();
-  TabulateFunctions(profile, samples, analysis);
+  TabulateFunctions(profile, samples, MeasureStates(run, profile, samples, analysis), analysis);
   TabulateLines(samples, names, analysis.samples);
   TabulateFiles(profile, samples, analysis.samples);
-  MeasureStates(run, profile, samples, analysis);
   NameRegions(names, analysis.threads);
   MeasureOpenMp(run, analysis);
   SplitTime(run, analysis);
