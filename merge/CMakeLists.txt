@@ -22,7 +22,7 @@ find_library(MINIZIP_LIBRARY minizip REQUIRED)
 set(page_style "")
 set(page_script "")
 foreach(part style.css elements.js columns.js tables.js time_chart.js ranks.js communication.js
-             steps.js flame.js memory.js page.js)
+             steps.js flame.js threads.js memory.js page.js)
   set(path ${CMAKE_CURRENT_SOURCE_DIR}/report/page/${part})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
   file(READ ${path} text)

@@ -132,7 +132,12 @@ void Qualify(const Run& run, const Losses& losses, Summary& summary) {
   for (const std::string& warning : losses.warnings)
     summary.diagnostics.push_back(Diagnostic::Quoted(warning));
   // A job may use MPI only to start, and NCCL for all else.
+  const auto is_in_call = [](const RankTrace& rank) {
+    return std::ranges::any_of(
+        rank.threads, [](const ThreadTrace& thread) { return thread.open_call.has_value(); });
+  };
   if (!summary.calls.empty() && !summary.activities.HasAny() &&
+      std::ranges::none_of(run.ranks, is_in_call) &&
       std::ranges::none_of(run.ranks, &RankTrace::paused_calls) &&
       std::ranges::all_of(summary.ranks, [](const Summary::Rank& rank) {
         return rank.mpi_ns == rank.startup_ns;

@@ -31,6 +31,25 @@ std::string StateWords(const ThreadStack& stack, const Catalog& catalog) {
   return stack.state == ThreadState::kBlocked ? "blocked" : "running";
 }
 
+using FoldKey = std::pair<std::string, std::vector<std::string>>;  // The state, and the functions.
+
+void AddToFold(uint32_t rank, const ThreadStack& stack, SourceNames& names,
+               std::map<FoldKey, StackFold>& folds) {
+  constexpr size_t kMaxFrames = 8;
+  if (ProgramFrames(stack.stack, names, 1).empty()) return;
+  std::vector<FrameRef> frames = ShownFrames(stack.stack, names);
+  frames.resize(std::min(frames.size(), kMaxFrames), frames.front());
+  FoldKey key{StateWords(stack, names.catalog()), {}};
+  for (const Source& frame : frames) key.second.push_back(frame.Function());
+  StackFold& fold = folds[key];
+  fold.ranks.insert(rank);
+  ++fold.threads;
+  fold.lines.resize(frames.size());
+  for (size_t at = 0; at < frames.size(); ++at) {
+    if (frames[at].get().line != 0) fold.lines[at].insert(Printable(frames[at].get().Line()));
+  }
+}
+
 std::string RangeLines(const Status& status, const Catalog& catalog) {
   constexpr size_t kMaxFolds = 8;
   constexpr size_t kMaxNames = 6;
@@ -73,28 +92,15 @@ std::string StatusFormatter::Now(std::span<const uint32_t> ranks) const {
 // The rarest come first, since the one that holds the others up is among them.
 std::string StatusFormatter::Stacks() const {
   constexpr size_t kMaxFolds = 6;
-  constexpr size_t kMaxFrames = 8;
-  using Key = std::pair<std::string, std::vector<std::string>>;  // The state, and the functions.
-  std::map<Key, StackFold> folds;
+  std::map<FoldKey, StackFold> folds;
   std::string denial;
   for (const RankStatus& rank : status_.ranks) {
     for (const ThreadStack& stack : rank.stacks) {
       if (stack.state != ThreadState::kIo && stack.name != 0) denial = catalog_.text(stack.name);
-      if (ProgramFrames(stack.stack, names_, 1).empty()) continue;
-      std::vector<FrameRef> frames = ShownFrames(stack.stack, names_);
-      frames.resize(std::min(frames.size(), kMaxFrames), frames.front());
-      Key key{StateWords(stack, catalog_), {}};
-      for (const Source& frame : frames) key.second.push_back(frame.Function());
-      StackFold& fold = folds[key];
-      fold.ranks.insert(rank.rank);
-      ++fold.threads;
-      fold.lines.resize(frames.size());
-      for (size_t at = 0; at < frames.size(); ++at) {
-        if (frames[at].get().line != 0) fold.lines[at].insert(Printable(frames[at].get().Line()));
-      }
+      AddToFold(rank.rank, stack, names_, folds);
     }
   }
-  std::vector<std::pair<Key, StackFold>> sorted(folds.begin(), folds.end());
+  std::vector<std::pair<FoldKey, StackFold>> sorted(folds.begin(), folds.end());
   std::ranges::stable_sort(sorted, {}, [](const auto& fold) {
     return std::pair(fold.second.ranks.size(), *fold.second.ranks.begin());
   });

@@ -74,8 +74,8 @@ std::vector<NameId> ThreadWriter::TypesOf(const Seen& sample) {
     std::vector<FrameRef> frames = ShownFrames(sample.stack, names_);
     if (detail_.fold_ns != 0 && frames.size() > kMaxFoldedDepth)
       frames.resize(kMaxFoldedDepth, frames.front());
-    for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame)
-      known->second.push_back(plane_.InternType(frame->get().Function()));
+    std::ranges::reverse(frames);
+    for (const Source& frame : frames) known->second.push_back(plane_.InternType(frame.Function()));
   }
   std::vector<NameId> types = known->second;
   constexpr auto kStates =

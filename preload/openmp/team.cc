@@ -70,6 +70,9 @@ class Team {
 
 namespace {
 
+class Regions;
+[[gnu::tls_model("initial-exec")]] thread_local constinit Regions* own_regions = nullptr;
+
 // The regions of one primary thread.
 class Regions {
  public:
@@ -84,7 +87,7 @@ class Regions {
   Regions& operator=(const Regions&) = delete;
 
   ~Regions() {
-    own = nullptr;
+    own_regions = nullptr;
     try {
       Flush();
       const std::lock_guard lock(process::TableMutex());
@@ -126,8 +129,6 @@ class Regions {
     }
     folded_.clear();
   }
-
-  [[gnu::tls_model("initial-exec")]] static inline thread_local constinit Regions* own = nullptr;
 
  private:
   static constexpr int kSizeShift = 52;  // Past all addresses.
@@ -232,20 +233,20 @@ bool Start(const ClockPoint& process_start) {
 
 Team* BeginRegion(uintptr_t site) noexcept {
   if (membership.depth != 0 || started_generation != process::generation) return nullptr;
-  if (Regions::own == nullptr || !Regions::own->IsOfThisProcess()) [[unlikely]] {
-    Regions::own = nullptr;
+  if (own_regions == nullptr || !own_regions->IsOfThisProcess()) [[unlikely]] {
+    own_regions = nullptr;
     ThreadRecorder::With(
-        [](ThreadRecorder& recorder) { Regions::own = &recorder.Get<Regions>(recorder); });
-    if (Regions::own == nullptr) return nullptr;
+        [](ThreadRecorder& recorder) { own_regions = &recorder.Get<Regions>(recorder); });
+    if (own_regions == nullptr) return nullptr;
   }
-  Team& team = Regions::own->team();
+  Team& team = own_regions->team();
   team.site = site;
   team.begin = Clock::Now();
   return &team;
 }
 
 void EndRegion(Team& team) noexcept {
-  Regions* regions = Regions::own;
+  Regions* regions = own_regions;
   if (regions != nullptr && &regions->team() == &team && regions->IsOfThisProcess()) regions->End();
 }
 
@@ -286,8 +287,8 @@ void Discount(uint64_t since_ticks) noexcept {
 }
 
 void FlushOwnRegions() noexcept {
-  if (Regions::own == nullptr || !Regions::own->IsOfThisProcess()) return;
-  ThreadRecorder::With([](ThreadRecorder& /*recorder*/) { Regions::own->Flush(); });
+  if (own_regions == nullptr || !own_regions->IsOfThisProcess()) return;
+  ThreadRecorder::With([](ThreadRecorder& /*recorder*/) { own_regions->Flush(); });
 }
 
 }  // namespace libprof::openmp

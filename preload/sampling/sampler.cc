@@ -154,7 +154,7 @@ void Sampler::Write() noexcept {
   for (const Sample& sample : samples) {
     try {
       writer_.Add(sample);
-    } catch (const std::bad_alloc&) {
+    } catch (const std::exception&) {
       file_.CountUnrecordedActivity();
     }
   }

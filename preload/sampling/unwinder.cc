@@ -92,7 +92,7 @@ size_t BytesOfLocals(uintptr_t function, uintptr_t address) {
   const std::string_view code(bytes.data(), ReadOwnMemory(function, bytes.data(), length));
   const size_t small = code.find("\x48\x83\xec");
   const size_t at = std::min(small, code.find("\x48\x81\xec"));
-  if (at == code.npos || at + 3 + sizeof(uint32_t) > code.size()) return 0;
+  if (at == std::string_view::npos || at + 3 + sizeof(uint32_t) > code.size()) return 0;
   uint32_t operand = 0;
   std::memcpy(&operand, &code[at + 3], at == small ? 1 : sizeof operand);
   return operand;

@@ -1,9 +1,10 @@
 """`prof report --html`, in real Chromium."""
 
 import contextlib
+import shutil
 
 import pytest
-from harness import BUILD, with_doubles
+from harness import BUILD, ROOT, with_doubles
 from playwright.sync_api import expect
 
 MARKUP = "</script><b>"
@@ -139,3 +140,13 @@ def test_4096_ranks(browser, any_job):
         ranks.get_by_label("Filter").fill("node63")
         ranks.get_by_role("button", name="Show more").click()
         assert column(page, "Ranks", 0) == [str(rank) for rank in range(4032, 4096)]
+
+
+def test_functions_regions_and_the_split_of_the_time(browser, any_job):
+    shutil.unpack_archive(ROOT / "tests/formats/4/regions_serial.tar.xz", any_job.folder)
+    with opened(browser, any_job, "regions_serial") as page:
+        assert set(column(page, "Functions between MPI calls", 0)) == {"Prepare", "Serial"}
+        assert column(page, "OpenMP regions", 2) == ["50"]
+        shares = [float(text.rstrip("%")) for text in column(page, "Time, all ranks", 2)]
+        assert sum(shares) == pytest.approx(100, abs=0.3)
+        expect(page.locator(".figures")).to_contain_text("thread efficiency")

@@ -24,11 +24,11 @@ bool Holds(const std::vector<uint32_t>& ranks, const Row& row) {
 }
 
 // The samples' noise must not make the parts larger than their whole, which is exact.
-void FitInto(int64_t whole_ns, std::vector<FunctionTime>& parts) {
+void FitInto(int64_t exact_ns, std::vector<FunctionTime>& parts) {
   int64_t all_ns = 0;
   for (const FunctionTime& part : parts) AddTime(all_ns, part.time_ns);
-  if (whole_ns == 0 || all_ns <= whole_ns) return;
-  for (FunctionTime& part : parts) part.time_ns = Times(part.time_ns, Ratio(whole_ns, all_ns));
+  if (exact_ns == 0 || all_ns <= exact_ns) return;
+  for (FunctionTime& part : parts) part.time_ns = Times(part.time_ns, Ratio(exact_ns, all_ns));
 }
 
 class FindingSearch {

@@ -63,14 +63,5 @@ function pathsSection() {
   return [
     flameGraph(),
     note(`Click a frame to zoom in, and the top one to go back. ${more}`),
-    table("Functions between MPI calls", report.samples?.functions, [
-      ["function", "name"],
-      ["CPU time", "time_s", duration],
-    ]),
-    table("Lines", report.samples?.lines, [
-      ["line", "where"],
-      ["function", "function"],
-      ["CPU time", "time_s", duration],
-    ]),
   ];
 }
