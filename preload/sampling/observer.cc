@@ -82,10 +82,20 @@ void Observer::FindThreads(uint64_t now_ns) {
   counted_cpu_ns_ = std::move(counted);
   counted_ns_ = now_ns;
   CountUnseen(now_ns);
-  if (PythonStacks* python = stacks_.python()) python->FindThreads();
+  if (PythonStacks* python = stacks_.python()) FindPythonsThreads(*python);
   if (now_ns >= sweep_ns_) {
     sweep_ns_ = now_ns + kNsPerSecond;
     SweepIoMarks();
+  }
+}
+
+// A new thread may have gone to sleep before Python's list had it, and is then looked at again.
+void Observer::FindPythonsThreads(PythonStacks& python) {
+  python.FindThreads();
+  for (auto& [id, thread] : threads_) {
+    if (std::exchange(thread.is_pythons, python.Knows(id)) || !thread.is_pythons) continue;
+    EmitAsleep(thread);
+    thread.asleep.reset();
   }
 }
 

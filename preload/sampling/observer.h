@@ -36,6 +36,7 @@ class Observer {
 
     const pid_t id;
     Task task;
+    bool is_pythons = false;
     uint64_t seen_ns = 0;  // The next two are the kernel's counts as of then.
     int64_t cpu_ns = 0;
     int64_t queued_ns = 0;
@@ -57,6 +58,7 @@ class Observer {
   };
 
   void FindThreads(uint64_t now_ns);
+  void FindPythonsThreads(PythonStacks& python);
   void CountUnseen(uint64_t now_ns);
   bool Visit(Thread& thread, const Tick& tick);
   void SeeAsleep(Thread& thread, const Sleep& sleep, Sample sample);

@@ -19,6 +19,7 @@ class PythonStacks {
 
   // After threads may have come or gone.
   void FindThreads();
+  bool Knows(pid_t thread) const { return threads_.contains(thread); }
 
   // Empty for a thread that runs no Python, and if its frames changed as they were read.
   SampledStack Read(pid_t thread);
