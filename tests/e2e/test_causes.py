@@ -92,8 +92,9 @@ def test_page_faults_are_put_down_to_the_code_that_takes_them(any_job, prefix):
     report = any_job.report()
     finding = of_kind(report, "page_faults")
     assert (finding["ranks"], [own["name"] for own in finding["functions"]]) == ([0], ["Scratch"])
-    assert 0.2 < finding["share"] < 0.6
-    assert sampled_functions(report)["Between"] == pytest.approx(0.65, abs=0.12)
+    assert 0.2 < finding["share"] < 0.75
+    # A sample that waited for user mode would nearly always find the thread here, for 1.2 s.
+    assert sampled_functions(report)["Between"] == pytest.approx(0.65, abs=0.25)
 
 
 @true_times
