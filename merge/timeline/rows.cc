@@ -34,6 +34,11 @@ void DescribeModel(const DeviceInfo& device, TimelinePlane& plane) {
   }
 }
 
+bool IsOfTracedThread(RankRows::Kind kind) {
+  using Kind = RankRows::Kind;
+  return kind != Kind::kStream && kind != Kind::kFunctions && kind != Kind::kIo;
+}
+
 }  // namespace
 
 TimelinePlane& DevicePlanes::Of(uint32_t device) {
@@ -86,7 +91,7 @@ std::string RankRows::Title(const Order& order, std::map<uint32_t, uint32_t>& nu
   std::string title = fmt::format("rank {}", rank_.process.rank);
   if (owner == kLaterThreads) {
     title += " later threads";
-  } else if (numbered) {
+  } else if (numbered || numbers[owner] != 0) {
     title += fmt::format(" thread {}", kind == Kind::kMpi ? part : numbers[owner]);
   }
   if (const auto name = thread_names_.find(owner); name != thread_names_.end()) {
@@ -110,6 +115,12 @@ void RankRows::Finish() {
     numbers.emplace(thread.os_thread_id, thread.index);
     threads = thread.index + 1;
   }
+  // Those that were only sampled come last, since they differ from one launch to the next.
+  for (const auto& [order, levels] : rows_) {
+    const auto& [stream, owner, kind, part] = order;
+    if (IsOfTracedThread(kind) && numbers.emplace(owner, threads).second) ++threads;
+  }
+  const bool numbered = numbers.size() > 1 || rank_.threads.size() > 1;
   std::vector<std::pair<uint32_t, Order>> shown;
   for (const auto& [order, levels] : rows_) {
     const auto& [stream, owner, kind, part] = order;
@@ -117,7 +128,6 @@ void RankRows::Finish() {
     shown.emplace_back(stream || kind == Kind::kMpi ? part : numbers[owner], order);
   }
   std::ranges::sort(shown);
-  const bool numbered = numbers.size() > 1 || rank_.threads.size() > 1;
 
   for (const auto& [number, order] : shown) {
     const auto& [stream, owner, kind, part] = order;
