@@ -131,11 +131,11 @@ void Tabulate(const Run& run, const SiteTotals& totals, Replayed replayed, Sourc
 void Qualify(const Run& run, const Losses& losses, Summary& summary) {
   for (const std::string& warning : losses.warnings)
     summary.diagnostics.push_back(Diagnostic::Quoted(warning));
-  // A job may use MPI only to start, and NCCL for all else.
   const auto is_in_call = [](const RankTrace& rank) {
     return std::ranges::any_of(
         rank.threads, [](const ThreadTrace& thread) { return thread.open_call.has_value(); });
   };
+  // A job may use MPI only to start, and NCCL for all else.
   if (!summary.calls.empty() && !summary.activities.HasAny() &&
       std::ranges::none_of(run.ranks, is_in_call) &&
       std::ranges::none_of(run.ranks, &RankTrace::paused_calls) &&

@@ -15,10 +15,6 @@ using Row = Profile::Row;
 constexpr size_t kMaxFindings = 5;
 constexpr size_t kMaxLocations = 3;
 
-int64_t Times(int64_t ns, double factor) {
-  return TickScale::Clamp(static_cast<double>(ns) * factor);
-}
-
 bool Holds(const std::vector<uint32_t>& ranks, const Row& row) {
   return std::ranges::binary_search(ranks, row.rank);
 }
@@ -28,7 +24,7 @@ void FitInto(int64_t exact_ns, std::vector<FunctionTime>& parts) {
   int64_t all_ns = 0;
   for (const FunctionTime& part : parts) AddTime(all_ns, part.time_ns);
   if (exact_ns == 0 || all_ns <= exact_ns) return;
-  for (FunctionTime& part : parts) part.time_ns = Times(part.time_ns, Ratio(exact_ns, all_ns));
+  for (FunctionTime& part : parts) part.time_ns = Scaled(part.time_ns, Ratio(exact_ns, all_ns));
 }
 
 class FindingSearch {
@@ -66,7 +62,7 @@ class FindingSearch {
   int64_t WholeFor(Kind kind) const {
     if (kind != Kind::kSlowRank) return analysis_.traced_ns;
     return std::max(analysis_.traced_ns,
-                    Times(analysis_.efficiency.run_ns, static_cast<double>(ranks_.size())));
+                    Scaled(analysis_.efficiency.run_ns, static_cast<double>(ranks_.size())));
   }
 
   bool Matters(int64_t ns, double share, Kind kind = Kind::kWaiting) const {
@@ -106,7 +102,7 @@ class FindingSearch {
     }
     if (own.count == 0) return 0;
     others_ns.resize(std::max(others_ns.size(), ranks_.size() - ranks.size()));
-    return Times(own.Mean(), Ratio(static_cast<int64_t>(own.count), std::ssize(ranks))) -
+    return Scaled(own.Mean(), Ratio(static_cast<int64_t>(own.count), std::ssize(ranks))) -
            Median(others_ns);
   }
 
@@ -192,7 +188,7 @@ class FindingSearch {
       const auto factor =
           entry.role != ThreadRole::kWorker ? factors.find(entry.row) : factors.end();
       AddTime(by_key[*key][row.rank],
-              Times(entry.time.all_ns, factor != factors.end() ? factor->second : 1));
+              Scaled(entry.time.all_ns, factor != factors.end() ? factor->second : 1));
       AddTime(critical_ns[*key], entry.time.critical_ns);
     }
     std::vector<std::pair<int64_t, uint32_t>> extra;
@@ -283,11 +279,11 @@ class FindingSearch {
     const double scale = Ratio(analysis_.wait_ns, caused_ns);
     const std::vector<LocationTime> locations = Locations(&Row::caused_ns);
     int64_t all_ns = 0;
-    for (const LocationTime& location : locations) AddTime(all_ns, Times(location.time_ns, scale));
+    for (const LocationTime& location : locations) AddTime(all_ns, Scaled(location.time_ns, scale));
     for (size_t at = 0; at < std::min(locations.size(), kMaxLocations); ++at) {
       Finding finding = FindingAt(locations[at].location);
       const bool named = finding.kind == Kind::kLateRank;
-      finding.time_ns = Times(named ? finding.time_ns : locations[at].time_ns, scale);
+      finding.time_ns = Scaled(named ? finding.time_ns : locations[at].time_ns, scale);
       if (!Matters(finding.time_ns, named ? kNamedShare : kGeneralShare)) {
         // Much waiting is worth a word even if it begins all over the program.
         if (at != 0 || !Matters(all_ns, kGeneralShare)) continue;
@@ -312,7 +308,7 @@ class FindingSearch {
     }
     std::ranges::sort(finding.ranks);
     finding.time_ns =
-        Times(slow.front().extra_ns, static_cast<double>(ranks_.size() - finding.ranks.size()));
+        Scaled(slow.front().extra_ns, static_cast<double>(ranks_.size() - finding.ranks.size()));
     if (!Matters(finding.time_ns, kNamedShare, finding.kind)) return;
     for (uint32_t location = 0; location < rows_.size(); ++location) {
       if (profile_.locations()[location].kind == Location::Kind::kCall || !IsOfProgram(location))
@@ -334,7 +330,7 @@ class FindingSearch {
     for (const auto& [kind, extra_ns] : {std::pair(Kind::kWarmUp, steps.warm_up_extra_ns),
                                          std::pair(Kind::kSlowSteps, steps.outlier_extra_ns)}) {
       const int64_t ns =
-          std::min(Times(extra_ns, static_cast<double>(ranks_.size())), analysis_.traced_ns);
+          std::min(Scaled(extra_ns, static_cast<double>(ranks_.size())), analysis_.traced_ns);
       if (Matters(ns, kGeneralShare) && explained_ns < ns / 3) findings_.push_back({kind, ns});
     }
   }
@@ -347,7 +343,7 @@ class FindingSearch {
     findings_.push_back({.kind = kind,
                          .time_ns = ns,
                          .location = locations.front().location,
-                         .location_ns = Times(locations.front().time_ns, Ratio(ns, all_ns))});
+                         .location_ns = Scaled(locations.front().time_ns, Ratio(ns, all_ns))});
   }
 
   void FindMpiTime() {

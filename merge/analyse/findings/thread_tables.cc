@@ -1,15 +1,12 @@
 #include "merge/analyse/findings/thread_tables.h"
 
+#include "merge/analyse/findings/tables.h"
 #include "merge/base/words.h"
 
 namespace libprof {
 namespace {
 
 using ByRank = std::map<uint32_t, int64_t>;
-
-int64_t Scaled(int64_t ns, double factor) {
-  return TickScale::Clamp(static_cast<double>(ns) * factor);
-}
 
 // `factors` brings the samples of each rank's main thread to its exact time.
 void TabulateFunctions(const Profile& profile, const Samples& samples,
