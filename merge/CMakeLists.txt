@@ -22,7 +22,7 @@ find_library(MINIZIP_LIBRARY minizip REQUIRED)
 set(page_style "")
 set(page_script "")
 foreach(part style.css elements.js columns.js tables.js time_chart.js ranks.js communication.js
-             steps.js flame.js threads.js memory.js page.js)
+             steps.js flame.js threads.js memory.js source.js page.js)
   set(path ${CMAKE_CURRENT_SOURCE_DIR}/report/page/${part})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
   file(READ ${path} text)
@@ -66,25 +66,29 @@ add_library(libprof_analyse STATIC
   align/clocks.cc align/domains.cc align/evidence.cc align/exits.cc align/fit.cc align/links.cc
   align/repair.cc analyse/activities/activity_pass.cc analyse/activities/device_time.cc
   analyse/activities/gpu_waits.cc analyse/activities/host_time.cc analyse/activities/nccl_totals.cc
-  analyse/activities/totals.cc analyse/calls/call_totals.cc analyse/calls/last_seen.cc
-  analyse/calls/piles.cc analyse/calls/traffic.cc analyse/dependencies.cc
-  analyse/findings/efficiency.cc analyse/findings/findings.cc analyse/findings/tables.cc
-  analyse/findings/thread_findings.cc analyse/findings/thread_tables.cc
-  analyse/flat_slices.cc analyse/life.cc analyse/mpi_time.cc analyse/memory/allocations.cc
+  analyse/activities/totals.cc analyse/activities/uneven_ranges.cc analyse/calls/call_totals.cc
+  analyse/calls/last_seen.cc analyse/calls/masters.cc analyse/calls/piles.cc
+  analyse/calls/traffic.cc analyse/change.cc analyse/dependencies.cc analyse/findings/efficiency.cc
+  analyse/findings/extra_time.cc analyse/findings/findings.cc analyse/findings/late_ranks.cc analyse/findings/section_times.cc
+  analyse/findings/tables.cc analyse/findings/thread_findings.cc analyse/findings/thread_tables.cc
+  analyse/flat_slices.cc analyse/gains/balancer.cc analyse/gains/graph.cc analyse/gains/predictor.cc
+  analyse/gains/what_if.cc analyse/life.cc analyse/memory/allocations.cc
   analyse/memory/device_memory.cc analyse/memory/gpus.cc analyse/memory/growth.cc
   analyse/memory/memory.cc analyse/memory/rank_memory.cc analyse/memory/series.cc
-  analyse/memory/spans.cc analyse/profile.cc analyse/samples.cc analyse/status/collectives.cc
+  analyse/memory/spans.cc analyse/mpi_time.cc analyse/profile.cc analyse/samples.cc
+  analyse/schedule.cc analyse/scope.cc analyse/sections.cc analyse/status/collectives.cc
   analyse/status/findings.cc analyse/status/in_flight.cc analyse/status/ledger.cc
   analyse/status/nccl_waits.cc analyse/status/places.cc analyse/status/stacks.cc
-  analyse/status/status.cc analyse/threads/thread_pass.cc
-  analyse/status/wait_graph.cc analyse/status/waits.cc analyse/steps/cutter.cc
-  analyse/steps/pattern.cc analyse/steps/steps.cc analyse/time_chart.cc analyse/waits/blame.cc
-  analyse/waits/critical_path.cc analyse/waits/cursor.cc analyse/waits/group_replay.cc
-  analyse/waits/mpi_waits.cc analyse/waits/replay.cc api/cache.cc api/passes.cc api/session.cc
-  match/coverage.cc match/launches.cc match/matcher.cc match/numbered_ends.cc match/nccl_graphs.cc match/nccl_matcher.cc
-  match/peers.cc match/rank_sweep.cc match/receive_order.cc match/sweep.cc symbols/binary.cc
-  symbols/jit_map.cc symbols/keep_names.cc symbols/name_file.cc symbols/sampled_frames.cc
-  symbols/source.cc  symbols/source_names.cc)
+  analyse/status/status.cc analyse/status/wait_graph.cc analyse/status/waits.cc
+  analyse/steps/cutter.cc analyse/steps/pattern.cc analyse/steps/slow_steps.cc
+  analyse/steps/step_ranges.cc analyse/steps/steps.cc analyse/threads/thread_pass.cc
+  analyse/time_chart.cc analyse/waits/blame.cc analyse/waits/critical_path.cc
+  analyse/waits/cursor.cc analyse/waits/group_replay.cc analyse/waits/mpi_waits.cc
+  analyse/waits/replay.cc analyse/waits/sleeping_polls.cc api/cache.cc api/passes.cc api/scoping.cc
+  api/session.cc match/coverage.cc match/launches.cc match/matcher.cc match/nccl_graphs.cc
+  match/nccl_matcher.cc match/numbered_ends.cc match/peers.cc match/poll_loop.cc match/rank_sweep.cc
+  match/receive_order.cc match/sweep.cc symbols/binary.cc symbols/jit_map.cc symbols/keep_names.cc
+  symbols/name_file.cc symbols/sampled_frames.cc symbols/source.cc symbols/source_names.cc)
 target_include_directories(libprof_analyse SYSTEM PUBLIC ${LIBDW_INCLUDE_DIR})
 target_link_libraries(libprof_analyse
   PUBLIC libprof_read PRIVATE nlohmann_json::nlohmann_json ${LIBDW_LIBRARY})
@@ -96,12 +100,13 @@ add_library(libprof_report STATIC
   history/views/calibrax_export.cc history/views/comparison_view.cc history/views/document.cc
   history/views/jhp_export.cc history/views/runs_view.cc history/views/scaling_plot.cc
   history/views/scaling_view.cc history/views/trend_view.cc report/activity_json.cc
-  report/activity_text.cc report/analysis_json.cc report/analysis_text.cc report/chart.cc
-  report/diagnostics.cc report/event_list.cc report/finding_formatter.cc report/gpu_formatter.cc
-  report/memory_bundle.cc report/memory_formatter.cc report/memory_json.cc report/memory_plot.cc
-  report/memory_text.cc report/report_html.cc report/report_json.cc report/report_text.cc
-  report/status_formatter.cc report/status_json.cc report/status_stacks.cc report/status_text.cc
-  report/text_table.cc report/thread_json.cc report/thread_text.cc report/thread_words.cc)
+  report/activity_text.cc report/advice.cc report/analysis_json.cc report/analysis_text.cc
+  report/chart.cc report/diagnostics.cc report/event_list.cc report/finding_formatter.cc
+  report/gpu_formatter.cc report/hot_source.cc report/memory_bundle.cc report/memory_formatter.cc
+  report/memory_json.cc report/memory_plot.cc report/memory_text.cc report/overview.cc
+  report/report_html.cc report/report_json.cc report/report_text.cc report/status_formatter.cc
+  report/status_json.cc report/status_stacks.cc report/status_text.cc report/text_table.cc
+  report/thread_json.cc report/thread_text.cc report/thread_words.cc report/what_if.cc)
 target_include_directories(libprof_report SYSTEM PRIVATE ${MINIZIP_INCLUDE_DIR} ${UTF8PROC_INCLUDE_DIR})
 target_link_libraries(libprof_report
   PUBLIC libprof_analyse
@@ -129,7 +134,8 @@ add_executable(prof
   cli/doctor_command.cc cli/history_arguments.cc cli/linkage.cc cli/main.cc cli/manual.cc
   cli/memory_command.cc cli/merge_command.cc cli/open_run.cc cli/read_arguments.cc
   cli/report_command.cc cli/run_arguments.cc cli/run_command.cc cli/runs_command.cc
-  cli/scaling_command.cc cli/status_command.cc cli/trace_watch.cc cli/view_command.cc
+  cli/scaling_command.cc cli/scenario_arguments.cc cli/status_command.cc cli/trace_watch.cc
+  cli/view_command.cc cli/whatif_command.cc
   doctor/child.cc doctor/inventory.cc doctor/self_test.cc doctor/workload.cc)
 target_link_libraries(prof PRIVATE
   libprof_timeline libprof_collector CLI11::CLI11 ${LIBELF_LIBRARY} ${CMAKE_DL_LIBS})

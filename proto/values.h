@@ -25,6 +25,7 @@ class RankList {
   // 0-3,8
   static std::optional<RankList> Parse(std::string_view text);
 
+  bool IsAll() const { return ranges_.empty(); }
   bool Has(uint32_t rank) const;
   // How many of a job's ranks it has.
   uint32_t CountBelow(uint32_t size) const;

@@ -6,6 +6,7 @@
 #include "merge/analyse/call_summary.h"
 #include "merge/analyse/profile.h"
 #include "merge/analyse/samples.h"
+#include "merge/analyse/scenario.h"
 #include "merge/analyse/step_times.h"
 #include "merge/analyse/thread_summary.h"
 #include "merge/analyse/time_chart.h"
@@ -22,6 +23,9 @@ struct TrackTimes {
   int64_t wait_ns = 0;  // For other ranks.
   int64_t gpu_wait_ns = 0;
   int64_t untraced_ns = 0;
+  int64_t outside_ns = 0;        // Of its own, outside its slices.
+  int64_t between_polls_ns = 0;  // Its waiting and sleeping in loops of polls, outside the calls.
+  std::optional<int64_t> released_ns;  // When its wait in MPI_Finalize ended.
 };
 
 struct WaitTotal {
@@ -33,7 +37,11 @@ struct WaitTotal {
 };
 
 struct RankAnalysis {
-  int64_t traced_ns = 0;  // Between MPI's start and its end, less the gaps in the trace.
+  bool is_shown = true;  // Otherwise it is only compared with, and may be a cause.
+  // From MPI's start until the last rank came to its end, as far as that is analysed.
+  int64_t traced_ns = 0;
+  int64_t outside_ns = 0;             // Its main thread's time outside MPI and its waits, likewise.
+  int64_t main_wait_ns = 0;           // And its waits, of any kind.
   std::optional<int64_t> compute_ns;  // As Efficiency takes it.
   int64_t wait_ns = 0;                // For other ranks, of its track that waited longest.
   int64_t gpu_wait_ns = 0;            // For its GPUs, likewise.
@@ -61,6 +69,7 @@ struct LocationTotal {
   int64_t own_ns = 0;  // Not waiting.
   int64_t wait_ns = 0;
   int64_t critical_ns = 0;
+  uint32_t section = 0;  // See FindSections.
 };
 
 struct CauseTotal : LocationTime {
@@ -71,7 +80,7 @@ struct CauseTotal : LocationTime {
 
 struct CriticalPath {
   struct Part : LocationTime {
-    int64_t imbalance_ns = 0;  // Beyond the ranks' mean time there.
+    int64_t imbalance_ns = 0;  // What balancing would save at most.
   };
   struct Region {
     std::string name;
@@ -102,8 +111,16 @@ struct Efficiency {
   int64_t median_ns = 0;
   std::vector<SlowRank> slow_ranks;
   std::vector<SlowHost> slow_hosts;
+  std::optional<int64_t> ideal_ns;  // The run, replayed on a network that takes no time.
 
   double LoadBalance() const { return compute.mean_ns / static_cast<double>(compute.max_ns); }
+  // With `ideal_ns`, these two are the factors of Communication.
+  double Serialisation() const {
+    return static_cast<double>(compute.max_ns) / static_cast<double>(ideal_ns.value_or(run_ns));
+  }
+  double Transfer() const {
+    return static_cast<double>(ideal_ns.value_or(run_ns)) / static_cast<double>(run_ns);
+  }
   double Communication() const {
     return static_cast<double>(compute.max_ns) / static_cast<double>(run_ns);
   }
@@ -114,6 +131,14 @@ struct FunctionTime {
   int64_t time_ns = 0;
 };
 
+// An NVTX range that takes longer on some ranks.
+struct UnevenRange {
+  std::string name;
+  std::vector<uint32_t> ranks;
+  int64_t usual_ns = 0;  // In all, on the median rank.
+  int64_t extra_ns = 0;  // Of the mean of those ranks.
+};
+
 struct Finding {
   static constexpr int64_t kLeastNs = 5'000'000;  // Less is noise.
 
@@ -121,7 +146,9 @@ struct Finding {
     kLateRank,  // Waiting that begins on some of the ranks.
     kWaiting,   // Waiting that begins on all alike.
     kSlowRank,  // Ranks that compute longer, where nobody waits for them before the end.
-    kMpiTime,   // In MPI, and not waiting.
+    kPipeline,  // Ranks with equal work that wait for their turns.
+    kSlowRegion,
+    kMpiTime,  // In MPI, and not waiting.
     kGpuWait,
     kWarmUp,
     kSlowSteps,
@@ -140,15 +167,30 @@ struct Finding {
   int64_t time_ns = 0;          // What it costs all ranks together.
   std::vector<uint32_t> ranks;  // Ascending.
   std::optional<uint32_t> location;
-  int64_t location_ns = 0;  // For kMpiTime and kGpuWait, the part in that location.
-  int64_t delay_ns = 0;     // How much longer than the others each of those ranks takes.
-  bool moves = false;       // They are late in turn.
-  std::string host;         // If they are a slow host's.
+  int64_t location_ns = 0;         // The part in that location. 0 if that is not known.
+  int64_t delay_ns = 0;            // How much longer than the others each of those ranks takes.
+  std::optional<int64_t> gain_ns;  // How much shorter the run would be with it fixed.
+  Diagnostic gain_unavailable;
+  bool moves = false;                   // They are late in turn.
+  std::string host;                     // If they are a slow host's.
   std::vector<FunctionTime> functions;  // In which the extra time, or the lost time, was sampled.
   std::optional<Cause> cause;
-  std::string file;                // That takes most of the I/O.
-  std::optional<uint32_t> region;  // An index into ThreadSummary::regions.
-  int64_t whole_ns = 0;            // Of which `time_ns` is given as a share.
+  std::string file;                   // That takes most of the I/O.
+  std::optional<uint32_t> region;     // An index into ThreadSummary::regions.
+  std::optional<uint32_t> range;      // One into Analysis::uneven_ranges.
+  bool is_unsure = false;             // The samples only suggest its function.
+  bool is_from_totals = false;        // Of the whole run, and not from the waits.
+  bool is_master = false;             // Then `delay_ns` is all of its work.
+  bool is_from_gpu_waits = false;     // The other hosts were held up in calls that show no waiting.
+  std::vector<uint32_t> light_ranks;  // The others, where those are the few.
+  int64_t longest_task_ns = 0;        // Not 0 if the delay is one task of a master's.
+  int64_t usual_task_ns = 0;
+
+  // Such extra time is to be got rid of, where other work is to be shared out.
+  bool IsWaste() const {
+    return is_from_gpu_waits || cause == Cause::kIo || cause == Cause::kPreempted ||
+           cause == Cause::kGc;
+  }
 };
 
 // Frames outermost first, and then the MPI function if it is a call's.
@@ -165,8 +207,17 @@ struct Analysis {
   std::vector<Location> locations;
   std::vector<LocationTotal> location_totals;
   std::vector<RankAnalysis> ranks;
-  int64_t traced_ns = 0;  // These are the sums over the ranks.
+  std::vector<uint32_t> masters;  // The ranks that hand out tasks, ascending.
+  bool is_on_demand = false;      // Each task goes to whichever worker is free.
+  int64_t traced_ns = 0;          // These are the sums over the ranks that are shown.
   int64_t wait_ns = 0;
+  int64_t analysed_ns = 0;    // The longest rank's traced time.
+  double analysed_share = 1;  // That, of all its time.
+  bool is_kept_part = false;  // The totals cover more than that, since the rest was dropped.
+  bool is_narrowed = false;   // In time, by the user.
+  bool has_region = false;
+  bool sees_all_waiting = false;  // Of every rank, up to its end.
+  Diagnostic waits_unavailable;
   std::vector<CallTotal> sites;
   std::map<std::string, CallTotal> functions;
   DataMoved data;
@@ -178,22 +229,46 @@ struct Analysis {
   SampleSummary samples;
   ThreadSummary threads;
   std::vector<PathTime> paths;
+  std::vector<UnevenRange> uneven_ranges;  // Only where no waits are known.
   std::vector<Finding> findings;
+  int64_t whole_ns = 0;                  // Of which the findings' times are shares,
+  int64_t whole_run_ns = 0;              // and their gains.
+  std::vector<Diagnostic> doubts;        // Why the gains are weak.
+  std::optional<Prediction> prediction;  // Of a scenario.
   std::optional<TimeChart> chart;
+
+  // One that shares in the run's work, unlike a master or a data loader.
+  bool IsWorker(uint32_t rank) const {
+    const RankAnalysis& own = ranks[rank];
+    return (own.compute_ns || own.wait_ns != 0 || own.caused_ns != 0) &&
+           !std::ranges::binary_search(masters, rank);
+  }
+  // Less that of the masters, who wait by design.
+  int64_t UnwantedWaitNs() const {
+    int64_t ns = wait_ns;
+    for (const uint32_t rank : masters) ns -= ranks[rank].is_shown ? ranks[rank].wait_ns : 0;
+    return ns;
+  }
 };
 
-LIBPROF_PACK(RankAnalysis, traced_ns, compute_ns, wait_ns, gpu_wait_ns, caused_ns, gpu_caused_ns,
-             critical_ns, collective_ns, causes)
+LIBPROF_PACK(UnevenRange, name, ranks, usual_ns, extra_ns)
+LIBPROF_PACK(RankAnalysis, is_shown, traced_ns, outside_ns, main_wait_ns, compute_ns, wait_ns,
+             gpu_wait_ns, caused_ns, gpu_caused_ns, critical_ns, collective_ns, causes)
 LIBPROF_PACK(CriticalPath::Region, name, time_ns, own_ns)
 LIBPROF_PACK(CriticalPath, time_ns, parts, regions)
 LIBPROF_PACK(Efficiency::SlowHost, host, ranks, extra_ns)
-LIBPROF_PACK(Efficiency, unavailable, of_gpus, run_ns, compute, median_ns, slow_ranks, slow_hosts)
+LIBPROF_PACK(Efficiency, unavailable, of_gpus, run_ns, compute, median_ns, slow_ranks, slow_hosts,
+             ideal_ns)
 LIBPROF_PACK(FunctionTime, chain, time_ns)
-LIBPROF_PACK(Finding, kind, time_ns, ranks, location, location_ns, delay_ns, moves, host, functions,
-             cause, file, region, whole_ns)
+LIBPROF_PACK(Finding, kind, time_ns, ranks, location, location_ns, delay_ns, gain_ns,
+             gain_unavailable, moves, host, functions, cause, file, region, range, is_unsure,
+             is_from_totals, is_master, is_from_gpu_waits, light_ranks, longest_task_ns,
+             usual_task_ns)
 LIBPROF_PACK(PathTime, frames, is_call, time_ns)
-LIBPROF_PACK(Analysis, tracks, gpu_compute_ns, locations, location_totals, ranks, traced_ns,
-             wait_ns, sites, functions, data, waits, causes, critical_path, efficiency, steps,
-             samples, threads, paths, findings, chart)
+LIBPROF_PACK(Analysis, tracks, gpu_compute_ns, locations, location_totals, ranks, masters,
+             is_on_demand, traced_ns, wait_ns, analysed_ns, analysed_share, is_kept_part,
+             is_narrowed, has_region, sees_all_waiting, waits_unavailable, sites, functions, data,
+             waits, causes, critical_path, efficiency, steps, samples, threads, paths,
+             uneven_ranges, findings, whole_ns, whole_run_ns, doubts, prediction, chart)
 
 }  // namespace libprof

@@ -2,11 +2,40 @@
 // they are said to be the run's.
 #pragma once
 
+#include <array>
+
 #include "merge/analyse/tally.h"
 #include "merge/base/pack.h"
 #include "proto/events.h"
 
 namespace libprof {
+
+// One rank's calls from one site.
+struct SiteTotal : Tally {
+  // How often the call before one of them was from some site.
+  struct Arrival {
+    uint32_t site_index = 0;
+    uint32_t count = 0;
+  };
+
+  // Polls and calls that were dropped have no time of their own.
+  int64_t shortest_ns = kNeverNs;
+  int64_t longest_ns = -1;
+  // These are of all that the trace has, whatever part of it is analysed. A run of polls is one.
+  uint64_t visits = 0;
+  std::array<Arrival, 8> arrivals{};  // From the first few sites.
+
+  void NoteArrival(uint32_t site_index) {
+    for (Arrival& arrival : arrivals) {
+      if (arrival.count != 0 && arrival.site_index != site_index) continue;
+      arrival = {site_index, arrival.count + (arrival.count != ~uint32_t{0} ? 1 : 0)};
+      return;
+    }
+  }
+};
+
+// By rank, and then as RankTrace::sites.
+using SiteTotals = std::vector<std::vector<SiteTotal>>;
 
 struct MessageTotals {
   struct Traffic {
@@ -19,11 +48,12 @@ struct MessageTotals {
   uint64_t matched = 0;
   uint64_t unmatched_sends = 0;
   uint64_t unmatched_receives = 0;
-  uint64_t backwards = 0;            // Matched, and received before they were sent.
+  uint64_t cut_off = 0;    // Ends whose partner may be in what a rank dropped. They are not those.
+  uint64_t backwards = 0;  // Matched, and received before they were sent.
   uint64_t unmatched_wildcards = 0;  // Of the receives. Each may have taken any message.
   std::vector<Traffic> matrix;       // By sender, then receiver.
 };
-LIBPROF_PACK(MessageTotals, matched, unmatched_sends, unmatched_receives, backwards,
+LIBPROF_PACK(MessageTotals, matched, unmatched_sends, unmatched_receives, cut_off, backwards,
              unmatched_wildcards, matrix)
 
 // The data that calls moved. A call's time counts with its first step. Lists have the most bytes

@@ -17,7 +17,10 @@ void Dependencies::ShareTracks(const Job& job) {
 }
 
 WaitSorter::WaitSorter(const Job& job, Dependencies& found)
-    : job_(job), found_(found), shuffle_(job.executor, job.sharding.shards) {
+    : job_(job),
+      found_(found),
+      links_(job.shards(), LinkLog(found.schedule.windows)),
+      shuffle_(job.executor, job.sharding.shards) {
   lists_.reserve(found.tracks.size());
   for (uint32_t track = 0; track < found.tracks.size(); ++track)
     lists_.emplace_back(found.store, Scatter()(track));
@@ -47,6 +50,7 @@ void WaitSorter::Finish() {
   std::ranges::sort(marks_ns);
   job_.executor.Share(marks_ns);
   lists_.clear();
+  found_.schedule.GatherLinks(job_, links_);
 }
 
 }  // namespace libprof

@@ -1,8 +1,10 @@
 #pragma once
 
+#include "merge/analyse/schedule.h"
 #include "merge/base/sorted_list.h"
 #include "merge/exec/sharding.h"
 #include "merge/exec/shuffle.h"
+#include "merge/match/poll_loop.h"
 #include "merge/model/edges.h"
 
 namespace libprof {
@@ -31,17 +33,21 @@ struct Dependencies {
   };
 
   explicit Dependencies(const Run& run)
-      : tracks(run.tracks),
+      : scope(run),
+        tracks(run.tracks),
         store(tracks.size()),
         by_track(tracks.size(), {ScratchList<Wait>(store), ScratchList<NamedSpan>(store),
                                  ScratchList<TrackSample>(store), ScratchList<PathSegment>(store)}),
         ranges(run.ranks.size(), ScratchList<NamedSpan>(store)) {}
 
-  // Once the passes are done: gives every process all tracks' totals.
+  // After a pass: gives every process all tracks' totals.
   void ShareTracks(const Job& job);
 
   static constexpr uint64_t kWaitsInMark = kSampledKeyStride;
 
+  Scope scope;
+  SleepingPolls sleeping_polls;
+  Schedule schedule;  // With no windows, nothing is kept for it.
   Tracks tracks;
   ListStore store;
   std::vector<OfTrack> by_track;
@@ -52,13 +58,20 @@ struct Dependencies {
 };
 
 // Takes what calls may have waited for, from any shard and in any order, and settles one wait for
-// each call: the longest, and a late receiver only where there is nothing else.
+// each call: the longest. A late receiver must be clearly so, since a partner that comes late is as
+// a rule late for both directions.
 class WaitSorter {
  public:
   WaitSorter(const Job& job, Dependencies& found);
 
-  // From that shard's task. One of no length is ignored.
+  // These are for that shard's task. A wait of no length, or less, is still a link of the schedule:
+  // it could have waited.
   void Add(uint32_t shard, const Wait& wait) {
+    if (wait.cause != wait.track) links_[shard].Add(wait);
+    AddUnlinked(shard, wait);
+  }
+  LinkLog& links(uint32_t shard) { return links_[shard]; }
+  void AddUnlinked(uint32_t shard, const Wait& wait) {
     if (wait.until_ns <= wait.begin_ns || wait.cause == wait.track) return;
     const uint32_t owner = job_.sharding.shard_of_track[wait.track];
     if (owner == shard) return lists_[wait.track].Add(wait);
@@ -69,7 +82,7 @@ class WaitSorter {
   void Exchange() { shuffle_.Exchange(); }
   void Receive(uint32_t shard);
 
-  // Fills in the waits and their marks.
+  // Fills in the waits, their marks and the links.
   void Finish();
 
  private:
@@ -80,8 +93,9 @@ class WaitSorter {
     }
     static void Combine(Wait& kept, const Wait& other) {
       const auto strength = [](const Wait& wait) {
-        return std::tuple(wait.kind != WaitKind::kLateReceiver, wait.until_ns, ~wait.cause,
-                          wait.kind, wait.group);
+        const int64_t ns = wait.Length();
+        return std::tuple(wait.kind != WaitKind::kLateReceiver ? ns : ns - ns / 8 - 1,
+                          wait.until_ns, ~wait.cause, wait.kind, wait.group);
       };
       if (strength(other) > strength(kept)) kept = other;
     }
@@ -94,6 +108,7 @@ class WaitSorter {
   const Job& job_;
   Dependencies& found_;
   std::vector<SortedList<Wait, Rules>> lists_;  // By track.
+  std::vector<LinkLog> links_;                  // By shard.
   Shuffle<Wait> shuffle_;
 };
 

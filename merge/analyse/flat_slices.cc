@@ -1,5 +1,7 @@
 #include "merge/analyse/flat_slices.h"
 
+#include "merge/match/poll_loop.h"
+
 namespace libprof {
 namespace {
 
@@ -10,7 +12,10 @@ constexpr int64_t kMaxPollRounds = 1024;
 
 FlatSliceReader::FlatSliceReader(const Run& run, const Dependencies& found, uint32_t track,
                                  ReadContext& context, ChunkRange chunks)
-    : rank_(run.ranks[found.tracks[track].rank]), work_(found.by_track[track].work.Forwards()) {
+    : rank_(run.ranks[found.tracks[track].rank]),
+      catalog_(run.catalog),
+      has_polls_(HasPolls(rank_, catalog_)),
+      work_(found.by_track[track].work.Forwards()) {
   if (const std::optional<uint32_t> thread = found.tracks[track].thread)
     calls_.emplace(rank_, rank_.threads[*thread], context, ThreadReader::Detail::kCalls, chunks);
 }
@@ -42,12 +47,17 @@ void FlatSliceReader::Flatten(const SliceBatch& batch, std::vector<FlatSlice>& s
     flat.after_gap = std::exchange(after_gap_, false);
     if (slice.kind == EventKind::kPolls) {
       flat.kind = FlatSlice::Kind::kPolls;
+      const std::optional<EmptyPolls> all = EmptyPolls::Of(slice, rank_, catalog_);
+      pending_.back().is_one_round = all && all->IsTight() && !all->IsBare();
       for (const Polls& polls : slice.polls)
         pending_.back().polls.emplace_back(polls.shape->site_index, polls.ticks);
     } else {
       flat.symbol = slice.shape().site_index;
-      flat.kind = slice.shape().action == Action::kStartup ? FlatSlice::Kind::kStartup
-                                                           : FlatSlice::Kind::kCall;
+      if (slice.shape().action == Action::kStartup) flat.kind = FlatSlice::Kind::kStartup;
+      if (has_polls_ && IsPoll(catalog_.RoleAt(slice.shape().site))) {
+        flat.kind = FlatSlice::Kind::kPolls;
+        flat.found_nothing = EmptyPolls::Of(slice, rank_, catalog_).has_value();
+      }
     }
   }
 }
@@ -55,20 +65,21 @@ void FlatSliceReader::Flatten(const SliceBatch& batch, std::vector<FlatSlice>& s
 // Each round has the work between the polls first, and then each site's share of them.
 void FlatSliceReader::TakePending(std::vector<FlatSlice>& slices) {
   while (next_pending_ < pending_.size() && slices.size() < kBatchSlices) {
-    auto& [run, polls] = pending_[next_pending_];
+    auto& [run, polls, is_one_round] = pending_[next_pending_];
     if (polls.empty()) {
       slices.push_back(run);
       ++next_pending_;
       continue;
     }
     const int64_t length_ns = run.end_ns - run.begin_ns;
-    const int64_t rounds = std::clamp<int64_t>(length_ns / kPollRoundNs, 1, kMaxPollRounds);
+    const int64_t rounds =
+        is_one_round ? 1 : std::clamp<int64_t>(length_ns / kPollRoundNs, 1, kMaxPollRounds);
     const auto share = [&](uint64_t ticks) { return rank_.scale.Length(ticks / rounds); };
     int64_t at_ns = run.end_ns - length_ns / rounds * (rounds - ++rounds_done_);
     for (const auto& [site, ticks] : polls) at_ns -= share(ticks);
     for (const auto& [site, ticks] : polls) {
       slices.push_back({at_ns, at_ns + share(ticks), site, FlatSlice::Kind::kPolls,
-                        std::exchange(run.after_gap, false)});
+                        std::exchange(run.after_gap, false), true});
       at_ns += share(ticks);
     }
     if (rounds_done_ < rounds) continue;

@@ -13,7 +13,8 @@ struct FlatSlice {
   int64_t end_ns = 0;
   uint32_t symbol = 0;  // An index into its rank's `sites` or, for work, its `work_names`.
   Kind kind = Kind::kCall;
-  bool after_gap = false;  // What happened since the one before is not in the trace.
+  bool after_gap = false;      // What happened since the one before is not in the trace.
+  bool found_nothing = false;  // Of polls.
 };
 
 // Is shown one track's slices in order. They do not overlap.
@@ -42,12 +43,16 @@ class FlatSliceReader {
   struct Pending {
     FlatSlice slice;
     std::vector<std::pair<uint32_t, uint64_t>> polls;  // Each site's ticks.
+    // A loop that does a little work waits only inside its polls, and a wait is in one piece.
+    bool is_one_round = false;
   };
 
   void Flatten(const SliceBatch& batch, std::vector<FlatSlice>& slices);
   void TakePending(std::vector<FlatSlice>& slices);
 
   const RankTrace& rank_;
+  const Catalog& catalog_;
+  const bool has_polls_;
   std::optional<ThreadReader> calls_;
   ScratchList<NamedSpan>::Reader work_;
   bool after_gap_ = false;

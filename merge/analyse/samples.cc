@@ -1,6 +1,7 @@
 #include "merge/analyse/samples.h"
 
 #include "merge/analyse/tally.h"
+#include "merge/base/symbols.h"
 
 namespace libprof {
 namespace {
@@ -16,12 +17,13 @@ bool DoesFormattedIo(const std::string& function) {
 
 }  // namespace
 
-void SampleTimes::Add(uint32_t row, const TrackSample& sample, uint32_t kind, bool is_critical) {
-  Time& time = times[{row, kind, sample.file, sample.state, sample.role}];
+void SampleTimes::Add(const Place& place, const TrackSample& sample) {
+  Time& time =
+      times[{place.row, place.length_class, place.kind, sample.file, sample.state, sample.role}];
   ++time.count;
   AddTime(time.all_ns, sample.weight_ns);
-  if (is_critical) AddTime(time.critical_ns, sample.weight_ns);
-  if (IsOnCpu(sample.state)) AddTime(on_cpu_ns[sample.stack], sample.weight_ns);
+  if (place.is_critical) AddTime(time.critical_ns, sample.weight_ns);
+  if (place.is_shown && IsOnCpu(sample.state)) AddTime(on_cpu_ns[sample.stack], sample.weight_ns);
 }
 
 void SampleTimes::Merge(SampleTimes other) {
@@ -61,6 +63,16 @@ Samples::Kind Samples::KindOf(uint32_t stack) {
   return kind;
 }
 
+uint32_t Samples::SoughtIn(uint32_t stack) {
+  uint32_t bits = 0;
+  if (sought_.empty()) return bits;
+  for (const Source& frame : ShownFrames(stack, names_)) {
+    for (size_t at = 0; at < sought_.size(); ++at)
+      bits |= IsNamed(frame.Function(), sought_[at]) ? uint32_t{1} << at : 0;
+  }
+  return bits;
+}
+
 std::vector<uint32_t> Samples::KindsOfStacks() {
   const Catalog& catalog = names_.catalog();
   kinds_of_stacks_.resize(catalog.stacks().size());
@@ -71,7 +83,8 @@ std::vector<uint32_t> Samples::KindsOfStacks() {
     const bool is_site =
         !own.script.empty() && std::ranges::count(own.addresses, Catalog::Address::kInScript,
                                                   &Catalog::Address::module) == 0;
-    const Kind kind = is_site ? Kind() : KindOf(stack);
+    Kind kind = is_site ? Kind() : KindOf(stack);
+    if (kind.chain != kNoChain) kind.sought = SoughtIn(stack);
     const auto [entry, added] = ids.try_emplace(kind.Order(), kinds_.size());
     if (added) kinds_.push_back(kind);
     kinds_of_stacks_[stack] = entry->second;
@@ -83,13 +96,13 @@ void Samples::Take(SampleTimes times, const std::vector<uint32_t>& rows) {
   Tally on_cpu;
   entries_.reserve(times.times.size());
   for (const auto& [key, time] : times.times) {
-    const auto& [row, index, file, state, role] = key;
+    const auto& [row, length_class, index, file, state, role] = key;
+    if (rows[row] == Profile::kPruned) continue;
     const Kind& kind = kinds_[index];
-    count_ += time.count;
     if (IsOnCpu(state)) on_cpu.Add({time.count, 0, time.all_ns});
     const bool is_io = kind.is_io && (IsOnCpu(state) || state == ThreadState::kIo);
     entries_.push_back({rows[row], kind.chain, file, is_io ? ThreadState::kIo : state, role,
-                        kind.owner, kind.is_in_region, time});
+                        kind.owner, kind.is_in_region, time, length_class, kind.sought});
   }
   mean_weight_ns_ = on_cpu.time_ns / static_cast<int64_t>(std::max<uint64_t>(on_cpu.count, 1));
   by_stack_ = std::move(times.on_cpu_ns);

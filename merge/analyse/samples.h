@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bit>
+
 #include "merge/analyse/dependencies.h"
 #include "merge/analyse/profile.h"
 #include "merge/symbols/sampled_frames.h"
@@ -11,6 +13,13 @@ inline bool IsOnCpu(ThreadState state) {
          state == ThreadState::kGc;
 }
 
+// Where one stretch of code is now short and now long, the long passes often run other functions.
+// So samples are kept apart by the length of their pass, to a factor of two.
+inline uint8_t LengthClass(int64_t ns) {
+  return static_cast<uint8_t>(
+      std::bit_width(static_cast<uint64_t>(std::max<int64_t>(ns, 0)) >> 18));
+}
+
 // The samples outside MPI, added up. Stacks that differ only in their lines or their far callers
 // are of one kind, so that each rank has few entries.
 struct SampleTimes {
@@ -19,13 +28,20 @@ struct SampleTimes {
     int64_t critical_ns = 0;
     uint64_t count = 0;
   };
-  // The Profile's row, the kind of stack, and the file.
-  using Key = std::tuple<uint32_t, uint32_t, uint32_t, ThreadState, ThreadRole>;
+  struct Place {
+    uint32_t row = 0;  // The Profile's.
+    uint8_t length_class = 0;
+    uint32_t kind = 0;  // Of its stack.
+    bool is_critical = false;
+    bool is_shown = true;
+  };
+  // The row, the class, the kind and the file.
+  using Key = std::tuple<uint32_t, uint8_t, uint32_t, uint32_t, ThreadState, ThreadRole>;
 
   std::map<Key, Time> times;
-  std::map<uint32_t, int64_t> on_cpu_ns;  // By stack, of all ranks.
+  std::map<uint32_t, int64_t> on_cpu_ns;  // By stack, of the ranks that are shown.
 
-  void Add(uint32_t row, const TrackSample& sample, uint32_t kind, bool is_critical);
+  void Add(const Place& place, const TrackSample& sample);
   // Of other ranks.
   void Merge(SampleTimes other);
 };
@@ -48,20 +64,31 @@ class Samples {
     CodeOwner owner;    // kProgram, unless it waits or works in OpenMP's runtime or MPI's.
     bool is_in_region;  // Of OpenMP's.
     SampleTimes::Time time;
+    uint8_t length_class;
+    uint32_t sought;  // Bit n is set if the nth of the functions that are sought is on its stack.
+
+    // Waiting for its own workers is a part of a rank's computing.
+    bool WaitsForWorkers() const {
+      return role != ThreadRole::kWorker && owner == CodeOwner::kOpenMp;
+    }
   };
 
-  explicit Samples(SourceNames& names) : names_(names) {}
+  static constexpr size_t kMaxSought = 32;
+
+  explicit Samples(SourceNames& names, std::vector<std::string> sought = {})
+      : names_(names), sought_(std::move(sought)) {}
 
   // For SampleTimes: the kind of each of the Catalog's stacks.
   std::vector<uint32_t> KindsOfStacks();
   // `rows` gives each row's new number.
   void Take(SampleTimes times, const std::vector<uint32_t>& rows);
 
-  uint64_t count() const { return count_; }
   // Of those that are on a CPU, since one that sleeps may stand for long.
   int64_t MeanWeightNs() const { return mean_weight_ns_; }
   const std::vector<Chain>& chains() const { return chains_; }
   const std::vector<Entry>& entries() const { return entries_; }
+  // Of one of the Catalog's stacks.
+  uint32_t ChainOf(uint32_t stack) const { return kinds_[kinds_of_stacks_[stack]].chain; }
   // The CPU time of each stack that has a chain.
   const std::map<uint32_t, int64_t>& by_stack() const { return by_stack_; }
   const std::string& FileName(uint32_t file) const { return names_.catalog().text(file); }
@@ -72,14 +99,16 @@ class Samples {
     CodeOwner owner = CodeOwner::kProgram;
     bool is_in_region = false;
     bool is_io = false;
+    uint32_t sought = 0;
 
-    auto Order() const { return std::tuple(chain, owner, is_in_region, is_io); }
+    auto Order() const { return std::tuple(chain, owner, is_in_region, is_io, sought); }
   };
 
   Kind KindOf(uint32_t stack);
+  uint32_t SoughtIn(uint32_t stack);
 
   SourceNames& names_;
-  uint64_t count_ = 0;
+  const std::vector<std::string> sought_;
   int64_t mean_weight_ns_ = 0;
   std::vector<Chain> chains_;
   std::map<Chain, uint32_t> chain_ids_;

@@ -33,6 +33,29 @@ struct Spread {
   }
 };
 
+// The same without the least and the owners, for a hot path: it does not divide.
+struct Moments {
+  uint64_t count = 0;
+  int64_t max_ns = 0;
+  double sum_ns = 0;
+  double squares = 0;
+
+  void Add(int64_t ns) {
+    ++count;
+    max_ns = std::max(max_ns, ns);
+    sum_ns += static_cast<double>(ns);
+    squares += static_cast<double>(ns) * static_cast<double>(ns);
+  }
+
+  Spread ToSpread() const {
+    const double mean_ns = sum_ns / static_cast<double>(std::max<uint64_t>(count, 1));
+    return {.count = count,
+            .max_ns = max_ns,
+            .mean_ns = mean_ns,
+            .squares = std::max(squares - sum_ns * mean_ns, 0.0)};
+  }
+};
+
 // The lower one of an even number, so that of two ranks the faster is the measure. 0 of none.
 inline int64_t Median(std::vector<int64_t> values) {
   if (values.empty()) return 0;

@@ -4,6 +4,7 @@
 #include "merge/analyse/activity_summary.h"
 #include "merge/analyse/analysis.h"
 #include "merge/base/scratch_list.h"
+#include "merge/match/poll_loop.h"
 
 namespace libprof {
 
@@ -39,13 +40,14 @@ struct Summary {
   std::vector<Rank> ranks;
   std::vector<Call> calls;  // Longest first.
   Messages messages;
+  SleepingPolls sleeping_polls;
   ActivitySummary activities;
   Analysis analysis;
 };
 LIBPROF_PACK(Summary::Rank, rank, host, child_of, wall_ns, mpi_ns, startup_ns)
 LIBPROF_PACK(Summary::Call, name, count, time_ns, device_count)
 LIBPROF_PACK(Summary, complete, lost_events, diagnostics, last_seen, first_to_stop, recent_calls,
-             piles, calls_end_ns, ranks, calls, messages, activities, analysis)
+             piles, calls_end_ns, ranks, calls, messages, sleeping_polls, activities, analysis)
 
 // The results that grow with the run's length.
 struct Course {

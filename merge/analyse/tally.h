@@ -6,6 +6,8 @@
 #include <optional>
 #include <vector>
 
+#include "merge/model/tick_scale.h"
+
 namespace libprof {
 
 // Saturates, so that a forged trace gives a wrong total and no undefined behaviour.
@@ -13,6 +15,10 @@ inline void AddTime(int64_t& total_ns, int64_t ns) {
   if (__builtin_add_overflow(total_ns, ns, &total_ns)) {
     total_ns = std::numeric_limits<int64_t>::max();
   }
+}
+
+inline int64_t Scaled(int64_t ns, double factor) {
+  return TickScale::Clamp(static_cast<double>(ns) * factor);
 }
 
 struct Tally {

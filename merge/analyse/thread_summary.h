@@ -61,6 +61,10 @@ struct RegionTimes {
   int64_t thread_ns = 0;  // The same, times their teams.
   int64_t work_ns = 0;    // The part of that in which a thread was not waiting.
 
+  int64_t MeanNs() const { return time_ns / static_cast<int64_t>(std::max<uint64_t>(count, 1)); }
+  // Then starting and joining the threads is much of its time.
+  bool IsTiny() const { return MeanNs() < 20'000; }
+
   void Add(const RegionTimes& other) {
     count += other.count;
     threads = std::max(threads, other.threads);
@@ -140,6 +144,14 @@ struct ThreadSummary {
   std::optional<double> efficiency;
   bool lacks_regions = false;  // Some were dropped, or lie in a pause of MPI's trace.
   std::optional<TimeSplit> split;
+
+  // Whether most of them were queued for a core for much of their time, in MPI or outside it.
+  bool RanksShareCores() const {
+    const auto queues = [](const RankThreads& rank) {
+      return rank.queued_ns > std::max<int64_t>(rank.on_cpu_ns / 2, 50'000'000);
+    };
+    return 2 * std::ranges::count_if(ranks, queues) > std::ssize(ranks);
+  }
 };
 LIBPROF_PACK(ThreadSummary, ranks, unsampled, denial, regions, efficiency, lacks_regions, split)
 

@@ -1,56 +1,40 @@
 #include "merge/api/passes.h"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
 #include "merge/analyse/activities/activity_pass.h"
+#include "merge/analyse/activities/uneven_ranges.h"
 #include "merge/analyse/calls/call_totals.h"
 #include "merge/analyse/findings/efficiency.h"
 #include "merge/analyse/findings/findings.h"
 #include "merge/analyse/findings/tables.h"
 #include "merge/analyse/findings/thread_tables.h"
+#include "merge/analyse/gains/predictor.h"
+#include "merge/analyse/gains/what_if.h"
+#include "merge/analyse/steps/slow_steps.h"
 #include "merge/analyse/steps/steps.h"
 #include "merge/analyse/threads/thread_pass.h"
 #include "merge/analyse/waits/critical_path.h"
 #include "merge/analyse/waits/mpi_waits.h"
 #include "merge/analyse/waits/replay.h"
-#include "merge/base/error.h"
-#include "merge/base/words.h"
+#include "merge/analyse/waits/sleeping_polls.h"
+#include "merge/api/scoping.h"
 
 namespace libprof {
 namespace {
 
 constexpr std::string_view kMatching = "matching";
 
-std::optional<uint32_t> FindRange(const Run& run, const std::string& wanted) {
-  constexpr size_t kMaxListedNames = 8;
-  if (wanted.empty()) return std::nullopt;
-  std::set<uint32_t> all;
-  for (const RankTrace& rank : run.ranks)
-    all.insert(rank.range_names.begin(), rank.range_names.end());
-  std::vector<std::string> names;
-  for (const uint32_t name : all) {
-    if (run.catalog.text(name) == wanted) return name;
-    if (names.size() < kMaxListedNames)
-      names.push_back(ShellWord(Shortened(run.catalog.text(name))));
-  }
-  throw Error(fmt::format(
-      "--steps names no NVTX range of this run: {}.\n{}", ShellWord(wanted),
-      names.empty() ? "It has none. Leave --steps out, and steps are found from the calls."
-                    : fmt::format("It has {}{}.", fmt::join(names, ", "),
-                                  names.size() < all.size() ? " and more" : "")));
-}
-
 // Its reducers hold some kilobytes for each rank, which are free again for the replay.
 std::pair<SiteTotals, Losses> MatchAll(const Job& job, Dependencies& found, Reducer* also,
                                        Summary& summary) {
   WaitSorter waits(job, found);
-  CallTotals calls(job, found.tracks);
+  CallTotals calls(job, found.scope, found.tracks);
   MpiWaits mpi_waits(job, waits);
   std::vector<Reducer*> reducers{&calls, &mpi_waits};
   if (also != nullptr) reducers.push_back(also);
-  Losses losses = Sweep(job, kMatching, reducers);
+  Losses losses = Sweep(job, kMatching, reducers, summary.sleeping_polls);
   SiteTotals totals = calls.Finish(summary);
+  found.ShareTracks(job);
+  AddFinalizeWaits(job, found.tracks, waits);
   ActivityResults activities = ReadActivities(job, found, waits);
   losses.Merge(activities.losses);
   summary.activities = std::move(activities.summary);
@@ -61,7 +45,8 @@ std::pair<SiteTotals, Losses> MatchAll(const Job& job, Dependencies& found, Redu
 
 // It leaves out MPI's start and end, which can dwarf a short run. One that nobody has asked for is
 // made too, for a later command, if it is small beside the traces.
-std::optional<ChartBuilder> StartChart(const Run& run, const Tracks& tracks, bool is_needed) {
+std::optional<ChartBuilder> StartChart(const Run& run, const Dependencies& found, bool is_needed) {
+  const Tracks& tracks = found.tracks;
   constexpr uint64_t kTraceBytesPerCell = 16;
   Track all;
   for (uint32_t rank = 0; rank < run.ranks.size(); ++rank) {
@@ -74,6 +59,11 @@ std::optional<ChartBuilder> StartChart(const Run& run, const Tracks& tracks, boo
               tracks[*main].finalizes_ns.value_or(own.end_ns));
   }
   if (all.IsEmpty()) return std::nullopt;
+  if (found.scope.narrows_time()) {
+    const Intervals shown = found.scope.common().Within(Intervals({all.begin_ns, all.end_ns}));
+    if (shown.all().empty()) return std::nullopt;
+    all = {.begin_ns = shown.all().front().begin_ns, .end_ns = shown.all().back().end_ns};
+  }
   const TimeChart chart = TimeChart::Over(run.ranks.size(), all.begin_ns, all.end_ns);
   if (!is_needed &&
       chart.Cells(run.ranks.size()) * kTraceBytesPerCell > run.ChunkBytes() + run.ActivityBytes())
@@ -82,12 +72,13 @@ std::optional<ChartBuilder> StartChart(const Run& run, const Tracks& tracks, boo
 }
 
 // Returns the time at each of the Catalog's sites.
-std::vector<int64_t> AddCalls(const Run& run, const SiteTotals& totals, Profile& profile) {
+std::vector<int64_t> AddCalls(const Run& run, const Scope& scope, const SiteTotals& totals,
+                              Profile& profile) {
   std::vector<int64_t> site_ns(run.catalog.sites().size());
   for (uint32_t rank = 0; rank < run.ranks.size(); ++rank) {
     for (size_t at = 0; at < totals[rank].size(); ++at) {
       const SiteTotal& total = totals[rank][at];
-      AddTime(site_ns[run.ranks[rank].sites[at]], total.time_ns);
+      if (scope.Shows(rank)) AddTime(site_ns[run.ranks[rank].sites[at]], total.time_ns);
       Profile::Row& row = profile[profile.index().ranks[rank].of_sites[at]];
       row.count += total.count;
       row.bytes += total.bytes;
@@ -109,22 +100,23 @@ std::vector<std::optional<WorkingTime>> WorkingTimes(const Summary& summary) {
   return working;
 }
 
-// All but the findings, which need the steps.
-void Tabulate(const Run& run, const SiteTotals& totals, Replayed replayed, SourceNames& names,
-              Profile& profile, Samples& samples, Summary& summary) {
+// All but the findings, which need the steps. Returns the rows' new numbers.
+std::vector<uint32_t> Tabulate(const Run& run, const Scope& scope, const SiteTotals& totals,
+                               Replayed replayed, SourceNames& names, Profile& profile,
+                               Samples& samples, Summary& summary) {
   Analysis& analysis = summary.analysis;
-  const std::vector<int64_t> site_ns = AddCalls(run, totals, profile);
-  const std::vector<uint32_t> rows = profile.Prune(analysis.tracks);
+  const std::vector<int64_t> site_ns = AddCalls(run, scope, totals, profile);
+  std::vector<uint32_t> rows = profile.Prune(analysis.tracks);
   samples.Take(std::move(replayed.samples), rows);
-  analysis.ranks.resize(run.ranks.size());
   analysis.locations = profile.locations();
   analysis.waits = std::move(replayed.waits);
   TabulateCalls(profile, analysis);
   TabulateCauses(profile, analysis);
-  TabulateCriticalPath(profile, analysis);
   TabulatePaths(site_ns, samples, run.catalog, names, analysis);
-  MeasureEfficiency(run, WorkingTimes(summary), replayed.tracks, analysis);
+  MeasureEfficiency(run, scope, WorkingTimes(summary), replayed.tracks, analysis);
+  TabulateCriticalPath(profile, analysis);
   TabulateThreads(run, profile, samples, names, analysis);
+  return rows;
 }
 
 // Says how much of the run the summary covers.
@@ -136,7 +128,7 @@ void Qualify(const Run& run, const Losses& losses, Summary& summary) {
         rank.threads, [](const ThreadTrace& thread) { return thread.open_call.has_value(); });
   };
   // A job may use MPI only to start, and NCCL for all else.
-  if (!summary.calls.empty() && !summary.activities.HasAny() &&
+  if (!summary.analysis.is_narrowed && !summary.calls.empty() && !summary.activities.HasAny() &&
       std::ranges::none_of(run.ranks, is_in_call) &&
       std::ranges::none_of(run.ranks, &RankTrace::paused_calls) &&
       std::ranges::all_of(summary.ranks, [](const Summary::Rank& rank) {
@@ -169,46 +161,70 @@ Results RunAllPasses(const Job& job, const AnalysisOptions& options, SourceNames
                      Dependencies& found, Reducer* also) {
   const Run& run = job.run;
   Executor& executor = job.executor;
-  const std::optional<uint32_t> step_range =
-      executor.OnLeader([&] { return FindRange(run, options.step_range); });
+  const std::optional<uint32_t> step_range = RequireRange(
+      job, options.step_range, "--steps", "Leave --steps out, and steps are found from the calls.");
+  const std::vector<std::string> sought = options.scenario.value_or(Scenario()).Names();
+  const NamedRanges ranges = RangesOf(job, sought);
+  found.scope = ScopeOf(job, options);
+  found.schedule = Schedule::Plan(run, found.scope);
   Results results;
   Summary& summary = results.summary;
   Analysis& analysis = summary.analysis;
 
+  summary.sleeping_polls = found.sleeping_polls = FindSleepingPolls(job);
   auto [totals, losses] = MatchAll(job, found, also, summary);
+  NoteScope(run, found.scope, summary);
   analysis.threads = ReadThreads(job, found, losses);
   found.ShareTracks(job);
   analysis.tracks = found.tracks;
+  if (executor.OnLeader([&] { return !analysis.waits_unavailable.empty(); })) {
+    analysis.uneven_ranges = FindUnevenRanges(job, found);
+  } else {
+    analysis.critical_path.regions = FindCriticalPath(job, found, results.course);
+  }
 
-  analysis.critical_path.regions = FindCriticalPath(job, found, results.course);
   StepFinder steps(job, found, step_range);
-  std::optional<ChartBuilder> chart = StartChart(run, found.tracks, options.needs_chart);
+  std::optional<ChartBuilder> chart = StartChart(run, found, options.needs_chart);
   std::optional<Profile> profile;
-  if (executor.leads()) profile.emplace(run, names);
-  Samples samples(names);
+  if (executor.leads()) profile.emplace(run, totals, analysis.masters, names);
+  Samples samples(names, sought);
   const std::vector<uint32_t> stack_kinds =
       executor.OnLeader([&] { return samples.KindsOfStacks(); });
   Replayed replayed =
       Replay(job, found, profile ? &*profile : nullptr, stack_kinds,
              std::bind_front(&StepFinder::CutterOf, &steps), chart ? &*chart : nullptr);
   if (chart) analysis.chart = chart->Finish(executor);
+  found.schedule.lanes = std::move(replayed.lanes);
 
-  if (profile) Tabulate(run, totals, std::move(replayed), names, *profile, samples, summary);
-  analysis.steps =
-      steps.Finish(profile ? analysis.ranks[steps.rank()].traced_ns : 0, results.course);
+  std::vector<uint32_t> rows;
+  if (profile)
+    rows =
+        Tabulate(run, found.scope, totals, std::move(replayed), names, *profile, samples, summary);
+  analysis.steps = steps.Finish(analysis.ranks[steps.rank()].traced_ns, results.course);
+  ExplainSlowSteps(job, found, samples, results.course, analysis.steps);
   if (!profile) return results;
-  analysis.findings = MakeFindings(*profile, samples, analysis);
+
+  analysis.doubts = DoubtsAbout(run, found.schedule, analysis);
+  const Predictor predictor(std::exchange(found.schedule, {}), rows, found.scope, *profile,
+                            analysis);
+  const Predict predict = std::cref(predictor);
+  MeasureIdealNetwork(*profile, predict, analysis);
+  MakeFindings(*profile, samples, predict, analysis);
+  if (options.scenario)
+    analysis.prediction =
+        WhatIf(*options.scenario, ranges, run, *profile, samples, predict, analysis);
   Qualify(run, losses, summary);
   return results;
 }
 
-void FindWaits(const Job& job, Dependencies& found, const std::vector<Reducer*>& also,
-               const std::optional<Interval>& part) {
+void FindWaits(const Job& job, const Summary& summary, Dependencies& found,
+               const std::vector<Reducer*>& also, const std::optional<Interval>& part) {
   WaitSorter waits(job, found);
   MpiWaits mpi_waits(job, waits);
   std::vector<Reducer*> reducers = also;
   reducers.push_back(&mpi_waits);
-  Sweep(job, kMatching, reducers, part);
+  Sweep(job, kMatching, reducers, summary.sleeping_polls, part);
+  AddFinalizeWaits(job, summary.analysis.tracks, waits);
   ReadActivities(job, found, waits);
   waits.Finish();
 }

@@ -11,6 +11,11 @@ struct AnalysisOptions {
   // The NVTX range that marks a step. Empty: they are found from the calls.
   std::string step_range;
   bool needs_chart = false;
+  Selection part;
+  std::string region;  // An NVTX range, to which that is narrowed further. Empty for none.
+  std::optional<Scenario> scenario;
+
+  bool IsNarrowed() const { return !part.ranks.IsAll() || part.HasWindow() || !region.empty(); }
 };
 
 struct Results {
@@ -23,9 +28,9 @@ struct Results {
 Results RunAllPasses(const Job& job, const AnalysisOptions& options, SourceNames& names,
                      Dependencies& found, Reducer* also);
 
-// Only as much as fills in the waits of `found`. With a `part`, those of calls outside it may be
-// missing or wrong.
-void FindWaits(const Job& job, Dependencies& found, const std::vector<Reducer*>& also,
-               const std::optional<Interval>& part);
+// Only as much as fills in the waits of `found`, for a run whose summary is known. With a `part`,
+// those of calls outside it may be missing or wrong.
+void FindWaits(const Job& job, const Summary& summary, Dependencies& found,
+               const std::vector<Reducer*>& also, const std::optional<Interval>& part);
 
 }  // namespace libprof

@@ -131,10 +131,13 @@ void Session::StoreResults(const AnalysisOptions& options) {
 }
 
 const Results& Session::Analyse(const AnalysisOptions& options, bool needs_course) {
-  if (executor_.OnLeader([&] { return LoadResults(options, needs_course); })) return results_;
+  // What is kept is the answer about the whole run.
+  const bool is_kept = !options.IsNarrowed() && !options.scenario;
+  if (is_kept && executor_.OnLeader([&] { return LoadResults(options, needs_course); }))
+    return results_;
   Dependencies found(run_);
   results_ = RunAllPasses(Job(run_, executor_), options, names(), found, nullptr);
-  StoreResults(options);
+  if (is_kept) StoreResults(options);
   return results_;
 }
 
@@ -156,7 +159,7 @@ bool Session::MatchPart(const Job& job, const Interval& window,
   for (int64_t margin_ns = (end_ns - begin_ns) / 16 + summary.calls_end_ns / 4096 + 1;
        end_ns - begin_ns + 2 * margin_ns < summary.calls_end_ns / 4; margin_ns *= 16) {
     Coverage coverage(job, window);
-    FindWaits(job, waits.emplace(run_), {&start(), &coverage},
+    FindWaits(job, summary, waits.emplace(run_), {&start(), &coverage},
               Interval{begin_ns - margin_ns, end_ns + margin_ns + reach_back_ns});
     if (coverage.IsComplete()) return true;
   }
@@ -174,7 +177,7 @@ const Results& Session::Match(const Job& job, const AnalysisOptions& options,
   executor_.Share(results_.summary);
   executor_.Share(results_.course);
   if (is_cached && !MatchPart(job, window, start, waits))
-    FindWaits(job, waits.emplace(run_), {&start()}, std::nullopt);
+    FindWaits(job, results_.summary, waits.emplace(run_), {&start()}, std::nullopt);
   return results_;
 }
 

@@ -88,6 +88,24 @@ std::string Demangled(const std::string& symbol) {
   }
 }
 
+bool IsNamed(std::string_view name, std::string_view wanted) {
+  if (wanted.empty()) return false;
+  // Only what lies outside all brackets is the name itself.
+  int depth = 0;
+  for (size_t at = 0; at < name.size(); ++at) {
+    const std::string_view before = name.substr(0, at);
+    if (depth == 0 && name.substr(at).starts_with(wanted) &&
+        (at == 0 || before.ends_with("::") || before.ends_with(' ') || before.ends_with('.') ||
+         before.ends_with("_MOD_"))) {
+      const std::string_view rest = name.substr(at + wanted.size());
+      if (rest.empty() || rest == "_" || rest[0] == '<' || rest[0] == '(') return true;
+    }
+    depth +=
+        (name[at] == '<' || name[at] == '(' ? 1 : 0) - (name[at] == '>' || name[at] == ')' ? 1 : 0);
+  }
+  return false;
+}
+
 std::string KernelLabel(const std::string& name) {
   return Shortened(name.size() > kCellBytes ? Bare(name) : name);
 }

@@ -4,6 +4,8 @@
 #include <CLI/CLI.hpp>
 #include <functional>
 
+#include "merge/analyse/scenario.h"
+
 namespace libprof {
 
 struct Command {
@@ -27,9 +29,12 @@ inline std::string RequireSvg(const std::string& name) {
 }
 std::string RequireTag(const std::string& text);
 
+// The options of `prof whatif` that name changes. It takes the command's callback.
+void AddScenario(CLI::App& command, Scenario& scenario);
+
 // Takes the command of `prof run` out of `words`, and so comes before they are parsed.
 Command AddRunCommand(CLI::App& app, std::vector<std::string>& words);
-// merge, report, status, memory and view.
+// merge, report, whatif, status, memory and view.
 std::vector<Command> AddReadCommands(CLI::App& app);
 // runs, compare and scaling.
 std::vector<Command> AddHistoryCommands(CLI::App& app);

@@ -49,12 +49,21 @@ int MergeCommand(const MergeOptions& options);
 struct ReportOptions {
   std::vector<std::string> runs;
   bool json = false;
+  bool all = false;
   std::string html;
+  bool source = false;
   bool events = false;
-  Selection selection;  // Of the events.
   AnalysisOptions analysis;
 };
 int ReportCommand(const ReportOptions& options);
+
+struct WhatIfOptions {
+  std::vector<std::string> runs;
+  bool json = false;
+  Scenario scenario;
+  AnalysisOptions analysis;
+};
+int WhatIfCommand(const WhatIfOptions& options);
 
 struct StatusOptions {
   std::vector<std::string> runs;

@@ -87,7 +87,26 @@ std::vector<Contender> ChooseContenders(const CompareOptions& options, Archive& 
   return contenders;
 }
 
-int CheckRegressions(const CompareOptions& options, const std::vector<Contender>& contenders) {
+// A check must go on working when a run outgrows its trace, and time in MPI holds both of the parts
+// that are then not known.
+Metric KnownMetric(const Metric& asked, const std::vector<Contender>& contenders,
+                   Warnings& warnings) {
+  if (asked.name != "waiting" && asked.name != "transfer") return asked;
+  std::string why;
+  for (const Contender& own : contenders) {
+    const std::optional<Estimate> in_mpi = EstimateOf(own.runs, kInMpi.key);
+    if (!in_mpi || in_mpi->max <= 0) return asked;
+    if (why.empty()) why = WhyUnknown(own.runs, asked.name);
+  }
+  if (why.empty()) return asked;
+  warnings.push_back(
+      fmt::format("the {} is not known for {}.\nAll time in MPI is compared instead.",
+                  asked.Title(), Printable(why)));
+  return {.name = std::string(kInMpi.key)};
+}
+
+int CheckRegressions(const CompareOptions& options, const Metric& metric,
+                     const std::vector<Contender>& contenders) {
   int status = 0;
   const double threshold = options.threshold.value_or(0);
   for (const Contender& own : contenders) {
@@ -95,7 +114,7 @@ int CheckRegressions(const CompareOptions& options, const std::vector<Contender>
       continue;
     const bool fails = own.change.IsRegression(threshold);
     PrintMessage(fmt::format(
-        "the {} of {} is more than {:g}% above that of {}{}", Printable(options.metric.Title()),
+        "the {} of {} is more than {:g}% above that of {}{}", Printable(metric.Title()),
         ShellWord(own.label), 100 * threshold, ShellWord(contenders[0].label),
         fails ? ": the check failed." : ", but within the noise.\nMore repeats would tell."));
     if (fails) status = kExitFound;
@@ -116,8 +135,8 @@ int CompareCommand(const CompareOptions& options) {
     places = {LogDirectoryOf(words[0])};
   }
   Archive archive(places);
-  const Metric& metric = options.metric;
   if (options.trend) {
+    const Metric& metric = options.metric;
     const std::vector<Trend> trends =
         FindTrends(metric, archive.Usable(archive.Named(words, options.where), metric));
     Present(ShowTrends(metric, trends), options.html,
@@ -125,12 +144,13 @@ int CompareCommand(const CompareOptions& options) {
     return 0;
   }
   std::vector<Contender> contenders = ChooseContenders(options, archive);
+  const Metric metric = KnownMetric(options.metric, contenders, archive.warnings());
   Compare(metric, contenders);
   Present(
       ShowComparison(metric, contenders), options.html,
       options.json ? JsonComparison(metric, contenders, options.threshold, archive.warnings()) : "",
       options.markdown);
-  return CheckRegressions(options, contenders);
+  return CheckRegressions(options, metric, contenders);
 }
 
 }  // namespace libprof

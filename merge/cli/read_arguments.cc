@@ -14,23 +14,37 @@ void AddRunArgument(CLI::App& command, std::vector<std::string>& runs) {
       ->type_name("");
 }
 
-std::array<CLI::Option*, 2> AddSelection(CLI::App& command, Selection& selection) {
-  const auto add = [&](const std::string& name, void (Selection::*set)(std::string_view),
-                       const std::string& help) {
-    return command.add_option_function<std::string>(
-        name,
-        [&selection, name, set](const std::string& text) {
-          try {
-            (selection.*set)(text);
-          } catch (const std::invalid_argument& error) {
-            throw CLI::ValidationError(name, error.what());
-          }
-        },
-        help);
-  };
-  return {add("--ranks", &Selection::SetRanks, "Show only these ranks")->type_name("LIST"),
-          add("--window", &Selection::SetWindow, "Show only this time, in seconds from the start")
-              ->type_name("BEGIN:END")};
+CLI::Option* AddPart(CLI::App& command, const std::string& name, Selection& selection,
+                     void (Selection::*set)(std::string_view), const std::string& help) {
+  return command.add_option_function<std::string>(
+      name,
+      [&selection, name, set](const std::string& text) {
+        try {
+          (selection.*set)(text);
+        } catch (const std::invalid_argument& error) {
+          throw CLI::ValidationError(name, error.what());
+        }
+      },
+      help);
+}
+
+void AddWindow(CLI::App& command, Selection& selection) {
+  AddPart(command, "--window", selection, &Selection::SetWindow,
+          "Take only this time, in seconds from the start")
+      ->type_name("BEGIN:END");
+}
+
+void AddSelection(CLI::App& command, Selection& selection) {
+  AddPart(command, "--ranks", selection, &Selection::SetRanks, "Show only these ranks")
+      ->type_name("LIST");
+  AddWindow(command, selection);
+}
+
+CLI::Option* AddRegion(CLI::App& command, AnalysisOptions& options) {
+  return command
+      .add_option("--region", options.region, "Take only the time inside this NVTX range")
+      ->type_name("RANGE")
+      ->check(RequireText);
 }
 
 CLI::Option* AddSteps(CLI::App& command, AnalysisOptions& options) {
@@ -111,14 +125,31 @@ CLI::App* AddReport(CLI::App& app, ReportOptions& options) {
                                        "Write one page with charts, which needs nothing else")
                           ->type_name("FILE")
                           ->check(RequireText);
+  command->add_flag("--source", options.source, "Embed the hot lines' source code in that page")
+      ->needs(html);
+  CLI::Option* all =
+      command->add_flag("--all", options.all, "Print every table, and not one screen");
   CLI::Option* steps = AddSteps(*command, options.analysis);
-  CLI::Option* events =
-      command->add_flag("--events", options.events, "List the calls in order of time instead")
-          ->excludes(html, steps);
-  for (CLI::Option* option : AddSelection(*command, options.selection)) option->needs(events);
+  AddSelection(*command, options.analysis.part);
+  CLI::Option* region = AddRegion(*command, options.analysis);
+  command->add_flag("--events", options.events, "List the calls in order of time instead")
+      ->excludes(html, all, steps, region);
   command->footer(
-      "Examples:\n  prof report --html report.html\n  prof report --json > report.json\n"
+      "Examples:\n  prof report --all\n  prof report --html report.html --source\n"
+      "  prof report --json > report.json\n  prof report --region solve --ranks 0-3\n"
       "  prof report --events --ranks 0,7 --window 1.5:1.6");
+  return command;
+}
+
+CLI::App* AddWhatIf(CLI::App& app, WhatIfOptions& options) {
+  CLI::App* command = app.add_subcommand("whatif", "Predict the run's time after a change");
+  AddRunArgument(*command, options.runs);
+  AddScenario(*command, options.scenario);
+  AddWindow(*command, options.analysis.part);
+  command->add_flag("--json", options.json, "Print JSON, in seconds");
+  command->footer(
+      "Examples:\n  prof whatif --balance\n  prof whatif --speedup solve=2 --network ideal\n"
+      "  prof whatif libprof-out --like-the-others 3 --latency +5us");
   return command;
 }
 
@@ -177,9 +208,9 @@ CLI::App* AddView(CLI::App& app, ViewOptions& options) {
 }  // namespace
 
 std::vector<Command> AddReadCommands(CLI::App& app) {
-  return {MakeCommand(app, AddMerge, MergeCommand), MakeCommand(app, AddReport, ReportCommand),
-          MakeCommand(app, AddStatus, StatusCommand), MakeCommand(app, AddMemory, MemoryCommand),
-          MakeCommand(app, AddView, ViewCommand)};
+  return {MakeCommand(app, AddMerge, MergeCommand),   MakeCommand(app, AddReport, ReportCommand),
+          MakeCommand(app, AddWhatIf, WhatIfCommand), MakeCommand(app, AddStatus, StatusCommand),
+          MakeCommand(app, AddMemory, MemoryCommand), MakeCommand(app, AddView, ViewCommand)};
 }
 
 }  // namespace libprof

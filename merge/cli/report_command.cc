@@ -15,7 +15,7 @@ namespace {
 void PrintEvents(Session& session, const ReportOptions& options) {
   const Run& run = session.run();
   ReadContext context(run.catalog);
-  ListEvents(run, options.selection, options.json, context, session.names(), PrintResult);
+  ListEvents(run, options.analysis.part, options.json, context, session.names(), PrintResult);
   PrintWarnings(WarningsOf(run));
   PrintWarnings(context.losses.warnings);
   PrintWarnings(session.FinishNames());
@@ -36,16 +36,19 @@ int ReportCommand(const ReportOptions& options) {
   const bool writes_page = !options.html.empty();
   // Before the run is read, which can take long.
   if (writes_page && session.executor().leads()) File::CreateOutput(options.html, kRemedy);
-  const Summary& summary = session.Analyse({options.analysis.step_range, writes_page}).summary;
+  AnalysisOptions analysis = options.analysis;
+  analysis.needs_chart = writes_page;
+  const Summary& summary = session.Analyse(analysis).summary;
   session.Disband();
   const Memory memory = writes_page ? session.MeasureMemory() : Memory();
   const std::vector<std::string> warnings = WarningsOf(run, summary, session.FinishNames());
-  if (writes_page) WriteFile(options.html, HtmlReport(run, summary, memory, warnings), kRemedy);
+  if (writes_page)
+    WriteFile(options.html, HtmlReport(run, summary, memory, warnings, options.source), kRemedy);
   if (options.json) {
     PrintResult(JsonReport(run, summary, warnings));
   } else {
     PrintResult(writes_page ? fmt::format("wrote {}\n", Show(options.html))
-                            : TextReport(run, summary));
+                            : TextReport(run, summary, options.all));
   }
   PrintWarnings(warnings);
   return 0;

@@ -99,6 +99,11 @@ void Attribute(const Group& before, Contender& contender) {
     if (change && change->before.max + change->after.max > 0)
       contender.parts.push_back({part, *change});
   }
+  contender.in_mpi = ChangeOf(kInMpi.key, before, after);
+  if (contender.in_mpi && contender.in_mpi->before.max + contender.in_mpi->after.max > 0 &&
+      !ChangeOf("waiting", before, after))
+    contender.parts.push_back({kInMpi, *contender.in_mpi});
+  contender.path_unavailable = WhyUnknown(before, after, Record::kCriticalPath);
   contender.peak_resident = ChangeOf(Record::kPeakResident, before, after);
   contender.peak_device = ChangeOf(Record::kPeakDevice, before, after);
   for (const Group* group : {&before, &after}) {
@@ -109,8 +114,9 @@ void Attribute(const Group& before, Contender& contender) {
       }
     }
   }
-  std::ranges::stable_sort(contender.regions, std::greater(), [](const Contender::Region& region) {
-    return std::abs(region.critical_s);
+  std::ranges::stable_sort(contender.regions, std::greater(), [&](const Contender::Region& region) {
+    return std::abs(contender.path_unavailable.empty() ? region.critical_s
+                                                       : region.change.Difference());
   });
   contender.sites = PairSites(before, after);
   std::ranges::stable_sort(contender.sites, std::greater(), [](const SitePair& site) {
@@ -130,6 +136,7 @@ void FindCauses(const Group& before, Contender& contender) {
   const double whole = time.Difference();
   contender.main_part = MainCause(
       contender.parts, whole, [](const Contender::Part& part) { return part.change.Difference(); });
+  if (!contender.path_unavailable.empty()) return;
   contender.main_region = MainCause(
       contender.regions, whole, [](const Contender::Region& region) { return region.critical_s; });
   contender.main_site = MainCause(contender.sites, whole, CriticalChange);

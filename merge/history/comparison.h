@@ -41,11 +41,13 @@ struct Contender {
 
   // Against the first. Lists of regions and sites have the largest change first.
   Change change;
-  std::vector<Part> parts;
+  std::vector<Part> parts;  // With kInMpi in place of waiting and transfer, if they are not known.
+  std::optional<Change> in_mpi;
   std::optional<Change> peak_resident;
   std::optional<Change> peak_device;
   std::vector<Region> regions;
   std::vector<SitePair> sites;
+  std::string path_unavailable;  // If not empty, why the critical path's times are not known.
 
   // Indices of what explains most of a change in time that is beyond the noise.
   std::optional<size_t> main_part;

@@ -13,6 +13,8 @@ namespace {
 
 constexpr size_t kMaxHosts = 32;
 constexpr size_t kMaxSiteTimes = 100;
+// Stored notes are recognised by this.
+constexpr std::string_view kOnlyAPart = "its trace holds only a part of its events";
 
 void AddEnvironment(const Run& run, Record& record) {
   std::set<std::string> hosts;
@@ -28,45 +30,62 @@ void AddEnvironment(const Run& run, Record& record) {
   record.gpu_names.assign(gpu_names.begin(), gpu_names.end());
 }
 
-// A rank's time, as the first of kParts have it.
-using HostParts = std::array<int64_t, kHostParts>;
+struct RankParts {
+  std::array<int64_t, kHostParts> parts{};  // As the first of kParts.
+  int64_t in_calls_ns = 0;
+};
 
-std::optional<HostParts> PartsOfRank(const Summary& summary, uint32_t index) {
+// A rank's time ends where it calls MPI_Finalize, so `idle_ns`, its wait there, is no part of it.
+std::optional<RankParts> PartsOfRank(const Summary& summary, uint32_t index, int64_t idle_ns) {
+  const Analysis& analysis = summary.analysis;
   const Summary::Rank& totals = summary.ranks[index];
-  const RankAnalysis& rank = summary.analysis.ranks[index];
-  const Efficiency& efficiency = summary.analysis.efficiency;
+  const RankAnalysis& rank = analysis.ranks[index];
   if (totals.child_of || (!totals.wall_ns && rank.traced_ns == 0)) return std::nullopt;
-  int64_t mpi_ns = std::max<int64_t>(totals.mpi_ns - totals.startup_ns, 0);
-  int64_t left_ns = rank.traced_ns != 0 ? rank.traced_ns : totals.wall_ns.value_or(0);
-  if (rank.compute_ns && !efficiency.of_gpus) {
-    mpi_ns = std::min(mpi_ns, efficiency.run_ns - *rank.compute_ns);
+  const int64_t working_ns = totals.wall_ns.value_or(0) - totals.startup_ns;
+  int64_t in_calls_ns = std::max<int64_t>(totals.mpi_ns - totals.startup_ns, 0);
+  int64_t left_ns = rank.traced_ns - idle_ns;
+  if (rank.traced_ns == 0 || analysis.is_kept_part) left_ns = std::max(left_ns, working_ns);
+  int64_t mpi_ns = in_calls_ns;
+  if (rank.compute_ns && !analysis.efficiency.of_gpus) {
+    // What is neither computing nor in a call was spent waiting between polls.
+    const int64_t between_ns =
+        std::min(left_ns - *rank.compute_ns - in_calls_ns, rank.main_wait_ns - idle_ns);
+    mpi_ns = std::min(in_calls_ns + std::max<int64_t>(between_ns, 0),
+                      analysis.efficiency.run_ns - *rank.compute_ns);
     left_ns = *rank.compute_ns + mpi_ns;
   }
+  in_calls_ns = std::max<int64_t>(std::min({in_calls_ns, mpi_ns, left_ns}), 0);
   // Threads and streams wait side by side, so each part takes only what is left.
   const auto take = [&](int64_t ns) {
     ns = std::clamp<int64_t>(ns, 0, std::max<int64_t>(left_ns, 0));
     left_ns -= ns;
     return ns;
   };
-  const int64_t waiting_ns = take(rank.wait_ns);
+  const int64_t waiting_ns = take(rank.wait_ns - idle_ns);
   const int64_t transfer_ns = take(mpi_ns - waiting_ns);
   const int64_t gpu_wait_ns = take(rank.gpu_wait_ns);
-  return HostParts{left_ns, waiting_ns, transfer_ns, gpu_wait_ns};
+  return RankParts{{left_ns, waiting_ns, transfer_ns, gpu_wait_ns}, in_calls_ns};
 }
 
 // Returns each rank's time.
 std::vector<std::optional<int64_t>> AddHostParts(const Summary& summary, Record& record) {
+  std::vector<int64_t> idle_ns(summary.ranks.size());
+  for (const WaitTotal& wait : summary.analysis.waits) {
+    if (wait.kind == WaitKind::kFinalize) AddTime(idle_ns[wait.rank], wait.time_ns);
+  }
   std::vector<std::optional<int64_t>> run_ns(summary.ranks.size());
   std::array<Spread, kHostParts> parts;
   Spread whole;
   Spread working;
+  Spread in_calls;
   for (uint32_t index = 0; index < run_ns.size(); ++index) {
-    const std::optional<HostParts> own = PartsOfRank(summary, index);
+    const std::optional<RankParts> own = PartsOfRank(summary, index, idle_ns[index]);
     if (!own) continue;
-    const auto [compute_ns, waiting_ns, transfer_ns, gpu_wait_ns] = *own;
-    for (size_t part = 0; part < kHostParts; ++part) parts.at(part).Add(own->at(part));
+    const auto [compute_ns, waiting_ns, transfer_ns, gpu_wait_ns] = own->parts;
+    for (size_t part = 0; part < kHostParts; ++part) parts.at(part).Add(own->parts.at(part));
     whole.Add(run_ns[index].emplace(compute_ns + waiting_ns + transfer_ns + gpu_wait_ns));
     working.Add(compute_ns + gpu_wait_ns);
+    in_calls.Add(own->in_calls_ns);
   }
   if (whole.count == 0) return run_ns;
   for (size_t part = 0; part < kHostParts; ++part)
@@ -74,7 +93,41 @@ std::vector<std::optional<int64_t>> AddHostParts(const Summary& summary, Record&
   // A rank that ends early waits for the rest.
   record.measures["waiting"] += (static_cast<double>(whole.max_ns) - whole.mean_ns) / 1e9;
   record.measures.emplace(Record::kMaxCompute, Seconds(working.max_ns));
+  record.measures.emplace(kInMpi.key, Seconds(in_calls.mean_ns));
+  if (const Efficiency& efficiency = summary.analysis.efficiency; efficiency.ideal_ns) {
+    const int64_t gain_ns = std::max<int64_t>(efficiency.run_ns - *efficiency.ideal_ns, 0);
+    record.measures.emplace(Record::kIdeal,
+                            Seconds(std::max(whole.max_ns - gain_ns, working.max_ns)));
+  }
   return run_ns;
+}
+
+void Disown(std::initializer_list<std::string_view> keys, std::string_view reason, Record& record) {
+  for (const std::string_view key : keys) {
+    record.measures.erase(std::string(key));
+    record.unknown.emplace(key, reason);
+  }
+}
+
+void DisownKeptPart(Record& record) {
+  constexpr std::string_view kReason =
+      "its trace holds only a part of its events (past --limit, or in summary mode)";
+  Disown({"waiting", "transfer", Record::kIdeal, Record::kCriticalPath, Record::kCodeSites},
+         kReason, record);
+  // Computing is what the waits for GPUs leave.
+  if (record.gpus != 0) Disown({"compute", "gpu_wait", Record::kMaxCompute}, kReason, record);
+}
+
+void DisownWaits(const Diagnostic& why, Record& record) {
+  Disown({"waiting", "transfer", Record::kIdeal, Record::kCriticalPath, Record::kMaxCompute},
+         Explain(why), record);
+}
+
+void DisownUnseen(const Analysis& analysis, Record& record) {
+  if (!analysis.waits_unavailable.empty()) DisownWaits(analysis.waits_unavailable, record);
+  if (analysis.is_kept_part) DisownKeptPart(record);
+  if (!analysis.efficiency.unavailable.empty())
+    Disown({Record::kIdeal}, Explain(analysis.efficiency.unavailable), record);
 }
 
 void AddGpuParts(const GpuSummary& gpu, Record& record) {
@@ -104,25 +157,76 @@ std::string PartAt(const Location& location) {
   return location.name == "(copy)" || location.name == "(memset)" ? "memory" : "kernels";
 }
 
+// The code before a call is one entry whatever call it follows, so that its key is the same in
+// every run and release. Sections are not the same, and are pooled only when runs are compared.
+struct PlaceTotal {
+  LocationTotal total;
+  std::string section;
+};
+
+std::string PlaceText(const Analysis& analysis, uint32_t at) {
+  const Location& location = analysis.locations[at];
+  return location.kind == Location::Kind::kBefore
+             ? "the code before " + Describe(analysis.locations[location.call])
+             : Describe(location);
+}
+
+// By a location of each.
+std::map<uint32_t, PlaceTotal> FindPlaces(const Analysis& analysis) {
+  std::map<uint32_t, PlaceTotal> places;
+  std::map<uint32_t, uint32_t> by_call;
+  std::map<uint32_t, std::set<uint32_t>> sections;
+  for (uint32_t at = 0; at < analysis.locations.size(); ++at) {
+    const Location& location = analysis.locations[at];
+    const LocationTotal& own = analysis.location_totals[at];
+    if (InfoOf(location.name).IsStartup() || (own.own_ns | own.wait_ns | own.critical_ns) == 0)
+      continue;
+    const bool is_stretch = location.kind == Location::Kind::kBefore;
+    const uint32_t first = is_stretch ? by_call.try_emplace(location.call, at).first->second : at;
+    LocationTotal& total = places[first].total;
+    AddTime(total.own_ns, own.own_ns);
+    AddTime(total.wait_ns, own.wait_ns);
+    AddTime(total.critical_ns, own.critical_ns);
+    if (is_stretch) sections[own.section].insert(first);
+  }
+  for (const auto& [section, members] : sections) {
+    if (members.size() < 2) continue;
+    std::set<std::string> texts;
+    for (const uint32_t at : members) texts.insert(PlaceText(analysis, at));
+    for (const uint32_t at : members) places[at].section = *texts.begin();
+  }
+  return places;
+}
+
 void AddSites(const Analysis& analysis, Record& record) {
   const double ranks = 1e9 * static_cast<double>(analysis.ranks.size());
-  for (size_t at = 0; at < analysis.locations.size(); ++at) {
+  const auto add = [&](uint32_t at, std::string_view part, int64_t ns, int64_t critical_ns,
+                       const std::string& section) {
     const Location& location = analysis.locations[at];
-    if (InfoOf(location.name).IsStartup()) continue;
-    const LocationTotal& total = analysis.location_totals[at];
-    const auto add = [&](const std::string& part, int64_t ns, int64_t critical_ns) {
-      if (ns <= 0 && critical_ns <= 0) return;
-      record.sites.push_back(
-          {.part = part,
-           .text = Describe(location),
-           .stem = fmt::format("{} {} {}", static_cast<int>(location.kind),
-                               Shortened(location.name), Shortened(location.source.Function())),
-           .line = location.source.line,
-           .time_s = static_cast<double>(ns) / ranks,
-           .critical_s = Seconds(critical_ns)});
-    };
-    add(PartAt(location), total.own_ns, total.critical_ns);
-    add("waiting", total.wait_ns, 0);
+    if ((ns <= 0 && critical_ns <= 0) || location.IsStartup()) return;
+    record.sites.push_back(
+        {.part = std::string(part),
+         .text = PlaceText(analysis, at),
+         .stem = fmt::format("{} {} {}", static_cast<int>(location.kind), Shortened(location.name),
+                             Shortened(location.source.Function())),
+         .line = location.source.line,
+         .time_s = static_cast<double>(ns) / ranks,
+         .critical_s = Seconds(critical_ns),
+         .section = section});
+  };
+  const bool knows_waits = !analysis.is_kept_part && analysis.waits_unavailable.empty();
+  if (!knows_waits) {
+    for (const CallTotal& call : analysis.sites)
+      add(call.location, kInMpi.key, call.time_ns, 0, "");
+  }
+  for (const auto& [at, place] : FindPlaces(analysis)) {
+    const Location& location = analysis.locations[at];
+    if (knows_waits) {
+      add(at, PartAt(location), place.total.own_ns, place.total.critical_ns, place.section);
+      add(at, "waiting", place.total.wait_ns, 0, "");
+    } else if (!analysis.is_kept_part && location.kind != Location::Kind::kCall) {
+      add(at, PartAt(location), place.total.own_ns, 0, place.section);
+    }
   }
   std::ranges::stable_sort(record.sites, std::greater(), [](const SiteTime& site) {
     return std::max(site.time_s, site.critical_s);
@@ -139,7 +243,7 @@ void AddNotes(const Run& run, const Summary& summary, Record& record) {
   };
   note(std::ranges::any_of(run.ranks,
                            [](const RankTrace& rank) { return rank.dropped.has_value(); }),
-       "its trace holds only a part of its events. Steps, regions and waiting are of that part");
+       fmt::format("{}. Steps and regions are of that part", kOnlyAPart));
   note(std::ranges::any_of(run.ranks, &RankTrace::paused_calls), "its pauses are left out");
   note(!run.unlisted_ranks.empty(), "only some of its ranks were traced");
   note(record.state == Record::kFinished && !summary.complete,
@@ -162,6 +266,15 @@ Record RecordOfProcess(const ProcessInfo& process) {
           .ranks = process.world_size,
           .mpi_library = process.mpi_library.substr(0, process.mpi_library.find('\n')),
           .libraries = process.libraries};
+}
+
+void UpdateEarlierRecord(Record& record) {
+  if (std::ranges::any_of(record.notes,
+                          [](const std::string& note) { return note.starts_with(kOnlyAPart); }))
+    DisownKeptPart(record);
+  if (record.ranks > 1 && record.mpi_library.empty() && !record.uses_nccl)
+    DisownWaits({Diagnostic::Code::kNoCommunication}, record);
+  Disown({kInMpi.key, Record::kIdeal}, "its summary is from an earlier release", record);
 }
 
 Record MakeRecord(Session& session) {
@@ -194,6 +307,7 @@ Record MakeRecord(Session& session) {
   AddPeaks(memory, record);
   AddSites(summary.analysis, record);
   AddNotes(run, summary, record);
+  DisownUnseen(summary.analysis, record);
   record.uses_nccl = summary.activities.nccl.has_value();
   record.timings = MeasureTimings(run, results, run_ns, session.executor());
   session.FinishNames();

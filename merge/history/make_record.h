@@ -14,4 +14,7 @@ Record RecordOfProcess(const ProcessInfo& process);
 // Analyses the run, unless it is still running.
 Record MakeRecord(Session& session);
 
+// For one that was stored by a release which gave figures for what it had not seen.
+void UpdateEarlierRecord(Record& record);
+
 }  // namespace libprof

@@ -36,13 +36,17 @@ struct Metric {
 
 // Of a key of Record::measures. Nothing unless all the runs have it.
 std::optional<Estimate> EstimateOf(const Group& group, std::string_view key);
+// Of the first run that gives a reason for lacking that key. Empty if none does.
+std::string WhyUnknown(const Group& group, std::string_view key);
+std::string WhyUnknown(const Group& before, const Group& after, std::string_view key);
 
 // The groups' mean times at one place.
 struct SitePair {
   SiteTime before;
   SiteTime after;  // Its part and text stand for both.
 };
-// Sites pair by their text or, if their lines have moved, by their order in a function.
+// Sites pair by their text or, if their lines have moved, by their order in a function. The code of
+// what is a section on either side is one pair. What one side does not know is left out of both.
 std::vector<SitePair> PairSites(const Group& before, const Group& after);
 
 }  // namespace libprof

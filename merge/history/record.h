@@ -3,6 +3,7 @@
 
 #include <array>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -55,12 +56,14 @@ struct Timed {
 
 // The time of one kind at one place in the code.
 struct SiteTime {
-  std::string part;  // One of kParts.
+  std::string part;  // One of kParts, or kInMpi where waiting is not known.
   std::string text;
   std::string stem;  // What stays the same when lines move.
   uint32_t line = 0;
   double time_s = 0;  // Of the mean rank.
   double critical_s = 0;
+  // Shared by the code before calls that ranks make in each other's place. Otherwise empty.
+  std::string section;
 };
 
 // Of the mean rank. The first four add up to the run's time, and the GPUs' run beside them.
@@ -75,6 +78,8 @@ inline constexpr auto kParts = std::to_array<TimePart>({{"compute", "computing"}
                                                         {"kernels", "kernels on GPUs"},
                                                         {"memory", "copies and memsets on GPUs"}});
 inline constexpr size_t kHostParts = 4;
+// From the exact totals. It overlaps waiting and transfer, and is known where they are not.
+inline constexpr TimePart kInMpi{"mpi", "in MPI calls"};
 
 struct Record {
   static constexpr std::string_view kFinished = "finished";
@@ -90,6 +95,10 @@ struct Record {
   static constexpr std::string_view kMaxCompute = "max_compute";
   static constexpr std::string_view kPeakResident = "peak_rss";
   static constexpr std::string_view kPeakDevice = "peak_device";
+  static constexpr std::string_view kIdeal = "ideal";  // Its time on an ideal network.
+  // Further keys of `unknown`.
+  static constexpr std::string_view kCriticalPath = "critical_path";
+  static constexpr std::string_view kCodeSites = "code_sites";  // All but those of calls.
 
   std::string state;
   std::string name;
@@ -108,7 +117,8 @@ struct Record {
   std::vector<std::string> libraries;
   bool uses_nccl = false;
 
-  std::map<std::string, double, std::less<>> measures;  // Only what was measured.
+  std::map<std::string, double, std::less<>> measures;      // Only what was measured.
+  std::map<std::string, std::string, std::less<>> unknown;  // Why some of the others were not.
   std::vector<Timed> timings;
   std::vector<SiteTime> sites;
   std::vector<std::string> notes;  // What narrows its figures.
@@ -127,6 +137,10 @@ struct Record {
   std::optional<double> Measure(std::string_view key) const {
     const auto found = measures.find(key);
     return found != measures.end() ? std::optional(found->second) : std::nullopt;
+  }
+  std::string WhyUnknown(std::string_view key, std::string_view otherwise = "") const {
+    const auto found = unknown.find(key);
+    return found != unknown.end() ? found->second : std::string(otherwise);
   }
 };
 

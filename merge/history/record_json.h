@@ -13,7 +13,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(RankTiming, rank, timing)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceTiming, rank, uuid, timing)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Timed, kind, name, all, slowest, imbalance, critical_s, ranks,
                                    devices, omitted)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SiteTime, part, text, stem, line, time_s, critical_s)
+// Earlier releases stored no sections.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(SiteTime, part, text, stem, line, time_s,
+                                                critical_s, section)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Record, state, name, tags, invocation, command, start_unix_s,
                                    commit, branch, ranks, nodes, gpus, hosts, gpu_names,
                                    mpi_library, libraries, uses_nccl, measures, timings, sites,

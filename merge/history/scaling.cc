@@ -144,7 +144,27 @@ std::optional<Curve::Losses> SplitTime(const Curve::Point& point) {
   const std::optional<Estimate> most = EstimateOf(point.runs, Record::kMaxCompute);
   if (!compute || !gpu_wait || !most) return std::nullopt;
   const double work = compute->mean + gpu_wait->mean;
-  return Curve::Losses{most->mean - work, point.value.mean - most->mean, work};
+  Curve::Losses parts{most->mean - work, point.value.mean - most->mean, work};
+  if (const std::optional<Estimate> ideal = EstimateOf(point.runs, Record::kIdeal))
+    parts.transfer = point.value.mean - ideal->mean;
+  return parts;
+}
+
+// `scale` takes the first point's times to this one's ideal.
+void MeasureLosses(const Curve::Point& first, double scale, Curve::Point& point) {
+  const std::optional<Curve::Losses> base = SplitTime(first);
+  const std::optional<Curve::Losses> own = SplitTime(point);
+  point.why_unknown =
+      WhyUnknown(point.runs, first.runs, base && own ? Record::kIdeal : Record::kMaxCompute);
+  if (!base || !own) return;
+  const auto lost = [&](double own_s, double base_s) {
+    return (own_s - base_s * scale) / point.value.mean;
+  };
+  Curve::Losses losses{lost(own->imbalance, base->imbalance),
+                       lost(own->communication, base->communication),
+                       lost(own->computation, base->computation)};
+  if (own->transfer && base->transfer) losses.transfer = lost(*own->transfer, *base->transfer);
+  point.lost = losses;
 }
 
 void MeasurePoints(const Metric& metric, std::vector<Curve::Point>& points) {
@@ -182,20 +202,12 @@ void MeasureCurve(const ScalingStudy& study, Curve& curve) {
   if (!study.all_decompositions)
     std::erase_if(curve.points, [](const Curve::Point& point) { return !point.is_fastest; });
   const Curve::Point& first = curve.points.front();
-  const std::optional<Curve::Losses> base =
-      study.metric.IsRunTime() ? SplitTime(first) : std::nullopt;
   for (Curve::Point& point : curve.points) {
     point.ideal_speedup = point.x / first.x;
     double scale = study.weak ? 1 : 1 / point.ideal_speedup;
     if (study.IsOfSize()) scale = point.ideal_speedup;
     point.ideal = first.value.mean * scale;
-    const std::optional<Curve::Losses> own = SplitTime(point);
-    if (!base || !own) continue;
-    const auto lost = [&](double Curve::Losses::*part) {
-      return ((*own).*part - (*base).*part * scale) / point.value.mean;
-    };
-    point.lost = {lost(&Curve::Losses::imbalance), lost(&Curve::Losses::communication),
-                  lost(&Curve::Losses::computation)};
+    if (study.metric.IsRunTime()) MeasureLosses(first, scale, point);
   }
   if (study.metric.IsRunTime()) FindGrowing(curve);
 }

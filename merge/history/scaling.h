@@ -22,6 +22,10 @@ struct Curve {
     double imbalance = 0;
     double communication = 0;
     double computation = 0;
+    // The part of `communication` that an ideal network would save. The rest is serialisation.
+    std::optional<double> transfer;
+
+    double Serialisation() const { return communication - transfer.value_or(0); }
   };
   struct Point {
     double x = 0;
@@ -34,6 +38,7 @@ struct Curve {
     double ideal = 0;
     double ideal_speedup = 1;
     std::optional<Losses> lost;
+    std::string why_unknown;  // If a run says why the losses or their transfer are not known.
 
     double Efficiency() const { return ideal / value.mean; }
     double Speedup() const { return Efficiency() * ideal_speedup; }

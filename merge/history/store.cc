@@ -77,6 +77,11 @@ std::optional<Record> StoredRecord(const fs::path& folder, std::vector<std::stri
     const json stored = ReadStored(folder / kSummaryFile);
     if (stored.is_null()) return std::nullopt;
     auto record = stored.get<Record>();
+    if (stored.contains("unknown")) {
+      stored["unknown"].get_to(record.unknown);
+    } else {
+      UpdateEarlierRecord(record);
+    }
     if (!stored.value("keeps_secrets", false))
       record.command = MaskSecrets(std::move(record.command));
     // Late ranks, or the rest of a copy, may have come since.
@@ -162,6 +167,7 @@ void Summarise(Record& record, const ReadOptions& options, std::vector<std::stri
     made.trace_bytes = bytes;
     made.is_baseline = record.is_baseline;
     json document = made;
+    document["unknown"] = made.unknown;
     if (run.ranks.front().process.keeps_secrets) document["keeps_secrets"] = true;
     Settle(record.folder, made);
     record = std::move(made);

@@ -21,6 +21,7 @@ RankSweep::RankSweep(ShardState& shard, uint32_t index)
       trace_(shard.job.run.ranks[index]),
       index_(index),
       rank_(trace_.process.rank),
+      has_polls_(HasPolls(trace_, catalog_)),
       receives_([this](const MessageEnd& receive) {
         if (is_distrusted_) return shard_.matcher.AddUnmatched(Side::kReceive, receive);
         shard_.matcher.AddReceive(receive);
@@ -39,12 +40,13 @@ RankSweep::Thread& RankSweep::ThreadAt(uint32_t index) {
                   : ChunkRange();
   // NOLINTNEXTLINE(modernize-make-unique): it cannot make an aggregate.
   threads_[index].reset(
-      new Thread{{trace_, thread, shard_.context, ThreadReader::Detail::kOperations, chunks}});
+      new Thread{{trace_, thread, shard_.context, ThreadReader::Detail::kOperations, chunks},
+                 {trace_, catalog_, first_track_ + index, shard_.sleeping}});
   return *threads_[index];
 }
 
 inline CallSpan RankSweep::IfCanWait(CallSpan call, const Operation& operation) const {
-  if (operation.outcome != Outcome::kDone || IsPoll(catalog_.RoleAt(call.site)) ||
+  if (operation.outcome != Outcome::kDone ||
       catalog_.RoleAt(operation.shape->site) == Role::kBufferedSend) {
     call.site = 0;
   }
@@ -113,7 +115,8 @@ inline void RankSweep::AddReceive(const CallSpan& call, const Slice& slice,
                                   const Operation& operation) {
   const Shape& shape = *operation.shape;
   if (shape.peer >= 0 && operation.stage != Operation::Stage::kCompleted &&
-      catalog_.RoleAt(shape.site) == Role::kProbe) [[unlikely]] {
+      (catalog_.RoleAt(shape.site) == Role::kProbe ||
+       catalog_.RoleAt(shape.site) == Role::kPollingProbe)) [[unlikely]] {
     for (ShardObserver* observer : shard_.observers)
       observer->OnProbe(ChannelOf(rank_, shape), call);
   }
@@ -165,9 +168,17 @@ void RankSweep::AddCollective(const CallSpan& call, const Slice& slice,
   shard_.shuffles.parts.Outbox(shard_.shard, to).push_back(part);
 }
 
-[[gnu::always_inline]] inline void RankSweep::Begin(uint32_t track, const Slice& slice) {
+[[gnu::always_inline]] inline CallSpan RankSweep::CallOf(Thread& thread, uint32_t track,
+                                                         const Slice& slice) const {
+  const int64_t idle_ns = has_polls_ ? thread.polls.IdleBefore(slice) : 0;
+  if (slice.kind == EventKind::kPolls) return {};
+  CallSpan call = SpanOf(track, slice);
+  call.begin_ns -= idle_ns;
+  return call;
+}
+
+[[gnu::always_inline]] inline void RankSweep::Begin(const CallSpan& call, const Slice& slice) {
   if (slice.kind >= EventKind::kPolls) return;
-  const CallSpan call = SpanOf(track, slice);
   for (const Operation& operation : slice.operations) {
     const Action action = operation.shape->action;
     if (action == Action::kSend && operation.stage == Operation::Stage::kCompleted) {
@@ -182,15 +193,14 @@ void RankSweep::AddCollective(const CallSpan& call, const Slice& slice,
   }
 }
 
-[[gnu::always_inline]] inline void RankSweep::End(uint32_t track, const Slice& slice) {
+[[gnu::always_inline]] inline void RankSweep::End(const CallSpan& call, const Slice& slice) {
   for (const Operation& operation : slice.operations) {
     if (operation.shape->action != Action::kReceive) continue;
     if (operation.outcome == Outcome::kCancelled) receives_.Cancel(TakeOrder(operation.request));
     if (!SideOf(operation)) continue;
-    const CallSpan call = SpanOf(track, slice);
     MessageEnd receive{
         .channel = ChannelOf(rank_, *operation.shape),
-        .call = operation.outcome == Outcome::kDone ? call : CallSpan{.track = track},
+        .call = operation.outcome == Outcome::kDone ? call : CallSpan{.track = call.track},
         .other_call = call,
         .time_ns = slice.end_ns,
         .ticks = slice.end_ticks,
@@ -209,6 +219,7 @@ void RankSweep::Show(uint32_t track, const SliceBatch& batch, size_t first, size
   if (first == 0 && batch.resumption) {
     is_distrusted_ = is_distrusted_ || batch.resumption->unforeseen;
     posting_order_.clear();
+    ThreadAt(track - first_track_).polls.Forget();
     receives_.Resume(batch.resumption->unlisted_receives);
     for (const auto& [request, shape] : batch.resumption->open_receives) {
       if (!IsPeer(shape.peer)) continue;
@@ -223,12 +234,14 @@ void RankSweep::Show(uint32_t track, const SliceBatch& batch, size_t first, size
 
 int64_t RankSweep::AdvanceAlone(size_t slices) {
   SliceBatch& batch = shard_.batch;
-  if (!ThreadAt(0).reader.Read(batch, slices)) return kNeverNs;
+  Thread& thread = ThreadAt(0);
+  if (!thread.reader.Read(batch, slices)) return kNeverNs;
   Show(first_track_, batch, 0, batch.size);
   for (size_t at = 0; at < batch.size; ++at) {
     const Slice slice = batch[at];
-    Begin(first_track_, slice);
-    End(first_track_, slice);
+    const CallSpan call = CallOf(thread, first_track_, slice);
+    Begin(call, slice);
+    End(call, slice);
   }
   return batch.end_ns[batch.size - 1];
 }
@@ -238,10 +251,11 @@ int64_t RankSweep::TakeTurn(uint32_t index) {
   const uint32_t track = first_track_ + index;
   if (thread.at < thread.batch.size && !std::exchange(thread.has_begun, true)) {
     Show(track, thread.batch, thread.at, thread.at + 1);
-    Begin(track, thread.batch[thread.at]);
+    thread.call = CallOf(thread, track, thread.batch[thread.at]);
+    Begin(thread.call, thread.batch[thread.at]);
     return thread.batch.end_ns[thread.at];
   }
-  if (std::exchange(thread.has_begun, false)) End(track, thread.batch[thread.at++]);
+  if (std::exchange(thread.has_begun, false)) End(thread.call, thread.batch[thread.at++]);
   if (thread.at < thread.batch.size) return thread.batch.begin_ns[thread.at];
   thread.at = 0;
   if (thread.reader.Read(thread.batch, SliceReader::kBatchSlices)) return thread.batch.begin_ns[0];

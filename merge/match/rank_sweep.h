@@ -28,6 +28,7 @@ struct SweepShuffles {
 struct ShardState {
   const Job& job;
   const Peers& peers;
+  const SleepingPolls& sleeping;
   const std::optional<Interval>& part;
   SweepShuffles& shuffles;
   uint32_t shard;
@@ -48,7 +49,9 @@ class RankSweep {
  private:
   struct Thread {
     ThreadReader reader;
+    PollLoop polls;
     SliceBatch batch;
+    CallSpan call;  // Of the slice that has begun.
     size_t at = 0;
     bool has_begun = false;
   };
@@ -67,8 +70,9 @@ class RankSweep {
   int64_t AdvanceAlone(size_t slices);
   int64_t TakeTurn(uint32_t index);
   void Show(uint32_t track, const SliceBatch& batch, size_t first, size_t last);
-  void Begin(uint32_t track, const Slice& slice);
-  void End(uint32_t track, const Slice& slice);
+  CallSpan CallOf(Thread& thread, uint32_t track, const Slice& slice) const;
+  void Begin(const CallSpan& call, const Slice& slice);
+  void End(const CallSpan& call, const Slice& slice);
   void AddSend(const CallSpan& call, const Slice& slice, const Operation& operation);
   void CompleteSend(const CallSpan& call, const Operation& operation);
   void AddReceive(const CallSpan& call, const Slice& slice, const Operation& operation);
@@ -82,6 +86,7 @@ class RankSweep {
   const RankTrace& trace_;
   const uint32_t index_;
   const uint32_t rank_;
+  const bool has_polls_;
   uint32_t first_track_ = 0;
   // After a gap that the run's index did not know of, nothing more of the rank's is matched.
   bool is_distrusted_ = false;

@@ -21,9 +21,10 @@ struct RoundSize {
 
 class ShardSweep {
  public:
-  ShardSweep(const Job& job, const Peers& peers, const std::optional<Interval>& part,
-             SweepShuffles& shuffles, uint32_t shard, std::vector<ShardObserver*> observers)
-      : state_{job, peers, part, shuffles, shard, std::move(observers)},
+  ShardSweep(const Job& job, const Peers& peers, const SleepingPolls& sleeping,
+             const std::optional<Interval>& part, SweepShuffles& shuffles, uint32_t shard,
+             std::vector<ShardObserver*> observers)
+      : state_{job, peers, sleeping, part, shuffles, shard, std::move(observers)},
         ranks_(job.sharding.ranks[shard].size()) {
     for (uint32_t at = 0; at < ranks_.size(); ++at) pacer_.Add(at);
   }
@@ -82,7 +83,7 @@ class ShardSweep {
 }  // namespace
 
 Losses Sweep(const Job& job, std::string_view stage, const std::vector<Reducer*>& reducers,
-             const std::optional<Interval>& part) {
+             const SleepingPolls& sleeping, const std::optional<Interval>& part) {
   const Peers peers(job.run, part.has_value());
   const RoundSize size(job.run.ranks.size());
   SweepShuffles shuffles(job);
@@ -91,8 +92,8 @@ Losses Sweep(const Job& job, std::string_view stage, const std::vector<Reducer*>
     std::vector<ShardObserver*> observers(reducers.size());
     std::ranges::transform(reducers, observers.begin(),
                            [&](Reducer* reducer) { return &reducer->OfShard(shard); });
-    shards[shard] =
-        std::make_unique<ShardSweep>(job, peers, part, shuffles, shard, std::move(observers));
+    shards[shard] = std::make_unique<ShardSweep>(job, peers, sleeping, part, shuffles, shard,
+                                                 std::move(observers));
   });
   const bool in_turn = std::ranges::any_of(reducers, &Reducer::IsSerial);
   const auto take_round = [&](const auto& work) {

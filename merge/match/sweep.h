@@ -2,14 +2,11 @@
 
 #include "merge/exec/sharding.h"
 #include "merge/match/observer.h"
+#include "merge/match/poll_loop.h"
+#include "merge/model/intervals.h"
 #include "merge/read/read_context.h"
 
 namespace libprof {
-
-struct Interval {
-  int64_t begin_ns = kLongAgoNs;
-  int64_t end_ns = kNeverNs;
-};
 
 // Shows the reducers every slice, message and collective of the run's MPI calls, in one pass. The
 // ranks advance together in time, so memory follows their number and the messages in flight.
@@ -17,6 +14,7 @@ struct Interval {
 // With `part`, it reads only the chunks that reach into that time, and matches as after a gap.
 // The leader gets the losses.
 Losses Sweep(const Job& job, std::string_view stage, const std::vector<Reducer*>& reducers,
+             const SleepingPolls& sleeping = {},
              const std::optional<Interval>& part = std::nullopt);
 
 }  // namespace libprof

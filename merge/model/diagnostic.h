@@ -20,6 +20,22 @@ struct Diagnostic {
     kNoWorkTraced,
     kNoTimeOutsideMpi,
     kNothingRepeats,
+    kNoCommunication,
+    // Of gains: why there is none,
+    kOutsideReplay,
+    kExtraTimeUnseen,
+    kNoFault,
+    // and why one is weak.
+    kDynamicSchedule,
+    kUntracedRanks,
+    kSharedCores,
+    kSeveralCallers,
+    kOneSided,
+    kHostsHeldUp,
+    kReplayedSample,
+    kFewSamples,  // `count` of the function `detail`.
+    kRanksAsIndependent,
+    kOnlyKeptPart,
     // Of clocks.
     kRunsBackwards,  // `count` times, by up to `time_ns`.
     // From that of rank `count`.

@@ -58,7 +58,8 @@ inline Channel ChannelOf(uint32_t rank, const Shape& shape) {
   return {shape.communicator, sends ? self : shape.peer, sends ? shape.peer : self, shape.tag};
 }
 
-// A call, less the time of those made from inside it.
+// A call, less the time of those made from inside it. One that ends a loop of polls begins as much
+// earlier as that loop waited.
 struct CallSpan {
   uint32_t site = 0;  // 0: none.
   uint32_t track = 0;
@@ -119,6 +120,7 @@ enum class WaitKind : uint32_t {
   kLateSender,
   kLateReceiver,
   kCollective,
+  kFinalize,
   kNccl,
   kGpu,  // A thread waits for its GPU.
   // A stream is idle until its work is launched, or another's is done. That is not counted as
@@ -129,7 +131,7 @@ enum class WaitKind : uint32_t {
 // As JSON has it.
 inline std::string_view NameOf(WaitKind kind) {
   constexpr auto kNames = std::to_array<std::string_view>(
-      {"late_sender", "late_receiver", "collective", "nccl", "gpu", "idle_stream"});
+      {"late_sender", "late_receiver", "collective", "finalize", "nccl", "gpu", "idle_stream"});
   return kNames.at(static_cast<size_t>(kind));
 }
 

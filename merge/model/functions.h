@@ -19,9 +19,11 @@ enum class Role : uint8_t {
   kReceive,
   kSendReceive,
   kProbe,
+  kWait,
   kWaitAll,
   kWaitAny,
   kTest,
+  kTestMany,
   kPollingProbe,
   kOtherPoll,
   // Collectives, blocking or not, by whose arrival a rank needs.
@@ -93,6 +95,7 @@ struct CudaInfo {
   bool launches_kernel = false;
   bool synchronises = false;
   bool blocks = false;  // Until the GPU has done some work, as freeing memory does too.
+  bool awaits_all_streams = false;
   bool is_of_host = false;
   bool maps_memory = false;
   bool is_nccl_kernel = false;
@@ -105,6 +108,7 @@ struct CudaInfo {
             .launches_kernel = has("Launch") && has("Kernel"),
             .synchronises = has("Synchronize"),
             .blocks = has("Synchronize") || (has("Free") && !has("Async")),
+            .awaits_all_streams = has("DeviceSynchronize") || has("CtxSynchronize"),
             .is_of_host = has("Host"),
             .maps_memory = name == "cuMemCreate",
             .is_nccl_kernel = name.starts_with("nccl") || name.starts_with("void nccl")};

@@ -9,7 +9,7 @@
 
 namespace libprof {
 
-// The part of a run that a timeline shows.
+// The part of a run that the user asked for.
 struct Selection {
   RankList ranks;
   int64_t begin_ns = std::numeric_limits<int64_t>::min();
@@ -23,6 +23,9 @@ struct Selection {
   void RequireRankOf(const Run& run) const;
   void RequireBeginBy(int64_t run_end_ns) const;
 
+  bool HasWindow() const {
+    return begin_ns != Selection().begin_ns || end_ns != Selection().end_ns;
+  }
   bool HasRank(uint32_t rank) const { return ranks.Has(rank); }
   bool Overlaps(int64_t from_ns, int64_t to_ns) const {
     return to_ns >= begin_ns && from_ns <= end_ns;

@@ -20,6 +20,7 @@ struct Track {
   int64_t end_ns = kLongAgoNs;
   std::optional<int64_t> started_ns;    // When MPI_Init returned.
   std::optional<int64_t> finalizes_ns;  // When it entered MPI_Finalize.
+  int64_t finalized_ns = 0;             // And when that returned.
   uint64_t calls = 0;                   // Or pieces of work.
   int64_t busy_ns = 0;                  // In them, less MPI's start and end.
   // The most that a call began before its chunk did, as one that runs callbacks can.

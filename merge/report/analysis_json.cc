@@ -1,4 +1,5 @@
 #include "merge/base/words.h"
+#include "merge/report/advice.h"
 #include "merge/report/diagnostics.h"
 #include "merge/report/finding_formatter.h"
 #include "merge/report/report_json.h"
@@ -45,6 +46,7 @@ class AnalysisWriter {
         most_);
     report["critical_path"] = CriticalPathSection();
     report["efficiency"] = EfficiencySection();
+    AddCommunicationSplit(report["efficiency"]);
     report["steps"] = StepsSection();
     AddPaths(report);
     AddThreads(run_, analysis_, most_, report);
@@ -52,6 +54,14 @@ class AnalysisWriter {
 
  private:
   uint32_t RankAt(uint64_t index) const { return run_.ranks[index].process.rank; }
+
+  // Where nothing was kept, as in summary mode, no waiting could be seen.
+  void SetWaiting(Json& entry, const char* key, int64_t ns) const {
+    const bool is_unseen = analysis_.is_kept_part && analysis_.analysed_ns == 0;
+    Set(entry, key, If(analysis_.waits_unavailable.empty() && !is_unseen, Seconds(ns)),
+        "wait_unavailable",
+        is_unseen ? "only the calls' total was kept" : Explain(analysis_.waits_unavailable));
+  }
 
   Json PlaceEntry(uint32_t index) const {
     constexpr auto kKinds = std::to_array<std::string_view>(
@@ -61,6 +71,10 @@ class AnalysisWriter {
                {"text", Describe(location)}};
     if (location.kind <= Location::Kind::kKernel) entry["name"] = location.name;
     if (location.kind <= Location::Kind::kBefore) AddSource(location.source, entry);
+    if (location.after) {
+      entry["after"]["name"] = location.after->name;
+      AddSource(location.after->source, entry["after"]);
+    }
     return entry;
   }
 
@@ -78,15 +92,21 @@ class AnalysisWriter {
 
   Json FindingEntry(const Finding& finding, const std::string& text) const {
     constexpr auto kKinds = std::to_array<std::string_view>(
-        {"late_rank", "waiting", "slow_rank", "mpi_time", "gpu_wait", "warm_up", "slow_steps", "io",
-         "binding", "thread_imbalance", "serial_section", "page_faults", "outside_mpi", "hotspot"});
+        {"late_rank", "waiting", "slow_rank", "pipeline", "slow_region", "mpi_time", "gpu_wait",
+         "warm_up", "slow_steps", "io", "binding", "thread_imbalance", "serial_section",
+         "page_faults", "outside_mpi", "hotspot"});
     constexpr auto kCauses =
         std::to_array<std::string_view>({"compute", "io", "blocked", "preempted", "gc", "gpu"});
     Json entry{{"kind", kKinds.at(static_cast<size_t>(finding.kind))},
                {"text", text},
                {"time_s", Seconds(finding.time_ns)},
-               {"share", std::min(Ratio(finding.time_ns, finding.whole_ns), 1.0)},
+               {"share", std::min(Ratio(finding.time_ns, analysis_.whole_ns), 1.0)},
                {"ranks", RanksAt(run_, finding.ranks)}};
+    Set(entry, "gain_s", If(finding.gain_ns.has_value(), Seconds(finding.gain_ns.value_or(0))),
+        "gain_unavailable", Explain(finding.gain_unavailable));
+    if (const std::string advice = AdviceText(analysis_, finding); !advice.empty())
+      entry["advice"] = advice;
+    if (finding.range) entry["range"] = analysis_.uneven_ranges[*finding.range].name;
     if (finding.location) entry["place"] = PlaceEntry(*finding.location);
     if (finding.delay_ns != 0) entry["delay_s"] = Seconds(finding.delay_ns);
     if (!finding.host.empty()) entry["host"] = finding.host;
@@ -107,10 +127,11 @@ class AnalysisWriter {
     const RankAnalysis& rank = analysis_.ranks[index];
     Set(entry, "compute_s", If(rank.compute_ns.has_value(), Seconds(rank.compute_ns.value_or(0))),
         "compute_unavailable", "none of its work was traced");
-    const auto time = [&](int64_t ns) {
-      return entry["wall_s"].is_null() ? Json() : Json(Seconds(ns));
-    };
-    entry.update({{"wait_s", time(rank.wait_ns)}, {"critical_s", time(rank.critical_ns)}});
+    for (const auto& [key, ns] :
+         {std::pair("wait_s", rank.wait_ns), {"critical_s", rank.critical_ns}}) {
+      SetWaiting(entry, key, ns);
+      if (entry["wall_s"].is_null()) entry[key] = nullptr;
+    }
     if (analysis_.gpu_compute_ns.contains(index)) {
       const std::optional<GpuStatus>& gpu = run_.ranks[index].activities.gpu;
       Set(entry, "gpu_wait_s", If(!gpu || !gpu->kernels_only, Seconds(rank.gpu_wait_ns)),
@@ -125,7 +146,7 @@ class AnalysisWriter {
 
   void AddCalls(const CallTotal& total, Json& entry) const {
     constexpr std::string_view kUntimed = "only the calls' total is known";
-    entry["wait_s"] = Seconds(total.wait_ns);
+    SetWaiting(entry, "wait_s", total.wait_ns);
     entry["bytes"] = total.bytes;
     const bool timed = total.longest_ns >= 0;
     Set(entry, "shortest_s", If(timed, Seconds(total.shortest_ns)), "extremes_unavailable",
@@ -201,7 +222,8 @@ class AnalysisWriter {
     const CriticalPath& path = analysis_.critical_path;
     Json section;
     Set(section, "time_s", If(path.time_ns != 0, Seconds(path.time_ns)), "unavailable",
-        "too little was traced");
+        analysis_.waits_unavailable.empty() ? "too little was traced"
+                                            : Explain(analysis_.waits_unavailable));
     section["places"] = List(
         path.parts,
         [&](const CriticalPath::Part& part) {
@@ -246,6 +268,27 @@ class AnalysisWriter {
              })}};
   }
 
+  void AddCommunicationSplit(Json& section) const {
+    const Efficiency& own = analysis_.efficiency;
+    std::string reason =
+        Explain(own.unavailable.empty() ? analysis_.waits_unavailable : own.unavailable);
+    if (reason.empty()) reason = "only a part of the trace was kept";
+    const bool is_known = own.ideal_ns.has_value();
+    Set(section, "serialisation", If(is_known, own.Serialisation()), "split_unavailable", reason);
+    Set(section, "transfer", If(is_known, own.Transfer()), "split_unavailable", reason);
+    if (!analysis_.waits_unavailable.empty())
+      section["caveat"] = "communication that was not traced counts as compute";
+  }
+
+  Json ExtraEntry(const StepExtra& extra) const {
+    Json entry{{"mpi_share", extra.mpi_share}};
+    Set(entry, "function", If(!extra.function.empty(), extra.function), "function_unavailable",
+        "no sampled function has much of it");
+    if (!extra.function.empty()) entry["function_share"] = extra.function_share;
+    if (extra.rank) entry["rank"] = RankAt(*extra.rank);
+    return entry;
+  }
+
   Json StepsSection() const {
     const Steps& steps = analysis_.steps;
     if (!steps.unavailable.empty())
@@ -261,8 +304,13 @@ class AnalysisWriter {
                     {"max_s", Seconds(steps.times.max_ns)},
                     {"warm_up", steps.warm_up},
                     {"outlier_count", steps.outlier_count}});
-    section["outliers"] = List(steps.outliers, [](const Steps::Outlier& outlier) {
-      return Json{{"step", outlier.step}, {"time_s", Seconds(outlier.time_ns)}};
+    Set(section, "period", If(steps.period != 0, steps.period), "period_unavailable",
+        "no slow steps come regularly");
+    if (steps.outlier_count != 0) section["extra"] = ExtraEntry(steps.of_outliers);
+    section["outliers"] = List(steps.outliers, [&](const Steps::Outlier& outlier) {
+      Json entry{{"step", outlier.step}, {"time_s", Seconds(outlier.time_ns)}};
+      if (outlier.extra) entry["extra"] = ExtraEntry(*outlier.extra);
+      return entry;
     });
     section["series"] = List(steps.series, [](const Spread& some) {
       return Json{

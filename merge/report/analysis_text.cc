@@ -1,3 +1,4 @@
+#include "merge/report/advice.h"
 #include "merge/report/diagnostics.h"
 #include "merge/report/finding_formatter.h"
 #include "merge/report/report_text.h"
@@ -13,8 +14,11 @@ std::string RankAt(const Run& run, uint64_t index) {
 }
 
 std::string WaitsSections(const Run& run, const Analysis& analysis) {
-  constexpr auto kKinds = std::to_array<std::string_view>(
-      {"a late sender", "a late receiver", "a collective", "NCCL", "its GPU"});
+  constexpr auto kKinds =
+      std::to_array<std::string_view>({"a late sender", "a late receiver", "a collective",
+                                       "the last rank to finish", "NCCL", "its GPU"});
+  if (!analysis.waits_unavailable.empty() && analysis.waits.empty())
+    return "\nWaiting\n  not known: " + Explain(analysis.waits_unavailable) + "\n";
   std::map<WaitKind, std::pair<int64_t, const WaitTotal*>> kinds;  // With the longest pair.
   int64_t all_ns = 0;
   for (const WaitTotal& wait : analysis.waits) {
@@ -25,7 +29,12 @@ std::string WaitsSections(const Run& run, const Analysis& analysis) {
   totals.reserve(kinds.size());
   for (const auto& [kind, total] : kinds) totals.push_back(total);
   std::ranges::sort(totals, std::greater());
-  return Section("Waiting, all ranks", {"<>><", {"for", "time", "of the run", "longest"}}, totals,
+  return Section("Waiting, all ranks",
+                 {"<>><",
+                  {"for", "time",
+                   analysis.is_kept_part || analysis.is_narrowed ? "of this part" : "of the run",
+                   "longest"}},
+                 totals,
                  [&](const auto& total) {
                    const WaitTotal& most = *total.second;
                    return Row{std::string(kKinds.at(static_cast<size_t>(most.kind))),
@@ -79,6 +88,12 @@ std::string EfficiencySection(const Run& run, const Analysis& analysis) {
       own.of_gpus ? "GPU compute" : "compute", Duration(compute.Mean()),
       Duration(compute.Deviation()), Duration(compute.min_ns), RankAt(run, compute.min_of),
       Duration(compute.max_ns), RankAt(run, compute.max_of));
+  if (own.ideal_ns) {
+    text += fmt::format("  communication = serialisation {:.2f} x transfer {:.2f}\n",
+                        own.Serialisation(), own.Transfer());
+  }
+  if (!analysis.waits_unavailable.empty())
+    text += "  these count communication that was not traced as compute\n";
   if (const std::optional<double> threads = analysis.threads.efficiency)
     text += fmt::format("  threads {:.2f}: the useful share of OpenMP's threads outside MPI\n",
                         *threads);
@@ -108,14 +123,16 @@ std::string StepsSection(const Run& run, const Steps& steps) {
     text += fmt::format("  warm-up: {}, {} longer than usual\n", Count(steps.warm_up, "step"),
                         Duration(steps.warm_up_extra_ns));
   }
-  std::vector<std::string> slowest;
-  for (size_t at = 0; at < std::min<size_t>(steps.outliers.size(), 3); ++at) {
-    slowest.push_back(
-        fmt::format("step {} ({})", steps.outliers[at].step, Duration(steps.outliers[at].time_ns)));
+  if (steps.outliers.empty()) return text;
+  text += fmt::format("  {}{}; the slowest:\n", Count(steps.outlier_count, "outlier"),
+                      steps.period != 0 ? ", one in every " + Count(steps.period, "step") : "");
+  for (const Steps::Outlier& outlier :
+       std::span(steps.outliers).first(std::min<size_t>(steps.outliers.size(), 3))) {
+    const std::string extra = outlier.extra ? StepExtraText(run, *outlier.extra) : "";
+    text += fmt::format("    step {} ({}){}\n", outlier.step, Duration(outlier.time_ns),
+                        extra.empty() ? "" : ": of its extra time, " + Printable(extra));
   }
-  if (slowest.empty()) return text;
-  return text + fmt::format("  {}; the slowest: {}\n", Count(steps.outlier_count, "outlier"),
-                            fmt::join(slowest, ", "));
+  return text;
 }
 
 Row AccessRow(const DataMoved::Access& access) {
@@ -125,14 +142,21 @@ Row AccessRow(const DataMoved::Access& access) {
 
 }  // namespace
 
-std::string FindingsSection(const Run& run, const Summary& summary) {
+std::string FindingsSection(const Run& run, const Summary& summary, size_t most_lines) {
+  const Analysis& analysis = summary.analysis;
+  const std::vector<std::string> findings = FindingTexts(run, analysis);
+  std::string notes = findings.empty() ? Wrapped("  ", NoFindingText(analysis)) : "";
+  for (const std::string& note : FindingNotes(run, analysis)) notes += Wrapped("  ", note);
   std::string text = "\nFindings\n";
-  const std::vector<std::string> findings = FindingTexts(run, summary.analysis);
-  for (size_t at = 0; at < findings.size(); ++at)
-    text += Wrapped(fmt::format("  {}. ", at + 1), findings[at]);
-  if (findings.empty()) text += Wrapped("  ", NoFindingText(summary.analysis));
-  for (const std::string& note : FindingNotes(run, summary.analysis)) text += Wrapped("  ", note);
-  return text;
+  for (size_t at = 0; at < findings.size(); ++at) {
+    const std::string advice = AdviceText(analysis, analysis.findings[at]);
+    const std::string own = Wrapped(fmt::format("  {}. ", at + 1), findings[at]) +
+                            (advice.empty() ? "" : Wrapped("     Try: ", advice));
+    if (at != 0 && LinesIn(text) + LinesIn(own) + LinesIn(notes) >= most_lines)
+      return fmt::format("{}  and {} more (--all has them)\n{}", text, findings.size() - at, notes);
+    text += own;
+  }
+  return text + notes;
 }
 
 std::string AnalysisSections(const Run& run, const Summary& summary) {

@@ -93,6 +93,16 @@ std::string LastSeenText(const Run& run, const Summary& summary) {
   return text;
 }
 
+std::string DescribeStretch(const Location& location) {
+  const std::string end = fmt::format("{} at {}", location.name, location.source.Text());
+  if (!location.after) return "the code before " + end;
+  const StretchStart& start = *location.after;
+  if (start.call == location.call) return fmt::format("the code between one {} and the next", end);
+  const bool in_one_function = start.source.function == location.source.function;
+  return fmt::format("the code between {} at {} and {}", start.name,
+                     in_one_function ? start.source.Line() : start.source.Text(), end);
+}
+
 }  // namespace
 
 std::string Explain(const Diagnostic& diagnostic) {
@@ -123,6 +133,38 @@ std::string Explain(const Diagnostic& diagnostic) {
     case kNothingRepeats:
       return "nothing repeats through most of the run. Mark each step with an NVTX range, and name "
              "it with --steps";
+    case kNoCommunication:
+      return "no communication between the ranks was traced";
+    case kOutsideReplay:
+      return "this run is replayed in windows, and that time lies outside them. Choose it with "
+             "--window";
+    case kExtraTimeUnseen:
+      return "the extra time that causes it was not seen";
+    case kNoFault:
+      return "a hotspot is no fault. `prof whatif --speedup` predicts the gain of a faster one";
+    case kDynamicSchedule:
+      return "tasks are handed out as workers come free, and after a change they would go to other "
+             "workers";
+    case kUntracedRanks:
+      return "some ranks have no trace";
+    case kSharedCores:
+      return "threads shared cores, so a change to one would change the others' speed";
+    case kSeveralCallers:
+      return "several threads of a rank call MPI, and what they wait for among themselves is not "
+             "traced";
+    case kHostsHeldUp:
+      return "hosts waited for their GPUs in calls that do not synchronise, and that time counts "
+             "as their work";
+    case kOneSided:
+      return "one-sided communication has dependencies that are not replayed";
+    case kReplayedSample:
+      return "the run is long, so it rests on a replay of some windows of it";
+    case kFewSamples:
+      return fmt::format("{} has only {}", diagnostic.detail, Count(diagnostic.count, "sample"));
+    case kRanksAsIndependent:
+      return "no communication was traced, so the ranks are taken not to wait for each other";
+    case kOnlyKeptPart:
+      return "it covers only the part of the trace that was kept";
     case kRunsBackwards:
       return fmt::format(
           "the hosts' clocks could not be fully aligned: data still arrives before it was sent, {} "
@@ -213,7 +255,7 @@ std::string Describe(const Location& location) {
     case Location::Kind::kCall:
       return fmt::format("{} at {}", location.name, location.source.Text());
     case Location::Kind::kBefore:
-      return fmt::format("the code before {} at {}", location.name, location.source.Text());
+      return DescribeStretch(location);
     case Location::Kind::kKernel:
       if (location.name.starts_with('(') && location.name.ends_with(')') &&
           location.name.find(' ') == std::string::npos) {

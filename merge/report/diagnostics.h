@@ -16,7 +16,7 @@ std::vector<std::string> WarningsOf(const Run& run, const Summary& summary,
 
 // "in MPI_Recv from rank 1 with tag 7".
 std::string Describe(const FirstToStop& first, const Catalog& catalog);
-// "the code before MPI_Send at halo.f90:88 in exchange".
+// "the code between MPI_Recv at halo.f90:70 and MPI_Send at halo.f90:88 in exchange".
 std::string Describe(const Location& location);
 
 }  // namespace libprof

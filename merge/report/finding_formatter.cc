@@ -6,15 +6,26 @@
 #include <utility>
 
 #include "merge/base/words.h"
+#include "merge/report/advice.h"
 #include "merge/report/diagnostics.h"
 #include "merge/report/thread_words.h"
 
 namespace libprof {
 namespace {
 
+std::string PercentOf(double share) {
+  return share < 0.01 ? "under 1%" : fmt::format("{:.0f}%", 100 * share);
+}
+
 std::string PartOf(int64_t part, int64_t whole) {
   if (Ratio(part, whole) >= 0.95) return "Nearly all of it";
   return Ratio(part, whole) > 0.5 ? "Most of it" : Share(part, whole) + " of it";
+}
+
+std::string Ordinal(uint64_t number) {
+  constexpr auto kEndings = std::to_array<std::string_view>({"th", "st", "nd", "rd"});
+  const bool is_special = number % 10 < kEndings.size() && number % 100 / 10 != 1;
+  return fmt::format("{}{}", Count(number), kEndings.at(is_special ? number % 10 : 0));
 }
 
 class Formatter {
@@ -22,38 +33,37 @@ class Formatter {
   Formatter(const Run& run, const Analysis& analysis) : run_(run), analysis_(analysis) {}
 
   std::string Tell(const Finding& finding) {
-    const std::string share = Share(finding.time_ns, finding.whole_ns);
-    const Steps& steps = analysis_.steps;
+    const std::string share = ShareText(analysis_, finding);
     switch (finding.kind) {
       case Finding::Kind::kLateRank:
       case Finding::Kind::kWaiting:
-        return Waiting(finding) + CauseText(finding);
+        return Waiting(finding);
       case Finding::Kind::kSlowRank:
         return Slow(finding, share) + CauseText(finding);
+      case Finding::Kind::kPipeline:
+        return fmt::format(
+            "{} is a pipeline's fill and drain: the ranks wait for their turns, mostly in {}, and "
+            "would do so with equal work too.",
+            share, Where(finding));
+      case Finding::Kind::kSlowRegion:
+        return SlowRegion(finding);
       case Finding::Kind::kMpiTime:
         return fmt::format(
-            "{} of the run is in MPI without waiting for a late rank: moving data, or polling. "
-            "{} is in {}.",
-            share, PartOf(finding.location_ns, finding.time_ns), Where(finding));
+            "{} is in MPI without waiting for a late rank: {}. {} is in {}.", share,
+            analysis_.threads.RanksShareCores()
+                ? "the ranks are short of cores, so much of that may be waiting for one"
+                : "moving data, or polling",
+            PartOf(finding.location_ns, finding.time_ns), Where(finding));
       case Finding::Kind::kGpuWait:
-        return fmt::format("For {} of the run the host waits for its GPU. {} is for {}.", share,
+        return fmt::format("{} is the host waiting for its GPU. {} is for {}.", share,
                            PartOf(finding.location_ns, finding.time_ns), Where(finding));
       case Finding::Kind::kWarmUp:
-        return fmt::format(
-            "{} of the run is warm-up: the first {} {} longer than usual. The median step takes "
-            "{}.",
-            share, steps.warm_up == 1 ? "step takes" : Count(steps.warm_up) + " steps take",
-            Duration(steps.warm_up_extra_ns), Duration(steps.median_ns));
+        return WarmUp(share);
       case Finding::Kind::kSlowSteps:
-        break;
+        return SlowSteps(share);
       default:
         return ThreadFindingText(run_, analysis_, finding);
     }
-    return fmt::format(
-        "{} of the run is the extra time of {}. The slowest is step {}, with {} against a median "
-        "of {}.",
-        share, Count(steps.outlier_count, "slow step"), steps.outliers.front().step,
-        Duration(steps.outliers.front().time_ns), Duration(steps.median_ns));
   }
 
  private:
@@ -66,38 +76,110 @@ class Formatter {
            (finding.host.empty() ? "" : " of the slow host " + finding.host);
   }
 
-  static std::string Delay(const Finding& finding) {
+  std::string Delay(const Finding& finding) const {
     if (finding.delay_ns == 0) return "";
-    return fmt::format(" {} {} longer than the other ranks.",
-                       finding.ranks.size() == 1 ? "That rank takes" : "Each of them takes",
-                       Duration(finding.delay_ns));
+    const std::string delay = Duration(finding.delay_ns);
+    if (finding.is_master)
+      return fmt::format(" The workers queue for this master, which works for {}.", delay);
+    if (finding.longest_task_ns != 0) {
+      return fmt::format(" One task there takes {}, against {} for its others.",
+                         Duration(finding.longest_task_ns), Duration(finding.usual_task_ns));
+    }
+    return fmt::format(" {} {} longer than {}.",
+                       finding.ranks.size() == 1 ? "That rank takes" : "Each of them takes", delay,
+                       finding.light_ranks.empty() ? "the other ranks"
+                                                   : Ranks(RanksAt(run_, finding.light_ranks)));
+  }
+
+  // Where the slow steps are how that delay shows.
+  std::string Period(const Finding& finding) const {
+    const Steps& steps = analysis_.steps;
+    const double ratio = Ratio(steps.outlier_extra_ns, finding.delay_ns);
+    if (steps.period == 0 || ratio < 0.7 || ratio > 1.4) return "";
+    return fmt::format(" It comes in every {} step.", Ordinal(steps.period));
+  }
+
+  std::string Polling() const {
+    int64_t all_ns = 0;
+    int64_t polling_ns = 0;
+    for (const auto& [name, total] : analysis_.functions) {
+      AddTime(all_ns, total.wait_ns);
+      AddTime(polling_ns, IsPoll(InfoOf(name).role) ? total.wait_ns : 0);
+    }
+    return polling_ns > all_ns / 2 ? ", mostly in loops of polls, which may also do small work"
+                                   : "";
+  }
+
+  // Where ranks branch, the stretches that they are compared by may be many.
+  std::string WhereLate(const Finding& finding) const {
+    if (finding.location_ns == 0 || finding.location_ns > finding.time_ns / 2)
+      return Where(finding);
+    return fmt::format("several places. The largest, with {}, is {}",
+                       Share(finding.location_ns, finding.time_ns), Where(finding));
   }
 
   std::string Waiting(const Finding& finding) {
+    const bool is_first = !std::exchange(told_waiting_, true);
+    const int64_t wait_ns = analysis_.UnwantedWaitNs();
     std::string text =
-        std::exchange(told_waiting_, true)
-            ? fmt::format("Another {} of the waiting", Share(finding.time_ns, analysis_.wait_ns))
-            : fmt::format("{} of the run is waiting. {}",
-                          Share(analysis_.wait_ns, analysis_.traced_ns),
-                          PartOf(finding.time_ns, analysis_.wait_ns));
+        is_first ? fmt::format("{} is {}waiting{}. {}", ShareText(analysis_, {.time_ns = wait_ns}),
+                               analysis_.masters.empty() ? "" : "the workers' ", Polling(),
+                               PartOf(finding.time_ns, wait_ns))
+                 : fmt::format("Another {} of the waiting", Share(finding.time_ns, wait_ns));
     if (finding.kind == Finding::Kind::kLateRank) {
-      return text + fmt::format(" begins on {}{}, in {}.{}", Who(finding),
-                                finding.moves ? " in turn" : "", Where(finding), Delay(finding));
+      text += fmt::format(" begins on {}{}, in {}.{}", Who(finding),
+                          finding.moves ? " in turn" : "", WhereLate(finding), Delay(finding));
+    } else {
+      text +=
+          fmt::format(" has no one rank behind it{}. {} begins in {}.",
+                      finding.ranks.size() < 2 ? "" : ": the delay moves between " + Who(finding),
+                      PartOf(finding.location_ns, finding.time_ns), Where(finding));
     }
-    text += fmt::format(" begins in {}.", Where(finding));
-    if (finding.ranks.size() < 2) return text + " No rank stands out.";
-    return text + fmt::format(" No rank stands out: the delay moves between {}.", Who(finding));
+    return text + CauseText(finding) + (is_first ? Period(finding) : "");
   }
 
   std::string Slow(const Finding& finding, const std::string& share) const {
-    const Efficiency& efficiency = analysis_.efficiency;
+    if (!finding.is_from_totals) {
+      return fmt::format(
+          "{} is ranks that have finished and wait in MPI_Finalize for {}, which is still in {}.{}",
+          share, Who(finding), Where(finding), Delay(finding));
+    }
     return fmt::format(
-        "{} of the run is lost to imbalance: {} {} up to {} longer than the median rank's {}.{}",
-        share, Who(finding), finding.ranks.size() == 1 ? "computes" : "compute",
-        Duration(efficiency.slow_ranks.front().extra_ns), Duration(efficiency.median_ns),
-        finding.location
-            ? fmt::format(" {} of that is in {}.", Duration(finding.delay_ns), Where(finding))
-            : "");
+        "{} is lost to imbalance: {} {} up to {} longer than the median rank's {}.{}", share,
+        Who(finding), finding.ranks.size() == 1 ? "computes" : "compute",
+        Duration(finding.delay_ns), Duration(analysis_.efficiency.median_ns),
+        finding.location ? fmt::format(" The difference is largest in {}.", Where(finding)) : "");
+  }
+
+  std::string SlowRegion(const Finding& finding) const {
+    const UnevenRange& range = analysis_.uneven_ranges[finding.range.value_or(0)];
+    return fmt::format("The range {} takes {} longer on {} than the median rank's {}.",
+                       Shortened(range.name), Duration(range.extra_ns), Who(finding),
+                       Duration(range.usual_ns));
+  }
+
+  std::string WarmUp(const std::string& share) const {
+    const Steps& steps = analysis_.steps;
+    return fmt::format(
+        "{} is warm-up: the first {} {} longer than usual. The median step takes {}.{}", share,
+        steps.warm_up == 1 ? "step takes" : Count(steps.warm_up) + " steps take",
+        Duration(steps.warm_up_extra_ns), Duration(steps.median_ns), Extra(steps.of_warm_up));
+  }
+
+  std::string SlowSteps(const std::string& share) const {
+    const Steps& steps = analysis_.steps;
+    return fmt::format(
+        "{} is the extra time of {}.{} The slowest is step {}, with {} against a median of {}.",
+        share,
+        steps.period != 0 ? fmt::format("every {} step", Ordinal(steps.period))
+                          : Count(steps.outlier_count, "slow step"),
+        Extra(steps.of_outliers), steps.outliers.front().step,
+        Duration(steps.outliers.front().time_ns), Duration(steps.median_ns));
+  }
+
+  std::string Extra(const StepExtra& extra) const {
+    const std::string text = StepExtraText(run_, extra);
+    return text.empty() ? "" : fmt::format(" Of the extra time, {}.", text);
   }
 
   const Run& run_;
@@ -105,29 +187,8 @@ class Formatter {
   bool told_waiting_ = false;
 };
 
-}  // namespace
-
-std::vector<std::string> FindingTexts(const Run& run, const Analysis& analysis) {
-  Formatter teller(run, analysis);
-  std::vector<std::string> texts;
-  texts.reserve(analysis.findings.size());
-  for (const Finding& finding : analysis.findings) texts.push_back(teller.Tell(finding));
-  return texts;
-}
-
-std::string NoFindingText(const Analysis& analysis) {
-  const int64_t mean_ns = analysis.traced_ns / std::ssize(analysis.ranks);
-  if (mean_ns < 2 * Finding::kLeastNs) {
-    return fmt::format("Only {} of each rank's work was traced: too little to judge.",
-                       Duration(mean_ns));
-  }
-  if (analysis.ranks.size() == 1)
-    return "Nothing stands out. With one rank there is nobody to wait for.";
-  return fmt::format("Nothing stands out. {} of the run is waiting for other ranks.",
-                     Percent(analysis.wait_ns, analysis.traced_ns));
-}
-
-std::vector<std::string> FindingNotes(const Run& run, const Analysis& analysis) {
+// Those that are about what the findings leave out.
+std::vector<std::string> CoverageNotes(const Run& run, const Analysis& analysis) {
   std::vector<std::string> notes;
   if (!std::ranges::all_of(run.ranks, &RankTrace::finished)) {
     notes.emplace_back("Calls that never returned are not counted: `prof status` explains those.");
@@ -141,10 +202,76 @@ std::vector<std::string> FindingNotes(const Run& run, const Analysis& analysis) 
     const bool has_sites = std::ranges::all_of(run.ranks, [](const RankTrace& rank) {
       return !rank.dropped || rank.dropped->calls == 0 || !rank.dropped->modules.empty();
     });
-    notes.push_back(std::string(has_sites ? "Waiting, steps and samples"
-                                          : "Waiting, steps, samples and sites") +
-                    " are those of the part of the trace that was kept.");
+    notes.push_back(fmt::format(
+        "Waiting, steps{} are those of the part of the trace that was kept, which is {} of the "
+        "run.",
+        has_sites ? " and samples" : ", samples and sites", PercentOf(analysis.analysed_share)));
   }
+  if (!analysis.waits_unavailable.empty() && !analysis.findings.empty())
+    notes.push_back("Waiting is not known: " + Explain(analysis.waits_unavailable) + ".");
+  if (!analysis.masters.empty()) {
+    notes.push_back(fmt::format("Tasks are handed out by {}, whose waiting is no fault.",
+                                Ranks(RanksAt(run, analysis.masters))));
+  }
+  std::vector<Diagnostic> doubts = analysis.doubts;
+  // Its error is small beside the others', and would be told of most runs.
+  std::erase(doubts, Diagnostic{Diagnostic::Code::kReplayedSample});
+  if (!doubts.empty() && std::ranges::any_of(analysis.findings, [](const Finding& any) {
+        return any.gain_ns.has_value();
+      }))
+    notes.push_back(fmt::format("The gains are rough: {}.", fmt::join(Explain(doubts), "; ")));
+  return notes;
+}
+
+}  // namespace
+
+std::vector<std::string> FindingTexts(const Run& run, const Analysis& analysis) {
+  Formatter teller(run, analysis);
+  std::vector<std::string> texts;
+  texts.reserve(analysis.findings.size());
+  for (const Finding& finding : analysis.findings)
+    texts.push_back(teller.Tell(finding) + GainText(analysis, finding));
+  return texts;
+}
+
+std::string ShareText(const Analysis& analysis, const Finding& finding) {
+  // The time of a finding is then that in the kept part, and the whole is still the run.
+  if (analysis.is_kept_part && !finding.is_from_totals &&
+      finding.kind != Finding::Kind::kOutsideMpi)
+    return Share(finding.time_ns, analysis.traced_ns) + " of the part that was kept";
+  return Share(finding.time_ns, analysis.whole_ns) +
+         (analysis.is_narrowed ? " of this part" : " of the run");
+}
+
+std::string StepExtraText(const Run& run, const StepExtra& extra) {
+  if (extra.function.empty())
+    return extra.mpi_share >= 0.5 ? PercentOf(extra.mpi_share) + " is in MPI" : "";
+  return fmt::format("{} is in {}{}", PercentOf(extra.function_share), Shortened(extra.function),
+                     extra.rank ? " on " + Ranks(RanksAt(run, {*extra.rank})) : "");
+}
+
+std::string NoFindingText(const Analysis& analysis) {
+  if (analysis.analysed_ns < 2 * Finding::kLeastNs) {
+    if (analysis.is_kept_part)
+      return "Nothing stands out in the totals. Too little was kept to know the waiting.";
+    return fmt::format("Only {} of each rank's work {}: too little to judge.",
+                       Duration(analysis.analysed_ns),
+                       analysis.is_narrowed ? "lies in this part" : "was traced");
+  }
+  if (analysis.ranks.size() == 1)
+    return "Nothing stands out. With one rank there is nobody to wait for.";
+  if (!analysis.waits_unavailable.empty())
+    return "Nothing stands out, but waiting is not known: " + Explain(analysis.waits_unavailable) +
+           ".";
+  const std::string_view whole = analysis.is_narrowed ? "this part" : "the run";
+  return fmt::format("Nothing stands out. {} of {} is {}waiting for other ranks.",
+                     Percent(analysis.UnwantedWaitNs(), analysis.traced_ns),
+                     analysis.is_kept_part ? "the part that was kept" : whole,
+                     analysis.masters.empty() ? "" : "the workers' ");
+}
+
+std::vector<std::string> FindingNotes(const Run& run, const Analysis& analysis) {
+  std::vector<std::string> notes = CoverageNotes(run, analysis);
   if (const std::string& denial = analysis.threads.denial; !denial.empty())
     notes.push_back("Some running threads have no functions named: " + WhyNoStack(denial) + ".");
   const auto& functions = analysis.samples.functions;

@@ -5,8 +5,14 @@
 
 namespace libprof {
 
-// One for each of the findings, of a few sentences.
+// One for each of the findings, of a few sentences: its place, cause and gain.
 std::vector<std::string> FindingTexts(const Run& run, const Analysis& analysis);
+
+// "40% of the run", for its time.
+std::string ShareText(const Analysis& analysis, const Finding& finding);
+
+// "85% is in write_output on rank 0". Empty if that is not known.
+std::string StepExtraText(const Run& run, const StepExtra& extra);
 
 // What to say where there is no finding.
 std::string NoFindingText(const Analysis& analysis);

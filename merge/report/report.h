@@ -8,11 +8,12 @@
 
 namespace libprof {
 
-std::string TextReport(const Run& run, const Summary& summary);
+// One screen, unless it is to have all the tables.
+std::string TextReport(const Run& run, const Summary& summary, bool with_tables);
 std::string JsonReport(const Run& run, const Summary& summary,
                        const std::vector<std::string>& warnings);
 // One page that needs nothing else. The summary should have been made with its chart.
 std::string HtmlReport(const Run& run, const Summary& summary, const Memory& memory,
-                       const std::vector<std::string>& warnings);
+                       const std::vector<std::string>& warnings, bool with_source);
 
 }  // namespace libprof

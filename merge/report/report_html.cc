@@ -5,7 +5,9 @@
 #include "merge/base/words.h"
 #include "merge/report/diagnostics.h"
 #include "merge/report/finding_formatter.h"
+#include "merge/report/hot_source.h"
 #include "merge/report/memory.h"
+#include "merge/report/overview.h"
 #include "merge/report/page_parts.h"
 #include "merge/report/report.h"
 #include "merge/report/report_json.h"
@@ -129,20 +131,58 @@ Json MemoryEntry(const Run& run, const Memory& memory) {
   return {{"plot", plot}, {"findings", findings}};
 }
 
+// Each line is its number, its text, its time and its marks.
+Json HotSourceEntry(const Analysis& analysis) {
+  const auto line = [](const SourceListing::Line& own) {
+    return Json::array(
+        {own.number, own.text ? Json(*own.text) : Json(), Seconds(own.time_ns), own.marks});
+  };
+  const auto file = [&](const SourceListing& own) {
+    return Json{{"file", own.file},
+                {"problem", own.problem},
+                {"modified_unix_s", own.modified_unix_s ? Json(*own.modified_unix_s) : Json()},
+                {"lines", List(own.lines, line)}};
+  };
+  return {{"sampled_s", Seconds(SampledCpuNs(analysis.samples))},
+          {"files", List(ListHotSource(analysis), file)}};
+}
+
+// `entries` are those of the ranks that are shown.
+void AddRankSplits(const Analysis& analysis, Json& entries) {
+  size_t at = 0;
+  for (const RankAnalysis& rank : analysis.ranks) {
+    if (!rank.is_shown) continue;
+    Json& entry = entries[at++];
+    entry["collective_s"] = Seconds(rank.collective_ns);
+    if (!analysis.waits_unavailable.empty()) continue;
+    const int64_t inside_ns = rank.traced_ns - rank.outside_ns;
+    const int64_t wait_ns = std::min(rank.main_wait_ns, inside_ns);
+    entry["caused_s"] = Seconds(rank.caused_ns);
+    entry["main"] = {{"outside_s", Seconds(rank.outside_ns)},
+                     {"mpi_s", Seconds(inside_ns - wait_ns)},
+                     {"wait_s", Seconds(wait_ns)}};
+  }
+}
+
 Json Take(Json& object, const char* key) { return std::exchange(object[key], Json()); }
 
 Json PageData(const Run& run, const Summary& summary, const Memory& memory,
-              const std::vector<std::string>& warnings) {
+              const std::vector<std::string>& warnings, bool with_source) {
   const Analysis& analysis = summary.analysis;
   Json report = ReportDocument(run, summary, warnings, kMaxEntries + 1);
   Json ranks = Take(report, "ranks");
-  for (size_t at = 0; at < ranks.size(); ++at) {
-    ranks[at]["caused_s"] = Seconds(analysis.ranks[at].caused_ns);
-    ranks[at]["collective_s"] = Seconds(analysis.ranks[at].collective_ns);
-  }
+  AddRankSplits(analysis, ranks);
   Json devices = report["gpu"].is_null() ? Json::array() : Take(report["gpu"], "devices");
   Json page{
       {"rank_numbers", List(run.ranks, [](const RankTrace& rank) { return rank.process.rank; })},
+      {"time_parts", List(DivideTime(analysis),
+                          [](const TimePart& part) {
+                            return Json{{"name", part.name}, {"time_s", Seconds(part.time_ns)}};
+                          })},
+      {"scope", ScopeText(run, analysis)},
+      {"waits_unavailable",
+       analysis.waits_unavailable.empty() ? Json() : Json(Explain(analysis.waits_unavailable))},
+      {"source", with_source ? HotSourceEntry(analysis) : Json()},
       {"findings", Take(report, "findings")},
       {"notes", FindingNotes(run, analysis)},
       {"no_finding", NoFindingText(analysis)},
@@ -158,9 +198,10 @@ Json PageData(const Run& run, const Summary& summary, const Memory& memory,
   Trim(devices, kMaxRanks, cut);
   page["report"] = std::move(report);
   page["cut"] = cut;
-  page["ranks"] = Columns(
-      ranks, {"rank", "host", "wall_s", "startup_s", "mpi_s", "compute_s", "wait_s", "collective_s",
-              "caused_s", "critical_s", "gpu_wait_s", "step_compute/stddev_s"});
+  page["ranks"] =
+      Columns(ranks, {"rank", "host", "wall_s", "startup_s", "mpi_s", "compute_s", "wait_s",
+                      "collective_s", "caused_s", "critical_s", "gpu_wait_s",
+                      "step_compute/stddev_s", "main/outside_s", "main/mpi_s", "main/wait_s"});
   page["devices"] = Columns(devices, {"name", "host", "ranks", "compute_s", "communication_s",
                                       "copy_s", "idle_s", "overlap_s"});
   return page;
@@ -169,11 +210,11 @@ Json PageData(const Run& run, const Summary& summary, const Memory& memory,
 }  // namespace
 
 std::string HtmlReport(const Run& run, const Summary& summary, const Memory& memory,
-                       const std::vector<std::string>& warnings) {
+                       const std::vector<std::string>& warnings, bool with_source) {
   // With no '<' in it, no name can end the script or start a comment. The page sets all of it as
   // text.
   std::string data;
-  for (const char letter : Dump(PageData(run, summary, memory, warnings), true)) {
+  for (const char letter : Dump(PageData(run, summary, memory, warnings, with_source), true)) {
     if (letter == '<') {
       data += "\\u003c";
     } else {

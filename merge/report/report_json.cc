@@ -29,6 +29,7 @@ Json RunSection(const Run& run, const Summary& summary, const std::vector<std::s
   }
   section["summarised_events"] = dropped;
   section["paused_events"] = paused;
+  section["analysed_share"] = summary.analysis.analysed_share;
   if (const std::optional<int64_t> overhead_ns = run.OverheadNs()) {
     section["overhead_s"] = Seconds(*overhead_ns);
   } else {
@@ -64,10 +65,12 @@ Json RankEntry(const Summary::Rank& rank) {
 }
 
 Json MessagesEntry(const Summary::Messages& messages) {
-  return {{"matched", messages.matched},
-          {"unmatched_sends", messages.unmatched_sends},
-          {"unmatched_receives", messages.unmatched_receives},
-          {"backwards", messages.backwards}};
+  Json entry{{"matched", messages.matched},
+             {"unmatched_sends", messages.unmatched_sends},
+             {"unmatched_receives", messages.unmatched_receives},
+             {"backwards", messages.backwards}};
+  if (messages.cut_off != 0) entry["cut_off"] = messages.cut_off;
+  return entry;
 }
 
 Json ClocksEntry(const ClockQuality& quality) {
@@ -114,6 +117,11 @@ Json ReportDocument(const Run& run, const Summary& summary,
   }
   AddAnalysis(run, summary.analysis, most, report);
   AddActivities(run, summary.activities, report);
+  Json shown = Json::array();
+  for (size_t at = 0; at < summary.ranks.size(); ++at) {
+    if (summary.analysis.ranks[at].is_shown) shown.push_back(std::move(report["ranks"][at]));
+  }
+  report["ranks"] = std::move(shown);
   return report;
 }
 

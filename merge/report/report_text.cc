@@ -9,6 +9,7 @@
 #include <set>
 
 #include "merge/base/words.h"
+#include "merge/report/overview.h"
 #include "merge/report/report.h"
 #include "merge/report/text_table.h"
 #include "proto/text.h"
@@ -28,10 +29,12 @@ std::string OverheadLine(const Run& run, const Summary& summary) {
   const std::optional<int64_t> overhead_ns = run.OverheadNs();
   if (!overhead_ns) return "";
   int64_t wall_ns = 0;
+  // With MPI's start, since libprof's own is a part of the cost.
   for (const Summary::Rank& rank : summary.ranks)
     wall_ns = std::max(wall_ns, rank.wall_ns.value_or(0));
-  const std::string share =
-      *overhead_ns < wall_ns ? fmt::format(" ({} of the run)", Percent(*overhead_ns, wall_ns)) : "";
+  const std::string share = *overhead_ns < wall_ns && !summary.analysis.is_narrowed
+                                ? fmt::format(" ({} of its time)", Percent(*overhead_ns, wall_ns))
+                                : "";
   return fmt::format("  overhead about {} a rank{}, not counted as time in MPI\n",
                      Duration(*overhead_ns), share);
 }
@@ -52,14 +55,47 @@ std::string Heading(const Run& run, const Summary& summary) {
       OverheadLine(run, summary));
 }
 
+std::string TimeSection(const Run& run, const Analysis& analysis) {
+  const std::vector<TimePart> parts = DivideTime(analysis);
+  const std::string scope = ScopeText(run, analysis);
+  if (parts.empty()) return scope.empty() ? "" : "\n" + Wrapped("", scope);
+  int64_t all_ns = 0;
+  for (const TimePart& part : parts) AddTime(all_ns, part.time_ns);
+  std::vector<std::string> shares;
+  for (const TimePart& part : parts) {
+    if (Ratio(part.time_ns, all_ns) >= 0.005)
+      shares.push_back(part.name + " " + Share(part.time_ns, all_ns));
+  }
+  const bool uses_mpi = run.ranks.front().process.UsesMpi() && !analysis.is_narrowed;
+  std::string text = fmt::format(
+      "\nTime: {}{}\n{}",
+      Duration(analysis.is_kept_part ? analysis.efficiency.run_ns : analysis.analysed_ns),
+      uses_mpi ? ", without MPI's start and end" : "",
+      Wrapped("  ", fmt::to_string(fmt::join(shares, ", "))));
+  const Steps& steps = analysis.steps;
+  // Where a few of them have nearly all the time, their median says nothing about the run.
+  const bool is_typical =
+      Scaled(steps.median_ns, static_cast<double>(steps.times.count)) > analysis.analysed_ns / 10;
+  if (steps.unavailable.empty() && !analysis.is_kept_part && is_typical)
+    text += fmt::format("  {}, with a median of {}\n", Count(steps.times.count, "step"),
+                        Duration(steps.median_ns));
+  return scope.empty() ? text : text + Wrapped("  ", scope);
+}
+
 std::string Label(const Summary::Rank& rank) {
   return rank.child_of ? fmt::format("{}, child of {}", rank.rank, *rank.child_of)
                        : std::to_string(rank.rank);
 }
 
 std::string RanksSection(const Summary& summary) {
+  const Analysis& analysis = summary.analysis;
   std::vector<size_t> ranks(summary.ranks.size());
   std::iota(ranks.begin(), ranks.end(), 0);
+  std::erase_if(ranks, [&](size_t at) { return !analysis.ranks[at].is_shown; });
+  const size_t count = ranks.size();
+  const auto waiting = [&](int64_t ns) {
+    return analysis.waits_unavailable.empty() ? Duration(ns) : "-";
+  };
   std::string title = "Ranks";
   if (ranks.size() > kMaxRankRows) {
     std::ranges::stable_sort(ranks, std::greater(), [&](size_t at) {
@@ -67,33 +103,37 @@ std::string RanksSection(const Summary& summary) {
     });
     ranks.erase(ranks.begin() + kMaxRankRows / 2, ranks.end() - kMaxRankRows / 2);
     title += fmt::format(": the {0} most and {0} least in MPI, of {1} (--json has all)",
-                         kMaxRankRows / 2, Count(summary.ranks.size()));
+                         kMaxRankRows / 2, Count(count));
   }
   TextTable table("><>>>>>>>", {"rank", "host", "wall", "init+finalize", "other MPI", "MPI share*",
                                 "compute", "waiting", "caused"});
   for (const size_t at : ranks) {
     const Summary::Rank& rank = summary.ranks[at];
-    const RankAnalysis& own = summary.analysis.ranks[at];
+    const RankAnalysis& own = analysis.ranks[at];
     if (!rank.wall_ns) {
       table.AddRow({Label(rank), rank.host, "no calls"});
       continue;
     }
     table.AddRow({Label(rank), rank.host, Duration(*rank.wall_ns), Duration(rank.startup_ns),
                   Duration(WorkingMpiNs(rank)), Percent(WorkingMpiNs(rank), WorkingNs(rank)),
-                  own.compute_ns ? Duration(*own.compute_ns) : "-", Duration(own.wait_ns),
-                  Duration(own.caused_ns)});
+                  own.compute_ns ? Duration(*own.compute_ns) : "-", waiting(own.wait_ns),
+                  waiting(own.caused_ns)});
   }
   return title + "\n" + table.Render() + "  * of the time between MPI_Init and MPI_Finalize\n";
 }
 
 std::string CallsSection(const Summary& summary) {
   double total_ns = 0;
-  for (const Summary::Call& call : summary.calls) total_ns += static_cast<double>(call.time_ns);
+  for (const Summary::Call& call : summary.calls) {
+    if (!InfoOf(call.name).IsStartup()) total_ns += static_cast<double>(call.time_ns);
+  }
   TextTable table("<>>>>", {"function", "calls", "time", "mean", "share"});
   for (const Summary::Call& call : summary.calls) {
     table.AddRow({call.name, Count(call.count), Duration(call.time_ns),
                   Duration(static_cast<int64_t>(static_cast<uint64_t>(call.time_ns) / call.count)),
-                  Percent(call.time_ns, static_cast<int64_t>(std::min(total_ns, 9e18)))});
+                  InfoOf(call.name).IsStartup()
+                      ? "-"
+                      : Percent(call.time_ns, static_cast<int64_t>(std::min(total_ns, 9e18)))});
   }
   uint64_t on_device = 0;
   for (const Summary::Call& call : summary.calls) on_device += call.device_count;
@@ -108,6 +148,10 @@ std::string MessagesSection(const Summary::Messages& messages) {
       "Point-to-point messages\n  {} matched; {} and {} unmatched; {} received before being sent\n",
       Count(messages.matched), Count(messages.unmatched_sends, "send"),
       Count(messages.unmatched_receives, "receive"), Count(messages.backwards));
+  if (messages.cut_off != 0) {
+    text +=
+        fmt::format("  {} may have their other end in what was dropped\n", Count(messages.cut_off));
+  }
   if (messages.matrix.empty()) return text;
 
   std::vector<Summary::Traffic> pairs = messages.matrix;
@@ -162,9 +206,17 @@ std::string ClocksSection(const ClockQuality& quality) {
 
 }  // namespace
 
-std::string TextReport(const Run& run, const Summary& summary) {
-  std::string text =
-      Heading(run, summary) + FindingsSection(run, summary) + AnalysisSections(run, summary);
+std::string TextReport(const Run& run, const Summary& summary, bool with_tables) {
+  constexpr size_t kScreenLines = 30;
+  constexpr std::string_view kMore =
+      "\nprof report --all has the tables, and --html FILE the charts.\n";
+  std::string text = Heading(run, summary) + TimeSection(run, summary.analysis);
+  if (!with_tables) {
+    const size_t lines = kScreenLines - std::min(kScreenLines, LinesIn(text) + LinesIn(kMore));
+    return text + FindingsSection(run, summary, lines) + std::string(kMore);
+  }
+  text += FindingsSection(run, summary, std::numeric_limits<size_t>::max()) +
+          AnalysisSections(run, summary);
   if (std::ranges::any_of(run.ranks,
                           [](const RankTrace& rank) { return rank.process.UsesMpi(); })) {
     text += fmt::format("\n{}\n{}{}\n{}", RanksSection(summary), CallsSection(summary),

@@ -14,6 +14,10 @@ namespace libprof {
 
 inline constexpr size_t kMaxRows = 10;
 
+inline size_t LinesIn(std::string_view text) {
+  return static_cast<size_t>(std::ranges::count(text, '\n'));
+}
+
 // A table of the first entries, or nothing if there are none.
 template <typename Entry, typename Cells>
 std::string Section(std::string_view title, TextTable table, const std::vector<Entry>& entries,
@@ -29,10 +33,11 @@ std::string Section(std::string_view title, TextTable table, const std::vector<E
 // On NVTX, the GPUs and NCCL.
 std::string ActivitySections(const Run& run, const ActivitySummary& summary);
 
-std::string FindingsSection(const Run& run, const Summary& summary);
+// As many as fit in that many lines, and at least one.
+std::string FindingsSection(const Run& run, const Summary& summary, size_t most_lines);
 // On waiting, the critical path, efficiency, steps and samples.
 std::string AnalysisSections(const Run& run, const Summary& summary);
-// On where the time went, the sampled functions, OpenMP and files.
+// On the threads, the sampled functions, OpenMP and files.
 std::string ThreadSections(const Run& run, const Analysis& analysis);
 // On sites, message sizes, I/O and one-sided traffic.
 std::string TableSections(const Run& run, const Analysis& analysis);

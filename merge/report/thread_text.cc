@@ -6,18 +6,7 @@ namespace {
 
 constexpr size_t kMaxThreadRows = 5;
 
-std::string SplitLines(const ThreadSummary& threads) {
-  if (!threads.split) return "";
-  const TimeSplit& split = *threads.split;
-  std::vector<std::string> parts;
-  for (const auto& [name, ns] : {std::pair("compute", split.compute_ns),
-                                 {"MPI", split.mpi_ns},
-                                 {"OpenMP idle", split.openmp_idle_ns},
-                                 {"I/O", split.io_ns},
-                                 {"blocked", split.blocked_ns},
-                                 {"lost CPU", split.lost_cpu_ns}})
-    parts.push_back(fmt::format("{} {}", name, Share(ns, split.Total())));
-  std::string text = fmt::format("\nTime, all ranks\n  {}\n", fmt::join(parts, ", "));
+std::string ThreadsLine(const ThreadSummary& threads) {
   std::set<uint32_t> working;
   std::set<size_t> cpus;
   for (const RankThreads& rank : threads.ranks) {
@@ -29,8 +18,9 @@ std::string SplitLines(const ThreadSummary& threads) {
     return (counts.size() > 1 ? Count(*counts.begin()) + " to " : "") +
            Count(*counts.rbegin(), noun);
   };
-  return text +
-         fmt::format("  a rank has {} on {}\n", span(working, "working thread"), span(cpus, "CPU"));
+  if (cpus.empty()) return "";
+  return fmt::format("\nThreads\n  a rank has {} on {}\n", span(working, "working thread"),
+                     span(cpus, "CPU"));
 }
 
 std::string SampleSections(const Run& run, const SampleSummary& samples) {
@@ -73,7 +63,7 @@ std::string SampleSections(const Run& run, const SampleSummary& samples) {
 }  // namespace
 
 std::string ThreadSections(const Run& run, const Analysis& analysis) {
-  return SplitLines(analysis.threads) + SampleSections(run, analysis.samples) +
+  return ThreadsLine(analysis.threads) + SampleSections(run, analysis.samples) +
          Section(
              "OpenMP regions, all ranks",
              {">>>><", {"count", "time", "threads", "waiting", "region"}}, analysis.threads.regions,

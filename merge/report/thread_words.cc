@@ -69,16 +69,13 @@ std::string WhyCrowded(const Run& run, const ThreadSummary& threads, uint32_t in
 }
 
 std::string ImbalanceText(const ThreadSummary::Region& region) {
-  constexpr int64_t kTinyRegionNs = 20'000;
-  const int64_t mean_ns =
-      region.time_ns / static_cast<int64_t>(std::max<uint64_t>(region.count, 1));
   return fmt::format(
       " The worst is at {}, whose {} for {} of it.{}", region.source.Text(),
       region.threads == 1 ? "one thread works" : Count(region.threads, "thread") + " work",
       Share(region.work_ns, region.thread_ns),
-      mean_ns < kTinyRegionNs
+      region.IsTiny()
           ? fmt::format(" It lasts only {} at a time, so starting its threads takes much of that.",
-                        Duration(mean_ns))
+                        Duration(region.MeanNs()))
           : "");
 }
 
@@ -87,8 +84,7 @@ std::string HotspotText(const Analysis& analysis, const Finding& finding) {
   // All that has no symbol in a module is counted together, under the module's name in brackets.
   const std::string_view lead =
       name.starts_with('[') ? "The hottest code has no name. It is in" : "The hottest function is";
-  std::string text = fmt::format("{} {}, with {} of the run", lead, Brief(name),
-                                 Share(finding.time_ns, finding.whole_ns));
+  std::string text = fmt::format("{} {}, with {}", lead, Brief(name), ShareText(analysis, finding));
   const auto line =
       std::ranges::find(analysis.samples.lines, name,
                         [](const SampleSummary::Line& any) { return any.source.function; });
@@ -122,44 +118,46 @@ std::string WhyNoStack(const std::string& said) {
 
 std::string CauseText(const Finding& finding) {
   if (!finding.cause || finding.cause == Finding::Cause::kGpu) return "";
+  const std::string lead = finding.is_master ? " That time is " : " The extra time is ";
   if (finding.cause == Finding::Cause::kCompute) {
-    return finding.functions.empty() ? " The extra time is spent computing."
-                                     : FunctionList(" The extra time is in ", finding) + ".";
+    return finding.functions.empty()
+               ? lead + "spent computing."
+               : FunctionList(finding.is_unsure ? lead + "probably in " : lead + "in ", finding) +
+                     ".";
   }
   constexpr auto kCauses = std::to_array<std::string_view>(
       {"", "on file I/O", "asleep or blocked", "waiting for a core, and not on more work",
        "in Python's garbage collector"});
-  return fmt::format(" The extra time is spent {}{}{}.",
-                     kCauses.at(static_cast<size_t>(*finding.cause)), OnFile(finding),
-                     FunctionList(", in ", finding));
+  return fmt::format("{}spent {}{}{}.", lead, kCauses.at(static_cast<size_t>(*finding.cause)),
+                     OnFile(finding),
+                     FunctionList(finding.is_unsure ? ", probably in " : ", in ", finding));
 }
 
 std::string ThreadFindingText(const Run& run, const Analysis& analysis, const Finding& finding) {
   if (finding.kind == Finding::Kind::kHotspot) return HotspotText(analysis, finding);
-  const std::string share = Share(finding.time_ns, finding.whole_ns);
+  const std::string share = ShareText(analysis, finding);
   const std::string who = Ranks(RanksAt(run, finding.ranks));
   const RankThreads& first = analysis.threads.ranks[finding.ranks.front()];
   const uint32_t first_rank = run.ranks[finding.ranks.front()].process.rank;
   switch (finding.kind) {
     case Finding::Kind::kIo:
-      return fmt::format("{} of the run is file I/O, on {}{}{}.", share, who, OnFile(finding),
+      return fmt::format("{} is file I/O, on {}{}{}.", share, who, OnFile(finding),
                          FunctionList(". It is in ", finding));
     case Finding::Kind::kBinding:
-      return fmt::format("{} of the run is lost waiting for a core, on {}. {}", share, who,
+      return fmt::format("{} is lost waiting for a core, on {}. {}", share, who,
                          WhyCrowded(run, analysis.threads, finding.ranks.front()));
     case Finding::Kind::kSerialSection:
       return fmt::format(
-          "{} of the run is lost to serial code on {}: outside its parallel regions, one of rank "
+          "{} is lost to serial code on {}: outside its parallel regions, one of rank "
           "{}'s {} works{}.",
           share, who, first_rank, Count(first.own_regions.threads, "OpenMP thread"),
           FunctionList(". That time is in ", finding));
     case Finding::Kind::kThreadImbalance:
-      return fmt::format(
-          "{} of the run is OpenMP's threads waiting inside parallel regions, on {}.{}", share, who,
-          ImbalanceText(analysis.threads.regions[finding.region.value_or(0)]));
+      return fmt::format("{} is OpenMP's threads waiting inside parallel regions, on {}.{}", share,
+                         who, ImbalanceText(analysis.threads.regions[finding.region.value_or(0)]));
     case Finding::Kind::kPageFaults:
       return fmt::format(
-          "Page faults take about {} of the run, on {}: rank {} has {} a second, far more than its "
+          "Page faults take about {}, on {}: rank {} has {} a second, far more than its "
           "memory needs{}. Reuse large buffers, or set MALLOC_TRIM_THRESHOLD_ and "
           "MALLOC_MMAP_THRESHOLD_ above their size.",
           share, who, first_rank,
@@ -168,7 +166,7 @@ std::string ThreadFindingText(const Run& run, const Analysis& analysis, const Fi
           FunctionList(". They are in ", finding));
     default:
       return fmt::format(
-          "{} of the processes' lives is outside MPI, where nothing is traced: rank {} runs for {} "
+          "{} is outside MPI, where nothing is traced: rank {} runs for {} "
           "before MPI_Init and for {} after MPI_Finalize.",
           share, first_rank, Duration(first.before_mpi_ns), Duration(first.after_mpi_ns));
   }

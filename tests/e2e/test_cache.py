@@ -70,9 +70,8 @@ def test_another_prof_trusts_none_of_it(any_job):
 def test_other_steps_are_not_taken_for_those_cached(any_job):
     any_job.launch(2, "solver", "solve", 12)
     found = any_job.report()
-    name = max(found["regions"], key=lambda region: region["count"])["name"]
-    named = any_job.report("--steps", name, "--no-cache")
-    assert any_job.report("--steps", name) == named != found == any_job.report()
+    named = any_job.report("--steps", "solve", "--no-cache")
+    assert any_job.report("--steps", "solve") == named != found == any_job.report()
 
 
 @pytest.mark.parametrize("harm", ["cut", "changed", "planted"])

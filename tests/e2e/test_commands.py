@@ -63,7 +63,7 @@ def test_wrong_usage_exits_with_2(any_job, words):
 
 
 def test_the_text_report(halo):
-    done = halo.prof("report")
+    done = halo.prof("report", "--all")
     assert done.stderr == ""
     assert re.search(r"^  job +3 ranks on 1 host; MPICH", done.stdout, re.MULTILINE)
     assert re.search(r"^  MPI_Irecv +1,200 ", done.stdout, re.MULTILINE)
@@ -75,7 +75,7 @@ def test_users_text_stays_text(any_job):
     program = any_job.folder / "<b>\x1b[2J é"
     shutil.copy(any_job.program("halo"), program)
     any_job.run(program, "$(x)\n", os.fsdecode(b"\xff"), env={"LD_PRELOAD": LIBRARY})
-    text = any_job.prof("report").stdout
+    text = any_job.prof("report", "--all").stdout
     assert "\x1b" not in text
     assert r"/<b>\x1b[2J é' $'$(x)\x0a' $'\xff'" in text
     assert any_job.report()["run"]["command"] == [str(program), "$(x)\n", "\ufffd"]

@@ -289,5 +289,5 @@ def test_kernels_with_long_names_are_demangled_and_told_apart(any_job):
         True,
         True,
     ]
-    text = any_job.prof("report").stdout
+    text = any_job.prof("report", "--all").stdout
     assert "...RowMajor>" in text and "...ColumnMajor>" in text

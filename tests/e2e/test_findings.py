@@ -84,6 +84,17 @@ def test_a_late_rank_is_found_through_nccl_and_the_gpu(quiet_job):
     assert {wait["caused_by"] for wait in report["waits"][:3] if wait["kind"] == "nccl"} == {2}
     assert report["root_causes"][0]["rank"] == 2
     assert "kernel" in {place["kind"] for place in report["critical_path"]["places"]}
+    # Rank 2 sleeps for 20 ms in each of 10 steps.
+    assert report["root_cause_places"][0]["kind"] == "before_call"
+    assert report["findings"][0]["gain_s"] == pytest.approx(0.2, rel=0.15)
+
+    def saved_s(*scenario):
+        answer = json.loads(quiet_job.prof("whatif", *scenario, "--json").stdout)
+        return answer["measured_s"] - answer["predicted_s"]
+
+    # A step's 2 ms of stencil run beside its 4 ms of NCCL, and the host awaits both.
+    assert saved_s("--speedup", "stencil=2") == pytest.approx(0, abs=0.005)
+    assert saved_s("--speedup", "stencil=0.2") == pytest.approx(-0.06, abs=0.015)
 
 
 def refuse_constant(name):
@@ -102,9 +113,9 @@ def refuse_constant(name):
 def test_a_run_with_little_in_it_has_a_sensible_report(any_job, ranks, command):
     any_job.launch(ranks, *command, status=None)
     report = json.loads(any_job.prof("report", "--json").stdout, parse_constant=refuse_constant)
-    assert (report["steps"]["count"] is None) == (ranks != 1)
+    assert (report["steps"]["count"] is not None) == (command[1] in {"balanced", "killed"})
     assert all(0 <= finding["share"] <= 1 for finding in report["findings"])
-    words = any_job.prof("report").stdout.lower().replace("%", " ").split()
+    words = any_job.prof("report", "--all").stdout.lower().replace("%", " ").split()
     assert "findings" in words and not {"nan", "-nan", "inf", "-inf"} & set(words)
 
 

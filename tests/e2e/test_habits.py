@@ -12,6 +12,7 @@ COMMANDS = [
     "run",
     "merge",
     "report",
+    "whatif",
     "status",
     "memory",
     "view",

@@ -112,7 +112,9 @@ def test_wrong_clocks_are_aligned(hosts, traffic, wobble_s):
     for domain, (offset, drift) in zip(clocks["domains"], errors):
         assert domain["offset_s"] == pytest.approx(offset, abs=0.1 + abs(drift) * elapsed)
         assert domain["drift"] == pytest.approx(drift, abs=0.02)
-    assert re.search(r"aligned to within .*\n.*\n +node\d +[-+]\d", hosts.prof("report").stdout)
+    assert re.search(
+        r"aligned to within .*\n.*\n +node\d +[-+]\d", hosts.prof("report", "--all").stdout
+    )
 
     # Every mark is where it truly was, to within what the report claims.
     timeline = hosts.timeline()
@@ -146,7 +148,7 @@ def test_hosts_that_never_talk_have_no_uncertainty(hosts):
     warning, no_calls = report["run"]["warnings"]
     assert no_calls.startswith("no call was seen")
     assert warning.startswith("the clock of ranks 1-2 is only roughly aligned")
-    assert "uncertainty unknown" in hosts.prof("report").stdout
+    assert "uncertainty unknown" in hosts.prof("report", "--all").stdout
 
 
 def test_node_local_disks(hosts):

@@ -76,9 +76,8 @@ def test_a_profile_from_before_the_run_moves_the_waits_of_every_process(any_job)
     assert shared.events == any_job.timeline("--with", "jax").events
     for rank in 0, 1:
         assert shared.find("MPI_Init_thread", rank)[0].begin_us > 300_000
-        assert {shared.parent(wait).name for wait in shared.find("waiting", rank)} == {
-            "MPI_Barrier"
-        }
+        calls = {shared.parent(wait).name for wait in shared.find("waiting", rank)}
+        assert calls - {"MPI_Finalize"} == {"MPI_Barrier"}
 
 
 def test_other_launches_and_other_files_are_named(jax_job, any_job):

@@ -41,6 +41,25 @@ def test_a_leak_on_one_rank(leaky):
     assert "Rank 1 keeps growing" in leaky.prof("memory").stdout
 
 
+@true_times
+def test_a_leak_that_is_freed_before_a_slow_exit(any_job):
+    (any_job.folder / "app.py").write_text(
+        "import time\n"
+        "from mpi4py import MPI\n"
+        "kept = []\n"
+        "for step in range(40):\n"
+        "    kept.append(b'x' * (2 << 20))\n"
+        "    time.sleep(0.1)\n"
+        "    MPI.COMM_WORLD.Barrier()\n"
+        "del kept\n"
+        "time.sleep(3)\n"
+    )
+    env = {"LD_PRELOAD": LIBRARY} | any_job.for_mpi4py()
+    any_job.run(*any_job.mpirun(1), sys.executable, "app.py", env=env)
+    (rank,) = any_job.memory("--check", status=3)["ranks"]
+    assert rank["leak"] and rank["growth_bytes_per_s"] == pytest.approx(20 * MIB, rel=0.15)
+
+
 def test_the_plot_has_a_line_for_each_rank_in_each_panel(leaky):
     leaky.prof("memory", "--plot", "new/memory.svg")
     lines = ElementTree.parse(leaky.folder / "new" / "memory.svg").findall("{*}polyline")

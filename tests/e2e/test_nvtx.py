@@ -32,7 +32,7 @@ def test_every_form_of_range_is_recorded_around_mpi(job):
     assert by_name(report["regions"], "time_s")[WIDE] >= 0.06
     assert by_name(report["marks"]) == {"tick": 6, "destructor": 2}
     assert files_of(job.runs()[0]) == ["rank-0.trace.pb", "rank-1.trace.pb"]
-    assert "\x1b" not in job.prof("report").stdout
+    assert "\x1b" not in job.prof("report", "--all").stdout
 
     timeline = job.timeline()
     main, init, finalize = (timeline.find(n, 1)[0] for n in ("main", "MPI_Init", "MPI_Finalize"))
@@ -71,7 +71,7 @@ def test_a_process_with_no_mpi_is_a_run_of_its_own(any_job):
     assert by_name(report["regions"]) == FORMS
     assert (report["run"]["ranks"], report["run"]["mpi_library"]) == (1, None)
     assert report["ranks"][0]["wall_s"] >= 0.03
-    assert "MPI calls, all ranks" not in any_job.prof("report").stdout
+    assert "MPI calls, all ranks" not in any_job.prof("report", "--all").stdout
 
 
 def test_mpi_with_no_launcher_keeps_the_run_that_nvtx_began(job):

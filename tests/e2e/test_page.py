@@ -1,13 +1,31 @@
 """`prof report --html`, in real Chromium."""
 
 import contextlib
+import os
 import shutil
 
 import pytest
-from harness import BUILD, ROOT, with_doubles
+from harness import BUILD, LIBRARY, ROOT, needs_perf, with_doubles
 from playwright.sync_api import expect
 
 MARKUP = "</script><b>"
+HOT_PROGRAM = b"""#include <mpi.h>
+int main(int argc, char** argv) {
+  int rank;
+  MPI_Init(&argc, &argv);
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  for (int step = 0; step < 5; ++step) {
+    // caf\xe9 </script><b>
+    for (volatile long turn = 0; turn < rank * 100000000L; ++turn) continue;
+    MPI_Barrier(MPI_COMM_WORLD);
+  }
+  MPI_Finalize();
+  // Near.
+  // Near.
+  // Near.
+  // Far from any hot line.
+}
+""".replace(b"\n", b"\r\n")
 
 
 @contextlib.contextmanager
@@ -29,7 +47,14 @@ def opened(browser, job, *flags):
 
 def column(page, table, index):
     rows = page.get_by_role("group", name=table, exact=True).locator("tbody tr")
-    return rows.locator(f"td:nth-child({index + 1})").all_inner_texts()
+    place = f"nth-child({index + 1})" if index >= 0 else f"nth-last-child({-index})"
+    return rows.locator(f"td:{place}").all_inner_texts()
+
+
+def division(page):
+    parts = page.get_by_role("group", name="How the time divides").locator(".legend span")
+    words = (text.rstrip("%").rsplit(" ", 1) for text in parts.all_inner_texts())
+    return {name: float(share) for name, share in words}
 
 
 def waiting_by_row(page, rows):
@@ -56,10 +81,12 @@ def tip_over(page, locator):
 def test_the_controls_work_and_names_stay_text(browser, any_job):
     any_job.launch(2, "delays", "chain", MARKUP, env={"LIBPROF_STACK_DEPTH": 8})
     with opened(browser, any_job, "--steps", MARKUP) as page:
-        assert (
-            page.locator(".findings li").first.inner_text()
-            == any_job.report()["findings"][0]["text"]
-        )
+        finding = any_job.report()["findings"][0]
+        said = page.locator(".findings li").first.locator("p").all_inner_texts()
+        assert said == [finding["text"], finding["advice"]]
+        shares = division(page)
+        assert shares["waiting"] > 20 and sum(shares.values()) == pytest.approx(100, abs=0.5)
+        expect(page.locator(".figures")).to_contain_text("serialisation")
         assert column(page, "NVTX ranges", 0) == [MARKUP]
         expect(page.locator("#steps")).to_contain_text(f"20 steps, from the range {MARKUP}")
         assert MARKUP in page.title() and page.locator("b:not(.figures b)").count() == 0
@@ -104,6 +131,58 @@ def test_the_controls_work_and_names_stay_text(browser, any_job):
         )
         page.get_by_label("Find a function").fill("recv")
         assert page.locator(".flame button:not(.dimmed)").all_inner_texts() == ["MPI_Recv"]
+
+
+def test_chosen_ranks_keep_their_own_times(browser, any_job):
+    any_job.launch(2, "delays", "chain", "step")
+    with opened(browser, any_job) as page:
+        compute = column(page, "Ranks", 2)
+    with opened(browser, any_job, "--ranks", 1) as page:
+        assert column(page, "Ranks", 0) == ["1"] and column(page, "Ranks", 2) == compute[1:]
+        expect(page.locator(".scope")).to_contain_text("rank 1")
+
+
+def test_unknown_waiting_is_not_drawn_as_none(browser, any_job):
+    any_job.launch(2, "ranges", "alone", "steps")
+    with opened(browser, any_job) as page:
+        expect(page.locator("#waiting")).to_contain_text("Not known")
+        assert "waiting" not in division(page)
+        assert "\nwaiting" not in tip_over(page, page.locator("#time-by-rank svg g").first)
+        assert column(page, "Ranks", -2) == ["not known"] * 2
+
+
+def test_hot_lines_in_their_code(browser, any_job):
+    needs_perf()
+    source = any_job.folder / "hot.c"
+    source.write_bytes(HOT_PROGRAM)
+    any_job.run("mpicc.mpich", "-g", "hot.c", "-o", "hot")
+    any_job.run(*any_job.mpirun(2), "./hot", env={"LD_PRELOAD": LIBRARY})
+    with opened(browser, any_job) as page:
+        assert "volatile long" not in page.content() and page.locator("#source").count() == 0
+    with opened(browser, any_job, "--source") as page:
+        _, share, number, code = page.locator("tr", has_text="volatile").locator("td").all()
+        assert float(share.inner_text().rstrip("%")) > 80 and number.inner_text() == "8"
+        expect(code).to_contain_text("finding 1")
+        assert f"    // caf\ufffd {MARKUP}" in page.locator("#source code").all_text_contents()
+        assert "Far from" not in page.content() and page.locator("#source .warning").count() == 0
+
+    def huge():
+        source.touch()
+        os.truncate(source, 1 << 30)
+
+    for replace, problem in [
+        (lambda: source.write_bytes(HOT_PROGRAM), "changed after the run"),
+        (lambda: source.write_text("int x;\n"), "only 1 line"),
+        (lambda: source.write_bytes(b"\0" + HOT_PROGRAM), "not a text file"),
+        (huge, "larger than"),
+        (lambda: os.mkfifo(source), "not a regular file"),
+        (lambda: None, "No such file"),
+    ]:
+        source.unlink()
+        replace()
+        with opened(browser, any_job, "--source") as page:
+            expect(page.locator("#source .warning")).to_contain_text(problem)
+            expect(page.locator("#source .hot").first).to_contain_text("%")
 
 
 def test_gpus(browser, any_job):

@@ -8,6 +8,7 @@ import shlex
 import shutil
 import sys
 from pathlib import Path
+from textwrap import dedent
 from xml.etree import ElementTree
 
 import pytest
@@ -19,8 +20,8 @@ AWKWARD = '=1+1, "é" <b>|*x*'
 GIT = ["git", "-c", "user.name=test", "-c", "user.email=test@localhost"]
 
 
-def profile(job, name, percent, *options, ranks=2):
-    command = [*job.mpirun(ranks), job.program("solver"), "solve", percent]
+def profile(job, name, percent, *options, ranks=2, scenario="solve"):
+    command = [*job.mpirun(ranks), job.program("solver"), scenario, percent]
     job.prof("run", "--name", name, *options, "--", *command)
 
 
@@ -261,6 +262,68 @@ def test_lost_efficiency_adds_up(store):
     assert two["efficiency"] == pytest.approx(one["value"]["mean"] / two["value"]["mean"])
     assert sum(two["lost"].values()) == pytest.approx(1 - two["efficiency"])
     assert two["lost"]["imbalance"] > 0.03 and "MPI_Allreduce" in curve["growing"][0]["site"]
+    split = two["lost_communication"]
+    assert split["serialisation"] + split["transfer"] == pytest.approx(two["lost"]["communication"])
+
+
+def test_what_summary_mode_did_not_see_is_not_known(store):
+    profile(store, "totals", 0, "--mode", "summary", "--tag", "size=64", scenario="many")
+    (run,) = runs(store, "--run", "totals")
+    assert (run["parts"]["waiting_s"], run["parts"]["transfer_s"]) == (None, None)
+    assert "summary mode" in run["parts"]["waiting_unavailable"] and run["mpi_s"] > 0
+    compared = result(store, "compare", "before", "totals", "--metric", "transfer")
+    assert compared["metric"]["name"] == "mpi" and "not known" in " ".join(compared["warnings"])
+    assert "not known" in store.prof("compare", "before", "totals").stdout
+    totals = compared["groups"][1]
+    assert {(site["part"], site["critical_s"]) for site in totals["sites"]} == {("mpi", None)}
+    study = ["scaling", "--weak", "--where", "name=alone", "--where", "name=totals"]
+    point = result(store, *study)["curves"][0]["points"][1]
+    assert point["lost"] and point["lost_communication"] is None
+    assert "summary mode" in point["lost_communication_unavailable"]
+    row = list(csv.DictReader(io.StringIO(store.prof(*study, "--csv", "-").stdout)))[1]
+    assert row["lost_communication"] and row["lost_serialisation"] == row["lost_transfer"] == ""
+
+
+def python_run(job, name, env, text):
+    script = "import time\nfrom mpi4py import MPI\nworld = MPI.COMM_WORLD\n" + dedent(text)
+    (job.folder / "app.py").write_text(script)
+    job.prof("run", "--name", name, "--", *job.mpirun(2), sys.executable, "app.py", env=env)
+
+
+@true_times
+def test_time_does_not_move_between_the_lines_that_follow_the_same_work(any_job):
+    env = any_job.for_mpi4py()
+    text = """
+        for step in range(30):
+            time.sleep(0.012 if world.rank == {} else 0.01)
+            if world.rank == 0:
+                world.Send(b"x", 1)
+                world.Recv(bytearray(1), 1)
+            else:
+                world.Recv(bytearray(1), 0)
+                world.Send(b"x", 0)
+        """
+    for slow in (0, 1):
+        python_run(any_job, f"slow{slow}", env, text.format(slow))
+    sites = result(any_job, "compare", "slow0", "slow1")["groups"][1]["sites"]
+    (work,) = (site for site in sites if site["part"] == "compute" and site["after_s"] > 0.05)
+    assert work["after_s"] == pytest.approx(work["before_s"], rel=0.1)
+    assert abs(work["critical_s"]) < 0.05
+
+
+@true_times
+def test_sleeps_between_polls_are_waiting(any_job):
+    text = """
+        for step in range(30):
+            time.sleep(0.02 if world.rank == 0 else 0)
+            request = world.Ibarrier()
+            while not request.Test():
+                time.sleep(0.001)
+        """
+    python_run(any_job, "polls", any_job.for_mpi4py(), text)
+    (run,) = runs(any_job)
+    assert run["parts"]["waiting_s"] == pytest.approx(0.3, rel=0.2)
+    assert run["parts"]["compute_s"] == pytest.approx(0.3, rel=0.2)
 
 
 def test_tags_stay_text_in_every_output(store, browser):

@@ -139,4 +139,4 @@ def test_compiled_code_is_named_from_its_perf_map(any_job):
     for written in any_job.folder.glob("perf-*.map"):
         shutil.copy(written, any_job.runs()[0])
     assert barriers(any_job.report()) == {("julia_step_42", None): 1}
-    assert re.search(r"0x\w+ in step$", any_job.prof("report").stdout, re.MULTILINE)
+    assert re.search(r"0x\w+ in step$", any_job.prof("report", "--all").stdout, re.MULTILINE)

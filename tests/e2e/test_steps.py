@@ -58,4 +58,4 @@ def test_steps_are_found_from_kernels_alone(any_job):
 def test_the_report_says_so_where_nothing_repeats(any_job):
     any_job.launch(2, "delays", "one-step")
     assert "nothing repeats" in any_job.report()["steps"]["unavailable"]
-    assert "none: nothing repeats" in any_job.prof("report").stdout
+    assert "none: nothing repeats" in any_job.prof("report", "--all").stdout

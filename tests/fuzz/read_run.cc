@@ -80,8 +80,8 @@ void Read(const std::filesystem::path& folder) {
   JsonMemory(run, memory, {});
   TextMemory(run, memory);
   JsonReport(run, summary, warnings);
-  TextReport(run, summary);
-  HtmlReport(run, summary, memory, warnings);
+  TextReport(run, summary, /*with_tables=*/true);
+  HtmlReport(run, summary, memory, warnings, /*with_source=*/false);
   ListEvents(run, {}, false, context, names, [](std::string_view /*lines*/) {});
   const Status status = FindStatus(run, context);
   JsonStatus(run, status, context.catalog, names, false);

@@ -33,9 +33,15 @@ static void Solve(void) {
   }
 }
 
+// With more calls than summary mode keeps.
+static void SolveAndMeet(void) {
+  Solve();
+  for (int call = 0; call < 200000; ++call) MPI_Barrier(MPI_COMM_SELF);
+}
+
 static void Fail(void) { exit(7); }
 
 int main(int argc, char** argv) {
-  const Scenario scenarios[] = {{"solve", Solve}, {"fail", Fail}};
+  const Scenario scenarios[] = {{"solve", Solve}, {"many", SolveAndMeet}, {"fail", Fail}};
   return RunScenario(argc, argv, MPI_THREAD_SINGLE, scenarios, COUNT(scenarios));
 }

@@ -43,22 +43,27 @@ class ActivityShard {
                            [this, rank](const NcclOperation& own) { log_[rank].Add(own); });
       queue(joiners.size() - 1);
     }
-    DeviceSweep sweep(run_, results_.totals.devices);
+    DeviceSweep sweep(run_, found_.scope, results_.totals.devices);
     while (!turns.empty()) {
       const size_t at = turns.top().second;
       turns.pop();
-      results_.totals.Add(run_, ranks[at], joiners[at].activity());
-      sweep.Add(ranks[at], joiners[at].activity());
+      Count(ranks[at], joiners[at].activity(), sweep);
       AddToTrack(ranks[at], joiners[at].activity());
       queue(at);
     }
     sweep.Finish();
     gpu_waits_.Finish();
-    for (const uint32_t rank : ranks) results_.totals.FinishRank(run_, rank);
+    for (const uint32_t rank : ranks) {
+      if (found_.scope.Shows(rank))
+        results_.totals.FinishRank(run_, rank, !found_.scope.narrows_time());
+    }
   }
 
   void OnNccl(const NcclMatch& match) {
-    results_.nccl.Add(run_, match);
+    if (std::ranges::any_of(match.parts, [&](const NcclPart& part) {
+          return found_.scope.Counts(part.rank, part.begin_ns, part.end_ns);
+        }))
+      results_.nccl.Add(run_, match);
     gpu_waits_.OnNccl(match);
   }
 
@@ -68,6 +73,21 @@ class ActivityShard {
   }
 
  private:
+  void Count(uint32_t rank, const JoinedActivity& activity, DeviceSweep& sweep) {
+    const Scope& scope = found_.scope;
+    if (!scope.Counts(rank, activity.begin_ns, activity.end_ns)) return;
+    const auto add = [&](const JoinedActivity& counted) {
+      results_.totals.Add(run_, rank, counted);
+      sweep.Add(rank, counted);
+    };
+    if (!scope.narrows_time()) return add(activity);
+    JoinedActivity part = activity;
+    part.duration_ns = scope.PartOf(activity.duration_ns, rank, activity.begin_ns, activity.end_ns);
+    part.begin_ns = std::max(part.begin_ns, scope.Counted(rank).From(part.begin_ns)[0].begin_ns);
+    part.end_ns = part.begin_ns + scope.Counted(rank).Overlap(activity.begin_ns, activity.end_ns);
+    add(part);
+  }
+
   void AddToTrack(uint32_t rank, const JoinedActivity& activity) {
     const ActivityKind kind = activity.shape.kind;
     if (activity.IsWork()) return AddWork(rank, activity);
@@ -97,7 +117,7 @@ class ActivityShard {
     if (work.is_nccl_kernel) return;
     int64_t& until_ns = computes_until_ns_.try_emplace(rank, kLongAgoNs).first->second;
     results_.gpu_compute_ns[rank] +=
-        std::max(work.end_ns, until_ns) - std::max(work.begin_ns, until_ns);
+        found_.scope.Counted(rank).Overlap(std::max(work.begin_ns, until_ns), work.end_ns);
     until_ns = std::max(until_ns, work.end_ns);
   }
 

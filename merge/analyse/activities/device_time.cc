@@ -18,17 +18,18 @@ void DeviceSweep::Advance(State& state, int64_t to_ns, DeviceTime& time) {
   take(state.copy_ns, time.copy_ns);
 }
 
-void DeviceSweep::Explain(uint32_t rank, const JoinedActivity& work, int64_t since_ns,
+void DeviceSweep::Explain(uint32_t rank, const JoinedActivity& work, const Interval& time,
                           DeviceTime::Idle& idle) {
+  const auto [since_ns, until_ns] = time;
   if (!work.call) {
-    idle.unknown_ns += work.begin_ns - since_ns;
+    idle.unknown_ns += until_ns - since_ns;
     return;
   }
   const JoinedActivity::Call& call = *work.call;
-  const int64_t called_ns = std::clamp(call.begin_ns, since_ns, work.begin_ns);
-  const int64_t returned_ns = std::clamp(call.end_ns, called_ns, work.begin_ns);
+  const int64_t called_ns = std::clamp(call.begin_ns, since_ns, until_ns);
+  const int64_t returned_ns = std::clamp(call.end_ns, called_ns, until_ns);
   idle.launch_ns += returned_ns - called_ns;
-  idle.queued_ns += work.begin_ns - returned_ns;
+  idle.queued_ns += until_ns - returned_ns;
   if (called_ns == since_ns) return;
 
   MpiTime& mpi = mpi_.try_emplace({rank, call.thread, work.shape.device}, run_.ranks[rank],
@@ -85,7 +86,11 @@ void DeviceSweep::Add(uint32_t rank, const JoinedActivity& activity) {
         state.now_ns < gaps.until_ns || begin_ns > gaps.from_ns ||
         (trace.dropped && state.now_ns < trace.scale.Time(trace.dropped->end_ticks) &&
          begin_ns > trace.scale.Time(trace.dropped->begin_ticks));
-    if (!in_gap) Explain(rank, activity, state.now_ns, time.idle);
+    if (!in_gap) {
+      scope_.Counted(rank).ForParts(state.now_ns, begin_ns, [&](const Interval& idle) {
+        Explain(rank, activity, idle, time.idle);
+      });
+    }
     state.now_ns = begin_ns;
   }
   const ActivityKind kind = activity.shape.kind;

@@ -2,6 +2,7 @@
 
 #include "merge/analyse/activities/host_time.h"
 #include "merge/analyse/activity_summary.h"
+#include "merge/analyse/scope.h"
 #include "merge/match/launches.h"
 
 namespace libprof {
@@ -10,8 +11,8 @@ namespace libprof {
 class DeviceSweep {
  public:
   // Fills in their entries of `times`, which is by device.
-  DeviceSweep(const Run& run, std::map<uint32_t, DeviceTime>& times)
-      : run_(run), times_(times), mpi_context_(run.catalog) {}
+  DeviceSweep(const Run& run, const Scope& scope, std::map<uint32_t, DeviceTime>& times)
+      : run_(run), scope_(scope), times_(times), mpi_context_(run.catalog) {}
 
   // All of those ranks' activities, in the order that they began.
   void Add(uint32_t rank, const JoinedActivity& activity);
@@ -34,9 +35,11 @@ class DeviceSweep {
   Gaps& GapsOf(uint32_t device);
 
   static void Advance(State& state, int64_t to_ns, DeviceTime& time);
-  void Explain(uint32_t rank, const JoinedActivity& work, int64_t since_ns, DeviceTime::Idle& idle);
+  void Explain(uint32_t rank, const JoinedActivity& work, const Interval& time,
+               DeviceTime::Idle& idle);
 
   const Run& run_;
+  const Scope& scope_;
   std::map<uint32_t, DeviceTime>& times_;
   ReadContext mpi_context_;
   std::map<uint32_t, State> states_;

@@ -30,6 +30,7 @@ class GpuWaits {
     bool is_call = false;
     int64_t begin_ns = 0;
     uint32_t track = 0;
+    bool awaits_all_streams = false;
 
     bool operator<(const Running& other) const {
       return std::tie(end_ns, is_call) > std::tie(other.end_ns, other.is_call);
@@ -38,8 +39,11 @@ class GpuWaits {
   struct Rank {
     std::priority_queue<Running> running;
     std::optional<Running> last_done;  // Of its work.
+    // By stream: when its work last ended, if that is since the last call that awaited all.
+    std::map<uint32_t, int64_t> ends_ns;
   };
 
+  void LinkStreams(Rank& rank, const Running& call);
   void Advance(Rank& rank, int64_t to_ns);
 
   const uint32_t shard_;

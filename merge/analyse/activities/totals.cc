@@ -102,10 +102,10 @@ void ActivityTotals::Add(const Run& run, uint32_t rank, const JoinedActivity& ac
     gpu.synchronisations.Add(added);
 }
 
-void ActivityTotals::FinishRank(const Run& run, uint32_t rank) {
+void ActivityTotals::FinishRank(const Run& run, uint32_t rank, bool with_dropped) {
   const RankTrace& trace = run.ranks[rank];
   ReadContext context(run.catalog);
-  for (const auto& [key, total] : trace.dropped ? trace.dropped->totals : Totals()) {
+  for (const auto& [key, total] : trace.dropped&& with_dropped ? trace.dropped->totals : Totals()) {
     if (key.kind == ActivityKind::kNone) continue;
     const RunActivity like = ActivityOfDropped(key, context);
     const Tally added{total.count, total.bytes,

@@ -12,7 +12,7 @@ struct ActivityTotals {
 
   // A rank's activities, in the order that they began, and then its end.
   void Add(const Run& run, uint32_t rank, const JoinedActivity& activity);
-  void FinishRank(const Run& run, uint32_t rank);
+  void FinishRank(const Run& run, uint32_t rank, bool with_dropped);
   void Merge(const ActivityTotals& other);
   // With no NCCL.
   ActivitySummary Finish(const Run& run);

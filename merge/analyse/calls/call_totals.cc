@@ -1,8 +1,10 @@
 #include "merge/analyse/calls/call_totals.h"
 
 #include "merge/analyse/calls/last_seen.h"
+#include "merge/analyse/calls/masters.h"
 #include "merge/analyse/calls/piles.h"
 #include "merge/analyse/calls/traffic.h"
+#include "merge/match/poll_loop.h"
 #include "merge/read/definitions.h"
 
 namespace libprof {
@@ -15,8 +17,11 @@ struct RankCalls {
   LastSeen last_seen;
   RecentCalls recent;
   std::vector<Pile> piles;
+  bool answers_on_demand = false;
+  int64_t between_polls_ns = 0;
 };
-LIBPROF_PACK(RankCalls, rank, sites, wall_ns, last_seen, recent, piles)
+LIBPROF_PACK(RankCalls, rank, sites, wall_ns, last_seen, recent, piles, answers_on_demand,
+             between_polls_ns)
 
 struct ShardCalls {
   std::vector<RankCalls> ranks;
@@ -30,6 +35,7 @@ void MergeMessages(const MessageTotals& own, MessageTotals& all) {
   all.matched += own.matched;
   all.unmatched_sends += own.unmatched_sends;
   all.unmatched_receives += own.unmatched_receives;
+  all.cut_off += own.cut_off;
   all.backwards += own.backwards;
   all.unmatched_wildcards += own.unmatched_wildcards;
   all.matrix.insert(all.matrix.end(), own.matrix.begin(), own.matrix.end());
@@ -51,7 +57,21 @@ void SortMatrix(std::vector<MessageTotals::Traffic>& matrix) {
   matrix.resize(kept);
 }
 
-void SumByFunction(const Run& run, const SiteTotals& totals, Summary& summary) {
+// The time outside MPI in polls that found nothing, and from there to the next slice.
+int64_t BetweenPollsNs(const SliceRange& slices, const Run& run) {
+  const SliceBatch& batch = slices.batch;
+  int64_t ns = 0;
+  for (size_t at = slices.first; at < slices.last; ++at) {
+    const std::optional<EmptyPolls> polls =
+        EmptyPolls::Of(batch[at], run.ranks[slices.rank], run.catalog);
+    if (!polls) continue;
+    AddTime(ns, polls->outside_ns);
+    if (at + 1 < batch.size) AddTime(ns, batch.begin_ns[at + 1] - batch.end_ns[at]);
+  }
+  return ns;
+}
+
+void SumByFunction(const Run& run, const Scope& scope, const SiteTotals& totals, Summary& summary) {
   const Catalog& catalog = run.catalog;
   std::vector<Summary::Call>& calls = summary.calls;
   for (const std::string& function : catalog.functions()) calls.push_back({function});
@@ -60,12 +80,13 @@ void SumByFunction(const Run& run, const SiteTotals& totals, Summary& summary) {
     for (size_t at = 0; at < totals[index].size(); ++at) {
       const SiteTotal& total = totals[index][at];
       const uint32_t site = run.ranks[index].sites[at];
+      AddTime(rank.mpi_ns, total.time_ns);
+      if (catalog.InfoAt(site).IsStartup()) AddTime(rank.startup_ns, total.time_ns);
+      if (!scope.Shows(index)) continue;
       Summary::Call& call = calls[catalog.site(site).function];
       call.count += total.count;
       if (catalog.site(site).device_memory) call.device_count += total.count;
       AddTime(call.time_ns, total.time_ns);
-      AddTime(rank.mpi_ns, total.time_ns);
-      if (catalog.InfoAt(site).IsStartup()) AddTime(rank.startup_ns, total.time_ns);
     }
   }
   std::erase_if(calls, [](const Summary::Call& call) { return call.count == 0; });
@@ -78,11 +99,17 @@ void SumByFunction(const Run& run, const SiteTotals& totals, Summary& summary) {
 
 class CallTotals::Shard final : public ShardObserver {
  public:
-  Shard(const Run& run, const std::vector<uint32_t>& ranks, Tracks& tracks)
-      : run_(run), indices_(ranks), tracks_(tracks), traffic_(run) {
+  Shard(const Run& run, const Scope& scope, const std::vector<uint32_t>& ranks, Tracks& tracks)
+      : run_(run),
+        scope_(scope),
+        indices_(ranks),
+        tracks_(tracks),
+        replies_(ranks.size()),
+        traffic_(run) {
     for (const uint32_t rank : ranks) {
       found_.ranks.push_back({rank, std::vector<SiteTotal>(run.ranks[rank].sites.size())});
       piles_.emplace_back(run.ranks[rank], run.catalog);
+      has_polls_.push_back(HasPolls(run.ranks[rank], run.catalog));
     }
   }
 
@@ -93,6 +120,8 @@ class CallTotals::Shard final : public ShardObserver {
     const SliceBatch& batch = slices.batch;
     Track track = tracks_[slices.track];
     int64_t earliest_ns = kNeverNs;
+    uint32_t& last_site = last_sites_.try_emplace(slices.track, kNoSite).first.value();
+    if (slices.first == 0 && batch.resumption) last_site = kNoSite;
     for (size_t at = slices.first; at < slices.last; ++at) {
       const Slice slice = batch[at];
       earliest_ns = std::min(earliest_ns, slice.begin_ns);
@@ -100,18 +129,23 @@ class CallTotals::Shard final : public ShardObserver {
       piles.Add(slice);
       if (slice.kind == EventKind::kCall) [[likely]] {
         AddCall(slice, rank, track);
+        Visit(slice.shape().site_index, rank, last_site);
+        replies_[local].Add(slice, run_.catalog);
       } else {
         AddOther(slice, rank, track);
+        for (const Polls& polls : slice.polls) Visit(polls.shape->site_index, rank, last_site);
       }
     }
     track.begin_ns = std::min(track.begin_ns, earliest_ns);
     track.reach_back_ns = std::max(track.reach_back_ns, batch.chunk_begin_ns - earliest_ns);
     found_.end_ns = std::max(found_.end_ns, track.end_ns);
     tracks_[slices.track] = track;
+    if (has_polls_[local]) AddTime(rank.between_polls_ns, BetweenPollsNs(slices, run_));
     NoteLatest(slices, rank);
   }
 
   void OnMessage(const MessageEnd& send, const MessageEnd& receive) override {
+    if (!Counts(send, receive.HasTime() ? receive : send)) return;
     ++found_.messages.matched;
     if (receive.HasTime() && receive.time_ns < send.time_ns) ++found_.messages.backwards;
     // The size of a send is not known if its type was freed while it ran.
@@ -120,7 +154,15 @@ class CallTotals::Shard final : public ShardObserver {
 
   void OnUnmatched(Side side, const MessageEnd& end) override {
     MessageTotals& messages = found_.messages;
-    ++(side == Side::kSend ? messages.unmatched_sends : messages.unmatched_receives);
+    if (!Counts(end, end)) return;
+    const std::optional<uint32_t> peer =
+        run_.Find(side == Side::kSend ? end.channel.to : end.channel.from);
+    if (run_.ranks[run_.tracks[end.call.track].rank].dropped ||
+        (peer && run_.ranks[*peer].dropped)) {
+      ++messages.cut_off;
+    } else {
+      ++(side == Side::kSend ? messages.unmatched_sends : messages.unmatched_receives);
+    }
     if (end.channel.IsWildcard()) ++messages.unmatched_wildcards;
     // A sender with no trace is known by what arrived from it.
     if ((side == Side::kSend || (end.HasTime() && !run_.Find(end.channel.from))) &&
@@ -131,6 +173,7 @@ class CallTotals::Shard final : public ShardObserver {
   ShardCalls Finish() {
     for (size_t at = 0; at < indices_.size(); ++at) {
       found_.ranks[at].piles = piles_[at].Finish();
+      found_.ranks[at].answers_on_demand = replies_[at].AnswersOnDemand();
       FinishRank(found_.ranks[at]);
     }
     for (const auto& [pair, traffic] : matrix_) found_.messages.matrix.push_back(traffic);
@@ -139,30 +182,58 @@ class CallTotals::Shard final : public ShardObserver {
   }
 
  private:
+  static constexpr uint32_t kNoSite = ~uint32_t{0};
+
+  // A message counts with either of its ends.
+  bool Counts(const MessageEnd& one, const MessageEnd& other) const {
+    const auto counts = [&](const MessageEnd& end) {
+      return scope_.Counts(run_.tracks[end.call.track].rank, end.time_ns, end.time_ns);
+    };
+    return counts(one) || counts(other);
+  }
+
+  // Those of all ranks, since the ranks that are shown are compared with the others.
+  bool IsInTime(uint32_t rank, const Slice& slice) const {
+    return !scope_.narrows_time() || scope_.Counted(rank).Touches(slice.begin_ns, slice.end_ns);
+  }
+
+  static void Visit(uint32_t site_index, RankCalls& rank, uint32_t& last_site) {
+    SiteTotal& total = rank.sites[site_index];
+    ++total.visits;
+    if (last_site != kNoSite) total.NoteArrival(last_site);
+    last_site = site_index;
+  }
+
   void AddCall(const Slice& slice, RankCalls& rank, Track& track) {
     const DefinedShape& shape = slice.shape();
-    const int64_t ns = slice.OwnNs();
-    SiteTotal& total = rank.sites[shape.site_index];
-    total.Add(ns, traffic_.Add(rank.rank, slice, ns));
-    total.shortest_ns = std::min(total.shortest_ns, ns);
-    total.longest_ns = std::max(total.longest_ns, ns);
+    const int64_t ns = scope_.PartOf(slice.OwnNs(), rank.rank, slice.begin_ns, slice.end_ns);
+    if (IsInTime(rank.rank, slice)) [[likely]] {
+      SiteTotal& total = rank.sites[shape.site_index];
+      total.Add(ns, scope_.Shows(rank.rank) ? traffic_.Add(rank.rank, slice, ns) : 0);
+      total.shortest_ns = std::min(total.shortest_ns, ns);
+      total.longest_ns = std::max(total.longest_ns, ns);
+    }
     if (shape.action != Action::kStartup) [[likely]] {
       ++track.calls;
       AddTime(track.busy_ns, ns);
     } else if (run_.catalog.InfoAt(shape.site).effect == Effect::kEndsMpi) {
       track.finalizes_ns = slice.begin_ns;
+      track.finalized_ns = slice.end_ns;
     } else if (!track.started_ns) {
       track.started_ns = slice.end_ns;
     }
   }
 
   void AddOther(const Slice& slice, RankCalls& rank, Track& track) {
-    for (const Polls& polls : slice.polls) {
-      const int64_t ns = run_.ranks[rank.rank].scale.Length(polls.ticks);
+    for (const Polls& polls : IsInTime(rank.rank, slice) ? slice.polls : std::span<const Polls>()) {
+      const int64_t ns = scope_.PartOf(run_.ranks[rank.rank].scale.Length(polls.ticks), rank.rank,
+                                       slice.begin_ns, slice.end_ns);
       rank.sites[polls.shape->site_index].Add({polls.calls, 0, ns});
       AddTime(track.busy_ns, ns);
     }
-    if (slice.kind == EventKind::kContinued) traffic_.Add(rank.rank, slice, 0);
+    if (slice.kind == EventKind::kContinued &&
+        scope_.Counts(rank.rank, slice.begin_ns, slice.end_ns))
+      traffic_.Add(rank.rank, slice, 0);
     // A call that was the very last thing to happen must still be wide enough to see.
     if (slice.kind == EventKind::kUnfinished)
       found_.end_ns = std::max(found_.end_ns, slice.end_ns + slice.end_ns / 50);
@@ -205,7 +276,7 @@ class CallTotals::Shard final : public ShardObserver {
       all.Cover(tracks_[track].begin_ns, tracks_[track].end_ns);
       tracks_.NoteGrowth(track);
     }
-    if (trace.dropped) {
+    if (trace.dropped && !scope_.narrows_time()) {
       ReadContext context(run_.catalog);
       for (const auto& [site, total] : DroppedCalls(trace, context)) {
         rank.sites[RankTrace::IndexIn(trace.sites, site)].Add(
@@ -215,25 +286,30 @@ class CallTotals::Shard final : public ShardObserver {
         all.Cover(trace.scale.Time(trace.dropped->begin_ticks),
                   trace.scale.Time(trace.dropped->end_ticks));
     }
-    if (!all.IsEmpty()) rank.wall_ns = all.end_ns - all.begin_ns;
+    if (!all.IsEmpty()) rank.wall_ns = scope_.Counted(rank.rank).Overlap(all.begin_ns, all.end_ns);
   }
 
   const Run& run_;
+  const Scope& scope_;
   const std::vector<uint32_t>& indices_;  // Of its ranks.
   Tracks& tracks_;
   ShardCalls found_;
   std::vector<PileFinder> piles_;
+  std::vector<ReplyCounter> replies_;
+  std::vector<bool> has_polls_;
+  tsl::robin_map<uint32_t, uint32_t, Scatter> last_sites_;  // By track.
   TrafficCounter traffic_;
   tsl::robin_map<uint64_t, MessageTotals::Traffic, Scatter> matrix_;
 };
 
-CallTotals::CallTotals(const Job& job, Tracks& tracks)
-    : job_(job), tracks_(tracks), shards_(job.shards()) {}
+CallTotals::CallTotals(const Job& job, const Scope& scope, Tracks& tracks)
+    : job_(job), scope_(scope), tracks_(tracks), shards_(job.shards()) {}
 
 CallTotals::~CallTotals() = default;
 
 ShardObserver& CallTotals::OfShard(uint32_t shard) {
-  return *(shards_[shard] = std::make_unique<Shard>(job_.run, job_.sharding.ranks[shard], tracks_));
+  return *(shards_[shard] =
+               std::make_unique<Shard>(job_.run, scope_, job_.sharding.ranks[shard], tracks_));
 }
 
 SiteTotals CallTotals::Finish(Summary& summary) {
@@ -244,6 +320,7 @@ SiteTotals CallTotals::Finish(Summary& summary) {
   summary.recent_calls.resize(run.ranks.size());
   TrafficCounter traffic(run);
   std::map<uint32_t, Pile> piles;
+  std::vector<RankRole> roles(run.ranks.size());
   job_.ReduceShards(
       [&](uint32_t shard) { return std::exchange(shards_[shard], nullptr)->Finish(); },
       [&](ShardCalls share) {
@@ -254,6 +331,7 @@ SiteTotals CallTotals::Finish(Summary& summary) {
           summary.last_seen[own.rank] = own.last_seen;
           summary.recent_calls[own.rank] = own.recent;
           totals[own.rank] = std::move(own.sites);
+          roles[own.rank] = {own.answers_on_demand, -own.between_polls_ns};
           MergePiles(own.rank, own.piles, piles);
         }
         traffic.Merge(share.traffic);
@@ -262,8 +340,16 @@ SiteTotals CallTotals::Finish(Summary& summary) {
       });
   if (!job_.executor.leads()) return totals;
   SortMatrix(summary.messages.matrix);
-  SumByFunction(run, totals, summary);
-  summary.analysis.data = traffic.Finish();
+  SumByFunction(run, scope_, totals, summary);
+  for (size_t at = 0; at < roles.size(); ++at) {
+    const Summary::Rank& rank = summary.ranks[at];
+    roles[at].run_ns = rank.wall_ns.value_or(0) - rank.startup_ns;
+    roles[at].work_ns += rank.wall_ns.value_or(0) - rank.mpi_ns;
+  }
+  Analysis& analysis = summary.analysis;
+  analysis.masters = FindMasters(run, roles, summary.messages);
+  analysis.is_on_demand = !analysis.masters.empty() && roles[analysis.masters[0]].answers_on_demand;
+  analysis.data = traffic.Finish();
   summary.first_to_stop = FindFirstToStop(run, summary.last_seen);
   for (auto& [site, pile] : piles) summary.piles.push_back(std::move(pile));
   std::ranges::stable_sort(summary.piles, std::greater(), &Pile::count);

@@ -12,7 +12,8 @@ struct WorkingTime {
 
 // Fills in the ranks' traced, compute and waiting times, and Analysis::efficiency. `working` is by
 // rank, and has nothing for one that made no MPI call.
-void MeasureEfficiency(const Run& run, const std::vector<std::optional<WorkingTime>>& working,
+void MeasureEfficiency(const Run& run, const Scope& scope,
+                       const std::vector<std::optional<WorkingTime>>& working,
                        const std::vector<TrackTimes>& tracks, Analysis& analysis);
 
 }  // namespace libprof

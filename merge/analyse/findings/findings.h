@@ -1,11 +1,13 @@
 #pragma once
 
 #include "merge/analyse/analysis.h"
+#include "merge/analyse/change.h"
 
 namespace libprof {
 
-// The few things that cost the run most. The rest of `analysis` must be filled in.
-std::vector<Finding> MakeFindings(const Profile& profile, const Samples& samples,
-                                  const Analysis& analysis);
+// Fills in the few things whose fixes would gain most, and the whole that they are parts of. The
+// rest of `analysis` must be filled in.
+void MakeFindings(const Profile& profile, const Samples& samples, const Predict& predict,
+                  Analysis& analysis);
 
 }  // namespace libprof

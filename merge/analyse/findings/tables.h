@@ -5,10 +5,6 @@
 
 namespace libprof {
 
-inline int64_t Scaled(int64_t ns, double factor) {
-  return TickScale::Clamp(static_cast<double>(ns) * factor);
-}
-
 // Analysis::sites and functions, and the ranks' time in collectives.
 void TabulateCalls(const Profile& profile, Analysis& analysis);
 // Analysis::causes, and the ranks' own.

@@ -7,10 +7,22 @@
 namespace libprof {
 namespace {
 
+// The samples' noise must not make the parts larger than their whole.
+void FitInto(int64_t room_ns, std::vector<FunctionTime>& parts) {
+  int64_t all_ns = 0;
+  for (const FunctionTime& part : parts) AddTime(all_ns, part.time_ns);
+  if (all_ns <= room_ns) return;
+  for (FunctionTime& part : parts) part.time_ns = Scaled(part.time_ns, Ratio(room_ns, all_ns));
+}
+
 class ThreadSearch {
  public:
-  ThreadSearch(const Profile& profile, const Samples& samples, const Analysis& analysis)
-      : profile_(profile), samples_(samples), analysis_(analysis), threads_(analysis.threads) {}
+  explicit ThreadSearch(const Evidence& evidence)
+      : evidence_(evidence),
+        profile_(evidence.profile),
+        samples_(evidence.samples),
+        analysis_(evidence.analysis),
+        threads_(analysis_.threads) {}
 
   std::vector<Finding> Find() {
     FindIo();
@@ -28,9 +40,9 @@ class ThreadSearch {
   // Of the ranks that lose a fair part of what the worst one does.
   template <typename Cost>
   Finding Among(Finding::Kind kind, Cost cost_of) const {
-    Finding finding{.kind = kind, .whole_ns = analysis_.traced_ns};
+    Finding finding{.kind = kind};
     const auto cost = [&](uint32_t rank) {
-      const int64_t ns = cost_of(threads_.ranks[rank]);
+      const int64_t ns = analysis_.ranks[rank].is_shown ? cost_of(threads_.ranks[rank]) : 0;
       return kind == Finding::Kind::kOutsideMpi ? ns
                                                 : std::min(ns, analysis_.ranks[rank].traced_ns);
     };
@@ -53,6 +65,28 @@ class ThreadSearch {
            Ratio(finding.time_ns, traced_ns) >= kGeneralShare;
   }
 
+  // Its gain, with the samples in that state gone from its ranks.
+  void FixState(Finding& finding, ThreadState state) const {
+    const auto is_of = [&](const Entry& entry) {
+      return entry.state == state &&
+             std::ranges::binary_search(finding.ranks, profile_.rows()[entry.row].rank);
+    };
+    evidence_.Fix(finding, {{{.shares = Shares::OfSamples(profile_, samples_, is_of)}}});
+  }
+
+  // Likewise, with that much of each rank's time gone from all of its code alike.
+  template <typename Cost>
+  void FixEvenly(Finding& finding, Cost cost_of) const {
+    const auto share = [&](const Profile::Row& row) {
+      if (!profile_.LocationOf(row).IsCode() ||
+          !std::ranges::binary_search(finding.ranks, row.rank))
+        return 0.0;
+      return Ratio(std::invoke(cost_of, threads_.ranks[row.rank]),
+                   analysis_.ranks[row.rank].outside_ns);
+    };
+    evidence_.Fix(finding, {{{.shares = Shares::OfRows(profile_, share)}}});
+  }
+
   // Adds it, with the functions of the samples that `is_of` it.
   template <typename Test>
   void Add(Finding finding, Test is_of) {
@@ -68,6 +102,7 @@ class ThreadSearch {
     for (const auto& [chain, ns] : chains)
       finding.functions.push_back({samples_.chains()[chain], ns});
     KeepMainFunctions(finding.functions);
+    FitInto(finding.time_ns, finding.functions);
     const auto file =
         std::ranges::max_element(files, {}, [](const auto& any) { return any.second; });
     if (finding.kind == Finding::Kind::kIo && file != files.end())
@@ -80,6 +115,7 @@ class ThreadSearch {
       return rank.states ? rank.states->io_ns : 0;
     });
     if (!Matters(finding)) return;
+    FixState(finding, ThreadState::kIo);
     Add(std::move(finding), [](const Entry& entry) {
       return entry.role == ThreadRole::kMain && entry.state == ThreadState::kIo;
     });
@@ -89,13 +125,16 @@ class ThreadSearch {
     Finding finding = Among(Finding::Kind::kBinding, [](const RankThreads& rank) {
       return rank.states && rank.IsCrowded() ? rank.states->preempted_ns : 0;
     });
-    if (Matters(finding)) findings_.push_back(std::move(finding));
+    if (!Matters(finding)) return;
+    FixState(finding, ThreadState::kPreempted);
+    findings_.push_back(std::move(finding));
   }
 
   void FindSerialSection() {
     Finding finding = Among(Finding::Kind::kSerialSection,
                             [](const RankThreads& rank) { return rank.serial_idle_ns; });
     if (!Matters(finding)) return;
+    FixEvenly(finding, &RankThreads::serial_idle_ns);
     Add(std::move(finding),
         [](const Entry& entry) { return entry.role == ThreadRole::kMain && !entry.is_in_region; });
   }
@@ -104,6 +143,7 @@ class ThreadSearch {
     Finding finding = Among(Finding::Kind::kThreadImbalance,
                             [](const RankThreads& rank) { return rank.region_idle_ns; });
     if (!Matters(finding)) return;
+    FixEvenly(finding, &RankThreads::region_idle_ns);
     uint32_t largest = 0;
     for (const RankThreads& rank : threads_.ranks)
       largest = std::max(largest, rank.own_regions.threads);
@@ -120,30 +160,40 @@ class ThreadSearch {
   // With no samples of the kernel's time, the least that a fault takes stands in.
   void FindPageFaults() {
     constexpr int64_t kLeastNsPerFault = 250;
-    Finding finding = Among(Finding::Kind::kPageFaults, [](const RankThreads& rank) {
+    const auto cost = [](const RankThreads& rank) {
       const int64_t least_ns =
           TickScale::Clamp(static_cast<double>(rank.churned_faults) * kLeastNsPerFault);
       return least_ns != 0 && rank.states ? std::max(least_ns, rank.states->kernel_ns) : least_ns;
-    });
+    };
+    Finding finding = Among(Finding::Kind::kPageFaults, cost);
     if (Ratio(finding.time_ns, analysis_.traced_ns) < kNamedShare / 2 && !Matters(finding)) return;
+    FixEvenly(finding, cost);
     Add(std::move(finding),
         [](const Entry& entry) { return entry.state == ThreadState::kInKernel; });
   }
 
-  // The traced time leaves this out, so its whole is the processes' lives.
+  // The traced time leaves this out, so it is held against the processes' lives. MPI starts when
+  // the last rank comes, and the job ends with its last.
   void FindOutsideMpi() {
     constexpr int64_t kLeastNs = 1'000'000'000;
+    if (analysis_.is_narrowed) return;
     Finding finding = Among(Finding::Kind::kOutsideMpi, [](const RankThreads& rank) {
       const int64_t ns = rank.before_mpi_ns + rank.after_mpi_ns;
       return ns >= kLeastNs ? ns : 0;
     });
-    finding.whole_ns = 0;
-    for (const RankThreads& rank : threads_.ranks)
-      AddTime(finding.whole_ns, rank.lifetime_ns.value_or(0));
-    if (Ratio(finding.time_ns, finding.whole_ns) >= kGeneralShare)
-      findings_.push_back(std::move(finding));
+    int64_t lives_ns = 0;
+    int64_t before_ns = 0;
+    int64_t after_ns = 0;
+    for (const RankThreads& rank : threads_.ranks) {
+      AddTime(lives_ns, rank.lifetime_ns.value_or(0));
+      before_ns = std::max(before_ns, rank.before_mpi_ns);
+      after_ns = std::max(after_ns, rank.after_mpi_ns);
+    }
+    finding.gain_ns = before_ns + after_ns;
+    if (Ratio(finding.time_ns, lives_ns) >= kGeneralShare) findings_.push_back(std::move(finding));
   }
 
+  const Evidence& evidence_;
   const Profile& profile_;
   const Samples& samples_;
   const Analysis& analysis_;
@@ -153,9 +203,8 @@ class ThreadSearch {
 
 }  // namespace
 
-std::vector<Finding> FindInThreads(const Profile& profile, const Samples& samples,
-                                   const Analysis& analysis) {
-  return ThreadSearch(profile, samples, analysis).Find();
+std::vector<Finding> FindInThreads(const Evidence& evidence) {
+  return ThreadSearch(evidence).Find();
 }
 
 // Its part of the run is its share of the threads' CPU time, of the time that the ranks run.
@@ -164,11 +213,12 @@ std::optional<Finding> FindHotspot(const Analysis& analysis) {
   constexpr double kLeastShare = 0.05;
   const SampleSummary& samples = analysis.samples;
   if (samples.functions.empty() || samples.count < kLeastSamples) return std::nullopt;
-  Finding finding{.kind = Finding::Kind::kHotspot, .whole_ns = analysis.traced_ns};
+  Finding finding{.kind = Finding::Kind::kHotspot,
+                  .gain_unavailable = {Diagnostic::Code::kNoFault}};
   int64_t running_ns = 0;
   for (uint32_t rank = 0; rank < analysis.ranks.size(); ++rank) {
     const RankThreads& own = analysis.threads.ranks[rank];
-    if (own.states)
+    if (own.states && analysis.ranks[rank].is_shown)
       AddTime(running_ns, std::min(own.states->running_ns, analysis.ranks[rank].traced_ns));
   }
   int64_t cpu_ns = samples.named_ns;
@@ -176,7 +226,7 @@ std::optional<Finding> FindHotspot(const Analysis& analysis) {
   const SampleSummary::Function& hottest = samples.functions.front();
   finding.time_ns =
       TickScale::Clamp(static_cast<double>(running_ns) * Ratio(hottest.time_ns, cpu_ns));
-  if (Ratio(finding.time_ns, finding.whole_ns) < kLeastShare) return std::nullopt;
+  if (Ratio(finding.time_ns, analysis.traced_ns) < kLeastShare) return std::nullopt;
   for (const SampleSummary::Function& function : samples.functions) {
     if (function.time_ns >= hottest.time_ns / 5)
       finding.functions.push_back({{function.name}, function.time_ns});

@@ -14,8 +14,10 @@ void TabulateFunctions(const Profile& profile, const Samples& samples,
   SampleSummary& summary = analysis.samples;
   std::map<std::string_view, ByRank> functions;
   for (const Samples::Entry& entry : samples.entries()) {
-    if (!IsOnCpu(entry.state)) continue;
     const uint32_t rank = profile.rows()[entry.row].rank;
+    if (!analysis.ranks[rank].is_shown) continue;
+    summary.count += entry.time.count;
+    if (!IsOnCpu(entry.state)) continue;
     const int64_t ns =
         Scaled(entry.time.all_ns, entry.role == ThreadRole::kMain ? factors[rank] : 1);
     if (entry.chain == Samples::kNoChain) {
@@ -27,7 +29,8 @@ void TabulateFunctions(const Profile& profile, const Samples& samples,
   }
   std::vector<uint32_t> sampled;
   for (uint32_t rank = 0; rank < analysis.ranks.size(); ++rank) {
-    if (analysis.threads.ranks[rank].is_sampled) sampled.push_back(rank);
+    if (analysis.threads.ranks[rank].is_sampled && analysis.ranks[rank].is_shown)
+      sampled.push_back(rank);
   }
   for (const auto& [name, by_rank] : functions) {
     SampleSummary::Function& function = summary.functions.emplace_back();
@@ -65,10 +68,12 @@ void TabulateLines(const Samples& samples, SourceNames& names, SampleSummary& su
   SortLongestFirst(summary.lines);
 }
 
-void TabulateFiles(const Profile& profile, const Samples& samples, SampleSummary& summary) {
+void TabulateFiles(const Profile& profile, const Samples& samples, Analysis& analysis) {
+  SampleSummary& summary = analysis.samples;
   std::map<uint32_t, std::pair<ByRank, std::map<std::string_view, int64_t>>> files;
   for (const Samples::Entry& entry : samples.entries()) {
-    if (entry.state != ThreadState::kIo) continue;
+    if (entry.state != ThreadState::kIo || !analysis.ranks[profile.rows()[entry.row].rank].is_shown)
+      continue;
     auto& [by_rank, by_function] = files[entry.file];
     AddTime(by_rank[profile.rows()[entry.row].rank], entry.time.all_ns);
     if (entry.chain != Samples::kNoChain)
@@ -123,11 +128,9 @@ std::vector<double> MeasureStates(const Run& run, const Profile& profile, const 
     if (!states || !run.ranks[rank].finished || analysis.efficiency.of_gpus || !own.compute_ns)
       continue;
     // The samples of the part that was dropped are gone, while the total covers that too.
-    const double kept = run.ranks[rank].dropped
-                            ? std::min(Ratio(own.traced_ns, analysis.efficiency.run_ns), 1.0)
-                            : 1;
-    factors[rank] = Ratio(std::max<int64_t>(Scaled(*own.compute_ns, kept) - own.gpu_wait_ns, 0),
-                          states->Total());
+    const int64_t exact_ns =
+        analysis.is_kept_part ? own.outside_ns : *own.compute_ns - own.gpu_wait_ns;
+    factors[rank] = Ratio(std::max<int64_t>(exact_ns, 0), states->Total());
     for (int64_t* ns : {&states->running_ns, &states->io_ns, &states->blocked_ns,
                         &states->preempted_ns, &states->gc_ns, &states->kernel_ns})
       *ns = Scaled(*ns, factors[rank]);
@@ -195,7 +198,7 @@ void SplitTime(const Run& run, Analysis& analysis) {
     const RankThreads& rank = analysis.threads.ranks[index];
     const RankAnalysis& own = analysis.ranks[index];
     if (!rank.is_sampled || !own.compute_ns || analysis.efficiency.of_gpus ||
-        own.gpu_wait_ns != 0 || run.ranks[index].dropped)
+        own.gpu_wait_ns != 0 || run.ranks[index].dropped || analysis.is_kept_part || !own.is_shown)
       continue;
     // With no sample outside MPI there is too little time there to matter.
     const int64_t outside_ns = std::min(*own.compute_ns, own.traced_ns);
@@ -223,10 +226,9 @@ void SplitTime(const Run& run, Analysis& analysis) {
 
 void TabulateThreads(const Run& run, const Profile& profile, const Samples& samples,
                      SourceNames& names, Analysis& analysis) {
-  analysis.samples.count = samples.count();
   TabulateFunctions(profile, samples, MeasureStates(run, profile, samples, analysis), analysis);
   TabulateLines(samples, names, analysis.samples);
-  TabulateFiles(profile, samples, analysis.samples);
+  TabulateFiles(profile, samples, analysis);
   NameRegions(names, analysis.threads);
   MeasureOpenMp(run, analysis);
   SplitTime(run, analysis);

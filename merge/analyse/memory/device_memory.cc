@@ -21,6 +21,7 @@ class DeviceMeter {
         catalog_(catalog),
         names_(names),
         series_(series),
+        loop_steps_(steps),
         end_ns_(rank.scale.Time(rank.end_ticks)) {
     if (steps.series_spans.empty()) return;
     steps_ = steps.times.count;
@@ -41,6 +42,7 @@ class DeviceMeter {
     series_.Jump({activity.begin_ns, static_cast<double>(allocations_.bytes())});
     if (activity.shape.kind == ActivityKind::kAllocation) {
       ++memory_.allocations;
+      NotePeak();
       allocated_ns_ = activity.begin_ns;
     } else if (in_loop && block->at_ns >= loop_.first) {
       churn_[block->stack].Add(0, block->bytes);
@@ -92,10 +94,17 @@ class DeviceMeter {
     if (!late_ && part >= Growth::kEnd) late_ = allocations_.by_stack();
   }
 
+  // In steps, which bounds the number of copies.
+  void NotePeak() {
+    if (allocations_.bytes() <= peak_bytes_ + peak_bytes_ / 256) return;
+    peak_bytes_ = allocations_.bytes();
+    at_peak_ = allocations_.by_stack();
+  }
+
   HeldByStack Gained() {
     HeldByStack gained;
     if (!warm_ || !late_) return gained;
-    for (const auto& [stack, held] : *late_) {
+    for (const auto& [stack, held] : memory_.growth.has_teardown ? at_peak_ : *late_) {
       const Allocations::Held before = (*warm_)[stack];
       if (held.bytes > before.bytes)
         gained[stack] = {held.count - std::min(before.count, held.count),
@@ -134,7 +143,8 @@ class DeviceMeter {
     const std::string& owner = rank_.activities.gpu->pool_owner;
     if (!owner.empty()) return {{Diagnostic::Code::kPooled, owner}};
     const Diagnostic lack = WhyAllocationsLack(rank_);
-    return lack.empty() ? MeasureGrowth(series_.Outline(kPoints, /*lows=*/true)) : Growth{lack};
+    return lack.empty() ? MeasureGrowth(series_.Outline(kPoints, /*lows=*/true), loop_steps_)
+                        : Growth{lack};
   }
 
   void FindChurn() {
@@ -171,6 +181,7 @@ class DeviceMeter {
   const Catalog& catalog_;
   SourceNames& names_;
   Series& series_;
+  const Steps& loop_steps_;
   const int64_t end_ns_;
   uint64_t steps_ = 0;
   uint64_t allocation_id_ = 0;     // Of the latest.
@@ -181,6 +192,8 @@ class DeviceMeter {
   int64_t allocated_ns_ = INT64_MIN;
   std::optional<HeldByStack> warm_;
   std::optional<HeldByStack> late_;
+  HeldByStack at_peak_;
+  uint64_t peak_bytes_ = 0;
   std::map<uint32_t, Tally> churn_;  // By stack.
   Failures recorded_;
   Failures called_back_;

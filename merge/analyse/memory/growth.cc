@@ -28,9 +28,7 @@ Floors FloorsOf(std::span<const Level> levels) {
   return floors;
 }
 
-}  // namespace
-
-Growth MeasureGrowth(std::span<const Level> levels) {
+Growth GrowthToEnd(std::span<const Level> levels) {
   if (levels.empty() || levels.back().at_ns - levels.front().at_ns < kShortestRunNs) {
     return {{Diagnostic::Code::kRunTooShort}};
   }
@@ -51,6 +49,64 @@ Growth MeasureGrowth(std::span<const Level> levels) {
   return {.bytes_per_s =
               grown * 1e9 / static_cast<double>(floors.back()->at_ns - floors.front()->at_ns),
           .is_leak = grown >= kLeastBytes && rises >= kLeastRises && !falls && step >= usual / 3};
+}
+
+std::span<const Level> LevelsUntil(std::span<const Level> levels, int64_t ns) {
+  return {levels.begin(), std::ranges::upper_bound(levels, ns, {}, &Level::at_ns)};
+}
+
+// The time from `from_ns` on at which much of what had grown is freed for good.
+std::optional<int64_t> FindFinalFall(std::span<const Level> levels, int64_t from_ns) {
+  const std::span<const Level> late = levels.subspan(LevelsUntil(levels, from_ns).size());
+  if (late.empty()) return std::nullopt;
+  const double highest = std::ranges::max(late, {}, &Level::bytes).bytes;
+  const double fall = highest - late.back().bytes;
+  if (fall < kLeastBytes) return std::nullopt;
+  // A plateau belongs to what is judged, so that a ramp before it is no leak.
+  auto peak = late.end() - 1;
+  while (peak->bytes < highest - fall / 50) --peak;
+  double lowest = peak->bytes;
+  for (auto level = peak; level != late.end(); ++level) {
+    lowest = std::min(lowest, level->bytes);
+    if (level->bytes - lowest > fall / 8) return std::nullopt;  // The next tooth of a saw.
+  }
+  const int64_t begin_ns = levels.front().at_ns;
+  const Level& warm = LevelsUntil(levels, begin_ns + (peak->at_ns - begin_ns) / 4).back();
+  return fall >= (highest - warm.bytes) / 4 ? std::optional(peak->at_ns) : std::nullopt;
+}
+
+// The times at which the work may have ended and a teardown begun.
+std::vector<int64_t> FindEndsOfWork(std::span<const Level> levels, const Steps& steps) {
+  const int64_t begin_ns = levels.front().at_ns;
+  const int64_t length_ns = levels.back().at_ns - begin_ns;
+  std::vector<int64_t> ends_ns;
+  const std::optional<int64_t> fall_ns = FindFinalFall(levels, begin_ns + length_ns / 2);
+  if (fall_ns && *fall_ns - begin_ns >= length_ns / 3 * 2) ends_ns.push_back(*fall_ns);
+  if (steps.series_spans.empty()) return ends_ns;
+  const int64_t last_ns = steps.series_spans.back().end_ns;
+  const int64_t loop_ns = last_ns - steps.series_spans.front().begin_ns;
+  if (static_cast<double>(last_ns - begin_ns) >= Growth::kEnd * static_cast<double>(length_ns))
+    return ends_ns;
+  if (const std::optional<int64_t> ns = FindFinalFall(levels, last_ns - loop_ns / 10))
+    ends_ns.push_back(*ns);
+  // A shorter loop whose memory stays in use may be one that loads the data.
+  if (loop_ns >= length_ns / 2) ends_ns.push_back(last_ns);
+  return ends_ns;
+}
+
+}  // namespace
+
+Growth MeasureGrowth(std::span<const Level> levels, const Steps& steps) {
+  Growth growth = GrowthToEnd(levels);
+  if (growth.is_leak || !growth.unavailable.empty()) return growth;
+  for (const int64_t end_ns : FindEndsOfWork(levels, steps)) {
+    const Growth of_work = GrowthToEnd(LevelsUntil(levels, end_ns));
+    if (!of_work.unavailable.empty()) continue;
+    growth = of_work;
+    growth.has_teardown = true;
+    if (growth.is_leak) break;
+  }
+  return growth;
 }
 
 }  // namespace libprof

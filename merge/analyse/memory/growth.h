@@ -5,6 +5,7 @@
 #include <string>
 
 #include "merge/analyse/memory/series.h"
+#include "merge/analyse/step_times.h"
 #include "merge/model/diagnostic.h"
 
 namespace libprof {
@@ -17,13 +18,15 @@ struct Growth {
   Diagnostic unavailable;  // If not empty, why nothing can be said.
   double bytes_per_s = 0;  // After the warm-up. It may be negative.
   bool is_leak = false;
+  bool has_teardown = false;  // Which is left out, though it is longer than kEnd allows for.
 };
 
 // How sure it is that a rank ran out of memory.
 enum class OutOfMemory : uint8_t { kNo, kPossibly, kProbably, kCertainly };
 
-// A leak is a floor that keeps rising to the end. It is judged in parts of the run's time, so
-// neither the run's length nor the number of readings matters. `levels` are in order of time.
-Growth MeasureGrowth(std::span<const Level> levels);
+// A leak is a floor that keeps rising to the end of the work, which a slow teardown may follow. It
+// is judged in parts of the run's time, so neither the run's length nor the number of readings
+// matters. `levels` are in order of time.
+Growth MeasureGrowth(std::span<const Level> levels, const Steps& steps = {});
 
 }  // namespace libprof

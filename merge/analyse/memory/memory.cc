@@ -163,7 +163,7 @@ void MeasureRanks(const Run& run, const Summary& summary, SourceNames& names, Ex
     device.curve = series.device.Outline(points);
     AddHeadroom(rank, memory.gpus, device, series);
     const Diagnostic fault = FaultOf(rank, device);
-    return MeasuredRank{MeasureMemory(usage, life, WasKilled(kills, rank, life), points),
+    return MeasuredRank{MeasureMemory(usage, life, WasKilled(kills, rank, life), points, steps),
                         std::move(device),
                         RankSpans(series, ReadRanges(rank, run.catalog), steps),
                         {FaultOf(usage, life), fault}};

@@ -79,8 +79,8 @@ std::optional<Pressure> PressureOf(const UsageHeader& header, const UsageReading
   return nearest;
 }
 
-RankMemory MeasureMemory(const Usage& usage, const Life& life, bool kill_was_counted,
-                         size_t points) {
+RankMemory MeasureMemory(const Usage& usage, const Life& life, bool kill_was_counted, size_t points,
+                         const Steps& steps) {
   const std::vector<Usage::Reading>& readings = usage.readings;
   if (readings.empty()) return {Diagnostic::Quoted(usage.unavailable)};
   const Usage::Reading& first = readings.front();
@@ -96,7 +96,7 @@ RankMemory MeasureMemory(const Usage& usage, const Life& life, bool kill_was_cou
   }
   const Series resident = ResidentOf(usage);
   rank.mean = resident.Whole().Mean();
-  rank.growth = MeasureGrowth(resident.levels());
+  rank.growth = MeasureGrowth(resident.levels(), steps);
   rank.counted = {.cpu_ns = Rise(first.cpu_ns, last.cpu_ns),
                   .minor_faults = Rise(first.minor_faults, last.minor_faults),
                   .major_faults = Rise(first.major_faults, last.major_faults),

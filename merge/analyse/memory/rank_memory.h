@@ -61,7 +61,7 @@ struct RankMemory {
 std::vector<RankMemory::Point> CurveOf(const std::vector<Usage::Reading>& readings, size_t points);
 
 // `kill_was_counted`: a process that outlived it saw its cgroup count a kill.
-RankMemory MeasureMemory(const Usage& usage, const Life& life, bool kill_was_counted,
-                         size_t points);
+RankMemory MeasureMemory(const Usage& usage, const Life& life, bool kill_was_counted, size_t points,
+                         const Steps& steps = {});
 
 }  // namespace libprof

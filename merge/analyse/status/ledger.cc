@@ -69,9 +69,9 @@ class LedgerReader {
       polling.calls += calls;
       AddTime(polling.inside_ns, ns);
       const Role role = context_.catalog.RoleAt(site);
-      (role == Role::kTest           ? polling.tests
-       : role == Role::kPollingProbe ? polling.probes
-                                     : polling.other) = true;
+      (role == Role::kTest || role == Role::kTestMany ? polling.tests
+       : role == Role::kPollingProbe                  ? polling.probes
+                                                      : polling.other) = true;
       const Polled* polled = slice.polled();
       if (polled != nullptr) polled->ForRequests([&](uint64_t id) { polling.tested.insert(id); });
       if (polled == nullptr || (polled->kinds & Polled::kOtherRequests) != 0)

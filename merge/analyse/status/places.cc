@@ -108,7 +108,7 @@ class Placer {
     status.place = Place::kInside;
     status.call.shape.action = ActionOf(status.role);
     const Shape& shape = status.call.shape;
-    if (status.role == Role::kWaitAll || status.role == Role::kWaitAny) {
+    if (status.role >= Role::kWait && status.role <= Role::kWaitAny) {
       AddAwaited(pending.awaited, status);
     } else if (status.role == Role::kSendReceive && thread.open_call) {
       status.pending = {status.call,

@@ -3,6 +3,8 @@
 #include <numeric>
 #include <utility>
 
+#include "merge/analyse/spread.h"
+
 namespace libprof {
 namespace {
 
@@ -10,6 +12,7 @@ constexpr size_t kSampleSlices = size_t{1} << 16;
 constexpr uint64_t kSampleBytes = uint64_t{192} << 10;
 constexpr size_t kMaxCandidates = 32;
 constexpr size_t kMinRounds = 2;
+constexpr size_t kManyRounds = 30;
 
 // Whether the lower quartile is at least that part of the mean. The longest few do not count: a
 // first step may take longer than all the others.
@@ -19,6 +22,23 @@ bool AreAlike(std::vector<int64_t> lengths, double part) {
   lengths.resize(lengths.size() - std::clamp<size_t>(lengths.size() / 50, 1, 3));
   return quartile > 0 && quartile * static_cast<double>(lengths.size()) >=
                              part * std::accumulate(lengths.begin(), lengths.end(), 0.0);
+}
+
+// On a busy machine rounds with real work in them may differ by much. They are still told from the
+// parts of a step, of which one in every few has nearly all the work.
+bool AreDisturbed(const std::vector<int64_t>& lengths) {
+  constexpr int64_t kLeastWorkNs = 50'000;
+  constexpr size_t kMaxParts = 32;
+  if (!AreAlike(lengths, 0.02) || Median(lengths) < kLeastWorkNs) return false;
+  for (size_t parts = 2; parts <= std::min(kMaxParts, lengths.size() / 3); ++parts) {
+    std::vector<std::vector<int64_t>> phases(parts);
+    for (size_t at = 0; at < lengths.size(); ++at) phases[at % parts].push_back(lengths[at]);
+    std::vector<int64_t> medians(parts);
+    std::ranges::transform(phases, medians.begin(), Median);
+    const double all = std::accumulate(medians.begin(), medians.end(), 0.0);
+    if (static_cast<double>(Median(medians)) * static_cast<double>(parts) < all / 4) return false;
+  }
+  return true;
 }
 
 class Finder {
@@ -56,6 +76,7 @@ class Finder {
       for (const int64_t compute_ns : {int64_t{0}, pause_ns}) {
         Loop loop = Cut(anchor, bulk, compute_ns);
         if (!IsRegular(loop)) continue;
+        loop.is_of_phases = IsOfPhases(loop);
         loops.push_back(std::move(loop));
         break;
       }
@@ -64,8 +85,8 @@ class Finder {
     const int64_t longest_ns = std::ranges::max(loops, {}, &Loop::span_ns).span_ns;
     // Times are less certain than the order of calls, so they must find clearly more rounds.
     return PatternOf(*std::ranges::max_element(loops, {}, [&](const Loop& loop) {
-      return std::pair(loop.span_ns >= longest_ns / 2,
-                       loop.cuts.size() * (loop.compute_ns == 0 ? 3 : 2));
+      return std::tuple(loop.span_ns >= longest_ns / 2, !loop.is_of_phases,
+                        loop.cuts.size() * (loop.compute_ns == 0 ? 3 : 2));
     }));
   }
 
@@ -85,6 +106,7 @@ class Finder {
     std::vector<size_t> cuts;  // The calls that begin its rounds, and the one after the last.
     int64_t compute_ns = 0;
     int64_t span_ns = 0;
+    bool is_of_phases = false;
   };
 
   // How many symbols it takes to make up 70% of the calls, while `anchor` comes and goes.
@@ -125,7 +147,32 @@ class Finder {
       return found;
     };
     return loop.cuts.size() > kMinRounds &&
-           (AreAlike(lengths(&Seen::compute_ns), 0.25) || AreAlike(lengths(&Seen::at_ns), 0.6));
+           (AreAlike(lengths(&Seen::compute_ns), 0.25) || AreAlike(lengths(&Seen::at_ns), 0.6) ||
+            (loop.cuts.size() > kManyRounds && AreDisturbed(lengths(&Seen::compute_ns))));
+  }
+
+  // Whether two or three kinds of round take turns, of which each has calls that the next lacks.
+  // Those are the phases of a step, where a step that does more now and then lacks nothing.
+  bool IsOfPhases(const Loop& loop) const {
+    constexpr size_t kRounds = 24;
+    if (loop.cuts.size() < kRounds + 2) return false;
+    std::vector<std::set<uint32_t>> rounds(kRounds);
+    const size_t first = (loop.cuts.size() - kRounds) / 2;
+    for (size_t round = 0; round < kRounds; ++round) {
+      for (size_t at = loop.cuts[first + round]; at < loop.cuts[first + round + 1]; ++at)
+        rounds[round].insert(calls_[at].symbol);
+    }
+    const auto repeats = [&](size_t period) {
+      size_t count = 0;
+      for (size_t at = period; at < kRounds; ++at) {
+        const std::set<uint32_t>& own = rounds[at];
+        if (own == rounds[at - period] && !std::ranges::includes(own, rounds[at - 1]) &&
+            !std::ranges::includes(rounds[at - 1], own))
+          ++count;
+      }
+      return 4 * count >= 3 * (kRounds - period);
+    };
+    return repeats(2) || repeats(3);
   }
 
   StepPattern PatternOf(const Loop& loop) const {
@@ -152,12 +199,16 @@ class Finder {
   std::vector<Symbol> symbols_;
 };
 
-// The chunks around the middle of its time.
-ChunkRange MiddleOf(const ThreadTrace& thread) {
+// The chunks around the middle of its time in the scope.
+ChunkRange MiddleOf(const RankTrace& rank, const ThreadTrace& thread, const Intervals& times) {
   const std::vector<ChunkEntry>& chunks = thread.chunks;
-  const uint64_t middle = std::midpoint(chunks.front().begin_ticks, chunks.back().end_ticks);
-  auto first = std::ranges::find_if(
-      chunks, [&](const ChunkEntry& chunk) { return chunk.end_ticks >= middle; });
+  const Intervals own = times.Within(Intervals(
+      {rank.scale.Time(chunks.front().begin_ticks), rank.scale.Time(chunks.back().end_ticks)}));
+  const int64_t middle_ns =
+      own.all().empty() ? 0 : std::midpoint(own.all().front().begin_ns, own.all().back().end_ns);
+  auto first = std::ranges::find_if(chunks, [&](const ChunkEntry& chunk) {
+    return rank.scale.Time(chunk.end_ticks) >= middle_ns;
+  });
   auto last = first;
   for (uint64_t bytes = 0; bytes < kSampleBytes && last - first < std::ssize(chunks);) {
     if (last != chunks.end()) bytes += (last++)->frame.bytes + 1;
@@ -180,11 +231,16 @@ std::optional<StepPattern> FindStepPattern(const Run& run, const Dependencies& f
   ReadContext context(run.catalog);
   FlatSliceReader reader(
       run, found, track, context,
-      own.thread ? MiddleOf(run.ranks[own.rank].threads[*own.thread]) : ChunkRange());
+      own.thread ? MiddleOf(run.ranks[own.rank], run.ranks[own.rank].threads[*own.thread],
+                            found.scope.common())
+                 : ChunkRange());
   std::vector<FlatSlice> slices;
   const auto add = [&](const FlatSlice& slice) {
     if (skipped != 0) {
       --skipped;
+    } else if (found.scope.narrows_time() && own.thread &&
+               !found.scope.common().Has(slice.begin_ns)) {
+      return;
     } else if (slice.kind == FlatSlice::Kind::kPolls && !slices.empty() &&
                slices.back().kind == FlatSlice::Kind::kPolls) {
       slices.back().end_ns = slice.end_ns;

@@ -1,5 +1,7 @@
 #include "merge/analyse/steps/steps.h"
 
+#include "merge/analyse/steps/step_ranges.h"
+
 namespace libprof {
 namespace {
 
@@ -42,7 +44,7 @@ Steps Describe(const ScratchList<StepSpan>& spans) {
   Steps steps;
   const auto [median_ns, deviation_ns] = MedianAndDeviation(spans);
   steps.median_ns = median_ns;
-  const int64_t slow_ns = median_ns + std::max(median_ns / 2, 6 * deviation_ns);
+  steps.slow_ns = median_ns + std::max(median_ns / 2, 6 * deviation_ns);
   const uint64_t per_entry = (spans.size() + kMaxSeries - 1) / kMaxSeries;
   for (const StepSpan& span : spans.Forwards()) {
     const int64_t ns = span.Length();
@@ -55,7 +57,7 @@ Steps Describe(const ScratchList<StepSpan>& spans) {
     steps.series_spans.back().end_ns = span.end_ns;
     steps.series.back().Add(ns, step);
     steps.times.Add(ns, step);
-    if (ns <= slow_ns) continue;
+    if (ns <= steps.slow_ns) continue;
     if (steps.warm_up + 1 == step) {
       ++steps.warm_up;
       steps.warm_up_extra_ns += ns - median_ns;
@@ -85,11 +87,11 @@ StepPattern WithSymbols(StepPattern pattern, Translate translate) {
 
 StepFinder::StepFinder(const Job& job, const Dependencies& found, std::optional<uint32_t> range)
     : job_(job), found_(found), range_(range), ranks_(job.run.ranks.size()) {
-  if (range) {
-    ChooseRange();
-  } else {
-    ChooseLoop();
-  }
+  const RepeatedRanges repeated = range ? RepeatedRanges() : FindRepeatedRanges(job, found);
+  if (!range_) range_ = repeated.called_step;
+  if (!range_) ChooseLoop();
+  if (!range_ && !pattern_) range_ = repeated.longest;
+  if (range_) ChooseRange();
 }
 
 const std::vector<uint32_t>& StepFinder::SymbolsOf(uint32_t track) const {
@@ -100,7 +102,7 @@ const std::vector<uint32_t>& StepFinder::SymbolsOf(uint32_t track) const {
 void StepFinder::ChooseRange() {
   for (uint32_t track = 0; track < found_.tracks.size() && !track_; ++track) {
     const uint32_t rank = found_.tracks[track].rank;
-    if (found_.tracks.Main(rank) == track &&
+    if (found_.tracks.Main(rank) == track && found_.scope.Shows(rank) &&
         std::ranges::binary_search(job_.run.ranks[rank].range_names, range_))
       track_ = track;
   }
@@ -111,6 +113,7 @@ void StepFinder::ChooseLoop() {
   std::vector<uint32_t> threads;
   std::vector<uint32_t> streams;
   for (uint32_t rank = 0; rank < job_.run.ranks.size(); ++rank) {
+    if (!found_.scope.Shows(rank)) continue;
     if (const auto main = tracks.Main(rank); main && tracks[*main].thread) threads.push_back(*main);
     std::optional<uint32_t> busiest;
     for (const uint32_t track : tracks.OfRank(rank)) {
@@ -130,13 +133,22 @@ void StepFinder::ChooseLoop() {
   }
 }
 
+// It must lie wholly in the window, and mostly in the region.
+bool StepFinder::IsInScope(uint32_t rank, const StepSpan& step) const {
+  const Scope& scope = found_.scope;
+  return scope.common().Overlap(step.begin_ns, step.end_ns) == step.Length() &&
+         2 * scope.Analysed(rank).Overlap(step.begin_ns, step.end_ns) >= step.Length();
+}
+
 std::unique_ptr<TrackObserver> StepFinder::CutterOf(uint32_t track) {
   if (!track_) return nullptr;
   const uint32_t rank = found_.tracks[track].rank;
   if (track != (found_.tracks[*track_].is_stream ? track_ : found_.tracks.Main(rank)))
     return nullptr;
-  StepSink sink = [this, &own = ranks_[rank], computes = found_.tracks[track].thread.has_value(),
+  StepSink sink = [this, rank, &own = ranks_[rank],
+                   computes = found_.tracks[track].thread.has_value(),
                    stands_for_all = track == track_](const StepSpan& step) {
+    if (!found_.scope.AnalysesAllTime() && !IsInScope(rank, step)) return;
     own.laps.Add(step.Length());
     if (step.voids_first) own.laps.VoidFirst();
     if (computes) own.compute.Add(step.Length() - step.mpi_ns);

@@ -8,8 +8,8 @@ namespace libprof {
 // Chooses how steps are found, and collects them from the tracks' cutters.
 class StepFinder {
  public:
-  // `range` is the Catalog's text for the NVTX range that marks a step. With none, they are found
-  // from the calls.
+  // `range` is the Catalog's text for the NVTX range that marks a step. With none, they are those
+  // of a range that is called so, or are found from the calls, or from any range that repeats.
   StepFinder(const Job& job, const Dependencies& found, std::optional<uint32_t> range);
 
   // Null for a track that has no steps of its own. Any thread may call.
@@ -28,11 +28,12 @@ class StepFinder {
 
   void ChooseRange();
   void ChooseLoop();
+  bool IsInScope(uint32_t rank, const StepSpan& step) const;
   const std::vector<uint32_t>& SymbolsOf(uint32_t track) const;
 
   const Job& job_;
   const Dependencies& found_;
-  const std::optional<uint32_t> range_;
+  std::optional<uint32_t> range_;
   std::optional<uint32_t> track_;       // Whose steps stand for the run's.
   std::optional<StepPattern> pattern_;  // With the Catalog's ids for symbols.
   std::vector<OfRank> ranks_;

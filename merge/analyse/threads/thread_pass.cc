@@ -128,6 +128,7 @@ class RankThreadReader {
     ActivityReader reader(trace_, quiet);
     for (RunActivity region; reader.Next(region);) {
       if (region.shape.kind != ActivityKind::kParallelRegion ||
+          !found_.scope.Counts(rank_, region.begin_ns, region.begin_ns) ||
           region.begin_ns < track.started_ns.value_or(kLongAgoNs) ||
           region.begin_ns > track.finalizes_ns.value_or(kNeverNs))
         continue;

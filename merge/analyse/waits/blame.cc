@@ -1,5 +1,7 @@
 #include "merge/analyse/waits/blame.h"
 
+#include "merge/base/words.h"
+
 namespace libprof {
 
 inline void Blamer::Excess::Add(uint32_t key, const History::Entry& entry, int64_t ns) {
@@ -12,8 +14,22 @@ inline void Blamer::Excess::Add(uint32_t key, const History::Entry& entry, int64
   }
 }
 
-inline void Blamer::Excess::Subtract(uint32_t key, int64_t ns) {
-  entries_[slots_[key]].share.ns -= ns;
+inline void Blamer::Excess::Offset(const std::vector<uint32_t>& sections,
+                                   std::vector<SectionTime>& times) {
+  const std::span entries = std::span(entries_).subspan(1);
+  if (std::ranges::all_of(entries, [&](const Entry& any) { return sections[any.key] == any.key; }))
+    return;
+  for (const auto& [key, share] : entries)
+    (share.ns > 0 ? times[sections[key]].more_ns : times[sections[key]].less_ns) +=
+        std::abs(share.ns);
+  for (auto& [key, share] : entries) {
+    const auto [more_ns, less_ns] = times[sections[key]];
+    if (share.ns <= 0 || less_ns == 0) continue;
+    const int64_t left_ns = std::max<int64_t>(more_ns - less_ns, 0);
+    share.ns =
+        left_ns == 0 || share.ns == more_ns ? left_ns : Scaled(share.ns, Ratio(left_ns, more_ns));
+  }
+  for (const Entry& entry : entries) times[sections[entry.key]] = {};
 }
 
 inline int64_t Blamer::Excess::Total() const {
@@ -38,7 +54,6 @@ inline void Blamer::Excess::Deal(int64_t ns, int64_t total_ns, std::vector<Share
     total_ns -= share.ns;
   }
   entries_.resize(1);
-  entries_[0].share.ns = 0;
 }
 
 std::span<const Blamer::Share> Blamer::Split(int64_t wait_ns, const Party& waiter,
@@ -56,11 +71,12 @@ std::span<const Blamer::Share> Blamer::Split(int64_t wait_ns, const Party& waite
     longer_ns += ns;
   });
   waiter.history.VisitAfter(since_ns, [&](const History::Entry& entry, int64_t ns) {
-    if (!waiter.rows.Has(entry.row)) return others_.Subtract(entry.row, ns);
-    own_.Subtract(entry.location, ns);
+    if (!waiter.rows.Has(entry.row)) return others_.Add(entry.row, entry, -ns);
+    own_.Add(entry.location, entry, -ns);
     longer_ns -= ns;
   });
 
+  own_.Offset(sections_, section_times_);
   const int64_t own_ns = own_.Total();
   const int64_t others_ns = others_.Total();
   int64_t direct_ns = std::clamp<int64_t>(longer_ns, 0, wait_ns);

@@ -8,7 +8,8 @@ namespace libprof {
 // Shares a wait among the rows in which it began, by comparing what the two tracks did since they
 // last met. Suppose that rank 0 waits 10 ms for rank 1. If rank 1 worked 7 ms longer than rank 0
 // since they met, those 7 ms go to the locations in which it did. The other 3 ms it had spent
-// waiting longer itself, so they go to where its own waits began.
+// waiting longer itself, so they go to where its own waits began. Within a section, time
+// in one location makes up for time in another.
 class Blamer {
  public:
   struct Share {
@@ -23,7 +24,10 @@ class Blamer {
   };
 
   explicit Blamer(const RowIndex& index)
-      : own_(index.location_count), others_(index.locations.size()) {}
+      : sections_(index.sections),
+        section_times_(sections_.size()),
+        own_(sections_.size()),
+        others_(index.locations.size()) {}
 
   // The shares sum to `wait_ns`, and the largest come first. There are none if the latecomer has
   // no history. They are valid until the next call.
@@ -31,13 +35,19 @@ class Blamer {
                                int64_t since_ns);
 
  private:
+  struct SectionTime {
+    int64_t more_ns = 0;
+    int64_t less_ns = 0;
+  };
+
   // The latecomer's time less the waiter's, for one kind of key.
   class Excess {
    public:
     explicit Excess(size_t keys) : slots_(keys) {}
 
     void Add(uint32_t key, const History::Entry& entry, int64_t ns);
-    void Subtract(uint32_t key, int64_t ns);
+    // For keys that are locations. `times` is by section, and is all 0 before and after.
+    void Offset(const std::vector<uint32_t>& sections, std::vector<SectionTime>& times);
     // Of those that are above 0.
     int64_t Total() const;
     // Empties it.
@@ -49,11 +59,12 @@ class Blamer {
       Share share;
     };
 
-    // The first takes what is subtracted from keys that were never added.
-    std::vector<Entry> entries_{1};
-    std::vector<uint32_t> slots_;  // By key: its index into entries_.
+    std::vector<Entry> entries_{1};  // The first is not used.
+    std::vector<uint32_t> slots_;    // By key: its index into entries_.
   };
 
+  const std::vector<uint32_t>& sections_;
+  std::vector<SectionTime> section_times_;
   Excess own_;     // By location, so that ranks compare.
   Excess others_;  // By row.
   std::vector<Share> shares_;

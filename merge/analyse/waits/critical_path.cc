@@ -131,12 +131,21 @@ class PathFinder {
       if (segment.begin_ns < segment.end_ns) {
         segments.push_back(segment);
         found_.by_track[walk.track].path.Add(segment);
-        if (!found_.ranges[track.rank].empty()) by_rank_[track.rank].Add(segment);
+        if (!found_.ranges[track.rank].empty()) AddInScope(track.rank, segment);
       }
       walk =
           wait != nullptr ? PathWalk{wait->cause, wait->until_ns, walk.track, false} : PathWalk();
     }
     return {walk, std::move(segments)};
+  }
+
+  void AddInScope(uint32_t rank, const PathSegment& segment) {
+    if (!found_.scope.Shows(rank)) return;
+    std::vector<Interval> parts;
+    found_.scope.Analysed(rank).ForParts(segment.begin_ns, segment.end_ns,
+                                         [&](const Interval& part) { parts.push_back(part); });
+    for (; !parts.empty(); parts.pop_back())
+      by_rank_[rank].Add({parts.back().begin_ns, parts.back().end_ns, segment.track});
   }
 
   const Wait* LastWait(const PathWalk& walk) {

@@ -11,6 +11,7 @@ struct RowTimes {
   int64_t own_ns = 0;
   int64_t critical_ns = 0;
   int64_t wait_ns = 0;
+  Moments passes;
 };
 
 // What the cursors of all groups in a process share. Each adds only to its own rank's entries.
@@ -32,6 +33,7 @@ struct GroupState {
   ReadContext context;
   SliceBatch scratch;
   SampleTimes samples;
+  std::vector<Lane> lanes;
 };
 
 // Moves along one track, and books each moment to a row: as the track's own time, or as waiting.
@@ -60,14 +62,21 @@ class Cursor {
   template <typename Spend>
   void Pass(int64_t to_ns, Spend spend);
   void Load();
+  void AbsorbSleeps();
   void Refill();
   void TurnPath();
+  template <typename Spend>
+  void InScope(int64_t begin_ns, int64_t end_ns, Spend spend) const;
+  void BookOwn(uint32_t row, int64_t begin_ns, int64_t end_ns, bool is_inside);
   void TakeSamples(uint32_t row, int64_t begin_ns, int64_t end_ns);
 
   int64_t now_ns_;
   FlatSlice slice_{kLongAgoNs, kLongAgoNs};  // That it is in, or comes to next.
   uint32_t row_ = 0;
   uint32_t row_before_ = 0;
+  int64_t before_ns_ = 0;     // The length of what comes before that slice.
+  bool is_in_polls_ = false;  // That slice and the one before are both polls.
+  int64_t outside_ns_ = 0;
   bool on_path_ = false;
   bool has_samples_;
   int64_t path_turns_ns_ = kNeverNs;
@@ -76,6 +85,8 @@ class Cursor {
   History history_;
   std::optional<ChartBuilder::Pen> pen_;  // If it stands for its rank.
   Meetings meetings_;
+  LaneWriter lanes_;
+  const Intervals* const scope_;  // Null for all the time.
   ReplayState& all_;
   const RowIndex::Rank& rows_;
   GroupState& group_;

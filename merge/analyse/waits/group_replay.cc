@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "merge/base/words.h"
+
 namespace libprof {
 namespace {
 
@@ -278,18 +280,27 @@ void GroupReplay::Book(const Wait& wait, TrackState& waiter,
   }
   waiter.cursor->Leave(wait, shares);
   if (wait.kind == WaitKind::kIdleStream) return;
+  const Scope& scope = all_.found.scope;
+  const int64_t ns = scope.AnalysesAllTime()
+                         ? wait.Length()
+                         : scope.Analysed(waiter.rank).Overlap(wait.begin_ns, wait.until_ns);
   const bool on_gpu = wait.kind == WaitKind::kGpu;
+  TrackTimes& times = all_.track_times[wait.track];
+  (on_gpu ? times.gpu_wait_ns : times.wait_ns) += ns;
+  if (wait.kind == WaitKind::kFinalize) times.released_ns = wait.until_ns;
+  if (ns == 0 || !scope.Shows(waiter.rank)) return;
+  // A master that waits has no task to hand out, and that is nobody's fault.
+  if (all_.rows.ranks[waiter.rank].is_master && !on_gpu) shares = {};
   for (const Blamer::Share& share : shares) {
     GroupFindings::Caused& caused = EntryOf(caused_, share.row, {});
-    AddTime(on_gpu ? caused.gpu_ns : caused.ns, share.ns);
+    AddTime(on_gpu ? caused.gpu_ns : caused.ns,
+            ns == wait.Length() ? share.ns : Scaled(share.ns, Ratio(ns, wait.Length())));
   }
-  TrackTimes& times = all_.track_times[wait.track];
-  (on_gpu ? times.gpu_wait_ns : times.wait_ns) += wait.Length();
   const uint64_t key =
       (uint64_t{waiter.rank} << 29 | cause_rank) << 3 | static_cast<uint8_t>(wait.kind);
   WaitTotal& total = EntryOf(totals_, key, {wait.kind, waiter.rank, cause_rank});
   ++total.count;
-  AddTime(total.time_ns, wait.Length());
+  AddTime(total.time_ns, ns);
 }
 
 // At once, so that a program's thousands of short threads are not all held.
@@ -302,7 +313,8 @@ void GroupReplay::FinishIfEnded(TrackState& state) {
 
 GroupFindings GroupReplay::Finish() {
   GroupFindings findings{.caused = {caused_.begin(), caused_.end()},
-                         .samples = std::move(shared_.samples)};
+                         .samples = std::move(shared_.samples),
+                         .lanes = std::move(shared_.lanes)};
   for (const auto& [key, total] : totals_) findings.waits.push_back(total);
   for (const TrackState& state : tracks_)
     findings.tracks.emplace_back(state.track, all_.track_times[state.track]);

@@ -39,8 +39,9 @@ struct GroupFindings {
   std::vector<std::pair<uint32_t, TrackTimes>> tracks;
   std::vector<WaitTotal> waits;
   SampleTimes samples;
+  std::vector<Lane> lanes;
 };
-LIBPROF_PACK(GroupFindings, rows, caused, tracks, waits, samples)
+LIBPROF_PACK(GroupFindings, rows, caused, tracks, waits, samples, lanes)
 
 class GroupReplay {
  public:

@@ -3,6 +3,7 @@
 #include <tsl/robin_map.h>
 
 #include <map>
+#include <variant>
 
 namespace libprof {
 
@@ -10,7 +11,7 @@ namespace libprof {
 class MpiWaits::Shard final : public ShardObserver {
  public:
   Shard(uint32_t shard, const Catalog& catalog, WaitSorter& waits)
-      : shard_(shard), catalog_(catalog), waits_(waits) {}
+      : shard_(shard), catalog_(catalog), waits_(waits), links_(waits.links(shard)) {}
 
   void OnRound() override { waits_.Receive(shard_); }
 
@@ -21,33 +22,52 @@ class MpiWaits::Shard final : public ShardObserver {
   void OnMessage(const MessageEnd& send, const MessageEnd& receive) override {
     if (!probes_.empty()) AddLateSender(send, TakeProbe(receive));
     AddLateSender(send, receive.call);
-    if (send.open_request == 0) return AddLateReceiver(send.other_call, receive.other_call);
-    AddHalf({send.channel.from, send.open_request}, receive.other_call, false);
+    const Receipt receipt{receive.other_call, receive.call, send.bytes >= kRendezvousBytes,
+                          catalog_.RoleAt(send.call.site) == Role::kSynchronousSend};
+    if (send.open_request == 0) return AddLateReceiver(send.other_call, receipt);
+    AddHalf({send.channel.from, send.open_request}, receipt);
   }
 
   void OnUnmatched(Side side, const MessageEnd& end) override {
     if (side == Side::kReceive) TakeProbe(end);
-    if (end.open_request != 0) AddHalf({end.channel.from, end.open_request}, {}, false);
+    if (end.open_request != 0) AddHalf({end.channel.from, end.open_request}, Receipt());
   }
 
   void OnSendCompleted(const SendCompletion& completion) override {
-    AddHalf({completion.sender, completion.request}, completion.call, true);
+    AddHalf({completion.sender, completion.request}, completion.call);
   }
 
   void OnCollective(std::span<const CollectivePart> parts, bool /*is_whole*/) override {
     if (std::ranges::all_of(parts, &CollectivePart::is_rooted)) return AddRooted(parts);
     const CollectivePart& last = *std::ranges::max_element(parts, {}, EntryOf);
     const bool moves_data = std::ranges::any_of(parts, &CollectivePart::gets);
+    const bool is_linked = links_.Begin(last.entry_ns);
     for (const CollectivePart& part : parts) {
-      if (moves_data && !part.gets) continue;
+      if (is_linked) links_.Enter(part.entry_track, part.entry_ns);
+      if (part.call.site == 0 || (moves_data && !part.gets)) continue;
       // One that returned before the last had come did not need it, as in a scan or among
       // neighbours. Where it must have, the clocks are off.
-      if (last.entry_ns <= part.call.end_ns || NeedsAll(part, moves_data))
-        AddWait(part, last, part.communicator);
+      const bool saw_last = last.entry_ns <= part.call.end_ns;
+      if (!saw_last && !NeedsAll(part, moves_data)) continue;
+      const Wait wait = WaitOf(part, last, part.communicator);
+      waits_.AddUnlinked(shard_, wait);
+      if (is_linked && saw_last) links_.Leave(wait, HopsAmong(parts.size()));
     }
   }
 
  private:
+  // No MPI sends a larger message before its receiver is ready, and most stop at less.
+  static constexpr uint64_t kRendezvousBytes = 32 << 10;
+
+  // What a send may have waited for.
+  struct Receipt {
+    CallSpan posting;
+    CallSpan completion;
+    bool is_large = false;
+    bool is_synchronous = false;
+  };
+  // The call that completed a send, or its receipt.
+  using Half = std::variant<CallSpan, Receipt>;
   using Request = std::pair<int32_t, uint64_t>;  // With its rank.
   struct RequestHash {
     size_t operator()(const Request& request) const noexcept {
@@ -60,23 +80,43 @@ class MpiWaits::Shard final : public ShardObserver {
   }
 
   void AddLateSender(const MessageEnd& send, const CallSpan& call) {
-    if (send.time_ns <= call.begin_ns || call.site == 0 || IsPoll(catalog_.RoleAt(call.site)))
-      return;
+    if (call.site == 0) return;
     waits_.Add(shard_, {call.begin_ns, std::min(send.time_ns, call.end_ns), call.track,
                         send.call.track, 0, WaitKind::kLateSender});
   }
 
-  void AddLateReceiver(const CallSpan& completion, const CallSpan& posting) {
-    if (completion.site == 0 || posting.site == 0 || posting.begin_ns >= completion.end_ns) return;
-    waits_.Add(shard_, {completion.begin_ns, posting.begin_ns, completion.track, posting.track, 0,
+  // Most MPIs move a large message only while its receiver is inside MPI, however early that posted
+  // the receive.
+  void AddLateReceiver(const CallSpan& call, const Receipt& receipt) {
+    if (call.site == 0 || receipt.posting.site == 0) return;
+    if (receipt.posting.begin_ns >= call.end_ns) return AddHeldSend(call, receipt);
+    const bool held_for_progress = receipt.is_large && receipt.completion.site != 0 &&
+                                   receipt.completion.begin_ns < call.end_ns &&
+                                   !IsPoll(catalog_.RoleAt(receipt.completion.site));
+    const CallSpan& cause = held_for_progress ? receipt.completion : receipt.posting;
+    if (cause.begin_ns <= call.begin_ns && !receipt.is_large && !receipt.is_synchronous) return;
+    waits_.Add(shard_, {call.begin_ns, cause.begin_ns, call.track, cause.track, 0,
                         WaitKind::kLateReceiver});
   }
 
-  // Either the call that completed a send, or the one that posted its receive.
-  void AddHalf(const Request& request, const CallSpan& call, bool is_sender) {
-    const auto [other, added] = halves_.try_emplace(request, call);
+  // A small message needs no receive. But its send may not end until the receiver has been in some
+  // call of MPI's, to acknowledge it or to make room. Nothing else makes such a send long.
+  void AddHeldSend(const CallSpan& call, const Receipt& receipt) {
+    constexpr int64_t kLongSendNs = 200'000;
+    if (call.end_ns - call.begin_ns < kLongSendNs || receipt.is_large) return;
+    const Role role = catalog_.RoleAt(call.site);
+    if (role != Role::kSend && role != Role::kWait && role != Role::kTest) return;
+    waits_.Add(shard_, {call.begin_ns, call.end_ns, call.track, receipt.posting.track, 0,
+                        WaitKind::kLateReceiver});
+  }
+
+  void AddHalf(const Request& request, const Half& half) {
+    const auto [entry, added] = halves_.try_emplace(request, half);
     if (added) return;
-    AddLateReceiver(is_sender ? call : other->second, is_sender ? other->second : call);
+    const bool is_call = std::holds_alternative<CallSpan>(half);
+    const auto* call = std::get_if<CallSpan>(is_call ? &half : &entry->second);
+    const auto* receipt = std::get_if<Receipt>(is_call ? &entry->second : &half);
+    if (call != nullptr && receipt != nullptr) AddLateReceiver(*call, *receipt);
     halves_.erase(request);
   }
 
@@ -97,29 +137,55 @@ class MpiWaits::Shard final : public ShardObserver {
            (moves_data || (function.collective == CollectiveKind::kBarrier && part.is_blocking));
   }
 
-  // Those who get data wait for the root, and a root that gets data for the first who gives any.
+  // The data may pass through any member, or be too large to send unasked. So each is taken to have
+  // waited for the last that entered while it was inside.
   void AddRooted(std::span<const CollectivePart> parts) {
     const auto root = std::ranges::find_if(parts, &CollectivePart::is_root);
     if (root == parts.end()) return;
-    const CollectivePart* first = nullptr;
+    by_entry_.clear();
+    for (const CollectivePart& part : parts) by_entry_.push_back(&part);
+    std::ranges::sort(by_entry_, {}, [](const CollectivePart* part) { return EntryOf(*part); });
     for (const CollectivePart& part : parts) {
-      if (part.is_root) continue;
-      if (part.gets) AddWait(part, *root, 0);
-      if (part.gives && (first == nullptr || EntryOf(part) < EntryOf(*first))) first = &part;
+      if (part.call.site == 0 || !(part.gives || part.gets)) continue;
+      const auto later =
+          std::ranges::upper_bound(by_entry_, part.call.end_ns, {}, &CollectivePart::entry_ns);
+      const bool clocks_are_off = part.gets && root->entry_ns > part.call.end_ns;
+      if (later == by_entry_.begin()) continue;
+      const Wait wait = WaitOf(part, clocks_are_off ? *root : *later[-1], 0);
+      if (wait.Length() > 0) waits_.Add(shard_, wait);
     }
-    if (first != nullptr && root->gets) AddWait(*root, *first, 0);
+    LinkRooted(parts, *root);
   }
 
-  void AddWait(const CollectivePart& part, const CollectivePart& cause, uint32_t group) {
-    if (part.call.site == 0) return;
-    waits_.Add(shard_, {part.call.begin_ns, std::min(cause.entry_ns, part.call.end_ns),
-                        part.call.track, cause.entry_track, group, WaitKind::kCollective});
+  // Whoever gets data needs all who give any.
+  void LinkRooted(std::span<const CollectivePart> parts, const CollectivePart& root) {
+    const CollectivePart* last = &root;
+    for (const CollectivePart& part : parts) {
+      if (part.gives && part.entry_ns > last->entry_ns) last = &part;
+    }
+    if (!links_.Begin(last->entry_ns)) return;
+    for (const CollectivePart& part : parts) {
+      if (part.gives || part.is_root) links_.Enter(part.entry_track, part.entry_ns);
+      if (part.gets && part.call.site != 0 && last->entry_ns <= part.call.end_ns)
+        links_.Leave(WaitOf(part, *last, 0), HopsAmong(parts.size()));
+    }
+  }
+
+  static Wait WaitOf(const CollectivePart& part, const CollectivePart& cause, uint32_t group) {
+    return {part.call.begin_ns,
+            std::min(cause.entry_ns, part.call.end_ns),
+            part.call.track,
+            cause.entry_track,
+            group,
+            WaitKind::kCollective};
   }
 
   const uint32_t shard_;
   const Catalog& catalog_;
   WaitSorter& waits_;
-  tsl::robin_map<Request, CallSpan, RequestHash> halves_;   // Whichever came first.
+  LinkLog& links_;
+  std::vector<const CollectivePart*> by_entry_;
+  tsl::robin_map<Request, Half, RequestHash> halves_;       // Whichever came first.
   std::map<std::pair<Channel, int64_t>, CallSpan> probes_;  // With their begin.
 };
 
@@ -130,6 +196,37 @@ MpiWaits::~MpiWaits() = default;
 
 ShardObserver& MpiWaits::OfShard(uint32_t shard) {
   return *(shards_[shard] = std::make_unique<Shard>(shard, catalog_, waits_));
+}
+
+void AddFinalizeWaits(const Job& job, const Tracks& tracks, WaitSorter& waits) {
+  // By the first rank of each world: the track that entered last.
+  std::map<uint32_t, uint32_t> lasts;
+  const auto rank_of = [&](uint32_t track) -> const RankTrace& {
+    return job.run.ranks[tracks[track].rank];
+  };
+  // A rank whose last calls were left out may have done anything meanwhile.
+  const auto takes_part = [&](uint32_t track) {
+    return tracks[track].finalizes_ns && !rank_of(track).process.mpi_alone &&
+           !rank_of(track).ends_paused;
+  };
+  for (uint32_t track = 0; track < tracks.size(); ++track) {
+    if (!takes_part(track)) continue;
+    uint32_t& last = lasts.try_emplace(rank_of(track).first_rank, track).first->second;
+    if (tracks[track].finalizes_ns > tracks[last].finalizes_ns) last = track;
+  }
+  job.ForEachShard([&](uint32_t shard) {
+    for (const uint32_t rank : job.sharding.ranks[shard]) {
+      for (const uint32_t track : tracks.OfRank(rank)) {
+        if (!takes_part(track)) continue;
+        const uint32_t last = lasts.at(rank_of(track).first_rank);
+        // It needs no link, since a replay ends with its last track.
+        waits.AddUnlinked(
+            shard, {tracks[track].finalizes_ns.value_or(0),
+                    std::min(tracks[last].finalizes_ns.value_or(0), tracks[track].finalized_ns),
+                    track, last, 0, WaitKind::kFinalize});
+      }
+    }
+  });
 }
 
 }  // namespace libprof

@@ -22,4 +22,7 @@ class MpiWaits final : public Reducer {
   std::vector<std::unique_ptr<Shard>> shards_;
 };
 
+// The ranks of a world wait in MPI_Finalize for its last. `tracks` must have all ranks' totals.
+void AddFinalizeWaits(const Job& job, const Tracks& tracks, WaitSorter& waits);
+
 }  // namespace libprof

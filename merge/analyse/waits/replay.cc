@@ -30,6 +30,7 @@ void Merge(GroupFindings own, Profile& profile, Replayed& replayed) {
     profile[row].own_ns = times.own_ns;
     profile[row].critical_ns = times.critical_ns;
     profile[row].wait_ns = times.wait_ns;
+    profile[row].passes = times.passes.ToSpread();
   }
   for (const auto& [row, caused] : own.caused) {
     AddTime(profile[row].caused_ns, caused.ns);
@@ -38,6 +39,7 @@ void Merge(GroupFindings own, Profile& profile, Replayed& replayed) {
   for (const auto& [track, times] : own.tracks) replayed.tracks[track] = times;
   replayed.waits.insert(replayed.waits.end(), own.waits.begin(), own.waits.end());
   replayed.samples.Merge(std::move(own.samples));
+  std::ranges::move(own.lanes, std::back_inserter(replayed.lanes));
 }
 
 }  // namespace
@@ -80,6 +82,8 @@ Replayed Replay(const Job& job, const Dependencies& found, Profile* profile,
   std::ranges::sort(replayed.waits, {}, [](const WaitTotal& total) {
     return std::tuple(-total.time_ns, total.rank, total.caused_by, total.kind);
   });
+  std::ranges::sort(replayed.lanes, {},
+                    [](const Lane& lane) { return std::pair(lane.window, lane.track); });
   return replayed;
 }
 

@@ -1,3 +1,5 @@
+#include <set>
+
 #include "merge/history/views/figures.h"
 #include "merge/report/chart.h"
 
@@ -47,21 +49,43 @@ Row ChangeRow(std::string what, bool is_bytes, const Change& change) {
           change.IsWithinNoise() ? "within the noise" : ""};
 }
 
-void AddAttribution(const Contender& own, Document& document) {
+// Returns why they are not known.
+std::set<std::string> AddUnknownParts(const Group& before, const Group& after,
+                                      std::vector<Row>& rows) {
+  std::set<std::string> reasons;
+  for (const TimePart& part : kParts) {
+    std::string why = WhyUnknown(before, after, part.key);
+    if (why.empty()) continue;
+    const auto cell = [&](const Group& group) {
+      const std::optional<Estimate> time = EstimateOf(group, part.key);
+      return time ? Time(time->mean) : "not known";
+    };
+    rows.push_back({std::string(part.words), cell(before), cell(after), "not known"});
+    reasons.insert(std::move(why));
+  }
+  return reasons;
+}
+
+void AddAttribution(const Group& before, const Contender& own, Document& document) {
   std::vector<Row> rows;
   for (const Contender::Part& part : own.parts)
     rows.push_back(ChangeRow(std::string(part.part.words), false, part.change));
+  const std::set<std::string> reasons = AddUnknownParts(before, own.runs, rows);
   if (own.peak_resident)
     rows.push_back(ChangeRow("highest peak of memory", true, *own.peak_resident));
   if (own.peak_device)
     rows.push_back(ChangeRow("highest peak of GPU memory", true, *own.peak_device));
   document.AddTable("<>>>><", {"For each rank", "Before", "After", "Change", "", ""},
                     std::exchange(rows, {}));
+  for (const std::string& why : reasons)
+    document.AddParagraph(
+        fmt::format("Those parts and the critical path are not known for {}.", why));
 
   for (const Contender::Region& region : own.regions) {
     if (rows.size() == kMaxChanges) break;
     Row& row = rows.emplace_back(ChangeRow(Shortened(region.name), false, region.change));
-    row.insert(row.end() - 1, SignedFigure(false, region.critical_s));
+    row.insert(row.end() - 1,
+               own.path_unavailable.empty() ? SignedFigure(false, region.critical_s) : "");
   }
   document.AddTable("<>>>>><",
                     {"Region, each time", "Before", "After", "Change", "", "Critical path", ""},
@@ -87,10 +111,13 @@ std::string PartsChart(const std::vector<Contender>& contenders) {
   Chart chart{.title = "The mean rank's time, " + unit.name};
   for (size_t at = 0; at < contenders.size(); ++at)
     chart.ticks.push_back({static_cast<double>(at), contenders[at].label});
-  for (size_t part = 0; part < kHostParts; ++part) {
-    Chart::Line line{std::string(kParts.at(part).words), {}, Chart::Line::Style::kBars};
+  std::vector<TimePart> parts(kParts.begin(), kParts.begin() + kHostParts);
+  parts.push_back(kInMpi);
+  for (const TimePart& part : parts) {
+    Chart::Line line{std::string(part.words), {}, Chart::Line::Style::kBars};
     for (size_t at = 0; at < contenders.size(); ++at) {
-      const std::optional<Estimate> time = EstimateOf(contenders[at].runs, kParts.at(part).key);
+      if (part.key == kInMpi.key && EstimateOf(contenders[at].runs, "waiting")) continue;
+      const std::optional<Estimate> time = EstimateOf(contenders[at].runs, part.key);
       if (time && time->mean > 0)
         line.points.push_back({static_cast<double>(at), time->mean / unit.size});
     }
@@ -107,10 +134,13 @@ Json SitePairEntry(const SitePair& site) {
           {"critical_s", site.after.critical_s - site.before.critical_s}};
 }
 
-void AddAttribution(const Contender& own, Json& entry) {
-  const auto set = [](Json& object, const std::string& key, const std::optional<Change>& change) {
+void AddAttribution(const Group& before, const Contender& own, Json& entry) {
+  const auto set = [&](Json& object, const std::string& key, const std::optional<Change>& change) {
     object[key] = change ? ChangeEntry(*change) : Json();
-    if (!change) object[key + "_unavailable"] = "one side or both have none";
+    if (change) return;
+    const std::string why = WhyUnknown(before, own.runs, key);
+    object[key + "_unavailable"] =
+        why.empty() ? "one side or both have none" : "not known for " + why;
   };
   for (const TimePart& part : kParts) {
     const auto found = std::ranges::find(own.parts, part.key,
@@ -118,6 +148,7 @@ void AddAttribution(const Contender& own, Json& entry) {
     set(entry["parts"], std::string(part.key),
         found != own.parts.end() ? std::optional(found->change) : std::nullopt);
   }
+  set(entry, std::string(kInMpi.key), own.in_mpi);
   set(entry, "peak_rss", own.peak_resident);
   set(entry, "peak_device", own.peak_device);
   entry["regions"] = List(own.regions, [](const Contender::Region& region) {
@@ -126,6 +157,13 @@ void AddAttribution(const Contender& own, Json& entry) {
                 {"critical_s", region.critical_s}};
   });
   entry["sites"] = List(own.sites, SitePairEntry);
+  if (!own.path_unavailable.empty()) {
+    for (const char* list : {"regions", "sites"}) {
+      for (Json& one : entry[list])
+        one.update({{"critical_s", nullptr},
+                    {"critical_unavailable", "not known for " + own.path_unavailable}});
+    }
+  }
   entry["cause"] = {{"part", own.main_part ? Json(own.parts[*own.main_part].part.key) : Json()},
                     {"region", own.main_region ? Json(own.regions[*own.main_region].name) : Json()},
                     {"site", own.main_site ? Json(own.sites[*own.main_site].after.text) : Json()}};
@@ -158,7 +196,7 @@ Document ShowComparison(const Metric& metric, const std::vector<Contender>& cont
     if (&own == &first) continue;
     document.AddHeading(fmt::format("{} against {}", own.label, first.label));
     document.AddParagraph(Headline(metric, first, own));
-    AddAttribution(own, document);
+    AddAttribution(first.runs, own, document);
   }
   return document;
 }
@@ -174,7 +212,7 @@ std::string JsonComparison(const Metric& metric, const std::vector<Contender>& c
     entry["change"] = ChangeEntry(own.change);
     entry["text"] = Headline(metric, contenders.front(), own);
     if (threshold) entry["regression"] = own.change.IsRegression(*threshold);
-    AddAttribution(own, entry);
+    AddAttribution(contenders.front().runs, own, entry);
     return entry;
   };
   return Dump({{"schema", kHistorySchema},

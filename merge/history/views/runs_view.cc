@@ -115,8 +115,12 @@ Json RunEntry(const Record& record) {
   }
   for (const TimePart& part : kParts) {
     Set(entry["parts"], fmt::format("{}_s", part.key).c_str(), record.Measure(part.key),
-        fmt::format("{}_unavailable", part.key).c_str(), why);
+        fmt::format("{}_unavailable", part.key).c_str(), record.WhyUnknown(part.key, why));
   }
+  Set(entry, "mpi_s", record.Measure(kInMpi.key), "mpi_unavailable",
+      record.WhyUnknown(kInMpi.key, why));
+  Set(entry, "ideal_network_s", record.Measure(Record::kIdeal), "ideal_network_unavailable",
+      record.WhyUnknown(Record::kIdeal, why));
   entry["timings"] = List(record.timings, TimedEntry);
   entry["notes"] = record.notes;
   return entry;
@@ -180,6 +184,8 @@ Document ShowTimings(const std::vector<Record>& records) {
         {"", "Count", "First", "Min", "Max", "Mean", "Std dev", "Last", "Slowest / mean"},
         std::move(rows));
     for (const std::string& note : record.notes) document.AddParagraph(Capitalised(note) + ".");
+    if (const std::string why = record.WhyUnknown("waiting"); !why.empty())
+      document.AddParagraph(fmt::format("Waiting and transfers are not known: {}.", why));
   }
   return document;
 }

@@ -74,14 +74,21 @@ class ScalingPlotter {
   Chart Losses(const Curve& curve, bool labelled) const {
     Chart chart = Frame("Lost efficiency, %", "", {&curve, 1});
     if (labelled) chart.title += ": " + curve.label;
+    const bool is_split = std::ranges::all_of(curve.points, [](const Curve::Point& point) {
+      return !point.lost || point.lost->transfer;
+    });
     chart.lines = {{"imbalance", {}, PlotStyle::kBars},
-                   {"communication", {}, PlotStyle::kBars},
+                   {is_split ? "transfer" : "communication", {}, PlotStyle::kBars},
                    {"more computation", {}, PlotStyle::kBars}};
+    if (is_split) chart.lines.push_back({"serialisation", {}, PlotStyle::kBars});
     for (const Curve::Point& point : curve.points) {
       if (!point.is_fastest || !point.lost) continue;
-      chart.lines[0].points.push_back({point.x, 100 * point.lost->imbalance});
-      chart.lines[1].points.push_back({point.x, 100 * point.lost->communication});
-      chart.lines[2].points.push_back({point.x, 100 * point.lost->computation});
+      const Curve::Losses& lost = *point.lost;
+      const double serialisation = is_split ? lost.Serialisation() : 0;
+      const std::array parts{lost.imbalance, lost.communication - serialisation, lost.computation,
+                             serialisation};
+      for (size_t at = 0; at < chart.lines.size(); ++at)
+        chart.lines[at].points.push_back({point.x, 100 * parts.at(at)});
     }
     return chart;
   }

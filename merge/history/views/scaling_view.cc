@@ -25,12 +25,28 @@ Row PointRow(const ScalingStudy& study, const Curve& curve, const Curve::Point& 
           point.error ? Figure(is_bytes, *point.error) : "",
           study.IsOfSize() ? "" : fmt::format("{:.2f}", point.Speedup()),
           PercentText(point.Efficiency())};
-  if (point.lost && &point != curve.points.data()) {
-    row.insert(row.end(),
-               {PercentText(point.lost->imbalance), PercentText(point.lost->communication),
-                PercentText(point.lost->computation)});
+  if (&point == curve.points.data()) return row;
+  if (!point.lost) {
+    if (!point.why_unknown.empty()) row.emplace_back("not known");
+    return row;
   }
+  const Curve::Losses& lost = *point.lost;
+  const bool is_split = std::ranges::all_of(
+      curve.points, [](const Curve::Point& own) { return own.lost && own.lost->transfer; });
+  row.insert(row.end(),
+             {PercentText(lost.imbalance), is_split ? "" : PercentText(lost.communication),
+              lost.transfer ? PercentText(lost.Serialisation()) : "",
+              lost.transfer ? PercentText(*lost.transfer) : "", PercentText(lost.computation)});
   return row;
+}
+
+void AddUnknownLosses(const Curve& curve, Document& document) {
+  const auto point = std::ranges::find_if(
+      curve.points, [](const Curve::Point& own) { return !own.why_unknown.empty(); });
+  if (point == curve.points.end() || curve.points.size() < 2) return;
+  document.AddParagraph(fmt::format("{} are not known for {}.",
+                                    point->lost ? "Serialisation and transfer" : "The losses",
+                                    point->why_unknown));
 }
 
 Json PointEntry(const ScalingStudy& study, const Curve::Point& point) {
@@ -46,11 +62,18 @@ Json PointEntry(const ScalingStudy& study, const Curve::Point& point) {
       "the workers stay the same");
   Set(entry, "error", point.error, "error_unavailable", "there is one time");
   const Curve::Losses lost = point.lost.value_or(Curve::Losses{});
+  const std::string why = point.why_unknown.empty()
+                              ? "it is known only for the whole time of runs that were traced"
+                              : "not known for " + point.why_unknown;
   Set(entry, "lost",
       If(point.lost.has_value(), Json{{"imbalance", lost.imbalance},
                                       {"communication", lost.communication},
                                       {"computation", lost.computation}}),
-      "lost_unavailable", "it is known only for the whole time of runs that were traced");
+      "lost_unavailable", why);
+  Set(entry, "lost_communication",
+      If(lost.transfer.has_value(),
+         Json{{"serialisation", lost.Serialisation()}, {"transfer", lost.transfer.value_or(0)}}),
+      "lost_communication_unavailable", why);
   return entry;
 }
 
@@ -68,10 +91,12 @@ Document ShowScaling(const ScalingStudy& study, const std::vector<Curve>& curves
                                             : fmt::format("{}, at {}", curve.label, curve.panel));
     std::vector<Row> rows;
     for (const Curve::Point& point : curve.points) rows.push_back(PointRow(study, curve, point));
-    document.AddTable("><<>>>>>>>>",
+    document.AddTable("><<>>>>>>>>>>",
                       {Capitalised(axis), "Size", "Decomposition", "Runs", "Mean", "Std dev",
-                       "Speed-up", "Efficiency", "Lost: imbalance", "communication", "computation"},
+                       "Speed-up", "Efficiency", "Lost: imbalance", "communication",
+                       "serialisation", "transfer", "computation"},
                       std::exchange(rows, {}));
+    AddUnknownLosses(curve, document);
     for (const Curve::Growth& growth : curve.growing) {
       if (rows.size() == kMaxGrowingShown) break;
       rows.push_back({Time(growth.site.before.time_s), Time(growth.site.after.time_s),
@@ -87,7 +112,7 @@ std::string CsvScaling(const ScalingStudy& study, const std::vector<Curve>& curv
   std::string csv = fmt::format(
       "panel,series,{0},size_tag,decomposition,runs,value_{1},error_{1},ideal_{1},speedup,"
       "efficiency,"
-      "lost_imbalance,lost_communication,lost_computation\n",
+      "lost_imbalance,lost_communication,lost_computation,lost_serialisation,lost_transfer\n",
       study.against, study.metric.IsBytes() ? "bytes" : "s");
   const auto number = [](bool known, double value) {
     return known ? fmt::format("{:.12g}", value) : "";
@@ -109,7 +134,9 @@ std::string CsvScaling(const ScalingStudy& study, const std::vector<Curve>& curv
                     number(true, point.Efficiency()),
                     number(split, lost.imbalance),
                     number(split, lost.communication),
-                    number(split, lost.computation)};
+                    number(split, lost.computation),
+                    number(lost.transfer.has_value(), lost.Serialisation()),
+                    number(lost.transfer.has_value(), lost.transfer.value_or(0))};
       csv += fmt::format("{}\n", fmt::join(row, ","));
     }
   }

@@ -7,6 +7,8 @@ const report = data.report;
 const COMPUTE = { name: "compute", colour: "#c9d6e4" };
 const MPI = { name: "MPI", colour: "#2b66a8" };
 const WAITING = { name: "waiting", colour: "#ec8420" };
+const knowsWaiting = data.waits_unavailable === null;
+const MPI_OR_WAITING = { ...MPI, name: "MPI, with any waiting" };
 
 function filled(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {

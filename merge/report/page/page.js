@@ -15,6 +15,44 @@ function heading() {
   return html("header", {}, html("h1", {}, command), note(facts.filter(Boolean).join(" \u00b7 ")));
 }
 
+const PART_COLOURS = {
+  compute: COMPUTE.colour,
+  waiting: WAITING.colour,
+  MPI: MPI.colour,
+  "GPU wait": "#9a4a08",
+  "OpenMP idle": "#f3cf6b",
+  "I/O": OTHER.colour,
+  blocked: "#8467b5",
+  "lost CPU": "#b3303c",
+};
+
+function timeBar() {
+  const whole = sum(data.time_parts.map(({ time_s: seconds }) => seconds));
+  if (!(whole > 0)) return null;
+  const parts = data.time_parts
+    .filter(({ time_s: seconds }) => seconds > 0)
+    .map(({ name, time_s: seconds }) => ({
+      name: `${name} ${percent(seconds, whole)}`,
+      colour: PART_COLOURS[name] ?? "#8d949e",
+      seconds,
+    }));
+  const block = ({ name, colour, seconds }) =>
+    withTip(
+      html("div", { style: `background: ${colour}; width: ${(100 * seconds) / whole}%` }),
+      () => `${name}\n${duration(seconds)}, all ranks together`,
+    );
+  return html(
+    "div",
+    { class: "division", role: "group", "aria-label": "How the time divides" },
+    html("div", { class: "bar" }, parts.map(block)),
+    legend(parts),
+  );
+}
+
+function findingItem({ text, advice }) {
+  return html("li", {}, html("p", {}, text), advice && html("p", { class: "advice" }, advice));
+}
+
 function findingsSection() {
   const { efficiency, steps, run } = report;
   const figure = (name, value, format, meaning) =>
@@ -26,8 +64,10 @@ function findingsSection() {
   ];
   return [
     ...warnings.filter(Boolean).map((text) => html("p", { class: "warning" }, text)),
+    timeBar(),
+    data.scope && html("p", { class: "scope" }, data.scope),
     data.findings.length > 0
-      ? html("ol", { class: "findings" }, data.findings.map(({ text }) => html("li", {}, text)))
+      ? html("ol", { class: "findings" }, data.findings.map(findingItem))
       : html("p", {}, data.no_finding),
     ...data.notes.map(note),
     html(
@@ -37,6 +77,8 @@ function findingsSection() {
       figure("parallel efficiency", efficiency.parallel, percent, "Mean compute time over run time"),
       figure("load balance", efficiency.load_balance, percent, "Mean compute time over the longest"),
       figure("communication efficiency", efficiency.communication, percent, "The longest compute time over run time"),
+      figure("serialisation efficiency", efficiency.serialisation, percent, "What communication efficiency would be on an ideal network"),
+      figure("transfer efficiency", efficiency.transfer, percent, "The run time on an ideal network over the real one"),
       figure("thread efficiency", efficiency.threads, percent, "The useful share of OpenMP's threads outside MPI"),
       figure("median step", steps.median_s, duration, "Half of the steps take longer"),
     ),
@@ -45,6 +87,7 @@ function findingsSection() {
 }
 
 function waitingSection() {
+  if (!knowsWaiting) return [note(`Not known: ${data.waits_unavailable}.`)];
   const path = report.critical_path;
   const time = ["time", "time_s", duration];
   const ofPath = ["share", ({ time_s: seconds }) => seconds / path.time_s, percent];
@@ -99,6 +142,7 @@ function callsSection() {
 
 const sections = [
   ["Findings", findingsSection()],
+  ["Source", sourceSection()],
   ["Ranks over time", timeSection()],
   ["Waiting", waitingSection()],
   ["Between the calls", threadsSection()],

@@ -8,14 +8,16 @@ const inMpi = (rank) => (rank.mpi_s === null ? null : Math.max(rank.mpi_s - rank
 function ranksSection() {
   const compute = { ...COMPUTE, time: (rank) => rank.compute_s };
   const splits = [
-    {
-      name: "waiting",
-      parts: [
-        compute,
-        { ...MPI, time: (rank) => inMpi(rank) - rank.wait_s },
-        { ...WAITING, time: (rank) => rank.wait_s },
-      ],
-    },
+    knowsWaiting
+      ? {
+          name: "waiting",
+          parts: [
+            { ...COMPUTE, time: (rank) => rank["main/outside_s"] },
+            { ...MPI, time: (rank) => rank["main/mpi_s"] },
+            { ...WAITING, time: (rank) => rank["main/wait_s"] },
+          ],
+        }
+      : { name: "MPI", parts: [compute, { ...MPI_OR_WAITING, time: inMpi }] },
     {
       name: "collectives",
       parts: [

@@ -1,6 +1,6 @@
 // Ranks by time. The cells are laid out as ChartEntry in report_html.cc says.
 
-const STATES = [COMPUTE, MPI, WAITING];
+const STATES = knowsWaiting ? [COMPUTE, MPI, WAITING] : [COMPUTE, MPI_OR_WAITING];
 const CELL_WHOLE = 31;
 
 class TimeChart {
@@ -139,7 +139,7 @@ class TimeChart {
       }
     }
     const whole = Math.max(CELL_WHOLE * (toRow - fromRow) * (toBin - fromBin), compute + mpi + waiting);
-    return [compute / whole, mpi / whole, waiting / whole];
+    return (knowsWaiting ? [compute, mpi, waiting] : [compute, mpi + waiting]).map((part) => part / whole);
   }
 
   seconds(bin) {

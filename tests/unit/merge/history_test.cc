@@ -10,6 +10,17 @@
 namespace libprof {
 namespace {
 
+Record RecordOf(StagedRun& staged) {
+  Run run = staged.Finish();
+  for (RankTrace& rank : run.ranks) {
+    rank.finished = true;
+    rank.process.mpi_abi = "mpich";
+  }
+  AlignClocks(run);
+  Session session(std::move(run));
+  return MakeRecord(session);
+}
+
 // Each rank computes for its time, and then all meet in a call that lasts `meet_ms` after the last.
 Record RecordOfStaged(const std::vector<double>& compute_ms, double meet_ms, uint32_t line = 1) {
   StagedRun staged(compute_ms.size());
@@ -20,14 +31,7 @@ Record RecordOfStaged(const std::vector<double>& compute_ms, double meet_ms, uin
     staged.Collective(rank, "MPI_Allreduce", 8, 8, 1e6 * compute_ms[rank], end_ns);
     staged.Call(rank, "MPI_Finalize", {.action = Action::kStartup}, end_ns, end_ns);
   }
-  Run run = staged.Finish();
-  for (RankTrace& rank : run.ranks) {
-    rank.finished = true;
-    rank.process.mpi_abi = "mpich";
-  }
-  AlignClocks(run);
-  Session session(std::move(run));
-  return MakeRecord(session);
+  return RecordOf(staged);
 }
 
 TEST(Scaling, KnownSpeedUpsGiveExactEfficienciesAndLosses) {
@@ -46,6 +50,7 @@ TEST(Scaling, KnownSpeedUpsGiveExactEfficienciesAndLosses) {
   const Curve::Losses lost = points[2].lost.value_or(Curve::Losses{});
   EXPECT_NEAR(lost.imbalance, 0.2, 1e-9);
   EXPECT_NEAR(lost.communication, 0.2, 1e-9);
+  EXPECT_NEAR(lost.transfer.value_or(0), 0.2, 1e-3);
   EXPECT_NEAR(lost.computation, 0.1, 1e-9);
   EXPECT_TRUE(warnings.empty());
 }
@@ -61,6 +66,39 @@ TEST(Comparison, PairsSitesWhoseLinesHaveMoved) {
   EXPECT_EQ(site.after.text, "the code before MPI_Allreduce at app.py:7 in main");
   EXPECT_NEAR(site.before.critical_s, 0.1, 1e-9);
   EXPECT_NEAR(site.after.critical_s, 0.14, 1e-9);
+}
+
+TEST(Record, CountsIdlingInFinalizeOnce) {
+  StagedRun staged(2);
+  for (uint32_t rank = 0; rank < 2; ++rank) {
+    staged.Call(rank, "MPI_Init", {.action = Action::kStartup}, 0, 0);
+    staged.Collective(rank, "MPI_Allreduce", 8, 8, 10e6, 20e6);
+    staged.Call(rank, "MPI_Finalize", {.action = Action::kStartup}, rank == 0 ? 40e6 : 100e6,
+                100e6);
+  }
+  const Record record = RecordOf(staged);
+  EXPECT_NEAR(record.Measure("compute").value_or(0), 0.06, 1e-9);
+  EXPECT_NEAR(record.Measure("waiting").value_or(0), 0.03, 1e-9);
+  EXPECT_NEAR(record.Measure("transfer").value_or(0), 0.01, 1e-9);
+  EXPECT_NEAR(record.Measure("mpi").value_or(0), 0.01, 1e-9);
+}
+
+TEST(Comparison, PoolsASectionThatOnlyOneSideKnowsOf) {
+  const auto run = [](double send_s, double receive_s, const std::string& section) {
+    return Group{{.sites = {{"compute", "before a send", "send", 1, send_s, send_s, section},
+                            {"compute", "before a receive", "receive", 2, receive_s, 0, section}}}};
+  };
+  const std::vector<SitePair> pairs = PairSites(run(1, 0, ""), run(0.5, 0.5, "both"));
+  ASSERT_EQ(pairs.size(), 1);
+  EXPECT_EQ(std::pair(pairs[0].before.time_s, pairs[0].after.time_s), std::pair(1.0, 1.0));
+}
+
+TEST(Record, OfAnEarlierReleaseLosesTheWaitingOfAKeptPart) {
+  Record record{.measures = {{"compute", 1}, {"waiting", 0}, {"transfer", 2}},
+                .notes = {"its trace holds only a part of its events. Steps, regions and waiting"}};
+  UpdateEarlierRecord(record);
+  EXPECT_EQ(record.measures, (decltype(record.measures){{"compute", 1}}));
+  EXPECT_NE(record.WhyUnknown("transfer"), "");
 }
 
 TEST(Change, HasWelchsIntervalForNoise) {

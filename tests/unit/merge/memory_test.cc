@@ -17,13 +17,17 @@ namespace {
 constexpr double kMib = 1 << 20;
 
 // `mib` takes the part of the run that has passed.
-Growth GrowthOf(int readings, double seconds, const std::function<double(double)>& mib) {
+Growth GrowthOf(int readings, double seconds, const std::function<double(double)>& mib,
+                double steps_end = 0) {
   std::vector<Level> levels;
   for (int at = 0; at <= readings; ++at) {
     const double part = static_cast<double>(at) / readings;
     levels.push_back({static_cast<int64_t>(part * seconds * 1e9), kMib * (1000 + mib(part))});
   }
-  return MeasureGrowth(levels);
+  Steps steps;
+  if (steps_end > 0)
+    steps.series_spans.emplace_back().end_ns = static_cast<int64_t>(steps_end * seconds * 1e9);
+  return MeasureGrowth(levels, steps);
 }
 
 TEST(Growth, ALeakIsFoundAtAnyLengthAndInterval) {
@@ -57,6 +61,30 @@ TEST(Growth, OtherShapesAreNoLeaks) {
       EXPECT_FALSE(GrowthOf(1000, 100, shapes[shape]).is_leak) << shape << " at " << when;
     }
   }
+}
+
+TEST(Growth, ALeakIsFoundBeforeATeardown) {
+  const auto freed_at = [](double when) {
+    return [=](double part) { return part <= when ? 2000 * part : 0; };
+  };
+  const auto kept = [](double part) { return 2000 * std::min(part, 0.7); };
+  for (const Growth& growth :
+       {GrowthOf(1000, 100, freed_at(0.95)), GrowthOf(1000, 100, freed_at(0.7)),
+        GrowthOf(1000, 100, freed_at(0.2), 0.2), GrowthOf(1000, 100, kept, 0.7)}) {
+    EXPECT_TRUE(growth.is_leak);
+    EXPECT_NEAR(growth.bytes_per_s / kMib, 20, 0.01);
+  }
+  EXPECT_FALSE(GrowthOf(1000, 100, freed_at(0.2), 1).is_leak);
+}
+
+TEST(Growth, ATeardownMakesNoLeakOfARampOrASaw) {
+  const auto ramp = [](double part) { return part < 0.8 ? 500 * std::min(part, 0.3) : 0; };
+  const auto saw = [](double part) { return part < 0.8 ? 500 * std::fmod(part, 0.27) : 0; };
+  for (const double steps_end : {0.0, 0.3, 0.8}) {
+    EXPECT_FALSE(GrowthOf(1000, 100, ramp, steps_end).is_leak) << steps_end;
+    EXPECT_FALSE(GrowthOf(1000, 100, saw, steps_end).is_leak) << steps_end;
+  }
+  EXPECT_NEAR(GrowthOf(1000, 100, ramp).bytes_per_s / kMib, 0, 1);
 }
 
 TEST(Growth, NeedsThreeSecondsAndSomeReadings) {

@@ -52,6 +52,12 @@ TEST(Steps, MayDoMoreNowAndThen) {
   EXPECT_THAT(StepTimes("x" + Times(10, Times(9, ".abc") + ".abc.op")), SizeIs(100));
 }
 
+// As in LULESH, where two exchanges of a step share most of their lines.
+TEST(Steps, AreNotThePhasesThatTakeTurnsInThem) {
+  EXPECT_THAT(StepTimes("x" + Times(40, "a.rrrssswb.rrrssswc")), SizeIs(40));
+  EXPECT_THAT(StepTimes("x" + Times(40, ".rrrsssw.rrrssswc")), SizeIs(80));
+}
+
 // As in LAMMPS, where one step in twenty begins in another way.
 TEST(Steps, AreCountedRightWhereTheirFirstCallsVary) {
   const std::string loop = Times(5, Times(19, "ab.cd") + "op.cd") + "ab.cd";

@@ -1,122 +1,18 @@
-// Waiting, its causes, the critical path and the findings, on constructed traces.
+// Waiting, its causes and the critical path, on constructed traces.
 
 #include <gmock/gmock.h>
 #include <rapidcheck.h>
 
-#include <random>
-
-#include "merge/align/clocks.h"
-#include "merge/api/session.h"
-#include "merge/report/finding_formatter.h"
-#include "tests/unit/merge/staged_run.h"
+#include "tests/unit/merge/staged_program.h"
 
 namespace libprof {
 namespace {
 
-using testing::Each;
 using testing::ElementsAre;
 using testing::FieldsAre;
-using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::Pair;
 using testing::UnorderedElementsAre;
-
-constexpr int64_t kMs = 1'000'000;
-
-// Its times are milliseconds. MPI has started at 0.
-class Program {
- public:
-  explicit Program(uint32_t ranks) : stage_(ranks), ranks_(ranks) {
-    for (uint32_t rank = 0; rank < ranks; ++rank) {
-      Call(rank, "MPI_Init", {.action = Action::kStartup}, 0, 0);
-    }
-  }
-
-  Program& At(uint32_t line) {
-    stage_.set_line(line);
-    return *this;
-  }
-
-  uint64_t Call(uint32_t rank, const std::string& function, const Shape& shape, double begin,
-                double end) {
-    return stage_.Call(rank, function, shape, begin * kMs, end * kMs);
-  }
-
-  void Wait(uint32_t rank, const std::string& function, const std::vector<uint64_t>& requests,
-            double begin, double end) {
-    stage_.Wait(rank, function, requests, begin * kMs, end * kMs);
-  }
-
-  // All ranks enter MPI_Finalize then.
-  const Analysis& End(double at) { return EndEach(std::vector<double>(ranks_, at)); }
-
-  // Each rank enters it at its own time, and leaves it with the last.
-  const Analysis& EndEach(const std::vector<double>& at) {
-    stage_.set_line(99);
-    const double last = std::ranges::max(at);
-    for (uint32_t rank = 0; rank < ranks_; ++rank) {
-      Call(rank, "MPI_Finalize", {.action = Action::kStartup}, at[rank], last);
-    }
-    Run run = stage_.Finish();
-    for (RankTrace& rank : run.ranks) rank.finished = true;
-    AlignClocks(run);
-    analysis_ = session_.emplace(std::move(run)).Analyse({}).summary.analysis;
-    return analysis_;
-  }
-
-  // By "rank: location".
-  std::map<std::string, int64_t> Causes() const {
-    std::map<std::string, int64_t> causes;
-    for (size_t rank = 0; rank < ranks_; ++rank) {
-      for (const LocationTime& cause : analysis_.ranks[rank].causes) {
-        causes[std::to_string(rank) + ": " + Name(cause.location)] = cause.time_ns;
-      }
-    }
-    return causes;
-  }
-
-  std::map<std::string, int64_t> Path() const {
-    std::map<std::string, int64_t> path;
-    for (const LocationTime& part : analysis_.critical_path.parts)
-      path[Name(part.location)] = part.time_ns;
-    return path;
-  }
-
-  std::vector<std::string> Findings() const { return FindingTexts(session_->run(), analysis_); }
-
- private:
-  std::string Name(uint32_t index) const {
-    const Location& location = analysis_.locations[index];
-    return (location.kind == Location::Kind::kBefore ? "before " : "") + location.name;
-  }
-
-  StagedRun stage_;
-  uint32_t ranks_;
-  std::optional<Session> session_;
-  Analysis analysis_;
-};
-
-Shape To(uint32_t peer, uint8_t flags = 0) {
-  return {.action = Action::kSend,
-          .flags = flags,
-          .peer = static_cast<int32_t>(peer),
-          .tag = 0,
-          .bytes = 8};
-}
-
-Shape From(uint32_t peer, uint8_t flags = 0) {
-  Shape shape = To(peer, flags);
-  shape.action = Action::kReceive;
-  return shape;
-}
-
-Shape Together(uint64_t gives, uint64_t gets, int32_t root = kNoPeer, uint8_t flags = 0) {
-  return {.action = Action::kCollective,
-          .flags = flags,
-          .peer = root,
-          .bytes = gives,
-          .received_bytes = gets};
-}
 
 auto Waited(WaitKind kind, uint32_t rank, uint32_t cause, int64_t ms, uint64_t count = 1) {
   return FieldsAre(kind, rank, cause, count, ms * kMs);
@@ -124,19 +20,21 @@ auto Waited(WaitKind kind, uint32_t rank, uint32_t cause, int64_t ms, uint64_t c
 
 TEST(Waits, AReceiveWaitsUntilItsSendBegins) {
   Program program(2);
-  program.At(88).Call(0, "MPI_Send", To(1), 70, 72);
+  program.At(88).Call(0, "MPI_Send", To(1), 70, 75);
   program.At(90).Call(1, "MPI_Recv", From(0), 10, 75);
   EXPECT_THAT(program.End(100).waits, ElementsAre(Waited(WaitKind::kLateSender, 1, 0, 60)));
   EXPECT_THAT(program.Causes(), ElementsAre(Pair("0: before MPI_Send", 60 * kMs)));
-  EXPECT_THAT(program.Findings(),
-              ElementsAre("30% of the run is waiting. Nearly all of it begins on rank 0, in the "
-                          "code before MPI_Send at app.py:88 in main. That rank takes 60.0 ms "
-                          "longer than the other ranks."));
+  EXPECT_THAT(
+      program.Findings(),
+      ElementsAre(testing::StartsWith(
+          "30% of the run is waiting. Nearly all of it begins on rank 0, in the code between "
+          "MPI_Init at app.py:1 and MPI_Send at app.py:88 in main. That rank takes 60.0 ms longer "
+          "than the other ranks. Balancing this would shorten the run by 30%")));
 }
 
 TEST(Waits, ASendWaitsOnlyForAReceiveThatIsPostedBeforeItReturns) {
   Program program(2);
-  program.Call(0, "MPI_Send", To(1), 10, 11);
+  program.Call(0, "MPI_Send", To(1), 10, 10.1);
   program.Call(0, "MPI_Send", To(1), 20, 55);
   program.Call(1, "MPI_Recv", From(0), 40, 41);
   program.Call(1, "MPI_Recv", From(0), 50, 56);
@@ -153,11 +51,45 @@ TEST(Waits, AWaitForSeveralRequestsCountsOnceAndForTheLastOfThem) {
   EXPECT_THAT(program.End(100).waits, ElementsAre(Waited(WaitKind::kLateSender, 0, 1, 50)));
 }
 
-TEST(Waits, ATestDoesNotWait) {
+TEST(Waits, AShortWaitForASenderDoesNotHideALongOneForAReceiver) {
+  Program program(3);
+  const uint64_t receive = program.Call(0, "MPI_Irecv", From(1, kPosts), 1, 2);
+  const uint64_t send = program.Call(0, "MPI_Issend", To(2, kPosts), 2, 3);
+  program.Wait(0, "MPI_Waitall", {receive, send}, 10, 62);
+  program.Call(1, "MPI_Send", To(0), 11, 11);
+  program.Call(2, "MPI_Recv", From(0), 60, 61);
+  EXPECT_THAT(program.End(100).waits, ElementsAre(Waited(WaitKind::kLateReceiver, 0, 2, 50)));
+}
+
+TEST(Waits, ASmallSendThatTakesLongWaitsForItsReceiverToEnterAnyCall) {
   Program program(2);
-  program.Wait(0, "MPI_Test", {program.Call(0, "MPI_Irecv", From(1, kPosts), 1, 2)}, 10, 62);
+  program.Call(0, "MPI_Send", To(1), 10, 60);
+  program.Call(1, "MPI_Comm_free", {}, 59, 61);
+  program.Call(1, "MPI_Recv", From(0), 70, 71);
+  EXPECT_THAT(program.End(100).waits, ElementsAre(Waited(WaitKind::kLateReceiver, 0, 1, 50)));
+}
+
+TEST(Waits, ATestThatReturnsAtOnceDoesNotWait) {
+  Program program(2);
+  program.Wait(0, "MPI_Test", {program.Call(0, "MPI_Irecv", From(1, kPosts), 1, 2)}, 61, 62);
   program.Call(1, "MPI_Send", To(0), 60, 61);
   EXPECT_THAT(program.End(100).waits, IsEmpty());
+}
+
+TEST(Waits, ALargeSendWaitsUntilItsReceiverIsBackInMpi) {
+  Program program(2);
+  Shape send = To(1);
+  Shape receive = From(0, kPosts);
+  send.bytes = receive.bytes = 1 << 20;
+  program.Call(0, "MPI_Send", send, 10, 62);
+  program.Wait(1, "MPI_Wait", {program.Call(1, "MPI_Irecv", receive, 1, 2)}, 60, 62);
+  EXPECT_THAT(program.End(100).waits, ElementsAre(Waited(WaitKind::kLateReceiver, 0, 1, 50)));
+}
+
+TEST(Waits, FinalizeWaitsForTheLastRank) {
+  Program program(2);
+  for (const uint32_t rank : {0, 1}) program.Call(rank, "MPI_Barrier", Together(0, 0), 10, 10);
+  EXPECT_THAT(program.EndEach({20, 100}).waits, ElementsAre(Waited(WaitKind::kFinalize, 0, 1, 80)));
 }
 
 TEST(Waits, AllWaitForTheLastToEnterACollective) {
@@ -241,115 +173,6 @@ TEST(Efficiency, IsTheProductOfBalanceAndCommunication) {
   EXPECT_DOUBLE_EQ(efficiency.Communication(), 0.8);
   EXPECT_THAT(efficiency.slow_ranks, ElementsAre(testing::Field(&Efficiency::SlowRank::rank, 0)));
 }
-
-// In each step all compute for as long as `work` says, and then meet.
-std::vector<std::string> FindingsOfSteps(uint32_t ranks,
-                                         const std::function<double(int, uint32_t)>& work) {
-  Program program(ranks);
-  double now = 0;
-  for (int step = 0; step < 40; ++step) {
-    std::vector<double> times;
-    for (uint32_t rank = 0; rank < ranks; ++rank) times.push_back(now + work(step, rank));
-    now = std::ranges::max(times);
-    for (uint32_t rank = 0; rank < ranks; ++rank) {
-      program.At(5).Call(rank, "MPI_Allreduce", Together(8, 8), times[rank], now);
-    }
-  }
-  program.End(now);
-  return program.Findings();
-}
-
-TEST(Findings, NameOneSlowRankOfMany) {
-  EXPECT_THAT(FindingsOfSteps(64, [](int, uint32_t rank) { return rank == 7 ? 15 : 10; }),
-              ElementsAre("33% of the run is waiting. Nearly all of it begins on rank 7, in the "
-                          "code before MPI_Allreduce at app.py:5 in main. That rank takes 200 ms "
-                          "longer than the other ranks."));
-}
-
-TEST(Findings, GiveImbalanceAsAShareOfTheTimeUntilTheLastRankEnds) {
-  Program program(4);
-  // Three ranks idle for 80 ms each, of the 400 ms that the four are held.
-  EXPECT_DOUBLE_EQ(program.EndEach({20, 100, 20, 20}).efficiency.LoadBalance(), 0.4);
-  EXPECT_THAT(program.Findings(),
-              ElementsAre(HasSubstr("60% of the run is lost to imbalance: rank 1 computes")));
-}
-
-TEST(Findings, NameRanksThatAreLateInTurn) {
-  const auto work = [](int step, uint32_t rank) { return rank == 2U + step % 4 ? 20 : 10; };
-  EXPECT_THAT(FindingsOfSteps(16, work), ElementsAre(HasSubstr("begins on ranks 2-5 in turn")));
-}
-
-TEST(Findings, AccuseNoRankOfNoise) {
-  std::mt19937 random(1);
-  const auto noisy = [&](uint32_t ranks, double spread) {
-    return FindingsOfSteps(ranks, [&](int, uint32_t) {
-      return 10 + std::uniform_real_distribution<double>(0, spread)(random);
-    });
-  };
-  for (const uint32_t ranks : {2, 4, 8, 16, 64, 256}) {
-    for (int run = 0; run < 10; ++run) {
-      EXPECT_THAT(noisy(ranks, 0.5), IsEmpty());
-      EXPECT_THAT(noisy(ranks, 20), Each(HasSubstr("No rank stands out"))) << ranks;
-    }
-  }
-}
-
-// Ranks that work for random times between messages and collectives, of every kind that waits.
-class RandomProgram {
- public:
-  RandomProgram(uint32_t ranks, uint32_t seed) : program_(ranks), now_(ranks), random_(seed) {}
-
-  const Analysis& Play(int operations) {
-    for (int at = 0; at < operations; ++at) {
-      program_.At(1 + Below(3));
-      if (Below(4) == 0) {
-        Collective();
-      } else {
-        Message();
-      }
-    }
-    return program_.End(End());
-  }
-
-  double End() const { return std::ranges::max(now_) + 1; }
-
- private:
-  uint32_t Below(size_t end) { return static_cast<uint32_t>(random_() % end); }
-  double Work(uint32_t rank) { return now_[rank] += Below(20); }
-
-  void Message() {
-    const uint32_t from = Below(now_.size());
-    const auto to = static_cast<uint32_t>((from + 1 + Below(now_.size() - 1)) % now_.size());
-    const bool posts = Below(2) == 0;
-    const uint64_t request =
-        posts ? program_.Call(to, "MPI_Irecv", From(from, kPosts), now_[to], now_[to]) : 0;
-    const double sent = Work(from);
-    const double asked = Work(to);
-    now_[to] = std::max(sent, asked) + Below(3);
-    now_[from] = Below(2) == 0 ? now_[to] : sent;
-    program_.Call(from, "MPI_Send", To(to), sent, now_[from]);
-    if (posts) return program_.Wait(to, "MPI_Wait", {request}, asked, now_[to]);
-    program_.Call(to, "MPI_Recv", From(from), asked, now_[to]);
-  }
-
-  void Collective() {
-    for (uint32_t rank = 0; rank < now_.size(); ++rank) Work(rank);
-    const bool rooted = Below(2) == 0;
-    const uint32_t root = Below(now_.size());
-    const double ready = rooted ? now_[root] : std::ranges::max(now_);
-    for (uint32_t rank = 0; rank < now_.size(); ++rank) {
-      const double begin = std::exchange(now_[rank], std::max(now_[rank], ready) + Below(3));
-      const Shape shape =
-          rooted ? Together(rank == root ? 8 : 0, rank == root ? 0 : 8, static_cast<int32_t>(root))
-                 : Together(8, 8);
-      program_.Call(rank, rooted ? "MPI_Bcast" : "MPI_Allreduce", shape, begin, now_[rank]);
-    }
-  }
-
-  Program program_;
-  std::vector<double> now_;
-  std::mt19937 random_;
-};
 
 void CheckSums(const Analysis& analysis, int64_t run_ns) {
   int64_t in_calls_ns = 0;

@@ -1,0 +1,59 @@
+#include "merge/analyse/activities/uneven_ranges.h"
+
+namespace libprof {
+namespace {
+
+using RangeTimes = std::map<uint32_t, std::map<uint32_t, int64_t>>;  // By name, and by rank.
+
+// One inside another of its name counts once.
+void AddRanges(const Dependencies& found, uint32_t rank, RangeTimes& times) {
+  std::map<uint32_t, int64_t> ends_ns;
+  for (const NamedSpan& range : found.ranges[rank].Forwards()) {
+    int64_t& end_ns = ends_ns.try_emplace(range.id, kLongAgoNs).first->second;
+    AddTime(times[range.id][rank],
+            found.scope.Analysed(rank).Overlap(std::max(range.begin_ns, end_ns), range.end_ns));
+    end_ns = std::max(end_ns, range.end_ns);
+  }
+}
+
+std::optional<UnevenRange> Judge(const std::map<uint32_t, int64_t>& by_rank) {
+  std::vector<int64_t> times_ns;
+  times_ns.reserve(by_rank.size());
+  for (const auto& [rank, ns] : by_rank) times_ns.push_back(ns);
+  UnevenRange range{.usual_ns = Median(times_ns)};
+  const int64_t most_ns = std::ranges::max(times_ns) - range.usual_ns;
+  if (most_ns <= range.usual_ns / 5) return std::nullopt;
+  Spread extra;
+  for (const auto& [rank, ns] : by_rank) {
+    if (ns - range.usual_ns <= most_ns / 2) continue;
+    range.ranks.push_back(rank);
+    extra.Add(ns - range.usual_ns);
+  }
+  range.extra_ns = extra.Mean();
+  return range;
+}
+
+}  // namespace
+
+std::vector<UnevenRange> FindUnevenRanges(const Job& job, const Dependencies& found) {
+  RangeTimes all;
+  job.ReduceShards(
+      [&](uint32_t shard) {
+        RangeTimes own;
+        for (const uint32_t rank : job.sharding.ranks[shard]) {
+          if (found.scope.Shows(rank) && !job.run.ranks[rank].child_of) AddRanges(found, rank, own);
+        }
+        return own;
+      },
+      [&](const RangeTimes& own) {
+        for (const auto& [name, by_rank] : own) all[name].insert(by_rank.begin(), by_rank.end());
+      });
+  std::vector<UnevenRange> ranges;
+  for (const auto& [name, by_rank] : all) {
+    std::optional<UnevenRange> range = Judge(by_rank);
+    if (range) ranges.emplace_back(std::move(*range)).name = job.run.catalog.text(name);
+  }
+  return ranges;
+}
+
+}  // namespace libprof

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "merge/analyse/analysis.h"
+#include "merge/analyse/change.h"
+#include "merge/base/words.h"
+
+namespace libprof {
+
+// What is worth saying, as parts of all ranks' time. It takes less where there is someone to name.
+inline constexpr double kNamedShare = 0.04;
+inline constexpr double kGeneralShare = 0.1;
+
+// What findings are made from.
+struct Evidence {
+  const Profile& profile;
+  const Samples& samples;
+  const Analysis& analysis;
+  const Predict& predict;
+
+  bool Matters(int64_t ns, double share) const {
+    return ns >= Finding::kLeastNs && Ratio(ns, analysis.traced_ns) >= share;
+  }
+
+  // Nothing can be done about MPI's start, nor said about a gap.
+  bool IsOfProgram(const Profile::Row& row) const {
+    const Location& location = profile.LocationOf(row);
+    return location.kind != Location::Kind::kUntraced && !location.IsStartup();
+  }
+
+  // Sets its gain to that of the change.
+  void Fix(Finding& finding, const Change& change) const {
+    if (!analysis.waits_unavailable.empty()) {
+      finding.gain_unavailable = analysis.waits_unavailable;
+    } else if (const std::optional<int64_t> gain_ns = predict(change)) {
+      finding.gain_ns = std::max<int64_t>(*gain_ns, 0);
+    } else {
+      finding.gain_unavailable = {Diagnostic::Code::kOutsideReplay};
+    }
+  }
+};
+
+}  // namespace libprof

@@ -1,0 +1,430 @@
+// The replay of the waits says where each began. That is not enough to accuse a rank: in a pipeline
+// every stage is waited for, and with noise some rank is always last. So a rank answers only for as
+// much of it as its extra time, in the same section, can have caused.
+#include "merge/analyse/findings/late_ranks.h"
+
+#include <cmath>
+
+#include "merge/analyse/findings/extra_time.h"
+#include "merge/analyse/findings/section_times.h"
+
+namespace libprof {
+namespace {
+
+struct Suspicion {
+  Finding finding;
+  std::vector<uint32_t> sections;  // Ascending.
+};
+
+class LateRankSearch {
+ public:
+  explicit LateRankSearch(const Evidence& evidence)
+      : evidence_(evidence),
+        profile_(evidence.profile),
+        analysis_(evidence.analysis),
+        sections_(evidence),
+        workers_(sections_.workers()) {}
+
+  std::vector<Finding> Find() {
+    const std::vector<std::pair<int64_t, uint32_t>> sections = sections_.ByWaiting();
+    int64_t rest_ns = 0;
+    for (const auto& [ns, section] : sections) AddTime(rest_ns, ns);
+    FindBusyMasters();
+    FindLate(sections);
+    for (const Finding& finding : findings_) rest_ns -= finding.time_ns;
+    rest_ns -= FindPipeline(rest_ns);
+    if (evidence_.Matters(rest_ns, kGeneralShare)) FindMovingDelay(rest_ns);
+    FindSlowByTotals();
+    return std::move(findings_);
+  }
+
+ private:
+  using Edit = Change::Edit;
+  using Kind = Finding::Kind;
+  using Ranks = SectionTimes::Ranks;
+  using Times = SectionTimes::Times;
+
+  // The median, where each rank counts for as much as it waited. A few that hold the others up here
+  // have waited for something else.
+  int64_t OfThoseWhoWait(const Times& times) const {
+    const int64_t most_ns = std::ranges::max(times, {}, &RankTime::caused_ns).caused_ns;
+    Ranks ranks = workers_;
+    std::erase_if(ranks, [&](uint32_t rank) { return times[rank].caused_ns > most_ns / 3; });
+    if (2 * ranks.size() < workers_.size()) ranks = workers_;
+    std::ranges::stable_sort(ranks, {}, [&](uint32_t rank) { return times[rank].own_ns; });
+    double left_ns = 0;
+    for (const uint32_t rank : ranks)
+      left_ns += static_cast<double>(analysis_.ranks[rank].wait_ns) / 2;
+    for (const uint32_t rank : ranks) {
+      left_ns -= static_cast<double>(analysis_.ranks[rank].wait_ns);
+      if (left_ns <= 0) return times[rank].own_ns;
+    }
+    return times[ranks.back()].own_ns;
+  }
+
+  // The ranks with a fair part of what the worst one answers for, and their sum.
+  template <typename AnswersFor>
+  Finding Suspects(AnswersFor answers_for) const {
+    int64_t most_ns = 0;
+    for (const uint32_t rank : workers_) most_ns = std::max(most_ns, answers_for(rank));
+    Finding finding{.kind = Kind::kLateRank};
+    for (const uint32_t rank : workers_) {
+      if (answers_for(rank) <= most_ns / 3) continue;
+      finding.ranks.push_back(rank);
+      AddTime(finding.time_ns, answers_for(rank));
+    }
+    return finding;
+  }
+
+  // Either the others hold hardly anybody up, or the extra time is more than chance.
+  bool StandOut(const Finding& finding, const Times& times) const {
+    Spread caused;
+    for (const uint32_t rank : finding.ranks) caused.Add(times[rank].caused_ns);
+    Spread others_caused;
+    Spread others_own;
+    double variance = 0;
+    for (const uint32_t rank : sections_.OthersThan(finding.ranks)) {
+      others_caused.Add(times[rank].caused_ns);
+      others_own.Add(times[rank].own_ns);
+      variance += times[rank].variance;
+    }
+    if (others_own.count == 0) return false;
+    const double error_ns = std::sqrt(2 * variance / static_cast<double>(others_own.count));
+    if (static_cast<double>(finding.delay_ns) > 4 * error_ns &&
+        finding.delay_ns / 2 >= others_own.Deviation())
+      return true;
+    if (finding.delay_ns < caused.max_ns / std::ssize(workers_) / 3) return false;
+    if (finding.ranks.size() == 1) return others_caused.max_ns < caused.max_ns / 3;
+    return finding.delay_ns / 3 >= others_own.Deviation() &&
+           others_caused.Mean() <= caused.Mean() / 8;
+  }
+
+  std::optional<Finding> LateIn(uint32_t section) const {
+    const Times times = sections_.TimesIn({section});
+    const int64_t usual_ns = OfThoseWhoWait(times);
+    // A little more than all the others' waiting for it, since their times differ too.
+    const double waiters = 1.1 * static_cast<double>(workers_.size() - 1);
+    Finding finding = Suspects([&](uint32_t rank) {
+      return std::min(times[rank].caused_ns, Scaled(times[rank].own_ns - usual_ns, waiters));
+    });
+    if (!finding.ranks.empty()) finding.delay_ns = sections_.Extra(times, finding.ranks);
+    const bool is_late = finding.delay_ns > 0 && StandOut(finding, times);
+    if (!analysis_.has_region && analysis_.gpu_compute_ns.empty())
+      return is_late ? std::optional(finding) : std::nullopt;
+
+    // The extra time may lie outside the region, or be hidden in a host's untraced wait for its
+    // GPU.
+    Finding sole = Suspects([&](uint32_t rank) { return times[rank].caused_ns; });
+    int64_t all_ns = 0;
+    for (const RankTime& time : times) AddTime(all_ns, time.caused_ns);
+    if (is_late && finding.time_ns >= sole.time_ns / 3) return finding;
+    if (2 * sole.ranks.size() <= workers_.size() && Ratio(sole.time_ns, all_ns) >= 0.8) return sole;
+    return is_late ? std::optional(finding) : std::nullopt;
+  }
+
+  void FindLate(const std::vector<std::pair<int64_t, uint32_t>>& sections) {
+    constexpr size_t kMaxSections = 32;
+    if (workers_.size() < 2) return;
+    std::vector<Suspicion> suspicions;
+    for (const auto& [ns, section] :
+         std::span(sections).first(std::min(sections.size(), kMaxSections))) {
+      std::optional<Finding> finding = LateIn(section);
+      if (!finding) continue;
+      const auto same = std::ranges::find(suspicions, finding->ranks,
+                                          [](const Suspicion& any) { return any.finding.ranks; });
+      if (same == suspicions.end()) {
+        suspicions.push_back({std::move(*finding), {section}});
+        continue;
+      }
+      AddTime(same->finding.time_ns, finding->time_ns);
+      AddTime(same->finding.delay_ns, finding->delay_ns);
+      same->sections.insert(std::ranges::upper_bound(same->sections, section), section);
+    }
+    for (Suspicion& suspicion : suspicions) {
+      if (evidence_.Matters(suspicion.finding.time_ns, kNamedShare)) AddLate(std::move(suspicion));
+    }
+  }
+
+  // Work that the others do in another section, with nobody waiting for that, is not extra.
+  void OffsetDisplaced(Suspicion& suspicion) const {
+    constexpr size_t kMaxSections = 32;
+    Finding& finding = suspicion.finding;
+    std::vector<std::pair<int64_t, uint32_t>> largest;
+    for (const auto& [section, rows] : sections_.rows()) {
+      int64_t ns = 0;
+      for (const Profile::Row* row : rows)
+        AddTime(ns, profile_.LocationOf(*row).IsWork() ? row->own_ns : 0);
+      if (ns > finding.delay_ns / 10 && !Has(suspicion.sections, section))
+        largest.emplace_back(ns, section);
+    }
+    std::ranges::sort(largest, std::greater());
+    for (const auto& [ns, section] :
+         std::span(largest).first(std::min(largest.size(), kMaxSections))) {
+      const Times times = sections_.TimesIn({section});
+      const int64_t less_ns = -sections_.Extra(times, finding.ranks);
+      int64_t caused_ns = 0;
+      for (const RankTime& time : times) AddTime(caused_ns, time.caused_ns);
+      if (less_ns < finding.delay_ns / 10 || caused_ns >= less_ns / 2) continue;
+      finding.delay_ns = std::max<int64_t>(finding.delay_ns - less_ns, 0);
+      suspicion.sections.insert(std::ranges::upper_bound(suspicion.sections, section), section);
+    }
+  }
+
+  double ShareOfCause(uint32_t location, const Suspicion& suspicion) const {
+    int64_t all_ns = 0;
+    int64_t own_ns = 0;
+    for (const uint32_t section : suspicion.sections) {
+      for (const Profile::Row* row : sections_.rows().at(section)) {
+        if (!Has(suspicion.finding.ranks, row->rank)) continue;
+        AddTime(all_ns, row->caused_ns);
+        AddTime(own_ns, row->location == location ? row->caused_ns : 0);
+      }
+    }
+    return Ratio(own_ns, all_ns);
+  }
+
+  Edit EditFor(const Suspicion& suspicion) const {
+    const Finding& finding = suspicion.finding;
+    Shares shares = sections_.SharesOf(suspicion.sections);
+    if (finding.is_from_gpu_waits) {
+      // The others' hosts lose that time too.
+      const Times times = sections_.TimesIn(suspicion.sections);
+      for (size_t at = 0; at < shares.by_row.size(); ++at)
+        shares.by_row[at] *=
+            std::min(Ratio(finding.delay_ns, times[profile_.rows()[at].rank].own_ns), 1.0);
+      return {.shares = std::move(shares)};
+    }
+    if (finding.IsWaste())
+      return {.kind = Edit::Kind::kLikeOthers, .shares = std::move(shares), .ranks = finding.ranks};
+    return {finding.moves ? Edit::Kind::kEven : Edit::Kind::kBalance, std::move(shares)};
+  }
+
+  void AddLate(Suspicion suspicion) {
+    Finding& finding = suspicion.finding;
+    const Ranks others = sections_.OthersThan(finding.ranks);
+    const Profile::Row& row = *sections_.MainRow(suspicion.sections, finding.ranks);
+    finding.location = row.location;
+    finding.location_ns = Scaled(finding.time_ns, ShareOfCause(row.location, suspicion));
+    OffsetDisplaced(suspicion);
+    int64_t longest_wait_ns = 0;
+    int64_t longest_in_mpi_ns = 0;
+    for (const uint32_t rank : others) {
+      const RankAnalysis& other = analysis_.ranks[rank];
+      longest_wait_ns = std::max(longest_wait_ns, other.wait_ns);
+      longest_in_mpi_ns =
+          std::max({longest_in_mpi_ns, other.wait_ns, other.traced_ns - other.outside_ns});
+    }
+    // Extra work that the others spent on work of their own is no delay.
+    if (std::ranges::all_of(analysis_.ranks, &RankAnalysis::is_shown))
+      finding.delay_ns = std::min(finding.delay_ns, longest_in_mpi_ns);
+    finding.moves =
+        finding.ranks.size() > 1 &&
+        std::ranges::all_of(
+            finding.ranks,
+            [&](uint32_t rank) { return analysis_.ranks[rank].wait_ns >= longest_wait_ns / 3; }) &&
+        3 * row.passes.Deviation() > row.passes.Mean();
+    if (finding.ranks.size() * 4 > workers_.size() * 3) finding.light_ranks = others;
+    if (WaitsAtTheEnd()) finding.kind = Kind::kSlowRank;
+    if (!analysis_.masters.empty() && row.passes.max_ns > 3 * row.passes.Mean() &&
+        row.passes.max_ns > finding.delay_ns / 2) {
+      finding.longest_task_ns = row.passes.max_ns;
+      finding.usual_task_ns = (row.own_ns - std::min(row.own_ns, row.passes.max_ns)) /
+                              static_cast<int64_t>(std::max<uint64_t>(row.passes.count, 2) - 1);
+    }
+    NameHost(finding);
+    if (finding.delay_ns == 0 && !analysis_.has_region && !analysis_.gpu_compute_ns.empty()) {
+      finding.is_from_gpu_waits = true;
+      finding.delay_ns = std::min(finding.time_ns / std::ssize(others), longest_wait_ns);
+    }
+    if (finding.delay_ns == 0) {
+      finding.gain_unavailable = {Diagnostic::Code::kExtraTimeUnseen};
+    } else {
+      ExplainExtraTime(evidence_.profile, evidence_.samples, suspicion.sections, others, finding);
+      evidence_.Fix(finding, {{EditFor(suspicion)}});
+    }
+    findings_.push_back(std::move(finding));
+  }
+
+  bool WaitsAtTheEnd() const {
+    int64_t ns = 0;
+    for (const WaitTotal& wait : analysis_.waits) {
+      if (wait.kind == WaitKind::kFinalize && analysis_.IsWorker(wait.rank))
+        AddTime(ns, wait.time_ns);
+    }
+    return Ratio(ns, analysis_.UnwantedWaitNs()) >= 0.8;
+  }
+
+  void NameHost(Finding& finding) const {
+    for (const Efficiency::SlowHost& host : analysis_.efficiency.slow_hosts) {
+      if (finding.ranks.size() > 1 && std::ranges::includes(host.ranks, finding.ranks))
+        finding.host = host.host;
+    }
+  }
+
+  // A master has no like, so all that it is waited for counts.
+  void FindBusyMasters() {
+    const std::vector<uint32_t> sections = sections_.OfWork();
+    const Times times = sections_.TimesIn(sections);
+    Finding finding{.kind = Kind::kLateRank, .is_master = true};
+    for (const uint32_t rank : analysis_.masters) {
+      if (!evidence_.Matters(times[rank].caused_ns, kNamedShare)) continue;
+      finding.ranks.push_back(rank);
+      AddTime(finding.time_ns, times[rank].caused_ns);
+      finding.delay_ns = std::max(finding.delay_ns, times[rank].own_ns);
+    }
+    if (finding.ranks.empty()) return;
+    finding.location = sections_.MainRow(sections, finding.ranks)->location;
+    ExplainOwnTime(profile_, evidence_.samples, sections, finding);
+    const Shares own = Shares::OfRows(profile_, [&](const Profile::Row& row) {
+      return Has(finding.ranks, row.rank) && profile_.LocationOf(row).IsWork();
+    });
+    Change change{{{.shares = own}}};
+    // Each worker would then have a task whenever it is free, and not in the order that was traced.
+    if (analysis_.is_on_demand) {
+      change.edits.push_back({.kind = Edit::Kind::kBalance, .shares = Shares::OfWork(profile_)});
+      change.awaits_messages = false;
+    }
+    evidence_.Fix(finding, change);
+    findings_.push_back(std::move(finding));
+  }
+
+  // The waiting for messages that would remain with equal work, no noise and no cost of MPI's.
+  // Returns it.
+  int64_t FindPipeline(int64_t rest_ns) {
+    if (!evidence_.Matters(rest_ns, kGeneralShare) || !analysis_.masters.empty()) return 0;
+    const auto is_call = [&](const Profile::Row& row) {
+      return profile_.LocationOf(row).kind == Location::Kind::kCall;
+    };
+    Change change{{{Edit::Kind::kEven, Shares::OfWork(profile_)},
+                   {.shares = Shares::OfRows(profile_, is_call)}}};
+    const int64_t even_ns = evidence_.predict(change).value_or(0);
+    change.awaits_messages = false;
+    const int64_t turns_ns = evidence_.predict(change).value_or(0) - even_ns;
+    Finding finding{.kind = Kind::kPipeline,
+                    .time_ns = std::min(rest_ns, Scaled(analysis_.traced_ns,
+                                                        Ratio(turns_ns, analysis_.analysed_ns)))};
+    // What noise adds is a part of the same waiting, if that is the most of it.
+    if (finding.time_ns > rest_ns / 3 * 2) finding.time_ns = rest_ns;
+    if (!evidence_.Matters(finding.time_ns, kGeneralShare)) return 0;
+    const Profile::Row* most = nullptr;
+    for (const Profile::Row& row : profile_.rows()) {
+      const Role role = InfoOf(profile_.LocationOf(row).name).role;
+      if (is_call(row) && role < Role::kAllToAll &&
+          (most == nullptr || row.wait_ns > most->wait_ns))
+        most = &row;
+    }
+    if (most != nullptr) finding.location = most->location;
+    evidence_.Fix(finding, {.awaits_messages = false});
+    const int64_t of_run_ns =
+        Scaled(analysis_.analysed_ns, Ratio(finding.time_ns, analysis_.traced_ns));
+    // Then some rank is busy throughout, and the others do not just wait for their turns.
+    if (finding.gain_ns.value_or(of_run_ns) < of_run_ns / 4) return 0;
+    if (finding.gain_ns) finding.gain_ns = std::min(*finding.gain_ns, of_run_ns);
+    return findings_.emplace_back(std::move(finding)).time_ns;
+  }
+
+  void FindMovingDelay(int64_t rest_ns) {
+    // The section with the most waiting that has not been told.
+    std::pair<int64_t, uint32_t> most{-1, 0};
+    for (auto [ns, section] : sections_.ByWaiting()) {
+      for (const Finding& other : findings_) {
+        if (other.kind != Kind::kPipeline &&
+            profile_.sections()[other.location.value_or(0)] == section)
+          ns -= other.time_ns;
+      }
+      most = std::max(most, std::pair(std::max<int64_t>(ns, 0), section));
+    }
+    const Times times = sections_.TimesIn({most.second});
+    Finding finding = Suspects([&](uint32_t rank) { return times[rank].caused_ns; });
+    finding.kind = Kind::kWaiting;
+    finding.time_ns = rest_ns;
+    finding.location_ns = std::min(most.first, rest_ns);
+    finding.moves = true;
+    if (const Profile::Row* row = sections_.MainRow({most.second}, workers_))
+      finding.location = row->location;
+    if (findings_.empty()) {
+      Finding of_all = finding;
+      of_all.ranks = workers_;
+      ExplainExtraTime(profile_, evidence_.samples, {most.second}, {}, of_all);
+      of_all.ranks = finding.ranks;
+      finding = of_all;
+    }
+    evidence_.Fix(finding, {{{Edit::Kind::kEven, Shares::OfWork(profile_)}}});
+    // That change would mend the late ranks too.
+    for (const Finding& other : findings_) {
+      if (finding.gain_ns && other.kind != Kind::kPipeline)
+        *finding.gain_ns -= std::min(*finding.gain_ns, other.gain_ns.value_or(0));
+    }
+    findings_.push_back(std::move(finding));
+  }
+
+  // For where the waits are not known: in what was dropped, for ranks with no trace, or in a run
+  // that did not end.
+  void FindSlowByTotals() {
+    const Efficiency& efficiency = analysis_.efficiency;
+    Finding finding{.kind = Kind::kSlowRank, .is_from_totals = true};
+    for (const Efficiency::SlowRank& rank : efficiency.slow_ranks) {
+      if (rank.extra_ns >= efficiency.slow_ranks.front().extra_ns / 2)
+        finding.ranks.push_back(rank.rank);
+    }
+    if (finding.ranks.empty() || analysis_.sees_all_waiting) return;
+    const auto [slowest, extra_ns] = efficiency.slow_ranks.front();
+    const auto told = std::ranges::find_if(findings_, [&, rank = slowest](const Finding& other) {
+      return other.kind != Kind::kWaiting && Has(other.ranks, rank);
+    });
+    if (told != findings_.end() && !analysis_.is_kept_part) return;
+    std::ranges::sort(finding.ranks);
+    finding.delay_ns = extra_ns;
+    finding.time_ns =
+        Scaled(extra_ns, static_cast<double>(efficiency.compute.count - finding.ranks.size()));
+    const auto holds_it = [&](const Finding& other) {
+      return other.kind == Kind::kWaiting && other.time_ns >= finding.time_ns &&
+             !analysis_.is_kept_part;
+    };
+    if (finding.time_ns < Finding::kLeastNs || std::ranges::any_of(findings_, holds_it)) return;
+    NameHost(finding);
+    finding.gain_unavailable = analysis_.waits_unavailable;
+    if (analysis_.waits_unavailable.empty())
+      finding.gain_ns = efficiency.compute.max_ns - efficiency.compute.Mean();
+    if (told != findings_.end()) {
+      std::tie(finding.location, finding.cause, finding.functions, finding.file) =
+          std::tie(told->location, told->cause, told->functions, told->file);
+      findings_.erase(told);
+    } else if (!analysis_.is_kept_part) {
+      PlaceByTotals(finding);
+    }
+    findings_.push_back(std::move(finding));
+  }
+
+  void PlaceByTotals(Finding& finding) const {
+    std::pair<int64_t, uint32_t> most{0, 0};
+    const std::vector<uint32_t> sections = sections_.OfWork();
+    for (const uint32_t section : sections) {
+      int64_t ns = 0;
+      for (const Profile::Row* row : sections_.rows().at(section))
+        AddTime(ns, Has(finding.ranks, row->rank) ? row->own_ns : 0);
+      if (ns > finding.delay_ns / 4)
+        most = std::max(
+            most, std::pair(sections_.Extra(sections_.TimesIn({section}), finding.ranks), section));
+    }
+    if (most.first > 0)
+      finding.location = sections_.MainRow({most.second}, finding.ranks)->location;
+    ExplainExtraTime(profile_, evidence_.samples, sections, sections_.OthersThan(finding.ranks),
+                     finding);
+  }
+
+  const Evidence& evidence_;
+  const Profile& profile_;
+  const Analysis& analysis_;
+  const SectionTimes sections_;
+  const Ranks& workers_;
+  std::vector<Finding> findings_;
+};
+
+}  // namespace
+
+std::vector<Finding> FindLateRanks(const Evidence& evidence) {
+  return LateRankSearch(evidence).Find();
+}
+
+}  // namespace libprof

@@ -1,0 +1,359 @@
+// The amounts follow from the totals. The care here is about when they move: work that is heavy in
+// some steps only must be taken from those, and be given to the others in the same steps.
+#include "merge/analyse/gains/balancer.h"
+
+#include <cmath>
+#include <numeric>
+
+namespace libprof {
+namespace {
+
+using EditKind = Change::Edit::Kind;
+
+// An amount that is spread over the windows' time, to the resolution of a grid.
+class Density {
+ public:
+  explicit Density(const Graph& graph) : graph_(graph) {
+    constexpr size_t kBins = size_t{1} << 16;
+    for (const Interval& window : graph.windows()) {
+      starts_ns_.push_back(all_ns_ - static_cast<double>(window.begin_ns));
+      all_ns_ += static_cast<double>(window.end_ns - window.begin_ns);
+    }
+    sums_.resize(kBins + 3);
+    bins_per_ns_ = kBins / std::max(all_ns_, 1.0);
+  }
+
+  void Add(const Graph::Span& span, double amount) {
+    const double rate = amount / (static_cast<double>(span.ns) * bins_per_ns_);
+    for (const auto& [ns, turn] : {std::pair(int64_t{0}, rate), std::pair(span.ns, -rate)}) {
+      const auto [bin, part] = BinOf(span, ns);
+      sums_[bin + 1] += turn * (1 - part);
+      sums_[bin + 2] += turn * part;
+    }
+  }
+
+  // Between the last Add and the first During. The changes of rate become amounts, and those sums.
+  void Seal() {
+    for (int pass = 0; pass < 2; ++pass)
+      std::partial_sum(sums_.begin(), sums_.end(), sums_.begin());
+  }
+
+  double During(const Graph::Span& span) const {
+    const auto until = [&](int64_t ns) {
+      const auto [bin, part] = BinOf(span, ns);
+      return std::lerp(sums_[bin], sums_[bin + 1], part);
+    };
+    return std::max(until(span.ns) - until(0), 0.0);
+  }
+
+ private:
+  std::pair<size_t, double> BinOf(const Graph::Span& span, int64_t ns) const {
+    const double at = std::clamp(starts_ns_[graph_.lanes()[span.lane].window] +
+                                     static_cast<double>(span.begin_ns + ns),
+                                 0.0, all_ns_) *
+                      bins_per_ns_;
+    return {static_cast<size_t>(at), at - std::floor(at)};
+  }
+
+  const Graph& graph_;
+  std::vector<double> starts_ns_;  // By window: what brings its times onto one axis.
+  double all_ns_ = 0;
+  double bins_per_ns_ = 0;
+  std::vector<double> sums_;
+};
+
+class Balancer {
+ public:
+  Balancer(const Graph& graph, const Profile& profile, const Analysis& analysis,
+           const Change::Edit& edit, std::vector<double> parts_ns, std::vector<double>& lengths_ns)
+      : graph_(graph),
+        spans_(graph.spans()),
+        profile_(profile),
+        edit_(edit),
+        parts_ns_(std::move(parts_ns)),
+        lengths_ns_(lengths_ns),
+        sides_(2 * analysis.ranks.size()),
+        rows_ns_(profile.rows().size()) {
+    for (const Graph::LaneInfo& lane : graph.lanes()) {
+      if ((lane.is_main || lane.is_stream) && analysis.IsWorker(lane.rank))
+        sides_[SideOf(lane)].takes_part = true;
+    }
+    for (uint32_t side = 0; side < sides_.size(); ++side)
+      members_.at(side % 2) += sides_[side].takes_part ? 1 : 0;
+    MakeLoads();
+  }
+
+  Extent Run() {
+    const double whole_ns = SetExcess(&Load::whole_ns);
+    const double replayed_ns = SetExcess(&Load::ns);
+    if (edit_.kind == EditKind::kEven) {
+      Even();
+    } else {
+      Take(Shed());
+    }
+    return {replayed_ns, whole_ns};
+  }
+
+ private:
+  static constexpr uint32_t kNoLoad = ~uint32_t{0};
+
+  // A rank's main thread, or its streams.
+  struct Side {
+    bool takes_part = false;
+    double need_ns = 0;  // Work that it is given, and has no like work for.
+  };
+  // What one side has of one group of work.
+  struct Load {
+    uint32_t group = 0;
+    uint32_t side = 0;
+    double ns = 0;
+    double whole_ns = 0;   // In all of the run.
+    double uneven_ns = 0;  // The part of that in stretches whose passes differ much.
+    double excess_ns = 0;
+
+    bool IsEven() const { return uneven_ns <= whole_ns / 2; }
+  };
+  struct Group {
+    std::vector<uint32_t> loads;
+    double target_ns = 0;
+    bool is_even = true;
+  };
+
+  static uint32_t SideOf(const Graph::LaneInfo& lane) {
+    return 2 * lane.rank + (lane.is_stream ? 1 : 0);
+  }
+  bool IsEdited(uint32_t side) const {
+    return sides_[side].takes_part && (edit_.kind != EditKind::kLikeOthers ||
+                                       std::ranges::binary_search(edit_.ranks, side / 2));
+  }
+
+  // Null for a span that is no part of it.
+  Load* LoadOf(size_t span) {
+    if (parts_ns_[span] <= 0) return nullptr;
+    const Graph::LaneInfo& lane = graph_.lanes()[spans_[span].lane];
+    const uint32_t load = loads_of_rows_[spans_[span].row];
+    return load != kNoLoad && (lane.is_main || lane.is_stream) ? &loads_[load] : nullptr;
+  }
+
+  void MakeLoads() {
+    std::map<std::pair<uint32_t, uint32_t>, uint32_t> indices;
+    for (const Profile::Row& row : profile_.rows()) {
+      const double share = edit_.shares.by_row[loads_of_rows_.size()];
+      const uint32_t is_kernel = profile_.LocationOf(row).kind == Location::Kind::kKernel ? 1 : 0;
+      const uint32_t side = 2 * row.rank + is_kernel;
+      loads_of_rows_.push_back(kNoLoad);
+      if (share == 0 || !sides_[side].takes_part) continue;
+      const uint32_t group = edit_.by_section ? profile_.SectionOf(row) : is_kernel;
+      const auto [entry, added] = indices.try_emplace({group, side}, loads_.size());
+      if (added) groups_[group].loads.push_back(entry->second);
+      Load& load = added ? loads_.emplace_back(Load{group, side}) : loads_[entry->second];
+      loads_of_rows_.back() = entry->second;
+      const double ns = share * static_cast<double>(row.own_ns);
+      load.whole_ns += ns;
+      if (3 * row.passes.Deviation() > row.passes.Mean()) load.uneven_ns += ns;
+    }
+    for (size_t span = 0; span < spans_.size(); ++span) {
+      Load* load = LoadOf(span);
+      if (load == nullptr) continue;
+      load->ns += parts_ns_[span];
+      rows_ns_[spans_[span].row] += parts_ns_[span];
+    }
+  }
+
+  double TargetOf(const Group& group, double Load::*amount) const {
+    const size_t members = members_.at(loads_[group.loads.front()].side % 2);
+    double all_ns = 0;
+    std::vector<int64_t> others_ns;
+    for (const uint32_t load : group.loads) {
+      all_ns += loads_[load].*amount;
+      if (!IsEdited(loads_[load].side)) others_ns.push_back(TickScale::Clamp(loads_[load].*amount));
+    }
+    if (edit_.kind != EditKind::kLikeOthers) return all_ns / static_cast<double>(members);
+    others_ns.resize(std::max(others_ns.size(), members - std::min(members, edit_.ranks.size())));
+    return static_cast<double>(Median(others_ns));
+  }
+
+  // Returns how much moves.
+  double SetExcess(double Load::*amount) {
+    double moved_ns = 0;
+    for (auto& [id, group] : groups_) {
+      group.target_ns = TargetOf(group, amount);
+      group.is_even = true;
+      for (const uint32_t index : group.loads) {
+        Load& load = loads_[index];
+        load.excess_ns = IsEdited(load.side) ? load.*amount - group.target_ns : 0;
+        moved_ns += std::abs(load.excess_ns);
+        if (load.*amount > group.target_ns && !load.IsEven()) group.is_even = false;
+      }
+    }
+    return moved_ns;
+  }
+
+  void Even() {
+    std::vector<std::pair<double, double>> rows(loads_of_rows_.size());  // Time, and passes.
+    for (size_t span = 0; span < spans_.size(); ++span) {
+      if (LoadOf(span) == nullptr) continue;
+      rows[spans_[span].row].first += parts_ns_[span];
+      ++rows[spans_[span].row].second;
+    }
+    for (size_t span = 0; span < spans_.size(); ++span) {
+      const Load* load = LoadOf(span);
+      if (load == nullptr) continue;
+      const auto [ns, passes] = rows[spans_[span].row];
+      const bool is_kernel = load->side % 2 != 0;
+      // A kernel's passes are of several sizes as a rule.
+      const double pass_ns = is_kernel ? parts_ns_[span] : ns / passes;
+      lengths_ns_[span] += pass_ns * (1 - load->excess_ns / load->ns) - parts_ns_[span];
+    }
+  }
+
+  // Of all that its row has.
+  double ShareInRow(size_t span) const { return parts_ns_[span] / rows_ns_[spans_[span].row]; }
+
+  // Work is taken from where the other ranks waited meanwhile: from those passes if it is uneven,
+  // and otherwise from all passes of those rows. Returns when it was taken.
+  Density Shed() {
+    Density waiting(graph_);
+    for (const Graph::Span& span : spans_) {
+      if (span.IsWait() && sides_[SideOf(graph_.lanes()[span.lane])].takes_part)
+        waiting.Add(span, static_cast<double>(span.ns));
+    }
+    waiting.Seal();
+    std::vector<double> waited_ns(rows_ns_.size());
+    for (size_t span = 0; span < spans_.size(); ++span) {
+      if (LoadOf(span) != nullptr) waited_ns[spans_[span].row] += waiting.During(spans_[span]);
+    }
+    Density shed(graph_);
+    ShedBy(
+        [&](size_t span, const Load& load) {
+          return load.IsEven() ? waited_ns[spans_[span].row] * ShareInRow(span)
+                               : waiting.During(spans_[span]);
+        },
+        shed);
+    ShedBy([&](size_t span, const Load& /*load*/) { return parts_ns_[span]; }, shed);
+    shed.Seal();
+    return shed;
+  }
+
+  // As much of each load's excess as its spans have, in proportion to their weights.
+  template <typename Weigh>
+  void ShedBy(Weigh weigh, Density& shed) {
+    std::vector<double> weights(loads_.size());
+    for (size_t span = 0; span < spans_.size(); ++span) {
+      if (const Load* load = LoadOf(span); load != nullptr && load->excess_ns > 0)
+        weights[load - loads_.data()] += weigh(span, *load);
+    }
+    for (size_t load = 0; load < loads_.size(); ++load)
+      weights[load] = weights[load] > 0 ? loads_[load].excess_ns / weights[load] : 0;
+    for (size_t span = 0; span < spans_.size(); ++span) {
+      Load* load = LoadOf(span);
+      if (load == nullptr || weights[load - loads_.data()] == 0) continue;
+      const double ns =
+          std::min(weigh(span, *load) * weights[load - loads_.data()], parts_ns_[span]);
+      parts_ns_[span] -= ns;
+      lengths_ns_[span] -= ns;
+      load->excess_ns = std::max(load->excess_ns - ns, 0.0);
+      shed.Add(spans_[span], ns);
+    }
+  }
+
+  // A side that has a fair part of some even work does more of it in each pass.
+  void Take(const Density& shed) {
+    std::array<double, 2> targets_ns{};
+    for (const auto& [id, group] : groups_)
+      targets_ns.at(loads_[group.loads.front()].side % 2) += group.target_ns;
+    for (uint32_t side = 0; side < sides_.size(); ++side)
+      sides_[side].need_ns = IsEdited(side) ? targets_ns.at(side % 2) : 0;
+    for (Load& load : loads_) {
+      if (!IsEdited(load.side)) continue;
+      const Group& group = groups_.at(load.group);
+      sides_[load.side].need_ns -= group.target_ns;
+      if (load.excess_ns < 0 && (!group.is_even || load.ns < group.target_ns / 4))
+        sides_[load.side].need_ns -= std::exchange(load.excess_ns, 0);
+    }
+    TakeInLikeWork();
+    TakeBy([&](const Graph::Span& span) { return span.IsWait() ? shed.During(span) : 0; });
+    TakeBy(
+        [&](const Graph::Span& span) { return IsWork(span) ? static_cast<double>(span.ns) : 0; });
+  }
+
+  // In those of its rows that are followed by waiting, if there are any.
+  void TakeInLikeWork() {
+    std::vector<double> weights(rows_ns_.size());
+    std::ranges::transform(rows_ns_, weights.begin(), [](double ns) { return ns / 100; });
+    for (const Graph::LaneInfo& lane : graph_.lanes()) {
+      std::optional<uint32_t>
+          row;  // The latest that is more than the code between two calls of one exchange.
+      for (uint32_t span = lane.first; span < lane.last; ++span) {
+        const Graph::Span& own = spans_[span];
+        if (const Load* load = LoadOf(span); load != nullptr && rows_ns_[own.row] > load->ns / 20)
+          row = own.row;
+        if (own.IsWait() && row) weights[*row] += static_cast<double>(own.ns);
+      }
+    }
+    std::vector<double> totals(loads_.size());
+    for (size_t row = 0; row < weights.size(); ++row) {
+      if (loads_of_rows_[row] != kNoLoad) totals[loads_of_rows_[row]] += weights[row];
+    }
+    for (size_t span = 0; span < spans_.size(); ++span) {
+      const Load* load = LoadOf(span);
+      if (load == nullptr || load->excess_ns >= 0) continue;
+      lengths_ns_[span] -= load->excess_ns * ShareInRow(span) * weights[spans_[span].row] /
+                           totals[load - loads_.data()];
+    }
+  }
+
+  bool IsWork(const Graph::Span& span) const {
+    return span.HasRow() && profile_.LocationOf(profile_.rows()[span.row]).IsWork();
+  }
+
+  // Shares out what each side needs by those weights. A wait takes no more than its length, and
+  // that is done in the work before it.
+  template <typename Weigh>
+  void TakeBy(Weigh weigh) {
+    const auto for_spans = [&](auto visit) {
+      for (const Graph::LaneInfo& lane : graph_.lanes()) {
+        if (!lane.is_main && !lane.is_stream) continue;
+        for (uint32_t span = lane.first, work = lane.first; span < lane.last; ++span) {
+          if (IsWork(spans_[span])) work = span;
+          visit(SideOf(lane), spans_[span], work);
+        }
+      }
+    };
+    std::vector<double> weights(sides_.size());
+    for_spans(
+        [&](uint32_t side, const Graph::Span& span, uint32_t) { weights[side] += weigh(span); });
+    for (size_t side = 0; side < sides_.size(); ++side)
+      weights[side] = weights[side] > 0 ? std::max(sides_[side].need_ns, 0.0) / weights[side] : 0;
+    for_spans([&](uint32_t side, const Graph::Span& span, uint32_t work) {
+      double ns = weigh(span) * weights[side];
+      if (span.IsWait()) ns = std::min(ns, static_cast<double>(span.ns));
+      lengths_ns_[work] += ns;
+      sides_[side].need_ns -= ns;
+    });
+  }
+
+  const Graph& graph_;
+  const std::vector<Graph::Span>& spans_;
+  const Profile& profile_;
+  const Change::Edit& edit_;
+  std::vector<double> parts_ns_;
+  std::vector<double>& lengths_ns_;
+  std::vector<Side> sides_;
+  std::vector<double> rows_ns_;  // What the parts of each row add up to at first.
+  // How many main threads take part, and how many ranks' streams.
+  std::array<size_t, 2> members_{};
+  std::vector<Load> loads_;
+  std::vector<uint32_t> loads_of_rows_;
+  std::map<uint32_t, Group> groups_;
+};
+
+}  // namespace
+
+Extent Rebalance(const Graph& graph, const Profile& profile, const Analysis& analysis,
+                 const Change::Edit& edit, std::vector<double> parts_ns,
+                 std::vector<double>& lengths_ns) {
+  return Balancer(graph, profile, analysis, edit, std::move(parts_ns), lengths_ns).Run();
+}
+
+}  // namespace libprof

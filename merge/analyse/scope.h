@@ -1,0 +1,57 @@
+#pragma once
+
+#include "merge/exec/sharding.h"
+#include "merge/model/intervals.h"
+#include "merge/model/selection.h"
+
+namespace libprof {
+
+// Where each rank is in an NVTX range of that name, which is a text of the Catalog. All processes
+// get all ranks'.
+std::vector<Intervals> TimesInRange(const Job& job, uint32_t name);
+
+// The part of a run that an analysis is about. Ranks are indices into Run::ranks.
+//
+// The totals cover the time that the user asked for. Waits need both of their ends, so they and
+// all that rests on them also leave out the time that any rank dropped from its trace.
+class Scope {
+ public:
+  // `region` has each rank's times, or is empty for all of them.
+  explicit Scope(const Run& run, const Selection& selection = {},
+                 std::vector<Intervals> region = {});
+
+  bool Shows(uint32_t rank) const { return is_shown_[rank]; }
+  bool narrows_time() const { return narrows_time_; }
+  bool has_region() const { return has_region_; }
+  bool has_dropped() const { return has_dropped_; }
+  bool AnalysesAllTime() const { return !narrows_time_ && !has_dropped_; }
+
+  // Where the user's part reaches into what was dropped, that is left out of the totals too: they
+  // do not say when its calls were.
+  const Intervals& Counted(uint32_t rank) const { return narrows_time_ ? Analysed(rank) : always_; }
+  const Intervals& Analysed(uint32_t rank) const { return has_region_ ? by_rank_[rank] : common_; }
+  // Likewise, with no regard to a region.
+  const Intervals& common() const { return common_; }
+
+  // Whether something of that rank's, between those times, counts in the totals.
+  bool Counts(uint32_t rank, int64_t begin_ns, int64_t end_ns) const {
+    return Shows(rank) && (!narrows_time_ || Analysed(rank).Touches(begin_ns, end_ns));
+  }
+  // The part of `ns`, spread evenly between those times, that lies in the counted time.
+  int64_t PartOf(int64_t ns, uint32_t rank, int64_t begin_ns, int64_t end_ns) const {
+    return narrows_time_ ? NarrowedPartOf(ns, rank, begin_ns, end_ns) : ns;
+  }
+
+ private:
+  int64_t NarrowedPartOf(int64_t ns, uint32_t rank, int64_t begin_ns, int64_t end_ns) const;
+
+  std::vector<bool> is_shown_;
+  bool narrows_time_;
+  bool has_region_;
+  bool has_dropped_ = false;
+  Intervals always_{Interval()};
+  Intervals common_;
+  std::vector<Intervals> by_rank_;
+};
+
+}  // namespace libprof

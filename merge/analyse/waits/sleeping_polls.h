@@ -1,0 +1,12 @@
+#pragma once
+
+#include "merge/exec/sharding.h"
+#include "merge/match/poll_loop.h"
+
+namespace libprof {
+
+// Tells from the samples which loops of polls sleep and which work. It reads the calls of those
+// ranks that poll at all. All processes get all.
+SleepingPolls FindSleepingPolls(const Job& job);
+
+}  // namespace libprof

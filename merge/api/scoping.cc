@@ -1,0 +1,97 @@
+#include "merge/api/scoping.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "merge/base/error.h"
+#include "merge/base/words.h"
+
+namespace libprof {
+namespace {
+
+std::set<uint32_t> RangeNames(const Run& run) {
+  std::set<uint32_t> all;
+  for (const RankTrace& rank : run.ranks)
+    all.insert(rank.range_names.begin(), rank.range_names.end());
+  return all;
+}
+
+std::optional<uint32_t> FindRange(const Run& run, const std::string& wanted) {
+  for (const uint32_t name : RangeNames(run)) {
+    if (run.catalog.text(name) == wanted) return name;
+  }
+  return std::nullopt;
+}
+
+// Between ranks that have no MPI in common, only NCCL's kernels show waiting.
+bool HidesCommunication(const Run& run, const ActivitySummary& activities) {
+  const auto shares_mpi = [](const RankTrace& rank) {
+    return rank.process.UsesMpi() && !rank.process.mpi_alone;
+  };
+  const auto is_timed = [](const NcclSummary::Row& row) { return row.timed.count != 0; };
+  return run.world_size > 1 && std::ranges::none_of(run.ranks, shares_mpi) &&
+         !(activities.nccl && std::ranges::any_of(activities.nccl->rows, is_timed));
+}
+
+}  // namespace
+
+std::optional<uint32_t> RequireRange(const Job& job, const std::string& wanted,
+                                     std::string_view option, std::string_view if_none) {
+  constexpr size_t kMaxListedNames = 8;
+  if (wanted.empty()) return std::nullopt;
+  return job.executor.OnLeader([&] {
+    if (const std::optional<uint32_t> name = FindRange(job.run, wanted)) return name;
+    const std::set<uint32_t> all = RangeNames(job.run);
+    std::vector<std::string> names;
+    for (auto name = all.begin(); name != all.end() && names.size() < kMaxListedNames; ++name)
+      names.push_back(ShellWord(Shortened(job.run.catalog.text(*name))));
+    throw Error(
+        fmt::format("{} names no NVTX range of this run: {}.\n{}", option, ShellWord(wanted),
+                    names.empty() ? fmt::format("It has none. {}", if_none)
+                                  : fmt::format("It has {}{}.", fmt::join(names, ", "),
+                                                names.size() < all.size() ? " and more" : "")));
+  });
+}
+
+Scope ScopeOf(const Job& job, const AnalysisOptions& options) {
+  if (job.executor.leads()) {
+    options.part.RequireRankOf(job.run);
+    int64_t end_ns = 0;
+    for (const RankTrace& rank : job.run.ranks)
+      end_ns = std::max(end_ns, rank.scale.Time(rank.end_ticks));
+    options.part.RequireBeginBy(end_ns);
+  }
+  const std::optional<uint32_t> region =
+      RequireRange(job, options.region, "--region", "Choose a time with --window instead.");
+  return Scope(job.run, options.part,
+               region ? TimesInRange(job, *region) : std::vector<Intervals>());
+}
+
+NamedRanges RangesOf(const Job& job, const std::vector<std::string>& names) {
+  NamedRanges ranges;
+  for (const std::string& name : names) {
+    const std::optional<uint32_t> range = FindRange(job.run, name);
+    ranges.push_back(range ? TimesInRange(job, *range) : std::vector<Intervals>());
+  }
+  return ranges;
+}
+
+void NoteScope(const Run& run, const Scope& scope, Summary& summary) {
+  Analysis& analysis = summary.analysis;
+  analysis.ranks.resize(run.ranks.size());
+  for (uint32_t rank = 0; rank < run.ranks.size(); ++rank)
+    analysis.ranks[rank].is_shown = scope.Shows(rank);
+  analysis.is_narrowed = scope.narrows_time();
+  analysis.has_region = scope.has_region();
+  analysis.is_kept_part = scope.has_dropped() && !scope.narrows_time();
+  if (HidesCommunication(run, summary.activities))
+    analysis.waits_unavailable = {Diagnostic::Code::kNoCommunication};
+  analysis.sees_all_waiting =
+      !analysis.is_kept_part && run.missing_ranks.empty() && run.unlisted_ranks.empty() &&
+      std::ranges::all_of(run.ranks, [](const RankTrace& rank) {
+        return rank.child_of || (rank.finished && rank.process.UsesMpi() &&
+                                 !rank.process.mpi_alone && !rank.ends_paused);
+      });
+}
+
+}  // namespace libprof
