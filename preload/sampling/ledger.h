@@ -24,6 +24,8 @@ class Ledger {
     return ns;
   }
 
+  int64_t owed_ns() const { return owed_ns_; }
+
   // Up to `ns` of what is owed.
   int64_t Take(int64_t ns) {
     const int64_t taken = std::clamp<int64_t>(owed_ns_, 0, ns);

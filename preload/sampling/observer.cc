@@ -281,7 +281,9 @@ void Observer::EmitRunning(Thread& thread, const Probe::Capture* capture) {
   }
   // One moment says too little of a long stretch, such as a thread that takes turns has.
   const bool is_long = sample.weight_ns > 50'000'000;
-  if (capture == nullptr || !capture->ran_at_once || is_long) {
+  // A sampler on the same core can hand it to the thread each time, and so never see it queued.
+  const bool is_overdue = thread.queued.owed_ns() > 4 * sample.weight_ns;
+  if (capture == nullptr || !capture->ran_at_once || is_long || is_overdue) {
     if (capture != nullptr) {
       const int64_t queued_ns = std::max(thread.task.QueuedNs(), thread.queued_ns);
       const int64_t waited_ns = queued_ns - std::exchange(thread.queued_ns, queued_ns);

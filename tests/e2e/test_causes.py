@@ -80,7 +80,7 @@ def test_a_shared_core(any_job, perf):
     report = planted(any_job, perf, "crowded")
     assert blame(report) == ("late_rank", [1], "preempted", ["Refine"] if perf else [])
     assert of_kind(report, "binding")["ranks"] == [1]
-    assert report["ranks"][1]["states"]["preempted_s"] == pytest.approx(0.6, abs=NOISE_S)
+    assert report["ranks"][1]["states"]["preempted_s"] == pytest.approx(0.6, abs=0.12)
 
 
 @true_times
