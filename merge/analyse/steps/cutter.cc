@@ -1,5 +1,6 @@
 #include "merge/analyse/steps/cutter.h"
 
+#include <array>
 #include <utility>
 
 namespace libprof {
@@ -18,6 +19,9 @@ class PatternCutter final : public TrackObserver {
     if (slice.after_gap) Finish();
     const int64_t previous_ns = slice.after_gap ? slice.begin_ns : now_ns_.value_or(slice.begin_ns);
     now_ns_ = slice.end_ns;
+    const bool follows_common = std::exchange(was_common_, false);
+    if (follows_common || slice.after_gap) lead_.reset();
+    if (IsLikeLead(slice.begin_ns - previous_ns)) lead_ = {previous_ns, step_.mpi_ns};
     if (!CanRepeat(slice)) {
       if (open_) step_.mpi_ns += slice.end_ns - slice.begin_ns;
       return;
@@ -27,8 +31,10 @@ class PatternCutter final : public TrackObserver {
     if (slice.symbol == opener_ &&
         (!open_ || (symbols_ >= pattern_.symbols &&
                     slice.begin_ns - opened_ns_ - step_.mpi_ns >= pattern_.compute_ns))) {
-      Open(previous_ns, slice.begin_ns);
+      Open(open_ && lead_ ? *lead_ : Cut{previous_ns, step_.mpi_ns}, slice.begin_ns);
+      if (follows_common) leads_ns_ = {leads_ns_[1], slice.begin_ns - previous_ns};
     }
+    was_common_ = symbol.is_common;
     if (steps_ == 0 && symbol.is_common) led_in_ = true;
     if (!open_) return;
     if (slice.kind != FlatSlice::Kind::kWork) step_.mpi_ns += slice.end_ns - slice.begin_ns;
@@ -54,11 +60,28 @@ class PatternCutter final : public TrackObserver {
     bool is_constant = false;
   };
 
-  void Open(int64_t begin_ns, int64_t opened_ns) {
-    step_.end_ns = begin_ns;
-    if (std::exchange(open_, true)) sink_(step_);
-    step_ = {begin_ns};
-    opened_ns_ = opened_ns;
+  struct Cut {
+    int64_t at_ns = 0;
+    int64_t mpi_ns = 0;  // Of the step that it ends.
+  };
+
+  // A step begins with the work that leads to its first call. Where that is much of the step, it
+  // must not go to the step before when an occasional call comes between the two.
+  bool IsLikeLead(int64_t work_ns) const {
+    const int64_t usual_ns = leads_ns_[0] != 0 ? std::ranges::min(leads_ns_) : leads_ns_[1];
+    return usual_ns > last_step_ns_ / 10 && work_ns >= usual_ns / 2;
+  }
+
+  void Open(Cut cut, int64_t opened_ns) {
+    const int64_t early_mpi_ns = step_.mpi_ns - cut.mpi_ns;
+    step_ = {step_.begin_ns, cut.at_ns, cut.mpi_ns};
+    if (std::exchange(open_, true)) {
+      sink_(step_);
+      last_step_ns_ = step_.Length();
+    }
+    step_ = {cut.at_ns, cut.at_ns, early_mpi_ns};
+    opened_ns_ = opened_ns - early_mpi_ns;
+    lead_.reset();
     if (++steps_ == 2) first_has_others_ = has_others_;
     symbols_ = commons_ = constants_ = 0;
     in_tail_ = has_others_ = false;
@@ -91,6 +114,11 @@ class PatternCutter final : public TrackObserver {
   StepSpan step_;
   StepSpan whole_;  // The step, if it turns out to be the last.
   int64_t opened_ns_ = 0;
+  int64_t last_step_ns_ = 0;
+  // The latest two that came straight after a common call. The shorter is taken as the usual one.
+  std::array<int64_t, 2> leads_ns_{};
+  std::optional<Cut> lead_;  // Before the latest such work since a common call.
+  bool was_common_ = false;
   size_t symbols_ = 0;
   size_t commons_ = 0;
   size_t constants_ = 0;

@@ -52,6 +52,12 @@ TEST(Steps, MayDoMoreNowAndThen) {
   EXPECT_THAT(StepTimes("x" + Times(10, Times(9, ".abc") + ".abc.op")), SizeIs(100));
 }
 
+TEST(Steps, KeepTheirWorkWhereAnOccasionalCallFollowsIt) {
+  const std::vector<int64_t> times = StepTimes("x" + Times(10, Times(4, ".abc") + ".oabc"));
+  EXPECT_THAT(times, SizeIs(50));
+  EXPECT_THAT(times, Each(testing::AnyOf(103, 104)));
+}
+
 // As in LULESH, where two exchanges of a step share most of their lines.
 TEST(Steps, AreNotThePhasesThatTakeTurnsInThem) {
   EXPECT_THAT(StepTimes("x" + Times(40, "a.rrrssswb.rrrssswc")), SizeIs(40));
