@@ -50,11 +50,13 @@ def test_summarising_can_be_interrupted_and_the_status_stays_the_commands(any_jo
     reader, writer = os.pipe2(os.O_NONBLOCK)
     os.write(writer, bytes(1 << 20))
     os.set_blocking(writer, True)
+    # Tests that a shell starts in the background inherit an ignored SIGINT.
+    command = [PROF, "run", "--monitor=off", "sh", "-c", "echo $$; exit 7"]
     with any_job.start(
-        PROF, "run", "--monitor=off", "sh", "-c", "echo $$; exit 7", stderr=writer
+        *command, stderr=writer, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)
     ) as prof:
-        command = Path("/proc", prof.stdout.readline().strip())
-        eventually(lambda: not command.exists())
+        shell = Path("/proc", prof.stdout.readline().strip())
+        eventually(lambda: not shell.exists())
         prof.send_signal(number)
         assert prof.wait(timeout=60) == 7
     os.close(reader)
