@@ -92,6 +92,7 @@ def test_a_skipped_call_adds_nothing_to_the_delay(case):
     first = accusation(case("skip", mpi="mpich")[0])
     assert first["ranks"] == [0]
     assert first["delay_s"] == pytest.approx(0.15, rel=0.1)
+    assert first["gain_s"] == pytest.approx(0.075, abs=0.02)
 
 
 @true_times

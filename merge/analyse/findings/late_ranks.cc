@@ -232,9 +232,13 @@ class LateRankSearch {
                               static_cast<int64_t>(std::max<uint64_t>(row.passes.count, 2) - 1);
     }
     NameHost(finding);
-    if (finding.delay_ns == 0 && !analysis_.has_region && !analysis_.gpu_compute_ns.empty()) {
+    // Hosts that are held up by their GPUs take about as long as the late one, give or take noise.
+    const int64_t waited_ns =
+        std::min(finding.time_ns / std::max<int64_t>(std::ssize(others), 1), longest_wait_ns);
+    if (finding.delay_ns <= waited_ns / 4 && !analysis_.has_region &&
+        !analysis_.gpu_compute_ns.empty()) {
       finding.is_from_gpu_waits = true;
-      finding.delay_ns = std::min(finding.time_ns / std::ssize(others), longest_wait_ns);
+      finding.delay_ns = waited_ns;
     }
     if (finding.delay_ns == 0) {
       finding.gain_unavailable = {Diagnostic::Code::kExtraTimeUnseen};

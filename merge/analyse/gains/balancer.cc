@@ -277,20 +277,39 @@ class Balancer {
         [&](const Graph::Span& span) { return IsWork(span) ? static_cast<double>(span.ns) : 0; });
   }
 
-  // In those of its rows that are followed by waiting, if there are any.
-  void TakeInLikeWork() {
-    std::vector<double> weights(rows_ns_.size());
-    std::ranges::transform(rows_ns_, weights.begin(), [](double ns) { return ns / 100; });
+  // By row: the waiting that follows its passes. Each wait counts for the latest row of every load
+  // since the wait before, leaving aside the code between two calls of one exchange.
+  std::vector<double> WaitingAfterRows() {
+    std::vector<double> largest_ns(sides_.size());
+    for (const Load& load : loads_)
+      largest_ns[load.side] = std::max(largest_ns[load.side], load.ns);
+    std::vector<double> after_ns(rows_ns_.size());
+    std::map<const Load*, uint32_t> latest;
+    double waited_ns = 0;
+    const auto settle = [&] {
+      for (const auto& [load, row] : std::exchange(latest, {})) after_ns[row] += waited_ns;
+      waited_ns = 0;
+    };
     for (const Graph::LaneInfo& lane : graph_.lanes()) {
-      std::optional<uint32_t>
-          row;  // The latest that is more than the code between two calls of one exchange.
       for (uint32_t span = lane.first; span < lane.last; ++span) {
         const Graph::Span& own = spans_[span];
-        if (const Load* load = LoadOf(span); load != nullptr && rows_ns_[own.row] > load->ns / 20)
-          row = own.row;
-        if (own.IsWait() && row) weights[*row] += static_cast<double>(own.ns);
+        if (own.IsWait()) waited_ns += static_cast<double>(own.ns);
+        const Load* load = LoadOf(span);
+        if (load == nullptr || rows_ns_[own.row] <= load->ns / 20 ||
+            load->ns <= largest_ns[load->side] / 100)
+          continue;
+        if (waited_ns > 0) settle();
+        latest[load] = own.row;
       }
+      settle();
     }
+    return after_ns;
+  }
+
+  // In those of its rows that are followed by waiting, if there are any.
+  void TakeInLikeWork() {
+    std::vector<double> weights = WaitingAfterRows();
+    for (size_t row = 0; row < weights.size(); ++row) weights[row] += rows_ns_[row] / 100;
     std::vector<double> totals(loads_.size());
     for (size_t row = 0; row < weights.size(); ++row) {
       if (loads_of_rows_[row] != kNoLoad) totals[loads_of_rows_[row]] += weights[row];

@@ -91,6 +91,27 @@ TEST(Findings, CompareRanksThatReachDifferentLinesByTheirWork) {
   EXPECT_THAT(static_cast<double>(findings[0].gain_ns.value_or(0)) / kMs, DoubleNear(40, 1));
 }
 
+TEST(Gains, GiveWorkToEveryBranchThatWaitsAfterIt) {
+  Program program(2);
+  // They work for 11 and 9 ms, and both for 1 ms more. Rank 1 then waits in the barrier, but in
+  // every fifth step it waits between the two, for a message.
+  for (int step = 0; step < 40; ++step) {
+    const double end = 12 * (step + 1);
+    program.At(9).Wait(0, "MPI_Wait", {}, end - 1, end - 1);
+    if (step % 5 == 4) {
+      program.At(10).Call(0, "MPI_Send", To(1), end - 1, end - 1);
+      program.At(11).Call(1, "MPI_Recv", From(0), end - 3, end - 1);
+    }
+    for (const uint32_t rank : {0, 1}) {
+      const double ready = rank == 1 && step % 5 != 4 ? end - 2 : end;
+      program.At(20).Wait(rank, "MPI_Wait", {}, ready - 1, ready - 1);
+      program.At(30).Call(rank, "MPI_Barrier", Together(0, 0), ready, end);
+    }
+  }
+  program.End(480);
+  EXPECT_THAT(program.PredictedMs({.balance = ""}), DoubleNear(40 * 11, 4));
+}
+
 TEST(Gains, MoveOnlyTheWorkThatIsWaitedFor) {
   Program program(2);
   // Before the message they work for 10 and 2 ms, and after it both for 5 ms.
