@@ -303,6 +303,7 @@ def test_whatif_answers_in_words_too(uneven):
         ("--latency soon", 2, "--latency"),
         ("--speedup absent=2", 1, "absent"),
         ("--balance absent", 1, "absent"),
+        ("--balance libprof-out", 1, "put it before --balance"),
         ("--like-the-others 7", 1, "rank 7"),
     ],
 )

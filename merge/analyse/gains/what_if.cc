@@ -127,7 +127,9 @@ class ScenarioReader {
     uint64_t count = 0;
     for (const Samples::Entry& entry : samples_.entries())
       count += is_of(entry) ? entry.time.count : 0;
-    if (count == 0) throw Error(NotFound(name));
+    // That option's value is optional, so it takes a run's name that follows it.
+    const char* hint = name == scenario_.balance ? " If it is a run, put it before --balance." : "";
+    if (count == 0) throw Error(NotFound(name) + hint);
     if (count < kEnoughSamples)
       doubts.push_back({.code = Code::kFewSamples, .detail = name, .count = count});
     return Shares::OfSamples(profile_, samples_, is_of);
