@@ -62,7 +62,7 @@ def cost(command: list[str], run: Path, *, cached: bool = False) -> Cost:
     return Cost(time.perf_counter() - begin, int(done.stderr.split()[-1]) / 1024, done.stdout)
 
 
-def medians(commands: list[list[str]], run: Path, repeats: int = 3) -> list[Cost]:
+def medians(commands: list[list[str]], run: Path, repeats: int = 7) -> list[Cost]:
     """The commands take turns, so that a slow minute of the machine costs each alike."""
     rounds = [[cost(command, run) for command in commands] for _ in range(repeats)]
     return [sorted(costs, key=lambda one: one.seconds)[repeats // 2] for costs in zip(*rounds)]
