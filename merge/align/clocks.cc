@@ -30,7 +30,7 @@ class Aligner {
       GuessFromStartup();
       Publish();
       const Job job(run_, executor_);
-      const Evidence evidence(job, domains_);
+      const ClockEvidence evidence(job, domains_);
       Fit(job, evidence);
       RepairAndMeasure(job, evidence);
     }
@@ -64,7 +64,7 @@ class Aligner {
   //
   // A domain keeps only its first few links. Those of wide collectives go in last: they are mostly
   // loose, and one shard's would crowd out the next shard's messages.
-  Links Pass(const Job& job, const Evidence& evidence, Repair* repair, const Span& span) {
+  Links Pass(const Job& job, const ClockEvidence& evidence, Repair* repair, const Span& span) {
     Links links(domains_.size());
     Links wide_links(domains_.size());
     job.ReduceShards(
@@ -72,8 +72,8 @@ class Aligner {
           Links own_links(domains_.size());
           Links own_wide_links(domains_.size());
           std::optional<Repair> own_repair;
-          evidence.Read(shard, [&](Evidence::Reach reach, std::span<const Bound> bounds) {
-            (reach == Evidence::Reach::kPair ? own_links : own_wide_links).Add(bounds);
+          evidence.Read(shard, [&](ClockEvidence::Reach reach, std::span<const Bound> bounds) {
+            (reach == ClockEvidence::Reach::kPair ? own_links : own_wide_links).Add(bounds);
             if (repair == nullptr || bounds.empty()) return;
             if (!own_repair) own_repair.emplace(domains_.size(), span);
             for (const Bound& bound : bounds) own_repair->Add(bound);
@@ -117,7 +117,7 @@ class Aligner {
     }
   }
 
-  void Fit(const Job& job, const Evidence& evidence) {
+  void Fit(const Job& job, const ClockEvidence& evidence) {
     const Span span = RunSpan();
     const Links links = Pass(job, evidence, nullptr, span);
     const std::vector<Line> lines =
@@ -128,7 +128,7 @@ class Aligner {
     }
   }
 
-  void RepairAndMeasure(const Job& job, const Evidence& evidence) {
+  void RepairAndMeasure(const Job& job, const ClockEvidence& evidence) {
     const Span span = RunSpan();
     Repair repair(domains_.size(), span);
     for (int repairs = 0;; ++repairs) {

@@ -40,9 +40,9 @@ void AddBounds(const std::vector<Moment>& entries, const std::vector<Moment>& ex
 
 }  // namespace
 
-class Evidence::Collector final : public Reducer {
+class ClockEvidence::Collector final : public Reducer {
  public:
-  Collector(const Job& job, Evidence& evidence)
+  Collector(const Job& job, ClockEvidence& evidence)
       : job_(job),
         evidence_(evidence),
         has_spawned_(std::ranges::any_of(
@@ -166,7 +166,7 @@ class Evidence::Collector final : public Reducer {
   };
 
   const Job& job_;
-  Evidence& evidence_;
+  ClockEvidence& evidence_;
   const bool has_spawned_;
   std::vector<uint32_t> domain_of_rank_;
   std::vector<uint32_t> domain_of_track_;
@@ -174,7 +174,7 @@ class Evidence::Collector final : public Reducer {
   std::deque<Observer> observers_;
 };
 
-Evidence::Evidence(const Job& job, const std::vector<Domain>& domains)
+ClockEvidence::ClockEvidence(const Job& job, const std::vector<Domain>& domains)
     : domains_(domains), exits_(domains.size()) {
   constexpr std::string_view kStage = "aligning clocks";
   const ListStore store(job.shards());
@@ -187,8 +187,8 @@ Evidence::Evidence(const Job& job, const std::vector<Domain>& domains)
             [&] { collector.Exchange(); });
 }
 
-void Evidence::Read(uint32_t shard,
-                    const std::function<void(Reach, std::span<const Bound>)>& take) const {
+void ClockEvidence::Read(uint32_t shard,
+                         const std::function<void(Reach, std::span<const Bound>)>& take) const {
   constexpr size_t kBatchBounds = 1024;
   const auto moment = [&](uint32_t domain, uint64_t ticks) {
     return Moment{domain, domains_[domain].scale.Time(ticks)};

@@ -10,13 +10,13 @@ namespace libprof {
 
 // When data crossed between clocks, in ticks. One sweep collects it. Checking a correction of the
 // clocks then reads only this, which is far less work than matching again.
-class Evidence {
+class ClockEvidence {
  public:
   // How many domains the communication spans that a bound comes from.
   enum class Reach : uint8_t { kPair, kMany };
 
   // Sweeps the run, whose ranks must have their domains' scales.
-  Evidence(const Job& job, const std::vector<Domain>& domains);
+  ClockEvidence(const Job& job, const std::vector<Domain>& domains);
 
   // The leader's, by the scales of the sweep.
   const ExitSamples& exits() const { return exits_; }

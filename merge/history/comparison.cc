@@ -41,20 +41,21 @@ double ErrorWithin(const Metric& metric, const Record& record) {
   return 1.96 * (metric.region.empty() ? timing.stddev_s * root : timing.stddev_s / root);
 }
 
-Change ChangeOf(const Metric& metric, const Group& before, const Group& after) {
+MetricChange ChangeOf(const Metric& metric, const Group& before, const Group& after) {
   const Estimate old_value = metric.Of(before);
   const Estimate new_value = metric.Of(after);
   const bool single = before.size() == 1 && after.size() == 1;
-  return Change::Between(
+  return MetricChange::Between(
       old_value, new_value,
       single ? std::hypot(ErrorWithin(metric, before[0]), ErrorWithin(metric, after[0])) : 0);
 }
 
-std::optional<Change> ChangeOf(std::string_view key, const Group& before, const Group& after) {
+std::optional<MetricChange> ChangeOf(std::string_view key, const Group& before,
+                                     const Group& after) {
   const std::optional<Estimate> old_value = EstimateOf(before, key);
   const std::optional<Estimate> new_value = EstimateOf(after, key);
   if (!old_value || !new_value) return std::nullopt;
-  return Change::Between(*old_value, *new_value);
+  return MetricChange::Between(*old_value, *new_value);
 }
 
 // One that a run lacks took no time there.
@@ -74,8 +75,9 @@ Contender::Region RegionChange(const std::string& name, const Group& before, con
             (side == 0 ? -1 : 1) * timed->critical_s / static_cast<double>(group.size());
     }
   }
-  region.change = in_all ? ChangeOf(metric, before, after)
-                         : Change::Between(Estimate::Of(times_s[0]), Estimate::Of(times_s[1]));
+  region.change = in_all
+                      ? ChangeOf(metric, before, after)
+                      : MetricChange::Between(Estimate::Of(times_s[0]), Estimate::Of(times_s[1]));
   return region;
 }
 
@@ -95,7 +97,7 @@ double CriticalChange(const SitePair& site) {
 void Attribute(const Group& before, Contender& contender) {
   const Group& after = contender.runs;
   for (const TimePart& part : kParts) {
-    const std::optional<Change> change = ChangeOf(part.key, before, after);
+    const std::optional<MetricChange> change = ChangeOf(part.key, before, after);
     if (change && change->before.max + change->after.max > 0)
       contender.parts.push_back({part, *change});
   }
@@ -131,7 +133,7 @@ void FindCauses(const Group& before, Contender& contender) {
       !std::ranges::all_of(contender.runs,
                            [](const Record& run) { return Metric().Of(run).has_value(); }))
     return;
-  const Change time = ChangeOf(Metric(), before, contender.runs);
+  const MetricChange time = ChangeOf(Metric(), before, contender.runs);
   if (time.IsWithinNoise()) return;
   const double whole = time.Difference();
   contender.main_part = MainCause(
@@ -144,14 +146,15 @@ void FindCauses(const Group& before, Contender& contender) {
 
 }  // namespace
 
-Change Change::Between(const Estimate& before, const Estimate& after, double least_noise) {
+MetricChange MetricChange::Between(const Estimate& before, const Estimate& after,
+                                   double least_noise) {
   const bool guessed = before.count + after.count < 3;
   const double noise = guessed ? kGuessedNoise * before.mean
                                : std::max(NoiseOfRepeats(before, after), kLeastNoise * before.mean);
   return {before, after, std::max(noise, least_noise), guessed};
 }
 
-bool Change::IsWithinNoise() const {
+bool MetricChange::IsWithinNoise() const {
   // One slow repeat or step widens the interval, and must not hide that all of them are slower.
   const double gap = std::max(after.min - before.max, before.min - after.max);
   if (gap > (std::min(before.count, after.count) > 2 ? 0.05 : 0.1) * before.mean) return false;

@@ -5,14 +5,15 @@
 
 namespace libprof {
 
-struct Change {
+struct MetricChange {
   Estimate before;
   Estimate after;
   double noise = 0;              // A difference of this size may be chance.
   bool noise_is_guessed = true;  // Neither side has repeats.
 
   // `least_noise` is what else is known of it.
-  static Change Between(const Estimate& before, const Estimate& after, double least_noise = 0);
+  static MetricChange Between(const Estimate& before, const Estimate& after,
+                              double least_noise = 0);
 
   double Difference() const { return after.mean - before.mean; }
   std::optional<double> Relative() const {
@@ -27,11 +28,11 @@ struct Change {
 struct Contender {
   struct Part {
     TimePart part;
-    Change change;
+    MetricChange change;
   };
   struct Region {
     std::string name;
-    Change change;          // Of its time, as the metric has it.
+    MetricChange change;    // Of its time, as the metric has it.
     double critical_s = 0;  // The change of its own time on the critical path.
   };
 
@@ -40,11 +41,11 @@ struct Contender {
   size_t place = 0;  // From 1, for the best.
 
   // Against the first. Lists of regions and sites have the largest change first.
-  Change change;
+  MetricChange change;
   std::vector<Part> parts;  // With kInMpi in place of waiting and transfer, if they are not known.
-  std::optional<Change> in_mpi;
-  std::optional<Change> peak_resident;
-  std::optional<Change> peak_device;
+  std::optional<MetricChange> in_mpi;
+  std::optional<MetricChange> peak_resident;
+  std::optional<MetricChange> peak_device;
   std::vector<Region> regions;
   std::vector<SitePair> sites;
   std::string path_unavailable;  // If not empty, why the critical path's times are not known.
@@ -63,7 +64,7 @@ struct Trend {
   struct Point {
     Group runs;
     Estimate value;
-    std::optional<Change> change;  // From the point before.
+    std::optional<MetricChange> change;  // From the point before.
   };
 
   std::string label;

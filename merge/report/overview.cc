@@ -8,12 +8,12 @@ namespace libprof {
 namespace {
 
 // The time outside MPI is exact, and the samples divide it.
-std::vector<TimePart> DivideOwnCode(int64_t ns, const Analysis& analysis) {
+std::vector<NamedTime> DivideOwnCode(int64_t ns, const Analysis& analysis) {
   const char* compute =
       analysis.waits_unavailable.empty() ? "compute" : "compute or untraced communication";
   if (!analysis.threads.split) return {{compute, ns}};
   const TimeSplit& split = *analysis.threads.split;
-  std::vector<TimePart> parts{{compute, ns}};
+  std::vector<NamedTime> parts{{compute, ns}};
   for (const auto& [name, part_ns] : {std::pair("OpenMP idle", split.openmp_idle_ns),
                                       {"I/O", split.io_ns},
                                       {"blocked", split.blocked_ns},
@@ -26,7 +26,7 @@ std::vector<TimePart> DivideOwnCode(int64_t ns, const Analysis& analysis) {
 
 }  // namespace
 
-std::vector<TimePart> DivideTime(const Analysis& analysis) {
+std::vector<NamedTime> DivideTime(const Analysis& analysis) {
   const Efficiency& efficiency = analysis.efficiency;
   // Past the size limit only the totals cover the run, and they do not tell waiting apart.
   const bool by_totals = analysis.is_kept_part && !efficiency.of_gpus;
@@ -48,13 +48,14 @@ std::vector<TimePart> DivideTime(const Analysis& analysis) {
          own_ns);
     take(left_ns, rest_ns);
   }
-  std::vector<TimePart> parts = efficiency.of_gpus ? std::vector<TimePart>{{"GPU compute", own_ns}}
-                                                   : DivideOwnCode(own_ns, analysis);
+  std::vector<NamedTime> parts = efficiency.of_gpus
+                                     ? std::vector<NamedTime>{{"GPU compute", own_ns}}
+                                     : DivideOwnCode(own_ns, analysis);
   const char* rest = by_totals ? "MPI, with its waiting" : "MPI";
   parts.insert(parts.begin() + 1, {{"waiting", wait_ns},
                                    {efficiency.of_gpus ? "GPU idle or in NCCL" : rest, rest_ns},
                                    {"GPU wait", gpu_wait_ns}});
-  std::erase_if(parts, [](const TimePart& part) { return part.time_ns <= 0; });
+  std::erase_if(parts, [](const NamedTime& part) { return part.time_ns <= 0; });
   return parts;
 }
 

@@ -5,14 +5,14 @@
 
 namespace libprof {
 
-struct TimePart {
+struct NamedTime {
   std::string name;
   int64_t time_ns = 0;
 };
 
 // All ranks' time between MPI's start and its end, each counted as one thread. The parts add up to
 // the whole, and none is empty.
-std::vector<TimePart> DivideTime(const Analysis& analysis);
+std::vector<NamedTime> DivideTime(const Analysis& analysis);
 
 // Which part of the run the report covers. Empty for all of it.
 std::string ScopeText(const Run& run, const Analysis& analysis);

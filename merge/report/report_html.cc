@@ -176,7 +176,7 @@ Json PageData(const Run& run, const Summary& summary, const Memory& memory,
   Json page{
       {"rank_numbers", List(run.ranks, [](const RankTrace& rank) { return rank.process.rank; })},
       {"time_parts", List(DivideTime(analysis),
-                          [](const TimePart& part) {
+                          [](const NamedTime& part) {
                             return Json{{"name", part.name}, {"time_s", Seconds(part.time_ns)}};
                           })},
       {"scope", ScopeText(run, analysis)},

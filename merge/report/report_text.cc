@@ -56,13 +56,13 @@ std::string Heading(const Run& run, const Summary& summary) {
 }
 
 std::string TimeSection(const Run& run, const Analysis& analysis) {
-  const std::vector<TimePart> parts = DivideTime(analysis);
+  const std::vector<NamedTime> parts = DivideTime(analysis);
   const std::string scope = ScopeText(run, analysis);
   if (parts.empty()) return scope.empty() ? "" : "\n" + Wrapped("", scope);
   int64_t all_ns = 0;
-  for (const TimePart& part : parts) AddTime(all_ns, part.time_ns);
+  for (const NamedTime& part : parts) AddTime(all_ns, part.time_ns);
   std::vector<std::string> shares;
-  for (const TimePart& part : parts) {
+  for (const NamedTime& part : parts) {
     if (Ratio(part.time_ns, all_ns) >= 0.005)
       shares.push_back(part.name + " " + Share(part.time_ns, all_ns));
   }

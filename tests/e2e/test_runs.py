@@ -323,7 +323,8 @@ def test_sleeps_between_polls_are_waiting(any_job):
     python_run(any_job, "polls", any_job.for_mpi4py(), text)
     (run,) = runs(any_job)
     assert run["parts"]["waiting_s"] == pytest.approx(0.3, rel=0.2)
-    assert run["parts"]["compute_s"] == pytest.approx(0.3, rel=0.2)
+    # Python's own start and end are in it too. With the sleeps it would be over 0.6.
+    assert 0.24 < run["parts"]["compute_s"] < 0.5
 
 
 def test_tags_stay_text_in_every_output(store, browser):

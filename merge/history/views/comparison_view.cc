@@ -9,7 +9,7 @@ namespace {
 constexpr size_t kMaxChanges = 8;
 
 std::string Headline(const Metric& metric, const Contender& first, const Contender& own) {
-  const Change& change = own.change;
+  const MetricChange& change = own.change;
   const std::string relative = RelativeText(change);
   std::string text = fmt::format(
       "The {} changes by {}{} from {} to {}, which is {} the noise of {}.", metric.Title(),
@@ -40,7 +40,7 @@ std::string Headline(const Metric& metric, const Contender& first, const Contend
   return text;
 }
 
-Row ChangeRow(std::string what, bool is_bytes, const Change& change) {
+Row ChangeRow(std::string what, bool is_bytes, const MetricChange& change) {
   return {std::move(what),
           Figure(is_bytes, change.before.mean),
           Figure(is_bytes, change.after.mean),
@@ -135,7 +135,8 @@ Json SitePairEntry(const SitePair& site) {
 }
 
 void AddAttribution(const Group& before, const Contender& own, Json& entry) {
-  const auto set = [&](Json& object, const std::string& key, const std::optional<Change>& change) {
+  const auto set = [&](Json& object, const std::string& key,
+                       const std::optional<MetricChange>& change) {
     object[key] = change ? ChangeEntry(*change) : Json();
     if (change) return;
     const std::string why = WhyUnknown(before, own.runs, key);

@@ -69,12 +69,12 @@ inline Json EstimateEntry(const Estimate& estimate) {
   return entry;
 }
 
-inline std::string RelativeText(const Change& change) {
+inline std::string RelativeText(const MetricChange& change) {
   const std::optional<double> relative = change.Relative();
   return relative ? fmt::format("{:+.1f}%", 100 * *relative) : "";
 }
 
-inline std::string FindingOn(const Metric& metric, const Change& change) {
+inline std::string FindingOn(const Metric& metric, const MetricChange& change) {
   if (change.IsWithinNoise()) return "within the noise";
   if (metric.IsBytes()) return change.Difference() > 0 ? "larger" : "smaller";
   return change.Difference() > 0 ? "slower" : "faster";
@@ -85,7 +85,7 @@ inline std::string RangeText(const Metric& metric, const Estimate& value) {
   return Figure(metric.IsBytes(), value.min) + " to " + Figure(metric.IsBytes(), value.max);
 }
 
-inline Json ChangeEntry(const Change& change) {
+inline Json ChangeEntry(const MetricChange& change) {
   Json entry{{"before", change.before.mean},
              {"after", change.after.mean},
              {"difference", change.Difference()},

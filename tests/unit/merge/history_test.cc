@@ -101,9 +101,9 @@ TEST(Record, OfAnEarlierReleaseLosesTheWaitingOfAKeptPart) {
   EXPECT_NE(record.WhyUnknown("transfer"), "");
 }
 
-TEST(Change, HasWelchsIntervalForNoise) {
+TEST(MetricChange, HasWelchsIntervalForNoise) {
   const auto between = [](const std::vector<double>& before, const std::vector<double>& after) {
-    return Change::Between(Estimate::Of(before), Estimate::Of(after));
+    return MetricChange::Between(Estimate::Of(before), Estimate::Of(after));
   };
   EXPECT_NEAR(between({98, 100, 102}, {101, 103, 105}).noise, 2.776 * std::sqrt(8.0 / 3), 1e-9);
   EXPECT_FALSE(between({90, 100, 110}, {97, 107, 117}).IsRegression(0.05));
