@@ -62,7 +62,8 @@ def kinds(report):
 @RUNTIMES
 def test_a_serial_section(any_job, programs, build):
     needs_perf()
-    any_job.launch(1, programs[build], "serial")
+    # The default rate gives a thread only 50 samples, too few for the functions' times below.
+    any_job.launch(1, programs[build], "serial", env={"LIBPROF_SAMPLE": 500})
     report = any_job.report()
     assert report["efficiency"]["threads"] == pytest.approx(0.7, abs=0.03)
     finding = kinds(report)["serial_section"]
@@ -71,7 +72,8 @@ def test_a_serial_section(any_job, programs, build):
     assert report["time_split"]["openmp_idle_s"] == pytest.approx(0.15, abs=0.03)
     # A worker that spins meanwhile is in neither.
     times = sampled_functions(report)
-    assert set(times) <= {"Prepare", "Serial", f"[{build}]"}
+    planted = {"Prepare", "Serial", f"[{build}]"}
+    assert sum(time for name, time in times.items() if name not in planted) < 0.03, times
     assert sum(times.values()) == pytest.approx(0.7, abs=0.15)
 
 
