@@ -12,7 +12,7 @@ namespace libprof {
 struct SourceListing {
   struct Line {
     uint32_t number = 0;
-    std::optional<std::string> text;  // Valid UTF-8. Nothing where the file does not have it.
+    std::optional<std::string> text;  // Nothing where the file does not have it.
     int64_t time_ns = 0;              // Sampled, on all ranks.
     std::vector<std::string> marks;   // What it is to the findings.
   };

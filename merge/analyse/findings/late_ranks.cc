@@ -33,7 +33,7 @@ class LateRankSearch {
     FindLate(sections);
     for (const Finding& finding : findings_) rest_ns -= finding.time_ns;
     rest_ns -= FindPipeline(rest_ns);
-    if (evidence_.Matters(rest_ns, kGeneralShare)) FindMovingDelay(rest_ns);
+    if (evidence_.Matters(rest_ns, kGeneralShare)) FindMovingDelay(sections, rest_ns);
     FindSlowByTotals();
     return std::move(findings_);
   }
@@ -327,10 +327,10 @@ class LateRankSearch {
     return findings_.emplace_back(std::move(finding)).time_ns;
   }
 
-  void FindMovingDelay(int64_t rest_ns) {
+  void FindMovingDelay(const std::vector<std::pair<int64_t, uint32_t>>& sections, int64_t rest_ns) {
     // The section with the most waiting that has not been told.
     std::pair<int64_t, uint32_t> most{-1, 0};
-    for (auto [ns, section] : sections_.ByWaiting()) {
+    for (auto [ns, section] : sections) {
       for (const Finding& other : findings_) {
         if (other.kind != Kind::kPipeline &&
             profile_.sections()[other.location.value_or(0)] == section)

@@ -58,11 +58,13 @@ SectionTimes::Ranks SectionTimes::OthersThan(const Ranks& ranks) const {
 }
 
 int64_t SectionTimes::Extra(const Times& times, const Ranks& ranks) const {
+  const Ranks others = OthersThan(ranks);
   const auto extra = [&](int64_t RankTime::*measure) {
     Spread own;
     for (const uint32_t rank : ranks) own.Add(times[rank].*measure);
     std::vector<int64_t> others_ns;
-    for (const uint32_t rank : OthersThan(ranks)) others_ns.push_back(times[rank].*measure);
+    others_ns.reserve(others.size());
+    for (const uint32_t rank : others) others_ns.push_back(times[rank].*measure);
     return own.Mean() - Median(others_ns);
   };
   const int64_t own_ns = extra(&RankTime::own_ns);

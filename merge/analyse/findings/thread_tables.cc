@@ -95,8 +95,7 @@ void TabulateFiles(const Profile& profile, const Samples& samples, Analysis& ana
 
 void AddState(const Samples::Entry& entry, ThreadStates& states) {
   const int64_t ns = entry.time.all_ns;
-  const bool waits_for_workers =
-      entry.state == ThreadState::kBlocked && entry.owner == CodeOwner::kOpenMp;
+  const bool waits_for_workers = entry.state == ThreadState::kBlocked && entry.WaitsForWorkers();
   if (IsOnCpu(entry.state) || waits_for_workers) {
     AddTime(states.running_ns, ns);
   } else if (entry.state == ThreadState::kIo) {

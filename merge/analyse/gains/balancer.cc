@@ -190,19 +190,17 @@ class Balancer {
   }
 
   void Even() {
-    std::vector<std::pair<double, double>> rows(loads_of_rows_.size());  // Time, and passes.
+    std::vector<double> passes(rows_ns_.size());
     for (size_t span = 0; span < spans_.size(); ++span) {
-      if (LoadOf(span) == nullptr) continue;
-      rows[spans_[span].row].first += parts_ns_[span];
-      ++rows[spans_[span].row].second;
+      if (LoadOf(span) != nullptr) ++passes[spans_[span].row];
     }
     for (size_t span = 0; span < spans_.size(); ++span) {
       const Load* load = LoadOf(span);
       if (load == nullptr) continue;
-      const auto [ns, passes] = rows[spans_[span].row];
+      const uint32_t row = spans_[span].row;
       const bool is_kernel = load->side % 2 != 0;
       // A kernel's passes are of several sizes as a rule.
-      const double pass_ns = is_kernel ? parts_ns_[span] : ns / passes;
+      const double pass_ns = is_kernel ? parts_ns_[span] : rows_ns_[row] / passes[row];
       lengths_ns_[span] += pass_ns * (1 - load->excess_ns / load->ns) - parts_ns_[span];
     }
   }
