@@ -211,6 +211,15 @@ def test_waiting_past_the_size_limit_is_not_booked_as_transfer(tmp_path):
     assert compared.returncode == 0, compared.stdout + compared.stderr
 
 
+@true_times
+def test_one_hiccup_in_a_short_kept_part_is_no_finding(tmp_path):
+    job = Workspace(tmp_path, "openmpi")
+    job.launch(2, "delays", "hiccup", env={"LIBPROF_LIMIT": "1M"})
+    report = checked(job.report())
+    assert report["run"]["analysed_share"] < 0.1 and report["ranks"][0]["wait_s"] >= 0.025
+    assert not kinds(report) & {*ACCUSATIONS, "waiting", "mpi_time", "warm_up", "slow_steps"}
+
+
 UNTRACED = """
 import os, time, nvtx
 for step in range(100):

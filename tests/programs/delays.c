@@ -86,6 +86,17 @@ static void Uneven(int step) {
   Meet();
 }
 
+// Rank 1 is late once, for a hundredth of the run, and the calls soon pass a small size limit.
+static void RunHiccup(void) {
+  Meet();
+  if (rank == 1) Delay();
+  for (int step = 0; step < 300; ++step) {
+    Meet();
+    for (int call = 0; call < 20000; ++call) MPI_Send(&step, 1, MPI_INT, MPI_PROC_NULL, 0, WORLD);
+    usleep(kWorkUs);
+  }
+}
+
 static void Loop(void (*one_step)(int)) {
   MPI_Barrier(WORLD);
   for (int step = 0; step < kSteps; ++step) {
@@ -107,9 +118,10 @@ static void Nothing(void) {}
 
 // A second argument names a range around each step.
 int main(int argc, char** argv) {
-  const Scenario scenarios[] = {
-      {"balanced", RunBalanced}, {"slow-rank", RunSlowRank}, {"moving", RunMoving},
-      {"chain", RunChain},       {"late-root", RunLateRoot}, {"computing", RunComputing},
-      {"uneven", RunUneven},     {"one-step", Meet},         {"nothing", Nothing}};
+  const Scenario scenarios[] = {{"balanced", RunBalanced},  {"slow-rank", RunSlowRank},
+                                {"moving", RunMoving},      {"chain", RunChain},
+                                {"late-root", RunLateRoot}, {"computing", RunComputing},
+                                {"uneven", RunUneven},      {"one-step", Meet},
+                                {"nothing", Nothing},       {"hiccup", RunHiccup}};
   return RunScenario(argc, argv, MPI_THREAD_SINGLE, scenarios, COUNT(scenarios));
 }

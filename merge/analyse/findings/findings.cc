@@ -11,6 +11,10 @@ using Row = Profile::Row;
 
 constexpr size_t kMaxFindings = 5;
 
+int64_t AllRanksNs(const Efficiency& efficiency) {
+  return Scaled(efficiency.run_ns, static_cast<double>(efficiency.compute.count));
+}
+
 class FindingSearch {
  public:
   explicit FindingSearch(const Evidence& evidence)
@@ -25,6 +29,7 @@ class FindingSearch {
     std::ranges::move(FindInThreads(evidence_), std::back_inserter(findings_));
     ShareGain(Finding::Cause::kIo, Kind::kIo);
     ShareGain(Finding::Cause::kPreempted, Kind::kBinding);
+    if (analysis_.is_kept_part) DropTrifles();
     std::ranges::stable_sort(findings_, std::greater(), &Finding::gain_ns);
     findings_.resize(std::min(findings_.size(), kMaxFindings));
     if (std::optional<Finding> hotspot = FindHotspot(analysis_)) findings_.push_back(*hotspot);
@@ -41,6 +46,17 @@ class FindingSearch {
       if (late.cause == cause && late.gain_ns && std::ranges::includes(late.ranks, own->ranks))
         own->gain_ns = late.gain_ns;
     }
+  }
+
+  // A kept part can be so short that one time slice of the scheduler is a large share of it. What
+  // is that small, and is no share of the run either, says nothing about the run.
+  void DropTrifles() {
+    constexpr int64_t kLeastInPartNs = 100'000'000;
+    const int64_t least_ns =
+        std::min(kLeastInPartNs, Scaled(AllRanksNs(analysis_.efficiency), kNamedShare));
+    std::erase_if(findings_, [&](const Finding& finding) {
+      return !finding.is_from_totals && finding.time_ns < least_ns;
+    });
   }
 
   // With no communication traced, a range that is longer may as well be waiting. The one that
@@ -146,9 +162,7 @@ void SetWhole(Analysis& analysis) {
   const Efficiency& efficiency = analysis.efficiency;
   if (analysis.is_kept_part || std::ranges::any_of(analysis.findings, &Finding::is_from_totals)) {
     analysis.whole_run_ns = std::max(analysis.whole_run_ns, efficiency.run_ns);
-    analysis.whole_ns =
-        std::max(analysis.whole_ns,
-                 Scaled(efficiency.run_ns, static_cast<double>(efficiency.compute.count)));
+    analysis.whole_ns = std::max(analysis.whole_ns, AllRanksNs(efficiency));
   }
   for (const Finding& finding : analysis.findings) {
     if (finding.kind != Kind::kOutsideMpi) continue;

@@ -73,6 +73,15 @@ Steps Describe(const ScratchList<StepSpan>& spans) {
   return steps;
 }
 
+// Rounds too short to hold any work may be those of a loop inside the real steps, which the
+// pattern's sample was too short to see. Their outliers are then the time between its runs.
+double CoveredNs(const Steps& steps) {
+  constexpr int64_t kLeastWorkNs = 10'000;
+  const int64_t between_ns = steps.median_ns < kLeastWorkNs ? steps.outlier_extra_ns : 0;
+  return steps.times.mean_ns * static_cast<double>(steps.times.count) -
+         static_cast<double>(between_ns);
+}
+
 template <typename Translate>
 StepPattern WithSymbols(StepPattern pattern, Translate translate) {
   for (std::set<uint32_t>* symbols : {&pattern.constant, &pattern.common}) {
@@ -187,8 +196,8 @@ Steps StepFinder::Finish(int64_t traced_ns, Course& course) {
         steps.compute.merge(own.first);
         steps.laps.merge(own.second);
       });
-  const double covered_ns = steps.times.mean_ns * static_cast<double>(steps.times.count);
-  if (range_ || (steps.times.count >= 2 && covered_ns >= 0.2 * static_cast<double>(traced_ns)))
+  if (range_ ||
+      (steps.times.count >= 2 && CoveredNs(steps) >= 0.2 * static_cast<double>(traced_ns)))
     return steps;
   course.steps = {};
   return {.unavailable = {Diagnostic::Code::kNothingRepeats}};
