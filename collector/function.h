@@ -18,7 +18,8 @@ struct Function {
   }
 
   FunctionName name{};
-  bool device_memory;  // This one stands for the calls that have a buffer in GPU memory.
+  bool device_memory;         // This one stands for the calls that have a buffer in GPU memory.
+  const char* datatype = "";  // Likewise, for the calls whose data is of this type. It is short.
 };
 
 }  // namespace libprof

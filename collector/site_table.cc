@@ -35,6 +35,7 @@ uint32_t SiteTable::Intern(const Function& function, uintptr_t return_address,
   const auto [module, address] = modules_.Intern(CallPath::SiteOf(return_address), definitions);
   SiteInfo site{static_cast<uint32_t>(sites_.size() + 1), function.Name(), module, address,
                 function.device_memory};
+  site.datatype = function.datatype;
   std::vector<uint64_t> callers;
   if (const CallPath* path = CallPath::Of(return_address)) {
     const size_t room = kMaxCallerBytes - kMaxStackDepth * kCallerBytes;

@@ -245,6 +245,7 @@ void TraceFile::Finish(FrameKind kind) noexcept {
     WarnOfLoss(error);
   }
   part.finished = true;
+  has_finished_calls_ = calls_.finished;
   const auto is_done = [](const Part& any) {
     return any.all_sealed && (any.finished || any.buffers.empty());
   };

@@ -66,6 +66,7 @@ class TraceFile {
 
   // Seals what every thread has committed of that kind, and ends it. Later frames are discarded.
   void Finish(FrameKind kind) noexcept;
+  bool HasFinishedCalls() const noexcept { return has_finished_calls_; }
 
   // Says in the heartbeat that the process is ending by its own will. The first word counts.
   void NoteExitReason(Heartbeat::ExitReason exit_reason, int exit_status) noexcept;
@@ -136,6 +137,7 @@ class TraceFile {
   std::atomic<uint64_t> overhead_ticks_ = 0;
 
   std::atomic<bool> on_network_ = false;
+  std::atomic<bool> has_finished_calls_ = false;
 
   std::mutex budget_mutex_;  // Taken before the other, and held while a server is asked.
   std::unique_ptr<DiskBudget> budget_;

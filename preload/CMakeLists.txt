@@ -5,6 +5,18 @@ add_custom_command(
   DEPENDS mpi/generate_wrappers.py mpi/function_table.py mpi/functions.table
   VERBATIM)
 
+foreach(script python/common torch/hooks)
+  set(path ${CMAKE_CURRENT_SOURCE_DIR}/${script}.py)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+  string(MAKE_C_IDENTIFIER ${script} variable)
+  file(READ ${path} ${variable})
+endforeach()
+file(CONFIGURE OUTPUT scripts.cc @ONLY CONTENT [[
+#include "preload/python/scripts.h"
+const char* const libprof::python::kCommonScript = R"script(@python_common@)script";
+const char* const libprof::python::kTorchScript = R"script(@torch_hooks@)script";
+]])
+
 # Vector moves that span fresh scalar stores stall, and the hot path is made of those.
 add_compile_options($<$<NOT:$<CONFIG:Debug>>:-O2> -fno-tree-vectorize -fno-tree-slp-vectorize)
 
@@ -18,8 +30,11 @@ target_include_directories(libprof_mpi SYSTEM PRIVATE ${DWARF_INCLUDE_DIR})
 target_link_libraries(libprof_mpi PUBLIC libprof_collector ${CMAKE_DL_LIBS})
 
 add_library(libprof SHARED
-  launcher.cc late_hooks.cc launch/identity.cc process.cc python_fork.cc sanitizers.cc
-  thread_recorder.cc unload.cc
+  frameworks.cc launcher.cc late_hooks.cc launch/identity.cc process.cc python_fork.cc ranges.cc
+  sanitizers.cc thread_recorder.cc unload.cc
+  python/interpreter.cc ${generated}/scripts.cc
+  torch/backends.cc torch/communication.cc torch/library.cc torch/lines.cc torch/phases.cc
+  torch/scopes.cc torch/session.cc torch/unwinding.cc
   cuda/allocation_calls.cc cuda/buffer_reader.cc cuda/call_table.cc cuda/cupti_clock.cc
   cuda/cupti_library.cc cuda/driver.cc cuda/framework_profiler.cc cuda/frameworks.cc
   cuda/gpu_monitor.cc cuda/record_switch.cc cuda/record_translator.cc cuda/session.cc
@@ -37,8 +52,8 @@ add_library(libprof SHARED
   mpi/probes/access.cc mpi/probes/collective.cc mpi/probes/completion.cc mpi/probes/matched.cc
   mpi/probes/object_life.cc mpi/probes/persistent.cc mpi/probes/plain.cc
   mpi/probes/point_to_point.cc)
-# It has a call that must be a tail call, also in a debug build.
-set_source_files_properties(cuda/frameworks.cc PROPERTIES COMPILE_OPTIONS -O2)
+# They have calls that must be tail calls, also in a debug build.
+set_source_files_properties(cuda/frameworks.cc python/interpreter.cc PROPERTIES COMPILE_OPTIONS -O2)
 # The table lists a probe's arguments flat, whatever its base classes.
 set_source_files_properties(${generated}/wrappers.cc PROPERTIES COMPILE_OPTIONS -Wno-missing-braces)
 set_target_properties(libprof PROPERTIES OUTPUT_NAME prof LINK_DEPENDS ${generated}/exports.map)

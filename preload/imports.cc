@@ -139,6 +139,10 @@ bool RedirectEverywhere(std::string_view name, void* target) {
   return request.found;
 }
 
+void StorePointer(const dl_phdr_info& module, const void* slot, void* value) {
+  Module(module).Store(reinterpret_cast<uintptr_t>(slot) - module.dlpi_addr, value);
+}
+
 bool ImportsName(const dl_phdr_info& module, std::string_view name) {
   bool found = false;
   RedirectImports(module, [&](const Import& import) {

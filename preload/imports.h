@@ -24,6 +24,9 @@ void RedirectImports(const dl_phdr_info& module, const std::function<void*(const
 // main. False if none imports it.
 bool RedirectEverywhere(std::string_view name, void* target);
 
+// Changes a pointer among the module's data, such as an entry in a table of virtual functions.
+void StorePointer(const dl_phdr_info& module, const void* slot, void* value);
+
 bool ProgramImports(std::string_view name);
 bool ImportsName(const dl_phdr_info& module, std::string_view name);
 

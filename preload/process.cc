@@ -20,6 +20,7 @@
 #include "preload/python_fork.h"
 #include "preload/sampling/io_marks.h"
 #include "preload/sampling/sampler.h"
+#include "proto/format.h"
 #include "proto/note_words.h"
 #include "proto/settings.h"
 #include "proto/text.h"
@@ -29,6 +30,8 @@ namespace {
 
 struct State {
   ProcessInfo description;
+  ProcessInfo placed;  // As the trace has it.
+  std::optional<launch::Worker> worker;
   std::unique_ptr<TraceFile> file;
   std::optional<JoinedRun> run;
   bool failed = false;
@@ -42,6 +45,8 @@ std::atomic<TraceFile*> opened = nullptr;
 std::atomic<TraceFile*> with_activities = nullptr;
 std::atomic<sampling::Sampler*> sampler = nullptr;
 std::atomic<Monitor*> monitor = nullptr;
+std::string* framework = nullptr;  // Under the state's mutex, and never destroyed.
+std::atomic<bool (*)(int) noexcept> end_framework = nullptr;
 
 void WatchForks() {
   static const int registered = pthread_atfork([] { std::lock(state_mutex, table_mutex); },
@@ -112,8 +117,14 @@ void OnBeat() {
   PollLateHooks();
 }
 
+LaunchIdentity IdentifyWithoutMpi(const State& own, ProcessInfo& process) {
+  return own.worker ? launch::IdentifyWorker(process, *own.worker)
+                    : launch::IdentifyByEnvironment(process);
+}
+
 void Place(State& own, ProcessInfo& process, const std::optional<LaunchIdentity>& identity) {
   const bool is_new = !own.file;
+  if (framework != nullptr) process.framework = *framework;
   const std::optional<JoinedRun> run = PlaceTrace(process, identity, own.file);
   if (is_new && own.file) {
     opened = own.file.get();
@@ -128,13 +139,24 @@ void Place(State& own, ProcessInfo& process, const std::optional<LaunchIdentity>
   }
   own.failed = !run;
   if (!run) return;
+  own.placed = process;
   if (run->founded) WarnOfOtherTools();
   // The environment's guess was wrong, and the run that it led to may now be empty.
   if (own.run && own.run->folder != run->folder) rmdir(own.run->folder.c_str());
   own.run = run;
 }
 
+// MPI ends the calls itself. A framework's that have not gone well stay open, for `prof status`.
+void EndFramework(int status) {
+  TraceFile* file = opened;
+  const auto at_exit = end_framework.load();
+  if (file == nullptr || (at_exit != nullptr && !at_exit(status))) return;
+  const std::unique_lock lock = LockUnlessStuck(state_mutex);
+  if (lock && framework != nullptr && !state->placed.UsesMpi()) file->Finish(FrameKind::kChunk);
+}
+
 void End(int status, void* /*unused*/) {
+  EndFramework(status);
   if (sampling::Sampler* running = sampler) running->Finish();
   openmp::FlushOwnRegions();
   ReadingFiles readings;
@@ -166,7 +188,7 @@ TraceFile* TraceOfRank(ProcessInfo& described, bool spawned) {
   // An MPI that was started with no launcher of its own says nothing about the job.
   if (described.world_size == 1 && !spawned) {
     ProcessInfo outside = described;
-    identity = launch::IdentifyByEnvironment(outside);
+    identity = IdentifyWithoutMpi(own, outside);
     if (!identity->name_is_kept && (outside.world_size > 1 || own.file)) {
       outside.mpi_alone = true;
       Place(own, outside, identity);
@@ -187,10 +209,52 @@ TraceFile* TraceOfActivities() {
   State& own = Current();
   if (!own.file && !own.failed) {
     ProcessInfo process = own.description;
-    Place(own, process, launch::IdentifyByEnvironment(process));
+    Place(own, process, IdentifyWithoutMpi(own, process));
   }
   return with_activities = own.file.get();
 }
+
+bool JoinAsWorker(uint32_t rank, uint32_t size, std::string_view meeting) noexcept {
+  const IoGuard io_guard;
+  try {
+    WatchForks();
+    const std::lock_guard lock(state_mutex);
+    State& own = Current();
+    const ProcessInfo& placed = own.placed;
+    const bool by_mpi = placed.UsesMpi() && placed.world_size > 1 && !placed.mpi_alone;
+    if (!own.worker && !by_mpi && rank < size && size <= kMaxRanks) {
+      own.worker = {rank, size, std::string(meeting)};
+      if (!own.file || placed.rank != rank || placed.world_size != size) {
+        ProcessInfo process = own.file ? placed : own.description;
+        process.mpi_alone = process.UsesMpi();
+        Place(own, process, IdentifyWithoutMpi(own, process));
+      }
+    }
+    return (with_activities = own.file.get()) != nullptr;
+  } catch (const std::exception&) {
+    log::WarnOnce("not tracing: out of memory");
+    return false;
+  }
+}
+
+void SetFramework(const std::string& name, bool (*at_exit)(int status) noexcept) {
+  WatchForks();
+  const std::lock_guard lock(state_mutex);
+  Current();
+  // A program may import one and train with the other.
+  framework = new std::string(framework != nullptr ? *framework + " and " + name : name);
+  if (at_exit != nullptr) end_framework = at_exit;
+}
+
+bool HasTrace() noexcept { return opened != nullptr; }
+
+std::pair<uint32_t, uint32_t> OwnRank() {
+  const std::lock_guard lock(state_mutex);
+  const ProcessInfo& placed = Current().placed;
+  return {placed.rank, placed.world_size};
+}
+
+void EndEarly(int status) noexcept { End(status, nullptr); }
 
 void AddNote(const NoteInfo& note) {
   WatchForks();

@@ -1,5 +1,5 @@
-// The process's one trace, which MPI, CUDA, NCCL and NVTX share. Whichever comes first starts it.
-// A forked child starts its own. Any thread may call; all may throw std::bad_alloc.
+// The process's one trace, which all sources share. Whichever comes first starts it. A forked child
+// starts its own. Any thread may call; all may throw std::bad_alloc, unless they say otherwise.
 #pragma once
 
 #include <atomic>
@@ -19,6 +19,22 @@ TraceFile* TraceOfRank(ProcessInfo& described, bool spawned);
 
 // For the others. Null likewise.
 TraceFile* TraceOfActivities();
+
+// For a training framework that has learnt the process's rank, among `size` that met at that
+// address. It starts the trace, or moves it, unless MPI or an earlier call has given a rank. False
+// if there is no trace.
+bool JoinAsWorker(uint32_t rank, uint32_t size, std::string_view meeting) noexcept;
+
+// Names the framework in a trace that starts later, in a forked child's too. `at_exit` may be null.
+// It runs before a trace ends, and says whether the framework's calls have all gone well.
+void SetFramework(const std::string& name, bool (*at_exit)(int status) noexcept);
+
+bool HasTrace() noexcept;
+// The rank under which the trace is, and how many there are.
+std::pair<uint32_t, uint32_t> OwnRank();
+
+// Ends the trace as an exit does, for a process that is about to call _exit.
+void EndEarly(int status) noexcept;
 
 // Warns of it, and puts it into the trace once there is one. A repeat is ignored.
 void AddNote(const NoteInfo& note);

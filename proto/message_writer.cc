@@ -43,6 +43,7 @@ void WriteProcess(const ProcessInfo& process, std::string& out) {
   }
   AddNumber(message, Field::kFromOutsideFieldNumber, process.from_outside ? 1 : 0);
   AddNumber(message, Field::kKeepsSecretsFieldNumber, process.keeps_secrets ? 1 : 0);
+  AddText(message, Field::kFrameworkFieldNumber, process.framework);
 }
 
 void WriteSegment(const SegmentInfo& segment, std::string& out) {
@@ -166,6 +167,7 @@ void WriteSite(const SiteInfo& site, std::string& out) {
   AddNumber(message, Field::kIdFieldNumber, site.id);
   AddText(message, Field::kFunctionFieldNumber, site.function);
   AddNumber(message, Field::kDeviceMemoryFieldNumber, site.device_memory ? 1 : 0);
+  AddText(message, Field::kDatatypeFieldNumber, site.datatype);
   AddPlace(site, message);
 }
 

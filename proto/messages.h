@@ -44,6 +44,7 @@ struct ProcessInfo {
   std::vector<std::string> libraries;
   bool from_outside = false;
   bool keeps_secrets = false;
+  std::string framework;
 
   bool UsesMpi() const { return !mpi_abi.empty(); }
 };
@@ -70,7 +71,13 @@ struct LinkInfo {
 };
 
 struct NoteInfo {
-  enum class Kind : uint8_t { kUnknown = 0, kBypass = 1, kEarlierTool = 2, kSecondMpi = 3 };
+  enum class Kind : uint8_t {
+    kUnknown = 0,
+    kBypass = 1,
+    kEarlierTool = 2,
+    kSecondMpi = 3,
+    kUnfitTorch = 4
+  };
 
   Kind kind = Kind::kUnknown;
   std::string module;
@@ -127,6 +134,7 @@ struct SiteInfo {
   bool device_memory = false;
   std::span<const uint64_t> callers;
   std::span<const ScriptFrame> script;
+  std::string_view datatype;
 };
 
 enum class ObjectKind : uint8_t { kCommunicator = 0, kWindow = 1, kFile = 2 };

@@ -33,6 +33,10 @@ inline std::string InWords(const NoteInfo& note) {
              "preloaded, put libprof.so first in LD_PRELOAD.";
     case NoteInfo::Kind::kSecondMpi:
       return "the calls of " + module + " are not traced: it is a second MPI in one process.";
+    case NoteInfo::Kind::kUnfitTorch:
+      return "PyTorch " + module +
+             " does not fit libprof's hooks, so its collectives, steps and phases are not traced. "
+             "Its samples and memory are. Use PyTorch 2.11 or later, or else a newer libprof.";
     case NoteInfo::Kind::kUnknown:
       break;
   }

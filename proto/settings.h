@@ -118,6 +118,17 @@ inline constexpr Setting kNvtxSetting{"LIBPROF_NVTX",
                                       "off leaves NVTX alone; xla also takes XLA's ranges, and "
                                       "JAX's own profile then has no op names"};
 
+inline constexpr Setting kTorchSetting{
+    "LIBPROF_TORCH",
+    "--torch",
+    "MODE",
+    "on|ops|off",
+    "on",
+    "off leaves PyTorch alone; ops also records its operators, which then name their kernels"};
+
+inline constexpr Setting kJaxSetting{"LIBPROF_JAX", "--jax", "MODE",
+                                     "on|off",      "on",    "off leaves JAX alone"};
+
 inline constexpr Setting kModeSetting{
     "LIBPROF_MODE",  "--mode", "MODE",
     "trace|summary", "trace",  "summary keeps the totals and only the last moments of the trace"};
@@ -304,7 +315,8 @@ inline constexpr std::array kSettings{
     &kLimitSetting,     &kStartSetting,      &kStopSetting,         &kRanksSetting,
     &kBufferDirSetting, &kFlushSetting,      &kLogSetting,          &kClockSetting,
     &kCudaSetting,      &kCuptiSetting,      &kCuptiLibrarySetting, &kGraphsSetting,
-    &kNcclSetting,      &kNvtxSetting,       &kSecretsSetting};
+    &kNcclSetting,      &kNvtxSetting,       &kTorchSetting,        &kJaxSetting,
+    &kSecretsSetting};
 
 // Empty unless LIBPROF_STOP is not after LIBPROF_START.
 inline std::string WindowMistake() {

@@ -23,7 +23,7 @@ LIBPROF_PACK(Dropped, begin_ticks, end_ticks, calls, activities, totals, short_o
 LIBPROF_PACK(ProcessInfo, id, launch_id, rank, world_size, host, pid, command, mpi_library, mpi_abi,
              clock_domain, start, start_unix_ns, world, mpi_alone, gpu_unavailable, ancestors,
              age_ns, traced_ranks, has_window, size_limit, summary_mode, name, tags, invocation,
-             git_commit, git_branch, libraries, from_outside, keeps_secrets)
+             git_commit, git_branch, libraries, from_outside, keeps_secrets, framework)
 LIBPROF_PACK(NoteInfo, kind, module)
 LIBPROF_PACK(RankTrace, path, process, links, notes, cancelled_sends, first_rank, linked_ranks,
              threads, sites, work_names, range_names, clock_points, last_clock, startup_ticks,

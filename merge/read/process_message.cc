@@ -59,7 +59,8 @@ ProcessInfo FromMessage(const pb::Process& message) {
           .git_branch = message.git_branch(),
           .libraries = {message.libraries().begin(), message.libraries().end()},
           .from_outside = message.from_outside(),
-          .keeps_secrets = message.keeps_secrets()};
+          .keeps_secrets = message.keeps_secrets(),
+          .framework = message.framework()};
 }
 
 }  // namespace

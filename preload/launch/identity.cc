@@ -261,6 +261,24 @@ LaunchIdentity IdentifyByEnvironment(ProcessInfo& process) {
           .command = CommandLineage(leader)};
 }
 
+LaunchIdentity IdentifyWorker(ProcessInfo& process, const Worker& worker) {
+  LaunchIdentity identity = IdentifyByEnvironment(process);
+  if (process.rank == worker.rank && process.world_size == worker.world_size) return identity;
+  process.rank = worker.rank;
+  process.world_size = worker.world_size;
+  process.ancestors = 0;
+  const std::string job = Environment("SLURM_JOB_ID") + '\n' + Environment("SLURM_RESTART_COUNT") +
+                          '\n' + Environment("TORCHELASTIC_RESTART_COUNT");
+  process.launch_id = HashWords({HashBytes(worker.meeting), HashBytes(job), worker.world_size});
+  return {.family = IdentityOf(getpid())};
+}
+
+bool IsStartedByTorchrun() {
+  constexpr const char* kRun = "TORCHELASTIC_RUN_ID";
+  return kTorch.AreSet() && !Environment(kRun).empty() &&
+         InitialEnvironmentOf(getppid(), kRun).empty();
+}
+
 bool NameLaunch(Launcher launcher) {
   if (launcher == Launcher::kSlurm || launcher == Launcher::kOther) return false;
   return setenv(kLaunchVariable, (PrefixOf(launcher) + std::to_string(RandomId())).c_str(), 1) == 0;

@@ -20,4 +20,17 @@ void IdentifyLaunch(ProcessInfo& process, bool spawned);
 // launcher, it is rank 0 of 1, in one launch with the copies of its program that it descends from.
 LaunchIdentity IdentifyByEnvironment(ProcessInfo& process);
 
+// What a training framework has said of a process.
+struct Worker {
+  uint32_t rank = 0;
+  uint32_t world_size = 0;
+  std::string meeting;  // The address at which all of its job's processes met.
+};
+
+// As IdentifyByEnvironment, unless that gives another rank or size than the framework has.
+LaunchIdentity IdentifyWorker(ProcessInfo& process, const Worker& worker);
+
+// Whether torchrun has started this very process, and not one that it descends from.
+bool IsStartedByTorchrun();
+
 }  // namespace libprof::launch

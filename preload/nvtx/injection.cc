@@ -4,6 +4,7 @@
 
 #include "collector/guards.h"
 #include "preload/nvtx/ranges.h"
+#include "preload/ranges.h"
 #include "proto/settings.h"
 
 namespace libprof::nvtx {
@@ -118,7 +119,7 @@ void FillCore(const Table<abi::Core>& core) {
   FillForm<const Attributes*>(core, kMarkEx, kRangeStartEx, kRangePushEx);
   FillForm<const char*>(core, kMarkA, kRangeStartA, kRangePushA);
   FillForm<const wchar_t*>(core, kMarkW, kRangeStartW, kRangePushW);
-  core.Set(kRangeEnd, [](uint64_t id) { End(id); });
+  core.Set(kRangeEnd, [](uint64_t id) { EndRange(id); });
   core.Set(kRangePop, [] { return Pop(nullptr, nullptr); });
   core.Set(kNameOsThreadA, [](uint32_t id, const char* name) { NameThread(id, LabelOf(name)); });
   core.Set(kNameOsThreadW, [](uint32_t id, const wchar_t* name) { NameThread(id, LabelOf(name)); });
@@ -130,7 +131,7 @@ void FillDomains(const Table<abi::InDomain>& table) {
   table.Set(kMarkEx, [](Handle domain, Given given) { Mark(domain, LabelOf(given)); });
   table.Set(kRangeStartEx,
             [](Handle domain, Given given) { return Start(domain, LabelOf(given)); });
-  table.Set(kRangeEnd, [](Handle /*domain*/, uint64_t id) { End(id); });
+  table.Set(kRangeEnd, [](Handle /*domain*/, uint64_t id) { EndRange(id); });
   table.Set(kRangePushEx, [](Handle domain, Given given) { return Push(domain, LabelOf(given)); });
   table.Set(kRangePop, [](Handle domain) { return Pop(domain, nullptr); });
   table.Set(kRegisterStringA, [](Handle /*in*/, const char* text) { return RegisterText(text); });
@@ -158,7 +159,8 @@ void FillPayloads(const abi::Segment& segment) {
   });
   set(kRangeStart,
       [](Handle domain, Data /*data*/, size_t /*count*/) { return Start(domain, {}); });
-  set(kRangeEnd, [](Handle /*domain*/, uint64_t id, Data /*data*/, size_t /*count*/) { End(id); });
+  set(kRangeEnd,
+      [](Handle /*domain*/, uint64_t id, Data /*data*/, size_t /*count*/) { EndRange(id); });
   set(kDomainIsEnabled, [](Handle /*domain*/) { return uint8_t{1}; });
 }
 

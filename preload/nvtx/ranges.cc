@@ -3,76 +3,30 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "collector/clock.h"
-#include "preload/thread_recorder.h"
-#include "proto/hash.h"
+#include "preload/ranges.h"
 #include "proto/text.h"
 
 namespace libprof::nvtx {
 namespace {
 
-// Past these, ranges are counted and not recorded: some programs never end theirs.
+// Past this, ranges are counted and not recorded: some programs never end theirs.
 constexpr size_t kMaxDepth = 4096;
-constexpr size_t kMaxStarted = size_t{1} << 16;
 
 // What NVTX returns when it has no tool.
 constexpr int kNotTracked = -2;
 
-struct Range {
-  Handle domain = nullptr;
-  std::string name;
-  uint64_t name_hash = HashBytes("");
-  Payload payload = Payload::kNone;
-  uint32_t thread = 0;
-  int depth = 0;
-  uint32_t generation = 0;
-  Activity activity;
+// `wide` keeps the text of a label that has one.
+[[gnu::always_inline]] inline RangeLabel Narrowed(const Label& label, std::string& wide) {
+  if (label.wide_text == nullptr) return {label.text, label.payload, label.value};
+  wide = Narrow(label.wide_text);
+  return {wide, label.payload, label.value};
+}
 
-  [[gnu::always_inline]] void Describe(const ThreadRecorder& owner, Handle in, const Label& label) {
-    if (label.wide_text != nullptr) {
-      Rename(Narrow(label.wide_text));
-    } else {
-      // One byte past the limit, by which the recorder knows that it was cut.
-      Rename(label.text.substr(0, kMaxActivityTextBytes + 1));
-    }
-    domain = in;
-    payload = label.payload;
-    thread = owner.id();
-    generation = process::generation;
-    activity = {.begin = Clock::Now(), .value = label.value};
-  }
-
-  // A place on the stack often gets the name that it had last.
-  [[gnu::always_inline]] void Rename(std::string_view text) {
-    if (name == text) return;
-    name = text;
-    name_hash = HashBytes(text);
-  }
-
-  [[gnu::always_inline]] void Record(ThreadRecorder& recorder, ActivityKind kind) const {
-    Record(recorder, kind, activity);
-  }
-
-  [[gnu::always_inline]] void Record(ThreadRecorder& recorder, ActivityKind kind,
-                                     const Activity& numbers) const {
-    const uint64_t rest = uint64_t{thread} << 16 | uint64_t{static_cast<uint8_t>(payload)} << 8 |
-                          static_cast<uint8_t>(kind);
-    // Equal domains have one handle.
-    const uint64_t mixed =
-        reinterpret_cast<uintptr_t>(domain) * 0xc2b2ae3d27d4eb4f + rest * 0x9e3779b97f4a7c15;
-    recorder.activities().Add(kind, name_hash + (mixed ^ mixed >> 32), numbers, [&] {
-      return ActivityShape{
-          .numbers = {.kind = kind, .variant = static_cast<uint8_t>(payload), .thread = thread},
-          .name = name,
-          .detail = domain != nullptr ? std::string_view(*domain) : ""};
-    });
-  }
-
-  [[gnu::always_inline]] void RecordEnd(ThreadRecorder& recorder) {
-    activity.duration = Clock::End(activity.begin) - activity.begin;
-    Record(recorder, ActivityKind::kRange);
-  }
-};
+[[gnu::always_inline]] inline void Describe(Range& range, const ThreadRecorder& owner,
+                                            Handle domain, const Label& label) {
+  std::string wide;
+  range.Describe(owner, domain, Narrowed(label, wide));
+}
 
 // One thread's pushed ranges, of all domains. Entries past `size` keep their memory for the next.
 struct Stack {
@@ -110,12 +64,6 @@ struct Stack {
   }
 };
 
-// Under process::TableMutex, and never destroyed.
-std::unordered_map<uint64_t, Range>& Started() {
-  static auto* const started = new std::unordered_map<uint64_t, Range>;
-  return *started;
-}
-
 nccl::Arguments ArgumentsIn(const abi::PayloadData* data) {
   return data != nullptr ? DecodeNccl(*data) : nccl::Arguments{};
 }
@@ -133,7 +81,7 @@ std::string Narrow(const wchar_t* text) {
 void Mark(Handle domain, const Label& label) noexcept {
   ThreadRecorder::With([&](ThreadRecorder& thread) {
     auto& mark = thread.Get<Stack>().Spare();
-    mark.Describe(thread, domain, label);
+    Describe(mark, thread, domain, label);
     mark.Record(thread, ActivityKind::kMark);
   });
 }
@@ -141,7 +89,7 @@ void Mark(Handle domain, const Label& label) noexcept {
 void NameThread(uint32_t thread, const Label& label) noexcept {
   ThreadRecorder::With([&](ThreadRecorder& caller) {
     Range named;
-    named.Describe(caller, nullptr, label);
+    Describe(named, caller, nullptr, label);
     named.thread = thread;
     named.Record(caller, ActivityKind::kThreadName);
   });
@@ -160,7 +108,7 @@ int Push(Handle domain, const Label& label) noexcept {
     const Range* outer = stack.Top(domain);
     depth = outer != nullptr ? outer->depth + 1 : 0;
     Range& range = stack.Spare();
-    range.Describe(thread, domain, label);
+    Describe(range, thread, domain, label);
     range.depth = depth;
     range.activity.id = ++stack.pushed;
     ++stack.size;
@@ -187,29 +135,14 @@ int Pop(Handle domain, const abi::PayloadData* data) noexcept {
 }
 
 uint64_t Start(Handle domain, const Label& label) noexcept {
-  static std::atomic<uint64_t> ids = 0;
-  const uint64_t id = ++ids;
-  ThreadRecorder::With([&](ThreadRecorder& thread) {
-    Range range;
-    range.Describe(thread, domain, label);
-    range.activity.id = id;
-    {
-      const std::lock_guard lock(process::TableMutex());
-      if (Started().size() == kMaxStarted) return ThreadRecorder::CountLoss();
-      Started().emplace(id, range);
-    }
-    range.Record(thread, ActivityKind::kRangeBegin);
-  });
-  return id;
-}
-
-void End(uint64_t id) noexcept {
-  ThreadRecorder::With([&](ThreadRecorder& thread) {
-    std::unique_lock lock(process::TableMutex());
-    auto ended = Started().extract(id);
-    lock.unlock();
-    if (ended && ended.mapped().generation == process::generation) ended.mapped().RecordEnd(thread);
-  });
+  const ErrnoGuard errno_guard;
+  try {
+    std::string wide;
+    return StartRange(domain, Narrowed(label, wide));
+  } catch (const std::bad_alloc&) {
+    ThreadRecorder::CountLoss();
+    return 0;
+  }
 }
 
 }  // namespace libprof::nvtx

@@ -24,8 +24,7 @@ void NameThread(uint32_t thread, const Label& label) noexcept;
 int Push(Handle domain, const Label& label) noexcept;
 int Pop(Handle domain, const abi::PayloadData* data) noexcept;
 
-// A range that any thread may end.
+// A range that any thread may end, with EndRange.
 uint64_t Start(Handle domain, const Label& label) noexcept;
-void End(uint64_t id) noexcept;
 
 }  // namespace libprof::nvtx

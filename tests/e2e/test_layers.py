@@ -31,7 +31,7 @@ def test_the_analyses_do_not_include_each_other():
 
 
 def test_no_source_includes_another_and_the_recorder_includes_none():
-    sources = {"mpi", "cuda", "nccl", "nvtx", "openmp", "sampling"}
+    sources = {"mpi", "cuda", "nccl", "nvtx", "openmp", "sampling", "torch", "jax"}
     paths = [path for name in sources for path in (ROOT / "preload" / name).rglob("*.[ch]*")]
     paths += [*(ROOT / "collector").glob("*.[ch]*"), *ROOT.glob("preload/thread_recorder.*")]
     assert len(paths) > 100
