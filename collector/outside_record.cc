@@ -35,7 +35,7 @@ void OutsideRecord::End(int status, const rusage& usage) {
   if (!WIFEXITED(status)) return;
   usage_->End(usage);
   ReadingFiles readings = monitor_ != nullptr ? monitor_->Finish() : ReadingFiles();
-  file_->Finish(FrameKind::kActivities);
+  file_->Finish(FrameKind::kActivities, WEXITSTATUS(status));
   file_->NoteExitReason(Heartbeat::ExitReason::kExited, WEXITSTATUS(status));
   file_->Fold(std::move(readings));
 }

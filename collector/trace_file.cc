@@ -223,7 +223,7 @@ bool TraceFile::SealSnapshot(const Buffer& buffer) {
          });
 }
 
-void TraceFile::Finish(FrameKind kind) noexcept {
+void TraceFile::Finish(FrameKind kind, int exit_status) noexcept {
   const IoGuard io_guard;
   const std::unique_lock lock = LockUnlessStuck(mutex_);
   Part& part = PartOf(kind);
@@ -237,7 +237,7 @@ void TraceFile::Finish(FrameKind kind) noexcept {
     WriteEnding({Clock::ReadPoint(), frames_.records(FrameKind::kChunk), unrecorded_calls_,
                  frames_.records(FrameKind::kActivities), unrecorded_activities_,
                  kind == FrameKind::kActivities, paused_activities_, process_, paused_calls_,
-                 overhead_ticks_},
+                 overhead_ticks_, static_cast<uint8_t>(exit_status)},
                 ending);
     frames_.Keep(FrameKind::kEnding, {ending});
   } catch (const std::exception& error) {

@@ -161,7 +161,7 @@ void End(int status, void* /*unused*/) {
   openmp::FlushOwnRegions();
   ReadingFiles readings;
   if (Monitor* running = monitor) readings = running->Finish();
-  if (TraceFile* file = with_activities) file->Finish(FrameKind::kActivities);
+  if (TraceFile* file = with_activities) file->Finish(FrameKind::kActivities, status);
   if (TraceFile* file = opened) file->NoteExitReason(Heartbeat::ExitReason::kExited, status);
   StopWatcher();
   StopLateHooks();

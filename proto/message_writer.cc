@@ -118,6 +118,7 @@ void WriteEnding(const EndingInfo& ending, std::string& out) {
   AddText(message, Field::kProcessFieldNumber, ending.process);
   AddNumber(message, Field::kPausedCallsFieldNumber, ending.paused_calls);
   AddNumber(message, Field::kOverheadTicksFieldNumber, ending.overhead_ticks);
+  AddNumber(message, Field::kExitStatusFieldNumber, ending.exit_status);
 }
 
 void WriteChunkStart(const ChunkStart& start, std::string& out) {

@@ -60,6 +60,7 @@ struct EndingInfo {
   std::string_view process;  // Encoded.
   uint64_t paused_calls = 0;
   uint64_t overhead_ticks = 0;
+  uint8_t exit_status = 0;
 };
 
 struct LinkInfo {
