@@ -3,7 +3,7 @@ add_library(libprof_collector STATIC
   call_recorder_polls.cc call_recorder_shapes.cc clock.cc disk_budget.cc file_system.cc
   frame_store.cc host.cc kernel_file.cc local_buffers.cc log.cc memory_group.cc module_table.cc
   monitor.cc outside_record.cc overhead_meter.cc own_thread.cc owned_file.cc process_trace.cc
-  process_usage.cc provenance.cc python_frames.cc run_folder.cc setting_mistakes.cc
+  pool_table.cc process_usage.cc provenance.cc python_frames.cc run_folder.cc setting_mistakes.cc
   site_table.cc stack_texts.cc trace_file.cc watcher.cc)
 # Headers only, so that the library needs no shared object of theirs.
 target_include_directories(libprof_collector SYSTEM PRIVATE

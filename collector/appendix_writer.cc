@@ -52,11 +52,13 @@ void AppendixWriter::MoveSegment(uint32_t number, OwnedFile& file, uint64_t star
   file.Discard();
 }
 
-void AppendixWriter::AppendReadings(OwnedFile& file, bool of_gpus) {
-  const size_t each = of_gpus ? sizeof(GpuReading) : sizeof(UsageReading);
+template <typename Reading>
+void AppendixWriter::AppendReadings(OwnedFile& file, uint64_t& part_bytes) {
+  const size_t each = sizeof(Reading);
   const std::string bytes = file.Read(0, file.size());
   const std::string_view all = std::string_view(bytes).substr(sizeof(UsageHeader));
-  AppendixReadings part{.of_gpus = of_gpus,
+  AppendixReadings part{.of_pools = std::is_same_v<Reading, PoolReading>,
+                        .of_gpus = std::is_same_v<Reading, GpuReading>,
                         .header = std::string_view(bytes).substr(0, sizeof(UsageHeader)),
                         .in_all = all.size() / each};
   std::string frames;
@@ -64,7 +66,7 @@ void AppendixWriter::AppendReadings(OwnedFile& file, bool of_gpus) {
     part.readings = all.substr(part.before * each, kReadingsInFrame * each);
     const size_t start = frames.size();
     AppendAppendixFrame(layout_, part, frames);
-    (of_gpus ? layout_.gpu_bytes : layout_.usage_bytes) += frames.size() - start;
+    part_bytes += frames.size() - start;
     part.before += kReadingsInFrame;
   } while (part.before < part.in_all);
   trace_.Append(frames);
@@ -73,9 +75,11 @@ void AppendixWriter::AppendReadings(OwnedFile& file, bool of_gpus) {
 void AppendixWriter::MoveReadings(const ReadingFiles& files) {
   if (!files.usage) return;
   AppendWhole([&] {
-    if (files.gpus) AppendReadings(*files.gpus, /*of_gpus=*/true);
-    AppendReadings(*files.usage, /*of_gpus=*/false);
+    if (files.pools) AppendReadings<PoolReading>(*files.pools, layout_.pool_bytes);
+    if (files.gpus) AppendReadings<GpuReading>(*files.gpus, layout_.gpu_bytes);
+    AppendReadings<UsageReading>(*files.usage, layout_.usage_bytes);
   });
+  if (files.pools) files.pools->Discard();
   if (files.gpus) files.gpus->Discard();
   files.usage->Discard();
 }

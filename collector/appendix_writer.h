@@ -7,10 +7,11 @@
 
 namespace libprof {
 
-// Either may be null.
+// Any may be null.
 struct ReadingFiles {
   std::unique_ptr<OwnedFile> usage;
   std::unique_ptr<OwnedFile> gpus;
+  std::unique_ptr<OwnedFile> pools;
 };
 
 // Moves a finished process's other files to the end of its trace, since quotas count files. They go
@@ -33,7 +34,8 @@ class AppendixWriter {
   template <typename Write>
   void AppendWhole(Write write);
   void AppendLayout();
-  void AppendReadings(OwnedFile& file, bool of_gpus);
+  template <typename Reading>
+  void AppendReadings(OwnedFile& file, uint64_t& part_bytes);
 
   OwnedFile& trace_;
   const bool on_network_;

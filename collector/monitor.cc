@@ -37,6 +37,14 @@ bool ReadingSieve::Keeps(const GpuReading& reading) noexcept {
   return Keeps({reading.used}, reading.memory_error == GpuReading::kLost ? 1 : 0);
 }
 
+bool ReadingSieve::Keeps(const PoolReading& reading) noexcept {
+  // A program that is refused in every step must not fill the disk. The counts are running totals.
+  constexpr uint32_t kFirstRefusals = 256;
+  const uint64_t state =
+      reading.refusals <= kFirstRefusals ? 2 * reading.refusals + reading.grew_again : kNoReading;
+  return Keeps({reading.peak, reading.reserved}, state);
+}
+
 bool ReadingSieve::Keeps(const Sizes& sizes, uint64_t state) noexcept {
   bool is_news = std::exchange(state_, state) != state;
   for (size_t at = 0; at < sizes.size(); ++at) {
@@ -112,10 +120,12 @@ void Monitor::MoveTo(const std::string& stem) noexcept {
     stem_ = stem;
     file_->Rename(stem + std::string(kUsageSuffix));
     if (gpu_file_) gpu_file_->Rename(stem + std::string(kGpusSuffix));
+    if (pool_file_) pool_file_->Rename(stem + std::string(kPoolsSuffix));
     on_network_ = MayBeOnNetwork(file_->path());
   } catch (const std::exception&) {
     file_->Remove();
     if (gpu_file_) gpu_file_->Remove();
+    if (pool_file_) pool_file_->Remove();
     due_ns_ = kStopped;
   }
 }
@@ -125,13 +135,15 @@ uint64_t Monitor::Poll(uint64_t now_ns) noexcept {
   // A little early is as good, and saves a waking of its own.
   if (due_ns_ > now_ns + interval_ns() / 10) return due_ns_;
   if (const UsageReading reading = Read(); sieve_.Keeps(reading)) AppendReading(reading, *file_);
+  AppendPools(/*is_last=*/false);
   return due_ns_ = now_ns + interval_ns();
 }
 
 void Monitor::Flush() noexcept {
   std::unique_lock lock(mutex_);
   if (!on_network_ || !file_) return;
-  const std::array descriptors{file_->descriptor(), gpu_file_ ? gpu_file_->descriptor() : -1};
+  const std::array descriptors{file_->descriptor(), gpu_file_ ? gpu_file_->descriptor() : -1,
+                               pool_file_ ? pool_file_->descriptor() : -1};
   lock.unlock();
   for (const int descriptor : descriptors) {
     if (descriptor >= 0) fdatasync(descriptor);
@@ -143,7 +155,8 @@ ReadingFiles Monitor::Finish() noexcept {
   const std::unique_lock lock = LockUnlessStuck(mutex_);
   if (!lock || std::exchange(due_ns_, kStopped) == kStopped) return {};
   AppendReading(Read(), *file_);
-  return {std::move(file_), std::move(gpu_file_)};
+  AppendPools(/*is_last=*/true);
+  return {std::move(file_), std::move(gpu_file_), std::move(pool_file_)};
 }
 
 void Monitor::Abandon() noexcept {
@@ -151,6 +164,7 @@ void Monitor::Abandon() noexcept {
   due_ns_ = kStopped;
   if (file_) file_->Close();
   if (gpu_file_) gpu_file_->Close();
+  if (pool_file_) pool_file_->Close();
 }
 
 // Each claim is a link whose text is a pid, which is enough: a GPU is on one host. Where there are
@@ -179,6 +193,28 @@ void Monitor::Add(GpuReading reading) noexcept {
       return;
     if (!gpu_file_) gpu_file_ = CreateFile(kGpusSuffix);
     AppendReading(reading, *gpu_file_);
+  } catch (const std::exception&) {
+    return;
+  }
+}
+
+void Monitor::WritePools() noexcept {
+  const IoGuard io_guard;
+  const std::unique_lock lock = LockUnlessStuck(mutex_);
+  if (lock && due_ns_ != kStopped) AppendPools(/*is_last=*/false);
+}
+
+void Monitor::AppendPools(bool is_last) noexcept {
+  try {
+    for (Pool& pool : pools_.all()) {
+      if (!pool.has_counters()) continue;
+      const PoolReading reading = pool.Read();
+      if (!pool_sieves_.try_emplace(&pool, at_one_pace_).first->second.Keeps(reading) && !is_last)
+        continue;
+      pool.Restart();
+      if (!pool_file_) pool_file_ = CreateFile(kPoolsSuffix);
+      AppendReading(reading, *pool_file_);
+    }
   } catch (const std::exception&) {
     return;
   }

@@ -6,6 +6,7 @@
 
 #include "collector/memory_group.h"
 #include "collector/owned_file.h"
+#include "collector/pool_table.h"
 #include "collector/process_usage.h"
 #include "collector/trace_file.h"
 
@@ -22,6 +23,7 @@ class ReadingSieve {
 
   bool Keeps(const UsageReading& reading) noexcept;
   bool Keeps(const GpuReading& reading) noexcept;
+  bool Keeps(const PoolReading& reading) noexcept;
 
  private:
   using Sizes = std::array<uint64_t, 3>;
@@ -37,8 +39,8 @@ class ReadingSieve {
 };
 
 // Reads the process's use of memory and processors into rank-<n>.usage, and writes the readings of
-// GPUs that it is given into rank-<n>.gpus. A failure to write is not warned of, since the trace
-// beside it fails too; a reader sees that the readings stop early.
+// GPUs and of pools that it is given into rank-<n>.gpus and rank-<n>.pools. A failure to write is
+// not warned of, since the trace beside it fails too; a reader sees that the readings stop early.
 //
 // Threads: any thread may call anything.
 class Monitor {
@@ -65,6 +67,11 @@ class Monitor {
   bool ClaimGpu(const std::string& name);
   void Add(GpuReading reading) noexcept;
 
+  // They are read with the process.
+  PoolTable& pools() noexcept { return pools_; }
+  // Reads them now.
+  void WritePools() noexcept;
+
  private:
   Monitor(std::string stem, const UsageHeader& header, uint64_t at_one_pace,
           std::shared_ptr<UsageSource> source);
@@ -72,12 +79,15 @@ class Monitor {
   std::unique_ptr<OwnedFile> CreateFile(std::string_view suffix) const;
 
   UsageReading Read() noexcept;
+  void AppendPools(bool is_last) noexcept;
 
   UsageHeader header_;  // Set by the constructor.
-  std::mutex mutex_;    // Guards all below.
+  PoolTable pools_;
+  std::mutex mutex_;  // Guards all below.
   std::string stem_;
   std::unique_ptr<OwnedFile> file_;      // Null after Finish.
-  std::unique_ptr<OwnedFile> gpu_file_;  // Made when it is needed.
+  std::unique_ptr<OwnedFile> gpu_file_;  // These two are made when they are needed.
+  std::unique_ptr<OwnedFile> pool_file_;
   bool on_network_ = false;
   std::shared_ptr<UsageSource> source_;
   KernelFile host_{"/proc/meminfo"};
@@ -86,6 +96,7 @@ class Monitor {
   const uint64_t at_one_pace_;
   ReadingSieve sieve_;
   std::map<decltype(GpuReading::uuid), ReadingSieve> gpu_sieves_;
+  std::map<const Pool*, ReadingSieve> pool_sieves_;
   uint64_t due_ns_ = 0;
 };
 

@@ -65,8 +65,8 @@ class TraceFile {
   const Room& first_share() const noexcept { return first_share_; }
 
   // Seals what every thread has committed of that kind, and ends it. Later frames are discarded.
-  bool HasFinishedCalls() const noexcept { return has_finished_calls_; }
   void Finish(FrameKind kind, int exit_status = 0) noexcept;
+  bool HasFinishedCalls() const noexcept { return has_finished_calls_; }
 
   // Says in the heartbeat that the process is ending by its own will. The first word counts.
   void NoteExitReason(Heartbeat::ExitReason exit_reason, int exit_status) noexcept;

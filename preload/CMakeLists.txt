@@ -31,7 +31,7 @@ target_link_libraries(libprof_mpi PUBLIC libprof_collector ${CMAKE_DL_LIBS})
 
 add_library(libprof SHARED
   frameworks.cc launcher.cc late_hooks.cc launch/identity.cc process.cc python_fork.cc ranges.cc
-  sanitizers.cc thread_recorder.cc unload.cc
+  pool_counters.cc sanitizers.cc thread_recorder.cc unload.cc
   python/interpreter.cc ${generated}/scripts.cc
   torch/backends.cc torch/communication.cc torch/library.cc torch/lines.cc torch/phases.cc
   torch/scopes.cc torch/session.cc torch/unwinding.cc

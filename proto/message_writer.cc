@@ -77,10 +77,12 @@ void WriteAppendix(const AppendixLayout& layout, const AppendixReadings& reading
   using Field = pb::Appendix;
   pbf_writer message(out);
   AddNumber(message, Field::kSegmentBytesFieldNumber, layout.segment_bytes);
+  AddNumber(message, Field::kPoolBytesFieldNumber, layout.pool_bytes);
   AddNumber(message, Field::kGpuBytesFieldNumber, layout.gpu_bytes);
   AddNumber(message, Field::kUsageBytesFieldNumber, layout.usage_bytes);
   message.add_packed_uint64(Field::kSegmentShiftsFieldNumber, layout.segment_shifts.begin(),
                             layout.segment_shifts.end());
+  AddNumber(message, Field::kOfPoolsFieldNumber, readings.of_pools ? 1 : 0);
   AddNumber(message, Field::kOfGpusFieldNumber, readings.of_gpus ? 1 : 0);
   AddText(message, Field::kHeaderFieldNumber, readings.header);
   AddText(message, Field::kReadingsFieldNumber, readings.readings);

@@ -88,12 +88,14 @@ struct NoteInfo {
 
 struct AppendixLayout {
   uint64_t segment_bytes = 0;
+  uint64_t pool_bytes = 0;
   uint64_t gpu_bytes = 0;
   uint64_t usage_bytes = 0;
   std::vector<uint64_t> segment_shifts;
 };
 
 struct AppendixReadings {
+  bool of_pools = false;
   bool of_gpus = false;
   std::string_view header;
   std::string_view readings;

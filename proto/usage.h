@@ -1,4 +1,4 @@
-// The layout of rank-<n>.usage and rank-<n>.gpus: a header, and then readings of one size. Each is
+// The layout of rank-<n>.usage, .gpus and .pools: a header, and then readings of one size. Each is
 // appended with one write and has its own checksum, so a kill or damage costs only the readings
 // that it touches. At exit the same bytes are moved into the trace, as Appendix frames.
 #pragma once
@@ -14,6 +14,7 @@ namespace libprof {
 
 inline constexpr std::string_view kUsageSuffix = ".usage";
 inline constexpr std::string_view kGpusSuffix = ".gpus";
+inline constexpr std::string_view kPoolsSuffix = ".pools";
 inline constexpr uint64_t kUsageMagic = 0x0a657375666f7270;  // "profuse\n"
 inline constexpr uint64_t kUsageVersion = 1;
 // In the trace. Damage costs a whole frame, and each frame costs a reader time.
@@ -67,6 +68,27 @@ struct GpuReading {
   uint16_t busy_error = 0;
   uint16_t power_error = 0;
   uint16_t padding = 0;
+  uint64_t checksum = 0;
+};
+
+// Of one framework's pool on one GPU, by the framework's own count.
+struct PoolReading {
+  using Name = std::array<char, 12>;  // Padded with zeros.
+
+  uint64_t monotonic_ns = 0;
+  Name framework{};
+  uint32_t device = 0;  // The process's ordinal.
+  uint64_t allocated = 0;
+  uint64_t lowest = 0;             // Since the reading before.
+  uint64_t peak = 0;               // Since the start.
+  uint64_t reserved = kNoReading;  // What the pool has taken from the GPU.
+  uint64_t limit = kNoReading;
+  uint32_t refusals = 0;
+  // Of the latest refusal.
+  uint32_t grew_again = 0;  // 1 if a request was granted after it.
+  uint64_t refused_ns = 0;
+  uint64_t refused_bytes = 0;
+  uint64_t refused_at_allocated = 0;
   uint64_t checksum = 0;
 };
 

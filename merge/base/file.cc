@@ -32,8 +32,9 @@ bool IsNameInRun(std::string_view name) {
   const auto ends_with = [&](std::string_view suffix) { return name.ends_with(suffix); };
   return name == kNamesFile || name == kLabelsFile ||
          (name.ends_with(".pb") && name.find(".segment-") != std::string_view::npos) ||
-         std::ranges::any_of(std::array{kTraceSuffix, kBuffersSuffix, kUsageSuffix, kGpusSuffix},
-                             ends_with);
+         std::ranges::any_of(
+             std::array{kTraceSuffix, kBuffersSuffix, kUsageSuffix, kGpusSuffix, kPoolsSuffix},
+             ends_with);
 }
 
 // Those of a prof that was killed. A live one holds a lock on its own.

@@ -18,8 +18,10 @@ constexpr uint64_t kTailBytes = 2 * kMaxAppendixFrameBytes;
 std::optional<Appendix> FromFrame(const FrameView& frame, uint64_t offset, uint64_t bytes) {
   pb::Appendix message;
   if (!Parse(frame.message, message) ||
-      std::max({message.segment_bytes(), message.gpu_bytes(), message.usage_bytes()}) > offset ||
-      message.segment_bytes() + message.gpu_bytes() + message.usage_bytes() > offset) {
+      std::max({message.segment_bytes(), message.pool_bytes(), message.gpu_bytes(),
+                message.usage_bytes()}) > offset ||
+      message.segment_bytes() + message.pool_bytes() + message.gpu_bytes() + message.usage_bytes() >
+          offset) {
     return std::nullopt;
   }
   Appendix appendix{
@@ -27,10 +29,13 @@ std::optional<Appendix> FromFrame(const FrameView& frame, uint64_t offset, uint6
       .end = offset + bytes,
       .segment_shifts = {message.segment_shifts().begin(), message.segment_shifts().end()}};
   appendix.gpus = appendix.usage - message.gpu_bytes();
-  appendix.segments = appendix.gpus - message.segment_bytes();
+  appendix.pools = appendix.gpus - message.pool_bytes();
+  appendix.segments = appendix.pools - message.segment_bytes();
   // The frame itself is the last of its own part.
-  if (message.header().empty()) appendix.gpus = appendix.end;
-  if (message.header().empty() || message.of_gpus()) appendix.usage = appendix.end;
+  const bool of_segments = message.header().empty();
+  if (of_segments) appendix.pools = appendix.end;
+  if (of_segments || message.of_pools()) appendix.gpus = appendix.end;
+  if (of_segments || message.of_pools() || message.of_gpus()) appendix.usage = appendix.end;
   return appendix;
 }
 

@@ -15,6 +15,7 @@ inline constexpr uint64_t kMaxAppendixFrameBytes = uint64_t{7} << 10;
 // Offsets in the trace. Each part ends where the next begins.
 struct Appendix {
   uint64_t segments = 0;
+  uint64_t pools = 0;
   uint64_t gpus = 0;
   uint64_t usage = 0;
   uint64_t end = 0;

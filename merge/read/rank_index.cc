@@ -23,11 +23,11 @@ std::vector<Indexer::Skip> SkipsIn(const File& trace, uint64_t bytes, uint64_t c
   const uint64_t size = trace.Size();
   const std::optional<Appendix> appendix = FindAppendix(trace, copied_bytes);
   if (!appendix) return {{kEdgeBytes, Less(size, std::max(bytes, kEdgeBytes))}};
-  const uint64_t rest = Less(bytes, appendix->gpus - appendix->segments);
+  const uint64_t rest = Less(bytes, appendix->pools - appendix->segments);
   return {{std::min(kEdgeBytes, appendix->segments),
            Less(appendix->segments, std::max(rest, kEdgeBytes))},
-          {appendix->segments, Less(appendix->gpus, bytes)},
-          {appendix->gpus, size}};
+          {appendix->segments, Less(appendix->pools, bytes)},
+          {appendix->pools, size}};
 }
 
 class RankReader {
