@@ -50,7 +50,7 @@ add_library(libprof_read STATIC
   ${CMAKE_CURRENT_BINARY_DIR}/function_table.cc
   base/csv.cc base/file.cc base/programs.cc base/scratch.cc base/symbols.cc base/words.cc
   exec/executor.cc exec/mpi_processes.cc exec/sharding.cc model/catalog.cc model/run.cc
-  model/selection.cc model/tick_scale.cc model/tracks.cc read/activity_index.cc
+  model/selection.cc model/tick_scale.cc model/torch_functions.cc model/tracks.cc read/activity_index.cc
   read/activity_reader.cc read/appendix.cc read/definitions.cc read/devices.cc
   read/frame_scanner.cc read/indexer.cc
   read/leftovers.cc read/limits.cc read/load_run.cc read/locate.cc read/members.cc
@@ -69,7 +69,8 @@ add_library(libprof_analyse STATIC
   analyse/activities/totals.cc analyse/activities/uneven_ranges.cc analyse/calls/call_totals.cc
   analyse/calls/last_seen.cc analyse/calls/masters.cc analyse/calls/piles.cc
   analyse/calls/traffic.cc analyse/change.cc analyse/dependencies.cc analyse/findings/efficiency.cc
-  analyse/findings/extra_time.cc analyse/findings/findings.cc analyse/findings/late_ranks.cc analyse/findings/section_times.cc
+  analyse/findings/extra_time.cc analyse/findings/findings.cc analyse/findings/late_ranks.cc
+  analyse/findings/phase_findings.cc analyse/findings/section_times.cc
   analyse/findings/tables.cc analyse/findings/thread_findings.cc analyse/findings/thread_tables.cc
   analyse/flat_slices.cc analyse/gains/balancer.cc analyse/gains/graph.cc analyse/gains/predictor.cc
   analyse/gains/what_if.cc analyse/life.cc analyse/memory/allocations.cc
@@ -82,6 +83,7 @@ add_library(libprof_analyse STATIC
   analyse/status/status.cc analyse/status/wait_graph.cc analyse/status/waits.cc
   analyse/steps/cutter.cc analyse/steps/pattern.cc analyse/steps/slow_steps.cc
   analyse/steps/step_ranges.cc analyse/steps/steps.cc analyse/threads/thread_pass.cc
+  analyse/training/phases.cc analyse/training/uneven_functions.cc
   analyse/time_chart.cc analyse/waits/blame.cc analyse/waits/critical_path.cc
   analyse/waits/cursor.cc analyse/waits/group_replay.cc analyse/waits/mpi_waits.cc
   analyse/waits/replay.cc analyse/waits/sleeping_polls.cc api/cache.cc api/passes.cc api/scoping.cc
@@ -106,7 +108,8 @@ add_library(libprof_report STATIC
   report/memory_json.cc report/memory_plot.cc report/memory_text.cc report/overview.cc
   report/report_html.cc report/report_json.cc report/report_text.cc report/status_formatter.cc
   report/status_json.cc report/status_stacks.cc report/status_text.cc report/text_table.cc
-  report/thread_json.cc report/thread_text.cc report/thread_words.cc report/what_if.cc)
+  report/thread_json.cc report/thread_text.cc report/thread_words.cc report/training.cc
+  report/what_if.cc)
 target_include_directories(libprof_report SYSTEM PRIVATE ${MINIZIP_INCLUDE_DIR} ${UTF8PROC_INCLUDE_DIR})
 target_link_libraries(libprof_report
   PUBLIC libprof_analyse

@@ -5,7 +5,7 @@ add_custom_command(
   DEPENDS mpi/generate_wrappers.py mpi/function_table.py mpi/functions.table
   VERBATIM)
 
-foreach(script python/common torch/hooks)
+foreach(script python/common jax/hooks torch/hooks)
   set(path ${CMAKE_CURRENT_SOURCE_DIR}/${script}.py)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
   string(MAKE_C_IDENTIFIER ${script} variable)
@@ -14,6 +14,7 @@ endforeach()
 file(CONFIGURE OUTPUT scripts.cc @ONLY CONTENT [[
 #include "preload/python/scripts.h"
 const char* const libprof::python::kCommonScript = R"script(@python_common@)script";
+const char* const libprof::python::kJaxScript = R"script(@jax_hooks@)script";
 const char* const libprof::python::kTorchScript = R"script(@torch_hooks@)script";
 ]])
 
@@ -32,7 +33,7 @@ target_link_libraries(libprof_mpi PUBLIC libprof_collector ${CMAKE_DL_LIBS})
 add_library(libprof SHARED
   frameworks.cc launcher.cc late_hooks.cc launch/identity.cc process.cc python_fork.cc ranges.cc
   pool_counters.cc sanitizers.cc thread_recorder.cc unload.cc
-  python/interpreter.cc ${generated}/scripts.cc
+  jax/session.cc python/interpreter.cc ${generated}/scripts.cc
   torch/backends.cc torch/communication.cc torch/library.cc torch/lines.cc torch/phases.cc
   torch/scopes.cc torch/session.cc torch/unwinding.cc
   cuda/allocation_calls.cc cuda/buffer_reader.cc cuda/call_table.cc cuda/cupti_clock.cc

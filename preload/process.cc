@@ -17,6 +17,7 @@
 #include "preload/launch/identity.h"
 #include "preload/openmp/gomp.h"
 #include "preload/openmp/team.h"
+#include "preload/python/interpreter.h"
 #include "preload/python_fork.h"
 #include "preload/sampling/io_marks.h"
 #include "preload/sampling/sampler.h"
@@ -115,6 +116,7 @@ void WatchThreads(TraceFile& file, const ProcessInfo& process) {
 void OnBeat() {
   if (sampling::Sampler* running = sampler) running->Write();
   PollLateHooks();
+  python::Poll();
 }
 
 LaunchIdentity IdentifyWithoutMpi(const State& own, ProcessInfo& process) {

@@ -99,7 +99,9 @@ class Aligner {
     std::optional<int64_t> earliest;
     for (const uint32_t index : domain.ranks) {
       const RankTrace& rank = run_.ranks[index];
-      if (rank.process.world != 0 || rank.process.mpi_alone || !rank.startup_ticks) continue;
+      if (rank.process.world != 0 || !rank.process.UsesMpi() || rank.process.mpi_alone ||
+          !rank.startup_ticks)
+        continue;
       const int64_t ns = domain.scale.Time(*rank.startup_ticks);
       earliest = std::min(earliest.value_or(ns), ns);
     }

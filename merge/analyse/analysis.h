@@ -10,6 +10,7 @@
 #include "merge/analyse/step_times.h"
 #include "merge/analyse/thread_summary.h"
 #include "merge/analyse/time_chart.h"
+#include "merge/analyse/training_summary.h"
 #include "merge/model/edges.h"
 
 namespace libprof {
@@ -131,12 +132,13 @@ struct FunctionTime {
   int64_t time_ns = 0;
 };
 
-// An NVTX range that takes longer on some ranks.
+// A range, or a function of a script, that takes longer on some ranks.
 struct UnevenRange {
   std::string name;
   std::vector<uint32_t> ranks;
   int64_t usual_ns = 0;  // In all, on the median rank.
   int64_t extra_ns = 0;  // Of the mean of those ranks.
+  Source source;         // Of a function: its line with the most of that.
 };
 
 struct Finding {
@@ -159,9 +161,11 @@ struct Finding {
     kPageFaults,
     kOutsideMpi,
     kHotspot,
+    kDataLoading,  // On all ranks alike.
+    kCompilation,
   };
   // Of a late rank's extra time.
-  enum class Cause : uint8_t { kCompute, kIo, kBlocked, kPreempted, kGc, kGpu };
+  enum class Cause : uint8_t { kCompute, kIo, kBlocked, kPreempted, kGc, kGpu, kDataLoading };
 
   Kind kind = Kind::kWaiting;
   int64_t time_ns = 0;          // What it costs all ranks together.
@@ -185,11 +189,15 @@ struct Finding {
   std::vector<uint32_t> light_ranks;  // The others, where those are the few.
   int64_t longest_task_ns = 0;        // Not 0 if the delay is one task of a master's.
   int64_t usual_task_ns = 0;
+  std::optional<Phase> phase;  // That has most of its extra time,
+  int64_t phase_ns = 0;        // how long the median of its ranks is in that,
+  int64_t usual_phase_ns = 0;  // and how long the median of the others.
 
   // Such extra time is to be got rid of, where other work is to be shared out.
   bool IsWaste() const {
     return is_from_gpu_waits || cause == Cause::kIo || cause == Cause::kPreempted ||
-           cause == Cause::kGc;
+           cause == Cause::kGc || cause == Cause::kDataLoading || phase == Phase::kCheckpoint ||
+           phase == Phase::kCompilation;
   }
 };
 
@@ -216,6 +224,7 @@ struct Analysis {
   bool is_kept_part = false;  // The totals cover more than that, since the rest was dropped.
   bool is_narrowed = false;   // In time, by the user.
   bool has_region = false;
+  bool has_framework = false;     // Its calls are a training framework's, and not MPI's.
   bool sees_all_waiting = false;  // Of every rank, up to its end.
   Diagnostic waits_unavailable;
   std::vector<CallTotal> sites;
@@ -228,6 +237,7 @@ struct Analysis {
   Steps steps;
   SampleSummary samples;
   ThreadSummary threads;
+  TrainingSummary training;
   std::vector<PathTime> paths;
   std::vector<UnevenRange> uneven_ranges;  // Only where no waits are known.
   std::vector<Finding> findings;
@@ -237,6 +247,8 @@ struct Analysis {
   std::optional<Prediction> prediction;  // Of a scenario.
   std::optional<TimeChart> chart;
 
+  // What the sentences call the time in calls.
+  std::string_view CallsWord() const { return has_framework ? "communication" : "MPI"; }
   // One that shares in the run's work, unlike a master or a data loader.
   bool IsWorker(uint32_t rank) const {
     const RankAnalysis& own = ranks[rank];
@@ -251,7 +263,7 @@ struct Analysis {
   }
 };
 
-LIBPROF_PACK(UnevenRange, name, ranks, usual_ns, extra_ns)
+LIBPROF_PACK(UnevenRange, name, ranks, usual_ns, extra_ns, source)
 LIBPROF_PACK(RankAnalysis, is_shown, traced_ns, outside_ns, main_wait_ns, compute_ns, wait_ns,
              gpu_wait_ns, caused_ns, gpu_caused_ns, critical_ns, collective_ns, causes)
 LIBPROF_PACK(CriticalPath::Region, name, time_ns, own_ns)
@@ -263,12 +275,13 @@ LIBPROF_PACK(FunctionTime, chain, time_ns)
 LIBPROF_PACK(Finding, kind, time_ns, ranks, location, location_ns, delay_ns, gain_ns,
              gain_unavailable, moves, host, functions, cause, file, region, range, is_unsure,
              is_from_totals, is_master, is_from_gpu_waits, light_ranks, longest_task_ns,
-             usual_task_ns)
+             usual_task_ns, phase, phase_ns, usual_phase_ns)
 LIBPROF_PACK(PathTime, frames, is_call, time_ns)
 LIBPROF_PACK(Analysis, tracks, gpu_compute_ns, locations, location_totals, ranks, masters,
              is_on_demand, traced_ns, wait_ns, analysed_ns, analysed_share, is_kept_part,
-             is_narrowed, has_region, sees_all_waiting, waits_unavailable, sites, functions, data,
-             waits, causes, critical_path, efficiency, steps, samples, threads, paths,
-             uneven_ranges, findings, whole_ns, whole_run_ns, doubts, prediction, chart)
+             is_narrowed, has_region, has_framework, sees_all_waiting, waits_unavailable, sites,
+             functions, data, waits, causes, critical_path, efficiency, steps, samples, threads,
+             training, paths, uneven_ranges, findings, whole_ns, whole_run_ns, doubts, prediction,
+             chart)
 
 }  // namespace libprof

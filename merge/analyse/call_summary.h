@@ -6,6 +6,7 @@
 
 #include "merge/analyse/tally.h"
 #include "merge/base/pack.h"
+#include "merge/symbols/source.h"
 #include "proto/events.h"
 
 namespace libprof {
@@ -79,12 +80,25 @@ struct DataMoved {
     uint32_t target = 0;
   };
 
+  // Of one line's calls of torch.distributed on one process group. It has no time, since they are
+  // waited for elsewhere.
+  struct GroupCalls : Tally {
+    std::string name;
+    std::string group;
+    uint32_t members = 0;
+    std::string datatype;
+    Source source;
+
+    LIBPROF_PACK_WITH_BASE(Tally, name, group, members, datatype, source)
+  };
+
+  std::vector<GroupCalls> group_calls;
   std::vector<Sizes> sizes;
   std::vector<Access> io;
   std::vector<Access> one_sided;
   std::vector<Pair> one_sided_pairs;
 };
-LIBPROF_PACK(DataMoved, sizes, io, one_sided, one_sided_pairs)
+LIBPROF_PACK(DataMoved, group_calls, sizes, io, one_sided, one_sided_pairs)
 
 // MPI's objects from one site that are made and never freed.
 struct Pile {

@@ -9,18 +9,26 @@ Profile::Profile(const Run& run, const SiteTotals& totals, const std::vector<uin
   using Kind = Location::Kind;
   const Catalog& catalog = run.catalog;
   // Sites of one line are one location, whatever their callers and addresses.
-  std::map<std::tuple<uint32_t, std::string, std::string, uint32_t>, uint32_t> by_line;
+  std::map<std::tuple<uint32_t, bool, std::string, std::string, uint32_t>, uint32_t> by_line;
   std::vector<uint32_t> of_sites{0};
   for (uint32_t site = 1; site < catalog.sites().size(); ++site) {
     const Source source = names.OfSite(site);
+    const bool awaits = catalog.site(site).awaits;
     const auto [entry, added] =
-        by_line.try_emplace({catalog.site(site).function, source.function,
+        by_line.try_emplace({catalog.site(site).function, awaits, source.function,
                              source.line != 0 ? source.file : source.address, source.line},
                             static_cast<uint32_t>(locations_.size()));
     of_sites.push_back(entry->second);
     if (!added) continue;
-    AddLocation({Kind::kCall, catalog.FunctionAt(site), source});
-    AddLocation({Kind::kBefore, catalog.FunctionAt(site), source, entry->second});
+    AddLocation({.kind = Kind::kCall,
+                 .name = catalog.FunctionAt(site),
+                 .source = source,
+                 .awaits = awaits});
+    AddLocation({.kind = Kind::kBefore,
+                 .name = catalog.FunctionAt(site),
+                 .source = source,
+                 .call = entry->second,
+                 .awaits = awaits});
   }
   const uint32_t program = AddLocation({Kind::kProgram});
   const uint32_t untraced = AddLocation({Kind::kUntraced});
@@ -76,7 +84,8 @@ void Profile::AddStretches(uint32_t rank, const std::vector<SiteTotal>& totals) 
     const auto [entry, added] = stretches_.try_emplace({start, end}, locations_.size());
     if (added) {
       Location stretch = locations_[end + 1];
-      stretch.after = {start, locations_[start].name, locations_[start].source};
+      stretch.after = {start, locations_[start].name, locations_[start].source,
+                       locations_[start].awaits};
       AddLocation(std::move(stretch));
     }
     const uint32_t row = AddRow(rank, entry->second);

@@ -11,6 +11,7 @@ struct StretchStart {
   uint32_t call = 0;
   std::string name;
   Source source;
+  bool awaits = false;
 };
 
 // Somewhere that time goes.
@@ -32,13 +33,14 @@ struct Location {
   std::optional<StretchStart>
       after;             // Nothing for what is left after a call's first few predecessors.
   bool is_nccl = false;  // Of a kernel.
+  bool awaits = false;   // Its call waits for an operation of torch.distributed with that name.
 
   bool IsCode() const { return kind == Kind::kBefore || kind == Kind::kProgram; }
   bool IsWork() const { return IsCode() || (kind == Kind::kKernel && !is_nccl); }
   bool IsStartup() const { return kind == Kind::kCall && InfoOf(name).IsStartup(); }
 };
-LIBPROF_PACK(StretchStart, call, name, source)
-LIBPROF_PACK(Location, kind, name, source, call, after, is_nccl)
+LIBPROF_PACK(StretchStart, call, name, source, awaits)
+LIBPROF_PACK(Location, kind, name, source, call, after, is_nccl, awaits)
 
 // Numbers each pair of a rank and a location in which its trace can put it. Those are the rows of
 // a Profile, and a rank's are consecutive.

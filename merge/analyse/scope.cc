@@ -35,9 +35,11 @@ std::vector<Intervals> TimesInRange(const Job& job, uint32_t name) {
   return times;
 }
 
-Scope::Scope(const Run& run, const Selection& selection, std::vector<Intervals> region)
+Scope::Scope(const Run& run, const Selection& selection, std::vector<Intervals> region,
+             int64_t set_up_end_ns)
     : narrows_time_(selection.HasWindow() || !region.empty()),
       has_region_(!region.empty()),
+      set_up_end_ns_(set_up_end_ns),
       by_rank_(std::move(region)) {
   Track gap;
   for (const RankTrace& rank : run.ranks) {
@@ -49,7 +51,7 @@ Scope::Scope(const Run& run, const Selection& selection, std::vector<Intervals> 
   has_dropped_ = !gap.IsEmpty();
   Intervals kept({kLongAgoNs, gap.begin_ns});
   if (has_dropped_) kept.Add({gap.end_ns, kNeverNs});
-  common_ = kept.Within(Intervals({selection.begin_ns, selection.end_ns}));
+  common_ = kept.Within(Intervals({std::max(selection.begin_ns, set_up_end_ns), selection.end_ns}));
   for (Intervals& own : by_rank_) own = own.Within(common_);
 }
 

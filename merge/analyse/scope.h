@@ -13,18 +13,21 @@ std::vector<Intervals> TimesInRange(const Job& job, uint32_t name);
 // The part of a run that an analysis is about. Ranks are indices into Run::ranks.
 //
 // The totals cover the time that the user asked for. Waits need both of their ends, so they and
-// all that rests on them also leave out the time that any rank dropped from its trace.
+// all that rests on them also leave out the time that any rank dropped from its trace. They
+// leave out a training job's set-up too, as they do MPI's start.
 class Scope {
  public:
   // `region` has each rank's times, or is empty for all of them.
   explicit Scope(const Run& run, const Selection& selection = {},
-                 std::vector<Intervals> region = {});
+                 std::vector<Intervals> region = {}, int64_t set_up_end_ns = kLongAgoNs);
 
   bool Shows(uint32_t rank) const { return is_shown_[rank]; }
   bool narrows_time() const { return narrows_time_; }
   bool has_region() const { return has_region_; }
   bool has_dropped() const { return has_dropped_; }
-  bool AnalysesAllTime() const { return !narrows_time_ && !has_dropped_; }
+  int64_t set_up_end_ns() const { return set_up_end_ns_; }
+  bool has_set_up() const { return set_up_end_ns_ != kLongAgoNs; }
+  bool AnalysesAllTime() const { return !narrows_time_ && !has_dropped_ && !has_set_up(); }
 
   // Where the user's part reaches into what was dropped, that is left out of the totals too: they
   // do not say when its calls were.
@@ -49,6 +52,7 @@ class Scope {
   bool narrows_time_;
   bool has_region_;
   bool has_dropped_ = false;
+  int64_t set_up_end_ns_;
   Intervals always_{Interval()};
   Intervals common_;
   std::vector<Intervals> by_rank_;

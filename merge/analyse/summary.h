@@ -16,7 +16,11 @@ struct Summary {
     // From its first call's begin to its last's end, if it has any.
     std::optional<int64_t> wall_ns;
     int64_t mpi_ns = 0;      // Summed over its threads.
-    int64_t startup_ns = 0;  // The part of mpi_ns in MPI_Init and MPI_Finalize.
+    int64_t startup_ns = 0;  // The part of mpi_ns in MPI_Init and MPI_Finalize, or in the set-up.
+    int64_t set_up_ns = 0;   // The rest of a training job's set-up, as far as it is in wall_ns.
+
+    int64_t WorkingNs() const { return wall_ns.value_or(0) - startup_ns - set_up_ns; }
+    int64_t WorkingMpiNs() const { return mpi_ns - startup_ns; }
   };
   struct Call {
     std::string name;
@@ -44,7 +48,7 @@ struct Summary {
   ActivitySummary activities;
   Analysis analysis;
 };
-LIBPROF_PACK(Summary::Rank, rank, host, child_of, wall_ns, mpi_ns, startup_ns)
+LIBPROF_PACK(Summary::Rank, rank, host, child_of, wall_ns, mpi_ns, startup_ns, set_up_ns)
 LIBPROF_PACK(Summary::Call, name, count, time_ns, device_count)
 LIBPROF_PACK(Summary, complete, lost_events, diagnostics, last_seen, first_to_stop, recent_calls,
              piles, calls_end_ns, ranks, calls, messages, sleeping_polls, activities, analysis)

@@ -12,6 +12,8 @@
 #include "merge/analyse/steps/slow_steps.h"
 #include "merge/analyse/steps/steps.h"
 #include "merge/analyse/threads/thread_pass.h"
+#include "merge/analyse/training/phases.h"
+#include "merge/analyse/training/uneven_functions.h"
 #include "merge/analyse/waits/critical_path.h"
 #include "merge/analyse/waits/mpi_waits.h"
 #include "merge/analyse/waits/replay.h"
@@ -41,6 +43,24 @@ std::pair<SiteTotals, Losses> MatchAll(const Job& job, Dependencies& found, Redu
   summary.analysis.gpu_compute_ns = std::move(activities.gpu_compute_ns);
   waits.Finish();
   return {std::move(totals), std::move(losses)};
+}
+
+// To a training job, its set-up is what MPI's start is to others.
+void StartAfterSetUp(Dependencies& found) {
+  for (uint32_t at = 0; found.scope.has_set_up() && at < found.tracks.size(); ++at) {
+    Track& track = found.tracks[at];
+    if (track.IsEmpty() || (!track.started_ns && found.tracks.Main(track.rank) != at)) continue;
+    track.started_ns = std::clamp(found.scope.set_up_end_ns(),
+                                  track.started_ns.value_or(track.begin_ns), track.end_ns);
+  }
+}
+
+int64_t EndOfWarmUp(const Course& course, const Steps& steps) {
+  uint64_t number = 0;
+  for (const StepSpan& step : course.steps.Forwards()) {
+    if (++number > steps.warm_up) return step.begin_ns;
+  }
+  return kLongAgoNs;
 }
 
 // It leaves out MPI's start and end, which can dwarf a short run. One that nobody has asked for is
@@ -94,8 +114,7 @@ std::vector<std::optional<WorkingTime>> WorkingTimes(const Summary& summary) {
   std::vector<std::optional<WorkingTime>> working(summary.ranks.size());
   for (size_t at = 0; at < working.size(); ++at) {
     const Summary::Rank& rank = summary.ranks[at];
-    if (rank.wall_ns)
-      working[at] = {*rank.wall_ns - rank.startup_ns, rank.mpi_ns - rank.startup_ns};
+    if (rank.wall_ns) working[at] = {rank.WorkingNs(), rank.WorkingMpiNs()};
   }
   return working;
 }
@@ -128,8 +147,8 @@ void Qualify(const Run& run, const Losses& losses, Summary& summary) {
         rank.threads, [](const ThreadTrace& thread) { return thread.open_call.has_value(); });
   };
   // A job may use MPI only to start, and NCCL for all else.
-  if (!summary.analysis.is_narrowed && !summary.calls.empty() && !summary.activities.HasAny() &&
-      std::ranges::none_of(run.ranks, is_in_call) &&
+  if (!summary.analysis.is_narrowed && !run.IsOfFramework() && !summary.calls.empty() &&
+      !summary.activities.HasAny() && std::ranges::none_of(run.ranks, is_in_call) &&
       std::ranges::none_of(run.ranks, &RankTrace::paused_calls) &&
       std::ranges::all_of(summary.ranks, [](const Summary::Rank& rank) {
         return rank.mpi_ns == rank.startup_ns;
@@ -142,7 +161,8 @@ void Qualify(const Run& run, const Losses& losses, Summary& summary) {
   bool countable = true;
   for (size_t at = 0; at < run.ranks.size(); ++at) {
     const RankTrace& rank = run.ranks[at];
-    if (!rank.process.UsesMpi()) summary.ranks[at].wall_ns = summary.activities.spans_ns[at];
+    if (!rank.process.UsesMpi() && rank.threads.empty())
+      summary.ranks[at].wall_ns = summary.activities.spans_ns[at];
     lost += rank.lost_calls + rank.activities.lost;
     countable = countable && !rank.tail_unknown;
     if (const std::optional<GpuStatus>& gpu = rank.activities.gpu) {
@@ -176,9 +196,11 @@ Results RunAllPasses(const Job& job, const AnalysisOptions& options, SourceNames
   NoteScope(run, found.scope, summary);
   analysis.threads = ReadThreads(job, found, losses);
   found.ShareTracks(job);
+  StartAfterSetUp(found);
   analysis.tracks = found.tracks;
   if (executor.OnLeader([&] { return !analysis.waits_unavailable.empty(); })) {
     analysis.uneven_ranges = FindUnevenRanges(job, found);
+    std::ranges::move(FindUnevenFunctions(job, found), std::back_inserter(analysis.uneven_ranges));
   } else {
     analysis.critical_path.regions = FindCriticalPath(job, found, results.course);
   }
@@ -202,6 +224,9 @@ Results RunAllPasses(const Job& job, const AnalysisOptions& options, SourceNames
         Tabulate(run, found.scope, totals, std::move(replayed), names, *profile, samples, summary);
   analysis.steps = steps.Finish(analysis.ranks[steps.rank()].traced_ns, results.course);
   ExplainSlowSteps(job, found, samples, results.course, analysis.steps);
+  PhaseResults phases = MeasurePhases(
+      job, found, executor.OnLeader([&] { return EndOfWarmUp(results.course, analysis.steps); }));
+  analysis.training.ranks = std::move(phases.ranks);
   if (!profile) return results;
 
   analysis.doubts = DoubtsAbout(run, found.schedule, analysis);
@@ -209,7 +234,7 @@ Results RunAllPasses(const Job& job, const AnalysisOptions& options, SourceNames
                             analysis);
   const Predict predict = std::cref(predictor);
   MeasureIdealNetwork(*profile, predict, analysis);
-  MakeFindings(*profile, samples, predict, analysis);
+  MakeFindings(*profile, samples, predict, phases.loading, analysis);
   if (options.scenario)
     analysis.prediction =
         WhatIf(*options.scenario, ranges, run, *profile, samples, predict, analysis);

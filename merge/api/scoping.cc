@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "merge/analyse/training/phases.h"
 #include "merge/base/error.h"
 #include "merge/base/words.h"
 
@@ -23,13 +24,17 @@ std::optional<uint32_t> FindRange(const Run& run, const std::string& wanted) {
   return std::nullopt;
 }
 
-// Between ranks that have no MPI in common, only NCCL's kernels show waiting.
+// Whether its calls show it waiting for other ranks: those of MPI, or of Gloo.
+bool WaitsInCalls(const RankTrace& rank, const Catalog& catalog) {
+  return (rank.process.UsesMpi() && !rank.process.mpi_alone) ||
+         std::ranges::any_of(rank.sites, [&](uint32_t site) { return catalog.site(site).awaits; });
+}
+
+// Between other ranks, only NCCL's kernels show waiting.
 bool HidesCommunication(const Run& run, const ActivitySummary& activities) {
-  const auto shares_mpi = [](const RankTrace& rank) {
-    return rank.process.UsesMpi() && !rank.process.mpi_alone;
-  };
+  const auto waits = [&](const RankTrace& rank) { return WaitsInCalls(rank, run.catalog); };
   const auto is_timed = [](const NcclSummary::Row& row) { return row.timed.count != 0; };
-  return run.world_size > 1 && std::ranges::none_of(run.ranks, shares_mpi) &&
+  return run.world_size > 1 && std::ranges::none_of(run.ranks, waits) &&
          !(activities.nccl && std::ranges::any_of(activities.nccl->rows, is_timed));
 }
 
@@ -63,8 +68,11 @@ Scope ScopeOf(const Job& job, const AnalysisOptions& options) {
   }
   const std::optional<uint32_t> region =
       RequireRange(job, options.region, "--region", "Choose a time with --window instead.");
+  // The program's own steps may begin a little before those that were found.
+  const bool is_whole = !region && !options.part.HasWindow() && options.step_range.empty();
   return Scope(job.run, options.part,
-               region ? TimesInRange(job, *region) : std::vector<Intervals>());
+               region ? TimesInRange(job, *region) : std::vector<Intervals>(),
+               is_whole ? FindEndOfSetUp(job).value_or(kLongAgoNs) : kLongAgoNs);
 }
 
 NamedRanges RangesOf(const Job& job, const std::vector<std::string>& names) {
@@ -83,14 +91,19 @@ void NoteScope(const Run& run, const Scope& scope, Summary& summary) {
     analysis.ranks[rank].is_shown = scope.Shows(rank);
   analysis.is_narrowed = scope.narrows_time();
   analysis.has_region = scope.has_region();
+  analysis.has_framework = run.IsOfFramework();
   analysis.is_kept_part = scope.has_dropped() && !scope.narrows_time();
-  if (HidesCommunication(run, summary.activities))
-    analysis.waits_unavailable = {Diagnostic::Code::kNoCommunication};
+  if (scope.has_set_up()) analysis.training.set_up_ns = scope.set_up_end_ns();
+  if (HidesCommunication(run, summary.activities)) {
+    const bool is_jax = run.Framework().find("JAX") != std::string::npos;
+    analysis.waits_unavailable = {is_jax ? Diagnostic::Code::kJaxHidesCollectives
+                                         : Diagnostic::Code::kNoCommunication};
+  }
   analysis.sees_all_waiting =
       !analysis.is_kept_part && run.missing_ranks.empty() && run.unlisted_ranks.empty() &&
-      std::ranges::all_of(run.ranks, [](const RankTrace& rank) {
-        return rank.child_of || (rank.finished && rank.process.UsesMpi() &&
-                                 !rank.process.mpi_alone && !rank.ends_paused);
+      std::ranges::all_of(run.ranks, [&](const RankTrace& rank) {
+        return rank.child_of ||
+               (rank.finished && WaitsInCalls(rank, run.catalog) && !rank.ends_paused);
       });
 }
 

@@ -41,8 +41,8 @@ std::optional<RankParts> PartsOfRank(const Summary& summary, uint32_t index, int
   const Summary::Rank& totals = summary.ranks[index];
   const RankAnalysis& rank = analysis.ranks[index];
   if (totals.child_of || (!totals.wall_ns && rank.traced_ns == 0)) return std::nullopt;
-  const int64_t working_ns = totals.wall_ns.value_or(0) - totals.startup_ns;
-  int64_t in_calls_ns = std::max<int64_t>(totals.mpi_ns - totals.startup_ns, 0);
+  const int64_t working_ns = totals.WorkingNs();
+  int64_t in_calls_ns = std::max<int64_t>(totals.WorkingMpiNs(), 0);
   int64_t left_ns = rank.traced_ns - idle_ns;
   if (rank.traced_ns == 0 || analysis.is_kept_part) left_ns = std::max(left_ns, working_ns);
   int64_t mpi_ns = in_calls_ns;

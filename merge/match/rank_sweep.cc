@@ -142,7 +142,9 @@ void RankSweep::AddCollective(const CallSpan& call, const Slice& slice,
     part = posted->second;
     open_collectives_.erase(operation.request);
   } else {
-    if (!operation.is_numbered || shard_.peers.MembersOf(shape.communicator) <= 1) return;
+    if (!operation.is_numbered || shard_.peers.MembersOf(shape.communicator) <= 1 ||
+        catalog_.InfoAt(shape.site).only_enqueues)
+      return;
     part = {.communicator = shape.communicator,
             .number = static_cast<uint32_t>(operation.number),
             .site = shape.site,

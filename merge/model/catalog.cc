@@ -39,7 +39,8 @@ uint32_t Catalog::InternStack(const Stack& stack) {
 
 uint32_t Catalog::InternSite(const Site& site) {
   const uint32_t id = Intern(site_ids_, site, sites_, site);
-  if (id == site_infos_.size()) site_infos_.push_back(&InfoOf(functions_[site.function]));
+  if (id == site_infos_.size())
+    site_infos_.push_back(site.awaits ? &kTorchWait : &InfoOf(functions_[site.function]));
   return id;
 }
 
@@ -89,8 +90,8 @@ Catalog::Translation Catalog::Absorb(Contents other) {
     stacks.push_back(InternStack(stack));
   }
   for (const Site& site : std::span(other.sites).subspan(1))
-    ids.sites.push_back(
-        InternSite({functions[site.function], stacks[site.stack], site.device_memory}));
+    ids.sites.push_back(InternSite({functions[site.function], stacks[site.stack],
+                                    site.device_memory, site.awaits, ids.texts[site.datatype]}));
   for (const Communicator& communicator : std::span(other.communicators).subspan(1))
     InternCommunicator(communicator);
   return ids;

@@ -61,6 +61,8 @@ class Catalog {
     uint32_t function = 0;
     uint32_t stack = 0;
     bool device_memory = false;
+    bool awaits = false;    // It waits for an operation of torch.distributed that has this name.
+    uint32_t datatype = 0;  // A text.
 
     auto operator<=>(const Site&) const = default;
   };

@@ -21,6 +21,7 @@ struct Diagnostic {
     kNoTimeOutsideMpi,
     kNothingRepeats,
     kNoCommunication,
+    kJaxHidesCollectives,
     // Of gains: why there is none,
     kOutsideReplay,
     kExtraTimeUnseen,

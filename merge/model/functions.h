@@ -73,6 +73,8 @@ struct FunctionInfo {
   Role role = Role::kOther;
   CollectiveKind collective = CollectiveKind::kNone;
   Effect effect = Effect::kNone;
+  bool is_of_torch = false;
+  bool only_enqueues = false;  // Its operation runs on a GPU, where NCCL's plugin sees the waiting.
 
   bool IsStartup() const { return effect == Effect::kStartsMpi || effect == Effect::kEndsMpi; }
 };
@@ -80,9 +82,16 @@ struct FunctionInfo {
 // Sorted by name. It is generated.
 std::span<const FunctionInfo> FunctionTable();
 
+// These have no `name`, and their `plain_name` is the operation's.
+const FunctionInfo& InfoOfTorch(std::string_view backend, std::string_view operation);
+// Of the call that waits for such an operation, whose name it has.
+inline constexpr FunctionInfo kTorchWait{.role = Role::kWaitAll, .is_of_torch = true};
+
 // A function that the table lacks means nothing.
 inline const FunctionInfo& InfoOf(std::string_view function) {
   static constexpr FunctionInfo kUnknown;
+  if (const size_t colon = function.find(':'); colon != std::string_view::npos)
+    return InfoOfTorch(function.substr(0, colon), function.substr(colon + 1));
   const std::span<const FunctionInfo> table = FunctionTable();
   const auto found = std::ranges::lower_bound(table, function, {}, &FunctionInfo::name);
   return found != table.end() && found->name == function ? *found : kUnknown;

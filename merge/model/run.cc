@@ -53,6 +53,13 @@ std::optional<uint32_t> Run::Search(int32_t rank) const {
   return static_cast<uint32_t>(found - ranks.begin());
 }
 
+const std::string& Run::Framework() const {
+  static const std::string none;
+  const auto found = std::ranges::find_if(
+      ranks, [](const RankTrace& rank) { return !rank.process.framework.empty(); });
+  return found != ranks.end() ? found->process.framework : none;
+}
+
 std::optional<int64_t> Run::OverheadNs() const {
   double sum_ns = 0;
   int known = 0;

@@ -213,6 +213,11 @@ struct Run {
   }
   // The same, where some ranks have no trace.
   std::optional<uint32_t> Search(int32_t rank) const;
+  // That of its first process that has one, or else empty.
+  const std::string& Framework() const;
+  bool HasFramework() const { return !Framework().empty(); }
+  // Whether it has one, and no MPI.
+  bool IsOfFramework() const { return !ranks.front().process.UsesMpi() && HasFramework(); }
   uint64_t ChunkBytes() const;
   // What recording cost the mean rank, of those whose traces tell.
   std::optional<int64_t> OverheadNs() const;

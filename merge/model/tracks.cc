@@ -4,10 +4,10 @@
 
 namespace libprof {
 
-void Tracks::Add(uint32_t rank, const Key& key, std::optional<uint32_t> thread) {
+void Tracks::Add(uint32_t rank, const Key& key, std::optional<uint32_t> thread, bool runs_script) {
   if (!ranks_[rank].by_key.emplace(key, size()).second && !thread) return;
   ranks_[rank].tracks.push_back(size());
-  tracks_.push_back({rank, thread, key.device != Key::kOnHost});
+  tracks_.push_back({rank, thread, key.device != Key::kOnHost, runs_script});
 }
 
 std::optional<uint32_t> Tracks::Find(uint32_t rank, const Key& key) const {
@@ -17,7 +17,8 @@ std::optional<uint32_t> Tracks::Find(uint32_t rank, const Key& key) const {
 
 void Tracks::NoteGrowth(uint32_t track) {
   const auto weight = [&](uint32_t any) {
-    return std::tuple(tracks_[any].thread.has_value(), tracks_[any].busy_ns, ~any);
+    return std::tuple(tracks_[any].thread.has_value(), tracks_[any].runs_script,
+                      tracks_[any].busy_ns, ~any);
   };
   if (tracks_[track].is_stream || tracks_[track].IsEmpty()) return;
   std::optional<uint32_t>& main = ranks_[tracks_[track].rank].main;

@@ -15,6 +15,7 @@ struct Track {
   uint32_t rank = 0;               // An index into Run::ranks.
   std::optional<uint32_t> thread;  // An index into its threads, if it makes MPI calls.
   bool is_stream = false;
+  bool runs_script = false;  // The main thread of a training job. Autograd's may make more calls.
 
   int64_t begin_ns = kNeverNs;  // Of all that is known of it.
   int64_t end_ns = kLongAgoNs;
@@ -52,7 +53,7 @@ class Tracks {
   explicit Tracks(size_t ranks) : ranks_(ranks) {}
 
   // One that is no thread of MPI's is left out if the rank has its key already.
-  void Add(uint32_t rank, const Key& key, std::optional<uint32_t> thread);
+  void Add(uint32_t rank, const Key& key, std::optional<uint32_t> thread, bool runs_script = false);
 
   uint32_t size() const { return static_cast<uint32_t>(tracks_.size()); }
   // Once they are filled in: MPI's threads, and the others that have anything on them.
@@ -70,7 +71,8 @@ class Tracks {
     return ranks_[rank].by_key.at({device, stream});
   }
 
-  // The thread that stands for the rank: the one that is longest in MPI or, with none, in CUDA.
+  // The thread that stands for the rank: the one that is longest in MPI or, with none, in CUDA. A
+  // training job's is the one that runs its script.
   std::optional<uint32_t> Main(uint32_t rank) const { return ranks_[rank].main; }
   // Keeps that true, after a track has grown.
   void NoteGrowth(uint32_t track);

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "merge/read/stack_reader.h"
+#include "proto/training.h"
 
 namespace libprof {
 namespace {
@@ -24,6 +25,17 @@ struct LoadedModule {
 };
 using ModulesByEnd = std::map<uint64_t, LoadedModule>;
 
+// A wait is counted under the name of what it waits for.
+Catalog::Site SiteOf(std::string function, uint32_t stack, ReadContext& context) {
+  const bool awaits = function.ends_with(kAwaitSuffix);
+  if (awaits) function.resize(function.size() - kAwaitSuffix.size());
+  return {.function = context.IdOfFunction(function), .stack = stack, .awaits = awaits};
+}
+
+bool RunsScript(const ProcessInfo& process, const Tracks::Key& key) {
+  return !process.framework.empty() && !process.UsesMpi() && key == Tracks::Key{.id = process.pid};
+}
+
 // A buffer's header has only the address and the function's name.
 uint32_t SiteOfOpenCall(const ProcessInfo& process, const ThreadTrace& thread,
                         const ModulesByEnd& modules, ReadContext& context) {
@@ -43,8 +55,7 @@ uint32_t SiteOfOpenCall(const ProcessInfo& process, const ThreadTrace& thread,
     stack.script.push_back({context.IdOfText(unpadded(script.function)),
                             context.IdOfText(unpadded(script.file)), script.line});
   }
-  return context.IdOf(
-      Catalog::Site{context.IdOfFunction(unpadded(open.function)), context.IdOf(stack)});
+  return context.IdOf(SiteOf(unpadded(open.function), context.IdOf(stack), context));
 }
 
 void DefineThread(const RankTrace& rank, const ThreadTrace& thread, ReadContext& context,
@@ -124,8 +135,10 @@ void ChunkDefinitions::Read(const pb::Chunk& chunk, const ProcessInfo& process,
   sites.assign(static_cast<size_t>(chunk.sites_size()) + 1, 0);
   for (const pb::Site& site : chunk.sites()) {
     if (site.id() >= sites.size()) throw DecodeError("a site is malformed");
-    sites[site.id()] = context.IdOf(Catalog::Site{context.IdOfFunction(site.function()),
-                                                  stacks.StackOf(site), site.device_memory()});
+    Catalog::Site own = SiteOf(site.function(), stacks.StackOf(site), context);
+    own.device_memory = site.device_memory();
+    if (!site.datatype().empty()) own.datatype = context.IdOfText(site.datatype());
+    sites[site.id()] = context.IdOf(own);
   }
   communicators.clear();
   for (const pb::Communicator& communicator : chunk.communicators()) {
@@ -157,8 +170,8 @@ std::vector<std::pair<uint32_t, Total>> DroppedCalls(const RankTrace& rank, Read
   };
   for (const auto& [key, total] : rank.dropped->totals) {
     if (key.kind != ActivityKind::kNone) continue;
-    const Catalog::Site site{context.IdOfFunction(key.name), stack_of(key.detail),
-                             key.special_memory};
+    Catalog::Site site = SiteOf(key.name, stack_of(key.detail), context);
+    site.device_memory = key.special_memory;
     calls.emplace_back(context.IdOf(site), total);
   }
   return calls;
@@ -198,8 +211,10 @@ void ReadDefinitions(Run& run, Executor& executor) {
   run.tracks = Tracks(ranks);
   for (uint32_t rank = 0; rank < ranks; ++rank) {
     const std::vector<ThreadTrace>& threads = run.ranks[rank].threads;
-    for (uint32_t thread = 0; thread < threads.size(); ++thread)
-      run.tracks.Add(rank, {.id = threads[thread].os_thread_id}, thread);
+    for (uint32_t thread = 0; thread < threads.size(); ++thread) {
+      const Tracks::Key key{.id = threads[thread].os_thread_id};
+      run.tracks.Add(rank, key, thread, RunsScript(run.ranks[rank].process, key));
+    }
   }
   uint32_t index = 0;
   executor.Begin("indexing", run.ChunkBytes() + run.ActivityBytes() + run.SampleBytes());
@@ -212,7 +227,8 @@ void ReadDefinitions(Run& run, Executor& executor) {
       rank.range_names = Translated(own.range_names, ids.texts);
       for (size_t thread = 0; thread < own.open_sites.size(); ++thread)
         rank.threads[thread].open_site = ids.sites[own.open_sites[thread]];
-      for (const Tracks::Key& key : own.tracks) run.tracks.Add(index, key, std::nullopt);
+      for (const Tracks::Key& key : own.tracks)
+        run.tracks.Add(index, key, std::nullopt, RunsScript(rank.process, key));
       ++index;
     }
   });

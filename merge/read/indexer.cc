@@ -68,7 +68,9 @@ void Indexer::AddFrame(const FrameView& frame, FileRange place, Damage& damage) 
 
 void Indexer::AddEnding(const pb::Ending& ending) {
   trace_.exited = trace_.exited || ending.scope() == pb::Ending::ACTIVITIES;
-  trace_.finished = trace_.finished || !trace_.exited || !trace_.process.UsesMpi();
+  // A framework's calls are left open if the process gives up in one.
+  trace_.finished = trace_.finished || !trace_.exited ||
+                    (!trace_.process.UsesMpi() && trace_.process.framework.empty());
   stated_calls_ = std::max(stated_calls_, ending.calls());
   if (ending.scope() == pb::Ending::CALLS) stated_paused_calls_ = ending.paused_calls();
   trace_.overhead_ticks = std::max(trace_.overhead_ticks, ending.overhead_ticks());

@@ -24,7 +24,8 @@ std::optional<std::string> LimitPassedBy(const pb::Chunk& chunk) {
     return Count(kMaxChunkDefinitions, "definition");
   }
   if (std::max(
-          {Longest(chunk.sites(), &pb::Site::function), Longest(chunk.modules(), &pb::Module::path),
+          {Longest(chunk.sites(), &pb::Site::function), Longest(chunk.sites(), &pb::Site::datatype),
+           Longest(chunk.modules(), &pb::Module::path),
            Longest(chunk.communicators(), &pb::Communicator::name),
            Longest(chunk.communicators(), &pb::Communicator::origin), chunk.thread_name().size()}) >
       kMaxNameBytes) {

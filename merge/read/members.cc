@@ -16,7 +16,7 @@ Members::Members(const Run& run) {
   for (const RankTrace& trace : run.ranks) {
     for (const auto& [handle, communicator] : trace.communicators) {
       // Every world of one process has the same key.
-      if (trace.process.mpi_alone) continue;
+      if (trace.process.mpi_alone && communicator.size == 1) continue;
       Group& group = groups_[communicator.key];
       if (!group.ranks.empty() && group.ranks.back() == trace.process.rank) continue;
       group.ranks.push_back(trace.process.rank);

@@ -72,7 +72,9 @@ void ThreadReader::Resolve(DefinedShape& shape) const {
   shape.site_index = RankTrace::IndexIn(rank_.sites, shape.site);
   if (shape.site_index == rank_.sites.size())
     throw DecodeError("it changed while it was being read");
-  shape.peer = rank_.RunRank(shape.peer);
+  // A world of one process is only its MPI's.
+  if (!rank_.process.mpi_alone || !context_.catalog.InfoAt(shape.site).is_of_torch)
+    shape.peer = rank_.RunRank(shape.peer);
   if (shape.communicator == 0) return;
   const auto known = definitions_.communicators.find(shape.communicator);
   if (known == definitions_.communicators.end()) throw DecodeError("a communicator is not defined");

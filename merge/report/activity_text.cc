@@ -171,9 +171,11 @@ std::string NcclSections(const NcclSummary& nccl, const std::optional<GpuSummary
 }  // namespace
 
 std::string ActivitySections(const Run& run, const ActivitySummary& summary) {
-  std::string text = Section("NVTX ranges, all ranks", {">>><", {"count", "time", "mean", "range"}},
-                             summary.regions, RegionRow, 2 * kMaxRows) +
-                     Section("NVTX marks, all ranks", {"><", {"count", "mark"}}, summary.marks,
+  std::string text = Section(run.HasFramework() ? "Ranges, all ranks" : "NVTX ranges, all ranks",
+                             {">>><", {"count", "time", "mean", "range"}}, summary.regions,
+                             RegionRow, 2 * kMaxRows) +
+                     Section(run.HasFramework() ? "Marks, all ranks" : "NVTX marks, all ranks",
+                             {"><", {"count", "mark"}}, summary.marks,
                              [](const ActivitySummary::Region& mark) -> Row {
                                return {Count(mark.count), Shortened(mark.name)};
                              });

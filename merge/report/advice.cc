@@ -9,6 +9,13 @@
 namespace libprof {
 namespace {
 
+constexpr const char* kLoaderAdvice =
+    "Give the DataLoader more workers, or make its samples cheaper to read.";
+constexpr const char* kCheckpointAdvice =
+    "Save less often, in the background, or a part from each rank.";
+constexpr const char* kCompilationAdvice =
+    "Keep the compiler's cache between runs, and the inputs' shapes the same between steps.";
+
 // Its threads then wait for the runtime, and not for each other.
 bool IsOfTinyRegions(const Analysis& analysis, const Finding& finding) {
   return finding.region && analysis.threads.regions[*finding.region].IsTiny();
@@ -21,6 +28,7 @@ std::string_view FixOf(const Analysis& analysis, const Finding& finding) {
     case kLateRank:
     case kSlowRank:
       if (finding.is_master) return "A master that answered at once";
+      if (finding.cause == Finding::Cause::kDataLoading) return "Fixing that";
       return finding.IsWaste() ? "Removing that extra time" : "Balancing this";
     case kWaiting:
       return "Equal work in every step";
@@ -55,6 +63,8 @@ std::string LateRankAdvice(const Finding& finding) {
     return "Move that work to the workers, or hand out the next task before doing it.";
   if (finding.longest_task_ns != 0) return "Split the long task, or hand it out first.";
   if (!finding.host.empty()) return "Run without that host, and have it checked.";
+  if (finding.phase == Phase::kCheckpoint) return kCheckpointAdvice;
+  if (finding.phase == Phase::kCompilation) return kCompilationAdvice;
   if (!finding.cause) return "Compare what the ranks do there, and share it out evenly.";
   switch (*finding.cause) {
     case kIo:
@@ -65,6 +75,8 @@ std::string LateRankAdvice(const Finding& finding) {
       return "Call gc.freeze() after set-up, or collect on all ranks in the same step.";
     case kBlocked:
       return "Find what it sleeps on or waits for there, and share that out or overlap it.";
+    case kDataLoading:
+      return kLoaderAdvice;
     case kGpu:
     case kCompute:
       break;
@@ -100,12 +112,18 @@ std::string AdviceText(const Analysis& analysis, const Finding& finding) {
     case kLateRank:
     case kSlowRank:
       return LateRankAdvice(finding);
+    case kDataLoading:
+      return kLoaderAdvice;
+    case kCompilation:
+      return kCompilationAdvice;
     case kWaiting:
+      if (finding.cause == Finding::Cause::kGc || finding.cause == Finding::Cause::kDataLoading)
+        return LateRankAdvice(finding);
       return "Synchronise less often, or look for noise on the hosts.";
     case kPipeline:
       return "Cut the work into more, smaller blocks, so that each rank starts sooner.";
     case kSlowRegion:
-      return "Compare what the ranks do in that range.";
+      return "Compare what the ranks do there.";
     case kMpiTime:
       return finding.location && IsPoll(InfoOf(analysis.locations[*finding.location].name).role)
                  ? "Poll less often, or do more work between two polls."
@@ -115,6 +133,7 @@ std::string AdviceText(const Analysis& analysis, const Finding& finding) {
     case kWarmUp:
       return "Leave those steps out of timings. A longer run pays for them only once.";
     case kSlowSteps:
+      if (finding.phase) return LateRankAdvice(finding);
       return analysis.steps.period != 0 ? "Do that work less often, or in the background."
                                         : "Look at one of those steps with --window.";
     case kIo:
@@ -126,6 +145,8 @@ std::string AdviceText(const Analysis& analysis, const Finding& finding) {
     case kSerialSection:
       return "Make that code parallel, or use more ranks with fewer threads.";
     case kOutsideMpi:
+      if (analysis.has_framework)
+        return "Look at what it imports and loads first, and at how it ends.";
       return "Look at what it loads before MPI starts, and at what it does after MPI ends.";
     case kHotspot:
       if (const std::string& name = finding.functions.front().chain.front();

@@ -3,6 +3,7 @@
 #include "merge/report/diagnostics.h"
 #include "merge/report/finding_formatter.h"
 #include "merge/report/report_json.h"
+#include "merge/report/training.h"
 
 namespace libprof {
 namespace {
@@ -50,6 +51,7 @@ class AnalysisWriter {
     report["steps"] = StepsSection();
     AddPaths(report);
     AddThreads(run_, analysis_, most_, report);
+    AddTraining(run_, analysis_, most_, report);
   }
 
  private:
@@ -94,9 +96,9 @@ class AnalysisWriter {
     constexpr auto kKinds = std::to_array<std::string_view>(
         {"late_rank", "waiting", "slow_rank", "pipeline", "slow_region", "mpi_time", "gpu_wait",
          "warm_up", "slow_steps", "io", "binding", "thread_imbalance", "serial_section",
-         "page_faults", "outside_mpi", "hotspot"});
-    constexpr auto kCauses =
-        std::to_array<std::string_view>({"compute", "io", "blocked", "preempted", "gc", "gpu"});
+         "page_faults", "outside_mpi", "hotspot", "data_loading", "compilation"});
+    constexpr auto kCauses = std::to_array<std::string_view>(
+        {"compute", "io", "blocked", "preempted", "gc", "gpu", "data_loading"});
     Json entry{{"kind", kKinds.at(static_cast<size_t>(finding.kind))},
                {"text", text},
                {"time_s", Seconds(finding.time_ns)},
@@ -106,7 +108,14 @@ class AnalysisWriter {
         "gain_unavailable", Explain(finding.gain_unavailable));
     if (const std::string advice = AdviceText(analysis_, finding); !advice.empty())
       entry["advice"] = advice;
-    if (finding.range) entry["range"] = analysis_.uneven_ranges[*finding.range].name;
+    if (finding.range) {
+      const UnevenRange& range = analysis_.uneven_ranges[*finding.range];
+      if (range.source.line == 0) entry["range"] = range.name;
+      if (range.source.line != 0) AddSource(range.source, entry["source"]);
+    }
+    if (finding.phase) entry["phase"] = KeyOf(*finding.phase);
+    if (finding.cause == Finding::Cause::kDataLoading && LoaderOf(analysis_, finding).line != 0)
+      AddSource(LoaderOf(analysis_, finding), entry["source"]);
     if (finding.location) entry["place"] = PlaceEntry(*finding.location);
     if (finding.delay_ns != 0) entry["delay_s"] = Seconds(finding.delay_ns);
     if (!finding.host.empty()) entry["host"] = finding.host;
@@ -159,6 +168,7 @@ class AnalysisWriter {
     const Location& location = analysis_.locations[site.location];
     Json entry{{"name", location.name}};
     AddSource(location.source, entry);
+    if (location.awaits) entry["awaits"] = true;
     entry.update({{"count", site.count}, {"time_s", Seconds(site.time_ns)}});
     AddCalls(site, entry);
     return entry;

@@ -2,6 +2,7 @@
 #include "merge/report/diagnostics.h"
 #include "merge/report/finding_formatter.h"
 #include "merge/report/report_text.h"
+#include "merge/report/training.h"
 #include "proto/text.h"
 
 namespace libprof {
@@ -68,7 +69,8 @@ std::string CriticalPathSections(const Analysis& analysis) {
              },
              kMaxCauses) +
          Section(
-             "Critical path, by NVTX range", {">><", {"time", "share", "range"}}, path.regions,
+             analysis.has_framework ? "Critical path, by range" : "Critical path, by NVTX range",
+             {">><", {"time", "share", "range"}}, path.regions,
              [&](const CriticalPath::Region& region) {
                return Row{Duration(region.time_ns), Percent(region.time_ns, path.time_ns),
                           Shortened(region.name)};
@@ -162,8 +164,8 @@ std::string FindingsSection(const Run& run, const Summary& summary, size_t most_
 std::string AnalysisSections(const Run& run, const Summary& summary) {
   const Analysis& analysis = summary.analysis;
   return EfficiencySection(run, analysis) + ThreadSections(run, analysis) +
-         StepsSection(run, analysis.steps) + WaitsSections(run, analysis) +
-         CriticalPathSections(analysis);
+         StepsSection(run, analysis.steps) + PhasesSection(run, analysis) +
+         WaitsSections(run, analysis) + CriticalPathSections(analysis);
 }
 
 std::string TableSections(const Run& run, const Analysis& analysis) {
@@ -172,7 +174,7 @@ std::string TableSections(const Run& run, const Analysis& analysis) {
   std::erase_if(sites, [&](const CallTotal& site) {
     return InfoOf(analysis.locations[site.location].name).IsStartup();
   });
-  return Section("MPI call sites, all ranks",
+  return Section(analysis.has_framework ? "Call sites, all ranks" : "MPI call sites, all ranks",
                  {"<>>>>><",
                   {"function", "calls", "time", "waiting", "least (rank)", "most (rank)", "site"}},
                  sites,
@@ -181,7 +183,7 @@ std::string TableSections(const Run& run, const Analysis& analysis) {
                    const auto extreme = [&](int64_t ns, uint64_t rank) {
                      return fmt::format("{} ({})", Duration(ns), RankAt(run, rank));
                    };
-                   return Row{location.name,
+                   return Row{location.name + (location.awaits ? ", waiting for it" : ""),
                               Count(site.count),
                               Duration(site.time_ns),
                               Duration(site.wait_ns),
@@ -189,6 +191,7 @@ std::string TableSections(const Run& run, const Analysis& analysis) {
                               extreme(site.ranks.max_ns, site.ranks.max_of),
                               location.source.Text()};
                  }) +
+         GroupsSection(analysis) +
          Section("Sizes sent, all ranks",
                  {"<>>>>", {"function", "size", "messages", "total", "time"}}, data.sizes,
                  [](const DataMoved::Sizes& sizes) {

@@ -33,7 +33,8 @@ std::string NvmlText(uint64_t error) {
 
 std::string DescribeSeen(const LastSeen& seen, bool alone, const Catalog& catalog) {
   const Shape& shape = seen.shape;
-  std::string text = (seen.state == LastSeen::State::kOutside ? "outside MPI after " : "in ") +
+  const char* after = catalog.InfoAt(shape.site).is_of_torch ? "after " : "outside MPI after ";
+  std::string text = (seen.state == LastSeen::State::kOutside ? after : "in ") +
                      Printable(catalog.FunctionAt(shape.site));
   const Role role = catalog.RoleAt(shape.site);
   if (alone && IsMessage(role) && seen.state == LastSeen::State::kInside && shape.peer >= 0) {
@@ -93,13 +94,19 @@ std::string LastSeenText(const Run& run, const Summary& summary) {
   return text;
 }
 
+std::string CallName(const std::string& function, bool awaits) {
+  return awaits ? "the wait for " + function : function;
+}
+
 std::string DescribeStretch(const Location& location) {
-  const std::string end = fmt::format("{} at {}", location.name, location.source.Text());
+  const std::string end =
+      fmt::format("{} at {}", CallName(location.name, location.awaits), location.source.Text());
   if (!location.after) return "the code before " + end;
   const StretchStart& start = *location.after;
-  if (start.call == location.call) return fmt::format("the code between one {} and the next", end);
+  if (start.call == location.call && !location.awaits)
+    return fmt::format("the code between one {} and the next", end);
   const bool in_one_function = start.source.function == location.source.function;
-  return fmt::format("the code between {} at {} and {}", start.name,
+  return fmt::format("the code between {} at {} and {}", CallName(start.name, start.awaits),
                      in_one_function ? start.source.Line() : start.source.Text(), end);
 }
 
@@ -135,6 +142,8 @@ std::string Explain(const Diagnostic& diagnostic) {
              "it with --steps";
     case kNoCommunication:
       return "no communication between the ranks was traced";
+    case kJaxHidesCollectives:
+      return "JAX hides its collectives, so the time in them was not seen";
     case kOutsideReplay:
       return "this run is replayed in windows, and that time lies outside them. Choose it with "
              "--window";
@@ -150,7 +159,8 @@ std::string Explain(const Diagnostic& diagnostic) {
     case kSharedCores:
       return "threads shared cores, so a change to one would change the others' speed";
     case kSeveralCallers:
-      return "several threads of a rank call MPI, and what they wait for among themselves is not "
+      return "several threads of a rank communicate, and what they wait for among themselves is "
+             "not "
              "traced";
     case kHostsHeldUp:
       return "hosts waited for their GPUs in calls that do not synchronise, and that time counts "
@@ -253,7 +263,8 @@ std::string Describe(const FirstToStop& first, const Catalog& catalog) {
 std::string Describe(const Location& location) {
   switch (location.kind) {
     case Location::Kind::kCall:
-      return fmt::format("{} at {}", location.name, location.source.Text());
+      return fmt::format("{} at {}", CallName(location.name, location.awaits),
+                         location.source.Text());
     case Location::Kind::kBefore:
       return DescribeStretch(location);
     case Location::Kind::kKernel:

@@ -9,6 +9,7 @@
 #include "merge/report/advice.h"
 #include "merge/report/diagnostics.h"
 #include "merge/report/thread_words.h"
+#include "merge/report/training.h"
 
 namespace libprof {
 namespace {
@@ -34,6 +35,9 @@ class Formatter {
 
   std::string Tell(const Finding& finding) {
     const std::string share = ShareText(analysis_, finding);
+    if (finding.kind == Finding::Kind::kCompilation ||
+        (finding.cause == Finding::Cause::kDataLoading && finding.phase))
+      return PhaseFindingText(run_, analysis_, finding);
     switch (finding.kind) {
       case Finding::Kind::kLateRank:
       case Finding::Kind::kWaiting:
@@ -49,18 +53,20 @@ class Formatter {
         return SlowRegion(finding);
       case Finding::Kind::kMpiTime:
         return fmt::format(
-            "{} is in MPI without waiting for a late rank: {}. {} is in {}.", share,
+            "{} is in {} without waiting for a late rank: {}. {} is in {}.", share,
+            analysis_.CallsWord(),
             analysis_.threads.RanksShareCores()
                 ? "the ranks are short of cores, so much of that may be waiting for one"
-                : "moving data, or polling",
+            : analysis_.has_framework ? "moving data"
+                                      : "moving data, or polling",
             PartOf(finding.location_ns, finding.time_ns), Where(finding));
       case Finding::Kind::kGpuWait:
         return fmt::format("{} is the host waiting for its GPU. {} is for {}.", share,
                            PartOf(finding.location_ns, finding.time_ns), Where(finding));
       case Finding::Kind::kWarmUp:
-        return WarmUp(share);
+        return WarmUp(finding, share);
       case Finding::Kind::kSlowSteps:
-        return SlowSteps(share);
+        return SlowSteps(finding, share);
       default:
         return ThreadFindingText(run_, analysis_, finding);
     }
@@ -85,10 +91,11 @@ class Formatter {
       return fmt::format(" One task there takes {}, against {} for its others.",
                          Duration(finding.longest_task_ns), Duration(finding.usual_task_ns));
     }
-    return fmt::format(" {} {} longer than {}.",
-                       finding.ranks.size() == 1 ? "That rank takes" : "Each of them takes", delay,
-                       finding.light_ranks.empty() ? "the other ranks"
-                                                   : Ranks(RanksAt(run_, finding.light_ranks)));
+    return fmt::format(
+        " {} {} longer than {}{}.",
+        finding.ranks.size() == 1 ? "That rank takes" : "Each of them takes", delay,
+        finding.light_ranks.empty() ? "the other ranks" : Ranks(RanksAt(run_, finding.light_ranks)),
+        finding.phase ? fmt::format(", mostly in {}", NameOf(*finding.phase)) : "");
   }
 
   // Where the slow steps are how that delay shows.
@@ -153,31 +160,42 @@ class Formatter {
 
   std::string SlowRegion(const Finding& finding) const {
     const UnevenRange& range = analysis_.uneven_ranges[finding.range.value_or(0)];
+    if (range.source.line != 0) {
+      return fmt::format(
+          "The function {} takes {} longer on {} than the median rank's {}, most of all at {}.",
+          Shortened(range.name), Duration(range.extra_ns), Who(finding), Duration(range.usual_ns),
+          range.source.Line());
+    }
     return fmt::format("The range {} takes {} longer on {} than the median rank's {}.",
                        Shortened(range.name), Duration(range.extra_ns), Who(finding),
                        Duration(range.usual_ns));
   }
 
-  std::string WarmUp(const std::string& share) const {
+  std::string WarmUp(const Finding& finding, const std::string& share) const {
     const Steps& steps = analysis_.steps;
     return fmt::format(
         "{} is warm-up: the first {} {} longer than usual. The median step takes {}.{}", share,
         steps.warm_up == 1 ? "step takes" : Count(steps.warm_up) + " steps take",
-        Duration(steps.warm_up_extra_ns), Duration(steps.median_ns), Extra(steps.of_warm_up));
+        Duration(steps.warm_up_extra_ns), Duration(steps.median_ns),
+        Extra(finding, steps.of_warm_up));
   }
 
-  std::string SlowSteps(const std::string& share) const {
+  std::string SlowSteps(const Finding& finding, const std::string& share) const {
     const Steps& steps = analysis_.steps;
     return fmt::format(
         "{} is the extra time of {}.{} The slowest is step {}, with {} against a median of {}.",
         share,
         steps.period != 0 ? fmt::format("every {} step", Ordinal(steps.period))
                           : Count(steps.outlier_count, "slow step"),
-        Extra(steps.of_outliers), steps.outliers.front().step,
+        Extra(finding, steps.of_outliers), steps.outliers.front().step,
         Duration(steps.outliers.front().time_ns), Duration(steps.median_ns));
   }
 
-  std::string Extra(const StepExtra& extra) const {
+  std::string Extra(const Finding& finding, const StepExtra& extra) const {
+    if (finding.phase) {
+      return fmt::format(" Of the extra time, {} is {}.", Duration(finding.phase_ns),
+                         NameOf(*finding.phase));
+    }
     const std::string text = StepExtraText(run_, extra);
     return text.empty() ? "" : fmt::format(" Of the extra time, {}.", text);
   }
@@ -194,7 +212,8 @@ std::vector<std::string> CoverageNotes(const Run& run, const Analysis& analysis)
     notes.emplace_back("Calls that never returned are not counted: `prof status` explains those.");
   }
   if (!run.missing_ranks.empty() || !run.unlisted_ranks.empty()) {
-    notes.emplace_back("Waiting for ranks with no trace counts as time in MPI.");
+    notes.push_back(
+        fmt::format("Waiting for ranks with no trace counts as time in {}.", analysis.CallsWord()));
   }
   if (std::ranges::any_of(run.ranks,
                           [](const RankTrace& rank) { return rank.dropped.has_value(); })) {
@@ -245,7 +264,10 @@ std::string ShareText(const Analysis& analysis, const Finding& finding) {
 
 std::string StepExtraText(const Run& run, const StepExtra& extra) {
   if (extra.function.empty())
-    return extra.mpi_share >= 0.5 ? PercentOf(extra.mpi_share) + " is in MPI" : "";
+    return extra.mpi_share >= 0.5
+               ? PercentOf(extra.mpi_share) +
+                     (run.IsOfFramework() ? " is in communication" : " is in MPI")
+               : "";
   return fmt::format("{} is in {}{}", PercentOf(extra.function_share), Shortened(extra.function),
                      extra.rank ? " on " + Ranks(RanksAt(run, {*extra.rank})) : "");
 }

@@ -51,7 +51,8 @@ std::vector<NamedTime> DivideTime(const Analysis& analysis) {
   std::vector<NamedTime> parts = efficiency.of_gpus
                                      ? std::vector<NamedTime>{{"GPU compute", own_ns}}
                                      : DivideOwnCode(own_ns, analysis);
-  const char* rest = by_totals ? "MPI, with its waiting" : "MPI";
+  const std::string rest =
+      fmt::format("{}{}", analysis.CallsWord(), by_totals ? ", with its waiting" : "");
   parts.insert(parts.begin() + 1, {{"waiting", wait_ns},
                                    {efficiency.of_gpus ? "GPU idle or in NCCL" : rest, rest_ns},
                                    {"GPU wait", gpu_wait_ns}});

@@ -21,10 +21,6 @@ constexpr size_t kMaxRankRows = 16;
 constexpr size_t kMaxTrafficRows = 10;
 constexpr size_t kMaxClockRows = 8;
 
-// Starting and ending MPI can dwarf a short run, and say nothing about the program.
-int64_t WorkingNs(const Summary::Rank& rank) { return rank.wall_ns.value_or(0) - rank.startup_ns; }
-int64_t WorkingMpiNs(const Summary::Rank& rank) { return rank.mpi_ns - rank.startup_ns; }
-
 std::string OverheadLine(const Run& run, const Summary& summary) {
   const std::optional<int64_t> overhead_ns = run.OverheadNs();
   if (!overhead_ns) return "";
@@ -35,8 +31,8 @@ std::string OverheadLine(const Run& run, const Summary& summary) {
   const std::string share = *overhead_ns < wall_ns && !summary.analysis.is_narrowed
                                 ? fmt::format(" ({} of its time)", Percent(*overhead_ns, wall_ns))
                                 : "";
-  return fmt::format("  overhead about {} a rank{}, not counted as time in MPI\n",
-                     Duration(*overhead_ns), share);
+  return fmt::format("  overhead about {} a rank{}, not counted as time in {}\n",
+                     Duration(*overhead_ns), share, summary.analysis.CallsWord());
 }
 
 std::string Heading(const Run& run, const Summary& summary) {
@@ -46,13 +42,15 @@ std::string Heading(const Run& run, const Summary& summary) {
   std::set<std::string> hosts;
   for (const Summary::Rank& rank : summary.ranks) hosts.insert(rank.host);
   const auto start = static_cast<std::time_t>(first.start_unix_ns / 1'000'000'000);
+  std::string libraries = run.Framework();
+  if (first.UsesMpi()) libraries += (libraries.empty() ? "" : "; ") + first.mpi_library;
+  if (!first.UsesMpi() && libraries.empty()) libraries = "no MPI";
   std::string state = summary.complete ? "complete" : "INCOMPLETE: see the warnings";
   return fmt::format(
       "Run {}\n  command  {}\n  started  {:%Y-%m-%d %H:%M:%S} UTC\n  job      {} on {}; {}\n"
       "  trace    {}\n{}",
       Printable(run.id), fmt::join(command, " "), fmt::gmtime(start), Count(run.world_size, "rank"),
-      Count(hosts.size(), "host"), first.UsesMpi() ? Printable(first.mpi_library) : "no MPI", state,
-      OverheadLine(run, summary));
+      Count(hosts.size(), "host"), Printable(libraries), state, OverheadLine(run, summary));
 }
 
 std::string TimeSection(const Run& run, const Analysis& analysis) {
@@ -67,10 +65,12 @@ std::string TimeSection(const Run& run, const Analysis& analysis) {
       shares.push_back(part.name + " " + Share(part.time_ns, all_ns));
   }
   const bool uses_mpi = run.ranks.front().process.UsesMpi() && !analysis.is_narrowed;
+  std::string without = uses_mpi ? ", without MPI's start and end" : "";
+  if (const int64_t set_up_ns = analysis.training.set_up_ns; set_up_ns != 0)
+    without = fmt::format(", without {} of set-up before the first step", Duration(set_up_ns));
   std::string text = fmt::format(
       "\nTime: {}{}\n{}",
-      Duration(analysis.is_kept_part ? analysis.efficiency.run_ns : analysis.analysed_ns),
-      uses_mpi ? ", without MPI's start and end" : "",
+      Duration(analysis.is_kept_part ? analysis.efficiency.run_ns : analysis.analysed_ns), without,
       Wrapped("  ", fmt::to_string(fmt::join(shares, ", "))));
   const Steps& steps = analysis.steps;
   // Where a few of them have nearly all the time, their median says nothing about the run.
@@ -99,13 +99,15 @@ std::string RanksSection(const Summary& summary) {
   std::string title = "Ranks";
   if (ranks.size() > kMaxRankRows) {
     std::ranges::stable_sort(ranks, std::greater(), [&](size_t at) {
-      return Ratio(WorkingMpiNs(summary.ranks[at]), WorkingNs(summary.ranks[at]));
+      return Ratio(summary.ranks[at].WorkingMpiNs(), summary.ranks[at].WorkingNs());
     });
     ranks.erase(ranks.begin() + kMaxRankRows / 2, ranks.end() - kMaxRankRows / 2);
-    title += fmt::format(": the {0} most and {0} least in MPI, of {1} (--json has all)",
-                         kMaxRankRows / 2, Count(count));
+    title += fmt::format(": the {0} most and {0} least in {2}, of {1} (--json has all)",
+                         kMaxRankRows / 2, Count(count), analysis.CallsWord());
   }
-  TextTable table("><>>>>>>>", {"rank", "host", "wall", "init+finalize", "other MPI", "MPI share*",
+  const bool trains = analysis.has_framework;
+  TextTable table("><>>>>>>>", {"rank", "host", "wall", trains ? "set-up" : "init+finalize",
+                                trains ? "in calls" : "other MPI", trains ? "share*" : "MPI share*",
                                 "compute", "waiting", "caused"});
   for (const size_t at : ranks) {
     const Summary::Rank& rank = summary.ranks[at];
@@ -114,12 +116,15 @@ std::string RanksSection(const Summary& summary) {
       table.AddRow({Label(rank), rank.host, "no calls"});
       continue;
     }
-    table.AddRow({Label(rank), rank.host, Duration(*rank.wall_ns), Duration(rank.startup_ns),
-                  Duration(WorkingMpiNs(rank)), Percent(WorkingMpiNs(rank), WorkingNs(rank)),
+    table.AddRow({Label(rank), rank.host, Duration(*rank.wall_ns),
+                  Duration(rank.startup_ns + rank.set_up_ns), Duration(rank.WorkingMpiNs()),
+                  Percent(rank.WorkingMpiNs(), rank.WorkingNs()),
                   own.compute_ns ? Duration(*own.compute_ns) : "-", waiting(own.wait_ns),
                   waiting(own.caused_ns)});
   }
-  return title + "\n" + table.Render() + "  * of the time between MPI_Init and MPI_Finalize\n";
+  return title + "\n" + table.Render() +
+         (trains ? "  * of the time after the set-up\n"
+                 : "  * of the time between MPI_Init and MPI_Finalize\n");
 }
 
 std::string CallsSection(const Summary& summary) {
@@ -137,7 +142,8 @@ std::string CallsSection(const Summary& summary) {
   }
   uint64_t on_device = 0;
   for (const Summary::Call& call : summary.calls) on_device += call.device_count;
-  return "MPI calls, all ranks\n" + table.Render() +
+  return (summary.analysis.has_framework ? "Calls, all ranks\n" : "MPI calls, all ranks\n") +
+         table.Render() +
          (on_device != 0
               ? fmt::format("  {} had a buffer in GPU memory\n", Count(on_device, "call"))
               : "");
@@ -217,8 +223,9 @@ std::string TextReport(const Run& run, const Summary& summary, bool with_tables)
   }
   text += FindingsSection(run, summary, std::numeric_limits<size_t>::max()) +
           AnalysisSections(run, summary);
-  if (std::ranges::any_of(run.ranks,
-                          [](const RankTrace& rank) { return rank.process.UsesMpi(); })) {
+  if (std::ranges::any_of(run.ranks, [](const RankTrace& rank) {
+        return rank.process.UsesMpi() || !rank.threads.empty();
+      })) {
     text += fmt::format("\n{}\n{}{}\n{}", RanksSection(summary), CallsSection(summary),
                         TableSections(run, summary.analysis), MessagesSection(summary.messages));
   }

@@ -42,6 +42,15 @@ std::string Subject(std::span<const uint32_t> ranks, std::string_view one,
   return fmt::format("{} {}", Ranks(ranks), ranks.size() == 1 ? one : several);
 }
 
+// Of a collective of torch.distributed.
+std::string DataText(const OpenOperation& operation, const Catalog& catalog) {
+  const Shape& shape = operation.shape;
+  const uint32_t type = catalog.site(shape.site).datatype;
+  if (type == 0 || shape.action != Action::kCollective) return "";
+  const uint64_t bytes = SharedSize(catalog.InfoAt(shape.site).collective, shape);
+  return (bytes != kNoBytes ? Count(bytes, "byte") + " of " : "") + Printable(catalog.text(type));
+}
+
 std::string Difference(const Diagnosis& miss) {
   return miss.own.shape.communicator == miss.other.shape.communicator ? "tag" : "communicator";
 }
@@ -95,13 +104,18 @@ std::string StatusFormatter::Of(const OpenOperation& operation) const {
   if (shape.communicator != 0)
     text += " on " + Printable(NameOf(catalog_.communicator(shape.communicator)));
   if (text.ends_with(',')) text.pop_back();
+  if (const std::string data = DataText(operation, catalog_); !data.empty())
+    text += " (" + data + ")";
   return text;
 }
 
 std::string StatusFormatter::Of(const ThreadStatus& thread, Detail detail) const {
-  if (thread.call.shape.site == 0) return "outside MPI";
+  const std::string_view outside = run_.IsOfFramework() ? "in no collective" : "outside MPI";
+  if (thread.call.shape.site == 0) return std::string(outside);
+  if (catalog_.site(thread.call.shape.site).awaits && thread.Waits() && thread.pending.size() == 1)
+    return Of(thread.pending.front());
   const std::string function = Printable(catalog_.FunctionAt(thread.call.shape.site));
-  if (thread.place == Place::kOutside) return "outside MPI since " + function;
+  if (thread.place == Place::kOutside) return fmt::format("{} since {}", outside, function);
   if (thread.place == Place::kWorkingAndPolling) return "computing, and polling " + function;
   const std::string prefix = thread.place == Place::kPolling ? "polling " : "";
   if (detail == Detail::kFunction && thread.call.shape.action != Action::kCollective)
@@ -213,14 +227,25 @@ std::string StatusFormatter::CallOf(const Diagnosis& finding, bool own) const {
 }
 
 std::string StatusFormatter::Disagreement(const Diagnosis& finding) const {
-  const bool of_roots =
-      !finding.of_nccl && catalog_.InfoAt(finding.own.shape.site).plain_name ==
-                              catalog_.InfoAt(finding.other.shape.site).plain_name;
+  const Shape& own = finding.own.shape;
+  const Shape& other = finding.other.shape;
+  std::string_view how = "in a different order";
+  if (!finding.of_nccl &&
+      catalog_.InfoAt(own.site).plain_name == catalog_.InfoAt(other.site).plain_name) {
+    how = catalog_.site(own.site).datatype != catalog_.site(other.site).datatype
+              ? "with different types"
+              : "with different sizes";
+    if (own.peer != other.peer) how = "with different roots";
+  }
+  // PyTorch's may be waited for on another line, or not at all.
+  const auto line = [&](const Shape& shape) {
+    return !finding.of_nccl && catalog_.InfoAt(shape.site).is_of_torch ? At({shape.site}) : "";
+  };
   const std::optional<uint32_t> number = finding.own.number;
   return fmt::format(
-      "Collectives {}: {} called {} where {} called {}{}.",
-      of_roots ? "with different roots" : "in a different order", Ranks(finding.ranks),
-      CallOf(finding, false), Ranks(finding.waiting), CallOf(finding, true),
+      "Collectives {}: {} called {} where {} called {}{}.", how, Ranks(finding.ranks),
+      CallOf(finding, false) + line(other), Ranks(finding.waiting),
+      CallOf(finding, true) + line(own),
       number && *number != 0 ? ", after " + Count(*number, "earlier collective") : "");
 }
 
@@ -236,7 +261,8 @@ std::string_view StatusFormatter::Escape(const Diagnosis& finding) const {
         return rank.nccl || rank.unseen_threads != 0 ||
                !std::ranges::all_of(rank.threads, &ThreadStatus::Waits);
       }))
-    return "a thread that is outside MPI goes on to help";
+    return run_.IsOfFramework() ? "another thread goes on to help"
+                                : "a thread that is outside MPI goes on to help";
   if (any([](const RankStatus& rank) {
         return rank.may_have_callbacks &&
                std::ranges::count(rank.threads, Role::kFinalize, &ThreadStatus::role) != 0;

@@ -18,16 +18,23 @@ Json Argument(int32_t value, int32_t any) {
 
 Json Entry(const OpenOperation& operation, const Catalog& catalog) {
   const Shape& shape = operation.shape;
-  return {
+  Json entry{
       {"name", catalog.FunctionAt(shape.site)},
       {"peer", Argument(shape.peer, kAnyPeer)},
       {"tag", Argument(shape.tag, kAnyTag)},
       {"communicator",
        shape.communicator != 0 ? Json(NameOf(catalog.communicator(shape.communicator))) : Json()}};
+  if (!catalog.InfoAt(shape.site).is_of_torch) return entry;
+  if (operation.number && shape.action == Action::kCollective) entry["number"] = *operation.number;
+  if (shape.bytes != kNoBytes) entry["bytes"] = shape.bytes;
+  if (const uint32_t type = catalog.site(shape.site).datatype; type != 0)
+    entry["datatype"] = catalog.text(type);
+  return entry;
 }
 
 Json OpenCall(const ThreadStatus& thread, const Catalog& catalog, SourceNames& names) {
-  Json entry = Entry(thread.call, catalog);
+  const bool awaits_one = catalog.site(thread.call.shape.site).awaits && thread.pending.size() == 1;
+  Json entry = Entry(awaits_one ? thread.pending.front() : thread.call, catalog);
   AddSource(names.OfSite(thread.call.shape.site), entry);
   entry["thread"] = thread.thread;
   entry["time_s"] = Seconds(thread.for_ns);

@@ -33,11 +33,19 @@ std::string StateWords(const ThreadStack& stack, const Catalog& catalog) {
 
 using FoldKey = std::pair<std::string, std::vector<std::string>>;  // The state, and the functions.
 
-void AddToFold(uint32_t rank, const ThreadStack& stack, SourceNames& names,
+void AddToFold(uint32_t rank, const ThreadStack& stack, bool prefers_script, SourceNames& names,
                std::map<FoldKey, StackFold>& folds) {
   constexpr size_t kMaxFrames = 8;
   if (ProgramFrames(stack.stack, names, 1).empty()) return;
   std::vector<FrameRef> frames = ShownFrames(stack.stack, names);
+  // Under a script, a framework's own frames would fill the room. Its threads have only those.
+  if (prefers_script) {
+    if (names.catalog().stacks()[stack.stack].script.empty()) return;
+    std::erase_if(frames, [](const Source& frame) {
+      return !frame.address.empty() || frame.file == "<libprof>";
+    });
+    if (frames.empty()) return;
+  }
   frames.resize(std::min(frames.size(), kMaxFrames), frames.front());
   FoldKey key{StateWords(stack, names.catalog()), {}};
   for (const Source& frame : frames) key.second.push_back(frame.Function());
@@ -50,7 +58,7 @@ void AddToFold(uint32_t rank, const ThreadStack& stack, SourceNames& names,
   }
 }
 
-std::string RangeLines(const Status& status, const Catalog& catalog) {
+std::string RangeLines(const Status& status, const Catalog& catalog, std::string_view what) {
   constexpr size_t kMaxFolds = 8;
   constexpr size_t kMaxNames = 6;
   std::map<std::string, std::vector<uint32_t>> folds;
@@ -67,7 +75,7 @@ std::string RangeLines(const Status& status, const Catalog& catalog) {
   std::ranges::sort(sorted, {}, [](const auto& fold) {
     return std::pair(fold.first.size(), fold.first.front());
   });
-  std::string text = folds.empty() ? "" : "\nOpen NVTX ranges\n";
+  std::string text = folds.empty() ? "" : fmt::format("\nOpen {}\n", what);
   for (const auto& [ranks, names] : std::span(sorted).first(std::min(sorted.size(), kMaxFolds)))
     text += fmt::format("  {}: {}\n", Ranges(ranks), names);
   return text + (sorted.size() > kMaxFolds ? "  and more (--json has all)\n" : "");
@@ -94,10 +102,11 @@ std::string StatusFormatter::Stacks() const {
   constexpr size_t kMaxFolds = 6;
   std::map<FoldKey, StackFold> folds;
   std::string denial;
+  const bool prefers_script = run_.IsOfFramework();
   for (const RankStatus& rank : status_.ranks) {
     for (const ThreadStack& stack : rank.stacks) {
       if (stack.state != ThreadState::kIo && stack.name != 0) denial = catalog_.text(stack.name);
-      AddToFold(rank.rank, stack, names_, folds);
+      AddToFold(rank.rank, stack, prefers_script, names_, folds);
     }
   }
   std::vector<std::pair<FoldKey, StackFold>> sorted(folds.begin(), folds.end());
@@ -118,7 +127,7 @@ std::string StatusFormatter::Stacks() const {
     text += fmt::format("  and {} (--json has all)\n", Count(sorted.size() - kMaxFolds, "other"));
   if (!denial.empty())
     text += Wrapped("  ", "Running threads have none: " + WhyNoStack(denial) + ".");
-  return text + RangeLines(status_, catalog_);
+  return text + RangeLines(status_, catalog_, prefers_script ? "ranges" : "NVTX ranges");
 }
 
 }  // namespace libprof

@@ -30,7 +30,8 @@ std::string SampleSections(const Run& run, const SampleSummary& samples) {
     return fmt::format("{} ({})", Duration(ns), run.ranks[rank].process.rank);
   };
   std::string text = Section(
-      fmt::format("Functions between MPI calls, from {}", Count(samples.count, "sample")),
+      fmt::format("Functions between {}calls, from {}", run.IsOfFramework() ? "" : "MPI ",
+                  Count(samples.count, "sample")),
       {">>>><", {"CPU time", "share", "least (rank)", "most (rank)", "function"}},
       samples.functions, [&](const SampleSummary::Function& function) {
         return Row{Duration(function.time_ns), Percent(function.time_ns, all_ns),
@@ -50,8 +51,8 @@ std::string SampleSections(const Run& run, const SampleSummary& samples) {
              },
              kMaxThreadRows) +
          Section(
-             "Files outside MPI, sampled", {">><<", {"time", "most (rank)", "mostly in", "file"}},
-             samples.files,
+             run.IsOfFramework() ? "Files, sampled" : "Files outside MPI, sampled",
+             {">><<", {"time", "most (rank)", "mostly in", "file"}}, samples.files,
              [&](const SampleSummary::File& file) {
                return Row{Duration(file.time_ns), extreme(file.ranks.max_ns, file.ranks.max_of),
                           Shortened(file.function),

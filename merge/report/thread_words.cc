@@ -127,7 +127,7 @@ std::string CauseText(const Finding& finding) {
   }
   constexpr auto kCauses = std::to_array<std::string_view>(
       {"", "on file I/O", "asleep or blocked", "waiting for a core, and not on more work",
-       "in Python's garbage collector"});
+       "in Python's garbage collector", "", "waiting for a DataLoader"});
   return fmt::format("{}spent {}{}{}.", lead, kCauses.at(static_cast<size_t>(*finding.cause)),
                      OnFile(finding),
                      FunctionList(finding.is_unsure ? ", probably in " : ", in ", finding));
@@ -165,6 +165,12 @@ std::string ThreadFindingText(const Run& run, const Analysis& analysis, const Fi
                                       Seconds(first.faults_span_ns))),
           FunctionList(". They are in ", finding));
     default:
+      if (analysis.has_framework) {
+        return fmt::format(
+            "{} is not analysed: rank {} runs for {} before init_process_group and for {} after "
+            "its last call.",
+            share, first_rank, Duration(first.before_mpi_ns), Duration(first.after_mpi_ns));
+      }
       return fmt::format(
           "{} is outside MPI, where nothing is traced: rank {} runs for {} "
           "before MPI_Init and for {} after MPI_Finalize.",

@@ -31,6 +31,10 @@ struct WholeApi : Api {
   void (*clear_error)();
   void (*interrupt)();
   Object* interrupt_type;
+  int (*call_later)(int (*)(void*), void*);
+  Object (*call)(Object, Object);
+  void (*hold)(Object);
+  int (*is_callable)(Object);
 };
 
 // These are written with the GIL held, or before the program has begun.
@@ -52,7 +56,23 @@ bool BindApi() {
          Bind("PyEval_EvalCode", api.evaluate) && Bind("Py_DecRef", api.drop) &&
          Bind("PyErr_ExceptionMatches", api.error_matches) &&
          Bind("PyErr_Clear", api.clear_error) && Bind("PyErr_SetInterrupt", api.interrupt) &&
-         Bind("PyExc_KeyboardInterrupt", api.interrupt_type);
+         Bind("PyExc_KeyboardInterrupt", api.interrupt_type) &&
+         Bind("Py_AddPendingCall", api.call_later) && Bind("PyObject_CallObject", api.call) &&
+         Bind("Py_IncRef", api.hold) && Bind("PyCallable_Check", api.is_callable);
+}
+
+// It is changed with both the GIL and process::TableMutex held, and is never dropped.
+std::atomic<Object> poll_function = nullptr;
+std::atomic<bool> is_poll_due = false;
+
+// What it raises is the program's, such as a KeyboardInterrupt, and is passed on.
+int CallPollFunction(void* /*unused*/) {
+  is_poll_due = false;
+  Object function = poll_function;
+  if (function == nullptr) return 0;
+  Object result = whole_api.call(function, nullptr);
+  whole_api.drop(result);
+  return result != nullptr ? 0 : -1;
 }
 
 [[gnu::noinline]] bool IsInit(const char* name) noexcept {
@@ -145,6 +165,22 @@ void WatchExtensions(void (*on_load)(std::string_view, void*) noexcept) noexcept
   RedirectImports(*interpreter, [](const Import& import) {
     return import.name == "dlsym" ? reinterpret_cast<void*>(DlsymOfInterpreter) : nullptr;
   });
+}
+
+Object PollWith(Object /*self*/, Object arguments) noexcept {
+  Object function = nullptr;
+  if (whole_api.parse(arguments, "O", &function) == 0) return nullptr;
+  whole_api.hold(function);
+  const std::lock_guard lock(process::TableMutex());
+  poll_function = whole_api.is_callable(function) != 0 ? function : nullptr;
+  return whole_api.build("");
+}
+
+void Poll() noexcept {
+  if (poll_function == nullptr) return;
+  const std::lock_guard lock(process::TableMutex());
+  if (poll_function == nullptr || is_poll_due.exchange(true)) return;
+  if (whole_api.call_later(CallPollFunction, nullptr) != 0) is_poll_due = false;
 }
 
 // The two modules are never dropped: the script's hooks live as long as the framework.

@@ -36,4 +36,12 @@ void WatchExtensions(void (*on_load)(std::string_view name, void* library) noexc
 // is warned of, and never reaches the program.
 void Run(const char* script, std::span<const Method> methods) noexcept;
 
+// A Method. It takes a function, which the main thread is then to call about ten times a second
+// between two of the program's instructions, as it runs signal handlers. A thread of our own could
+// be caught inside the framework when Python exits. None stops it, and must be given before that.
+Object PollWith(Object self, Object arguments) noexcept;
+
+// For the watcher.
+void Poll() noexcept;
+
 }  // namespace libprof::python

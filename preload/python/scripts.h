@@ -4,6 +4,7 @@
 namespace libprof::python {
 
 extern const char* const kCommonScript;
+extern const char* const kJaxScript;
 extern const char* const kTorchScript;
 
 }  // namespace libprof::python

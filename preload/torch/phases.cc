@@ -1,5 +1,8 @@
 #include "preload/torch/phases.h"
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include "preload/ranges.h"
 
 namespace libprof::torch {
@@ -62,6 +65,11 @@ void BeginPhase(Phase phase) noexcept {
   }
   if (phase == Phase::kOptimizer) {
     own.optimizer_begin = now;
+    return;
+  }
+  // The steps do not wait for a thread that only fetches ahead.
+  if (phase == Phase::kDataLoading && own.step_begin == 0 && syscall(SYS_gettid) != getpid()) {
+    own.RangeOf(phase) = StartRange(PhaseDomain(), {"data loading in the background"});
     return;
   }
   if (phase != Phase::kCompilation) own.NoteWork(now);

@@ -1,5 +1,7 @@
 #include "merge/analyse/activities/uneven_ranges.h"
 
+#include "merge/analyse/uneven.h"
+
 namespace libprof {
 namespace {
 
@@ -14,23 +16,6 @@ void AddRanges(const Dependencies& found, uint32_t rank, RangeTimes& times) {
             found.scope.Analysed(rank).Overlap(std::max(range.begin_ns, end_ns), range.end_ns));
     end_ns = std::max(end_ns, range.end_ns);
   }
-}
-
-std::optional<UnevenRange> Judge(const std::map<uint32_t, int64_t>& by_rank) {
-  std::vector<int64_t> times_ns;
-  times_ns.reserve(by_rank.size());
-  for (const auto& [rank, ns] : by_rank) times_ns.push_back(ns);
-  UnevenRange range{.usual_ns = Median(times_ns)};
-  const int64_t most_ns = std::ranges::max(times_ns) - range.usual_ns;
-  if (most_ns <= range.usual_ns / 5) return std::nullopt;
-  Spread extra;
-  for (const auto& [rank, ns] : by_rank) {
-    if (ns - range.usual_ns <= most_ns / 2) continue;
-    range.ranks.push_back(rank);
-    extra.Add(ns - range.usual_ns);
-  }
-  range.extra_ns = extra.Mean();
-  return range;
 }
 
 }  // namespace
@@ -50,7 +35,7 @@ std::vector<UnevenRange> FindUnevenRanges(const Job& job, const Dependencies& fo
       });
   std::vector<UnevenRange> ranges;
   for (const auto& [name, by_rank] : all) {
-    std::optional<UnevenRange> range = Judge(by_rank);
+    std::optional<UnevenRange> range = JudgeUneven(by_rank);
     if (range) ranges.emplace_back(std::move(*range)).name = job.run.catalog.text(name);
   }
   return ranges;

@@ -19,9 +19,13 @@ struct RankCalls {
   std::vector<Pile> piles;
   bool answers_on_demand = false;
   int64_t between_polls_ns = 0;
+  // Of a training job's set-up: all of it, the part in calls, and that in any but MPI's start.
+  int64_t set_up_ns = 0;
+  int64_t set_up_calls_ns = 0;
+  int64_t set_up_work_ns = 0;
 };
 LIBPROF_PACK(RankCalls, rank, sites, wall_ns, last_seen, recent, piles, answers_on_demand,
-             between_polls_ns)
+             between_polls_ns, set_up_ns, set_up_calls_ns, set_up_work_ns)
 
 struct ShardCalls {
   std::vector<RankCalls> ranks;
@@ -84,7 +88,7 @@ void SumByFunction(const Run& run, const Scope& scope, const SiteTotals& totals,
       if (catalog.InfoAt(site).IsStartup()) AddTime(rank.startup_ns, total.time_ns);
       if (!scope.Shows(index)) continue;
       Summary::Call& call = calls[catalog.site(site).function];
-      call.count += total.count;
+      if (!catalog.site(site).awaits) call.count += total.count;
       if (catalog.site(site).device_memory) call.device_count += total.count;
       AddTime(call.time_ns, total.time_ns);
     }
@@ -213,6 +217,11 @@ class CallTotals::Shard final : public ShardObserver {
       total.shortest_ns = std::min(total.shortest_ns, ns);
       total.longest_ns = std::max(total.longest_ns, ns);
     }
+    if (slice.begin_ns < scope_.set_up_end_ns()) [[unlikely]] {
+      const int64_t early_ns = std::min(ns, scope_.set_up_end_ns() - slice.begin_ns);
+      AddTime(rank.set_up_calls_ns, early_ns);
+      if (shape.action != Action::kStartup) AddTime(rank.set_up_work_ns, early_ns);
+    }
     if (shape.action != Action::kStartup) [[likely]] {
       ++track.calls;
       AddTime(track.busy_ns, ns);
@@ -286,7 +295,9 @@ class CallTotals::Shard final : public ShardObserver {
         all.Cover(trace.scale.Time(trace.dropped->begin_ticks),
                   trace.scale.Time(trace.dropped->end_ticks));
     }
-    if (!all.IsEmpty()) rank.wall_ns = scope_.Counted(rank.rank).Overlap(all.begin_ns, all.end_ns);
+    if (all.IsEmpty()) return;
+    rank.wall_ns = scope_.Counted(rank.rank).Overlap(all.begin_ns, all.end_ns);
+    rank.set_up_ns = std::clamp(scope_.set_up_end_ns(), all.begin_ns, all.end_ns) - all.begin_ns;
   }
 
   const Run& run_;
@@ -328,6 +339,9 @@ SiteTotals CallTotals::Finish(Summary& summary) {
           const RankTrace& trace = run.ranks[own.rank];
           summary.ranks[own.rank] = {trace.process.rank, trace.process.host, trace.child_of,
                                      own.wall_ns};
+          summary.ranks[own.rank].startup_ns = own.set_up_work_ns;
+          summary.ranks[own.rank].set_up_ns =
+              std::max<int64_t>(own.set_up_ns - own.set_up_calls_ns, 0);
           summary.last_seen[own.rank] = own.last_seen;
           summary.recent_calls[own.rank] = own.recent;
           totals[own.rank] = std::move(own.sites);
@@ -343,8 +357,8 @@ SiteTotals CallTotals::Finish(Summary& summary) {
   SumByFunction(run, scope_, totals, summary);
   for (size_t at = 0; at < roles.size(); ++at) {
     const Summary::Rank& rank = summary.ranks[at];
-    roles[at].run_ns = rank.wall_ns.value_or(0) - rank.startup_ns;
-    roles[at].work_ns += rank.wall_ns.value_or(0) - rank.mpi_ns;
+    roles[at].run_ns = rank.WorkingNs();
+    roles[at].work_ns += rank.WorkingNs() - rank.WorkingMpiNs();
   }
   Analysis& analysis = summary.analysis;
   analysis.masters = FindMasters(run, roles, summary.messages);

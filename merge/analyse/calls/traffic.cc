@@ -3,6 +3,8 @@
 #include <bit>
 #include <utility>
 
+#include "merge/model/names.h"
+
 namespace libprof {
 
 inline Tally& TrafficCounter::SizesOf(uint32_t function, uint64_t min_bytes, uint64_t max_bytes) {
@@ -23,9 +25,16 @@ void TrafficCounter::Merge(const Counts& other) {
   }
   for (const auto& [key, tally] : other.accesses) counts_.accesses[key].Add(tally);
   for (const auto& [ranks, tally] : other.pairs) counts_.pairs[ranks].Add(tally);
+  for (const auto& [key, tally] : other.group_calls) counts_.group_calls[key].Add(tally);
 }
 
 uint64_t TrafficCounter::Add(uint32_t rank, const Slice& slice, int64_t ns) {
+  if (has_framework_ && slice.kind == EventKind::kCall) {
+    const Shape& own = slice.shape();
+    if (own.communicator != 0 && catalog_.InfoAt(own.site).is_of_torch)
+      counts_.group_calls[{own.site, own.communicator}].Add(0,
+                                                            own.bytes != kNoBytes ? own.bytes : 0);
+  }
   uint64_t bytes = 0;
   for (const Operation& operation : slice.operations) {
     const Shape& shape = *operation.shape;
@@ -86,6 +95,26 @@ DataMoved TrafficCounter::Finish() const {
   for (const auto& [ranks, tally] : counts_.pairs) {
     traffic.one_sided_pairs.push_back({tally, ranks.first, ranks.second});
   }
+  // Sites of one line differ in their callers.
+  std::map<std::tuple<uint32_t, uint32_t, uint32_t, Catalog::ScriptLine>, size_t> by_line;
+  for (const auto& [key, tally] : counts_.group_calls) {
+    const Catalog::Site& site = catalog_.site(key.first);
+    const Catalog::Communicator& group = catalog_.communicator(key.second);
+    const std::vector<Catalog::ScriptLine>& script = catalog_.stacks()[site.stack].script;
+    const Catalog::ScriptLine line = script.empty() ? Catalog::ScriptLine() : script.front();
+    const auto [entry, added] = by_line.try_emplace(
+        {site.function, key.second, site.datatype, line}, traffic.group_calls.size());
+    if (added) {
+      traffic.group_calls.push_back(
+          {{},
+           catalog_.FunctionAt(key.first),
+           NameOf(group),
+           group.size,
+           catalog_.text(site.datatype),
+           {catalog_.text(line.function), catalog_.text(line.file), line.line}});
+    }
+    traffic.group_calls[entry->second].Add(tally);
+  }
   const auto sort = [](auto& list) {
     std::ranges::stable_sort(list, std::greater(), &Tally::bytes);
   };
@@ -93,6 +122,7 @@ DataMoved TrafficCounter::Finish() const {
   std::ranges::stable_sort(traffic.sizes, {}, &DataMoved::Sizes::name);
   for (std::vector<DataMoved::Access>* list : {&traffic.io, &traffic.one_sided})
     std::ranges::stable_sort(*list, {}, &DataMoved::Access::name);
+  sort(traffic.group_calls);
   sort(traffic.sizes);
   sort(traffic.io);
   sort(traffic.one_sided);

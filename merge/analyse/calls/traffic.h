@@ -14,9 +14,11 @@ class TrafficCounter {
     // By function, communicator (0 for a window) and whether it writes.
     std::map<std::tuple<uint32_t, uint32_t, bool>, Tally> accesses;
     std::map<std::pair<uint32_t, uint32_t>, Tally> pairs;
+    std::map<std::pair<uint32_t, uint32_t>, Tally> group_calls;  // By site and communicator.
   };
 
-  explicit TrafficCounter(const Run& run) : run_(run), catalog_(run.catalog) {}
+  explicit TrafficCounter(const Run& run)
+      : run_(run), catalog_(run.catalog), has_framework_(run.HasFramework()) {}
 
   // Returns the bytes that the call sent, gave, wrote or read.
   uint64_t Add(uint32_t rank, const Slice& slice, int64_t ns);
@@ -31,8 +33,9 @@ class TrafficCounter {
 
   const Run& run_;
   const Catalog& catalog_;
+  const bool has_framework_;
   Counts counts_;
 };
-LIBPROF_PACK(TrafficCounter::Counts, sizes, accesses, pairs)
+LIBPROF_PACK(TrafficCounter::Counts, sizes, accesses, pairs, group_calls)
 
 }  // namespace libprof

@@ -16,6 +16,7 @@ struct Evidence {
   const Samples& samples;
   const Analysis& analysis;
   const Predict& predict;
+  const std::vector<Intervals>& loading;  // By rank: when it loaded data, as far as is replayed.
 
   bool Matters(int64_t ns, double share) const {
     return ns >= Finding::kLeastNs && Ratio(ns, analysis.traced_ns) >= share;

@@ -1,6 +1,7 @@
 #include "merge/analyse/findings/findings.h"
 
 #include "merge/analyse/findings/late_ranks.h"
+#include "merge/analyse/findings/phase_findings.h"
 #include "merge/analyse/findings/thread_findings.h"
 
 namespace libprof {
@@ -24,6 +25,7 @@ class FindingSearch {
     findings_ = FindLateRanks(evidence_);
     FindSlowRegions();
     FindSlowSteps();
+    FindInPhases(evidence_, findings_);
     FindMpiTime();
     FindGpuWaits();
     std::ranges::move(FindInThreads(evidence_), std::back_inserter(findings_));
@@ -99,8 +101,10 @@ class FindingSearch {
       const int64_t ns = Scaled(analysis_.traced_ns, Ratio(gain_ns, analysis_.analysed_ns));
       const bool lacks_cores =
           kind == Kind::kSlowSteps && steps.period == 0 && analysis_.threads.RanksShareCores();
-      if (evidence_.Matters(ns, kGeneralShare) && explained_ns < ns / 3 && !lacks_cores)
+      if (evidence_.Matters(ns, kGeneralShare) && explained_ns < ns / 3 && !lacks_cores) {
         findings_.push_back({.kind = kind, .time_ns = ns, .gain_ns = gain_ns});
+        ExplainStepsByPhase(analysis_, extra_ns, findings_.back());
+      }
     }
   }
 
@@ -174,8 +178,8 @@ void SetWhole(Analysis& analysis) {
 }  // namespace
 
 void MakeFindings(const Profile& profile, const Samples& samples, const Predict& predict,
-                  Analysis& analysis) {
-  analysis.findings = FindingSearch({profile, samples, analysis, predict}).Find();
+                  const std::vector<Intervals>& loading, Analysis& analysis) {
+  analysis.findings = FindingSearch({profile, samples, analysis, predict, loading}).Find();
   SetWhole(analysis);
 }
 

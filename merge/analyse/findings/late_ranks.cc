@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "merge/analyse/findings/extra_time.h"
+#include "merge/analyse/findings/phase_findings.h"
 #include "merge/analyse/findings/section_times.h"
 
 namespace libprof {
@@ -244,6 +245,7 @@ class LateRankSearch {
       finding.gain_unavailable = {Diagnostic::Code::kExtraTimeUnseen};
     } else {
       ExplainExtraTime(evidence_.profile, evidence_.samples, suspicion.sections, others, finding);
+      ExplainByPhase(analysis_, others, finding);
       evidence_.Fix(finding, {{EditFor(suspicion)}});
     }
     findings_.push_back(std::move(finding));
@@ -352,6 +354,7 @@ class LateRankSearch {
       ExplainExtraTime(profile_, evidence_.samples, {most.second}, {}, of_all);
       of_all.ranks = finding.ranks;
       finding = of_all;
+      ExplainByPhase(analysis_, {}, finding);
     }
     evidence_.Fix(finding, {{{Edit::Kind::kEven, Shares::OfWork(profile_)}}});
     // That change would mend the late ranks too.
@@ -393,6 +396,7 @@ class LateRankSearch {
     if (told != findings_.end()) {
       std::tie(finding.location, finding.cause, finding.functions, finding.file) =
           std::tie(told->location, told->cause, told->functions, told->file);
+      ExplainByPhase(analysis_, sections_.OthersThan(finding.ranks), finding);
       findings_.erase(told);
     } else if (!analysis_.is_kept_part) {
       PlaceByTotals(finding);
@@ -415,6 +419,7 @@ class LateRankSearch {
       finding.location = sections_.MainRow({most.second}, finding.ranks)->location;
     ExplainExtraTime(profile_, evidence_.samples, sections, sections_.OthersThan(finding.ranks),
                      finding);
+    ExplainByPhase(analysis_, sections_.OthersThan(finding.ranks), finding);
   }
 
   const Evidence& evidence_;

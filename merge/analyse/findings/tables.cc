@@ -68,6 +68,7 @@ void TabulateCalls(const Profile& profile, Analysis& analysis) {
     site.ranks.Add(row.time_ns, row.rank);
     CallTotal& function = analysis.functions[profile.LocationOf(row).name];
     AddRow(row, function);
+    if (profile.LocationOf(row).awaits) function.count -= row.count;
     AddTime(function_ns[{&function, row.rank}], row.time_ns);
   }
   for (const auto& [key, ns] : function_ns) key.first->ranks.Add(ns, key.second);

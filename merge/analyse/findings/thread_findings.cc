@@ -175,11 +175,12 @@ class ThreadSearch {
   // The traced time leaves this out, so it is held against the processes' lives. MPI starts when
   // the last rank comes, and the job ends with its last.
   void FindOutsideMpi() {
-    constexpr int64_t kLeastNs = 1'000'000'000;
+    // Importing a framework always takes some seconds.
+    const int64_t least_ns = analysis_.has_framework ? 60'000'000'000 : 1'000'000'000;
     if (analysis_.is_narrowed) return;
-    Finding finding = Among(Finding::Kind::kOutsideMpi, [](const RankThreads& rank) {
+    Finding finding = Among(Finding::Kind::kOutsideMpi, [&](const RankThreads& rank) {
       const int64_t ns = rank.before_mpi_ns + rank.after_mpi_ns;
-      return ns >= kLeastNs ? ns : 0;
+      return ns >= least_ns ? ns : 0;
     });
     int64_t lives_ns = 0;
     int64_t before_ns = 0;

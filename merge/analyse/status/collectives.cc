@@ -14,9 +14,9 @@ CollectiveOrder::CollectiveOrder(const Run& run, const std::vector<Ledger>& ledg
     for (const auto& [at, shape] : parts) calls_[key][at] = shape;
   };
   for (uint32_t at = 0; at < ledgers.size(); ++at) {
-    // Every world of one process has the same key.
-    if (run.ranks[at].process.mpi_alone) continue;
     const auto add = [&](const Shape& shape, uint32_t number) {
+      // Every world of one process has the same key.
+      if (run.ranks[at].process.mpi_alone && !catalog.InfoAt(shape.site).is_of_torch) return;
       matcher.Add(KeyOfCollective(shape.communicator, number), {at, shape}, ~size_t{0}, keep);
     };
     for (const auto& [communicator, collectives] : ledgers[at].collectives) {
@@ -46,7 +46,17 @@ std::pair<std::vector<uint32_t>, bool> CollectiveOrder::MembersOf(uint32_t commu
 bool CollectiveOrder::Agree(const Shape& one, const Shape& other) const {
   return catalog_.InfoAt(one.site).plain_name == catalog_.InfoAt(other.site).plain_name &&
          (one.peer == other.peer || one.peer < 0 || other.peer < 0 ||
-          catalog_.communicator(one.communicator).inter);
+          catalog_.communicator(one.communicator).inter) &&
+         SameData(one, other);
+}
+
+// MPI's types need only have the same signature, which the trace does not tell.
+bool CollectiveOrder::SameData(const Shape& one, const Shape& other) const {
+  const uint32_t type = catalog_.site(one.site).datatype;
+  const uint32_t other_type = catalog_.site(other.site).datatype;
+  const CollectiveKind kind = catalog_.InfoAt(one.site).collective;
+  return type == 0 || other_type == 0 ||
+         (type == other_type && SharedSize(kind, one) == SharedSize(kind, other));
 }
 
 std::vector<uint32_t> CollectiveOrder::AbsentFrom(const OpenOperation& collective) const {

@@ -27,6 +27,7 @@ class CollectiveOrder {
 
  private:
   bool Agree(const Shape& one, const Shape& other) const;
+  bool SameData(const Shape& one, const Shape& other) const;
   std::optional<Diagnosis> Disagreement(uint32_t number,
                                         const std::map<uint32_t, Shape>& calls) const;
 

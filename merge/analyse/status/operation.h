@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "merge/model/functions.h"
 #include "proto/events.h"
 
 namespace libprof {
@@ -27,5 +28,14 @@ struct OpenOperation {
     return shape.action == Action::kReceive || shape.action == Action::kProbe;
   }
 };
+
+// The size that all members of such a collective of torch.distributed must give it. An exchange has
+// none.
+inline uint64_t SharedSize(CollectiveKind kind, const Shape& shape) {
+  using enum CollectiveKind;
+  if (kind == kBcast) return std::max(shape.bytes, shape.received_bytes);
+  if (kind == kAllgather || kind == kScatter) return shape.received_bytes;
+  return kind == kAlltoallv ? kNoBytes : shape.bytes;
+}
 
 }  // namespace libprof

@@ -17,7 +17,12 @@ class WaitFinder {
     for (uint32_t at = 0; at < status_.ranks.size(); ++at) {
       const RankStatus& rank = status_.ranks[at];
       // What a stopped rank waits for may have come long ago.
-      if (rank.life.EndedItself() || rank.life.state == RankState::kStopped) continue;
+      if (rank.life.state == RankState::kStopped) continue;
+      // One that has given up a wait of PyTorch's, as after a timeout, still shows why.
+      const bool gave_up = std::ranges::any_of(rank.threads, [&](const ThreadStatus& thread) {
+        return thread.Waits() && catalog_.InfoAt(thread.call.shape.site).is_of_torch;
+      });
+      if (rank.life.EndedItself() && !gave_up) continue;
       for (const ThreadStatus& thread : rank.threads) {
         if (thread.Waits()) AddThread(at, thread);
       }

@@ -103,7 +103,15 @@ class RankThreadReader {
       tracks_[*main].Cover(sample.begin_ns - 1, sample.begin_ns);
       tracks_.NoteGrowth(*main);
     }
-    const std::optional<uint32_t> own = tracks_.Find(rank_, {.id = sample.shape.thread});
+    // Without steps, a framework's few ranges do not show how long it worked.
+    if (tracks_[*main].runs_script && !tracks_[*main].thread && !found_.scope.has_set_up())
+      tracks_[*main].end_ns = std::max(tracks_[*main].end_ns, sample.begin_ns);
+    // A thread that calls both MPI and a framework has a track for each.
+    const std::optional<uint32_t> thread = tracks_[*main].thread;
+    const std::optional<uint32_t> own =
+        thread && trace_.threads[*thread].os_thread_id == sample.shape.thread
+            ? main
+            : tracks_.Find(rank_, {.id = sample.shape.thread});
     const bool is_caller = own && tracks_[*own].thread &&
                            sample.begin_ns >= tracks_[*own].begin_ns &&
                            sample.begin_ns <= tracks_[*own].end_ns;
