@@ -11,6 +11,8 @@ namespace {
 
 // A beat may be late on a busy host.
 constexpr int64_t kLateBeatNs = 3 * Heartbeat::kPeriodNs;
+// Ranks that fail together may exit this far apart, as their interpreters shut down.
+constexpr int64_t kUnwindingNs = 1'000'000'000;
 // For a slow file system, and for another host's time of day.
 constexpr int64_t kSilenceNs = 30'000'000'000;
 
@@ -45,6 +47,12 @@ Life LifeOf(const RankTrace& rank) {
     life.state = life.presumed ? RankState::kDied : RankState::kRunning;
     return life;
   };
+  if (rank.failure_status != 0) {
+    life.exit_status = rank.failure_status;
+    life.failed = true;
+    life.slack_ns = kUnwindingNs;
+    return life;
+  }
   if (rank.finished) life.state = RankState::kFinished;
   if (rank.finished) return life;
   if (!rank.heartbeat) return judge_silence();

@@ -12,9 +12,11 @@ enum class RankState : uint8_t { kRunning, kStopped, kFinished, kAborted, kDied 
 
 struct Life {
   RankState state = RankState::kDied;
-  std::optional<int> exit_status;  // If it left by exit, without MPI_Finalize.
-  bool presumed = false;           // Its death shows only in its silence.
-  int64_t seen_ns = 0;             // Its last sign of life, on the run's clock.
+  std::optional<int>
+      exit_status;        // If it left by exit: without MPI_Finalize or, with no MPI, in failure.
+  bool failed = false;    // The second of those.
+  bool presumed = false;  // Its death shows only in its silence.
+  int64_t seen_ns = 0;    // Its last sign of life, on the run's clock.
   // How much later it may have died. Nothing if it has no heartbeat.
   std::optional<int64_t> slack_ns;
   std::optional<int64_t> age_ns;  // Of that sign, by this host's time of day.

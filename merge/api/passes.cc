@@ -172,7 +172,9 @@ void Qualify(const Run& run, const Losses& losses, Summary& summary) {
   }
   if (countable) summary.lost_events = lost;
   summary.complete = run.missing_ranks.empty() && lost == 0 && countable &&
-                     std::ranges::all_of(run.ranks, &RankTrace::finished);
+                     std::ranges::all_of(run.ranks, [](const RankTrace& rank) {
+                       return rank.finished && rank.failure_status == 0;
+                     });
 }
 
 }  // namespace

@@ -139,6 +139,9 @@ struct RankTrace {
 
   bool finished = false;  // It returned from MPI_Finalize or, with no MPI, it exited.
   bool exited = false;    // Its trace goes on to its exit.
+  // Unless it is 0, a rank with no MPI exited with this status. Its trace is whole, its work is
+  // not.
+  uint8_t failure_status = 0;
   bool has_gaps = false;  // Calls are missing from before its last one.
   uint64_t lost_calls = 0;
   uint64_t paused_calls = 0;

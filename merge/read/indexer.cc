@@ -71,6 +71,7 @@ void Indexer::AddEnding(const pb::Ending& ending) {
   // A framework's calls are left open if the process gives up in one.
   trace_.finished = trace_.finished || !trace_.exited ||
                     (!trace_.process.UsesMpi() && trace_.process.framework.empty());
+  if (!trace_.process.UsesMpi()) trace_.failure_status = static_cast<uint8_t>(ending.exit_status());
   stated_calls_ = std::max(stated_calls_, ending.calls());
   if (ending.scope() == pb::Ending::CALLS) stated_paused_calls_ = ending.paused_calls();
   trace_.overhead_ticks = std::max(trace_.overhead_ticks, ending.overhead_ticks());

@@ -101,6 +101,18 @@ void NoteLosses(Run& run) {
   }
 }
 
+void NoteFailures(Run& run) {
+  std::map<int, std::vector<uint32_t>> ranks;
+  for (const RankTrace& trace : run.ranks) {
+    if (trace.failure_status != 0) ranks[trace.failure_status].push_back(trace.process.rank);
+  }
+  for (const auto& [status, those] : ranks) {
+    run.warnings.push_back(
+        fmt::format("{} exited with status {}, so the job may have stopped short of its end.",
+                    Ranks(those), status));
+  }
+}
+
 void NoteEscapes(Run& run) {
   std::map<NoteInfo, std::vector<uint32_t>> ranks;
   for (const RankTrace& trace : run.ranks) {
@@ -186,6 +198,7 @@ void Arrange(Run& run, bool ends_only) {
   FindOpenPeers(run);
   NoteMissingRanks(run);
   if (ends_only) return;
+  NoteFailures(run);
   NoteLosses(run);
   NoteEscapes(run);
   NotePauses(run);

@@ -83,9 +83,23 @@ bool HasOpenRange(const RankTrace& trace) {
   return false;
 }
 
+// Whether it was there for as long as its parent, which was killed.
+bool EndedWith(const RankTrace& trace, const RankTrace* parent) {
+  constexpr uint64_t kTogetherNs = 5 * Heartbeat::kPeriodNs;
+  return parent != nullptr && parent->heartbeat && parent->heartbeat->HasEnded() &&
+         !parent->finished && trace.heartbeat &&
+         trace.heartbeat->unix_ns + kTogetherNs >= parent->heartbeat->unix_ns;
+}
+
+// Its watcher has claimed the heartbeat, and the kernel has not marked that thread's end.
+bool MayBeRunning(const RankTrace& trace) {
+  return trace.heartbeat && !trace.heartbeat->HasEnded() && trace.heartbeat->owner != 0;
+}
+
 // A forked worker ends with _exit, which looks like a kill. It is excused if it was between tasks.
-void ExcuseExit(RankTrace& trace) {
+void ExcuseExit(RankTrace& trace, const RankTrace* parent) {
   if (trace.finished || trace.process.UsesMpi() || trace.tail_unknown) return;
+  if (MayBeRunning(trace) || EndedWith(trace, parent)) return;
   trace.finished = trace.activities.memberships.empty() && !HasOpenRange(trace);
 }
 
@@ -95,7 +109,7 @@ void RankEquals(Run& run, std::vector<RankTrace> others) {
   std::ranges::stable_sort(run.ranks, {}, [](const RankTrace& trace) {
     return std::pair(trace.process.ancestors, trace.process.pid);
   });
-  std::for_each(run.ranks.begin() + 1, run.ranks.end(), ExcuseExit);
+  for (size_t at = 1; at < run.ranks.size(); ++at) ExcuseExit(run.ranks[at], &run.ranks.front());
   std::ranges::stable_sort(run.ranks, {}, NcclRank);
   run.world_size = static_cast<uint32_t>(run.ranks.size());
   for (uint32_t rank = 0; rank < run.world_size; ++rank) run.ranks[rank].process.rank = rank;
@@ -111,8 +125,11 @@ void AssignRanks(Run& run) {
   }
   uint32_t next = run.world_size;
   for (RankTrace& child : children) {
+    const std::optional<uint32_t> parent = run.Find(static_cast<int32_t>(child.process.rank));
+    ExcuseExit(child, parent ? &run.ranks[*parent] : nullptr);
     child.child_of = std::exchange(child.process.rank, next++);
-    ExcuseExit(child);
+    // What its status means is for its parent to say.
+    child.failure_status = 0;
     run.ranks.push_back(std::move(child));
   }
 }

@@ -31,8 +31,10 @@ std::string PeerText(const OpenOperation& operation) {
 
 std::string Ending(const Life& life) {
   if (life.state == RankState::kRunning || life.state == RankState::kFinished) return "";
-  if (life.exit_status)
-    return fmt::format(" (exited with status {}, with no MPI_Finalize)", *life.exit_status);
+  if (life.exit_status) {
+    return fmt::format(" (exited with status {}{})", *life.exit_status,
+                       life.failed ? "" : ", with no MPI_Finalize");
+  }
   return fmt::format(" ({})", life.presumed ? "silent, and presumed dead" : NameOf(life.state));
 }
 

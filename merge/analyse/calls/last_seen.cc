@@ -48,6 +48,14 @@ std::optional<FirstToStop> FindFirstToStop(const Run& run, std::vector<LastSeen>
   }
   std::erase_if(stopped, [&](const auto& rank) { return rank.second.seen_ns > latest_ns; });
   if (stopped.empty()) return std::nullopt;
+  // Without MPI, a rank also exits in failure because its peer has died, so only the times tell.
+  if (std::ranges::any_of(stopped, [](const auto& rank) { return rank.second.failed; })) {
+    const auto [index, life] = std::ranges::min(stopped, {}, [](const auto& rank) {
+      return rank.second.seen_ns + (rank.second.EndedItself() ? 0 : int64_t{Heartbeat::kPeriodNs});
+    });
+    return FirstToStop{run.ranks[index].process.rank, stopped.size() == 1, seen[index], false,
+                       life.exit_status};
+  }
   const auto [index, life] = std::ranges::min(stopped, {}, [&](const auto& rank) {
     const LastSeen& own = seen[rank.first];
     return std::tuple(!rank.second.EndedItself(), own.shape.site == 0, own.state, own.since_ns);
@@ -55,6 +63,9 @@ std::optional<FirstToStop> FindFirstToStop(const Run& run, std::vector<LastSeen>
   const bool certain = stopped.size() == 1 || life.EndedItself();
   const bool had_waited = seen[index].state == LastSeen::State::kInside &&
                           life.seen_ns - seen[index].since_ns >= kLongWaitNs;
+  // Nothing then tells one from another.
+  if (!certain && seen[index].shape.site == 0 && !run.ranks[index].process.UsesMpi())
+    return std::nullopt;
   if (!certain && had_waited) return FirstToStop{};
   return FirstToStop{run.ranks[index].process.rank, certain, seen[index],
                      life.state == RankState::kAborted, life.exit_status};
