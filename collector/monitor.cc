@@ -30,7 +30,8 @@ void AppendReading(Reading reading, OwnedFile& file) noexcept {
 }  // namespace
 
 bool ReadingSieve::Keeps(const UsageReading& reading) noexcept {
-  return Keeps({reading.resident, reading.address_space, reading.group_used}, reading.group_kills);
+  return Keeps({reading.ResidentWithChildren(), reading.address_space, reading.group_used},
+               reading.group_kills);
 }
 
 bool ReadingSieve::Keeps(const GpuReading& reading) noexcept {
@@ -94,6 +95,7 @@ Monitor* Monitor::Start(const TraceFile& beside, uint64_t process_id,
                         std::shared_ptr<UsageSource> source) {
   const std::optional<int64_t> interval_ns = ParseNs(kMonitorSetting.Checked());
   if (!interval_ns) return nullptr;
+  if (!source) source = std::make_shared<OwnUsage>(*interval_ns);
   // They have an eighth of the process's share, and a month's run slows its pace some 16 times.
   const uint64_t at_one_pace =
       std::clamp<uint64_t>(beside.first_share().bytes / 8 / 16 / sizeof(UsageReading), 4,
@@ -153,6 +155,7 @@ void Monitor::Flush() noexcept {
 ReadingFiles Monitor::Finish() noexcept {
   const IoGuard io_guard;
   const std::unique_lock lock = LockUnlessStuck(mutex_);
+  if (lock) source_->Stop();
   if (!lock || std::exchange(due_ns_, kStopped) == kStopped) return {};
   AppendReading(Read(), *file_);
   AppendPools(/*is_last=*/true);
@@ -162,6 +165,7 @@ ReadingFiles Monitor::Finish() noexcept {
 void Monitor::Abandon() noexcept {
   const std::lock_guard lock(mutex_);
   due_ns_ = kStopped;
+  source_->Stop();
   if (file_) file_->Close();
   if (gpu_file_) gpu_file_->Close();
   if (pool_file_) pool_file_->Close();

@@ -45,9 +45,10 @@ class ReadingSieve {
 // Threads: any thread may call anything.
 class Monitor {
  public:
-  // Null if it is switched off, or its file cannot be made. It is never destroyed.
+  // Null if it is switched off, or its file cannot be made. It is never destroyed. With no
+  // `source`, it reads this process.
   static Monitor* Start(const TraceFile& beside, uint64_t process_id,
-                        std::shared_ptr<UsageSource> source = std::make_shared<OwnUsage>());
+                        std::shared_ptr<UsageSource> source = nullptr);
 
   uint64_t interval_ns() const { return header_.interval_ns; }
 

@@ -93,6 +93,7 @@ UsageReading OwnUsage::Read(KernelFile::Buffer& buffer) noexcept {
     peak_ = NumberAfter("VmHWM:", status_.Read(buffer), kKib);
   }
   reading.peak_resident = std::max(peak_, reading.resident);
+  children_.AddTo(reading);
   return reading;
 }
 

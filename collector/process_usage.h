@@ -6,6 +6,7 @@
 #include <mutex>
 #include <optional>
 
+#include "collector/children_reader.h"
 #include "collector/kernel_file.h"
 #include "proto/usage.h"
 
@@ -17,15 +18,22 @@ class UsageSource {
  public:
   virtual ~UsageSource() = default;
 
-  // Only the fields from `resident` to `preemptions`. One thread calls it at a time.
+  // Only the fields from `resident` to `preemptions`, and those of the children. One thread calls
+  // these at a time.
   virtual UsageReading Read(KernelFile::Buffer& buffer) noexcept = 0;
+  // Ends any thread that it has. It can still be read.
+  virtual void Stop() noexcept {}
 };
 
 class OwnUsage final : public UsageSource {
  public:
+  explicit OwnUsage(uint64_t interval_ns) : children_(interval_ns) {}
+
   UsageReading Read(KernelFile::Buffer& buffer) noexcept override;
+  void Stop() noexcept override { children_.Stop(); }
 
  private:
+  ChildrenReader children_;
   KernelFile sizes_{"/proc/self/statm"};
   KernelFile status_{"/proc/self/status"};
   uint64_t peak_ = kNoReading;

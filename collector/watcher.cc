@@ -131,7 +131,7 @@ void StartWatcher(TraceFile& file, Monitor* monitor, void (*on_beat)(), void (*o
   };
   auto* watcher = new Watcher{file, on_beat, monitor, on_window};
   must_stop = 0;
-  if (const std::optional<pthread_t> thread = StartOwnThread("libprof-watch", run, watcher)) {
+  if (const std::optional<pthread_t> thread = StartOwnThread(kWatcherName, run, watcher)) {
     watched_process = getpid();
     watcher_thread = *thread;
     return;

@@ -4,6 +4,9 @@
 
 namespace libprof {
 
+// A thread of this name tells a process's ancestors that it has a trace.
+inline constexpr const char* kWatcherName = "libprof-watch";
+
 // Starts the thread that does what no call of the program prompts: it keeps the heartbeat, writes
 // the state out for other hosts, polls `monitor` unless it is null, calls `on_beat`, and opens and
 // closes the window, after which it calls `on_window`. It runs until StopWatcher, and none

@@ -74,6 +74,7 @@ add_library(libprof_analyse STATIC
   analyse/findings/tables.cc analyse/findings/thread_findings.cc analyse/findings/thread_tables.cc
   analyse/flat_slices.cc analyse/gains/balancer.cc analyse/gains/graph.cc analyse/gains/predictor.cc
   analyse/gains/what_if.cc analyse/life.cc analyse/memory/allocations.cc
+  analyse/memory/children.cc analyse/memory/pools.cc
   analyse/memory/device_memory.cc analyse/memory/gpus.cc analyse/memory/growth.cc
   analyse/memory/memory.cc analyse/memory/rank_memory.cc analyse/memory/series.cc
   analyse/memory/spans.cc analyse/mpi_time.cc analyse/profile.cc analyse/samples.cc

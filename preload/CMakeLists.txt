@@ -42,6 +42,7 @@ add_library(libprof SHARED
   cuda/stream_progress.cc cuda/subscriber.cc cuda/tracer.cc cuda/virtual_memory.cc
   nccl/communicators.cc nccl/plugin.cc nccl/ranges.cc
   nvtx/injection.cc nvtx/ranges.cc nvtx/registry.cc
+  torch/allocator.cc
   openmp/gomp.cc openmp/ompt.cc openmp/team.cc
   sampling/io_marks.cc sampling/observer.cc sampling/perf_probe.cc sampling/python_stacks.cc
   sampling/sample_writer.cc sampling/sampler.cc sampling/stacks.cc sampling/task_files.cc

@@ -112,6 +112,16 @@ std::atomic<LateHooks*> late_hooks = nullptr;  // Never destroyed. A forked chil
 
 }  // namespace
 
+void* Hooker::Candidate::Destination() const {
+  if (target != nullptr) return target;
+  if (void* global = LookUp(RTLD_DEFAULT, name.c_str())) return global;
+  void* importer = OpenLoaded(module.c_str());
+  if (importer == nullptr) return nullptr;
+  void* local = LookUp(importer, name.c_str());
+  dlclose(importer);
+  return local;
+}
+
 void StartLateHooks(std::vector<const Hooker*> hookers, std::mutex& fork_mutex) {
   if (hookers.empty()) return;
   auto* hooks = new LateHooks(std::move(hookers), fork_mutex);

@@ -17,6 +17,9 @@ struct Hooker {
     std::string module;  // Its path, which is empty for the program.
     std::string name;
     void* target;  // Null until a lazy import is first called.
+
+    // Where it leads, or the loader would bind it to. Null if that is nowhere.
+    void* Destination() const;
   };
 
   // It must not ask the loader anything.

@@ -22,6 +22,7 @@
 #include "preload/sampling/io_marks.h"
 #include "preload/sampling/sampler.h"
 #include "proto/format.h"
+#include "preload/torch/allocator.h"
 #include "proto/note_words.h"
 #include "proto/settings.h"
 #include "proto/text.h"
@@ -110,6 +111,7 @@ void WatchThreads(TraceFile& file, const ProcessInfo& process) {
     with_activities = &file;
     hookers.push_back(&sampling::IoHooker());
   }
+  if (monitor != nullptr) hookers.push_back(&torch::AllocatorHooker());
   StartLateHooks(std::move(hookers), table_mutex);
 }
 

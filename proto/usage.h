@@ -16,7 +16,7 @@ inline constexpr std::string_view kUsageSuffix = ".usage";
 inline constexpr std::string_view kGpusSuffix = ".gpus";
 inline constexpr std::string_view kPoolsSuffix = ".pools";
 inline constexpr uint64_t kUsageMagic = 0x0a657375666f7270;  // "profuse\n"
-inline constexpr uint64_t kUsageVersion = 1;
+inline constexpr uint64_t kUsageVersion = 2;
 // In the trace. Damage costs a whole frame, and each frame costs a reader time.
 inline constexpr uint64_t kReadingsInFrame = 64;
 
@@ -47,7 +47,16 @@ struct UsageReading {
   uint64_t group_used = kNoReading;   // Less the file cache, which gives way.
   uint64_t group_kills = kNoReading;  // By the kernel, for lack of memory.
   uint64_t host_available = kNoReading;
+  // From format version 2, of the descendants that have no trace of their own. All or none are
+  // read.
+  uint64_t children = kNoReading;
+  uint64_t children_bytes = kNoReading;   // Without what they share with the process.
+  uint64_t children_cpu_ns = kNoReading;  // With those that have ended.
   uint64_t checksum = 0;
+
+  uint64_t ResidentWithChildren() const {
+    return resident + (children != kNoReading ? children_bytes : 0);
+  }
 };
 
 // Of a whole GPU, whoever uses it.

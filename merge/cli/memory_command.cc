@@ -28,6 +28,9 @@ std::string WhyUnchecked(const RankTrace& trace, const RankMemory& rank,
                          const DeviceMemory& device) {
   if (!rank.unavailable.empty()) return Explain(rank.unavailable);
   if (!rank.growth.unavailable.empty()) return Explain(rank.growth.unavailable);
+  if (rank.children.unavailable.code == Diagnostic::Code::kChildrenUnread)
+    return Explain(rank.children.unavailable);
+  if (!rank.children.growth.unavailable.empty()) return Explain(rank.children.growth.unavailable);
   if (!rank.tightest) return "no limit could be read";
   if (!trace.activities.gpu) return "";
   if (!device.unavailable.empty()) return Explain(device.unavailable);
@@ -49,8 +52,12 @@ int CheckMemory(const Run& run, const Memory& memory, double threshold_percent) 
   for (uint32_t at = 0; at < run.ranks.size(); ++at) {
     const RankMemory& rank = memory.ranks[at];
     const DeviceMemory& device = memory.devices[at];
-    if (rank.growth.is_leak || device.growth.is_leak ||
-        device.out_of_memory == OutOfMemory::kCertainly ||
+    const bool fills_pool = std::ranges::any_of(device.pools, [&](const PoolMemory& pool) {
+      return pool.limit && 100 * static_cast<double>(pool.peak) >
+                               threshold_percent * static_cast<double>(*pool.limit);
+    });
+    if (rank.growth.is_leak || rank.children.growth.is_leak || fills_pool ||
+        device.growth.is_leak || device.out_of_memory == OutOfMemory::kCertainly ||
         (rank.tightest && 100 * rank.tightest->Share() > threshold_percent)) {
       failed.insert(at);
     }

@@ -40,7 +40,12 @@ int ReportCommand(const ReportOptions& options) {
   analysis.needs_chart = writes_page;
   const Summary& summary = session.Analyse(analysis).summary;
   session.Disband();
-  const Memory memory = writes_page ? session.MeasureMemory() : Memory();
+  Memory memory;
+  if (writes_page) {
+    memory = session.MeasureMemory();
+  } else if (!options.json && !analysis.IsNarrowed()) {
+    memory = AnalyseReadings(run, summary, session.executor());
+  }
   const std::vector<std::string> warnings = WarningsOf(run, summary, session.FinishNames());
   if (writes_page)
     WriteFile(options.html, HtmlReport(run, summary, memory, warnings, options.source), kRemedy);
@@ -48,7 +53,7 @@ int ReportCommand(const ReportOptions& options) {
     PrintResult(JsonReport(run, summary, warnings));
   } else {
     PrintResult(writes_page ? fmt::format("wrote {}\n", Show(options.html))
-                            : TextReport(run, summary, options.all));
+                            : TextReport(run, summary, options.all, memory));
   }
   PrintWarnings(warnings);
   return 0;

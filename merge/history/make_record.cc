@@ -145,7 +145,8 @@ void AddGpuParts(const GpuSummary& gpu, Record& record) {
 
 void AddPeaks(const Memory& memory, Record& record) {
   if (!memory.on_hosts.measured.empty())
-    record.measures.emplace(Record::kPeakResident, memory.ranks[memory.on_hosts.measured[0]].peak);
+    record.measures.emplace(Record::kPeakResident,
+                            memory.ranks[memory.on_hosts.measured[0]].peak_with_children);
   if (!memory.on_devices.measured.empty())
     record.measures.emplace(Record::kPeakDevice,
                             memory.devices[memory.on_devices.measured[0]].peak);
@@ -284,6 +285,8 @@ Record MakeRecord(Session& session) {
   record.state = run.missing_ranks.empty() ? Record::kFinished : Record::kUnfinished;
   for (const RankTrace& rank : run.ranks) {
     if (!rank.finished && !rank.child_of) record.state = Record::kUnfinished;
+    if (rank.failure_status != 0 && record.state == Record::kFinished)
+      record.state = Record::kFailed;
     if (!LifeOf(rank).IsAlive()) continue;
     record.state = Record::kRunning;
     return record;

@@ -58,6 +58,11 @@ struct Diagnostic {
     kGpuMemoryHasGap,
     kGpuMemoryLeftOut,
     kMappedMemoryUncounted,
+    kChildrenUnread,
+    kChildrenNotRecorded,
+    kChildrenInRank,
+    kPoolReadingsDamaged,
+    kGrowsBesidePool,    // That of `detail`.
     kMemoryNotMeasured,  // Since `detail`.
   };
 

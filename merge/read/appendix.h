@@ -10,7 +10,7 @@
 namespace libprof {
 
 // No frame of readings is longer.
-inline constexpr uint64_t kMaxAppendixFrameBytes = uint64_t{7} << 10;
+inline constexpr uint64_t kMaxAppendixFrameBytes = uint64_t{8} << 10;
 
 // Offsets in the trace. Each part ends where the next begins.
 struct Appendix {

@@ -30,7 +30,7 @@ class Readings {
   // Nothing if there are none. A process removes their file only once its trace has them.
   std::optional<std::string_view> Read() {
     std::optional<std::string_view> fault;
-    const std::string path = StemOf(rank_.path) + std::string(kOfGpus ? kGpusSuffix : kUsageSuffix);
+    const std::string path = StemOf(rank_.path) + std::string(Suffix());
     std::error_code ignored;
     if (std::filesystem::is_regular_file(path, ignored) &&
         ReadUnlessRemoved(path, [&](const File& file) { fault = ReadOwnFile(file); })) {
@@ -39,8 +39,7 @@ class Readings {
     are_in_trace = true;
     ReadUnlessRemoved(rank_.path, [&](const File& trace) {
       const Appendix parts = FindAppendix(trace).value_or(Appendix());
-      const uint64_t begin = kOfGpus ? parts.gpus : parts.usage;
-      const uint64_t end = kOfGpus ? parts.usage : parts.end;
+      const auto [begin, end] = PartIn(parts);
       if (begin != end) fault = ReadFrames(trace, begin, end);
     });
     return fault;
@@ -53,6 +52,23 @@ class Readings {
 
  private:
   static constexpr bool kOfGpus = std::is_same_v<Record, GpuReading>;
+  static constexpr bool kOfPools = std::is_same_v<Record, PoolReading>;
+
+  static std::string_view Suffix() {
+    if (kOfPools) return kPoolsSuffix;
+    return kOfGpus ? kGpusSuffix : kUsageSuffix;
+  }
+
+  static std::pair<uint64_t, uint64_t> PartIn(const Appendix& parts) {
+    if (kOfPools) return {parts.pools, parts.gpus};
+    return kOfGpus ? std::pair(parts.gpus, parts.usage) : std::pair(parts.usage, parts.end);
+  }
+
+  // As it is stored: its fields, and then its checksum.
+  size_t RecordBytes() const {
+    const bool lacks_children = std::is_same_v<Record, UsageReading> && header.format_version < 2;
+    return lacks_children ? offsetof(UsageReading, children) + sizeof(uint64_t) : sizeof(Record);
+  }
 
   std::string_view ReadOwnFile(const File& file) {
     std::string bytes;
@@ -60,11 +76,11 @@ class Readings {
     if (const std::string_view fault = TakeHeader(bytes, file); !fault.empty()) return fault;
     if (file.Size() > kMaxUsageBytes) return kPastLimit;
 
-    const uint64_t count = (std::max(file.Size(), sizeof header) - sizeof header) / sizeof(Record);
+    const uint64_t count = (std::max(file.Size(), sizeof header) - sizeof header) / RecordBytes();
     const uint64_t wanted = std::min(count, last_readings_);
-    file.Read(sizeof header + (count - wanted) * sizeof(Record), wanted * sizeof(Record), bytes);
+    file.Read(sizeof header + (count - wanted) * RecordBytes(), wanted * RecordBytes(), bytes);
     TakeReadings(bytes);
-    return Conclude(bytes.size() / sizeof(Record));
+    return Conclude(bytes.size() / RecordBytes());
   }
 
   std::string_view ReadFrames(const File& trace, uint64_t begin, uint64_t end) {
@@ -77,17 +93,17 @@ class Readings {
     pb::Appendix part;
     for (std::optional<FrameView> frame; (frame = scanner.Next()) && scanner.offset() < end;) {
       if (frame->kind != FrameKind::kAppendix || !Parse(frame->message, part) ||
-          part.header().empty() || part.of_gpus() != kOfGpus) {
+          part.header().empty() || part.of_gpus() != kOfGpus || part.of_pools() != kOfPools) {
         continue;
       }
       if (const std::string_view fault = TakeHeader(part.header(), trace); !fault.empty())
         return fault;
       wanted = std::min(part.readings_in_all(), last_readings_);
       const uint64_t before = part.readings_before();
-      const uint64_t count = part.readings().size() / sizeof(Record);
+      const uint64_t count = part.readings().size() / RecordBytes();
       const uint64_t first = std::max({next, before, part.readings_in_all() - *wanted});
       if (first - before >= count) continue;
-      TakeReadings(std::string_view(part.readings()).substr((first - before) * sizeof(Record)));
+      TakeReadings(std::string_view(part.readings()).substr((first - before) * RecordBytes()));
       next = before + count;
     }
     return wanted ? Conclude(*wanted) : kDamaged;
@@ -105,10 +121,12 @@ class Readings {
   }
 
   void TakeReadings(std::string_view bytes) {
-    for (size_t at = 0; at + sizeof(Record) <= bytes.size(); at += sizeof(Record)) {
+    for (size_t at = 0; at + RecordBytes() <= bytes.size(); at += RecordBytes()) {
       Record record;
-      std::memcpy(&record, &bytes[at], sizeof record);
-      if (record.checksum == ChecksumOf(record))
+      const std::string_view fields = bytes.substr(at, RecordBytes() - sizeof record.checksum);
+      fields.copy(reinterpret_cast<char*>(&record), sizeof record);
+      std::memcpy(&record.checksum, &bytes[at + fields.size()], sizeof record.checksum);
+      if (record.checksum == HashBytes(fields))
         readings.push_back({record, rank_.scale.Time(rank_.TicksAt(record.monotonic_ns))});
     }
   }
@@ -148,6 +166,12 @@ Usage LoadUsage(const RankTrace& rank, uint64_t last_readings) {
 GpuUsage LoadGpuUsage(const RankTrace& rank, uint64_t last_readings) {
   if (!rank.activities.gpu) return {};
   Readings<GpuReading, GpuUsage::Reading> file(rank, last_readings);
+  const bool whole = file.Read().value_or("").empty() && file.damaged == 0;
+  return {std::move(file.readings), !whole};
+}
+
+PoolUsage LoadPoolUsage(const RankTrace& rank) {
+  Readings<PoolReading, PoolUsage::Reading> file(rank, ~uint64_t{0});
   const bool whole = file.Read().value_or("").empty() && file.damaged == 0;
   return {std::move(file.readings), !whole};
 }

@@ -27,6 +27,16 @@ struct GpuUsage {
   bool damaged = false;  // Some or all are missing.
 };
 
+// What the frameworks of a process counted in their pools. Most have none.
+struct PoolUsage {
+  struct Reading : PoolReading {
+    int64_t at_ns = 0;
+  };
+
+  std::vector<Reading> readings;
+  bool damaged = false;  // Some or all are missing.
+};
+
 // Enough to find a whole one at the end.
 inline constexpr uint64_t kLatestReadings = 4;
 
@@ -34,5 +44,6 @@ inline constexpr uint64_t kLatestReadings = 4;
 // format.
 Usage LoadUsage(const RankTrace& rank, uint64_t last_readings = ~uint64_t{0});
 GpuUsage LoadGpuUsage(const RankTrace& rank, uint64_t last_readings = ~uint64_t{0});
+PoolUsage LoadPoolUsage(const RankTrace& rank);
 
 }  // namespace libprof

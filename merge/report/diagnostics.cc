@@ -205,7 +205,11 @@ std::string Explain(const Diagnostic& diagnostic) {
     case kGpuTraceHasGap:
       return kGap;
     case kPooled:
-      return diagnostic.detail + " keeps GPU memory in a pool, inside which nothing is seen";
+      return diagnostic.detail + " keeps GPU memory in a pool, whose counters were not read";
+    case kGrowsBesidePool:
+      return "what is in use in the pool of " + diagnostic.detail +
+             " is steady, but what the rank takes from CUDA grows. That is the pool's cache, or a "
+             "leak outside it";
     case kNvmlError:
       return NvmlText(diagnostic.count);
     case kGpuNotRead:
@@ -223,6 +227,15 @@ std::string Explain(const Diagnostic& diagnostic) {
     case kMappedMemoryUncounted:
       return of_memory(
           "on GPUs may be too low, since not all that cuMemCreate gave it could be counted");
+    case kChildrenUnread:
+      return "its children could not be read: the run was too short, `ulimit -v` is under 2 GiB, "
+             "or the host denies a thread its own descriptors or /proc";
+    case kChildrenNotRecorded:
+      return "the release that recorded it did not read a rank's children";
+    case kChildrenInRank:
+      return "the command was read from outside, so its children are in its own figures";
+    case kPoolReadingsDamaged:
+      return of_memory("lacks readings of a framework's pool that are damaged");
     case kMemoryNotMeasured:
       return of_memory("was not measured, since " + diagnostic.detail);
   }

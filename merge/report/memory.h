@@ -14,6 +14,10 @@ struct MemoryFinding {
 // The gravest first.
 std::vector<MemoryFinding> MemoryFindings(const Run& run, const Memory& memory);
 
+// For the text report, from AnalyseReadings: who ran out, and the leaks that are large enough to
+// matter beside the time. Empty if there are none.
+std::string MemorySection(const Run& run, const Memory& memory);
+
 // Of the ranks that ran out of GPU memory, the one that the finding tells of.
 uint32_t FirstToFail(const Memory& memory);
 

@@ -14,22 +14,35 @@ std::string Roughly(double seconds) {
                              : fmt::format("{:.0f} days", seconds / 86400);
 }
 
-std::string GrowthWords(size_t ranks, std::string_view where, double rate) {
-  return fmt::format("{} growing{} after the warm-up, by {}{} {}.", ranks == 1 ? "keeps" : "keep",
-                     where, ranks == 1 ? "" : "up to ",
+std::string RateWords(size_t ranks, double rate) {
+  return fmt::format("{}{} {}", ranks == 1 ? "" : "up to ",
                      Size(static_cast<uint64_t>(rate < 1024 ? rate * 3600 : rate)),
                      rate < 1024 ? "an hour" : "a second");
 }
 
+std::string GrowthWords(size_t ranks, std::string_view where, double rate) {
+  return fmt::format("{} growing{} after the warm-up, by {}.", ranks == 1 ? "keeps" : "keep", where,
+                     RateWords(ranks, rate));
+}
+
+std::string TimeLeftWords(const RankMemory& rank) {
+  if (!rank.seconds_left || !rank.at_end || rank.out_of_memory != OutOfMemory::kNo) return "";
+  return fmt::format(" At that rate {} of {} is reached {} after the last reading.",
+                     WordsFor(rank.at_end->limit), Size(rank.at_end->most),
+                     Roughly(*rank.seconds_left));
+}
+
 // Those that leak, and the fastest of them.
-template <typename Measured>
-std::pair<std::vector<uint32_t>, const Measured*> Leaking(const std::vector<Measured>& ranks) {
+template <typename Measured, typename GrowthOf>
+std::pair<std::vector<uint32_t>, const Measured*> Leaking(const std::vector<Measured>& ranks,
+                                                          GrowthOf growth_of) {
   std::vector<uint32_t> leaking;
   const Measured* worst = nullptr;
   for (uint32_t index = 0; index < ranks.size(); ++index) {
-    if (!ranks[index].growth.is_leak) continue;
+    const Growth& growth = std::invoke(growth_of, ranks[index]);
+    if (!growth.is_leak) continue;
     leaking.push_back(index);
-    if (worst == nullptr || ranks[index].growth.bytes_per_s > worst->growth.bytes_per_s)
+    if (worst == nullptr || growth.bytes_per_s > std::invoke(growth_of, *worst).bytes_per_s)
       worst = &ranks[index];
   }
   return {leaking, worst};
@@ -44,18 +57,22 @@ class MemoryFormatter {
   void DescribeOutOfMemory() {
     for (const Memory::Host& host : memory_.hosts) {
       const uint32_t index = std::ranges::max(host.ranks, {}, [&](uint32_t at) {
-        return std::pair(memory_.ranks[at].out_of_memory, memory_.ranks[at].last.back().resident);
+        return std::pair(memory_.ranks[at].out_of_memory,
+                         memory_.ranks[at].last.back().ResidentWithChildren());
       });
       const RankMemory& rank = memory_.ranks[index];
       if (rank.out_of_memory == OutOfMemory::kNo || !rank.at_end) continue;
+      const UsageReading& last = rank.last.back();
       constexpr auto kVerbs = std::to_array<std::string_view>(
           {"", "may have run", "probably ran", "was killed when its cgroup ran"});
       Add("out_of_memory", {index},
-          fmt::format("{} out of memory on {}. At its last reading it held {}, and {} of {} of {} "
-                      "was in use.",
-                      kVerbs.at(static_cast<size_t>(rank.out_of_memory)), host.name,
-                      Size(rank.last.back().resident), Size(rank.at_end->used),
-                      WordsFor(rank.at_end->limit), Size(rank.at_end->most)));
+          fmt::format(
+              "{} out of memory on {}. At its last reading it held {}{}, and {} of {} of {} "
+              "was in use.",
+              kVerbs.at(static_cast<size_t>(rank.out_of_memory)), host.name,
+              Size(last.ResidentWithChildren()),
+              last.ResidentWithChildren() != last.resident ? " with its children" : "",
+              Size(rank.at_end->used), WordsFor(rank.at_end->limit), Size(rank.at_end->most)));
     }
   }
 
@@ -69,11 +86,12 @@ class MemoryFormatter {
     const DeviceMemory::Failure failure = device.last_failure.value_or(DeviceMemory::Failure{});
     Add("device_out_of_memory", failed,
         fmt::format(
-            "ran out of GPU memory. After {}, {} was refused {} at {}, while it held {}.{}",
+            "ran out of GPU memory. After {}, {} was refused {} {}, while it held {}{}.{}",
             Duration(failure.at_ns),
             failed.size() == 1 ? "it" : fmt::format("rank {}", run_.ranks[first].process.rank),
-            failure.bytes ? Size(*failure.bytes) : "an allocation", SiteWords(failure.frames),
-            Size(failure.held),
+            failure.bytes ? Size(*failure.bytes) : "an allocation",
+            failure.pool.empty() ? "at " + SiteWords(failure.frames) : "by " + failure.pool,
+            Size(failure.held), failure.pool.empty() ? "" : " of that pool",
             device.out_of_memory == OutOfMemory::kCertainly
                 ? ""
                 : " It allocated again later, and so may have recovered."));
@@ -90,21 +108,33 @@ class MemoryFormatter {
   }
 
   void DescribeLeak() {
-    const auto [leaking, worst] = Leaking(memory_.ranks);
+    const auto [leaking, worst] = Leaking(memory_.ranks, &RankMemory::growth);
     if (worst == nullptr) return;
-    std::string text = GrowthWords(leaking.size(), "", worst->growth.bytes_per_s);
-    if (worst->seconds_left && worst->at_end && worst->out_of_memory == OutOfMemory::kNo) {
-      text += fmt::format(" At that rate {} of {} is reached {} after the last reading.",
-                          WordsFor(worst->at_end->limit), Size(worst->at_end->most),
-                          Roughly(*worst->seconds_left));
-    }
-    Add("leak", leaking, text);
+    Add("leak", leaking,
+        GrowthWords(leaking.size(), "", worst->growth.bytes_per_s) + TimeLeftWords(*worst));
+  }
+
+  void DescribeChildrensLeak() {
+    const auto [leaking, worst] =
+        Leaking(memory_.ranks, [](const RankMemory& rank) { return rank.children.growth; });
+    if (worst == nullptr) return;
+    const std::vector<uint32_t> ranks = RanksAt(run_, leaking);
+    findings_.push_back(
+        {"children_leak", ranks,
+         fmt::format("The child processes of {}, such as a loader's workers, keep growing after "
+                     "the warm-up, by {}. They came to hold {}.{}",
+                     Ranks(ranks), RateWords(ranks.size(), worst->children.growth.bytes_per_s),
+                     Size(worst->children.peak), TimeLeftWords(*worst))});
   }
 
   void DescribeDeviceLeak() {
-    const auto [leaking, worst] = Leaking(memory_.devices);
+    const auto [leaking, worst] = Leaking(memory_.devices, &DeviceMemory::growth);
     if (worst == nullptr) return;
     std::string text = GrowthWords(leaking.size(), " in GPU memory", worst->growth.bytes_per_s);
+    if (worst->leaking_pool) {
+      text += fmt::format(" That is what {} counts as in use, and not its cache.",
+                          worst->pools[*worst->leaking_pool].framework);
+    }
     if (!worst->growing.empty() && !worst->growing[0].frames.empty()) {
       text += fmt::format(" Most of that is allocated at {}.", SiteWords(worst->growing[0].frames));
     }
@@ -149,15 +179,26 @@ class MemoryFormatter {
                     Size(rank.peak)));
   }
 
-  template <typename Measured>
+  void DescribeImbalance() {
+    if (!memory_.on_hosts.heavy.empty()) {
+      const RankMemory& rank = memory_.ranks[memory_.on_hosts.measured.front()];
+      DescribeHeavy("imbalance",
+                    rank.peak_with_children != rank.peak ? " with child processes" : "",
+                    memory_.on_hosts, rank.peak_with_children);
+    }
+    if (!memory_.on_devices.heavy.empty()) {
+      DescribeHeavy("device_imbalance", " of GPU memory", memory_.on_devices,
+                    memory_.devices[memory_.on_devices.measured.front()].peak);
+    }
+  }
+
   void DescribeHeavy(std::string_view kind, std::string_view where, const Memory::Balance& balance,
-                     const std::vector<Measured>& ranks) {
-    if (balance.heavy.empty()) return;
+                     uint64_t peak) {
     Add(kind, balance.heavy,
         fmt::format("{} {}{}, where the median rank peaks at {}. Look for data that is gathered "
                     "there, or divided unevenly.",
-                    balance.heavy.size() == 1 ? "peaks at" : "peak at up to",
-                    Size(ranks[balance.measured.front()].peak), where, Size(balance.median_peak)));
+                    balance.heavy.size() == 1 ? "peaks at" : "peak at up to", Size(peak), where,
+                    Size(balance.median_peak)));
   }
 
   void DescribeCrowded() {
@@ -232,10 +273,10 @@ std::vector<MemoryFinding> MemoryFindings(const Run& run, const Memory& memory) 
   formatter.DescribeFailures();
   formatter.DescribeLostGpus();
   formatter.DescribeLeak();
+  formatter.DescribeChildrensLeak();
   formatter.DescribeDeviceLeak();
   formatter.DescribePiles();
-  formatter.DescribeHeavy("imbalance", "", memory.on_hosts, memory.ranks);
-  formatter.DescribeHeavy("device_imbalance", " of GPU memory", memory.on_devices, memory.devices);
+  formatter.DescribeImbalance();
   formatter.DescribeChurn();
   formatter.DescribeCrowded();
   return formatter.Take();

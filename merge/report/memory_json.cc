@@ -15,6 +15,7 @@ Json ReadingEntry(const Usage::Reading& reading) {
         (name + "_unavailable").c_str(), reason);
   };
   set("address_space", reading.address_space, "the kernel did not give it");
+  set("children", reading.children_bytes, "they were not read");
   set("cgroup", reading.group_used, "no cgroup with a limit was found");
   set("host_available", reading.host_available, "/proc/meminfo could not be read");
   return entry;
@@ -28,13 +29,57 @@ void AddLimit(const std::optional<Pressure>& pressure, Json& entry) {
   if (!pressure) entry["limit_unavailable"] = "neither /proc/meminfo nor a cgroup could be read";
 }
 
-void AddGrowth(const Growth& growth, const std::optional<double>& seconds_left, Json& entry) {
+void AddVerdict(const Growth& growth, Json& entry) {
   const bool judged = growth.unavailable.empty();
   Set(entry, "growth_bytes_per_s", If(judged, growth.bytes_per_s), "leak_unavailable",
       Explain(growth.unavailable));
   Set(entry, "leak", If(judged, growth.is_leak), "leak_unavailable", Explain(growth.unavailable));
+}
+
+void AddGrowth(const Growth& growth, const std::optional<double>& seconds_left, Json& entry) {
+  AddVerdict(growth, entry);
   if (growth.is_leak)
     Set(entry, "time_left_s", seconds_left, "time_left_unavailable", "no limit is known");
+}
+
+Json ChildrenEntry(const RankMemory& rank) {
+  const ChildrenMemory& children = rank.children;
+  Json entry{{"count", children.count},
+             {"peak_bytes", children.peak},
+             {"mean_bytes", std::round(children.mean)}};
+  if (children.count != 0) entry["peak_at_s"] = Seconds(children.peak_ns);
+  AddGrowth(children.growth, rank.seconds_left, entry);
+  Set(entry, "cores", If(rank.length_ns != 0, rank.CoresOfChildren()), "counters_unavailable",
+      "there is only one reading");
+  return entry;
+}
+
+void AddChildren(const RankMemory& rank, Json& entry) {
+  const Diagnostic& why = rank.unavailable.empty() ? rank.children.unavailable : rank.unavailable;
+  entry["children"] = why.empty() ? ChildrenEntry(rank) : Json();
+  entry["with_children"] = nullptr;
+  if (!why.empty()) {
+    entry["children_unavailable"] = Explain(why);
+    return;
+  }
+  Json& both = entry["with_children"] = {{"peak_bytes", rank.peak_with_children}};
+  Set(both, "cores", If(rank.length_ns != 0, rank.Cores() + rank.CoresOfChildren()),
+      "counters_unavailable", "there is only one reading");
+}
+
+Json PoolEntry(const PoolMemory& pool) {
+  Json entry{{"framework", pool.framework}, {"device", pool.device},
+             {"peak_bytes", pool.peak},     {"peak_at_s", Seconds(pool.peak_ns)},
+             {"refusals", pool.refusals},   {"out_of_memory", NameOf(pool.out_of_memory)}};
+  constexpr std::string_view kNotGiven = "the framework does not report it";
+  Set(entry, "peak_reserved_bytes", pool.peak_reserved, "reserved_unavailable", kNotGiven);
+  Set(entry, "limit_bytes", pool.limit, "limit_unavailable", kNotGiven);
+  AddVerdict(pool.growth, entry);
+  if (const std::optional<PoolMemory::Refusal>& last = pool.last_refusal) {
+    entry["last_refusal"] = {
+        {"at_s", Seconds(last->at_ns)}, {"bytes", last->bytes}, {"held_bytes", last->allocated}};
+  }
+  return entry;
 }
 
 void AddMeasured(const RankMemory& rank, Json& entry) {
@@ -91,6 +136,10 @@ Json DeviceMemoryEntry(const Run& run, const RankTrace& rank, const DeviceMemory
                                           {"live", List(failure->live, HeldEntry)}};
     Set(last, "bytes", failure->bytes, "bytes_unavailable", "only CUPTI's callbacks give it");
     AddFrames(failure->frames, last);
+    if (!failure->pool.empty()) {
+      last["pool"] = failure->pool;
+      last["site_unavailable"] = "the framework's counters have no sites";
+    }
   }
   return entry;
 }
@@ -116,6 +165,7 @@ Json RankMemoryEntry(const Run& run, const Memory& memory, uint32_t index) {
   } else {
     entry["unavailable"] = Explain(rank.unavailable);
   }
+  AddChildren(rank, entry);
   if (const auto calls = memory.last_calls.find(index); calls != memory.last_calls.end()) {
     entry["last_readings"] = List(rank.last, ReadingEntry);
     entry["last_calls"] = List(calls->second, LastCallEntry);
@@ -123,6 +173,8 @@ Json RankMemoryEntry(const Run& run, const Memory& memory, uint32_t index) {
   const DeviceMemory& device = memory.devices[index];
   entry["device"] = device.unavailable.empty() ? DeviceMemoryEntry(run, trace, device) : Json();
   if (!device.unavailable.empty()) entry["device_unavailable"] = Explain(device.unavailable);
+  Set(entry, "pools", If(!device.pools.empty(), List(device.pools, PoolEntry)), "pools_unavailable",
+      "no framework was seen to count a pool of GPU memory");
   return entry;
 }
 

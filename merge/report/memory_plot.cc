@@ -67,14 +67,24 @@ std::string PlotMemory(const Run& run, const Memory& memory) {
       cores.back().levels.push_back({point.at_ns, point.cores});
     }
   }
+  std::vector<NamedCurve> children;
+  std::vector<NamedCurve> pools;
+  for (uint32_t index = 0; index < memory.ranks.size(); ++index) {
+    if (const ChildrenMemory& own = memory.ranks[index].children; own.count != 0)
+      children.push_back({label(index), own.curve});
+    for (const PoolMemory& pool : memory.devices[index].pools)
+      pools.push_back({fmt::format("{}, GPU {}", label(index), pool.device), pool.curve});
+  }
   std::vector<NamedCurve> allocated;
   for (const uint32_t index : memory.on_devices.measured)
     allocated.push_back({label(index), memory.devices[index].curve});
 
   std::vector<Chart> charts{
       SizeChartOf("Resident memory", resident),
+      SizeChartOf("Held by the ranks' children", children),
       TimeChartOf("CPU use, cores", cores, 1, 110),
       SizeChartOf("Allocated on GPUs", allocated),
+      SizeChartOf("In use in the frameworks' pools", pools),
       SizeChartOf("In use on each GPU, by anyone", CurvesOfGpus(memory, &GpuUse::memory)),
       TimeChartOf("GPU utilisation, %", CurvesOfGpus(memory, &GpuUse::busy), 1, 110),
       TimeChartOf("GPU power, W", CurvesOfGpus(memory, &GpuUse::power), 1, 110)};

@@ -42,6 +42,12 @@ std::string MemoryFindingsText(const Memory& memory, const std::vector<MemoryFin
   if (findings.size() > kMaxRows) text += "  and more (--json has all)\n";
   text += WhyUnjudged("leaks", memory.on_hosts, memory.ranks) +
           WhyUnjudged("leaks of GPU memory", memory.on_devices, memory.devices);
+  const auto unread =
+      std::ranges::find(memory.ranks, Diagnostic::Code::kChildrenUnread,
+                        [](const RankMemory& rank) { return rank.children.unavailable.code; });
+  if (unread != memory.ranks.end())
+    text += Wrapped("  ", fmt::format("No verdict on a rank's children ({}).",
+                                      Explain(unread->children.unavailable)));
   return "\nFindings\n" + (text.empty() ? "  No leak, and no rank stands out.\n" : text);
 }
 
@@ -81,9 +87,61 @@ std::string Evidence(const Run& run, const Memory& memory, const MemoryFinding& 
                  });
 }
 
+std::vector<uint32_t> RanksWithChildren(const Memory& memory) {
+  std::vector<uint32_t> ranks = memory.on_hosts.measured;
+  std::erase_if(ranks, [&](uint32_t index) { return memory.ranks[index].children.count == 0; });
+  return ranks;
+}
+
+std::string ChildrenSection(const Run& run, const Memory& memory) {
+  return Section(
+      "Child processes, without what they share with their rank",
+      {">>>>>>>>",
+       {"rank", "children", "peak", "at", "growth", "cores", "peak with rank", "cores with rank"}},
+      RanksWithChildren(memory), [&](uint32_t index) {
+        const RankMemory& rank = memory.ranks[index];
+        return Row{std::to_string(run.ranks[index].process.rank),
+                   Count(rank.children.count),
+                   Size(rank.children.peak),
+                   Duration(rank.children.peak_ns),
+                   Rate(rank.children.growth),
+                   fmt::format("{:.2f}", rank.CoresOfChildren()),
+                   Size(rank.peak_with_children),
+                   fmt::format("{:.2f}", rank.Cores() + rank.CoresOfChildren())};
+      });
+}
+
+std::string PoolsSection(const Run& run, const Memory& memory) {
+  using RankPool = std::pair<uint32_t, const PoolMemory*>;
+  std::vector<RankPool> pools;
+  for (size_t index = 0; index < memory.devices.size(); ++index) {
+    for (const PoolMemory& pool : memory.devices[index].pools)
+      pools.emplace_back(run.ranks[index].process.rank, &pool);
+  }
+  std::ranges::stable_sort(pools, std::greater(),
+                           [](const RankPool& own) { return own.second->peak; });
+  return Section(
+      "In use in the frameworks' pools on GPUs",
+      {"><>>>>>>>",
+       {"rank", "framework", "GPU", "peak", "at", "growth", "reserved", "limit", "refused"}},
+      pools, [](const RankPool& own) {
+        const PoolMemory& pool = *own.second;
+        return Row{std::to_string(own.first),
+                   pool.framework,
+                   std::to_string(pool.device),
+                   Size(pool.peak),
+                   Duration(pool.peak_ns),
+                   Rate(pool.growth),
+                   Known(pool.peak_reserved.value_or(kNoReading)),
+                   Known(pool.limit.value_or(kNoReading)),
+                   Count(pool.refusals)};
+      });
+}
+
 std::string ResidentSection(const Run& run, const Memory& memory) {
   return Section(
-      fmt::format("Resident memory; the highest peak is {:.2f} times the mean",
+      fmt::format("Resident memory; the highest peak{} is {:.2f} times the mean",
+                  RanksWithChildren(memory).empty() ? "" : ", with children,",
                   memory.on_hosts.imbalance.value_or(1)),
       {"><>>>>>>>",
        {"rank", "host", "peak", "at", "mean", "growth", "headroom", "cores", "faults/s"}},
@@ -140,7 +198,7 @@ std::string AllocatedSection(const Run& run, const Memory& memory) {
       });
   const auto leaking = std::ranges::find_if(
       measured, [&](uint32_t index) { return memory.devices[index].growth.is_leak; });
-  if (leaking == measured.end()) return text;
+  if (leaking == measured.end() || memory.devices[*leaking].leaking_pool) return text;
   return text + SitesSection(fmt::format("What rank {} still held on GPUs at its end",
                                          run.ranks[*leaking].process.rank),
                              memory.devices[*leaking].live);
@@ -197,6 +255,31 @@ std::string SpansSection(std::string_view title, std::string_view noun, const Ru
 
 }  // namespace
 
+std::string MemorySection(const Run& run, const Memory& memory) {
+  constexpr double kLeastBytes = 64 << 20;
+  constexpr size_t kMaxFindings = 2;
+  const auto matters = [&](const MemoryFinding& finding) {
+    return std::ranges::any_of(finding.ranks, [&](uint32_t number) {
+      const uint32_t index = run.Find(static_cast<int32_t>(number)).value_or(0);
+      const RankMemory& rank = memory.ranks[index];
+      const auto is_large = [&](const Growth& growth) {
+        return growth.bytes_per_s * static_cast<double>(rank.length_ns) / 1e9 >= kLeastBytes;
+      };
+      if (finding.kind == "leak") return is_large(rank.growth);
+      if (finding.kind == "children_leak") return is_large(rank.children.growth);
+      if (finding.kind == "device_leak") return is_large(memory.devices[index].growth);
+      return std::max(rank.out_of_memory, memory.devices[index].out_of_memory) >
+             OutOfMemory::kPossibly;
+    });
+  };
+  std::string text;
+  size_t count = 0;
+  for (const MemoryFinding& finding : MemoryFindings(run, memory)) {
+    if (matters(finding) && ++count <= kMaxFindings) text += Wrapped("  ", finding.text);
+  }
+  return text.empty() ? "" : "\nMemory (prof memory has more)\n" + text;
+}
+
 std::string TextMemory(const Run& run, const Memory& memory) {
   std::string text = fmt::format("Run {}: {}\n", Printable(run.id), Count(run.world_size, "rank"));
   const std::vector<MemoryFinding> findings = MemoryFindings(run, memory);
@@ -205,8 +288,8 @@ std::string TextMemory(const Run& run, const Memory& memory) {
     return text;
   text += MemoryFindingsText(memory, findings) +
           (findings.empty() ? "" : Evidence(run, memory, findings[0])) +
-          ResidentSection(run, memory) + HostsSection(memory) + AllocatedSection(run, memory) +
-          WholeGpusSection(memory);
+          ResidentSection(run, memory) + ChildrenSection(run, memory) + HostsSection(memory) +
+          AllocatedSection(run, memory) + PoolsSection(run, memory) + WholeGpusSection(memory);
   for (const auto& [title, side] : {std::pair("Resident memory", &SpanMemory::host),
                                     std::pair("Allocated on GPUs", &SpanMemory::device)}) {
     text += SpansSection(title, "region", run, memory.regions, side) +

@@ -9,6 +9,7 @@
 #include <set>
 
 #include "merge/base/words.h"
+#include "merge/report/memory.h"
 #include "merge/report/overview.h"
 #include "merge/report/report.h"
 #include "merge/report/text_table.h"
@@ -212,16 +213,19 @@ std::string ClocksSection(const ClockQuality& quality) {
 
 }  // namespace
 
-std::string TextReport(const Run& run, const Summary& summary, bool with_tables) {
+std::string TextReport(const Run& run, const Summary& summary, bool with_tables,
+                       const Memory& memory) {
   constexpr size_t kScreenLines = 30;
   constexpr std::string_view kMore =
       "\nprof report --all has the tables, and --html FILE the charts.\n";
   std::string text = Heading(run, summary) + TimeSection(run, summary.analysis);
+  const std::string of_memory = MemorySection(run, memory);
   if (!with_tables) {
-    const size_t lines = kScreenLines - std::min(kScreenLines, LinesIn(text) + LinesIn(kMore));
-    return text + FindingsSection(run, summary, lines) + std::string(kMore);
+    const size_t lines =
+        kScreenLines - std::min(kScreenLines, LinesIn(text) + LinesIn(of_memory) + LinesIn(kMore));
+    return text + FindingsSection(run, summary, lines) + of_memory + std::string(kMore);
   }
-  text += FindingsSection(run, summary, std::numeric_limits<size_t>::max()) +
+  text += FindingsSection(run, summary, std::numeric_limits<size_t>::max()) + of_memory +
           AnalysisSections(run, summary);
   if (std::ranges::any_of(run.ranks, [](const RankTrace& rank) {
         return rank.process.UsesMpi() || !rank.threads.empty();

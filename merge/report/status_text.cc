@@ -34,7 +34,8 @@ std::string MemoryLine(const Run& run) {
     const Usage usage = LoadUsage(rank, kLatestReadings);
     if (usage.readings.empty()) continue;
     const Usage::Reading& last = usage.readings.back();
-    if (!most || last.resident > most->first) most = {last.resident, rank.process.rank};
+    if (!most || last.ResidentWithChildren() > most->first)
+      most = {last.ResidentWithChildren(), rank.process.rank};
     KeepTighter(tightest, PressureOf(usage.header, last));
   }
   if (!most) return "";

@@ -94,6 +94,8 @@ void MemoryWriter::WriteHost(const RankTrace& rank) {
                resident, kMib);
   WriteCounter(fmt::format("CPU use of rank {}", rank.process.rank), rank.process.rank, "cores",
                cores);
+  WriteCounter(fmt::format("memory of the children of rank {}", rank.process.rank),
+               rank.process.rank, "MiB", MeasureChildren(usage, points_).curve, kMib);
   if (!run_.devices.empty()) return;
 
   const uint64_t limit = std::min(usage.header.host_total, usage.header.group_limit);

@@ -180,17 +180,6 @@ size_t EntryNamed(std::string_view name) {
   return static_cast<size_t>(std::ranges::find(kEntries, name, &Entry::name) - kEntries.begin());
 }
 
-// As the loader would bind it.
-void* Resolve(const Hooker::Candidate& candidate) {
-  if (candidate.target != nullptr) return candidate.target;
-  if (void* global = LookUp(RTLD_DEFAULT, candidate.name.c_str())) return global;
-  void* module = OpenLoaded(candidate.module.c_str());
-  if (module == nullptr) return nullptr;
-  void* local = LookUp(module, candidate.name.c_str());
-  dlclose(module);
-  return local;
-}
-
 enum class Maker : uint8_t { kGcc, kLlvm, kOther };
 
 // Intel's runtime is LLVM's, and a file named libgomp may be a link to it. Anything else is another
@@ -209,7 +198,7 @@ Maker MakerOf(void* function) {
 
 // LLVM's runtime is timed through OMPT, which only lacks the place of a region that GCC compiled.
 void* ChooseGompWrapper(const Hooker::Candidate& candidate) {
-  void* target = Resolve(candidate);
+  void* target = candidate.Destination();
   const Maker maker = target != nullptr ? MakerOf(target) : Maker::kOther;
   const size_t entry = EntryNamed(candidate.name);
   if (maker == Maker::kOther || (maker == Maker::kLlvm && kEntries[entry].role >= Role::kWait))

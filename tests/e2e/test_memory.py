@@ -131,7 +131,8 @@ def test_prof_run_monitors_a_plain_command_and_its_children(any_job):
     done = any_job.prof("run", "sh", "-c", script, sys.executable, grow, status=5)
     assert "only its memory and CPU use were recorded" in done.stderr
     result = any_job.memory()
-    assert result["run"]["warnings"] == []
+    (warning,) = result["run"]["warnings"]
+    assert "exited with status 5" in warning and result["ranks"][0]["children"] is None
     assert 300 * MIB < result["ranks"][0]["peak_rss_bytes"] < 400 * MIB
     assert any_job.report()["run"]["command"][0] == "sh"
 
@@ -228,9 +229,9 @@ def test_damaged_readings_are_named_and_a_newer_version_is_refused(any_job):
     result = any_job.memory()
     assert result["ranks"][0]["peak_rss_bytes"] > 100 * MIB
     assert "readings that are damaged" in result["run"]["warnings"][-1]
-    path.write_bytes(data[:8] + struct.pack("Q", 2) + data[16:])
+    path.write_bytes(data[:8] + struct.pack("Q", 3) + data[16:])
     assert (
-        "rank-0.usage has readings of format version 2" in any_job.prof("memory", status=1).stderr
+        "rank-0.usage has readings of format version 3" in any_job.prof("memory", status=1).stderr
     )
 
 

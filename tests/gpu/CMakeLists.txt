@@ -47,6 +47,10 @@ target_link_libraries(nvml_double PRIVATE driver_double cuda_headers)
 add_double(nccl_double nccl 2 nccl_double.cc)
 target_link_libraries(nccl_double PRIVATE driver_double cuda_headers)
 
+add_double(c10_double c10 2 c10_double.cc)
+add_double(c10_cuda_double c10_cuda 2 c10_cuda_double.cc)
+target_link_libraries(c10_cuda_double PRIVATE c10_double driver_double cuda_headers)
+
 add_library(framework MODULE framework_double.cc)
 target_link_libraries(framework PRIVATE cupti_double driver_double cuda_headers)
 add_library(xla_cuda_plugin MODULE framework_double.cc)

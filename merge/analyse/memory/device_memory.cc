@@ -13,6 +13,25 @@ using HeldByStack = std::map<uint32_t, Allocations::Held>;
 constexpr uint32_t kCudaOutOfMemory = 2;  // In the runtime and the driver alike.
 constexpr size_t kMaxSites = 10;
 
+Growth GrowthOfAllocations(const RankTrace& rank, const Series& series, const Steps& steps) {
+  constexpr size_t kPoints = 512;
+  const Diagnostic lack = WhyAllocationsLack(rank);
+  return lack.empty() ? MeasureGrowth(series.Outline(kPoints, /*lows=*/true), steps) : Growth{lack};
+}
+
+// CUDA also refuses a pool that then frees its cache and goes on, so the pool's word comes first.
+void TakeRefusals(DeviceMemory& device) {
+  const PoolMemory& worst = *std::ranges::max_element(device.pools, {}, &PoolMemory::out_of_memory);
+  if (!worst.last_refusal) return;
+  device.failures = 0;
+  for (const PoolMemory& pool : device.pools) device.failures += pool.refusals;
+  device.out_of_memory = worst.out_of_memory;
+  device.last_failure = {.at_ns = worst.last_refusal->at_ns,
+                         .bytes = worst.last_refusal->bytes,
+                         .held = worst.last_refusal->allocated,
+                         .pool = worst.framework};
+}
+
 class DeviceMeter {
  public:
   DeviceMeter(const RankTrace& rank, const Steps& steps, const Catalog& catalog, SourceNames& names,
@@ -139,12 +158,9 @@ class DeviceMeter {
   }
 
   Growth GrowthOfSeries() const {
-    constexpr size_t kPoints = 512;
     const std::string& owner = rank_.activities.gpu->pool_owner;
     if (!owner.empty()) return {{Diagnostic::Code::kPooled, owner}};
-    const Diagnostic lack = WhyAllocationsLack(rank_);
-    return lack.empty() ? MeasureGrowth(series_.Outline(kPoints, /*lows=*/true), loop_steps_)
-                        : Growth{lack};
+    return GrowthOfAllocations(rank_, series_, loop_steps_);
   }
 
   void FindChurn() {
@@ -222,6 +238,34 @@ DeviceMemory MeasureDeviceMemory(const RankTrace& rank, const Steps& steps, Read
   ActivityReader reader(rank, context);
   for (RunActivity activity; reader.Next(activity);) meter.Add(activity);
   return meter.Finish();
+}
+
+void AddPools(std::vector<PoolMemory> pools, const RankTrace& rank, const Series& series,
+              const Steps& steps, DeviceMemory& device) {
+  device.pools = std::move(pools);
+  if (device.pools.empty()) return;
+  TakeRefusals(device);
+  const auto worst = std::ranges::max_element(device.pools, {}, [](const PoolMemory& pool) {
+    return std::tuple(pool.growth.is_leak, !pool.growth.unavailable.empty(),
+                      pool.growth.bytes_per_s);
+  });
+  if (worst->growth.is_leak) {
+    device.growth = worst->growth;
+    device.leaking_pool = worst - device.pools.begin();
+    device.growing.clear();
+    return;
+  }
+  const Diagnostic& why = device.growth.unavailable;
+  if (why.code != Diagnostic::Code::kPooled ||
+      std::ranges::count(device.pools, why.detail, &PoolMemory::framework) == 0)
+    return;
+  // What CUDA sees growing beside steady pools may be their caches, or a leak outside them.
+  const Growth outside = GrowthOfAllocations(rank, series, steps);
+  if (outside.is_leak) {
+    device.growth = {{Diagnostic::Code::kGrowsBesidePool, why.detail}};
+  } else {
+    device.growth = outside.unavailable.empty() ? worst->growth : outside;
+  }
 }
 
 }  // namespace libprof

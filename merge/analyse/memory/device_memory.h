@@ -1,6 +1,6 @@
 #pragma once
 
-#include "merge/analyse/memory/growth.h"
+#include "merge/analyse/memory/pools.h"
 #include "merge/analyse/step_times.h"
 #include "merge/read/read_context.h"
 #include "merge/symbols/source_names.h"
@@ -20,6 +20,7 @@ struct DeviceMemory {
     std::vector<Source> frames;
     uint64_t held = 0;
     std::vector<Site> live;
+    std::string pool;  // The framework that refused it. Empty if CUDA did.
   };
   // The site that most often allocates and frees again.
   struct Churn : Site {
@@ -27,7 +28,9 @@ struct DeviceMemory {
     int64_t call_ns = 0;  // In its allocations.
   };
 
-  Diagnostic unavailable;  // If not empty, why nothing below is known.
+  // If not empty, why CUDA's allocations are not known. Then there are only the pools, and the
+  // verdicts that come from them.
+  Diagnostic unavailable;
   uint64_t allocations = 0;
   uint64_t peak = 0;
   int64_t peak_ns = 0;
@@ -43,6 +46,8 @@ struct DeviceMemory {
   OutOfMemory out_of_memory = OutOfMemory::kNo;
   std::optional<Churn> churn;
   std::vector<Level> curve;
+  std::vector<PoolMemory> pools;
+  std::optional<size_t> leaking_pool;  // The one whose growth `growth` is.
 };
 
 // Empty if every allocation and release of a rank whose CUDA was traced is in the trace.
@@ -51,5 +56,10 @@ Diagnostic WhyAllocationsLack(const RankTrace& rank);
 // It leaves the headroom, the time left and the curve, and gives the rank's bytes in `series`.
 DeviceMemory MeasureDeviceMemory(const RankTrace& rank, const Steps& steps, ReadContext& context,
                                  SourceNames& names, Series& series);
+
+// Lets the pools decide on leaks and on running out, where CUDA sees only the pools as a whole.
+// `series` is the one that MeasureDeviceMemory gave.
+void AddPools(std::vector<PoolMemory> pools, const RankTrace& rank, const Series& series,
+              const Steps& steps, DeviceMemory& device);
 
 }  // namespace libprof

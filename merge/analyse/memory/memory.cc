@@ -77,6 +77,13 @@ void AddHeadroom(const RankTrace& rank, const std::vector<GpuUse>& gpus, DeviceM
     for (const Level& level : gpu.memory.curve)
       headroom.Add({level.at_ns, static_cast<double>(gpu.Headroom(level.bytes))});
   }
+  if (device.leaking_pool) {
+    const PoolMemory& pool = device.pools[*device.leaking_pool];
+    if (at_end) *at_end += pool.last_unused;
+    if (pool.limit)
+      at_end = std::min(at_end.value_or(*pool.limit),
+                        *pool.limit - std::min(pool.last_allocated, *pool.limit));
+  }
   if (at_end && device.growth.is_leak)
     device.seconds_left = static_cast<double>(*at_end) / device.growth.bytes_per_s;
 }
@@ -87,12 +94,13 @@ void Complete(Memory::Host& host, std::vector<RankMemory>& ranks) {
   uint64_t highest = 0;
   for (const uint32_t index : host.ranks) {
     const RankMemory& rank = ranks[index];
-    host.peak_sum += rank.peak;
-    host.mean += rank.mean;
-    highest = std::max(highest, rank.peak);
+    host.peak_sum += rank.peak_with_children;
+    host.mean += rank.mean + rank.children.mean;
+    highest = std::max(highest, rank.peak_with_children);
     if (rank.growth.unavailable.empty())
-      host.bytes_per_s = host.bytes_per_s.value_or(0) + rank.growth.bytes_per_s;
-    if (rank.growth.is_leak) together += rank.growth.bytes_per_s;
+      host.bytes_per_s =
+          host.bytes_per_s.value_or(0) + rank.growth.bytes_per_s + rank.children.growth.bytes_per_s;
+    together += rank.LeakedPerSecond();
     KeepTighter(host.tightest, rank.tightest);
   }
   if (highest != 0)
@@ -100,32 +108,33 @@ void Complete(Memory::Host& host, std::vector<RankMemory>& ranks) {
         static_cast<double>(highest * host.ranks.size()) / static_cast<double>(host.peak_sum);
   for (const uint32_t index : host.ranks) {
     RankMemory& rank = ranks[index];
-    if (!rank.growth.is_leak || !rank.at_end) continue;
+    if (rank.LeakedPerSecond() == 0 || !rank.at_end) continue;
     const bool alone = rank.at_end->limit == Pressure::Limit::kAddressSpace;
+    if (alone && !rank.growth.is_leak) continue;
     rank.seconds_left =
         static_cast<double>(rank.at_end->Headroom()) / (alone ? rank.growth.bytes_per_s : together);
   }
 }
 
 template <typename Measured>
-Memory::Balance BalanceOf(const std::vector<Measured>& ranks) {
+Memory::Balance BalanceOf(const std::vector<Measured>& ranks, uint64_t Measured::*peak) {
   Memory::Balance balance;
   Spread peaks;
   std::vector<int64_t> all;
   for (uint32_t index = 0; index < ranks.size(); ++index) {
     if (!ranks[index].unavailable.empty()) continue;
     balance.measured.push_back(index);
-    all.push_back(TickScale::Clamp(static_cast<double>(ranks[index].peak)));
+    all.push_back(TickScale::Clamp(static_cast<double>(ranks[index].*peak)));
     peaks.Add(all.back());
   }
   const uint64_t median = balance.median_peak = static_cast<uint64_t>(Median(all));
   if (peaks.Mean() > 0) balance.imbalance = Ratio(peaks.max_ns, peaks.Mean());
   for (const uint32_t index : balance.measured) {
-    if (ranks[index].peak > median + std::max(median / 2, kLeastExcess))
+    if (ranks[index].*peak > median + std::max(median / 2, kLeastExcess))
       balance.heavy.push_back(index);
   }
   std::ranges::stable_sort(balance.measured, std::greater(),
-                           [&](uint32_t index) { return ranks[index].peak; });
+                           [&](uint32_t index) { return ranks[index].*peak; });
   return balance;
 }
 
@@ -145,8 +154,19 @@ struct MeasuredRank {
   RankMemory host;
   DeviceMemory device;
   RankSpans spans;
-  std::array<Diagnostic, 2> faults;
+  std::array<Diagnostic, 3> faults;
 };
+
+void AddHosts(const Run& run, Memory& memory) {
+  std::map<std::string, size_t> hosts;
+  for (uint32_t index = 0; index < run.ranks.size(); ++index) {
+    if (!memory.ranks[index].unavailable.empty()) continue;
+    const auto [host, added] = hosts.try_emplace(run.ranks[index].process.host, hosts.size());
+    if (added) memory.hosts.push_back({host->first});
+    memory.hosts[host->second].ranks.push_back(index);
+  }
+  for (Memory::Host& host : memory.hosts) Complete(host, memory.ranks);
+}
 
 void MeasureRanks(const Run& run, const Summary& summary, SourceNames& names, Executor& executor,
                   Memory& memory) {
@@ -161,12 +181,19 @@ void MeasureRanks(const Run& run, const Summary& summary, SourceNames& names, Ex
     ReadContext context(run.catalog, &executor.progress());
     DeviceMemory device = MeasureDeviceMemory(rank, steps, context, names, series.device);
     device.curve = series.device.Outline(points);
+    const PoolUsage pools = LoadPoolUsage(rank);
+    AddPools(MeasurePools(rank, pools, points, steps), rank, series.device, steps, device);
     AddHeadroom(rank, memory.gpus, device, series);
     const Diagnostic fault = FaultOf(rank, device);
-    return MeasuredRank{MeasureMemory(usage, life, WasKilled(kills, rank, life), points, steps),
-                        std::move(device),
-                        RankSpans(series, ReadRanges(rank, run.catalog), steps),
-                        {FaultOf(usage, life), fault}};
+    RankMemory host = MeasureMemory(usage, life, WasKilled(kills, rank, life), points, steps);
+    if (rank.process.from_outside) host.children = {{Diagnostic::Code::kChildrenInRank}};
+    return MeasuredRank{
+        std::move(host),
+        std::move(device),
+        RankSpans(series, ReadRanges(rank, run.catalog), steps),
+        {FaultOf(usage, life),
+         fault,
+         {pools.damaged ? Diagnostic::Code::kPoolReadingsDamaged : Diagnostic::Code::kNone}}};
   };
   std::map<std::pair<Diagnostic::Code, std::string>, std::vector<uint32_t>> faults;
   SpanMeter spans(steps);
@@ -202,21 +229,37 @@ Memory AnalyseMemory(const Run& run, const Summary& summary, SourceNames& names,
   if (!damaged.empty())
     memory.diagnostics.push_back({.code = Diagnostic::Code::kGpuReadingsDamaged, .ranks = damaged});
   MeasureRanks(run, summary, names, executor, memory);
-  std::map<std::string, size_t> hosts;
+  AddHosts(run, memory);
   for (uint32_t index = 0; index < run.ranks.size(); ++index) {
     const RankMemory& rank = memory.ranks[index];
     if (!rank.unavailable.empty()) continue;
-    const auto [host, added] = hosts.try_emplace(run.ranks[index].process.host, hosts.size());
-    if (added) memory.hosts.push_back({host->first});
-    memory.hosts[host->second].ranks.push_back(index);
     if (rank.length_ns >= 1'000'000'000 && summary.analysis.threads.ranks[index].IsCrowded())
       memory.crowded.push_back(index);
     if (IsChurning(rank.counted.minor_faults, rank.length_ns, rank.peak))
       memory.churning.push_back(index);
   }
-  for (Memory::Host& host : memory.hosts) Complete(host, memory.ranks);
-  memory.on_hosts = BalanceOf(memory.ranks);
-  memory.on_devices = BalanceOf(memory.devices);
+  memory.on_hosts = BalanceOf(memory.ranks, &RankMemory::peak_with_children);
+  memory.on_devices = BalanceOf(memory.devices, &DeviceMemory::peak);
+  return memory;
+}
+
+Memory AnalyseReadings(const Run& run, const Summary& summary, Executor& executor) {
+  const std::multimap<std::string, int64_t> kills = FindKills(run);
+  const Steps& steps = summary.analysis.steps;
+  const auto measure = [&](uint32_t index) {
+    const RankTrace& rank = run.ranks[index];
+    const Life life = LifeOf(rank);
+    DeviceMemory device;
+    AddPools(MeasurePools(rank, LoadPoolUsage(rank), 1, steps), rank, Series(), steps, device);
+    return std::pair(MeasureMemory(LoadUsage(rank), life, WasKilled(kills, rank, life), 1, steps),
+                     std::move(device));
+  };
+  Memory memory;
+  executor.ReduceHere(executor.ForLeader(run.ranks.size()), measure, [&](auto own) {
+    memory.ranks.push_back(std::move(own.first));
+    memory.devices.push_back(std::move(own.second));
+  });
+  AddHosts(run, memory);
   return memory;
 }
 

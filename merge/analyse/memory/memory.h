@@ -13,13 +13,13 @@ struct Memory {
   struct Host {
     std::string name;
     std::vector<uint32_t> ranks;
-    uint64_t peak_sum = 0;  // The peaks need not have come together.
+    uint64_t peak_sum = 0;  // With the ranks' children. The peaks need not have come together.
     double mean = 0;
     std::optional<double> bytes_per_s;
     double imbalance = 1;
     std::optional<Pressure> tightest;
   };
-  // How the ranks' peaks differ, on their hosts or on their devices.
+  // How the ranks' peaks differ, on their hosts with their children, or on their devices.
   struct Balance {
     std::vector<uint32_t> measured;  // Highest peak first.
     uint64_t median_peak = 0;
@@ -57,5 +57,8 @@ struct Memory {
 // On the leader's threads alone. It reads no MPI call: the summary has what it needs of those.
 Memory AnalyseMemory(const Run& run, const Summary& summary, SourceNames& names,
                      Executor& executor);
+
+// Only what the readings tell of the ranks, their pools and their hosts. It reads no event.
+Memory AnalyseReadings(const Run& run, const Summary& summary, Executor& executor);
 
 }  // namespace libprof

@@ -16,6 +16,9 @@ OutOfMemory Judge(const Usage& usage, const Life& life, bool kill_was_counted) {
   Pressure next = *last;
   const Usage::Reading& before = readings[readings.size() - std::min<size_t>(readings.size(), 2)];
   next.used += 2 * Rise(before.resident, readings.back().resident);
+  // Each process has a `ulimit -v` of its own.
+  if (last->limit != Pressure::Limit::kAddressSpace && readings.back().children != kNoReading)
+    next.used += 2 * Rise(before.children_bytes, readings.back().children_bytes);
   if (next.Share() < 0.85) return OutOfMemory::kNo;
   // The kernel kills for a cgroup or a host. Past `ulimit -v`, the program ends itself.
   const bool fits = last->limit == Pressure::Limit::kAddressSpace || !life.EndedItself();
@@ -92,6 +95,8 @@ RankMemory MeasureMemory(const Usage& usage, const Life& life, bool kill_was_cou
       if (reading.peak_resident - rank.peak > rank.peak / 200) rank.peak_ns = reading.at_ns;
       rank.peak = reading.peak_resident;
     }
+    rank.peak_with_children =
+        std::max({rank.peak_with_children, rank.peak, reading.ResidentWithChildren()});
     KeepTighter(rank.tightest, PressureOf(usage.header, reading));
   }
   const Series resident = ResidentOf(usage);
@@ -107,6 +112,7 @@ RankMemory MeasureMemory(const Usage& usage, const Life& life, bool kill_was_cou
   rank.at_end = PressureOf(usage.header, last);
   rank.out_of_memory = Judge(usage, life, kill_was_counted);
   rank.curve = CurveOf(readings, points);
+  rank.children = MeasureChildren(usage, points, steps);
   return rank;
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "merge/analyse/life.h"
-#include "merge/analyse/memory/growth.h"
+#include "merge/analyse/memory/children.h"
 #include "merge/read/usage_file.h"
 
 namespace libprof {
@@ -43,18 +43,26 @@ struct RankMemory {
   double mean = 0;
   Growth growth;
   std::optional<Pressure> tightest;
-  std::optional<double> seconds_left;  // If it leaks: from its last reading.
+  std::optional<double> seconds_left;  // If it or its children leak: from its last reading.
   int64_t length_ns = 0;               // From its first reading to its last.
   UsageReading counted;                // The counters' rise in that time.
   std::vector<Usage::Reading> last;
   std::optional<Pressure> at_end;
   OutOfMemory out_of_memory = OutOfMemory::kNo;
   std::vector<Point> curve;
+  ChildrenMemory children;          // They are in none of the above but the verdict on running out.
+  uint64_t peak_with_children = 0;  // At one time.
 
   double PerSecond(uint64_t count) const {
     return static_cast<double>(count) * 1e9 / static_cast<double>(std::max<int64_t>(length_ns, 1));
   }
   double Cores() const { return PerSecond(counted.cpu_ns) / 1e9; }
+  double CoresOfChildren() const { return PerSecond(children.cpu_ns) / 1e9; }
+  // Its own and its children's.
+  double LeakedPerSecond() const {
+    return (growth.is_leak ? growth.bytes_per_s : 0) +
+           (children.growth.is_leak ? children.growth.bytes_per_s : 0);
+  }
 };
 
 // About that many points, evenly spread in time. There must be a reading.

@@ -14,6 +14,7 @@ from pathlib import Path
 import cuda_checks as cuda
 import framework_checks as frameworks
 import overheads
+import pool_checks as pools
 from rig import KIT, Failed, Rig, Skipped
 
 TOTAL_S = 450
@@ -27,7 +28,7 @@ CHECKS = [
     *(cuda.nccl_to_self, cuda.nccl_pair, cuda.capture, overheads.cost_of_launches),
     *(frameworks.torch_launches, frameworks.torch_training, frameworks.torch_profiler),
     *(frameworks.jax_profiler, overheads.cost_in_pytorch, frameworks.torch_with_newest_cupti),
-    *(frameworks.cupy_pool, cuda.many_kernels),
+    *(pools.torch_pool, frameworks.cupy_pool, cuda.many_kernels),
 ]
 
 

@@ -1,0 +1,126 @@
+#include "collector/children_reader.h"
+
+#include <linux/futex.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <utility>
+
+#include "collector/clock.h"
+#include "collector/descendants.h"
+#include "collector/guards.h"
+#include "collector/own_thread.h"
+#include "collector/process_usage.h"
+#include "collector/task_file.h"
+
+namespace libprof {
+namespace {
+
+// It takes no child's status from the program.
+bool HasChildren() {
+  const ErrnoGuard errno_guard;
+  siginfo_t ignored{};
+  return syscall(SYS_waitid, P_ALL, 0, &ignored, WEXITED | WNOHANG | WNOWAIT | __WALL, nullptr) ==
+             0 ||
+         errno != ECHILD;
+}
+
+uint64_t ReapedNs() {
+  rusage usage{};
+  getrusage(RUSAGE_CHILDREN, &usage);
+  return CpuNs(usage);
+}
+
+// Gives one kind of work a 250th of a core, and up to a 50th in its first seconds. Forked children
+// copy much as they start, and if that were found late it would pass for growth after the warm-up.
+class CpuRation {
+ public:
+  template <typename Work>
+  void Spend(Work work) {
+    const uint64_t now_ns = Clock::MonotonicNs();
+    if (paid_ns_ > now_ns) return;
+    const uint64_t parts =
+        std::clamp<uint64_t>((now_ns - start_ns_) / (kNsPerSecond / 20), 50, 250);
+    const uint64_t before_ns = OwnCpuNs();
+    work();
+    paid_ns_ = now_ns + parts * (OwnCpuNs() - before_ns);
+  }
+
+ private:
+  static uint64_t OwnCpuNs() {
+    timespec time{};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return static_cast<uint64_t>(time.tv_sec) * kNsPerSecond + static_cast<uint64_t>(time.tv_nsec);
+  }
+
+  const uint64_t start_ns_ = Clock::MonotonicNs();
+  uint64_t paid_ns_ = 0;  // By when the work so far is within its share.
+};
+
+}  // namespace
+
+void ChildrenReader::AddTo(UsageReading& reading) noexcept {
+  if (!has_started_ && !HasChildren()) {
+    reading.children = reading.children_bytes = 0;
+    reading.children_cpu_ns = ReapedNs();
+    return;
+  }
+  if (!std::exchange(has_started_, true) && must_stop_ == 0 && !IsAddressSpaceTight()) {
+    const auto run = [](void* self) -> void* {
+      static_cast<ChildrenReader*>(self)->Run();
+      return nullptr;
+    };
+    thread_ = StartOwnThread("libprof-kin", run, this);
+  }
+  const std::lock_guard lock(mutex_);
+  reading.children = latest_.children;
+  reading.children_bytes = latest_.children_bytes;
+  reading.children_cpu_ns = latest_.children_cpu_ns;
+}
+
+void ChildrenReader::Stop() noexcept {
+  must_stop_ = 1;
+  if (!thread_) return;
+  syscall(SYS_futex, &must_stop_, FUTEX_WAKE_PRIVATE, 1);
+  JoinOwnThread(*thread_);
+  thread_.reset();
+}
+
+void ChildrenReader::Run() noexcept {
+  try {
+    if (LeaveDescriptorTable() == 0) ReadUntilStopped();
+  } catch (const std::exception&) {
+    const std::lock_guard lock(mutex_);
+    latest_ = {};
+  }
+}
+
+void ChildrenReader::ReadUntilStopped() {
+  // No longer, so that the thread does not keep a process alive.
+  const timespec pause{.tv_nsec = static_cast<long>(std::min(interval_ns_, kNsPerSecond / 10))};
+  Descendants descendants;
+  CpuRation reads;
+  CpuRation walks;
+  const auto read = [&] {
+    const std::optional<Descendants::Sum> sum = descendants.Read(ReapedNs());
+    const std::lock_guard lock(mutex_);
+    latest_ = sum ? UsageReading{.children = sum->count,
+                                 .children_bytes = sum->bytes,
+                                 .children_cpu_ns = sum->cpu_ns}
+                  : UsageReading();
+  };
+  read();  // Outside the ration, since it alone looks at every process of the host.
+  for (uint64_t due_ns = Clock::MonotonicNs() + interval_ns_;
+       must_stop_ == 0 && !HasProgramEnded();) {
+    if (const uint64_t now_ns = Clock::MonotonicNs(); now_ns >= due_ns) {
+      due_ns = now_ns + interval_ns_;
+      reads.Spend(read);
+      walks.Spend([&] { descendants.Walk(must_stop_); });
+    }
+    syscall(SYS_futex, &must_stop_, FUTEX_WAIT_PRIVATE, 0, &pause);
+  }
+}
+
+}  // namespace libprof

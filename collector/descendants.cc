@@ -1,0 +1,159 @@
+#include "collector/descendants.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "collector/clock.h"
+#include "collector/task_file.h"
+#include "collector/watcher.h"
+#include "proto/usage.h"
+
+namespace libprof {
+namespace {
+
+// The word at that place, as a number. kNoReading if it is none.
+uint64_t NumberAt(size_t place, std::string_view words) {
+  for (; place != 0; --place) {
+    const size_t space = words.find(' ');
+    if (space == std::string_view::npos) return kNoReading;
+    words.remove_prefix(space + 1);
+  }
+  return NumberAfter("", words);
+}
+
+}  // namespace
+
+std::string_view Descendants::ReadFile(pid_t pid, const std::string& name) {
+  return TaskFile(proc_ + "/" + std::to_string(pid) + "/" + name).Read(buffer_);
+}
+
+std::optional<Descendants::Stat> Descendants::ReadStat(pid_t pid) {
+  constexpr uint64_t kForkedWithNoExec = 0x40;
+  constexpr size_t kState = 3;  // The fields have their numbers in proc(5).
+  std::string_view fields = ReadFile(pid, "stat");
+  const size_t name_end = fields.rfind(") ");
+  if (name_end == std::string_view::npos) return std::nullopt;
+  fields.remove_prefix(name_end + 2);
+  const auto field = [&](size_t number) { return NumberAt(number - kState, fields); };
+  if (field(22) == kNoReading) return std::nullopt;
+  const uint64_t tick_ns = kNsPerSecond / static_cast<uint64_t>(sysconf(_SC_CLK_TCK));
+  return Stat{.parent = static_cast<pid_t>(field(4)),
+              .has_ended = fields.starts_with('Z'),
+              .is_forked = (field(9) & kForkedWithNoExec) != 0,
+              .cpu_ns = (field(14) + field(15)) * tick_ns,
+              .reaped_ns = (field(16) + field(17)) * tick_ns,
+              .threads = field(20),
+              .birth = field(22)};
+}
+
+// What is resident, less files and shared memory.
+std::optional<int64_t> Descendants::ReadAnonymous(pid_t pid) {
+  const std::string_view pages = ReadFile(pid, "statm");
+  const uint64_t resident = NumberAt(1, pages);
+  const uint64_t shared = NumberAt(2, pages);
+  if (shared == kNoReading || resident == 0) return std::nullopt;
+  return static_cast<int64_t>(resident - std::min(shared, resident)) * getpagesize();
+}
+
+bool Descendants::IsTraced(pid_t pid) {
+  return std::ranges::any_of(
+      TaskFile(proc_ + "/" + std::to_string(pid) + "/task").ListNumbers(), [&](pid_t thread) {
+        return ReadFile(pid, "task/" + std::to_string(thread) + "/comm").starts_with(kWatcherName);
+      });
+}
+
+// Not every kernel lists a thread's children, and with many threads that is no cheaper than this.
+// A stranger never becomes a descendant, so it is read again only now and then, in case its pid has
+// gone to another process between two readings.
+void Descendants::FindParents() {
+  constexpr uint32_t kReadingsToForget = 256;
+  ++readings_;
+  auto entry = parents_.begin();
+  for (const pid_t pid : TaskFile(proc_).ListNumbers()) {
+    while (entry != parents_.end() && entry->first < pid) entry = parents_.erase(entry);
+    const bool is_listed = entry != parents_.end() && entry->first == pid;
+    if (!is_listed) entry = parents_.emplace_hint(entry, pid, 0);
+    if (!is_listed || (static_cast<uint32_t>(pid) + readings_) % kReadingsToForget == 0)
+      entry->second = ReadStat(pid).value_or(Stat()).parent;
+    ++entry;
+  }
+  parents_.erase(entry, parents_.end());
+}
+
+// Nothing if it has gone.
+std::optional<Descendants::Known> Descendants::Visit(pid_t pid, Sum& sum) {
+  const std::optional<Stat> stat = ReadStat(pid);
+  if (!stat) return std::nullopt;
+  parents_[pid] = stat->parent;
+  const auto found = known_.find(pid);
+  const bool is_same = found != known_.end() && found->second.stat.birth == stat->birth;
+  const Known before = is_same ? found->second : Known();
+  Known now{.stat = *stat,
+            .is_new = !is_same || before.stat.is_forked != stat->is_forked,
+            .is_traced = before.is_traced || (stat->threads > 1 && IsTraced(pid))};
+  has_seen_traced_ = has_seen_traced_ || now.is_traced;
+  if (now.is_traced) return now;
+  seen_ns_ += stat->cpu_ns - std::min(before.stat.cpu_ns, stat->cpu_ns);
+  sum.cpu_ns += stat->cpu_ns + stat->reaped_ns;
+  const std::optional<int64_t> anonymous = stat->has_ended ? std::nullopt : ReadAnonymous(pid);
+  if (!anonymous) return now;
+  // Until its first walk, all that a forked one has is taken for its parent's.
+  if (!now.is_new) now.beyond_anonymous = before.beyond_anonymous;
+  if (now.is_new && stat->is_forked) now.beyond_anonymous = -*anonymous;
+  now.beyond_anonymous = std::max(now.beyond_anonymous, -*anonymous);
+  ++sum.count;
+  sum.bytes += static_cast<uint64_t>(*anonymous + now.beyond_anonymous);
+  return now;
+}
+
+std::optional<Descendants::Sum> Descendants::Read(uint64_t reaped_ns) {
+  // /proc may belong to another pid namespace than the process does.
+  std::error_code ignored;
+  const uint64_t self =
+      NumberAfter("", std::filesystem::read_symlink(proc_ + "/self", ignored).string());
+  if (self == kNoReading) return std::nullopt;
+  FindParents();
+  std::vector<std::pair<pid_t, pid_t>> by_parent;
+  by_parent.reserve(parents_.size());
+  for (const auto& [pid, parent] : parents_) by_parent.emplace_back(parent, pid);
+  std::ranges::sort(by_parent);
+  Sum sum{.cpu_ns = reaped_ns};
+  std::map<pid_t, Known> known;
+  for (std::vector<pid_t> rest{static_cast<pid_t>(self)}; !rest.empty();) {
+    const pid_t elder = rest.back();
+    rest.pop_back();
+    const auto first = std::ranges::lower_bound(by_parent, std::pair(elder, 0));
+    const auto last = std::ranges::lower_bound(by_parent, std::pair(elder + 1, 0));
+    for (const auto& [parent, pid] : std::span(first, last)) {
+      if (known.contains(pid)) continue;
+      const std::optional<Known> child = Visit(pid, sum);
+      if (!child) continue;
+      known[pid] = *child;
+      if (const auto own = known.find(elder); own != known.end()) own->second.has_children = true;
+      if (!child->is_traced) rest.push_back(pid);
+    }
+  }
+  known_ = std::move(known);
+  // The kernel's sums have those that came and went unseen. But they have the traced ones too, and
+  // lack those that nobody waited for.
+  sum.cpu_ns = cpu_ns_ = std::max({cpu_ns_, seen_ns_, has_seen_traced_ ? 0 : sum.cpu_ns});
+  return sum;
+}
+
+// A new one may still be using its parent's very page tables, as after vfork. And what one shares
+// with its own children must stay in its account, since it is not in theirs.
+void Descendants::Walk(const std::atomic<uint32_t>& must_stop) {
+  for (auto& [pid, known] : known_) {
+    if (must_stop != 0) return;
+    if (known.is_new || known.is_traced || known.has_children) continue;
+    const std::string_view totals = ReadFile(pid, "smaps_rollup");
+    const uint64_t own = NumberAfter("Private_Dirty:", totals, kKib);
+    const uint64_t anonymous = NumberAfter("Anonymous:", totals, kKib);
+    if (own == kNoReading || anonymous == kNoReading) continue;
+    known.beyond_anonymous = static_cast<int64_t>(own) - static_cast<int64_t>(anonymous);
+  }
+}
+
+}  // namespace libprof

@@ -1,0 +1,72 @@
+// What a process's descendants add to its memory and CPU time, read from /proc. One that has a
+// trace of its own is left out, with all that descend from it.
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "collector/kernel_file.h"
+
+namespace libprof {
+
+// A forked process is charged only for what it does not share, which the kernel tells only by a
+// walk of its page tables. So there are two readings: Walk finds how much each one shares, and Read
+// cheaply follows what each has gained or given up since.
+//
+// Threads: one at a time, whose descriptors should be its own.
+class Descendants {
+ public:
+  struct Sum {
+    uint64_t count = 0;
+    uint64_t bytes = 0;
+    uint64_t cpu_ns = 0;  // It never falls.
+  };
+
+  explicit Descendants(std::string proc = "/proc") : proc_(std::move(proc)) {}
+
+  // `reaped_ns` is the CPU time of the children that the process has waited for. Nothing if /proc
+  // does not show this process.
+  std::optional<Sum> Read(uint64_t reaped_ns);
+  // All at once, or their first walks would add up to a steady growth.
+  void Walk(const std::atomic<uint32_t>& must_stop);
+
+ private:
+  struct Stat {
+    pid_t parent = 0;
+    bool has_ended = false;
+    bool is_forked = false;  // It still runs its parent's program.
+    uint64_t cpu_ns = 0;
+    uint64_t reaped_ns = 0;
+    uint64_t threads = 0;
+    uint64_t birth = 0;
+  };
+  struct Known {
+    Stat stat;
+    bool is_new = true;
+    bool is_traced = false;
+    bool has_children = false;
+    int64_t beyond_anonymous = 0;  // What it is charged, less its anonymous memory.
+  };
+
+  std::string_view ReadFile(pid_t pid, const std::string& name);
+  std::optional<Stat> ReadStat(pid_t pid);
+  std::optional<int64_t> ReadAnonymous(pid_t pid);
+  bool IsTraced(pid_t pid);
+  void FindParents();
+  std::optional<Known> Visit(pid_t pid, Sum& sum);
+
+  const std::string proc_;
+  KernelFile::Buffer buffer_{};
+  uint32_t readings_ = 0;
+  std::map<pid_t, pid_t> parents_;  // Of every process on the host.
+  std::map<pid_t, Known> known_;
+  bool has_seen_traced_ = false;
+  uint64_t seen_ns_ = 0;  // The CPU time of each, up to when it was last seen.
+  uint64_t cpu_ns_ = 0;
+};
+
+}  // namespace libprof

@@ -1,0 +1,17 @@
+"""Holds what is read of the frameworks' pools against their own counts."""
+
+from rig import Failed, check
+
+
+@check(30)
+def torch_pool(rig):
+    told = rig.script("torch_pool.py")
+    rank = rig.read("memory")["ranks"][0]
+    if rank["pools"] is None:
+        raise Failed(rank["pools_unavailable"])
+    (pool,) = rank["pools"]
+    rig.expect("the peak", pool["peak_bytes"], told["peak"])
+    rig.expect("the most reserved", pool["peak_reserved_bytes"], told["reserved"])
+    rig.expect("a leak", pool["leak"], True)
+    rig.expect("out of memory", pool["out_of_memory"], "certainly")
+    rig.expect("the refused request", pool.get("last_refusal", {}).get("bytes"), told["refused"])
