@@ -8,16 +8,16 @@ namespace {
 // Workers may start late and end early. But a tool that grows for a small part of the run, such as
 // a compiler, is no leak of the job's.
 Growth GrowthOfChildren(std::span<const Level> levels, const Interval& with_children,
-                        const Steps& steps) {
+                        const Steps& steps, double drift_bytes) {
   const int64_t run_ns = levels.back().at_ns - levels.front().at_ns;
   if (with_children.end_ns - with_children.begin_ns >= run_ns / 2) {
     const Growth growth =
         MeasureGrowth({std::ranges::lower_bound(levels, with_children.begin_ns, {}, &Level::at_ns),
                        std::ranges::upper_bound(levels, with_children.end_ns, {}, &Level::at_ns)},
-                      steps);
+                      steps, drift_bytes);
     if (growth.unavailable.empty()) return growth;
   }
-  return MeasureGrowth(levels, steps);
+  return MeasureGrowth(levels, steps, drift_bytes);
 }
 
 }  // namespace
@@ -54,7 +54,10 @@ ChildrenMemory MeasureChildren(const Usage& usage, size_t points, const Steps& s
   children.peak = static_cast<uint64_t>(TickScale::Clamp(peak.bytes));
   children.peak_ns = peak.at_ns;
   children.mean = whole.Mean();
-  children.growth = GrowthOfChildren(series.levels(), with_children, steps);
+  // Forked ones copy pages of all that they share with the rank.
+  const double drift_bytes =
+      DriftOf(static_cast<double>(usage.readings.back().resident) + children.mean);
+  children.growth = GrowthOfChildren(series.levels(), with_children, steps, drift_bytes);
   children.curve = series.Outline(points);
   return children;
 }

@@ -28,7 +28,7 @@ Floors FloorsOf(std::span<const Level> levels) {
   return floors;
 }
 
-Growth GrowthToEnd(std::span<const Level> levels) {
+Growth GrowthToEnd(std::span<const Level> levels, double drift_bytes) {
   if (levels.empty() || levels.back().at_ns - levels.front().at_ns < kShortestRunNs) {
     return {{Diagnostic::Code::kRunTooShort}};
   }
@@ -48,7 +48,8 @@ Growth GrowthToEnd(std::span<const Level> levels) {
   }
   return {.bytes_per_s =
               grown * 1e9 / static_cast<double>(floors.back()->at_ns - floors.front()->at_ns),
-          .is_leak = grown >= kLeastBytes && rises >= kLeastRises && !falls && step >= usual / 3};
+          .is_leak = grown >= std::max(kLeastBytes, drift_bytes) && rises >= kLeastRises &&
+                     !falls && step >= usual / 3};
 }
 
 std::span<const Level> LevelsUntil(std::span<const Level> levels, int64_t ns) {
@@ -96,11 +97,13 @@ std::vector<int64_t> FindEndsOfWork(std::span<const Level> levels, const Steps& 
 
 }  // namespace
 
-Growth MeasureGrowth(std::span<const Level> levels, const Steps& steps) {
-  Growth growth = GrowthToEnd(levels);
+double DriftOf(double resident_bytes) { return std::min(resident_bytes / 100, 16 * kLeastBytes); }
+
+Growth MeasureGrowth(std::span<const Level> levels, const Steps& steps, double drift_bytes) {
+  Growth growth = GrowthToEnd(levels, drift_bytes);
   if (growth.is_leak || !growth.unavailable.empty()) return growth;
   for (const int64_t end_ns : FindEndsOfWork(levels, steps)) {
-    const Growth of_work = GrowthToEnd(LevelsUntil(levels, end_ns));
+    const Growth of_work = GrowthToEnd(LevelsUntil(levels, end_ns), drift_bytes);
     if (!of_work.unavailable.empty()) continue;
     growth = of_work;
     growth.has_teardown = true;

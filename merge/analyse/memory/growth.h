@@ -26,7 +26,12 @@ enum class OutOfMemory : uint8_t { kNo, kPossibly, kProbably, kCertainly };
 
 // A leak is a floor that keeps rising to the end of the work, which a slow teardown may follow. It
 // is judged in parts of the run's time, so neither the run's length nor the number of readings
-// matters. `levels` are in order of time.
-Growth MeasureGrowth(std::span<const Level> levels, const Steps& steps = {});
+// matters. `levels` are in order of time. A rise of less than `drift_bytes` is none.
+Growth MeasureGrowth(std::span<const Level> levels, const Steps& steps = {},
+                     double drift_bytes = 0);
+
+// How far a healthy process of that resident size may creep up, as its heap fragments and it
+// touches more of its libraries.
+double DriftOf(double resident_bytes);
 
 }  // namespace libprof

@@ -101,7 +101,7 @@ RankMemory MeasureMemory(const Usage& usage, const Life& life, bool kill_was_cou
   }
   const Series resident = ResidentOf(usage);
   rank.mean = resident.Whole().Mean();
-  rank.growth = MeasureGrowth(resident.levels(), steps);
+  rank.growth = MeasureGrowth(resident.levels(), steps, DriftOf(rank.mean));
   rank.counted = {.cpu_ns = Rise(first.cpu_ns, last.cpu_ns),
                   .minor_faults = Rise(first.minor_faults, last.minor_faults),
                   .major_faults = Rise(first.major_faults, last.major_faults),

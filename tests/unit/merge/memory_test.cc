@@ -30,6 +30,43 @@ Growth GrowthOf(int readings, double seconds, const std::function<double(double)
   return MeasureGrowth(levels, steps);
 }
 
+// A minute of a rank of 700 MiB. The functions take the part of it that has passed.
+RankMemory RankWithChildren(const std::function<double(double)>& more_mib,
+                            const std::function<double(double)>& children_mib) {
+  Usage usage;
+  for (int64_t at = 0; at <= 600; ++at) {
+    const double part = static_cast<double>(at) / 600;
+    const auto resident = static_cast<uint64_t>(kMib * (700 + more_mib(part)));
+    const auto held = static_cast<uint64_t>(kMib * children_mib(part));
+    usage.readings.push_back({{.resident = resident,
+                               .peak_resident = resident,
+                               .children = held != 0 ? 1U : 0U,
+                               .children_bytes = held,
+                               .children_cpu_ns = 0},
+                              at * 100'000'000});
+  }
+  return MeasureMemory(usage, {.state = RankState::kFinished}, false, 16);
+}
+
+TEST(Growth, TheDriftOfALargeProcessIsNoLeak) {
+  for (const double mib : {5, 50}) {
+    const auto rise = [&](double part) { return 30 + mib * part; };
+    const RankMemory rank = RankWithChildren(rise, rise);
+    EXPECT_EQ(rank.growth.is_leak, mib == 50);
+    EXPECT_EQ(rank.children.growth.is_leak, mib == 50);
+  }
+}
+
+TEST(Growth, ChildrenAreJudgedWhileTheyLiveUnlessThatIsBrief) {
+  const auto leaks_until = [](double end) {
+    return RankWithChildren([](double /*part*/) { return 0; },
+                            [&](double part) { return part < end ? 30 + 900 * part : 0; })
+        .children.growth.is_leak;
+  };
+  EXPECT_TRUE(leaks_until(0.55));
+  EXPECT_FALSE(leaks_until(0.2));
+}
+
 TEST(Growth, ALeakIsFoundAtAnyLengthAndInterval) {
   for (const int readings : {30, 1000, 100'000}) {
     for (const double seconds : {4.0, 1e4, 1e6}) {
