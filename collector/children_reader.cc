@@ -121,6 +121,7 @@ void ChildrenReader::ReadUntilStopped() {
     }
     syscall(SYS_futex, &must_stop_, FUTEX_WAIT_PRIVATE, 0, &pause);
   }
+  read();  // For the process's last reading.
 }
 
 }  // namespace libprof

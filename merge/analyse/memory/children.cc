@@ -11,7 +11,7 @@ Growth GrowthOfChildren(std::span<const Level> levels, const Interval& with_chil
                         const Steps& steps, double drift_bytes) {
   const int64_t run_ns = levels.back().at_ns - levels.front().at_ns;
   if (with_children.end_ns - with_children.begin_ns >= run_ns / 2) {
-    const Growth growth =
+    Growth growth =
         MeasureGrowth({std::ranges::lower_bound(levels, with_children.begin_ns, {}, &Level::at_ns),
                        std::ranges::upper_bound(levels, with_children.end_ns, {}, &Level::at_ns)},
                       steps, drift_bytes);
