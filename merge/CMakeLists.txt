@@ -50,7 +50,8 @@ add_library(libprof_read STATIC
   ${CMAKE_CURRENT_BINARY_DIR}/function_table.cc
   base/csv.cc base/file.cc base/programs.cc base/scratch.cc base/symbols.cc base/words.cc
   exec/executor.cc exec/mpi_processes.cc exec/sharding.cc model/catalog.cc model/run.cc
-  model/selection.cc model/tick_scale.cc model/torch_functions.cc model/tracks.cc read/activity_index.cc
+  model/communication_kernels.cc model/selection.cc model/tick_scale.cc model/torch_functions.cc
+  model/tracks.cc read/activity_index.cc
   read/activity_reader.cc read/appendix.cc read/definitions.cc read/devices.cc
   read/frame_scanner.cc read/indexer.cc
   read/leftovers.cc read/limits.cc read/load_run.cc read/locate.cc read/members.cc
@@ -89,6 +90,7 @@ add_library(libprof_analyse STATIC
   analyse/waits/cursor.cc analyse/waits/group_replay.cc analyse/waits/mpi_waits.cc
   analyse/waits/replay.cc analyse/waits/sleeping_polls.cc api/cache.cc api/passes.cc api/scoping.cc
   api/session.cc match/coverage.cc match/launches.cc match/matcher.cc match/nccl_graphs.cc
+  match/graph_captures.cc
   match/nccl_matcher.cc match/numbered_ends.cc match/peers.cc match/poll_loop.cc match/rank_sweep.cc
   match/receive_order.cc match/sweep.cc symbols/binary.cc symbols/jit_map.cc symbols/keep_names.cc
   symbols/name_file.cc symbols/sampled_frames.cc symbols/source.cc symbols/source_names.cc)
@@ -119,6 +121,7 @@ target_link_libraries(libprof_report
 add_library(libprof_timeline STATIC
   export/sqlite.cc timeline/activity_writer.cc timeline/analysis_writer.cc timeline/arrows.cc
   timeline/call_writer.cc timeline/file_writer.cc timeline/foreign_profile.cc
+  timeline/op_name.cc
   timeline/memory_writer.cc timeline/perfetto.cc timeline/profile_copier.cc timeline/rank_writer.cc
   timeline/rows.cc timeline/sink.cc timeline/thread_writer.cc timeline/timeline.cc timeline/xprof.cc)
 target_link_libraries(libprof_timeline PUBLIC libprof_report PRIVATE SQLite::SQLite3)

@@ -121,6 +121,8 @@ inline bool IsPointToPoint(NcclFunction function) {
 inline constexpr uint32_t kUnknownCapture = 1;
 // Such operations are numbered from here, since NCCL leaves them out of its own numbers.
 inline constexpr uint64_t kFirstCaptured = uint64_t{1} << 48;
+// The id of an operation's launch has the number of its group of calls from this bit up.
+inline constexpr int kNcclGroupShift = 20;
 
 enum class MemoryKind : uint8_t { kUnknown, kPageable, kPinned, kDevice, kManaged };
 

@@ -26,12 +26,14 @@ struct DeviceTime {
   };
 
   int64_t compute_ns = 0;
-  int64_t communication_ns = 0;  // NCCL's kernels.
-  int64_t copy_ns = 0;           // Copies and memsets.
+  int64_t nccl_ns = 0;
+  int64_t other_communication_ns = 0;  // The kernels of other libraries.
+  int64_t copy_ns = 0;                 // Copies and memsets.
   Idle idle;
   int64_t overlap_ns = 0;  // The part of compute_ns in which NCCL's kernels ran too.
 
-  int64_t Span() const { return compute_ns + communication_ns + copy_ns + idle.Total(); }
+  int64_t CommunicationNs() const { return nccl_ns + other_communication_ns; }
+  int64_t Span() const { return compute_ns + CommunicationNs() + copy_ns + idle.Total(); }
 };
 
 struct NcclSummary {
@@ -70,8 +72,17 @@ LIBPROF_PACK(NcclSummary, matched, unmatched, without_kernel, rows, latecomers)
 struct GpuSummary {
   struct Named : Tally {
     std::string name;
+    std::string library;  // Of a kernel that communicates.
 
-    LIBPROF_PACK_WITH_BASE(Tally, name)
+    LIBPROF_PACK_WITH_BASE(Tally, name, library)
+  };
+  // The work that was launched inside a range.
+  struct InRange : Tally {
+    std::string name;
+    std::string domain;
+    int64_t self_ns = 0;  // Where that was the innermost one.
+
+    LIBPROF_PACK_WITH_BASE(Tally, name, domain, self_ns)
   };
   struct Copies : Tally {
     Direction direction = Direction::kUnknown;
@@ -89,6 +100,7 @@ struct GpuSummary {
   static constexpr size_t kMaxEndedGaps = 100;  // Of each rank.
 
   std::vector<Named> kernels;
+  std::vector<InRange> ranges;
   std::vector<Copies> copies;
   std::vector<Named> calls;  // Of the runtime and the driver.
   Tally memsets;
@@ -112,7 +124,7 @@ struct GpuSummary {
     for (const std::optional<DeviceTime>& device : devices) {
       if (!device) continue;
       hidden += static_cast<double>(device->overlap_ns);
-      exposed += static_cast<double>(device->communication_ns);
+      exposed += static_cast<double>(device->nccl_ns);
     }
     return hidden + exposed > 0 ? std::optional(hidden / (hidden + exposed)) : std::nullopt;
   }
@@ -137,9 +149,9 @@ struct ActivitySummary {
   bool HasAny() const { return !regions.empty() || !marks.empty() || gpu || nccl; }
 };
 LIBPROF_PACK(GpuSummary::Gap, rank, begin_ns, end_ns, reason, is_pause)
-LIBPROF_PACK(GpuSummary, kernels, copies, calls, memsets, graphs, synchronisations, allocations,
-             releases, pool_operations, without_launch, dropped, untimed, kernels_only, gaps,
-             gap_count, devices)
+LIBPROF_PACK(GpuSummary, kernels, ranges, copies, calls, memsets, graphs, synchronisations,
+             allocations, releases, pool_operations, without_launch, dropped, untimed, kernels_only,
+             gaps, gap_count, devices)
 LIBPROF_PACK(ActivitySummary, regions, marks, gpu, gpu_unavailable, nccl, spans_ns)
 
 }  // namespace libprof

@@ -57,7 +57,7 @@ Profile::Profile(const Run& run, const SiteTotals& totals, const std::vector<uin
       if (added)
         AddLocation({.kind = Kind::kKernel,
                      .name = catalog.text(name),
-                     .is_nccl = catalog.CudaInfoOf(name).is_nccl_kernel});
+                     .communicates = catalog.CudaInfoOf(name).Communicates()});
       AddRow(rank, entry->second);
     }
     own.count = static_cast<uint32_t>(rows_.size()) - own.first;

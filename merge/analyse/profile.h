@@ -32,15 +32,15 @@ struct Location {
   uint32_t call = 0;
   std::optional<StretchStart>
       after;             // Nothing for what is left after a call's first few predecessors.
-  bool is_nccl = false;  // Of a kernel.
+  bool communicates = false;  // Of a kernel.
   bool awaits = false;   // Its call waits for an operation of torch.distributed with that name.
 
   bool IsCode() const { return kind == Kind::kBefore || kind == Kind::kProgram; }
-  bool IsWork() const { return IsCode() || (kind == Kind::kKernel && !is_nccl); }
+  bool IsWork() const { return IsCode() || (kind == Kind::kKernel && !communicates); }
   bool IsStartup() const { return kind == Kind::kCall && InfoOf(name).IsStartup(); }
 };
 LIBPROF_PACK(StretchStart, call, name, source, awaits)
-LIBPROF_PACK(Location, kind, name, source, call, after, is_nccl, awaits)
+LIBPROF_PACK(Location, kind, name, source, call, after, communicates, awaits)
 
 // Numbers each pair of a rank and a location in which its trace can put it. Those are the rows of
 // a Profile, and a rank's are consecutive.

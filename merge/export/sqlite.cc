@@ -123,6 +123,24 @@ class Tables final : public Reducer, ShardObserver {
                   send != nullptr && receive != nullptr);
   }
 
+  void AddWork(uint32_t rank, const JoinedActivity& work) {
+    const ActivityShape::Numbers& shape = work.shape;
+    const bool moves = shape.kind == ActivityKind::kCopy || shape.kind == ActivityKind::kSet;
+    std::vector<std::string_view> ranges;
+    for (const OpenRanges::Range& range : work.Ranges())
+      ranges.emplace_back(catalog_.text(range.name));
+    std::set<std::string> functions;
+    for (const NcclOperation& own : work.operations) functions.insert(NcclName(own.function));
+    kernels_.Add(RankAt(rank), UuidText(run_.devices[shape.device].info.uuid), shape.stream,
+                 NameOfWork(shape.kind), catalog_.text(work.name), Seconds(work.begin_ns),
+                 Seconds(work.end_ns), Seconds(work.duration_ns),
+                 Unless(kNoBytes, moves ? shape.bytes : kNoBytes),
+                 work.call ? std::optional(Seconds(work.call->begin_ns)) : std::nullopt,
+                 ranges.empty() ? "" : ranges.back(), fmt::format("{}", fmt::join(ranges, " > ")),
+                 work.is_nccl_kernel ? "NCCL" : catalog_.CudaInfoOf(work.name).other_library,
+                 fmt::format("{}", fmt::join(functions, ", ")));
+  }
+
   void AddActivity(uint32_t rank, const JoinedActivity& activity) {
     if (!Shows(rank, activity.begin_ns, activity.end_ns)) return;
     const ActivityShape::Numbers& shape = activity.shape;
@@ -130,11 +148,7 @@ class Tables final : public Reducer, ShardObserver {
     const double begin_s = Seconds(activity.begin_ns);
     const double end_s = Seconds(activity.end_ns);
     if (activity.IsWork()) {
-      const bool moves = shape.kind == ActivityKind::kCopy || shape.kind == ActivityKind::kSet;
-      kernels_.Add(RankAt(rank), UuidText(run_.devices[shape.device].info.uuid), shape.stream,
-                   NameOfWork(shape.kind), name, begin_s, end_s, Seconds(activity.duration_ns),
-                   Unless(kNoBytes, moves ? shape.bytes : kNoBytes),
-                   activity.call ? std::optional(Seconds(activity.call->begin_ns)) : std::nullopt);
+      AddWork(rank, activity);
     } else if (activity.IsCall()) {
       cuda_calls_.Add(RankAt(rank), shape.thread, name, begin_s, end_s, shape.result,
                       Seconds(activity.duration_ns), activity.count);
@@ -238,7 +252,8 @@ class Tables final : public Reducer, ShardObserver {
   Database::Table kernels_ =
       database_.Create("kernels",
                        "rank INTEGER, gpu TEXT, stream INTEGER, kind TEXT, name TEXT, begin_s "
-                       "REAL, end_s REAL, time_s REAL, bytes INTEGER, launched_s REAL");
+                       "REAL, end_s REAL, time_s REAL, bytes INTEGER, launched_s REAL, "
+                       "op TEXT, ranges TEXT, communication TEXT, operation TEXT");
   Database::Table samples_ =
       database_.Create("samples",
                        "rank INTEGER, at_s REAL, rss_bytes INTEGER, cpu_s REAL, faults INTEGER, "

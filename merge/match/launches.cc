@@ -48,39 +48,24 @@ void LaunchJoiner::ReadAhead() {
       continue;
     }
     if (read.shape.kind == ActivityKind::kNcclOperation) NoteOperation(read);
-    if (read.shape.kind == ActivityKind::kRange && rank_.activities.TracesGpu()) NoteRange(read);
+    if (read.shape.kind == ActivityKind::kRange && rank_.activities.TracesGpu())
+      ranges_[read.shape.thread].Open(read.begin_ns, {read.name, read.detail, read.end_ns});
     ahead_.emplace_back(read, read.IsCall() && read.id != 0 && NoteCall(read));
   }
 }
 
-// Of those that are open on its thread as it begins.
-uint32_t LaunchJoiner::InnermostRange(const RunActivity& activity) {
-  const auto thread = ranges_.find(activity.shape.thread);
-  if (thread == ranges_.end()) return 0;
-  std::deque<OpenRange>& open = thread->second;
-  while (!open.empty() && open.back().end_ns < activity.begin_ns) open.pop_back();
-  return open.empty() ? 0 : open.back().name;
-}
-
-void LaunchJoiner::NoteRange(const RunActivity& range) {
-  constexpr size_t kMaxOpen = 4096;
-  InnermostRange(range);
-  std::deque<OpenRange>& open = ranges_[range.shape.thread];
-  if (open.size() == kMaxOpen) open.pop_front();
-  open.push_back({range.end_ns, range.name});
-}
-
 // The driver's call inside one of the runtime's may have the same id. The outer one then counts.
 bool LaunchJoiner::NoteCall(const RunActivity& call) {
-  const CudaInfo traits = catalog_.CudaInfoOf(call.name);
+  const CudaInfo& traits = catalog_.CudaInfoOf(call.name);
   if (traits.launches_kernel && !rank_.activities.memberships.empty()) {
     std::deque<KernelCall>& calls = kernel_calls_[call.shape.thread];
     if (!calls.empty() && call.end_ticks <= calls.back().end_ticks) calls.pop_back();
     if (calls.size() > kMaxKernelsOfGroup) calls.pop_front();
     calls.push_back({call.id, call.begin_ticks, call.end_ticks});
   }
-  const KnownCall known{{call.id, call.shape.thread, call.begin_ns, call.end_ns,
-                         traits.launches_work ? InnermostRange(call) : 0}};
+  KnownCall known{{call.id, call.shape.thread, call.begin_ns, call.end_ns}};
+  if (const auto open = ranges_.find(known.thread); traits.launches_work && open != ranges_.end())
+    known.ranges = open->second.At(call.begin_ns);
   return (traits.launches_work ? launching_calls_ : other_calls_).Add(call.id, known) &&
          traits.launches_work;
 }
@@ -115,8 +100,9 @@ void LaunchJoiner::Join() {
   JoinedActivity& own = activity_;
   own.call.reset();
   own.operations.clear();
-  own.is_nccl_kernel =
-      own.shape.kind == ActivityKind::kKernel && catalog_.CudaInfoOf(own.name).is_nccl_kernel;
+  const bool is_kernel = own.shape.kind == ActivityKind::kKernel;
+  own.is_nccl_kernel = is_kernel && catalog_.CudaInfoOf(own.name).is_nccl_kernel;
+  own.communicates = is_kernel && catalog_.CudaInfoOf(own.name).Communicates();
   if (own.shape.kind < ActivityKind::kKernel || own.shape.kind > ActivityKind::kPool) return;
 
   // A copy names the runtime's call apart from the driver's.
@@ -145,7 +131,7 @@ void LaunchJoiner::TieOperations() {
 }
 
 void LaunchJoiner::TieReplay() {
-  activity_.operations = graphs_.OperationsOfNext(activity_.shape.graph);
+  activity_.operations = graphs_.OperationsOfNext(activity_);
   ShareKernel();
   for (NcclOperation& operation : activity_.operations) {
     operation.called_ticks = activity_.begin_ticks;

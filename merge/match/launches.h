@@ -6,6 +6,7 @@
 
 #include "merge/base/recent_map.h"
 #include "merge/match/nccl_graphs.h"
+#include "merge/match/open_ranges.h"
 #include "merge/read/activity_reader.h"
 
 namespace libprof {
@@ -17,7 +18,7 @@ struct JoinedActivity : RunActivity {
     uint32_t thread = 0;
     int64_t begin_ns = 0;
     int64_t end_ns = 0;
-    uint32_t range = 0;  // The name of its thread's innermost one.
+    OpenRanges::Path ranges;  // On its thread as it began, if it may launch work.
   };
 
   // The CUDA call that it came from, if that is in the trace.
@@ -25,7 +26,13 @@ struct JoinedActivity : RunActivity {
   // Set on a call that may launch work, and on the first work that it launched.
   bool has_arrow = false;
   bool is_nccl_kernel = false;
+  bool communicates = false;              // It is a kernel of NCCL's, or another that is known to.
   std::vector<NcclOperation> operations;  // That an NCCL kernel ran.
+
+  // Those that it was launched in, the outermost first.
+  std::span<const OpenRanges::Range> Ranges() const {
+    return call && call->ranges ? *call->ranges : std::span<const OpenRanges::Range>();
+  }
 };
 
 // Streams one process's activities as ActivityReader does, joining GPU work to the calls that
@@ -56,13 +63,7 @@ class LaunchJoiner {
     NcclOperation operation;
     uint64_t launch = 0;  // 0 once it waits for nothing.
   };
-  struct OpenRange {
-    int64_t end_ns;
-    uint32_t name;
-  };
   void ReadAhead();
-  uint32_t InnermostRange(const RunActivity& activity);
-  void NoteRange(const RunActivity& range);
   bool NoteCall(const RunActivity& call);
   void NoteLaunch(const RunActivity& launch);
   void NoteOperation(const RunActivity& operation);
@@ -81,7 +82,7 @@ class LaunchJoiner {
   std::deque<std::pair<RunActivity, bool>> ahead_;
   JoinedActivity activity_;
 
-  std::unordered_map<uint32_t, std::deque<OpenRange>> ranges_;  // By thread.
+  std::unordered_map<uint32_t, OpenRanges> ranges_;  // By thread.
   RecentMap<KnownCall> launching_calls_;
   RecentMap<KnownCall> other_calls_;
   std::unordered_map<uint32_t, std::deque<KernelCall>> kernel_calls_;  // By thread.

@@ -5,97 +5,93 @@
 namespace libprof {
 namespace {
 
-// The operations of each kernel, by its launch's id. Those ascend in the order of the calls.
-using Capture = std::map<uint64_t, std::vector<NcclOperation>>;
-
-struct GraphLaunches {
-  uint64_t id = 0;  // Of the latest.
-  size_t kernels = 0;
-  size_t most_kernels = 0;
-};
+using Capture = GraphCaptures::Capture;
 
 bool AreAlike(const Capture& one, const Capture& other) {
   const auto key = [](const NcclOperation& own) {
-    return std::tuple(own.function, own.communicator, own.peer_plus_one, own.bytes, own.datatype);
+    return std::tuple(own.function, MemberOf(own), own.peer_plus_one, own.bytes, own.datatype);
   };
-  return std::ranges::equal(one, other, [&](const auto& kernel, const auto& twin) {
-    return std::ranges::equal(kernel.second, twin.second, {}, key, key);
-  });
+  return one.is_ordered == other.is_ordered &&
+         std::ranges::equal(one.kernels, other.kernels, [&](const auto& kernel, const auto& twin) {
+           return std::ranges::equal(kernel, twin, {}, key, key);
+         });
 }
 
 bool HasOneCommunicator(const Capture& capture) {
-  std::set<std::pair<uint64_t, uint32_t>> members;
-  for (const auto& [launch, operations] : capture) {
-    for (const NcclOperation& own : operations)
-      members.emplace(own.communicator, own.member_plus_one);
-  }
-  return members.size() == 1;
+  return std::ranges::all_of(capture.kernels, [&](const auto& kernel) {
+    return MemberOf(kernel.front()) == MemberOf(capture.kernels.front().front());
+  });
 }
 
-struct Seen {
-  std::map<uint32_t, Capture> captures;
-  std::map<uint32_t, GraphLaunches> graphs;
-};
-
-// Empty if some kernel may be missing, or some operation's capture is not known.
-Seen ReadGraphs(const RankTrace& rank, const Catalog& catalog) {
-  Seen seen;
-  auto& [captures, graphs] = seen;
-  ReadContext context(catalog);
-  ActivityReader reader(rank, context);
-  for (RunActivity activity; reader.Next(activity);) {
-    const ActivityShape::Numbers& shape = activity.shape;
-    if (shape.kind == ActivityKind::kGap) return {};
-    if (shape.graph == 0) continue;
-    if (shape.kind == ActivityKind::kNcclOperation) {
-      captures[shape.graph][activity.id].push_back(OperationOf(activity));
-    } else if (shape.kind == ActivityKind::kKernel &&
-               catalog.CudaInfoOf(activity.name).is_nccl_kernel) {
-      GraphLaunches& own = graphs[shape.graph];
-      own.kernels = std::exchange(own.id, activity.id) == activity.id ? own.kernels + 1 : 1;
-      own.most_kernels = std::max(own.most_kernels, own.kernels);
-    }
-  }
-  if (captures.contains(kUnknownCapture) || context.losses.events != 0) return {};
-  return seen;
+// CUDA numbers a graph's nodes as they are captured, but does not promise to. So this holds the
+// numbers against what NCCL does promise: that a communicator runs its kernels in order.
+// `began` has the nodes in the order that they began, and `ascending` has them sorted.
+bool NodesFit(const Capture& capture, const std::vector<uint64_t>& began,
+              const std::vector<uint64_t>& ascending) {
+  if (!capture.is_ordered || began.size() != capture.kernels.size() || ascending.front() == 0 ||
+      std::ranges::adjacent_find(ascending) != ascending.end())
+    return false;
+  std::map<std::pair<uint64_t, uint32_t>, uint64_t> last_nodes;
+  return std::ranges::all_of(began, [&](uint64_t node) {
+    const auto at = std::ranges::lower_bound(ascending, node) - ascending.begin();
+    return std::exchange(last_nodes[MemberOf(capture.kernels[at].front())], node) < node;
+  });
 }
 
 }  // namespace
 
+std::optional<NcclGraphs::Graph> NcclGraphs::Tie(const GraphCaptures& all,
+                                                 const GraphCaptures::Graph& graph) {
+  if (graph.candidates.empty()) return std::nullopt;
+  const Capture& first = all.captures[graph.candidates.front()];
+  const auto is_alike = [&](size_t at) { return AreAlike(first, all.captures[at]); };
+  if (!std::ranges::all_of(graph.candidates, is_alike)) return std::nullopt;
+  if (HasOneCommunicator(first)) return Graph{first.kernels};
+  Graph tied{first.kernels, graph.nodes};
+  std::ranges::sort(tied.nodes);
+  if (!NodesFit(first, graph.nodes, tied.nodes)) return std::nullopt;
+  return tied;
+}
+
 NcclGraphs::NcclGraphs(const RankTrace& rank, const Catalog& catalog) {
-  if (!rank.activities.has_captures || !rank.HasAllGpuWork()) return;
-  const Seen seen = ReadGraphs(rank, catalog);
-  const std::map<uint32_t, Capture>& captures = seen.captures;
-  std::map<size_t, std::vector<uint32_t>> captures_by_size;
-  std::map<size_t, std::vector<uint32_t>> graphs_by_size;
-  for (const auto& [number, capture] : captures) captures_by_size[capture.size()].push_back(number);
-  for (const auto& [graph, own] : seen.graphs) graphs_by_size[own.most_kernels].push_back(graph);
-  for (const auto& [size, numbers] : captures_by_size) {
-    const Capture& first = captures.at(numbers.front());
-    const auto is_alike = [&](uint32_t number) { return AreAlike(first, captures.at(number)); };
-    if (!graphs_by_size.contains(size) || !HasOneCommunicator(first) ||
-        !std::ranges::all_of(numbers, is_alike)) {
-      continue;
+  const GraphCaptures all = ReadGraphCaptures(rank, catalog);
+  std::set<size_t> in_doubt;
+  for (const auto& [id, graph] : all.graphs) {
+    if (std::optional<Graph> tied = Tie(all, graph)) {
+      graphs_.emplace(id, std::move(*tied));
+      for (const size_t at : graph.candidates) replayed_.insert(all.captures[at].number);
+    } else {
+      in_doubt.insert(graph.candidates.begin(), graph.candidates.end());
     }
-    const auto replays = std::make_shared<Replays>();
-    for (const auto& [launch, operations] : first) replays->kernels.push_back(operations);
-    for (const uint32_t graph : graphs_by_size[size]) graphs_[graph] = {replays};
-    replayed_.insert(numbers.begin(), numbers.end());
+  }
+  for (size_t at = 0; at < all.captures.size(); ++at) {
+    for (const std::vector<NcclOperation>& kernel : all.captures[at].kernels) {
+      for (const NcclOperation& own : kernel) {
+        uint64_t& first = replays_.try_emplace(SignatureOf(own), Replays{own.sequence_plus_one})
+                              .first->second.first_sequence;
+        if (in_doubt.contains(at)) first = 0;
+      }
+    }
   }
 }
 
-std::vector<NcclOperation> NcclGraphs::OperationsOfNext(uint32_t graph) {
-  // Members match by the operation's number among those captured, and by that of its replay.
+std::vector<NcclOperation> NcclGraphs::OperationsOfNext(const RunActivity& kernel) {
   constexpr int kReplayShift = 24;
-  const auto found = graphs_.find(graph);
+  const auto found = graphs_.find(kernel.shape.graph);
   if (found == graphs_.end()) return {};
   Graph& own = found->second;
-  if (own.next == 0) own.replay = ++own.replays->count;
-  std::vector<NcclOperation> operations = own.replays->kernels[own.next];
-  own.next = (own.next + 1) % own.replays->kernels.size();
+  size_t at = std::exchange(own.next, (own.next + 1) % own.kernels.size());
+  if (!own.nodes.empty()) {
+    at = static_cast<size_t>(std::ranges::lower_bound(own.nodes, kernel.value) - own.nodes.begin());
+    if (at == own.nodes.size() || own.nodes[at] != kernel.value) return {};
+  }
+  std::vector<NcclOperation> operations = own.kernels[at];
   for (NcclOperation& operation : operations) {
+    Replays& replays = replays_[SignatureOf(operation)];
     operation.captured = false;
-    operation.sequence_plus_one += own.replay << kReplayShift;
+    operation.sequence_plus_one = replays.first_sequence != 0
+                                      ? replays.first_sequence + (++replays.count << kReplayShift)
+                                      : 0;
   }
   return operations;
 }

@@ -1,39 +1,46 @@
 #pragma once
 
 #include <map>
-#include <memory>
+#include <set>
 
-#include "merge/match/nccl_operation.h"
-#include "merge/model/run.h"
+#include "merge/match/graph_captures.h"
 
 namespace libprof {
 
-// Finds the operations that a graph's NCCL kernels run. NCCL describes them once, at their capture,
-// and nothing says which graph a capture became. So a graph is tied only where no other choice is
-// possible: the trace has all kernels, and all captures of as many kernels hold the same operations
-// on one communicator, which runs them in order.
+// Finds the operations that a graph's NCCL kernels run. A graph is tied only where no other reading
+// is possible: all captures that it can have come from hold the same operations, and each of its
+// kernels can be told from the others.
 class NcclGraphs {
  public:
-  // Reads a rank that has captures once through. The operations' texts go into `catalog`.
+  // Reads a rank that has captures once through.
   NcclGraphs(const RankTrace& rank, const Catalog& catalog);
 
   // Whether the replays of that capture are counted in its place.
   bool IsReplayed(uint32_t capture) const { return replayed_.contains(capture); }
   // For each NCCL kernel of a graph, in the order that they began. Empty if it is not tied.
-  std::vector<NcclOperation> OperationsOfNext(uint32_t graph);
+  std::vector<NcclOperation> OperationsOfNext(const RunActivity& kernel);
 
  private:
+  // Members may divide their operations among graphs differently, so replays are numbered by what
+  // all agree on: communicator and member, function, peer and size.
+  using Signature = std::tuple<std::pair<uint64_t, uint32_t>, NcclFunction, uint32_t, uint64_t>;
   struct Replays {
-    std::vector<std::vector<NcclOperation>> kernels;
-    uint64_t count = 0;  // So far, of all graphs that hold these.
+    uint64_t first_sequence = 0;  // Of those captured. 0 if some replays cannot be counted.
+    uint64_t count = 0;
   };
   struct Graph {
-    std::shared_ptr<Replays> replays;
-    uint64_t replay = 0;
+    std::vector<std::vector<NcclOperation>> kernels;
+    std::vector<uint64_t> nodes;  // Of those, ascending. Empty if they run in that order.
     size_t next = 0;
   };
 
+  static Signature SignatureOf(const NcclOperation& own) {
+    return {MemberOf(own), own.function, own.peer_plus_one, own.bytes};
+  }
+  static std::optional<Graph> Tie(const GraphCaptures& all, const GraphCaptures::Graph& graph);
+
   std::map<uint32_t, Graph> graphs_;
+  std::map<Signature, Replays> replays_;
   std::set<uint32_t> replayed_;
 };
 

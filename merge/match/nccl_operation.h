@@ -34,6 +34,11 @@ struct NcclOperation {
   double wait_share = 1;
 };
 
+// A process may hold several members of one communicator.
+inline std::pair<uint64_t, uint32_t> MemberOf(const NcclOperation& operation) {
+  return {operation.communicator, operation.member_plus_one};
+}
+
 // Of a kNcclOperation, with no kernel.
 inline NcclOperation OperationOf(const RunActivity& activity) {
   const ActivityShape::Numbers& shape = activity.shape;

@@ -6,6 +6,7 @@
 #include <span>
 #include <string_view>
 
+#include "merge/model/communication_kernels.h"
 #include "proto/activities.h"
 
 namespace libprof {
@@ -97,6 +98,9 @@ inline const FunctionInfo& InfoOf(std::string_view function) {
   return found != table.end() && found->name == function ? *found : kUnknown;
 }
 
+// What a call of CUDA's does towards a graph that can be launched.
+enum class GraphCall : uint8_t { kNone, kBeginCapture, kEndCapture, kInstantiate, kChange };
+
 // CUDA's calls and kernels have no table, since every release adds some. This is the one place
 // that reads their names, and the Catalog keeps the result for each text.
 struct CudaInfo {
@@ -108,11 +112,21 @@ struct CudaInfo {
   bool is_of_host = false;
   bool maps_memory = false;
   bool is_nccl_kernel = false;
+  GraphCall graph_call = GraphCall::kNone;
+  std::string_view other_library;  // Of a kernel outside NCCL that communicates.
+
+  bool Communicates() const { return is_nccl_kernel || !other_library.empty(); }
 
   static CudaInfo Of(std::string_view name) {
     const auto has = [&](std::string_view part) {
       return name.find(part) != std::string_view::npos;
     };
+    GraphCall graph_call = GraphCall::kNone;
+    if (has("StreamBeginCapture")) graph_call = GraphCall::kBeginCapture;
+    if (has("StreamEndCapture")) graph_call = GraphCall::kEndCapture;
+    if (has("GraphInstantiate")) graph_call = GraphCall::kInstantiate;
+    if (has("GraphExecUpdate") || has("GraphClone") || has("ChildGraph") || has("CaptureToGraph"))
+      graph_call = GraphCall::kChange;
     return {.launches_work = LaunchesWork(name),
             .launches_kernel = has("Launch") && has("Kernel"),
             .synchronises = has("Synchronize"),
@@ -120,7 +134,9 @@ struct CudaInfo {
             .awaits_all_streams = has("DeviceSynchronize") || has("CtxSynchronize"),
             .is_of_host = has("Host"),
             .maps_memory = name == "cuMemCreate",
-            .is_nccl_kernel = name.starts_with("nccl") || name.starts_with("void nccl")};
+            .is_nccl_kernel = name.starts_with("nccl") || name.starts_with("void nccl"),
+            .graph_call = graph_call,
+            .other_library = CommunicationLibraryOf(name)};
   }
 };
 

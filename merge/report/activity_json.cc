@@ -9,6 +9,20 @@ Json NamedEntry(const GpuSummary::Named& named) {
   return {{"name", named.name}, {"count", named.count}, {"time_s", Seconds(named.time_ns)}};
 }
 
+Json KernelEntry(const GpuSummary::Named& kernel) {
+  Json entry = NamedEntry(kernel);
+  if (!kernel.library.empty()) entry["communication"] = kernel.library;
+  return entry;
+}
+
+Json InRangeEntry(const GpuSummary::InRange& range) {
+  return {{"name", range.name},
+          {"domain", range.domain},
+          {"count", range.count},
+          {"time_s", Seconds(range.time_ns)},
+          {"self_s", Seconds(range.self_ns)}};
+}
+
 Json CopiesEntry(const GpuSummary::Copies& copies) {
   Json entry{{"direction", NameOf(copies.direction)},
              {"pageable", copies.pageable},
@@ -42,7 +56,8 @@ Json DeviceEntry(const Run& run, const Device& device, const DeviceTime& time, b
                 {"ranks", RanksOf(run, device)},
                 {"span_s", Seconds(time.Span())},
                 {"compute_s", Seconds(time.compute_ns)},
-                {"communication_s", Seconds(time.communication_ns)},
+                {"communication_s", Seconds(time.CommunicationNs())},
+                {"nccl_s", Seconds(time.nccl_ns)},
                 {"copy_s", Seconds(time.copy_ns)},
                 {"idle_s", Seconds(idle.Total())},
                 {"overlap_s", Seconds(time.overlap_ns)},
@@ -86,7 +101,8 @@ Json GpuSection(const Run& run, const GpuSummary& gpu) {
   Json memsets = timed(gpu.memsets);
   memsets["bytes"] = gpu.memsets.bytes;
   Json section{{"devices", std::move(devices)},
-               {"kernels", List(gpu.kernels, NamedEntry)},
+               {"kernels", List(gpu.kernels, KernelEntry)},
+               {"ranges", List(gpu.ranges, InRangeEntry)},
                {"copies", List(gpu.copies, CopiesEntry)},
                {"memsets", std::move(memsets)},
                {"graphs", timed(gpu.graphs)},

@@ -37,6 +37,11 @@ Row RegionRow(const ActivitySummary::Region& region) {
               (region.unfinished != 0 ? fmt::format(" ({} unfinished)", region.unfinished) : "")};
 }
 
+Row InRangeRow(const GpuSummary::InRange& range) {
+  return {Count(range.count), Duration(range.time_ns), Duration(range.self_ns),
+          (range.domain.empty() ? "" : Shortened(range.domain) + ": ") + Shortened(range.name)};
+}
+
 Row CopiesRow(const GpuSummary::Copies& copies) {
   std::string name(NameOf(copies.direction));
   std::ranges::replace(name, '_', ' ');
@@ -83,16 +88,16 @@ std::string DevicesSection(const Run& run, const GpuSummary& gpu) {
             fmt::format("{} {}", NameOf(device), UuidText(device.info.uuid).substr(0, 12)),
             Duration(span_ns),
             Percent(time.compute_ns, span_ns),
-            Percent(time.communication_ns, span_ns),
+            Percent(time.CommunicationNs(), span_ns),
             Percent(time.copy_ns, span_ns),
             Percent(time.idle.Total(), span_ns),
             WhyIdle(time.idle)};
   };
-  return Section(
-      many ? "GPUs, the idlest first" : "GPUs, from their first work to their last",
-      {"<<<>>>>><",
-       {"used by", "host", "GPU", "span", "compute", "NCCL", "copies", "idle", "why idle"}},
-      used, cells, kMaxDeviceRows);
+  return Section(many ? "GPUs, the idlest first" : "GPUs, from their first work to their last",
+                 {"<<<>>>>><",
+                  {"used by", "host", "GPU", "span", "compute", "communication", "copies", "idle",
+                   "why idle"}},
+                 used, cells, kMaxDeviceRows);
 }
 
 std::string GapLines(const std::vector<GpuSummary::Gap>& gaps) {
@@ -122,6 +127,8 @@ std::string KernelsSection(const std::vector<GpuSummary::Named>& kernels) {
                  [&](const GpuSummary::Named& kernel) {
                    Row row = NamedRow(kernel);
                    row.back() = labels[static_cast<size_t>(&kernel - kernels.data())];
+                   if (!kernel.library.empty() && kernel.library != "NCCL")
+                     row.back() += " (communication)";
                    return row;
                  });
 }
@@ -132,6 +139,8 @@ std::string GpuSections(const Run& run, const GpuSummary& gpu) {
               ? fmt::format("  and {} traced whole, in {}\n", Count(gpu.graphs.count, "graph"),
                             Duration(gpu.graphs.time_ns))
               : "") +
+         Section("GPU work, by the ranges that launched it",
+                 {">>><", {"count", "time", "self", "range"}}, gpu.ranges, InRangeRow) +
          Section("Copies", {"<>>>>", {"direction", "count", "size", "time", "bandwidth"}},
                  gpu.copies, CopiesRow) +
          Section(gpu.kernels_only ? "CUDA launches, all ranks" : "CUDA calls, all ranks",

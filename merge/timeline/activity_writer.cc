@@ -7,6 +7,7 @@
 #include "merge/model/names.h"
 #include "merge/report/gpu_formatter.h"
 #include "merge/timeline/gap_formatter.h"
+#include "merge/timeline/op_name.h"
 
 namespace libprof {
 namespace {
@@ -23,15 +24,6 @@ RankRows::Key RowOf(const JoinedActivity& activity) {
 }
 
 constexpr std::string_view kNotTraced = "CUDA is not traced";
-
-// XLA's ranges are named as in "Thunk:#name=jit(f)/add,hlo_op=fusion.2#".
-std::string OpOfRange(const std::string& range) {
-  constexpr std::string_view kKey = "hlo_op=";
-  const size_t key = range.starts_with("Thunk:#") ? range.find(kKey) : std::string::npos;
-  if (key == std::string::npos) return range;
-  const size_t begin = key + kKey.size();
-  return range.substr(begin, range.find_first_of(",#", begin) - begin);
-}
 
 }  // namespace
 
@@ -228,6 +220,8 @@ std::string ActivityWriter::DescribeWork(const JoinedActivity& work) {
     case ActivityKind::kKernel:
       AddText("kernel_details", KernelDetails(shape, run_.devices[shape.device].info));
       DescribeOperations(work.operations);
+      if (work.communicates && !work.is_nccl_kernel)
+        AddText("communication", std::string(catalog_.CudaInfoOf(work.name).other_library));
       return catalog_.text(work.name);
     case ActivityKind::kCopy:
       return DescribeCopy(shape);
@@ -291,11 +285,16 @@ void ActivityWriter::DescribeOperations(const std::vector<NcclOperation>& operat
 
 // XProf's op pages count work with no op as idle time.
 void ActivityWriter::AddOp(const JoinedActivity& work, const std::string& name) {
-  const uint32_t range = work.call ? work.call->range : 0;
-  const uint32_t text = range != 0 ? range : work.name;
-  if (text == 0) return AddText("tf_op", name);
-  const auto [op, added] = ops_.try_emplace(text);
-  if (added) op->second = range != 0 ? OpOfRange(catalog_.text(range)) : KernelLabel(name);
+  if (!work.Ranges().empty()) {
+    std::vector<std::string_view> names;
+    for (const OpenRanges::Range& range : work.Ranges())
+      names.emplace_back(catalog_.text(range.name));
+    AddText("ranges", fmt::format("{}", fmt::join(names, " > ")));
+    return AddText("tf_op", XprofOp(names));
+  }
+  if (work.name == 0) return AddText("tf_op", name);
+  const auto [op, added] = ops_.try_emplace(work.name);
+  if (added) op->second = KernelLabel(name);
   AddText("tf_op", op->second);
 }
 

@@ -71,7 +71,7 @@ class ActivityWriter {
 
   TimelinePlane* plane_ = nullptr;  // Of the event being written.
   std::vector<Argument> arguments_;
-  std::unordered_map<uint32_t, std::string> ops_;    // By the text of a range, or else of a kernel.
+  std::unordered_map<uint32_t, std::string> ops_;    // By the text of a kernel in no range.
   std::map<uint32_t, AnalysisWriter::Waits> waits_;  // Of the rank being written, by track.
   std::map<RankRows::Key, FoldingRow> folding_;      // Likewise.
 };

@@ -132,7 +132,8 @@ struct Kernel {
   uint32_t correlation;
   int64_t grid_id;
   const char* name;
-  std::array<uint64_t, 5> unused;
+  std::array<uint64_t, 4> unused;
+  uint64_t graph_node;  // Its graph's id is in the upper half.
   uint32_t shared_limit;
   uint32_t graph;
 };

@@ -86,6 +86,11 @@ void RecordTranslator::Add(const Work& work, const CuptiClock::Span& span) {
       if (work.runtime_correlation != work.correlation) activity.value = work.runtime_correlation;
     }
   }
+  if constexpr (std::is_same_v<Work, abi::Kernel>) {
+    // Only NCCL's need it. A mangled name starts with "_Z" and a length.
+    if (work.graph != 0 && shape.name.substr(0, 10).find("nccl") != std::string_view::npos)
+      activity.value = uint64_t{static_cast<uint32_t>(work.graph_node)} + 1;
+  }
   progress_.NoteEnd(shape.numbers, work.correlation, span.End());
   recorder_.Add(shape, activity);
 }

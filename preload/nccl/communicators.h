@@ -56,7 +56,7 @@ uint64_t NextGroup() noexcept;
 
 // The id that a group's operations on one communicator share with the launch of their kernel.
 inline uint64_t LaunchId(uint64_t group, uint64_t communicator, uint64_t kernel) {
-  return group << 20 | communicator % 1024 << 10 | kernel % 1024;
+  return group << kNcclGroupShift | communicator % 1024 << 10 | kernel % 1024;
 }
 
 // Says that the thread's CUDA calls since `since_ticks` launched `kernels` kernels, of which number

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sqlite3
 import sys
 
 import pytest
@@ -291,3 +292,44 @@ def test_kernels_with_long_names_are_demangled_and_told_apart(any_job):
     ]
     text = any_job.prof("report", "--all").stdout
     assert "...RowMajor>" in text and "...ColumnMajor>" in text
+
+
+def test_a_kernel_carries_the_ranges_of_the_thread_that_launched_it(any_job):
+    _, report = alone(any_job, "ops")
+    found = {
+        (own["domain"], own["name"]): (own["count"], round(1000 * own["self_s"]))
+        for own in report["gpu"]["ranges"]
+    }
+    assert found == {
+        ("ops", "aten::mm"): (9, 9),
+        ("phases", "forward pass"): (6, 3),
+        ("phases", "backward pass"): (6, 0),
+    } | {("phases", f"step {step}"): (2, 0) for step in range(3)}
+    assert "by the ranges that launched it" in any_job.prof("report", "--all").stdout
+
+    timeline = any_job.timeline()
+    assert timeline.find(STENCIL)[0].args["ranges"] == "step 0 > forward pass > aten::mm"
+    wanted = {
+        "step/forward pass/aten.mm": ("aten.mm", 3),
+        "step/forward pass": ("forward pass", 3),
+        "backward pass/aten.mm": ("aten.mm", 6),
+    }
+    rows = table_rows(tool_data(timeline.path, "framework_op_stats")[0])
+    assert wanted.items() < {r["operation"]: (r["type"], r["occurrences"]) for r in rows}.items()
+    listed = {row["op_name"]: row["occurrences"] for row in timeline.kernel_stats()}
+    assert [listed[op] for op in wanted] == [3, 3, 6]
+
+    any_job.prof("merge", "--format", "sqlite", "-o", "run.sqlite")
+    query = "SELECT op, count(*) FROM kernels GROUP BY op"
+    counted = dict(sqlite3.connect(any_job.folder / "run.sqlite").execute(query))
+    assert counted == {"aten::mm": 9, "forward pass": 3, None: 1}
+
+
+def test_waiting_in_a_known_communication_kernel_is_not_compute(any_job):
+    any_job.launch(2, "gpu", "mpi", "symmetric_memory", env=with_doubles())
+    gpu = any_job.report()["gpu"]
+    assert {kernel.get("communication") for kernel in gpu["kernels"]} == {"PyTorch", None}
+    times = [
+        own[key] for own in gpu["devices"] for key in ("compute_s", "communication_s", "nccl_s")
+    ]
+    assert times == pytest.approx([0.01, 0.06, 0, 0.06, 0.01, 0], rel=0.02)

@@ -67,16 +67,44 @@ def test_a_graphs_replays_are_timed_and_matched_on_any_topology(any_job, faults)
     assert by_name(report["gpu"]["kernels"])["ncclDevKernel_Generic(void*)"] == 14
     nccl = report["nccl"]
     assert (nccl["matched"], nccl["unmatched"], nccl["without_kernel"]) == (7, 0, 0)
-    rows = {row["max_bytes"]: (row["count"], row["timed_count"]) for row in nccl["operations"]}
-    assert rows == {16384: (1, 1), 1024: (3, 3), 64: (3, 3)}
+    assert timed_by_size(nccl) == {16384: (1, 1), 1024: (3, 3), 64: (3, 3)}
     kernels = any_job.timeline().find("ncclDevKernel_Generic(void*)", 1)
     assert [kernel.args["bytes"] for kernel in kernels] == 3 * [64, 1024] + [16384]
 
 
-def test_graphs_that_cannot_be_told_apart_count_once_and_blame_nobody(any_job):
-    any_job.launch(2, "gpu", "mpi", "captured_alike", "id", env=with_doubles())
+def timed_by_size(nccl):
+    return {row["max_bytes"]: (row["count"], row["timed_count"]) for row in nccl["operations"]}
+
+
+@pytest.mark.parametrize("faults", [(), ("nccl_replays",)])
+def test_graphs_of_one_length_are_told_apart_by_their_order(any_job, faults):
+    any_job.launch(2, "gpu", "mpi", "captured_alike", "id", env=with_doubles(*faults))
     nccl = any_job.report()["nccl"]
-    assert (nccl["matched"], nccl["without_kernel"], nccl["last_to_arrive"]) == (2, 4, [])
+    assert timed_by_size(nccl) == {64: (1, 1), 1024: (2, 2), 16384: (3, 3)}
+    assert (nccl["matched"], nccl["unmatched"], nccl["without_kernel"]) == (6, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("scenario", "mode"), [("captured_idle", "all"), ("captured_alike", "kernels")]
+)
+def test_graphs_that_cannot_be_told_apart_count_once_and_blame_nobody(any_job, scenario, mode):
+    any_job.launch(2, "gpu", "mpi", scenario, "id", env=with_doubles(LIBPROF_CUDA=mode))
+    nccl = any_job.report()["nccl"]
+    assert (nccl["matched"], nccl["without_kernel"], nccl["last_to_arrive"]) == (3, 6, [])
+
+
+@pytest.mark.parametrize("faults", [(), ("nccl_replays",)])
+def test_communicators_that_overtake_each_other_in_a_graph_keep_their_kernels(any_job, faults):
+    any_job.launch(2, "gpu", "mpi", "captured_step", "id", env=with_doubles(*faults))
+    nccl = any_job.report()["nccl"]
+    assert (nccl["matched"], nccl["unmatched"], nccl["without_kernel"]) == (12, 0, 0)
+    assert max(nccl["last_to_arrive"], key=lambda late: late["waited_s"])["rank"] == 1
+    kernels = any_job.timeline().find("ncclDevKernel_Generic(void*)", 0)
+    assert [kernel.get("operation", "bytes") for kernel in kernels] == 4 * [
+        ("ncclAllGather", 4096),
+        ("ncclAllReduce", 64),
+        ("ncclAllReduce", 1024),
+    ]
 
 
 def test_a_broadcast_with_no_events_but_its_call_has_its_kernel(any_job):

@@ -190,7 +190,7 @@ def test_gpus(browser, any_job):
     with opened(browser, any_job) as page:
         assert len(column(page, "GPUs", 0)) == len(any_job.report()["gpu"]["devices"])
         assert "AllReduce" in column(page, "NCCL operations", 0)
-        assert "NCCL: " in tip_over(page, page.locator("#gpus svg g").first)
+        assert "communication: " in tip_over(page, page.locator("#gpus svg g").first)
 
 
 @pytest.mark.parametrize("command", [("delays", "nothing"), ("ranges", "killed")])

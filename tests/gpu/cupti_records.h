@@ -55,6 +55,7 @@ size_t Put(uint8_t* out, const Record& record, Fill fill) {
 inline size_t PutKernel(uint8_t* out, const Record& record) {
   return Put<KernelRecord>(out, record, [&](auto& own) {
     own.name = record.name;
+    own.graphNodeId = uint64_t{record.graph} << 32 | record.node;
     own.gridX = record.grid[0];
     own.gridY = record.grid[1];
     own.gridZ = record.grid[2];

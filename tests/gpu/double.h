@@ -44,6 +44,7 @@ struct Record {
   uint16_t registers = 16;
   int32_t static_shared = 0;
   int32_t dynamic_shared = 0;
+  uint32_t node = 0;          // Of a kernel, in its graph.
   std::string_view captured;  // If not empty, the record as a real CUPTI laid it out.
 };
 

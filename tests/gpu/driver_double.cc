@@ -11,6 +11,7 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <numeric>
 #include <sstream>
 #include <thread>
 #include <utility>
@@ -21,16 +22,26 @@
 // NOLINTBEGIN(readability-identifier-naming): the header has named these.
 struct CUevent_st {
   uint64_t done_at = 0;
+  CUgraph_st* capture = nullptr;  // If it was recorded in one: which, and after what.
+  std::vector<size_t> after;
 };
 struct CUgraph_st {
+  struct Node {
+    std::function<void(CUstream stream, uint32_t graph, uint32_t node)> run;
+    size_t branch;  // An index into `streams`.
+    std::vector<size_t> after;
+  };
+
   uint32_t id;
-  std::vector<std::function<void(CUstream, uint32_t)>> nodes;
+  std::vector<CUstream> streams;  // Those that were captured, the first one first.
+  std::vector<Node> nodes;
 };
 struct CUstream_st {
   uint32_t id;
   uint32_t device;
   uint64_t free_at = 0;
   CUgraph_st* capture = nullptr;
+  std::vector<size_t> after;  // The nodes that its next one in that capture depends on.
 };
 // NOLINTEND(readability-identifier-naming)
 
@@ -88,6 +99,33 @@ void Wait(CUpti_ActivitySynchronizationType type, uint32_t stream, uint64_t unti
   SleepUntil(until);
   Emit({CUPTI_ACTIVITY_KIND_SYNCHRONIZATION, begin, Now(), open_correlation,
         static_cast<uint32_t>(type), 0, 0, 0, stream});
+}
+
+// Whichever node can begin first does, so branches overtake each other. The first runs on `stream`.
+void RunGraph(const CUgraph_st& graph, CUstream stream) {
+  std::vector<CUstream> streams = graph.streams;
+  streams.front() = stream;
+  const uint64_t begin = Begin(stream);
+  std::vector<uint64_t> ends(graph.nodes.size());
+  std::vector<size_t> waiting(graph.nodes.size());
+  std::iota(waiting.begin(), waiting.end(), 0);
+  const auto ready_at = [&](size_t node) {
+    uint64_t time = begin;
+    for (const size_t before : graph.nodes[node].after)
+      time = std::max(time, ends[before] != 0 ? ends[before] : ~uint64_t{0});
+    return time;
+  };
+  while (!waiting.empty()) {
+    const auto next =
+        streams.size() == 1 ? waiting.begin() : std::ranges::min_element(waiting, {}, ready_at);
+    const CUgraph_st::Node& node = graph.nodes[*next];
+    CUstream own = streams[node.branch];
+    own->free_at = std::max(own->free_at, ready_at(*next));
+    node.run(own, graph.id, static_cast<uint32_t>(*next));
+    ends[*next] = own->free_at;
+    waiting.erase(next);
+  }
+  for (CUstream own : streams) stream->free_at = std::max(stream->free_at, own->free_at);
 }
 
 void EndContext() {
@@ -307,7 +345,21 @@ CUresult cuEventCreate(CUevent* event, unsigned /*flags*/) {
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
   TRACED(cuEventRecord);
-  event->done_at = OrDefault(stream)->free_at;
+  const CUstream_st& own = *OrDefault(stream);
+  *event = {own.free_at, own.capture, own.after};
+  return CUDA_SUCCESS;
+}
+
+// An event of a capture draws the stream into that.
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned /*flags*/) {
+  TRACED(cuStreamWaitEvent);
+  CUstream own = OrDefault(stream);
+  if (event->capture == nullptr) {
+    own->free_at = std::max(own->free_at, event->done_at);
+    return CUDA_SUCCESS;
+  }
+  if (std::exchange(own->capture, event->capture) == nullptr) own->capture->streams.push_back(own);
+  own->after.insert(own->after.end(), event->after.begin(), event->after.end());
   return CUDA_SUCCESS;
 }
 
@@ -374,27 +426,31 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
   const bool adds = kernel.name == kAddSymbol && !HasFault("wrong_sums");
   unsigned* values = adds ? *static_cast<unsigned**>(arguments[0]) : nullptr;
   const unsigned addend = adds ? *static_cast<unsigned*>(arguments[1]) : 0;
-  const auto run = [=](CUstream stream, uint32_t graph) {
+  const auto run = [=](CUstream stream, uint32_t graph, uint32_t node) {
     for (unsigned i = 0; adds && i < grid_x * block_x; ++i) values[i] += addend;
     Record work = shape;
     work.graph = graph;
+    work.node = node;
     work.begin = Begin(stream);
     work.end = kernel.until != nullptr ? kernel.until(work.begin, kernel.context)
                                        : work.begin + kernel.duration_ns;
     Run(stream, work);
   };
   CUstream stream = OrDefault(given);
-  if (stream->capture != nullptr) {
-    stream->capture->nodes.emplace_back(run);
+  if (CUgraph_st* graph = stream->capture) {
+    const auto branch = std::ranges::find(graph->streams, stream) - graph->streams.begin();
+    std::vector<size_t> after = std::exchange(stream->after, {graph->nodes.size()});
+    graph->nodes.push_back({run, static_cast<size_t>(branch), std::move(after)});
   } else {
-    run(stream, 0);
+    run(stream, 0, 0);
   }
   return CUDA_SUCCESS;
 }
 
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode /*mode*/) {
   static std::atomic<uint32_t> next_id = 5;
-  stream->capture = new CUgraph_st{next_id++};
+  TRACED(cuStreamBeginCapture_v2);
+  stream->capture = new CUgraph_st{next_id++, {stream}};
   return CUDA_SUCCESS;
 }
 
@@ -409,12 +465,18 @@ extern "C" CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureSt
 }
 
 CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
-  *graph = std::exchange(stream->capture, nullptr);
+  TRACED(cuStreamEndCapture);
+  *graph = stream->capture;
+  for (CUstream own : (*graph)->streams) {
+    own->capture = nullptr;
+    own->after.clear();
+  }
   return CUDA_SUCCESS;
 }
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph,
                                      unsigned long long /*flags*/) {
+  TRACED(cuGraphInstantiateWithFlags);
   *executable = reinterpret_cast<CUgraphExec>(graph);
   return CUDA_SUCCESS;
 }
@@ -428,7 +490,7 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
   const uint64_t begin = Begin(stream);
   const uint32_t own = open_correlation;
   if (HasFault("graph_ids")) open_correlation = NextCorrelation();
-  for (const auto& node : graph.nodes) node(stream, graph.id);
+  RunGraph(graph, stream);
   open_correlation = own;
   Emit({.kind = CUPTI_ACTIVITY_KIND_GRAPH_TRACE,
         .begin = begin,

@@ -137,7 +137,8 @@ ncclResult_t ncclGetVersion(int* version) {
 }
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
-  std::snprintf(id->internal, sizeof id->internal, "nccl-%d", getpid());
+  static std::atomic<int> made = 0;
+  std::snprintf(id->internal, sizeof id->internal, "nccl-%d-%d", getpid(), ++made);
   return ncclSuccess;
 }
 

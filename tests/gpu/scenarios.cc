@@ -57,15 +57,31 @@ CUdeviceptr Allocate(size_t bytes) {
 }
 
 template <typename Work>
-void RunAsGraph(CUstream stream, int launches, Work work) {
+CUgraphExec Capture(CUstream stream, Work work) {
   CUgraph graph = nullptr;
   CUgraphExec executable = nullptr;
   cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
   work();
   cuStreamEndCapture(stream, &graph);
   cuGraphInstantiateWithFlags(&executable, graph, 0);
-  for (int i = 0; i < launches; ++i) cuGraphLaunch(executable, stream);
+  return executable;
+}
+
+void Replay(CUgraphExec graph, CUstream stream, int launches) {
+  for (int i = 0; i < launches; ++i) cuGraphLaunch(graph, stream);
   cuStreamSynchronize(stream);
+}
+
+template <typename Work>
+void RunAsGraph(CUstream stream, int launches, Work work) {
+  Replay(Capture(stream, work), stream, launches);
+}
+
+void Await(CUstream waiter, CUstream awaited) {
+  CUevent event = nullptr;
+  cuEventCreate(&event, 0);
+  cuEventRecord(event, awaited);
+  cuStreamWaitEvent(waiter, event, 0);
 }
 
 void Long() {
@@ -191,6 +207,44 @@ void Xla() {
   if (domain != nullptr) nvtxDomainRangePop(domain);
 }
 
+template <typename Work>
+void InRange(const char* domain, const std::string& name, Work work) {
+  nvtxDomainHandle_t handle = nvtxDomainCreateA(domain);
+  nvtxEventAttributes_t range{.version = NVTX_VERSION, .size = NVTX_EVENT_ATTRIB_STRUCT_SIZE};
+  range.messageType = NVTX_MESSAGE_TYPE_ASCII;
+  range.message.ascii = name.c_str();
+  nvtxDomainRangePushEx(handle, &range);
+  work();
+  nvtxDomainRangePop(handle);
+}
+
+// As PyTorch launches three steps: the backward pass is another thread's. One kernel has no range.
+void Ops() {
+  const auto mm = [](int times) {
+    InRange("ops", "aten::mm", [&] { Launch(stencil, nullptr, times); });
+  };
+  for (int step = 0; step < 3; ++step) {
+    InRange("phases", "step " + std::to_string(step), [&] {
+      InRange("phases", "forward pass", [&] {
+        mm(1);
+        Launch(stencil);
+      });
+      std::thread([&] { InRange("phases", "backward pass", [&] { mm(2); }); }).join();
+    });
+  }
+  LaunchAndWait(1);
+}
+
+// Rank 1 computes for 5 ms more, and rank 0 spends those in PyTorch's own all-reduce.
+void SymmetricMemory() {
+  for (int step = 0; step < 10; ++step) {
+    Launch({stencil.name, (rank == 1 ? 6 : 1) * kMs});
+    Launch({"_ZN12_GLOBAL__N_126one_shot_all_reduce_kernelIfLi16ELi2EEEvPPT_",
+            (rank == 1 ? 1 : 6) * kMs});
+    cuCtxSynchronize();
+  }
+}
+
 // 64 MiB stay until they are unmapped. The peak is 64 + 32 + 2 + 16.
 void Mapped() {
   CUmemAllocationProp properties{.type = CU_MEM_ALLOCATION_TYPE_PINNED};
@@ -247,9 +301,9 @@ void Halo() {
   }
 }
 
-ncclComm_t Connect() {
+ncclComm_t Connect(const std::string& name = "") {
   ncclUniqueId id{};
-  argument.copy(id.internal, sizeof id.internal - 1);
+  (argument + name).copy(id.internal, sizeof id.internal - 1);
   ncclComm_t communicator = nullptr;
   if (ncclCommInitRank(&communicator, size, id, rank) != ncclSuccess) std::exit(99);
   return communicator;
@@ -308,15 +362,40 @@ void Captured() {
   cuCtxSynchronize();
 }
 
-// Nothing tells the two graphs apart. The last rank captures late, which holds nobody up.
+// Graphs of one all-reduce each, all captured before any runs. The nth is replayed n + 1 times,
+// unless it is kIdle. The last rank captures late, which holds nobody up.
+template <int kIdle>
 void CapturedAlike() {
   ncclComm_t communicator = Connect();
   CUstream stream = NewStream();
-  for (const size_t count : {16, 256}) {
+  std::vector<CUgraphExec> graphs;
+  for (const size_t count : {16, 256, 4096}) {
     if (rank == size - 1) usleep(20'000);
-    RunAsGraph(stream, 3, [&] {
+    graphs.push_back(Capture(stream, [&] {
       ncclAllReduce(nullptr, nullptr, count, ncclFloat32, ncclSum, communicator, stream);
-    });
+    }));
+  }
+  for (const int nth : {2, 0, 1}) Replay(graphs[nth], stream, nth == kIdle ? 0 : nth + 1);
+}
+
+// As PyTorch captures a step: each communicator on a stream of its own, forked and joined by
+// events. The all-gather is called last, and runs first. The last rank comes 20 ms late to each
+// replay.
+void CapturedStep() {
+  const std::array communicators{Connect("a"), Connect("b")};
+  const std::array sides{NewStream(), NewStream()};
+  CUstream stream = NewStream();
+  CUgraphExec graph = Capture(stream, [&] {
+    for (CUstream side : sides) Await(side, stream);
+    Launch(stencil, sides[0]);
+    for (const size_t count : {16, 256})
+      ncclAllReduce(nullptr, nullptr, count, ncclFloat32, ncclSum, communicators[0], sides[0]);
+    ncclAllGather(nullptr, nullptr, 1024, ncclFloat32, communicators[1], sides[1]);
+    for (CUstream side : sides) Await(stream, side);
+  });
+  for (int step = 0; step < 4; ++step) {
+    if (rank == size - 1) usleep(20'000);
+    Replay(graph, stream, 1);
   }
 }
 
@@ -473,7 +552,11 @@ int main(int argc, char** argv) {
                                                     {"seconds", Seconds},
                                                     {"xla", Xla},
                                                     {"mapped", Mapped},
-                                                    {"captured_alike", CapturedAlike},
+                                                    {"captured_alike", CapturedAlike<-1>},
+                                                    {"captured_idle", CapturedAlike<1>},
+                                                    {"captured_step", CapturedStep},
+                                                    {"ops", Ops},
+                                                    {"symmetric_memory", SymmetricMemory},
                                                     {"send_in_place", SendInPlace},
                                                     {"everything", Everything},
                                                     {"halo", Halo},

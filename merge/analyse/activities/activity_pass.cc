@@ -114,7 +114,7 @@ class ActivityShard {
     const uint32_t name =
         RankTrace::IndexIn(run_.ranks[rank].work_names, NameOfLocation(work, context_));
     found_.by_track[index].work.Add({work.begin_ns, work.end_ns, name});
-    if (work.is_nccl_kernel) return;
+    if (work.communicates) return;
     int64_t& until_ns = computes_until_ns_.try_emplace(rank, kLongAgoNs).first->second;
     results_.gpu_compute_ns[rank] +=
         found_.scope.Counted(rank).Overlap(std::max(work.begin_ns, until_ns), work.end_ns);

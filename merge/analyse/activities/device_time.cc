@@ -12,9 +12,10 @@ void DeviceSweep::Advance(State& state, int64_t to_ns, DeviceTime& time) {
     total_ns += ns;
     state.now_ns += ns;
   };
-  time.overlap_ns += reach(std::min(state.compute_ns, state.communication_ns));
+  time.overlap_ns += reach(std::min(state.compute_ns, state.nccl_ns));
   take(state.compute_ns, time.compute_ns);
-  take(state.communication_ns, time.communication_ns);
+  take(state.nccl_ns, time.nccl_ns);
+  take(state.other_communication_ns, time.other_communication_ns);
   take(state.copy_ns, time.copy_ns);
 }
 
@@ -72,9 +73,10 @@ void DeviceSweep::Add(uint32_t rank, const JoinedActivity& activity) {
   }
   if (!activity.IsWork()) return;
   const int64_t begin_ns = activity.begin_ns;
-  State& state =
-      states_.try_emplace(activity.shape.device, State{begin_ns, begin_ns, begin_ns, begin_ns})
-          .first->second;
+  State& state = states_
+                     .try_emplace(activity.shape.device,
+                                  State{begin_ns, begin_ns, begin_ns, begin_ns, begin_ns})
+                     .first->second;
   DeviceTime& time = times_[activity.shape.device];
   Advance(state, begin_ns, time);
   if (state.now_ns < begin_ns) {
@@ -94,7 +96,9 @@ void DeviceSweep::Add(uint32_t rank, const JoinedActivity& activity) {
     state.now_ns = begin_ns;
   }
   const ActivityKind kind = activity.shape.kind;
-  int64_t& kernels_ns = activity.is_nccl_kernel ? state.communication_ns : state.compute_ns;
+  int64_t& communication_ns =
+      activity.is_nccl_kernel ? state.nccl_ns : state.other_communication_ns;
+  int64_t& kernels_ns = activity.communicates ? communication_ns : state.compute_ns;
   int64_t& until_ns =
       kind == ActivityKind::kCopy || kind == ActivityKind::kSet ? state.copy_ns : kernels_ns;
   until_ns = std::max(until_ns, activity.end_ns);

@@ -23,7 +23,8 @@ class DeviceSweep {
   struct State {
     int64_t now_ns;
     int64_t compute_ns;
-    int64_t communication_ns;
+    int64_t nccl_ns;
+    int64_t other_communication_ns;
     int64_t copy_ns;
   };
   // Times in which some of a device's work is not in the trace.

@@ -55,9 +55,22 @@ bool Synchronises(const RunActivity& activity, const Catalog& catalog) {
   return activity.IsCall() && catalog.CudaInfoOf(activity.name).synchronises;
 }
 
-std::vector<ActivitySummary::Region> Listed(const ActivityTotals::Regions& regions,
-                                            const Catalog& catalog) {
-  std::vector<ActivitySummary::Region> list;
+// A range that lies inside itself counts once.
+void AddToRanges(const JoinedActivity& work, ActivityTotals& totals) {
+  const auto key = [](const OpenRanges::Range& own) { return std::pair(own.name, own.domain); };
+  const std::span<const OpenRanges::Range> ranges = work.Ranges();
+  for (auto range = ranges.begin(); range != ranges.end(); ++range) {
+    if (std::ranges::find(range + 1, ranges.end(), key(*range), key) != ranges.end()) continue;
+    GpuSummary::InRange& own = totals.in_ranges[key(*range)];
+    own.Add(work.duration_ns, 0);
+    if (range + 1 == ranges.end()) AddTime(own.self_ns, work.duration_ns);
+  }
+}
+
+template <typename Region>
+std::vector<Region> Listed(const std::map<std::pair<uint32_t, uint32_t>, Region>& regions,
+                           const Catalog& catalog) {
+  std::vector<Region> list;
   for (const auto& [texts, region] : regions) {
     list.push_back(region);
     list.back().name = catalog.text(texts.first);
@@ -71,7 +84,11 @@ std::vector<GpuSummary::Named> Listed(const std::map<uint32_t, Tally>& tallies,
                                       const Catalog& catalog) {
   std::vector<GpuSummary::Named> list;
   list.reserve(tallies.size());
-  for (const auto& [name, tally] : tallies) list.push_back({tally, catalog.text(name)});
+  for (const auto& [name, tally] : tallies) {
+    const CudaInfo& info = catalog.CudaInfoOf(name);
+    list.push_back({tally, catalog.text(name),
+                    std::string(info.is_nccl_kernel ? "NCCL" : info.other_library)});
+  }
   SortByTime(list);
   return list;
 }
@@ -94,6 +111,7 @@ void ActivityTotals::Add(const Run& run, uint32_t rank, const JoinedActivity& ac
         activity.begin_ns, trace.dropped ? trace.scale.Time(trace.dropped->begin_ticks) : kNeverNs);
   own.span_ns = std::max(own.span_ns.value_or(0), activity.end_ns - own.begin_ns);
   if (activity.IsWork() && !activity.call) ++gpu.without_launch;
+  if (activity.IsWork()) AddToRanges(activity, *this);
   if (activity.unfinished) ++regions[{activity.name, activity.detail}].unfinished;
   const Tally added{activity.count, activity.shape.bytes, activity.duration_ns};
   if (Tally* tally = TallyOf(activity, *this)) tally->Add(added);
@@ -139,9 +157,11 @@ void ActivityTotals::Merge(const ActivityTotals& other) {
   add(other.regions, regions);
   add(other.marks, marks);
   add(other.kernels, kernels);
+  add(other.in_ranges, in_ranges);
   add(other.calls, calls);
   add(other.copies, copies);
   for (const auto& [key, region] : other.regions) regions[key].unfinished += region.unfinished;
+  for (const auto& [key, range] : other.in_ranges) AddTime(in_ranges[key].self_ns, range.self_ns);
 }
 
 ActivitySummary ActivityTotals::Finish(const Run& run) {
@@ -163,6 +183,7 @@ ActivitySummary ActivityTotals::Finish(const Run& run) {
   std::ranges::stable_sort(gpu.gaps, {}, &GpuSummary::Gap::rank);
   if (recorded_waits.count != 0) gpu.synchronisations = recorded_waits;
   gpu.kernels = Listed(kernels, run.catalog);
+  gpu.ranges = Listed(in_ranges, run.catalog);
   gpu.calls = Listed(calls, run.catalog);
   for (const auto& [key, tally] : copies) gpu.copies.push_back({tally, key.first, key.second});
   SortByTime(gpu.copies);

@@ -31,10 +31,11 @@ struct ActivityTotals {
   Regions marks;
   Tally recorded_waits;  // Some traces have a record of each wait, besides its call.
   std::map<uint32_t, Tally> kernels;
+  std::map<std::pair<uint32_t, uint32_t>, GpuSummary::InRange> in_ranges;  // By name and domain.
   std::map<uint32_t, Tally> calls;
   std::map<std::pair<Direction, bool>, Tally> copies;
 };
-LIBPROF_PACK(ActivityTotals, gpu, ranks, devices, regions, marks, recorded_waits, kernels, calls,
-             copies)
+LIBPROF_PACK(ActivityTotals, gpu, ranks, devices, regions, marks, recorded_waits, kernels,
+             in_ranges, calls, copies)
 
 }  // namespace libprof

@@ -13,7 +13,7 @@ namespace {
 using Code = Diagnostic::Code;
 using Edit = Change::Edit;
 
-// All time in MPI but that for files, and all in NCCL's kernels.
+// All time in MPI but that for files, and all in the kernels that communicate.
 Edit IdealNetwork(const Profile& profile, const Analysis& analysis) {
   std::set<std::string_view> of_files;
   for (const DataMoved::Access& access : analysis.data.io) of_files.insert(access.name);

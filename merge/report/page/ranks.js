@@ -51,7 +51,7 @@ function gpusSection() {
   if (!report.gpu && !report.nccl) return [];
   const parts = [
     { ...COMPUTE, time: (device) => device.compute_s },
-    { ...MPI, name: "NCCL", time: (device) => device.communication_s },
+    { ...MPI, name: "communication", time: (device) => device.communication_s },
     { ...OTHER, name: "copies", time: (device) => device.copy_s },
     { ...WAITING, name: "idle", time: (device) => device.idle_s },
   ];
@@ -71,6 +71,12 @@ function gpusSection() {
       ["NCCL beside compute", "overlap_s", duration],
     ]),
     table("Kernels", report.gpu?.kernels, [["kernel", "name"], ...timed]),
+    table("GPU work, by the ranges that launched it", report.gpu?.ranges, [
+      ["range", "name"],
+      ["domain", "domain"],
+      ...timed,
+      ["self", "self_s", duration],
+    ]),
     table("NCCL operations", report.nccl?.operations, [
       ["operation", "name"],
       ["ranks", "ranks", count],

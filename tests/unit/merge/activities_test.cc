@@ -10,6 +10,7 @@
 #include "merge/api/session.h"
 #include "merge/read/activity_reader.h"
 #include "merge/read/load_run.h"
+#include "merge/timeline/op_name.h"
 #include "proto/format.h"
 #include "tests/unit/scratch_folder.h"
 
@@ -91,9 +92,65 @@ TEST(DeviceTime, CountsEachMomentOnce) {
   stage.Add(0, {{.kind = Kind::kCopy}}, 450, 530);
   stage.Launch(0, "compute", 40, 600, 700);
   const GpuSummary gpu = *stage.Summarise().gpu;
-  EXPECT_THAT(*gpu.devices[0], FieldsAre(300, 200, 30, FieldsAre(70, 0, 0, 0, 0, 0, 0), 50));
+  EXPECT_THAT(*gpu.devices[0], FieldsAre(300, 200, 0, 30, FieldsAre(70, 0, 0, 0, 0, 0, 0), 50));
   EXPECT_EQ(gpu.Overlap(), 0.2);
   EXPECT_EQ(gpu.without_launch, 1);
+}
+
+TEST(DeviceTime, OtherLibrariesCommunicationIsNeitherComputeNorNccls) {
+  Stage stage({'a'});
+  stage.Launch(0, "compute", 10, 100, 200);
+  stage.Launch(0, "kuserbuffers_pushrecv", 20, 150, 400);
+  stage.Launch(0, "ncclDevKernel", 30, 300, 350);
+  const GpuSummary gpu = *stage.Summarise().gpu;
+  EXPECT_THAT(*gpu.devices[0], FieldsAre(100, 50, 150, 0, testing::_, 0));
+  EXPECT_EQ(gpu.Overlap(), 0);
+}
+
+TEST(CommunicationKernels, AreKnownByTheirOwnNamesAndNotByTheirArguments) {
+  const std::map<std::string_view, std::string_view> libraries{
+      {"void (anonymous namespace)::two_shot_all_reduce_kernel_inplace<float, 16, 8>(float**)",
+       "PyTorch"},
+      {"c10d::symmetric_memory::barrier_kernel(unsigned int**, int)", "PyTorch"},
+      {"nvshmemi_int64_wait_until_on_stream_kernel(long volatile*, int, long)", "NVSHMEM"},
+      {"void deep_ep::internode_ll::dispatch<true, false, 7168>(void*)", "DeepEP"},
+      {"void deep_ep::legacy::intranode::combine<__nv_bfloat16, 8>(int)", "DeepEP"},
+      {"void vllm::cross_device_reduce_1stage<__half, 2>(vllm::RankData*)", "vLLM"},
+      {"void stream_executor::gpu::AllReduceKernelImpl<float>(int)", "XLA"},
+      {"void deep_ep::layout::get_dispatch_layout<256, 4, 8>(long const*)", ""},
+      {"void deep_ep::elastic::combine_reduce_epilogue_impl<true>(int)", ""},
+      {"void moe::dispatch<float>(deep_ep::intranode::Config)", ""},
+      {"void at::native::reduce_kernel<512, c10d::symmetric_memory::Sum>(int)", ""},
+      {"nvshmemi_init_array_kernel(int*)", ""},
+      {"barrier_kernel", ""},
+      {"", ""}};
+  for (const auto& [name, library] : libraries)
+    EXPECT_EQ(CommunicationLibraryOf(name), library) << name;
+}
+
+TEST(Launches, ARangeThatEndsInsideALaterOneIsNoLongerOpen) {
+  Stage stage({'a'});
+  stage.Add(0, {{.kind = Kind::kRange}, "early"}, 10, 100, 901);
+  stage.Add(0, {{.kind = Kind::kRange}, "late"}, 50, 300, 902);
+  stage.Add(0, {{.kind = Kind::kRange}, "late"}, 150, 250, 903);
+  stage.Launch(0, "in both", 60, 1000, 1001);
+  stage.Launch(0, "in one twice", 200, 1010, 1030);
+  stage.Launch(0, "in none", 400, 1100, 1500);
+  const std::vector<GpuSummary::InRange> ranges = stage.Summarise().gpu->ranges;
+  ASSERT_EQ(ranges.size(), 2);
+  EXPECT_THAT(std::tie(ranges[0].name, ranges[0].time_ns, ranges[0].self_ns),
+              FieldsAre("late", 21, 21));
+  EXPECT_THAT(std::tie(ranges[1].name, ranges[1].time_ns, ranges[1].self_ns),
+              FieldsAre("early", 1, 0));
+}
+
+TEST(Launches, AnOpLosesWhatDiffersFromCallToCall) {
+  const auto op = [](const std::vector<std::string_view>& ranges) { return XprofOp(ranges); };
+  EXPECT_EQ(op({"ProfilerStep#12", "conv2", "aten::mm, seq = 4, op_id = 9"}),
+            "ProfilerStep/conv2/aten.mm:");
+  EXPECT_EQ(op({"XlaModule:#hlo_module=jit_f,program_id=3#", "Thunk:#name=a,hlo_op=fusion.2#"}),
+            "jit_f/fusion.2:");
+  EXPECT_EQ(op({"", "7", "layer 7"}), "(no name)/7/layer 7:");
 }
 
 TEST(DeviceTime, BlamesIdlenessOnWhatTheLaunchingThreadDid) {
@@ -176,6 +233,33 @@ TEST(Nccl, ACollectiveThatAMemberNeverReachedIsUnmatchedAndBlamesNobody) {
   EXPECT_EQ(nccl.matched, 0);
   EXPECT_EQ(nccl.unmatched, 2);
   EXPECT_THAT(nccl.latecomers, ElementsAre());
+}
+
+// One launch of a graph whose capture holds a kernel on each of `communicators`, in groups of calls
+// with those numbers. The kernels begin in the order of `nodes`. Returns how many have operations.
+uint64_t TimedInGraph(const std::vector<uint64_t>& communicators,
+                      const std::vector<uint64_t>& groups, const std::vector<uint64_t>& nodes) {
+  Stage stage({'a'});
+  for (uint64_t at = 0; at < nodes.size(); ++at) {
+    ActivityShape::Numbers operation = Operation(NcclFunction::kAllReduce, 8);
+    operation.kind = Kind::kNcclOperation;
+    operation.graph = kUnknownCapture + 1;
+    operation.members = operation.member_plus_one = 1;
+    operation.communicator = communicators[at];
+    stage.Add(0, {operation}, 10 + at, 10 + at, groups[at] << kNcclGroupShift | at,
+              kFirstCaptured + at + 1);
+    stage.Add(0, {{.kind = Kind::kKernel, .graph = 5}, "ncclDevKernel"}, 100 * (at + 1),
+              100 * (at + 2), 900, nodes[at]);
+  }
+  return stage.Summarise().nccl->rows.at(0).timed.count;
+}
+
+TEST(NcclGraphs, SeveralCommunicatorsAreTiedOnlyByNodesThatFit) {
+  EXPECT_EQ(TimedInGraph({1, 1, 2}, {1, 2, 3}, {9, 4, 6}), 3);
+  EXPECT_EQ(TimedInGraph({1, 1, 2}, {1, 2, 3}, {9, 6, 4}), 0) << "a communicator out of order";
+  EXPECT_EQ(TimedInGraph({1, 1, 2}, {1, 2, 2}, {4, 6, 9}), 0) << "two communicators in one group";
+  EXPECT_EQ(TimedInGraph({1, 1, 2}, {1, 2, 3}, {0, 0, 0}), 0) << "a trace with no nodes";
+  EXPECT_EQ(TimedInGraph({1, 1, 1}, {1, 2, 3}, {0, 0, 0}), 3);
 }
 
 TEST(Activities, ComeBackWholeAndInOrderOfTime) {

@@ -51,7 +51,8 @@ LAYOUT(Api, cupti::Api, CUpti_ActivityAPI, FIELD(callback, cbid); FIELD(start, s
        FIELD(result, returnValue))
 LAYOUT(Kernel, cupti::Kernel, CUpti_ActivityKernel9, WORK; FIELD(registers, registersPerThread);
        FIELD(grid, gridX); FIELD(block, blockX); FIELD(static_shared, staticSharedMemory);
-       FIELD(dynamic_shared, dynamicSharedMemory); FIELD(name, name))
+       FIELD(dynamic_shared, dynamicSharedMemory); FIELD(name, name);
+       FIELD(graph_node, graphNodeId))
 LAYOUT(Copy, cupti::Copy, CUpti_ActivityMemcpy5, COPY;
        FIELD(runtime_correlation, runtimeCorrelationId))
 LAYOUT(PeerCopy, cupti::PeerCopy, CUpti_ActivityMemcpyPtoP4, COPY; FIELD(from_device, srcDeviceId);
