@@ -76,9 +76,10 @@ CLI::App* AddMerge(CLI::App& app, MergeOptions& options) {
       ->type_name("PATH");
   CLI::Option* with =
       command
-          ->add_option("--with", options.timeline.other_profiles,
-                       "Join the profiles that the run's processes wrote there with jax.profiler")
-          ->type_name("DIR")
+          ->add_option(
+              "--with", options.timeline.other_profiles,
+              "Join what the run's processes wrote there with jax.profiler or torch.profiler")
+          ->type_name("PATH")
           ->allow_extra_args(false);
   TimelineOptions& timeline = options.timeline;
   AddSelection(*command, timeline.selection);

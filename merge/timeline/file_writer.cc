@@ -65,8 +65,11 @@ void FetchRows(const Job& job, Scratch& scratch, const std::vector<Scratch::Exte
 
 FilePlan MakePlan(const TimelineSource& source, const FileRequest& request,
                   std::vector<std::string>& warnings) {
-  // Other profiles number their own steps.
-  if (!source.profiles.empty()) return {request.ranks};
+  // JAX's profiles number their own steps, and XProf wants them on every GPU or on none.
+  if (std::ranges::any_of(source.profiles, [](const ForeignProfile& profile) {
+        return profile.kind == ForeignProfile::Kind::kXspace || profile.has_gpu;
+      }))
+    return {request.ranks};
   std::set<uint32_t> gpus;
   for (const uint32_t rank : request.ranks) {
     for (const auto& [ordinal, device] : source.job.run.ranks[rank].activities.devices)

@@ -4,6 +4,7 @@
 
 #include "merge/base/error.h"
 #include "merge/base/words.h"
+#include "merge/timeline/torch_copier.h"
 #include "proto/hash.h"
 
 namespace libprof {
@@ -81,21 +82,19 @@ uint64_t Fingerprint(const xplane::XEventMetadata& module) {
   return HashBytes({reinterpret_cast<const char*>(counts.data()), sizeof counts});
 }
 
-std::string Writer(const ForeignProfile& profile, const RankTrace& rank) {
-  return profile.rank_is_sure ? fmt::format("rank {}", rank.process.rank) : "a rank's";
-}
-
 }  // namespace
 
 void ProfileCopier::Copy(const ForeignProfile& profile, const RankTrace& rank) {
   ++copies_;
+  if (profile.kind == ForeignProfile::Kind::kTorch)
+    return CopyTorchTrace(profile, rank, selection_, copies_, part_);
   const xplane::XSpace space = profile.Read();
   for (const xplane::XPlane& plane : space.planes()) {
     if (plane.name() == kModulesPlane) {
       CopyModules(plane, profile);
     } else if (plane.name().starts_with("/device:GPU:")) {
       TimelinePlane& target = part_.AddPlane(
-          WrittenPlane::Kind::kDevice, fmt::format("{} JAX, {}, {}", Writer(profile, rank),
+          WrittenPlane::Kind::kDevice, fmt::format("{} JAX, {}, {}", profile.Writer(rank),
                                                    rank.process.host, plane.name().substr(8)));
       for (const Argument& property :
            Renumbering(plane, target, copies_).ArgumentsOf(plane.stats()))
@@ -147,9 +146,9 @@ void ProfileCopier::CopyLines(const xplane::XPlane& plane, TimelinePlane& target
     }
     const std::string& name = line.display_name().empty() ? line.name() : line.display_name();
     target.AddRow(std::move(copy),
-                  &target == &part_.host() ? fmt::format("{} JAX {} ({})", Writer(profile, rank),
-                                                         name, rank.process.host)
-                                           : name,
+                  &target == &part_.host()
+                      ? fmt::format("{} JAX {} ({})", profile.Writer(rank), name, rank.process.host)
+                      : name,
                   profile.rank_is_sure ? std::optional(rank.process.rank) : std::nullopt);
   }
 }

@@ -52,11 +52,22 @@ TimelinePlane& DevicePlanes::Of(uint32_t device) {
   return *plane;
 }
 
+TimelineRow& RowStack::Place(TimelinePlane& plane, int64_t begin_ns, int64_t end_ns,
+                             bool may_nest) {
+  for (Level& level : levels_) {
+    std::vector<int64_t>& ends = level.open_ends_ns;
+    while (!ends.empty() && ends.back() <= begin_ns) ends.pop_back();
+    if (!ends.empty() && (!may_nest || end_ns > ends.back())) continue;
+    ends.push_back(end_ns);
+    return level.row;
+  }
+  if (levels_.size() < kMaxLevels) levels_.push_back({plane.NewRow(), {end_ns}});
+  return levels_.back().row;
+}
+
 TimelineRow& RankRows::OfCalls(const ThreadTrace& thread) {
   mpi_threads_.insert(thread.os_thread_id);
-  return rows_[{false, thread.os_thread_id, Kind::kMpi, thread.index}]
-      .emplace_back(Level{planes_.host().NewRow()})
-      .row;
+  return rows_[{false, thread.os_thread_id, Kind::kMpi, thread.index}].AddRow(planes_.host());
 }
 
 uint32_t RankRows::OwnerFor(uint32_t thread) {
@@ -72,17 +83,8 @@ uint32_t RankRows::OwnerFor(uint32_t thread) {
 
 TimelineRow& RankRows::Place(const Key& key, int64_t begin_ns, int64_t end_ns) {
   const bool stream = key.kind == Kind::kStream;
-  std::vector<Level>& levels = rows_[{stream, key.owner, key.kind, key.part}];
-  for (Level& level : levels) {
-    std::vector<int64_t>& ends = level.open_ends_ns;
-    while (!ends.empty() && ends.back() <= begin_ns) ends.pop_back();
-    if (!ends.empty() && (stream || end_ns > ends.back())) continue;
-    ends.push_back(end_ns);
-    return level.row;
-  }
-  if (levels.size() < kMaxLevels)
-    levels.push_back({(stream ? planes_.Of(key.owner) : planes_.host()).NewRow(), {end_ns}});
-  return levels.back().row;
+  return rows_[{stream, key.owner, key.kind, key.part}].Place(
+      stream ? planes_.Of(key.owner) : planes_.host(), begin_ns, end_ns, !stream);
 }
 
 std::string RankRows::Title(const Order& order, std::map<uint32_t, uint32_t>& numbers,
@@ -131,7 +133,7 @@ void RankRows::Finish() {
 
   for (const auto& [number, order] : shown) {
     const auto& [stream, owner, kind, part] = order;
-    std::vector<Level>& levels = rows_[order];
+    RowStack& levels = rows_[order];
     for (size_t level = 0; level < levels.size(); ++level) {
       const std::string further = level != 0 ? fmt::format(" +{}", level) : "";
       // XProf knows a stream's row by its first word.
@@ -140,7 +142,7 @@ void RankRows::Finish() {
                  : fmt::format("{}{} ({})", Title(order, numbers, numbered), further,
                                Whereabouts(rank_));
       (stream ? planes_.Of(owner) : planes_.host())
-          .AddRow(std::move(levels[level].row), name, rank_.process.rank);
+          .AddRow(levels.Take(level), name, rank_.process.rank);
     }
   }
 }

@@ -25,6 +25,28 @@ class DevicePlanes {
   std::map<uint32_t, TimelinePlane*> planes_;
 };
 
+// The rows that one thread's or stream's events of one kind need.
+class RowStack {
+ public:
+  // Events must come in the order that they began. One that overlaps another, but for lying inside
+  // it where they may nest, goes on a further row.
+  TimelineRow& Place(TimelinePlane& plane, int64_t begin_ns, int64_t end_ns, bool may_nest);
+  TimelineRow& AddRow(TimelinePlane& plane) {
+    return levels_.emplace_back(Level{plane.NewRow()}).row;
+  }
+
+  size_t size() const { return levels_.size(); }
+  TimelineRow Take(size_t level) { return std::move(levels_[level].row); }
+
+ private:
+  struct Level {
+    TimelineRow row;
+    std::vector<int64_t> open_ends_ns;
+  };
+
+  std::vector<Level> levels_;
+};
+
 // The rows of one rank: a few for each of its threads, and one for each of its streams.
 class RankRows {
  public:
@@ -58,8 +80,7 @@ class RankRows {
   // one.
   uint32_t OwnerFor(uint32_t thread);
 
-  // Events must come in the order that they began. One that overlaps another, but for lying inside
-  // it on a thread, goes on a further row of the same key.
+  // As RowStack does. Events may nest on a thread, and not on a stream.
   TimelineRow& Place(const Key& key, int64_t begin_ns, int64_t end_ns);
 
   void NameThread(uint32_t thread, uint32_t text) { thread_names_[thread] = text; }
@@ -70,10 +91,6 @@ class RankRows {
  private:
   static constexpr uint32_t kLaterThreads = ~uint32_t{0};
 
-  struct Level {
-    TimelineRow row;
-    std::vector<int64_t> open_ends_ns;
-  };
   // Whether it is a stream's, its owner, its kind and its part.
   using Order = std::tuple<bool, uint32_t, Kind, uint32_t>;
 
@@ -82,7 +99,7 @@ class RankRows {
   DevicePlanes& planes_;
   const RankTrace& rank_;
   const Catalog& catalog_;
-  std::map<Order, std::vector<Level>> rows_;
+  std::map<Order, RowStack> rows_;
   std::map<uint32_t, uint32_t> thread_names_;
   std::set<uint32_t> mpi_threads_;
   std::set<uint32_t> other_threads_;

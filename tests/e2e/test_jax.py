@@ -1,6 +1,7 @@
 """`prof merge --with`, on the profiles of real JAX."""
 
 import shutil
+import socket
 import sys
 
 import pytest
@@ -47,6 +48,26 @@ def test_the_graph_and_memory_pages_have_the_hlo(jax_job):
 
     jax_job.prof("merge")
     assert not list(path.parent.glob("*.hlo_proto.pb"))
+
+
+def test_the_profiles_of_jax_distributed_are_joined_with_no_mpi(any_job):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+    script = ROOT / "tests" / "programs" / "jax_distributed.py"
+    env = {"LD_PRELOAD": LIBRARY, "JAX_PLATFORMS": "cpu"}
+    any_job.run(*any_job.mpirun(2), sys.executable, script, port, env=env)
+    timeline = any_job.timeline("--with", "jax")
+    for rank in 0, 1:
+        inner = timeline.find(f"inner {rank}")
+        assert [event.rank for event in inner] == 3 * [rank]
+        for outer, own in zip(timeline.find("outer", rank), inner, strict=True):
+            assert outer.begin_us - 1 < own.begin_us < own.end_us < outer.end_us + 1
+
+
+def test_a_rank_whose_profile_may_be_overwritten_is_named(jax_job):
+    warning = jax_job.prof("merge", "--with", "jax/1").stderr
+    assert "no profile of rank 0" in warning and "overwrote" in warning
+    assert "is that of rank 1" in warning and "a folder of its own" in warning
 
 
 def test_a_profile_from_before_the_first_traced_event_is_its_process_s(any_job):
