@@ -100,6 +100,21 @@ def nccl_pair(rig):
     rig.expect("latest rank", [late["rank"] for late in nccl.get("last_to_arrive", [])][:1], [1])
 
 
+@check(40)
+def nccl_graphs(rig):
+    """It holds two things that CUDA does not promise: the order of graphs' ids, and of nodes'."""
+    rig.workload("nccl_workloads", "graphs", ranks=2)
+    report = rig.whole_report()
+    wanted = {f"AllReduce {size}": n for size, n in {4: 1, 64: 2, 256: 3, 1024: 4, 4096: 5}.items()}
+    wanted["AllGather 8192"] = 6
+    rig.expect("operations", operations_of(report), {key: [n, n] for key, n in wanted.items()})
+    rig.expect("unmatched", (report["nccl"] or {}).get("unmatched"), 0)
+    (order,) = rig.query(
+        "SELECT operation FROM kernels WHERE rank = 0 AND communication = 'NCCL' ORDER BY begin_s"
+    )
+    rig.expect("the branches' order", order[8:18], 5 * ["ncclAllGather", "ncclAllReduce"])
+
+
 @check(30)
 def capture(rig):
     """tests/e2e/test_gpu_kit.py knows what each holds."""

@@ -1,6 +1,6 @@
 """The checks of PyTorch, JAX and CuPy, each of which is skipped where it is not installed."""
 
-from rig import NEWEST_CUPTI, by_name, check
+from rig import NEWEST_CUPTI, Skipped, by_name, check
 
 
 def count_of(report, part):
@@ -38,6 +38,42 @@ def torch_training(rig):
     rig.expect("mangled names", [name[:80] for name in names if name.startswith("_Z")], [])
     rig.figures["GPU"] = report["gpu"]["devices"]
     rig.expect_timeline("cudaLaunchKernel", "kernel_details", "tf_op")
+
+
+@check(40)
+def torch_ranges(rig):
+    rig.script("torch_ranges.py")
+    launched = by_name(rig.report()["gpu"]["ranges"])
+    wanted = {"outer": 30, "inner": 10, "on another thread": 5}
+    rig.expect("kernels in each range", {name: launched.get(name) for name in wanted}, wanted)
+    rig.expect_timeline("outer/inner:")
+    # In a rehearsal the latest run is not the script's.
+    if not rig.doubles:
+        rig.expect_timeline("rank 0 PyTorch, ", "aten.cos_:", options=["--with", "trace.json"])
+
+
+@check(60)
+def torch_graph(rig):
+    told = rig.script("torch_graph.py", ranks=2)
+    nccl = rig.whole_report()["nccl"] or {"operations": []}
+    timed = {
+        row["max_bytes"]: row["timed_count"]
+        for row in nccl["operations"]
+        if row["name"] == "AllReduce"
+    }
+    rig.expect("DDP's timed all-reduces", timed.get(told["gradient_bytes"]), told["steps"])
+    rig.expect("those of the second group", timed.get(told["loss_bytes"]), told["steps"])
+    rig.expect("unmatched", nccl.get("unmatched"), 0)
+
+
+@check(30)
+def torch_symmetric_memory(rig):
+    if why := rig.script("torch_symmetric_memory.py").get("unsupported"):
+        raise Skipped(why)
+    kernels = rig.whole_report()["gpu"]["kernels"]
+    barriers = [kernel for kernel in kernels if "barrier_kernel" in kernel["name"]]
+    libraries = {kernel.get("communication") for kernel in barriers}
+    rig.expect("whose communication the barriers are", sorted(libraries, key=str), ["PyTorch"])
 
 
 @check(50)

@@ -21,14 +21,19 @@ TOTAL_S = 450
 MOST_BYTES_OF_RUN = 1 << 20
 MOST_BYTES_OF_FILE = 15 << 20
 
+# Each starts PyTorch and cannot pass on the doubles, so a rehearsal runs them only by name.
+BY_NAME = (frameworks.torch_ranges, frameworks.torch_graph, frameworks.torch_symmetric_memory)
+
 # Those that the others build on come first, and the longest last.
 CHECKS = [
     *(cuda.doctor, cuda.basics, cuda.light_mode, cuda.newest_cupti, cuda.static_runtime, cuda.halo),
     *(cuda.context_releases, cuda.polls, cuda.memory, cuda.kill, cuda.hung_kernel, cuda.pauses),
-    *(cuda.nccl_to_self, cuda.nccl_pair, cuda.capture, overheads.cost_of_launches),
+    *(cuda.nccl_to_self, cuda.nccl_pair, cuda.nccl_graphs, cuda.capture),
+    overheads.cost_of_launches,
     *(frameworks.torch_launches, frameworks.torch_training, frameworks.torch_profiler),
     *(frameworks.jax_profiler, overheads.cost_in_pytorch, frameworks.torch_with_newest_cupti),
     *(pools.torch_pool, frameworks.cupy_pool, cuda.many_kernels),
+    *BY_NAME,
 ]
 
 
@@ -104,6 +109,8 @@ def main():
         subprocess.run(["tar", "-xzf", KIT / "mpi.tar.gz", "-C", work], check=True)
         for check in CHECKS:
             if options.only and check.name not in options.only:
+                continue
+            if doubles and not options.only and check in BY_NAME:
                 continue
             (work / check.name).mkdir()
             began = time.monotonic()

@@ -23,6 +23,7 @@ KILLED = 128 + signal.SIGKILL
 SETTINGS = {
     "UCX_TLS": "self,sm",
     "NCCL_SOCKET_IFNAME": "lo",
+    "GLOO_SOCKET_IFNAME": "lo",
     "NCCL_NET": "Socket",
     "NCCL_IB_DISABLE": "1",
     "NCCL_RAS_ENABLE": "0",
@@ -158,19 +159,22 @@ class Rig:
         needs = self.run("ldd", PROGRAMS / "nccl_workloads", env=self.native())
         return "libnccl.so.2 => not found" not in needs
 
+    def launcher(self, ranks):
+        words = [self.mpi / "mpiexec.hydra", "-launcher", "fork", "-iface", "lo", "-n", ranks]
+        return words if ranks > 1 else []
+
     def workload(self, program, *arguments, ranks=1, env=None, **keywords):
         if program == "nccl_workloads" and not self.has_nccl():
             raise Skipped("libnccl.so.2 was not found")
-        launcher = [self.mpi / "mpiexec.hydra", "-launcher", "fork", "-iface", "lo", "-n", ranks]
-        command = [*(launcher if ranks > 1 else []), PROGRAMS / program, *arguments]
+        command = [*self.launcher(ranks), PROGRAMS / program, *arguments]
         return self.launch(command, env=self.native() | (env or {}), **keywords)
 
-    def script(self, name, *arguments, options=(), env=None):
+    def script(self, name, *arguments, ranks=1, options=(), env=None):
         """A program in Python, whose name starts with that of its framework."""
         framework = name.split("_")[0]
         if not find_spec(framework) or (self.doubles and framework == "cupy"):
             raise Skipped(f"it needs {framework} and a GPU")
-        command = [sys.executable, PROGRAMS / name, *arguments]
+        command = [*self.launcher(ranks), sys.executable, PROGRAMS / name, *arguments]
         if not self.doubles:
             return self.launch(command, options, env=env)
         # No framework runs on the doubles. It runs on the CPU, and the check gets another's trace.
@@ -213,11 +217,11 @@ class Rig:
             lambda s: s is not None and s > -CLOCK_ERROR_S,
         )
 
-    def expect_timeline(self, *texts):
+    def expect_timeline(self, *texts, options=()):
         """It logs the report as users see it, too."""
         self.run(PROF, "report")
         path = self.folder / "timeline.xplane.pb"
-        self.run(PROF, "merge", "--output", path)
+        self.run(PROF, "merge", "--output", path, *options)
         timeline = path.read_bytes()
         path.unlink()
         self.expect(
