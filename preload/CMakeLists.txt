@@ -5,15 +5,15 @@ add_custom_command(
   DEPENDS mpi/generate_wrappers.py mpi/function_table.py mpi/functions.table
   VERBATIM)
 
-foreach(script python/common jax/hooks torch/hooks)
+foreach(script python/common jax/jax_hooks torch/torch_hooks)
   set(path ${CMAKE_CURRENT_SOURCE_DIR}/${script}.py)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
-  string(MAKE_C_IDENTIFIER ${script} variable)
+  get_filename_component(variable ${script} NAME)
   file(READ ${path} ${variable})
 endforeach()
 file(CONFIGURE OUTPUT scripts.cc @ONLY CONTENT [[
 #include "preload/python/scripts.h"
-const char* const libprof::python::kCommonScript = R"script(@python_common@)script";
+const char* const libprof::python::kCommonScript = R"script(@common@)script";
 const char* const libprof::python::kJaxScript = R"script(@jax_hooks@)script";
 const char* const libprof::python::kTorchScript = R"script(@torch_hooks@)script";
 ]])
@@ -35,7 +35,7 @@ add_library(libprof SHARED
   pool_counters.cc sanitizers.cc thread_recorder.cc unload.cc
   jax/session.cc python/interpreter.cc ${generated}/scripts.cc
   torch/backends.cc torch/communication.cc torch/library.cc torch/lines.cc torch/phases.cc
-  torch/scopes.cc torch/session.cc torch/unwinding.cc
+  torch/scopes.cc torch/session.cc torch/unwinding.cc torch/waits.cc
   cuda/allocation_calls.cc cuda/buffer_reader.cc cuda/call_table.cc cuda/cupti_clock.cc
   cuda/cupti_library.cc cuda/driver.cc cuda/framework_profiler.cc cuda/frameworks.cc
   cuda/gpu_monitor.cc cuda/record_switch.cc cuda/record_translator.cc cuda/session.cc

@@ -110,10 +110,19 @@ std::vector<int64_t> AddCalls(const Run& run, const Scope& scope, const SiteTota
   return site_ns;
 }
 
-std::vector<std::optional<WorkingTime>> WorkingTimes(const Summary& summary) {
+std::vector<std::optional<WorkingTime>> WorkingTimes(const Run& run, const Scope& scope,
+                                                     const Summary& summary) {
   std::vector<std::optional<WorkingTime>> working(summary.ranks.size());
-  for (size_t at = 0; at < working.size(); ++at) {
+  const Tracks& tracks = summary.analysis.tracks;
+  for (uint32_t at = 0; at < working.size(); ++at) {
     const Summary::Rank& rank = summary.ranks[at];
+    // A framework may make no call, and its script's thread still shows how long it worked.
+    if (const auto main = tracks.Main(at);
+        main && tracks[*main].runs_script && run.ranks[at].threads.empty()) {
+      const Track& track = tracks[*main];
+      working[at] = {
+          scope.Counted(at).Overlap(track.started_ns.value_or(track.begin_ns), track.end_ns), 0};
+    }
     if (rank.wall_ns) working[at] = {rank.WorkingNs(), rank.WorkingMpiNs()};
   }
   return working;
@@ -132,7 +141,7 @@ std::vector<uint32_t> Tabulate(const Run& run, const Scope& scope, const SiteTot
   TabulateCalls(profile, analysis);
   TabulateCauses(profile, analysis);
   TabulatePaths(site_ns, samples, run.catalog, names, analysis);
-  MeasureEfficiency(run, scope, WorkingTimes(summary), replayed.tracks, analysis);
+  MeasureEfficiency(run, scope, WorkingTimes(run, scope, summary), replayed.tracks, analysis);
   TabulateCriticalPath(profile, analysis);
   TabulateThreads(run, profile, samples, names, analysis);
   return rows;
@@ -196,9 +205,9 @@ Results RunAllPasses(const Job& job, const AnalysisOptions& options, SourceNames
   summary.sleeping_polls = found.sleeping_polls = FindSleepingPolls(job);
   auto [totals, losses] = MatchAll(job, found, also, summary);
   NoteScope(run, found.scope, summary);
+  StartAfterSetUp(found);
   analysis.threads = ReadThreads(job, found, losses);
   found.ShareTracks(job);
-  StartAfterSetUp(found);
   analysis.tracks = found.tracks;
   if (executor.OnLeader([&] { return !analysis.waits_unavailable.empty(); })) {
     analysis.uneven_ranges = FindUnevenRanges(job, found);

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "proto/training.h"
+
 namespace libprof {
 namespace {
 
@@ -48,10 +50,28 @@ void LaunchJoiner::ReadAhead() {
       continue;
     }
     if (read.shape.kind == ActivityKind::kNcclOperation) NoteOperation(read);
-    if (read.shape.kind == ActivityKind::kRange && rank_.activities.TracesGpu())
-      ranges_[read.shape.thread].Open(read.begin_ns, {read.name, read.detail, read.end_ns});
+    if (read.shape.kind == ActivityKind::kRange && rank_.activities.TracesGpu()) NoteRange(read);
     ahead_.emplace_back(read, read.IsCall() && read.id != 0 && NoteCall(read));
   }
+}
+
+void LaunchJoiner::NoteRange(const RunActivity& range) {
+  ranges_[range.shape.thread].Open(range.begin_ns, {range.name, range.detail, range.end_ns});
+  if (catalog_.text(range.name) == NameOf(Phase::kBackward) &&
+      catalog_.text(range.detail) == kPhaseDomain)
+    backward_ = {range.shape.thread, range.end_ns};
+}
+
+// On a GPU, autograd's own threads launch the backward pass that the script's thread has asked for.
+OpenRanges::Path LaunchJoiner::RangesAt(uint32_t thread, int64_t ns) {
+  const auto open = ranges_.find(thread);
+  OpenRanges::Path own = open != ranges_.end() ? open->second.At(ns) : nullptr;
+  if (ns >= backward_.second || thread == backward_.first) return own;
+  const OpenRanges::Path& outer = ranges_[backward_.first].At(ns);
+  if (!own || !outer) return own ? own : outer;
+  std::vector<OpenRanges::Range> both = *outer;
+  both.insert(both.end(), own->begin(), own->end());
+  return std::make_shared<const std::vector<OpenRanges::Range>>(std::move(both));
 }
 
 // The driver's call inside one of the runtime's may have the same id. The outer one then counts.
@@ -64,8 +84,7 @@ bool LaunchJoiner::NoteCall(const RunActivity& call) {
     calls.push_back({call.id, call.begin_ticks, call.end_ticks});
   }
   KnownCall known{{call.id, call.shape.thread, call.begin_ns, call.end_ns}};
-  if (const auto open = ranges_.find(known.thread); traits.launches_work && open != ranges_.end())
-    known.ranges = open->second.At(call.begin_ns);
+  if (traits.launches_work) known.ranges = RangesAt(known.thread, call.begin_ns);
   return (traits.launches_work ? launching_calls_ : other_calls_).Add(call.id, known) &&
          traits.launches_work;
 }

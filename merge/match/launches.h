@@ -64,6 +64,8 @@ class LaunchJoiner {
     uint64_t launch = 0;  // 0 once it waits for nothing.
   };
   void ReadAhead();
+  void NoteRange(const RunActivity& range);
+  OpenRanges::Path RangesAt(uint32_t thread, int64_t ns);
   bool NoteCall(const RunActivity& call);
   void NoteLaunch(const RunActivity& launch);
   void NoteOperation(const RunActivity& operation);
@@ -82,7 +84,8 @@ class LaunchJoiner {
   std::deque<std::pair<RunActivity, bool>> ahead_;
   JoinedActivity activity_;
 
-  std::unordered_map<uint32_t, OpenRanges> ranges_;  // By thread.
+  std::unordered_map<uint32_t, OpenRanges> ranges_;       // By thread.
+  std::pair<uint32_t, int64_t> backward_{0, kLongAgoNs};  // The latest pass's thread, and its end.
   RecentMap<KnownCall> launching_calls_;
   RecentMap<KnownCall> other_calls_;
   std::unordered_map<uint32_t, std::deque<KernelCall>> kernel_calls_;  // By thread.

@@ -168,6 +168,9 @@ void CallWriter::Describe(const Operation& operation) {
     AddText(kind == ObjectKind::kCommunicator ? communicator_ : other,
             CommunicatorText(shape.communicator));
   }
+  if (shape.action == Action::kCollective && operation.is_numbered &&
+      catalog_.InfoAt(shape.site).is_of_torch)
+    AddNumber(plane_.InternText("number"), operation.number);
   if (operation.request != 0) AddNumber(request_, operation.request);
   if (operation.outcome == Outcome::kCancelled) {
     AddText(note_, plane_.InternText("cancelled"));
@@ -201,7 +204,9 @@ CallWriter::Id CallWriter::CallType(uint32_t site) {
       arguments.push_back({plane_.InternText("buffer"), Argument::Kind::kText,
                            static_cast<uint64_t>(plane_.InternText("GPU memory"))});
     }
-    call_types_[site] = plane_.AddType(function + ":" + function, function, arguments);
+    std::string op = function;
+    std::ranges::replace(op, ':', '.');
+    call_types_[site] = plane_.AddType(op + ":" + op, function, arguments);
   }
   return call_types_[site];
 }
@@ -212,6 +217,8 @@ void CallWriter::DescribeSite(uint32_t site, std::vector<Argument>& arguments) {
     arguments.push_back({plane_.InternText(name), Argument::Kind::kText,
                          static_cast<uint64_t>(plane_.InternText(text))});
   };
+  add("datatype", catalog_.text(catalog_.site(site).datatype));
+  if (catalog_.site(site).awaits) add("part", "the wait for it");
   add("site", names_.AddressOfSite(site));
   const std::vector<Source>& frames = names_.OfStack(catalog_.site(site).stack);
   if (frames.empty()) return;

@@ -1,13 +1,12 @@
 #include "preload/torch/backends.h"
 
-#include <atomic>
-#include <map>
 #include <span>
 #include <utility>
 
-#include "preload/imports.h"
 #include "preload/torch/communication.h"
 #include "preload/torch/unwinding.h"
+#include "preload/torch/waits.h"
+#include "preload/torch/wrapped_classes.h"
 
 namespace libprof::torch {
 namespace {
@@ -178,25 +177,8 @@ Request Receive(const Tensors* data, int peer, int tag) {
 }
 Request ReceiveFromAny(const Tensors* data, int tag) { return Receive(data, kAnyPeer, tag); }
 
-constexpr size_t kMaxOperations = 24;
-
-// A class of backends whose table has been changed. These are only ever added, under the GIL, and
-// each before its table leads to a wrapper.
-struct WrappedClass {
-  void* const* table;
-  std::array<void*, kMaxOperations> originals;
-};
-std::array<WrappedClass, 16> wrapped_classes{};
-std::atomic<size_t> wrapped_count = 0;
-
-void* const* TableOf(const void* object) { return *static_cast<void* const* const*>(object); }
-
-const WrappedClass* ClassOf(const void* backend) {
-  for (const WrappedClass& known : std::span(wrapped_classes).first(wrapped_count)) {
-    if (known.table == TableOf(backend)) return &known;
-  }
-  return nullptr;
-}
+constexpr size_t kMaxOperations = 21;
+constinit WrappedClasses<kMaxOperations> backend_classes;
 
 template <size_t kIndex, auto kDescribe>
 struct Operation;
@@ -206,7 +188,7 @@ struct Operation<kIndex, kDescribe> {
   static_assert(kIndex < kMaxOperations);
 
   static Pointer Wrapper(void* backend, Arguments... arguments) {
-    const auto real = reinterpret_cast<decltype(&Wrapper)>(ClassOf(backend)->originals[kIndex]);
+    const auto real = backend_classes.Original(backend, kIndex, Wrapper);
     Posting posting;
     if (!posting.Begin(backend, kDescribe(arguments...))) return real(backend, arguments...);
     Pointer work;
@@ -214,6 +196,7 @@ struct Operation<kIndex, kDescribe> {
       new (&work) Pointer(real(backend, arguments...));
       posting.work = work.words[0];
     });
+    if (posting.is_open) WrapWaitOf(posting.work);
     return work;
   }
 };
@@ -221,8 +204,7 @@ struct Operation<kIndex, kDescribe> {
 constexpr size_t kMonitoredBarrier = kMaxOperations - 1;
 
 void MonitoredBarrier(void* backend, const Options* options, bool waits_for_all) {
-  const auto real =
-      reinterpret_cast<decltype(&MonitoredBarrier)>(ClassOf(backend)->originals[kMonitoredBarrier]);
+  const auto real = backend_classes.Original(backend, kMonitoredBarrier, MonitoredBarrier);
   Posting posting;
   posting.blocks = true;
   if (!posting.Begin(backend, {.operation = "monitored_barrier"}))
@@ -230,11 +212,6 @@ void MonitoredBarrier(void* backend, const Options* options, bool waits_for_all)
   Within(posting, [&] { real(backend, options, waits_for_all); });
 }
 
-struct Virtual {
-  size_t index;
-  void* wrapper;
-  size_t slot;
-};
 std::vector<Virtual>* virtuals = nullptr;  // Never destroyed.
 
 // The parameters' mangled types.
@@ -333,60 +310,13 @@ bool FindVirtuals(const Library& library) {
   return is_whole;
 }
 
-using WaitFunction = bool(void* work, int64_t timeout_ms);
-
-struct Originals {
-  Pointer (*backend_of)(void* group, int8_t device_type);
-  std::array<WaitFunction*, 3> waits;  // Of any operation, of a send and of a receive.
-  int (*source_of)(const void* receive);
-  void (*destroy_work)(void* work);
-  void (*reduce_bucket)(void* reducer, void* bucket);
-  void (*finalize_backward)(void* reducer);
-  void (*copy_bucket)(void* reducer, void* variable, void* bucket, size_t index, bool is_unused);
-};
-Originals c10d{};
-
+Pointer (*real_backend_of)(void* group, int8_t device_type) = nullptr;
 [[gnu::tls_model("initial-exec")]] thread_local constinit const void* last_backend = nullptr;
 
 Pointer BackendOf(void* group, int8_t device_type) {
-  const Pointer backend = c10d.backend_of(group, device_type);
+  const Pointer backend = real_backend_of(group, device_type);
   last_backend = backend.words[0];
   return backend;
-}
-
-template <size_t kKind>
-bool Wait(void* work, int64_t timeout_ms) {
-  WaitFunction* real = c10d.waits[kKind];
-  Waiting waiting;
-  if (!waiting.BeginFor(work)) return real(work, timeout_ms);
-  bool result = false;
-  Within(waiting, [&] {
-    result = real(work, timeout_ms);
-    if (kKind == 2) waiting.source = c10d.source_of(work);
-  });
-  return result;
-}
-
-void DestroyWork(void* work) {
-  ForgetWork(work);
-  c10d.destroy_work(work);
-}
-
-// DistributedDataParallel waits for futures, and not for the operations behind them.
-void ReduceBucket(void* reducer, void* bucket) {
-  Reducing reducing(reducer);
-  Within(reducing, [&] { c10d.reduce_bucket(reducer, bucket); });
-}
-
-void FinalizeBackward(void* reducer) {
-  Waiting waiting;
-  if (!waiting.BeginForReducer(reducer)) return c10d.finalize_backward(reducer);
-  Within(waiting, [&] { c10d.finalize_backward(reducer); });
-}
-
-void CopyBucket(void* reducer, void* variable, void* bucket, size_t index, bool is_unused) {
-  if (index == 0) Waiting::NoteResult();
-  c10d.copy_bucket(reducer, variable, bucket, index, is_unused);
 }
 
 }  // namespace
@@ -395,36 +325,15 @@ bool WrapBackends(Library& library) {
   const std::string get_backend = "_ZN4c10d12ProcessGroup10getBackendEN3c1010DeviceTypeE";
   if (library.Find("_ZTVN4c10d4WorkE") == nullptr && library.Find(get_backend) == nullptr)
     return true;
-  const std::string wait = "4waitENSt6chrono8durationIlSt5ratioILl1ELl1000EEEE";
-  const std::string gloo = "4c10d16ProcessGroupGloo";
-  // Without this one, a reducer's wait takes in the copy of its last bucket.
-  library.Wrap("_ZN4c10d7Reducer19copy_bucket_to_gradERN2at6TensorERNS0_6BucketEmb",
-               c10d.copy_bucket, CopyBucket);
-  return BindTensorApi(library) && FindVirtuals(library) &&
-         library.Wrap(get_backend, c10d.backend_of, BackendOf) &&
-         library.Wrap("_ZN4c10d4Work" + wait, c10d.waits[0], Wait<0>) &&
-         library.Wrap("_ZN" + gloo + "8SendWork" + wait, c10d.waits[1], Wait<1>) &&
-         library.Wrap("_ZN" + gloo + "8RecvWork" + wait, c10d.waits[2], Wait<2>) &&
-         library.Bind("_ZNK" + gloo + "8RecvWork10sourceRankEv", c10d.source_of) &&
-         library.Wrap("_ZN4c10d4WorkD2Ev", c10d.destroy_work, DestroyWork) &&
-         library.Wrap("_ZN4c10d7Reducer17all_reduce_bucketERNS0_6BucketE", c10d.reduce_bucket,
-                      ReduceBucket) &&
-         library.Wrap("_ZN4c10d7Reducer17finalize_backwardEv", c10d.finalize_backward,
-                      FinalizeBackward);
+  return BindTensorApi(library) && FindVirtuals(library) && WrapWaits(library) &&
+         library.Wrap(get_backend, real_backend_of, BackendOf);
 }
 
 const void* TakeLastBackend() noexcept {
   const void* backend = std::exchange(last_backend, nullptr);
-  if (backend == nullptr || virtuals == nullptr) return nullptr;
-  if (ClassOf(backend) != nullptr) return backend;
-  void* const* table = TableOf(backend);
-  const std::optional<dl_phdr_info> module = ModuleHolding(table);
-  if (!module || wrapped_count == wrapped_classes.size()) return nullptr;
-  WrappedClass& added = wrapped_classes.at(wrapped_count) = {table, {}};
-  for (const Virtual& one : *virtuals) added.originals.at(one.index) = table[one.slot];
-  ++wrapped_count;
-  for (const Virtual& one : *virtuals) StorePointer(*module, table + one.slot, one.wrapper);
-  return backend;
+  const bool is_wrapped =
+      backend != nullptr && virtuals != nullptr && backend_classes.Wrap(backend, *virtuals);
+  return is_wrapped ? backend : nullptr;
 }
 
 }  // namespace libprof::torch

@@ -10,7 +10,7 @@ namespace libprof::torch {
 bool WrapBackends(Library& library);
 
 // The backend that the calling thread was last given by ProcessGroup::getBackend. This also wraps
-// the operations of its class. Null if that cannot be done. The caller holds the GIL.
+// the operations of its class. Null if that cannot be done.
 const void* TakeLastBackend() noexcept;
 
 }  // namespace libprof::torch

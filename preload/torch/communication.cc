@@ -2,99 +2,21 @@
 
 #include <fmt/format.h>
 
-#include <deque>
-#include <map>
-
 #include "collector/log.h"
 #include "preload/ranges.h"
-#include "preload/torch/lines.h"
+#include "preload/torch/caller.h"
 #include "proto/training.h"
 
 namespace libprof::torch {
 
-struct Group {
-  CommunicatorInfo info;
-  std::string backend;
-  std::vector<int32_t> members;  // As the trace's ranks. Empty if those are not known.
-  ChannelCounter collectives;
-  std::map<std::tuple<Action, int32_t, int32_t>, ChannelCounter> channels;  // By peer and tag.
-
-  bool Blocks() const { return backend == kBlockingBackend; }
-
-  int32_t WorldRank(int32_t peer) const {
-    if (peer < 0) return peer;
-    return static_cast<size_t>(peer) < members.size() ? members[peer] : kUnknownPeer;
-  }
-
-  StepChannel ChannelOf(const ShapeKey& key) {
-    StepChannel channel{WorldRank(key.peer()), key.tag()};
-    if (key.action() == Action::kCollective) {
-      channel.counter = &collectives;
-    } else if (key.action() != Action::kNone && channel.peer >= 0 && key.tag() >= 0) {
-      channel.counter = &channels[{key.action(), channel.peer, CounterOf(key.tag())}];
-    }
-    return channel;
-  }
-};
-
 namespace {
-
-// These keep our ids apart from those of an MPI in the same process.
-constexpr uint32_t kFirstGroupId = uint32_t{1} << 30;
-constexpr uint64_t kGroupHandles = uint64_t{1} << 62;
-constexpr uint64_t kFirstRequestId = uint64_t{1} << 56;
 
 // Past this many operations that nobody has waited for, the ends of further ones go unseen.
 constexpr size_t kMaxOpenOperations = size_t{1} << 14;
-constexpr size_t kMaxListedGroups = 64;
-constexpr size_t kMaxListedReceives = 256;
 constexpr size_t kMaxNameLength = 200;
 
-constexpr Function kInit("torch:init_process_group");
 constexpr Function kDestroy("torch:destroy_process_group");
 constexpr Function kExit("torch:exit");
-
-struct OpenOperation {
-  uint64_t id = 0;
-  ShapeKey key;
-  Group* group = nullptr;
-  uint32_t chunk_stamp = 0;
-  const Function* wait = nullptr;
-};
-
-// What a process's threads share. It is never destroyed, and a forked child makes its own.
-struct Registry {
-  explicit Registry(TraceFile& trace) : file(trace) {}
-
-  const Function* FunctionOf(const Group& group, const Request& request, bool waits) {
-    const std::tuple key(std::string_view(group.backend), request.operation, request.datatype,
-                         waits);
-    auto known = functions.find(key);
-    if (known == functions.end()) {
-      const std::string name =
-          fmt::format("{}:{}{}", group.backend, request.operation, waits ? kAwaitSuffix : "");
-      known = functions.emplace(key, Function(name.substr(0, sizeof(FunctionName)))).first;
-      known->second.datatype = request.datatype;
-    }
-    return &known->second;
-  }
-
-  TraceFile& file;
-  const uint32_t generation = process::generation;
-  std::mutex mutex;  // Guards all below, and the groups.
-  uint32_t worlds = 0;
-  bool has_world = false;
-  bool ranks_agree = false;  // The trace's are those of the default group.
-  std::deque<Group> groups;
-  std::map<const void*, Group*> by_backend;
-  std::map<uint64_t, uint32_t> uses_of_names;
-  std::map<std::tuple<std::string_view, std::string_view, const char*, bool>, Function> functions;
-  uint64_t last_request = kFirstRequestId;
-  std::map<const void*, OpenOperation> by_work;
-  std::multimap<const void*, OpenOperation> by_reducer;
-  std::vector<OpenOperation> unseen_ends;  // For the next call to close.
-  uintptr_t backward_line = 0;
-};
 
 std::atomic<Registry*> newest_registry = nullptr;
 
@@ -110,182 +32,6 @@ struct Place {
   uint64_t result_ticks = 0;
 };
 [[gnu::tls_model("initial-exec")]] thread_local constinit Place place;
-
-// A thread's calls. They have a recorder of their own, since MPI's keeps to its own requests.
-class Caller final : private CallRecorder::Preamble {
- public:
-  explicit Caller(Registry& registry)
-      : registry_(registry),
-        recorder_(registry.file, Clock::Now(), /*concurrent=*/true, this),
-        meter_(registry.file) {
-    recorder_.ExpectPaths();
-    WritePreamble();
-  }
-
-  uintptr_t Line() {
-    const uintptr_t line = lines_.Locate();
-    return line != 0 ? line : registry_.backward_line;
-  }
-
-  void Enter(Call& call, const Function* function, const Group* group) {
-    meter_.Enter();
-    CloseFailed();
-    recorder_.SetPaused(function != &kInit && !registry_.file.window().IsOpen());
-    call = {.function = function,
-            .return_address = Line(),
-            .frame = reinterpret_cast<uintptr_t>(&call)};
-    recorder_.Enter(call, {group != nullptr ? group->info.handle : 0}, [] { return Clock::Now(); });
-  }
-
-  // Returns the key of the call's own step.
-  ShapeKey AddCall(const Call& call, ShapeKey key, Group* group) {
-    key.return_address = call.return_address;
-    key.function = call.function;
-    recorder_.BeginCall(call);
-    const ShapeId& shape = Intern(key, group);
-    recorder_.AddCall(call, shape);
-    // A receive's channel is settled only when it completes.
-    if (key.action() == Action::kCollective || key.action() == Action::kSend)
-      recorder_.AddNumber(*shape.counter, WeightOf(key.tag()));
-    return key;
-  }
-
-  void AddBareCall(const Function& function, Action action) {
-    Call call{};
-    Enter(call, &function, nullptr);
-    call.end_ticks = Clock::End(call.begin_ticks);
-    AddCall(call, {.kind = ShapeKey::Kind(0, action, 0)}, nullptr);
-    Commit(call);
-  }
-
-  OpenOperation Open(const ShapeKey& key, Group& group, const Function* wait) {
-    recorder_.AddRequestId(++registry_.last_request);
-    return {registry_.last_request, key, &group, recorder_.chunk_stamp(), wait};
-  }
-
-  // Before the thread enters the call that waits for them.
-  void Await(std::vector<OpenOperation> operations) {
-    constexpr uint64_t kRecentBits = 64;
-    CloseFailed();
-    awaited_ = std::move(operations);
-    Awaited all{.newest = registry_.last_request, .oldest = registry_.last_request};
-    for (const OpenOperation& open : awaited_) {
-      if (const uint64_t age = all.newest - open.id; age < kRecentBits) {
-        all.recent |= uint64_t{1} << age;
-      } else {
-        ++all.older;
-        all.oldest = std::min(all.oldest, open.id);
-      }
-    }
-    recorder_.pending().awaited = all;
-  }
-
-  void EndWait(const Call& call, int32_t source, bool has_failed) {
-    AddCall(call, {.kind = ShapeKey::Kind(0, Action::kNone, has_failed ? kFailed : 0)}, nullptr);
-    for (const OpenOperation& open : std::exchange(awaited_, {}))
-      Complete(call, open, has_failed ? std::nullopt : std::optional(source));
-    Commit(call);
-  }
-
-  void Commit(const Call& call) {
-    for (const OpenOperation& open : std::exchange(registry_.unseen_ends, {}))
-      Complete(call, open, std::nullopt);
-    recorder_.Commit(call);
-    meter_.Leave(call.begin_ticks, call.end_ticks);
-  }
-
-  // The call stays open until the thread makes another. If the program gives up, as after a
-  // timeout, `prof status` then finds the rank as it was while it hung.
-  void LeaveOpen(const Call& call) { failed_ = call; }
-  bool HasFailed() const { return failed_.has_value(); }
-
-  void CloseFailed() {
-    if (const std::optional<Call> call = std::exchange(failed_, std::nullopt))
-      EndWait(*call, kAnyPeer, /*has_failed=*/true);
-  }
-
-  // Between calls. A rank may hang by never using the group.
-  void Introduce(Group& group) {
-    CloseFailed();
-    if (!recorder_.HasRoom()) recorder_.EndChunk();
-    Define(group);
-    recorder_.Commit({});
-  }
-
-  void Abandon() noexcept {
-    recorder_.Abandon();
-    is_abandoned_ = true;
-  }
-  bool is_abandoned() const { return is_abandoned_; }
-
- private:
-  void Define(Group& group) {
-    if (recorder_.KnowsCommunicator(group.info.id)) return;
-    group.info.collectives = static_cast<uint32_t>(group.collectives.next);
-    recorder_.DefineCommunicator(group.info);
-  }
-
-  const ShapeId& Intern(const ShapeKey& key, Group* group) {
-    if (const ShapeId* shape = recorder_.FindShape(key)) return *shape;
-    return recorder_.DefineShape(key, group != nullptr ? group->ChannelOf(key) : StepChannel(),
-                                 [&] {
-                                   if (group != nullptr) Define(*group);
-                                 });
-  }
-
-  // With no `source`, its end was not seen.
-  void Complete(const Call& call, const OpenOperation& open, std::optional<int32_t> source) {
-    if (recorder_.BeginStep())
-      recorder_.ContinueCall(call, Intern({call.return_address, call.function}, nullptr));
-    ShapeKey key = open.key;
-    if (open.chunk_stamp == recorder_.chunk_stamp()) {
-      recorder_.AddCompletion(open.id);
-    } else {
-      recorder_.AddCompletion(open.id, Intern(key, open.group));
-    }
-    if (!source) recorder_.AddOutcome(Outcome::kFreed);
-    if (key.action() != Action::kReceive) return;
-    if (source && key.peer() == kAnyPeer) {
-      key.ends = ShapeKey::Ends(*source, key.tag());
-      recorder_.AddStatus(Intern(key, open.group));
-    }
-    if (ChannelCounter* counter = open.group->ChannelOf(key).counter)
-      recorder_.AddNumber(*counter, WeightOf(key.tag()));
-  }
-
-  // A reader that starts here must know the open receives, and the groups that a rank may hang on.
-  void WritePreamble() override {
-    size_t listed = 0;
-    size_t unlisted = 0;
-    std::map<uint64_t, const OpenOperation*> receives;
-    const auto note = [&](const OpenOperation& open) {
-      if (open.key.action() == Action::kReceive) receives[open.id] = &open;
-    };
-    for (const auto& [work, open] : registry_.by_work) note(open);
-    std::ranges::for_each(awaited_, note);
-    for (const auto& [id, open] : receives) {
-      if (listed++ < kMaxListedReceives && recorder_.HasRoomForPreamble()) {
-        recorder_.AddOpenRequest(id, Intern(open->key, open->group));
-      } else {
-        ++unlisted;
-      }
-    }
-    if (unlisted != 0) recorder_.AddUnlistedReceives(unlisted);
-    std::deque<Group>& groups = registry_.groups;
-    for (size_t left = std::min(groups.size(), kMaxListedGroups);
-         left != 0 && recorder_.HasRoomForPreamble(); --left)
-      Define(groups[next_listed_++ % groups.size()]);
-  }
-
-  Registry& registry_;
-  CallRecorder recorder_;
-  OverheadMeter meter_;
-  LineFinder lines_;
-  std::vector<OpenOperation> awaited_;
-  std::optional<Call> failed_;
-  size_t next_listed_ = 0;
-  bool is_abandoned_ = false;
-};
 
 // Runs `work` with the lock held. False if it could not be run, or has returned false.
 template <typename Work>
@@ -430,6 +176,7 @@ void Posting::End() noexcept {
          .bytes = is_root ? request_.root_bytes : request_.bytes,
          .received_bytes = is_root ? request_.root_received_bytes : request_.received_bytes},
         group_);
+    is_open = posts;
     if (posts) {
       const OpenOperation open =
           caller.Open(key, *group_, registry.FunctionOf(*group_, request_, /*waits=*/true));

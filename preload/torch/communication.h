@@ -58,6 +58,7 @@ class Posting {
 
   const void* work = nullptr;  // What it has returned, if the operation goes on.
   bool blocks = false;         // It returns none, and waits by itself.
+  bool is_open = false;        // After End: a wait for `work` would be recorded.
 
  private:
   Call call_{};

@@ -77,6 +77,8 @@ Returned<1> BeginScope(const void* function) noexcept {
   const std::string_view name = aten.name_of(function);
   const std::optional<Phase> phase = PhaseOf(name);
   Returned<1> context;
+  // Its first all-gather comes before any operation that autograd records.
+  if (name == "FSDP::root_pre_forward") NoteGraphNode();
   if (!phase && (!process::HasTrace() || IsPlumbing(name))) return context;
   void* room = operator new(sizeof(OpenScope), std::nothrow);
   if (room == nullptr) {

@@ -325,6 +325,11 @@ def test_a_kernel_carries_the_ranges_of_the_thread_that_launched_it(any_job):
     assert counted == {"aten::mm": 9, "forward pass": 3, None: 1}
 
 
+def test_what_autograds_thread_launches_is_part_of_the_backward_pass(any_job):
+    _, report = alone(any_job, "autograd")
+    assert by_name(report["gpu"]["ranges"]) == {"backward pass": 3, "aten::mm": 2}
+
+
 def test_waiting_in_a_known_communication_kernel_is_not_compute(any_job):
     any_job.launch(2, "gpu", "mpi", "symmetric_memory", env=with_doubles())
     gpu = any_job.report()["gpu"]

@@ -4,14 +4,13 @@ import gzip
 import json
 import re
 import shutil
-import socket
 import sqlite3
-import sys
 from collections import Counter
 
 import pytest
 from harness import PROF, PROGRAMS, ROOT, Workspace, alone
 from timeline import table_rows, tool_data
+from torch_jobs import LOOPBACK, torchrun
 
 RECORDINGS = ROOT.parent / "shared" / "gpu-recordings"
 # PyTorch works its times out from the cycle counter.
@@ -21,13 +20,7 @@ SLACK_US = 100
 @pytest.fixture(scope="module")
 def torch_job(tmp_path_factory):
     job = Workspace(tmp_path_factory.mktemp("torch"), "mpich")
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        port = server.getsockname()[1]
-    job.run(
-        *(PROF, "run", "--", sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", 2),
-        *("--master-addr", "127.0.0.1", "--master-port", port, PROGRAMS / "torch_profiled.py"),
-        env={"GLOO_SOCKET_IFNAME": "lo"},
-    )
+    job.run(PROF, "run", "--", *torchrun(), PROGRAMS / "torch_profiled.py", env=LOOPBACK)
     return job
 
 

@@ -235,6 +235,18 @@ void Ops() {
   LaunchAndWait(1);
 }
 
+// As the hooks of PyTorch record it: only the thread that asks for the pass is in its range.
+void Autograd() {
+  InRange("libprof", "backward pass", [&] {
+    std::thread([&] {
+      Launch(stencil);
+      InRange("torch ops", "aten::mm", [&] { Launch(stencil, nullptr, 2); });
+    }).join();
+  });
+  std::thread([&] { Launch(stencil); }).join();
+  cuCtxSynchronize();
+}
+
 // Rank 1 computes for 5 ms more, and rank 0 spends those in PyTorch's own all-reduce.
 void SymmetricMemory() {
   for (int step = 0; step < 10; ++step) {
@@ -556,6 +568,7 @@ int main(int argc, char** argv) {
                                                     {"captured_idle", CapturedAlike<1>},
                                                     {"captured_step", CapturedStep},
                                                     {"ops", Ops},
+                                                    {"autograd", Autograd},
                                                     {"symmetric_memory", SymmetricMemory},
                                                     {"send_in_place", SendInPlace},
                                                     {"everything", Everything},

@@ -1,7 +1,8 @@
 """Training jobs with known answers, on Gloo: training.py SCENARIO [RANKS] [START METHOD].
 
 With a number of ranks it starts them itself, and they meet in a file. Otherwise torchrun has, or
-mpirun. Forked ranks share one import of PyTorch, which takes most of a short job's time.
+mpirun. With 0 it trains alone. Forked ranks share one import of PyTorch, which takes most of a
+short job's time.
 """
 
 import contextlib
@@ -109,7 +110,8 @@ def operations(rank):
     dist.scatter(own, three if rank == 2 else None, 2)
     dist.all_to_all_single(torch.ones(30), torch.ones(30))
     dist.barrier()
-    dist.monitored_barrier()
+    if dist.get_backend() == "gloo":
+        dist.monitored_barrier()
     pair = dist.new_group([1, 2], group_desc="pair")
     if rank == 1:
         dist.send(own, 2, group=pair, tag=5)
@@ -197,13 +199,13 @@ def with_mpi(rank):
 
 def work(rank, scenario, ranks):
     timeout = datetime.timedelta(seconds=int(os.environ.get("TIMEOUT", 600)))
-    if scenario == "enqueued":
+    backend = "fake" if scenario == "enqueued" else os.environ.get("BACKEND", "gloo")
+    if backend == "fake":
         from torch.testing._internal.distributed import fake_pg  # noqa: F401
 
     # A restart would find the addresses of the attempt before it in torchrun's store.
     meeting = f"meeting{os.environ.get('TORCHELASTIC_RESTART_COUNT', '')}"
     store = dist.FileStore(os.path.abspath(meeting))
-    backend = "fake" if scenario == "enqueued" else "gloo"
     dist.init_process_group(backend, store=store, rank=rank, world_size=ranks, timeout=timeout)
     try:
         globals()[scenario](rank)

@@ -130,7 +130,9 @@ class ThreadSearch {
     findings_.push_back(std::move(finding));
   }
 
+  // Between a framework's operators runs its script, which no thread could share.
   void FindSerialSection() {
+    if (analysis_.has_framework) return;
     Finding finding = Among(Finding::Kind::kSerialSection,
                             [](const RankThreads& rank) { return rank.serial_idle_ns; });
     if (!Matters(finding)) return;

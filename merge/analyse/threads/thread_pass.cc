@@ -6,6 +6,7 @@
 #include "merge/analyse/samples.h"
 #include "merge/read/activity_reader.h"
 #include "merge/read/usage_file.h"
+#include "proto/training.h"
 
 namespace libprof {
 namespace {
@@ -42,7 +43,10 @@ class RankThreadReader {
         tracks_(found.tracks),
         context_(context),
         results_(results),
-        own_(results.ranks[rank]) {}
+        own_(results.ranks[rank]),
+        has_steps_(std::ranges::any_of(trace_.range_names, [&](uint32_t name) {
+          return run.catalog.text(name) == kTrainingStep;
+        })) {}
 
   void Read() {
     ReadSamples();
@@ -104,8 +108,9 @@ class RankThreadReader {
       tracks_.NoteGrowth(*main);
     }
     // Without steps, a framework's few ranges do not show how long it worked.
-    if (tracks_[*main].runs_script && !tracks_[*main].thread && !found_.scope.has_set_up())
-      tracks_[*main].end_ns = std::max(tracks_[*main].end_ns, sample.begin_ns);
+    Track& script = tracks_[*main];
+    if (script.runs_script && !script.thread && !has_steps_)
+      script.end_ns = std::max(script.end_ns, sample.begin_ns);
     // A thread that calls both MPI and a framework has a track for each.
     const std::optional<uint32_t> thread = tracks_[*main].thread;
     const std::optional<uint32_t> own =
@@ -117,6 +122,10 @@ class RankThreadReader {
                            sample.begin_ns <= tracks_[*own].end_ns;
     const ThreadRole other = is_caller ? ThreadRole::kCaller : ThreadRole::kWorker;
     const ThreadRole role = own == main ? ThreadRole::kMain : other;
+    // A framework's import and its unloading are none of the script's work.
+    if (script.runs_script && (sample.begin_ns < script.started_ns.value_or(script.begin_ns) ||
+                               (trace_.exited && sample.begin_ns > script.end_ns)))
+      return role;
     // Most processes have some threads that only ever sleep.
     if (role == ThreadRole::kWorker && sample.State() == ThreadState::kBlocked) return role;
     found_.by_track[role == ThreadRole::kCaller ? *own : *main].samples.Add(
@@ -194,6 +203,7 @@ class RankThreadReader {
   ReadContext& context_;
   ShardThreads& results_;
   RankThreads& own_;
+  const bool has_steps_;
 };
 
 }  // namespace

@@ -66,6 +66,21 @@ def torch_graph(rig):
     rig.expect("unmatched", nccl.get("unmatched"), 0)
 
 
+@check(60)
+def torch_ddp(rig):
+    steps = rig.script("torch_ddp.py", ranks=2)["steps"]
+    report = rig.whole_report()
+    rig.expect("DDP's all-reduces", by_name(report["calls"]).get("nccl:all_reduce"), 2 * steps)
+    places = {own["where"].split(":")[0] for own in report.get("group_calls", [])}
+    rig.expect("the files of their lines", sorted(places), ["torch_ddp.py"])
+    rig.expect("steps", report["steps"]["count"], steps)
+    phases = {"forward pass", "backward pass", "optimizer step"}
+    launched = set(by_name(report["gpu"]["ranges"]))
+    rig.expect("phases with no kernel", sorted(phases - launched), [])
+    late = [own["ranks"] for own in report["findings"] if own.get("cause") == "data_loading"]
+    rig.expect("the ranks that wait for data", late, [[1]])
+
+
 @check(30)
 def torch_symmetric_memory(rig):
     if why := rig.script("torch_symmetric_memory.py").get("unsupported"):

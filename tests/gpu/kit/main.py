@@ -21,8 +21,8 @@ TOTAL_S = 450
 MOST_BYTES_OF_RUN = 1 << 20
 MOST_BYTES_OF_FILE = 15 << 20
 
-# Each starts PyTorch and cannot pass on the doubles, so a rehearsal runs them only by name.
-BY_NAME = (frameworks.torch_ranges, frameworks.torch_graph, frameworks.torch_symmetric_memory)
+# These start PyTorch and cannot pass on the doubles, so a rehearsal runs them only by name.
+BY_NAME = ("torch_", "cost_in_pytorch")
 
 # Those that the others build on come first, and the longest last.
 CHECKS = [
@@ -32,8 +32,9 @@ CHECKS = [
     overheads.cost_of_launches,
     *(frameworks.torch_launches, frameworks.torch_training, frameworks.torch_profiler),
     *(frameworks.jax_profiler, overheads.cost_in_pytorch, frameworks.torch_with_newest_cupti),
-    *(pools.torch_pool, frameworks.cupy_pool, cuda.many_kernels),
-    *BY_NAME,
+    *(frameworks.torch_ranges, frameworks.torch_graph, frameworks.torch_symmetric_memory),
+    *(frameworks.torch_ddp, pools.torch_pool, pools.jax_pool, frameworks.cupy_pool),
+    cuda.many_kernels,
 ]
 
 
@@ -110,7 +111,7 @@ def main():
         for check in CHECKS:
             if options.only and check.name not in options.only:
                 continue
-            if doubles and not options.only and check in BY_NAME:
+            if doubles and not options.only and check.name.startswith(BY_NAME):
                 continue
             (work / check.name).mkdir()
             began = time.monotonic()

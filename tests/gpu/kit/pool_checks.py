@@ -15,3 +15,14 @@ def torch_pool(rig):
     rig.expect("a leak", pool["leak"], True)
     rig.expect("out of memory", pool["out_of_memory"], "certainly")
     rig.expect("the refused request", pool.get("last_refusal", {}).get("bytes"), told["refused"])
+
+
+@check(40)
+def jax_pool(rig):
+    told = rig.script("jax_pool.py")
+    rank = rig.read("memory")["ranks"][0]
+    if rank["pools"] is None:
+        raise Failed(rank["pools_unavailable"])
+    (pool,) = rank["pools"]
+    rig.expect("the peak", pool["peak_bytes"], told["peak"])
+    rig.expect("a leak", pool["leak"], True)

@@ -9,7 +9,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from preload.python.common import after_import, attempt, native
+    from common import after_import, attempt, native
 
 
 def meeting_place(store: Any) -> str:

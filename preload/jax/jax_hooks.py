@@ -11,7 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from preload.python.common import after_import, attempt, native
+    from common import after_import, attempt, native
 
 # By thread: how deep it is in the compiler, whose stages nest, and the range of the outermost.
 compiling: dict[int, tuple[int, int]] = {}
