@@ -34,6 +34,7 @@ CallRecorder::CallRecorder(TraceFile& file, uint64_t begin_ticks, bool concurren
       thread_(file.NextThread()),
       concurrent_(concurrent),
       file_(file),
+      os_thread_id_(static_cast<uint32_t>(syscall(SYS_gettid))),
       preamble_(preamble),
       sites_(file.modules()) {
   new_definitions_.reserve(256);  // So that SealChunk cannot fail.
@@ -149,15 +150,14 @@ void CallRecorder::OpenChunk() {
   shapes_.Clear();
   communicators_.clear();
 
-  std::array<char, 17> name{};
-  prctl(PR_GET_NAME, name.data());
+  if (syscall(SYS_gettid) == os_thread_id_) prctl(PR_GET_NAME, thread_name_.data());
   WriteChunkStart({.thread = thread_,
                    .sequence = sequence_,
                    .begin_ticks = last_ticks_,
                    .calls_before = calls_before_,
                    .clock = Clock::ReadPoint(),
-                   .os_thread_id = static_cast<uint32_t>(syscall(SYS_gettid)),
-                   .thread_name = name.data(),
+                   .os_thread_id = os_thread_id_,
+                   .thread_name = thread_name_.data(),
                    .unrecorded_calls = file_.unrecorded_calls(),
                    .paused_calls = paused_calls_},
                   new_definitions_);

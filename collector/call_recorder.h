@@ -23,8 +23,9 @@ namespace libprof {
 // voids every ShapeId. So shapes are looked up after them, by FindShape or else by DefineShape, and
 // each is used once and at once.
 //
-// Threads: only the owner calls anything. The inline functions allocate nothing and make no system
-// call; the others may throw std::bad_alloc, after which the owner calls Abandon.
+// Threads: only the owner calls anything, or one that it waits for meanwhile. The inline functions
+// allocate nothing and make no system call; the others may throw std::bad_alloc, after which the
+// owner calls Abandon.
 class CallRecorder {
  public:
   // Lets the owner say, at the start of a chunk, what a reader needs to resume there.
@@ -444,6 +445,8 @@ class CallRecorder {
   std::array<uint16_t, PollRun::kMaxShapes> poll_sites_{};
 
   TraceFile& file_;
+  const uint32_t os_thread_id_;
+  std::array<char, 17> thread_name_{};
   Preamble* const preamble_;
   size_t definition_bytes_ = 0;
   uint64_t sequence_ = 0;

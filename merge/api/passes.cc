@@ -55,6 +55,14 @@ void StartAfterSetUp(Dependencies& found) {
   }
 }
 
+void MarkHelpers(const Run& run, Tracks& tracks) {
+  for (uint32_t at = 0; at < tracks.size(); ++at) {
+    Track& track = tracks[at];
+    track.is_helper = !run.ranks[track.rank].process.framework.empty() && !track.is_stream &&
+                      tracks.Main(track.rank) != at;
+  }
+}
+
 int64_t EndOfWarmUp(const Course& course, const Steps& steps) {
   uint64_t number = 0;
   for (const StepSpan& step : course.steps.Forwards()) {
@@ -208,6 +216,7 @@ Results RunAllPasses(const Job& job, const AnalysisOptions& options, SourceNames
   StartAfterSetUp(found);
   analysis.threads = ReadThreads(job, found, losses);
   found.ShareTracks(job);
+  MarkHelpers(run, found.tracks);
   analysis.tracks = found.tracks;
   if (executor.OnLeader([&] { return !analysis.waits_unavailable.empty(); })) {
     analysis.uneven_ranges = FindUnevenRanges(job, found);

@@ -32,8 +32,9 @@ bool LaunchJoiner::Next() {
     PassOn(0);
     return false;
   }
-  static_cast<RunActivity&>(activity_) = ahead_.front().first;
-  activity_.has_arrow = ahead_.front().second;
+  static_cast<RunActivity&>(activity_) = ahead_.front().activity;
+  activity_.has_arrow = ahead_.front().has_arrow;
+  activity_.acting_thread = ahead_.front().acting_thread;
   ahead_.pop_front();
   Join();
   return true;
@@ -43,7 +44,7 @@ void LaunchJoiner::ReadAhead() {
   for (RunActivity read;
        ahead_.size() < kMaxAhead &&
        (ahead_.size() < 2 ||
-        ahead_.back().first.begin_ns - ahead_.front().first.begin_ns < kAheadNs) &&
+        ahead_.back().activity.begin_ns - ahead_.front().activity.begin_ns < kAheadNs) &&
        reader_.Next(read);) {
     if (read.shape.kind == ActivityKind::kNcclLaunch) {
       NoteLaunch(read);
@@ -51,7 +52,9 @@ void LaunchJoiner::ReadAhead() {
     }
     if (read.shape.kind == ActivityKind::kNcclOperation) NoteOperation(read);
     if (read.shape.kind == ActivityKind::kRange && rank_.activities.TracesGpu()) NoteRange(read);
-    ahead_.emplace_back(read, read.IsCall() && read.id != 0 && NoteCall(read));
+    ahead_.push_back(
+        {read, read.IsCall() && read.id != 0 && NoteCall(read),
+         read.IsCall() ? ActingThread(read.shape.thread, read.begin_ns) : read.shape.thread});
   }
 }
 
@@ -62,11 +65,10 @@ void LaunchJoiner::NoteRange(const RunActivity& range) {
     backward_ = {range.shape.thread, range.end_ns};
 }
 
-// On a GPU, autograd's own threads launch the backward pass that the script's thread has asked for.
 OpenRanges::Path LaunchJoiner::RangesAt(uint32_t thread, int64_t ns) {
   const auto open = ranges_.find(thread);
   OpenRanges::Path own = open != ranges_.end() ? open->second.At(ns) : nullptr;
-  if (ns >= backward_.second || thread == backward_.first) return own;
+  if (ActingThread(thread, ns) == thread) return own;
   const OpenRanges::Path& outer = ranges_[backward_.first].At(ns);
   if (!own || !outer) return own ? own : outer;
   std::vector<OpenRanges::Range> both = *outer;
@@ -84,6 +86,7 @@ bool LaunchJoiner::NoteCall(const RunActivity& call) {
     calls.push_back({call.id, call.begin_ticks, call.end_ticks});
   }
   KnownCall known{{call.id, call.shape.thread, call.begin_ns, call.end_ns}};
+  known.acting_thread = ActingThread(known.thread, call.begin_ns);
   if (traits.launches_work) known.ranges = RangesAt(known.thread, call.begin_ns);
   return (traits.launches_work ? launching_calls_ : other_calls_).Add(call.id, known) &&
          traits.launches_work;

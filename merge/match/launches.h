@@ -19,12 +19,16 @@ struct JoinedActivity : RunActivity {
     int64_t begin_ns = 0;
     int64_t end_ns = 0;
     OpenRanges::Path ranges;  // On its thread as it began, if it may launch work.
+    uint32_t acting_thread = 0;
   };
 
   // The CUDA call that it came from, if that is in the trace.
   std::optional<Call> call;
   // Set on a call that may launch work, and on the first work that it launched.
   bool has_arrow = false;
+  // Of a call: the thread that it was made for. On a GPU, autograd's own threads launch the
+  // backward pass while the script's waits for them.
+  uint32_t acting_thread = 0;
   bool is_nccl_kernel = false;
   bool communicates = false;              // It is a kernel of NCCL's, or another that is known to.
   std::vector<NcclOperation> operations;  // That an NCCL kernel ran.
@@ -65,6 +69,9 @@ class LaunchJoiner {
   };
   void ReadAhead();
   void NoteRange(const RunActivity& range);
+  uint32_t ActingThread(uint32_t thread, int64_t ns) const {
+    return ns < backward_.second ? backward_.first : thread;
+  }
   OpenRanges::Path RangesAt(uint32_t thread, int64_t ns);
   bool NoteCall(const RunActivity& call);
   void NoteLaunch(const RunActivity& launch);
@@ -80,8 +87,13 @@ class LaunchJoiner {
   Sink sink_;
   NcclGraphs graphs_;
   ActivityReader reader_;
-  // Read already, since a cause may carry a later time than its effect. With each, its has_arrow.
-  std::deque<std::pair<RunActivity, bool>> ahead_;
+  // Read already, since a cause may carry a later time than its effect.
+  struct Ahead {
+    RunActivity activity;
+    bool has_arrow;
+    uint32_t acting_thread;
+  };
+  std::deque<Ahead> ahead_;
   JoinedActivity activity_;
 
   std::unordered_map<uint32_t, OpenRanges> ranges_;       // By thread.

@@ -15,7 +15,10 @@ struct Track {
   uint32_t rank = 0;               // An index into Run::ranks.
   std::optional<uint32_t> thread;  // An index into its threads, if it makes MPI calls.
   bool is_stream = false;
-  bool runs_script = false;  // The main thread of a training job. Autograd's may make more calls.
+  bool runs_script = false;  // The main thread of a training job. Another may make more calls.
+  // Any other thread of such a job, such as NCCL's watchdog. It lasts as long as the script does.
+  bool is_helper = false;
+  uint32_t id = 0;  // As in its Key.
 
   int64_t begin_ns = kNeverNs;  // Of all that is known of it.
   int64_t end_ns = kLongAgoNs;

@@ -147,14 +147,16 @@ std::string PhaseFindingText(const Run& run, const Analysis& analysis, const Fin
   }
   std::string who = Ranks(RanksAt(run, finding.ranks));
   who.front() = 'R';
+  const bool of_all = finding.kind == Finding::Kind::kDataLoading;
   const bool is_one = finding.ranks.size() == 1;
   const Source& loader = LoaderOf(analysis, finding);
-  const std::string text = fmt::format("{} {} {} for {}{}", who, is_one ? "waits" : "wait",
-                                       PerStep(finding.phase_ns, first.steps),
-                                       is_one ? "its DataLoader" : "their DataLoaders",
-                                       loader.line != 0 ? " (" + loader.Line() + ")" : "");
-  if (finding.kind == Finding::Kind::kDataLoading)
-    return fmt::format("{}, which is {}.", text, ShareText(analysis, finding));
+  const std::string text = fmt::format(
+      "{} {} {} for {}{}", who, is_one ? "waits" : "wait",
+      PerStep(finding.phase_ns,
+              first.steps - (of_all ? std::min(first.steps, analysis.steps.warm_up) : 0)),
+      is_one ? "its DataLoader" : "their DataLoaders",
+      loader.line != 0 ? " (" + loader.Line() + ")" : "");
+  if (of_all) return fmt::format("{}, which is {}.", text, ShareText(analysis, finding));
   return fmt::format(
       "{}, against {} on the other ranks. Their waiting for {} is {}.", text,
       Duration(finding.usual_phase_ns / static_cast<int64_t>(std::max<uint64_t>(first.steps, 1))),

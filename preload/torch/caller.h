@@ -12,8 +12,8 @@ inline constexpr Function kInit("torch:init_process_group");
 
 // A thread's calls. They have a recorder of their own, since MPI's keeps to its own requests.
 //
-// Threads: only the owner calls anything, with the registry's lock held.
-class Caller final : private CallRecorder::Preamble {
+// Threads: the owner calls anything, or a thread that works for it, with the registry's lock held.
+class Caller : private CallRecorder::Preamble {
  public:
   explicit Caller(Registry& registry)
       : registry_(registry),
@@ -23,10 +23,9 @@ class Caller final : private CallRecorder::Preamble {
     WritePreamble();
   }
 
-  uintptr_t Line() {
-    const uintptr_t line = lines_.Locate();
-    return line != 0 ? line : registry_.backward_line;
-  }
+  virtual ~Caller() = default;
+
+  uintptr_t Line() { return lines_.Locate(registry_.backward_line); }
 
   void Enter(Call& call, const Function* function, const Group* group) {
     meter_.Enter();
@@ -119,6 +118,8 @@ class Caller final : private CallRecorder::Preamble {
   }
   bool is_abandoned() const { return is_abandoned_; }
 
+  bool is_in_use = false;  // By a thread that is in a call.
+
  private:
   static constexpr size_t kMaxListedGroups = 64;
   static constexpr size_t kMaxListedReceives = 256;
@@ -158,7 +159,7 @@ class Caller final : private CallRecorder::Preamble {
   }
 
   // A reader that starts here must know the open receives, and the groups that a rank may hang on.
-  void WritePreamble() override {
+  void WritePreamble() final {
     size_t listed = 0;
     size_t unlisted = 0;
     std::map<uint64_t, const OpenOperation*> receives;

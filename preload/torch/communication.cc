@@ -1,6 +1,7 @@
 #include "preload/torch/communication.h"
 
 #include <fmt/format.h>
+#include <sys/prctl.h>
 
 #include "collector/log.h"
 #include "preload/ranges.h"
@@ -27,11 +28,32 @@ Registry* OwnRegistry() noexcept {
 
 // What a thread is in. These are plain, since every wait of PyTorch's looks at them.
 struct Place {
-  bool is_in_call = false;
+  Caller* caller = nullptr;  // Set while it is in a call.
   const void* reducer = nullptr;
   uint64_t result_ticks = 0;
+  bool asks_for_backward = false;
 };
 [[gnu::tls_model("initial-exec")]] thread_local constinit Place place;
+
+// For a thread whose own Caller is lent.
+class SpareCaller final : public Caller {
+  using Caller::Caller;
+};
+
+bool IsOfAutograd() noexcept {
+  std::array<char, 17> name{};
+  prctl(PR_GET_NAME, name.data());
+  return std::string_view(name.data()).starts_with("pt_autograd");
+}
+
+Caller& ChooseCaller(Registry& registry) {
+  if (place.caller != nullptr) return *place.caller;
+  Caller* lent = registry.backward_caller;
+  if (lent != nullptr && !lent->is_in_use && !place.asks_for_backward && IsOfAutograd())
+    return *lent;
+  auto& own = ThreadRecorder::Own().Get<Caller>(registry);
+  return !own.is_in_use ? own : ThreadRecorder::Own().Get<SpareCaller>(registry);
+}
 
 // Runs `work` with the lock held. False if it could not be run, or has returned false.
 template <typename Work>
@@ -42,7 +64,7 @@ bool WithCaller(Work work) noexcept {
   Caller* caller = nullptr;
   try {
     const std::lock_guard lock(registry->mutex);
-    caller = &ThreadRecorder::Own().Get<Caller>(*registry);
+    caller = &ChooseCaller(*registry);
     // After MPI_Finalize a trace takes no more calls.
     if (!caller->is_abandoned() && !registry->file.HasFinishedCalls())
       return work(*registry, *caller);
@@ -52,6 +74,26 @@ bool WithCaller(Work work) noexcept {
   }
   registry->file.CountUnrecordedCall();
   return false;
+}
+
+// These two enclose a call, and are like WithCaller.
+template <typename Work>
+bool EnterCall(Work work) noexcept {
+  return WithCaller([&](Registry& registry, Caller& caller) {
+    if (!work(registry, caller)) return false;
+    place.caller = &caller;
+    return caller.is_in_use = true;
+  });
+}
+
+template <typename Work>
+void LeaveCall(Work work) noexcept {
+  WithCaller([&](Registry& registry, Caller& caller) {
+    caller.is_in_use = false;
+    work(registry, caller);
+    return true;
+  });
+  place.caller = nullptr;
 }
 
 std::string NameOf(const GroupDescription& group) {
@@ -97,7 +139,7 @@ void EndWorld() noexcept {
 bool EndCommunication(int exit_status) noexcept {
   Registry* registry = OwnRegistry();
   if (registry == nullptr || registry->file.HasFinishedCalls()) return true;
-  if (place.is_in_call || !LockUnlessStuck(registry->mutex)) return false;
+  if (place.caller != nullptr || !LockUnlessStuck(registry->mutex)) return false;
   return WithCaller([&](Registry& own, Caller& caller) {
     if (caller.HasFailed() && exit_status != 0) return false;
     // What a rank does after its last collective is part of its run.
@@ -132,35 +174,44 @@ void AddGroup(const void* backend, const GroupDescription& description) noexcept
   });
 }
 
-void BeginBackwardLine() noexcept {
-  if (const Registry* registry = OwnRegistry();
-      registry == nullptr || registry->file.HasFinishedCalls())
-    return;
-  WithCaller([](Registry& registry, Caller& caller) {
+bool BeginBackward() noexcept {
+  const Registry* shared = OwnRegistry();
+  if (shared == nullptr || shared->file.HasFinishedCalls()) return false;
+  return WithCaller([](Registry& registry, Caller& caller) {
+    if (registry.backward_caller != nullptr) return false;
     registry.backward_line = caller.Line();
+    registry.backward_caller = &caller;
+    return place.asks_for_backward = true;
+  });
+}
+
+void EndBackward() noexcept {
+  place.asks_for_backward = false;
+  Registry* registry = OwnRegistry();
+  if (registry == nullptr) return;
+  const std::lock_guard lock(registry->mutex);
+  registry->backward_line = 0;
+  registry->backward_caller = nullptr;
+}
+
+bool Posting::Begin(const void* backend, const Request& request) noexcept {
+  if (place.caller != nullptr) return false;
+  request_ = request;
+  return EnterCall([&](Registry& registry, Caller& caller) {
+    const auto known = registry.by_backend.find(backend);
+    if (known == registry.by_backend.end()) {
+      registry.file.CountUnrecordedCall();
+      return false;
+    }
+    group_ = known->second;
+    caller.Enter(call_, registry.FunctionOf(*group_, request, /*waits=*/false), group_);
     return true;
   });
 }
 
-bool Posting::Begin(const void* backend, const Request& request) noexcept {
-  if (place.is_in_call) return false;
-  request_ = request;
-  return place.is_in_call = WithCaller([&](Registry& registry, Caller& caller) {
-           const auto known = registry.by_backend.find(backend);
-           if (known == registry.by_backend.end()) {
-             registry.file.CountUnrecordedCall();
-             return false;
-           }
-           group_ = known->second;
-           caller.Enter(call_, registry.FunctionOf(*group_, request, /*waits=*/false), group_);
-           return true;
-         });
-}
-
 void Posting::End() noexcept {
   call_.end_ticks = Clock::End(call_.begin_ticks);
-  place.is_in_call = false;
-  WithCaller([&](Registry& registry, Caller& caller) {
+  LeaveCall([&](Registry& registry, Caller& caller) {
     const bool is_root = request_.action == Action::kCollective &&
                          request_.peer == static_cast<int32_t>(group_->info.rank);
     const bool posts = work != nullptr && group_->Blocks();
@@ -189,43 +240,39 @@ void Posting::End() noexcept {
       }
     }
     caller.Commit(call_);
-    return true;
   });
 }
 
 void Posting::Fail() noexcept {
   call_.end_ticks = Clock::End(call_.begin_ticks);
-  place.is_in_call = false;
-  WithCaller([&](Registry& /*registry*/, Caller& caller) {
+  LeaveCall([&](Registry& /*registry*/, Caller& caller) {
     caller.LeaveOpen(call_);
     // It was refused, and has waited for nobody.
     if (!blocks) caller.CloseFailed();
-    return true;
   });
   if (blocks) MarkFailure(call_.end_ticks);
 }
 
 bool Waiting::Begin(const void* work, const void* reducer) noexcept {
   Registry* shared = OwnRegistry();
-  if (place.is_in_call || shared == nullptr) return false;
+  if (place.caller != nullptr || shared == nullptr) return false;
   {
     // PyTorch's own threads wait too, and must not get a recorder for it.
     const std::lock_guard lock(shared->mutex);
     if (!shared->by_work.contains(work) && !shared->by_reducer.contains(reducer)) return false;
   }
   place.result_ticks = 0;
-  return place.is_in_call = WithCaller([&](Registry& registry, Caller& caller) {
-           std::vector<OpenOperation> operations;
-           if (auto open = registry.by_work.extract(work)) operations.push_back(open.mapped());
-           while (auto open = registry.by_reducer.extract(reducer))
-             operations.push_back(open.mapped());
-           if (operations.empty()) return false;
-           std::ranges::sort(operations, {}, &OpenOperation::id);
-           const OpenOperation last = operations.back();
-           caller.Await(std::move(operations));
-           caller.Enter(call_, last.wait, last.group);
-           return true;
-         });
+  return EnterCall([&](Registry& registry, Caller& caller) {
+    std::vector<OpenOperation> operations;
+    if (auto open = registry.by_work.extract(work)) operations.push_back(open.mapped());
+    while (auto open = registry.by_reducer.extract(reducer)) operations.push_back(open.mapped());
+    if (operations.empty()) return false;
+    std::ranges::sort(operations, {}, &OpenOperation::id);
+    const OpenOperation last = operations.back();
+    caller.Await(std::move(operations));
+    caller.Enter(call_, last.wait, last.group);
+    return true;
+  });
 }
 
 void Waiting::NoteResult() noexcept { place.result_ticks = Clock::Now(); }
@@ -234,20 +281,14 @@ void Waiting::NoteResult() noexcept { place.result_ticks = Clock::Now(); }
 void Waiting::End() noexcept {
   call_.end_ticks =
       place.result_ticks > call_.begin_ticks ? place.result_ticks : Clock::End(call_.begin_ticks);
-  place.is_in_call = false;
-  WithCaller([&](Registry& /*registry*/, Caller& caller) {
+  LeaveCall([&](Registry& /*registry*/, Caller& caller) {
     caller.EndWait(call_, source, /*has_failed=*/false);
-    return true;
   });
 }
 
 void Waiting::Fail() noexcept {
   call_.end_ticks = Clock::End(call_.begin_ticks);
-  place.is_in_call = false;
-  WithCaller([&](Registry& /*registry*/, Caller& caller) {
-    caller.LeaveOpen(call_);
-    return true;
-  });
+  LeaveCall([&](Registry& /*registry*/, Caller& caller) { caller.LeaveOpen(call_); });
   MarkFailure(call_.end_ticks);
 }
 

@@ -31,8 +31,11 @@ void AddGroup(const void* backend, const GroupDescription& description) noexcept
 // False if the calling thread's last wait has failed, and the program is giving up.
 bool EndCommunication(int exit_status) noexcept;
 
-// While a thread is in a backward pass, threads that run no Python communicate on its behalf.
-[[gnu::noinline]] void BeginBackwardLine() noexcept;
+// On a GPU, autograd's own threads run the backward pass while the script's waits for them. What
+// they communicate meanwhile is recorded as that thread's, so that a rank has one course of calls.
+// If BeginBackward returns true, EndBackward must follow.
+[[gnu::noinline]] bool BeginBackward() noexcept;
+[[gnu::noinline]] void EndBackward() noexcept;
 
 struct Request {
   std::string_view operation;  // Static.

@@ -42,14 +42,14 @@ bool LineFinder::IsOfLibrary(const PythonFrames::Frame& frame) {
                                        code->file.ends_with("/contextlib.py");
 }
 
-uintptr_t LineFinder::Locate() {
+uintptr_t LineFinder::Locate(uintptr_t otherwise) {
   void* thread = interpreter != nullptr ? interpreter->own_thread() : nullptr;
-  if (thread == nullptr) return 0;
+  if (thread == nullptr) return otherwise;
   const PythonFrames& reader = interpreter->frames;
   std::array<PythonFrames::Frame, kMaxStackDepth> all;
   std::span frames = std::span(all).first(reader.Walk(reinterpret_cast<uintptr_t>(thread), all));
-  if (frames.empty()) return 0;
   const auto own = std::ranges::find_if(frames, [&](const auto& one) { return !IsOfLibrary(one); });
+  if (own == frames.end() && (otherwise != 0 || frames.empty())) return otherwise;
   if (own != frames.end()) frames = {own, frames.end()};
   frames = frames.first(std::min<size_t>(frames.size(), interpreter->depth));
   std::array<uintptr_t, kMaxStackDepth> words;

@@ -14,9 +14,9 @@ class LineFinder {
   // Once, before any is used. `package` is the folder of PyTorch's Python files.
   static void SetUp(std::string_view package);
 
-  // The token of a CallPath that begins at the innermost frame outside PyTorch. It is 0 if the
-  // thread runs no Python.
-  uintptr_t Locate();
+  // The token of a CallPath that begins at the innermost frame outside PyTorch. With no such
+  // frame it is `otherwise` or, if that is 0, begins at the innermost of all.
+  uintptr_t Locate(uintptr_t otherwise);
 
  private:
   bool IsOfLibrary(const PythonFrames::Frame& frame);

@@ -18,6 +18,8 @@ inline constexpr uint32_t kFirstGroupId = uint32_t{1} << 30;
 inline constexpr uint64_t kGroupHandles = uint64_t{1} << 62;
 inline constexpr uint64_t kFirstRequestId = uint64_t{1} << 56;
 
+class Caller;
+
 struct Group {
   CommunicatorInfo info;
   std::string backend;
@@ -82,7 +84,9 @@ struct Registry {
   std::map<const void*, OpenOperation> by_work;
   std::multimap<const void*, OpenOperation> by_reducer;
   std::vector<OpenOperation> unseen_ends;  // For the next call to close.
+  // While a thread is in a backward pass: its line, and its calls.
   uintptr_t backward_line = 0;
+  Caller* backward_caller = nullptr;
 };
 
 }  // namespace libprof::torch

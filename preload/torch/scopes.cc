@@ -120,16 +120,20 @@ void EndOperator(const void* function, OpenScope* /*scope*/) noexcept {
 }
 
 struct BackwardPass {
-  static void End() noexcept { EndPhase(Phase::kBackward); }
-  static void Fail() noexcept { End(); }
+  [[gnu::noinline]] void End() const noexcept {
+    if (is_outermost) EndBackward();
+    EndPhase(Phase::kBackward);
+  }
+  void Fail() const noexcept { End(); }
+
+  bool is_outermost;
 };
 
 template <typename... Rest>
 Gradients Execute(void* engine, const void* roots, const void* inputs, bool keeps_graph,
                   bool creates_graph, bool accumulates, const void* outputs, Rest... rest) {
   BeginPhase(Phase::kBackward);
-  BeginBackwardLine();
-  BackwardPass pass;
+  const BackwardPass pass{BeginBackward()};
   Gradients gradients;
   Within(pass, [&] {
     new (&gradients) Gradients(real_execute<Rest...>(engine, roots, inputs, keeps_graph,

@@ -19,13 +19,18 @@ def slow_loader(tmp_path_factory):
     return job
 
 
-@pytest.mark.true_times
-def test_a_slow_loader_is_named_with_its_rank_line_and_gain(slow_loader):
-    report = slow_loader.report()
+def assert_the_loader_of_rank_1_is_first(report):
     first = report["findings"][0]
     assert (first["kind"], first["ranks"], first["cause"]) == ("late_rank", [1], "data_loading")
     assert first["source"]["line"] == line("loader")
     assert 0.75 * STEPS * DELAY < first["gain_s"] < 1.2 * STEPS * DELAY
+
+
+@pytest.mark.true_times
+def test_a_slow_loader_is_named_with_its_rank_line_and_gain(slow_loader):
+    report = slow_loader.report()
+    assert_the_loader_of_rank_1_is_first(report)
+    first = report["findings"][0]
     assert (
         first["text"].startswith("Rank 1 waits ") and "a step for its DataLoader" in first["text"]
     )
@@ -174,17 +179,29 @@ def test_an_elastic_restart_is_a_run_of_its_own(any_job):
 
 
 @pytest.mark.skipif(sys.executable != PYTHON, reason="only the tests' own Python has mpi4py")
-@pytest.mark.parametrize("launcher", ["mpirun", "none"])
+@pytest.mark.true_times
+@pytest.mark.parametrize("launcher", ["mpirun", "shell"])
 def test_mpi_and_gloo_in_one_process(any_job, launcher):
+    """From the shell, each process is an MPI world of its own."""
     env = PROFILED | any_job.for_mpi4py()
     if launcher == "mpirun":
         any_job.run(*any_job.mpirun(2), PYTHON, SCRIPT, "with_mpi", env=env)
     else:
-        train(any_job, "with_mpi", 2, env=env)
+        one = f"WORLD_SIZE=2 {PYTHON} {SCRIPT} with_mpi"
+        any_job.run("bash", "-c", f"RANK=0 {one} & RANK=1 {one}; wait", env=env)
     report = any_job.report()
     assert_whole(report, matched=1)
     assert (counts(report)["MPI_Barrier"], counts(report)["gloo:all_reduce"]) == (2, 2 * STEPS)
-    assert matrix(report) == {(0, 1): (1, 4)} and report["findings"][0]["cause"] == "data_loading"
+    assert matrix(report) == {(0, 1): (1, 4)}
+    assert_the_loader_of_rank_1_is_first(report)
+
+
+@pytest.mark.true_times
+def test_what_autograds_thread_communicates_is_the_script_s(any_job):
+    train(any_job, "device_thread", 2)
+    report = any_job.report()
+    assert_the_loader_of_rank_1_is_first(report)
+    assert by_name(report["phases"], "wait_s")["backward"] > 0.75 * STEPS * DELAY
 
 
 def test_the_program_sees_no_difference(any_job):

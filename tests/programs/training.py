@@ -11,7 +11,9 @@ import gc
 import hashlib
 import os
 import sys
+import threading
 import time
+from pathlib import Path
 
 import torch
 import torch._dynamo
@@ -85,6 +87,31 @@ def collecting(rank):
     return kept
 
 
+class OnDeviceThread(torch.autograd.Function):
+    """Stands in for a GPU, whose part of a backward pass is run by a thread with this name."""
+
+    @staticmethod
+    def forward(context, tensor):
+        return tensor.clone()
+
+    @staticmethod
+    def backward(context, gradient):
+        def run():
+            Path(f"/proc/self/task/{threading.get_native_id()}/comm").write_text("pt_autograd_0")
+            dist.all_reduce(torch.ones(1))
+
+        thread = threading.Thread(target=run)
+        thread.start()
+        thread.join()
+        return gradient
+
+
+def device_thread(rank):
+    model = layers()
+    model.register_forward_hook(lambda module, inputs, output: OnDeviceThread.apply(output))
+    train(model, DELAY if rank == 1 else 0)
+
+
 def compiling(rank):
     train(torch.compile(DistributedDataParallel(layers()), backend="aot_eager"))
 
@@ -115,7 +142,7 @@ def operations(rank):
     pair = dist.new_group([1, 2], group_desc="pair")
     if rank == 1:
         dist.send(own, 2, group=pair, tag=5)
-        dist.recv(own)
+        dist.irecv(own).wait()
     if rank == 2:
         dist.recv(own, 1, group=pair, tag=5)
     if rank == 0:

@@ -96,7 +96,7 @@ class ActivityShard {
     } else if (!activity.IsCall()) {
       return;
     }
-    const uint32_t index = tracks_.OfOsThread(rank, activity.shape.thread);
+    const uint32_t index = tracks_.OfOsThread(rank, activity.acting_thread);
     Track& track = tracks_[index];
     track.Cover(activity.begin_ns, activity.end_ns);
     if (activity.IsCall() && !track.thread) AddTime(track.busy_ns, activity.duration_ns);

@@ -53,7 +53,7 @@ void GpuWaits::OnWork(uint32_t track, const JoinedActivity& work) {
   }
   if (work.call) {
     const JoinedActivity::Call& call = *work.call;
-    idle.cause = tracks_.OfOsThread(rank_index, call.thread);
+    idle.cause = tracks_.OfOsThread(rank_index, call.acting_thread);
     // A copy may hold its call until it is done.
     const bool holds_call =
         work.shape.kind == ActivityKind::kCopy && work.end_ns <= call.end_ns + kSlackNs;

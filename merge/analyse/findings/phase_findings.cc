@@ -15,12 +15,18 @@ int64_t MedianOwnNs(const TrainingSummary& training, const std::vector<uint32_t>
 std::optional<Finding> OfAllRanks(const Analysis& analysis, Finding::Kind kind, Phase phase) {
   Finding finding{.kind = kind};
   finding.phase = phase;
+  std::vector<int64_t> times_ns;
   for (const auto& [rank, own] : analysis.training.ranks) {
     if (!analysis.ranks[rank].is_shown || own[phase].count == 0) continue;
+    // The first batch has not been fetched ahead, and is a part of the warm-up.
+    const int64_t first_ns = phase == Phase::kDataLoading ? own[phase].warm_up_ns : 0;
+    times_ns.push_back(
+        std::clamp<int64_t>(own[phase].OwnNs() - first_ns, 0, analysis.ranks[rank].traced_ns));
     finding.ranks.push_back(rank);
-    AddTime(finding.time_ns, std::min(own[phase].OwnNs(), analysis.ranks[rank].traced_ns));
+    AddTime(finding.time_ns, times_ns.back());
   }
-  finding.phase_ns = MedianOwnNs(analysis.training, finding.ranks, phase);
+  if (times_ns.empty()) return std::nullopt;
+  finding.phase_ns = Median(times_ns);
   const bool matters = finding.phase_ns >= Finding::kLeastNs &&
                        Ratio(finding.phase_ns, analysis.analysed_ns) >= kGeneralShare;
   return matters ? std::optional(finding) : std::nullopt;
@@ -82,10 +88,6 @@ void ExplainStepsByPhase(const Analysis& analysis, int64_t extra_ns, Finding& fi
 void FindInPhases(const Evidence& evidence, std::vector<Finding>& findings) {
   const Analysis& analysis = evidence.analysis;
   if (auto loading = OfAllRanks(analysis, Finding::Kind::kDataLoading, Phase::kDataLoading)) {
-    const bool is_warm_up = std::ranges::any_of(findings, [&](const Finding& other) {
-      return other.kind == Finding::Kind::kWarmUp && other.phase == Phase::kDataLoading &&
-             other.phase_ns > loading->phase_ns / 2;
-    });
     loading->cause = Finding::Cause::kDataLoading;
     Shares shares = Shares::OfRows(evidence.profile, [&](const Profile::Row& row) {
       return evidence.profile.LocationOf(row).IsCode();
@@ -94,7 +96,7 @@ void FindInPhases(const Evidence& evidence, std::vector<Finding>& findings) {
     evidence.Fix(*loading, {{{.shares = std::move(shares)}}});
     // A host may wait for data while its GPU is still busy.
     const int64_t gain_ns = loading->gain_ns.value_or(loading->phase_ns);
-    if (!is_warm_up && Ratio(gain_ns, analysis.analysed_ns) >= kNamedShare)
+    if (Ratio(gain_ns, analysis.analysed_ns) >= kNamedShare)
       findings.push_back(std::move(*loading));
   }
   auto compiling = OfAllRanks(analysis, Finding::Kind::kCompilation, Phase::kCompilation);

@@ -37,6 +37,12 @@ class ThreadSearch {
  private:
   using Entry = Samples::Entry;
 
+  bool Trains() const {
+    return analysis_.has_framework ||
+           std::ranges::any_of(analysis_.training.ranks,
+                               [](const auto& rank) { return rank.second.steps != 0; });
+  }
+
   // Of the ranks that lose a fair part of what the worst one does.
   template <typename Cost>
   Finding Among(Finding::Kind kind, Cost cost_of) const {
@@ -132,7 +138,7 @@ class ThreadSearch {
 
   // Between a framework's operators runs its script, which no thread could share.
   void FindSerialSection() {
-    if (analysis_.has_framework) return;
+    if (Trains()) return;
     Finding finding = Among(Finding::Kind::kSerialSection,
                             [](const RankThreads& rank) { return rank.serial_idle_ns; });
     if (!Matters(finding)) return;
@@ -178,7 +184,7 @@ class ThreadSearch {
   // the last rank comes, and the job ends with its last.
   void FindOutsideMpi() {
     // Importing a framework always takes some seconds.
-    const int64_t least_ns = analysis_.has_framework ? 60'000'000'000 : 1'000'000'000;
+    const int64_t least_ns = Trains() ? 60'000'000'000 : 1'000'000'000;
     if (analysis_.is_narrowed) return;
     Finding finding = Among(Finding::Kind::kOutsideMpi, [&](const RankThreads& rank) {
       const int64_t ns = rank.before_mpi_ns + rank.after_mpi_ns;

@@ -60,7 +60,8 @@ void Graph::AddLane(const Lane& lane, const Tracks& tracks, const std::vector<ui
     now_ns = span.end_ns;
   }
   lanes_.push_back({lane.window, track.rank, first, static_cast<uint32_t>(spans_.size()),
-                    track.is_stream, tracks.Main(track.rank) == lane.track, lane.begin_ns});
+                    track.is_stream, tracks.Main(track.rank) == lane.track, lane.begin_ns,
+                    track.is_helper});
   Interval& window = windows_[lane.window];
   window = {std::min(window.begin_ns, lane.begin_ns), std::max(window.end_ns, now_ns)};
 }
@@ -192,6 +193,7 @@ double Graph::Replay(const std::vector<double>& lengths_ns, const Change& change
   std::vector<double> taken_ns(windows_.size());
   for (size_t at = 0; at < lanes_.size(); ++at) {
     const LaneInfo& lane = lanes_[at];
+    if (lane.is_helper) continue;
     taken_ns[lane.window] =
         std::max(taken_ns[lane.window], offsets_ns[at] + before_ns[lane.last] -
                                             static_cast<double>(windows_[lane.window].begin_ns));

@@ -29,7 +29,8 @@ class Graph {
     uint32_t last = 0;   // One past.
     bool is_stream = false;
     bool is_main = false;
-    int64_t start_ns = 0;  // Of its clock.
+    int64_t start_ns = 0;    // Of its clock.
+    bool is_helper = false;  // The run does not wait for its end.
   };
 
   // `rows` gives the new number of each of the lanes' rows.

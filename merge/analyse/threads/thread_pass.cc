@@ -111,12 +111,7 @@ class RankThreadReader {
     Track& script = tracks_[*main];
     if (script.runs_script && !script.thread && !has_steps_)
       script.end_ns = std::max(script.end_ns, sample.begin_ns);
-    // A thread that calls both MPI and a framework has a track for each.
-    const std::optional<uint32_t> thread = tracks_[*main].thread;
-    const std::optional<uint32_t> own =
-        thread && trace_.threads[*thread].os_thread_id == sample.shape.thread
-            ? main
-            : tracks_.Find(rank_, {.id = sample.shape.thread});
+    const std::optional<uint32_t> own = tracks_.Find(rank_, {.id = sample.shape.thread});
     const bool is_caller = own && tracks_[*own].thread &&
                            sample.begin_ns >= tracks_[*own].begin_ns &&
                            sample.begin_ns <= tracks_[*own].end_ns;

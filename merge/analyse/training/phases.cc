@@ -82,7 +82,9 @@ class PhaseReader {
       if (wait.until_ns > part.end_ns) break;
     }
     if (phase != static_cast<size_t>(Phase::kDataLoading)) return;
-    if (found_.schedule.windows.Touches(part.begin_ns, part.end_ns)) result_.loading.Add(part);
+    if (part.begin_ns >= warm_up_end_ns_ &&
+        found_.schedule.windows.Touches(part.begin_ns, part.end_ns))
+      result_.loading.Add(part);
     for (; samples_.Peek() != nullptr && samples_.Peek()->at_ns <= part.end_ns; samples_.Pop()) {
       const TrackSample& sample = *samples_.Peek();
       if (sample.at_ns >= part.begin_ns && sample.role == ThreadRole::kMain && sample.stack != 0)

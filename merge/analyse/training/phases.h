@@ -11,7 +11,7 @@ std::optional<int64_t> FindEndOfSetUp(const Job& job);
 
 struct PhaseResults {
   std::map<uint32_t, RankPhases> ranks;
-  // By rank: when it loaded data, in the windows that are replayed.
+  // By rank: when it loaded data after the warm-up, in the windows that are replayed.
   std::vector<Intervals> loading;
 };
 

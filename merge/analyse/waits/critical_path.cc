@@ -79,7 +79,7 @@ PathWalk StartOfWalk(const Run& run, const Tracks& tracks) {
   for (uint32_t index = 0; index < tracks.size(); ++index) {
     const Track& track = tracks[index];
     const std::pair end(finished && track.finalizes_ns, track.finalizes_ns.value_or(track.end_ns));
-    if (track.IsEmpty() || end <= latest) continue;
+    if (track.IsEmpty() || track.is_helper || end <= latest) continue;
     latest = end;
     walk = {.track = index, .end_ns = end.second, .is_over = false};
   }
