@@ -2,10 +2,11 @@
 
 import contextlib
 import os
+import sys
 import time
 
 import pytest
-from harness import LIBRARY, assert_whole, by_name, files_of, with_doubles
+from harness import DOUBLES, LIBRARY, PROGRAMS, assert_whole, by_name, files_of, with_doubles
 
 MIB = 1 << 20
 ROUTES = ["", "nccl_delayed", "nccl_v4", "nccl_old"]
@@ -20,6 +21,18 @@ def as_torchrun(job, ranks, command, env):
             for rank in range(ranks)
         ]
         assert [worker.wait(timeout=120) for worker in workers] == ranks * [0]
+
+
+@pytest.mark.true_times
+@pytest.mark.unsanitized
+def test_a_slow_loader_has_its_gain_though_other_threads_launch_and_poll(any_job):
+    command = [sys.executable, PROGRAMS / "training_on_doubles.py", DOUBLES]
+    as_torchrun(any_job, 2, command, lambda rank: with_doubles(GPU_DOUBLE_DEVICES=rank))
+    report = any_job.report()
+    first = report["findings"][0]
+    assert (first["kind"], first["ranks"], first["cause"]) == ("late_rank", [1], "data_loading")
+    assert first["gain_s"] == pytest.approx(40 * 0.04, rel=0.15)
+    assert by_name(report["gpu"]["ranges"])["backward pass"] == 2 * 40 * 2
 
 
 def assert_training(report, ranks):

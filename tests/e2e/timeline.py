@@ -79,7 +79,9 @@ class Timeline:
     def parent(self, mark):
         """The innermost call around a mark."""
         middle = (mark.begin_us + mark.end_us) / 2
-        calls = [e for e in self.events if e.row == mark.row and e.name.startswith(("MPI_", "gloo:"))]
+        calls = [
+            e for e in self.events if e.row == mark.row and e.name.startswith(("MPI_", "gloo:"))
+        ]
         return [call for call in calls if call.begin_us <= middle <= call.end_us][-1]
 
     def flows(self, of_launches):

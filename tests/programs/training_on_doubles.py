@@ -1,7 +1,7 @@
-"""Real PyTorch's steps, with the work that they would give a GPU given to the doubles.
+"""The steps that PyTorch's hooks would record on a GPU, on the doubles in the given folder.
 
-As on a GPU, another thread launches the backward pass and its all-reduce, and a watchdog polls.
-The doubles' folder is the argument. Rank 1 has a slow dataset.
+Another thread launches the backward pass and its all-reduce, a watchdog polls, and rank 1 waits for
+its data. PyTorch is bound to a real CUPTI, so JAX is the framework that is loaded here.
 """
 
 import ctypes
@@ -9,12 +9,9 @@ import os
 import sys
 import threading
 import time
-from pathlib import Path
 
-import torch
-import torch.distributed as dist
-from torch.testing._internal.distributed.fake_pg import FakeStore
-from training import DELAY, layers, train
+import jax  # noqa: F401
+import nvtx
 
 
 class Kernel(ctypes.Structure):
@@ -29,22 +26,13 @@ def launch(kernel):
     cuda.cuLaunchKernel(ctypes.byref(kernel), 1, 1, 1, 1, 1, 1, 0, None, None, None)
 
 
-def on_device_thread():
-    Path(f"/proc/self/task/{threading.get_native_id()}/comm").write_text("pt_autograd_0")
+def phase(name):
+    return nvtx.annotate(name, domain="libprof")
+
+
+def backward():
     launch(gradient)
-    dist.all_reduce(torch.ones(256))
     nccl.ncclAllReduce(None, None, ctypes.c_size_t(256), 7, 0, communicator, None)
-
-
-def in_backward(_):
-    thread = threading.Thread(target=on_device_thread)
-    thread.start()
-    thread.join()
-
-
-def in_forward(module, inputs, output):
-    launch(layer)
-    output.register_hook(in_backward)
 
 
 def watch():
@@ -55,20 +43,24 @@ def watch():
 
 
 rank = int(os.environ["RANK"])
-torch.set_num_threads(1)
-torch.ones(1, requires_grad=True).backward()  # Autograd looks for real GPUs once.
-dist.init_process_group("fake", store=FakeStore(), rank=rank, world_size=2)
 cuda, nccl = (ctypes.CDLL(f"{sys.argv[1]}/{name}") for name in ("libcuda.so.1", "libnccl.so.2"))
 cuda.cuInit(0)
 communicator = ctypes.c_void_p()
 nccl.ncclCommInitRank(ctypes.byref(communicator), 2, UniqueId(b"meeting"), rank)
 layer, gradient = Kernel(b"layer", 1_000_000), Kernel(b"gradient", 2_000_000)
-nccl.ncclAllReduce(None, None, ctypes.c_size_t(1), 7, 0, communicator, None)
+backward()
 cuda.cuCtxSynchronize()
 is_done = threading.Event()
 threading.Thread(target=watch).start()
-model = layers()
-model.register_forward_hook(in_forward)
-train(model, DELAY * rank, lambda step: cuda.cuCtxSynchronize())
+for _ in range(40):
+    with phase("training step"):
+        with phase("data loading"):
+            time.sleep(0.04 * rank)
+        with phase("forward pass"):
+            launch(layer)
+        with phase("backward pass"):
+            thread = threading.Thread(target=backward)
+            thread.start()
+            thread.join()
+        cuda.cuCtxSynchronize()
 is_done.set()
-dist.destroy_process_group()

@@ -8,6 +8,7 @@
 #include "merge/analyse/activities/nccl_totals.h"
 #include "merge/analyse/activities/totals.h"
 #include "merge/read/definitions.h"
+#include "proto/training.h"
 
 namespace libprof {
 namespace {
@@ -88,6 +89,15 @@ class ActivityShard {
     add(part);
   }
 
+  // A framework's other threads last as long as the job, as NCCL's watchdog does. Their time is no
+  // work of the rank's unless they run its steps, or give a GPU work or wait for it.
+  bool IsBystander(const ProcessInfo& process, const JoinedActivity& activity) const {
+    if (process.framework.empty() || activity.acting_thread == process.pid) return false;
+    if (!activity.IsCall()) return run_.catalog.text(activity.name) != kTrainingStep;
+    const CudaInfo& call = run_.catalog.CudaInfoOf(activity.name);
+    return !call.launches_work && !call.blocks;
+  }
+
   void AddToTrack(uint32_t rank, const JoinedActivity& activity) {
     const ActivityKind kind = activity.shape.kind;
     if (activity.IsWork()) return AddWork(rank, activity);
@@ -96,6 +106,7 @@ class ActivityShard {
     } else if (!activity.IsCall()) {
       return;
     }
+    if (IsBystander(run_.ranks[rank].process, activity)) return;
     const uint32_t index = tracks_.OfOsThread(rank, activity.acting_thread);
     Track& track = tracks_[index];
     track.Cover(activity.begin_ns, activity.end_ns);
