@@ -142,8 +142,13 @@ const Source& LoaderOf(const Analysis& analysis, const Finding& finding) {
 std::string PhaseFindingText(const Run& run, const Analysis& analysis, const Finding& finding) {
   const RankPhases& first = analysis.training.Of(finding.ranks.front());
   if (finding.kind == Finding::Kind::kCompilation) {
-    return fmt::format("{} is compilation: {} on the median rank.", ShareText(analysis, finding),
-                       Duration(finding.phase_ns));
+    const PhaseTime& time = first[Phase::kCompilation];
+    const uint64_t steps = analysis.steps.warm_up;
+    const std::string when = Ratio(time.warm_up_ns, time.time_ns) < 0.8 ? ""
+                             : steps == 1                               ? " in the first step"
+                                          : " in the first " + Count(steps, "step");
+    return fmt::format("{} is compilation{}: {} on the median rank.", ShareText(analysis, finding),
+                       when, Duration(finding.phase_ns));
   }
   std::string who = Ranks(RanksAt(run, finding.ranks));
   who.front() = 'R';

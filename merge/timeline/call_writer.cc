@@ -193,7 +193,7 @@ void CallWriter::AddText(Id name, Id text) {
   arguments_.emplace_back() = {name, Argument::Kind::kText, static_cast<uint64_t>(text)};
 }
 
-// Op stats take only events named "name:type".
+// Op stats take only events named "name:type", whose type begins with a capital.
 CallWriter::Id CallWriter::CallType(uint32_t site) {
   if (site >= call_types_.size()) call_types_.resize(site + 1);
   if (call_types_[site] == 0) {
@@ -206,7 +206,8 @@ CallWriter::Id CallWriter::CallType(uint32_t site) {
     }
     std::string op = function;
     std::ranges::replace(op, ':', '.');
-    call_types_[site] = plane_.AddType(op + ":" + op, function, arguments);
+    const std::string type = catalog_.InfoAt(site).is_of_torch ? "TorchDistributed" : op;
+    call_types_[site] = plane_.AddType(op + ":" + type, function, arguments);
   }
   return call_types_[site];
 }
@@ -219,7 +220,7 @@ void CallWriter::DescribeSite(uint32_t site, std::vector<Argument>& arguments) {
   };
   add("datatype", catalog_.text(catalog_.site(site).datatype));
   if (catalog_.site(site).awaits) add("part", "the wait for it");
-  add("site", names_.AddressOfSite(site));
+  if (!catalog_.InfoAt(site).is_of_torch) add("site", names_.AddressOfSite(site));
   const std::vector<Source>& frames = names_.OfStack(catalog_.site(site).stack);
   if (frames.empty()) return;
   if (frames.front().line != 0) {

@@ -4,6 +4,7 @@
 
 #include "merge/base/words.h"
 #include "merge/report/gpu_formatter.h"
+#include "proto/training.h"
 
 namespace libprof {
 namespace {
@@ -37,6 +38,12 @@ void DescribeModel(const DeviceInfo& device, TimelinePlane& plane) {
 bool IsOfTracedThread(RankRows::Kind kind) {
   using Kind = RankRows::Kind;
   return kind != Kind::kStream && kind != Kind::kFunctions && kind != Kind::kIo;
+}
+
+std::string WordsForDomain(const std::string& domain) {
+  if (domain == kPhaseDomain) return "phases";
+  if (domain == kTorchDomain || domain == kTorchOpsDomain) return domain;
+  return domain.empty() ? "NVTX" : "NVTX " + domain;
 }
 
 }  // namespace
@@ -99,7 +106,7 @@ std::string RankRows::Title(const Order& order, std::map<uint32_t, uint32_t>& nu
   if (const auto name = thread_names_.find(owner); name != thread_names_.end()) {
     title += fmt::format(" \"{}\"", catalog_.text(name->second));
   }
-  if (kind == Kind::kRanges) title += part != 0 ? " NVTX " + catalog_.text(part) : " NVTX";
+  if (kind == Kind::kRanges) title += " " + WordsForDomain(catalog_.text(part));
   if (kind == Kind::kNccl) title += " NCCL";
   if (kind == Kind::kCuda) title += " CUDA";
   if (kind == Kind::kOpenMp) title += part != 0 ? " OpenMP totals" : " OpenMP";

@@ -16,7 +16,7 @@ namespace libprof::torch {
 // These keep our ids apart from those of an MPI in the same process.
 inline constexpr uint32_t kFirstGroupId = uint32_t{1} << 30;
 inline constexpr uint64_t kGroupHandles = uint64_t{1} << 62;
-inline constexpr uint64_t kFirstRequestId = uint64_t{1} << 56;
+inline constexpr uint64_t kFirstRequestId = uint64_t{1} << 52;  // A double holds it.
 
 class Caller;
 

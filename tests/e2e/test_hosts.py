@@ -10,6 +10,7 @@ import time
 import pytest
 from cluster import HOSTS, Cluster
 from harness import DEBIAN_MPIS, LIBRARY, PROF, PROGRAMS, Workspace, assert_whole, warnings_in
+from torch_jobs import PYTHON, SCRIPT
 
 MESSAGES = 2 * 100 * HOSTS
 NETWORK = {
@@ -128,6 +129,25 @@ def test_wrong_clocks_are_aligned(hosts, traffic, wobble_s):
             earliest.append(before - mark.begin_us / 1e6 - doubt - 1e-4)
             latest.append(after - mark.end_us / 1e6 + doubt + 1e-4)
     assert max(earliest) <= min(latest)
+
+
+@only("mpich")
+def test_gloo_s_collectives_align_wrong_clocks(hosts):
+    agent = hosts.cluster.agent(hosts.folder, {"GLOO_SOCKET_IFNAME": "eth0"}, {})
+    origin = time.monotonic()
+    workers = [
+        f'{agent} {rank + 1} "cd {hosts.folder}; env RANK={rank} WORLD_SIZE=2 LIBPROF_CLOCK=system '
+        f"LD_PRELOAD={LIBRARY}:{hosts.shim} CLOCK_SHIM='{origin} {offset} 0 0' "
+        f'{PYTHON} {SCRIPT} slow_loader" &'
+        for rank, offset in enumerate((0, -7))
+    ]
+    hosts.run("bash", "-c", " ".join([*workers, "wait"]))
+    report = hosts.report()
+    assert_whole(report, matched=0)
+    other = report["clocks"]["domains"][1]
+    assert other["offset_s"] == pytest.approx(-7, abs=0.01) and other["uncertainty_s"] < 0.01
+    first = report["findings"][0]
+    assert (first["ranks"], first["cause"]) == ([1], "data_loading")
 
 
 def test_prof_shares_its_work_between_hosts(hosts):

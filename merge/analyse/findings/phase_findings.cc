@@ -96,12 +96,19 @@ void FindInPhases(const Evidence& evidence, std::vector<Finding>& findings) {
     evidence.Fix(*loading, {{{.shares = std::move(shares)}}});
     // A host may wait for data while its GPU is still busy.
     const int64_t gain_ns = loading->gain_ns.value_or(loading->phase_ns);
-    if (Ratio(gain_ns, analysis.analysed_ns) >= kNamedShare)
+    // Taking a batch over from a worker costs a millisecond or two, however many there are.
+    constexpr int64_t kLeastBatchNs = 3'000'000;
+    const uint64_t batches =
+        analysis.training.Of(loading->ranks.front())[Phase::kDataLoading].count;
+    if (Ratio(gain_ns, analysis.analysed_ns) >= kNamedShare &&
+        loading->phase_ns / static_cast<int64_t>(batches) >= kLeastBatchNs)
       findings.push_back(std::move(*loading));
   }
   auto compiling = OfAllRanks(analysis, Finding::Kind::kCompilation, Phase::kCompilation);
   if (!compiling || std::ranges::count(findings, Phase::kCompilation, &Finding::phase) != 0) return;
-  compiling->gain_ns = std::min(compiling->phase_ns, analysis.analysed_ns);
+  compiling->gain_unavailable = analysis.waits_unavailable;
+  if (analysis.waits_unavailable.empty())
+    compiling->gain_ns = std::min(compiling->phase_ns, analysis.analysed_ns);
   findings.push_back(std::move(*compiling));
 }
 

@@ -4,6 +4,8 @@
 #include <array>
 #include <optional>
 
+#include "proto/training.h"
+
 namespace libprof {
 namespace {
 
@@ -100,6 +102,12 @@ std::vector<int64_t> FindEndsOfWork(std::span<const Level> levels, const Steps& 
 double DriftOf(double resident_bytes) { return std::min(resident_bytes / 100, 16 * kLeastBytes); }
 
 Growth MeasureGrowth(std::span<const Level> levels, const Steps& steps, double drift_bytes) {
+  // Importing a framework, building a model and compiling it make a steady ramp.
+  if (steps.range == kTrainingStep && !steps.series_spans.empty()) {
+    const size_t warm = steps.warm_up / steps.series.front().count;
+    const int64_t begin_ns = steps.series_spans[std::min(warm, steps.series.size() - 1)].begin_ns;
+    levels = levels.subspan(LevelsUntil(levels, begin_ns).size());
+  }
   Growth growth = GrowthToEnd(levels, drift_bytes);
   if (growth.is_leak || !growth.unavailable.empty()) return growth;
   for (const int64_t end_ns : FindEndsOfWork(levels, steps)) {
