@@ -93,8 +93,9 @@ class ClockEvidence::Collector final : public Reducer {
         return;
       }
       for (const CollectivePart& part : parts) {
-        if (!part.is_blocking || part.failed ||
-            catalog.InfoAt(part.site).collective != function.collective)
+        // DDP posts all of its collectives, and waits for them later.
+        const bool has_exit = part.is_blocking || (function.is_of_torch && part.call.site != 0);
+        if (!has_exit || part.failed || catalog.InfoAt(part.site).collective != function.collective)
           continue;
         const uint32_t domain = all_.domain_of_track_[part.entry_track];
         if (flow == DataFlow::kBarrier || part.gives)

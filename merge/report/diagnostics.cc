@@ -190,8 +190,9 @@ std::string Explain(const Diagnostic& diagnostic) {
           "ways between them.\nDurations are right, but times between those hosts may be off. {} "
           "near the start and one near the end would tie them together.",
           Ranks(diagnostic.ranks), diagnostic.count,
-          diagnostic.code == kClocksUnlinkedByMpi ? "An MPI_Barrier"
-                                                  : "With CUPTI on, an ncclAllReduce");
+          diagnostic.code == kClocksUnlinkedByMpi
+              ? "An MPI_Barrier"
+              : "An all-reduce on Gloo, or on NCCL with CUPTI on,");
     case kRunTooShort:
       return "not enough data: the run is shorter than 3 s";
     case kTooFewReadings:

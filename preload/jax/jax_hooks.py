@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 # By thread: how deep it is in the compiler, whose stages nest, and the range of the outermost.
 compiling: dict[int, tuple[int, int]] = {}
 steps: dict[int, int] = {}  # By the id of the annotation.
-gpus: list[Any] = []
 has_looked_for_gpus = False
 
 
@@ -42,10 +41,15 @@ def counters_of(gpu: Any) -> tuple[int, ...] | None:
     return (gpu.local_hardware_id, *(stats.get(key, -1) for key in keys))
 
 
+def list_pools() -> list[tuple[int, ...]]:
+    """It starts no backend, and keeps none: a program may clear them, to free their pools."""
+    backends = list(sys.modules["jax._src.xla_bridge"]._backends.values())
+    return list(filter(None, (counters_of(gpu) for one in backends for gpu in one.local_devices())))
+
+
 def read_pools(refused_bytes: int = 0) -> None:
-    pools = list(filter(None, map(counters_of, gpus)))
     # The error does not say which GPU it was, so the fullest is taken.
-    for at, counters in enumerate(sorted(pools, key=lambda pool: -pool[1])):
+    for at, counters in enumerate(sorted(list_pools(), key=lambda pool: -pool[1])):
         native.report_pool(*counters, refused_bytes if at == 0 else 0)
 
 
@@ -64,10 +68,7 @@ def end_pools() -> None:
 
 
 def look_for_gpus() -> None:
-    """It starts no backend. Those that exist have been started, since one has compiled."""
-    for backend in list(sys.modules["jax._src.xla_bridge"]._backends.values()):
-        gpus.extend(gpu for gpu in backend.local_devices() if counters_of(gpu))
-    if gpus:
+    if list_pools():
         atexit.register(attempt, end_pools)
         native.poll_with(poll_pools)
 

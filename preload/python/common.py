@@ -21,11 +21,24 @@ if TYPE_CHECKING:
 native: Any = globals()["native"]
 
 
+def is_of_signal_handler(error: Exception) -> bool:
+    """Python runs the program's handlers within any code, and gives them the interrupted frame."""
+    entry = error.__traceback__
+    while entry is not None and entry.tb_next is not None:
+        caller, entry = entry.tb_frame, entry.tb_next
+        for value in entry.tb_frame.f_locals.values():
+            if any(one is caller for one in (value if type(value) is tuple else (value,))):
+                return True
+    return False
+
+
 def attempt(hook: Callable[..., Any], *arguments: Any) -> Any:
     """Runs one of our hooks. Its failure is a warning, and gives None."""
     try:
         return hook(*arguments)
     except Exception as error:
+        if is_of_signal_handler(error):
+            raise
         text = ascii(f"{type(error).__name__}: {error}")[1:200].rstrip("'\"")
         native.warn(
             "hooks",

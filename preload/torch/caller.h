@@ -96,12 +96,17 @@ class Caller : private CallRecorder::Preamble {
 
   // The call stays open until the thread makes another. If the program gives up, as after a
   // timeout, `prof status` then finds the rank as it was while it hung.
-  void LeaveOpen(const Call& call) { failed_ = call; }
+  void LeaveOpen(const Call& call) {
+    failed_ = call;
+    ++registry_.open_calls;
+  }
   bool HasFailed() const { return failed_.has_value(); }
 
   void CloseFailed() {
-    if (const std::optional<Call> call = std::exchange(failed_, std::nullopt))
-      EndWait(*call, kAnyPeer, /*has_failed=*/true);
+    const std::optional<Call> call = std::exchange(failed_, std::nullopt);
+    if (!call) return;
+    --registry_.open_calls;
+    EndWait(*call, kAnyPeer, /*has_failed=*/true);
   }
 
   // Between calls. A rank may hang by never using the group.

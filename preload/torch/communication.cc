@@ -1,11 +1,11 @@
 #include "preload/torch/communication.h"
 
 #include <fmt/format.h>
-#include <sys/prctl.h>
 
 #include "collector/log.h"
 #include "preload/ranges.h"
 #include "preload/torch/caller.h"
+#include "preload/torch/phases.h"
 #include "proto/training.h"
 
 namespace libprof::torch {
@@ -39,12 +39,6 @@ struct Place {
 class SpareCaller final : public Caller {
   using Caller::Caller;
 };
-
-bool IsOfAutograd() noexcept {
-  std::array<char, 17> name{};
-  prctl(PR_GET_NAME, name.data());
-  return std::string_view(name.data()).starts_with("pt_autograd");
-}
 
 Caller& ChooseCaller(Registry& registry) {
   if (place.caller != nullptr) return *place.caller;
@@ -82,6 +76,7 @@ bool EnterCall(Work work) noexcept {
   return WithCaller([&](Registry& registry, Caller& caller) {
     if (!work(registry, caller)) return false;
     place.caller = &caller;
+    ++registry.open_calls;
     return caller.is_in_use = true;
   });
 }
@@ -90,6 +85,7 @@ template <typename Work>
 void LeaveCall(Work work) noexcept {
   WithCaller([&](Registry& registry, Caller& caller) {
     caller.is_in_use = false;
+    --registry.open_calls;
     work(registry, caller);
     return true;
   });
@@ -141,7 +137,8 @@ bool EndCommunication(int exit_status) noexcept {
   if (registry == nullptr || registry->file.HasFinishedCalls()) return true;
   if (place.caller != nullptr || !LockUnlessStuck(registry->mutex)) return false;
   return WithCaller([&](Registry& own, Caller& caller) {
-    if (caller.HasFailed() && exit_status != 0) return false;
+    // The thread that gives up may be a watchdog, and not the one that hangs.
+    if (own.open_calls != 0 && exit_status != 0) return false;
     // What a rank does after its last collective is part of its run.
     if (own.has_world || caller.HasFailed()) caller.AddBareCall(kExit, Action::kNone);
     return true;
@@ -157,8 +154,11 @@ void AddGroup(const void* backend, const GroupDescription& description) noexcept
          registry.ranks_agree && description.is_default && group.members.size() < description.size;
          ++rank)
       group.members.push_back(static_cast<int32_t>(rank));
-    const uint64_t name =
+    uint64_t name =
         HashWords({HashBytes(description.name), HashBytes(group.backend), registry.worlds});
+    // Groups that are split alike from different parents have one name.
+    for (const int32_t member : description.members)
+      name = HashWords({name, static_cast<uint64_t>(member)});
     const auto id = static_cast<uint32_t>(kFirstGroupId + registry.groups.size());
     group.info = {.id = id,
                   .key = HashWords({name, registry.uses_of_names[name]++}),

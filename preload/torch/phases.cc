@@ -1,5 +1,6 @@
 #include "preload/torch/phases.h"
 
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -23,6 +24,9 @@ struct Training {
 
   uint32_t& DepthOf(Phase phase) { return depths[static_cast<size_t>(phase)]; }
   uint64_t& RangeOf(Phase phase) { return ranges[static_cast<size_t>(phase)]; }
+
+  // The steps do not wait for a thread that only fetches ahead, or saves.
+  bool IsInBackground() const { return step_begin == 0 && syscall(SYS_gettid) != getpid(); }
 
   // A step begins with the first work after an optimizer has run, so that logging and saving belong
   // to the step before, and several optimizers to one step.
@@ -48,11 +52,20 @@ bool ShowsTraining(Phase phase) {
 
 }  // namespace
 
+bool IsOfAutograd() noexcept {
+  std::array<char, 17> name{};
+  prctl(PR_GET_NAME, name.data());
+  return std::string_view(name.data()).starts_with("pt_autograd");
+}
+
 void BeginPhase(Phase phase) noexcept {
   Training& own = OwnTraining();
   if (own.DepthOf(phase)++ != 0) return;
   // The compiler runs the model's passes on tensors that hold nothing.
   if (phase != Phase::kCompilation && own.DepthOf(Phase::kCompilation) != 0) return;
+  // Activation checkpointing runs passes of its own within the backward pass.
+  if (phase == Phase::kForward && own.DepthOf(Phase::kBackward) != 0) return;
+  if ((phase == Phase::kForward || phase == Phase::kBackward) && IsOfAutograd()) return;
   own.has_wrapper = own.has_wrapper || phase == Phase::kForward;
   if (!process::HasTrace() && !ShowsTraining(phase)) return;
   const uint64_t now = Clock::Now();
@@ -67,8 +80,7 @@ void BeginPhase(Phase phase) noexcept {
     own.optimizer_begin = now;
     return;
   }
-  // The steps do not wait for a thread that only fetches ahead.
-  if (phase == Phase::kDataLoading && own.step_begin == 0 && syscall(SYS_gettid) != getpid()) {
+  if (phase == Phase::kDataLoading && own.IsInBackground()) {
     own.RangeOf(phase) = StartRange(PhaseDomain(), {"data loading in the background"});
     return;
   }
@@ -104,7 +116,9 @@ void EndSaving() noexcept {
   const uint64_t begin = std::exchange(own.saving_begin, 0);
   if (begin == 0 || !process::HasTrace() || own.DepthOf(Phase::kCompilation) != 0) return;
   own.first_node = 0;
-  AddRange(PhaseDomain(), NameOf(Phase::kCheckpoint), begin, Clock::Now());
+  const std::string_view name =
+      own.IsInBackground() ? "checkpoint saving in the background" : NameOf(Phase::kCheckpoint);
+  AddRange(PhaseDomain(), name, begin, Clock::Now());
 }
 
 void EndSteps() noexcept {

@@ -8,6 +8,9 @@
 
 namespace libprof::torch {
 
+// Whether this is a thread on which autograd runs a GPU's part of a backward pass.
+[[gnu::noinline]] bool IsOfAutograd() noexcept;
+
 // These may nest, and only the outermost of a phase counts. Loading data, a backward pass and an
 // optimizer's step show that the process is training, and start its trace.
 [[gnu::noinline]] void BeginPhase(Phase phase) noexcept;

@@ -74,6 +74,7 @@ struct Registry {
   const uint32_t generation = process::generation;
   std::mutex mutex;  // Guards all below, and the groups.
   uint32_t worlds = 0;
+  uint32_t open_calls = 0;  // Those that have failed and been left open among them.
   bool has_world = false;
   bool ranks_agree = false;  // The trace's are those of the default group.
   std::deque<Group> groups;

@@ -56,6 +56,7 @@ void WatchExit() {
   worker_process = getpid();
   const auto module = ModuleHolding(LookUp(RTLD_DEFAULT, "Py_IsInitialized"));
   if (!module) return;
+  const std::lock_guard lock(process::TableMutex());  // As in Library::Install.
   RedirectImports(*module, [](const Import& import) {
     return import.name == "_exit" ? reinterpret_cast<void*>(ExitAtOnce) : nullptr;
   });
@@ -147,6 +148,8 @@ constexpr auto kMethods = std::to_array<python::Method>({{"hook", Guarded<HookMe
                                                          {"start_world", Guarded<StartWorldMethod>},
                                                          {"add_group", Guarded<AddGroupMethod>},
                                                          {"end_world", Plain<EndWorld>},
+                                                         {"begin_saving", Plain<BeginSaving>},
+                                                         {"end_saving", Plain<EndSaving>},
                                                          {"begin_compiling", Plain<BeginCompiling>},
                                                          {"end_compiling", Plain<EndCompiling>}});
 

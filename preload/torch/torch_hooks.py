@@ -88,12 +88,11 @@ def watch_safetensors(module: Any) -> None:
     serialize = module.serialize_file
 
     def serialize_file(*arguments: Any, **keywords: Any) -> Any:
-        phase = native.begin_phase("checkpoint saving") if native.has_trace() else None
+        native.begin_saving()
         try:
             return serialize(*arguments, **keywords)
         finally:
-            if phase is not None:
-                native.end_phase(phase)
+            native.end_saving()
 
     module.serialize_file = serialize_file
 

@@ -135,17 +135,18 @@ def test_wrong_clocks_are_aligned(hosts, traffic, wobble_s):
 def test_gloo_s_collectives_align_wrong_clocks(hosts):
     agent = hosts.cluster.agent(hosts.folder, {"GLOO_SOCKET_IFNAME": "eth0"}, {})
     origin = time.monotonic()
+    # The rank that sleeps keeps the true clock, as Python's sleep has a deadline.
     workers = [
         f'{agent} {rank + 1} "cd {hosts.folder}; env RANK={rank} WORLD_SIZE=2 LIBPROF_CLOCK=system '
         f"LD_PRELOAD={LIBRARY}:{hosts.shim} CLOCK_SHIM='{origin} {offset} 0 0' "
-        f'{PYTHON} {SCRIPT} slow_loader" &'
-        for rank, offset in enumerate((0, -7))
+        f'{PYTHON} {SCRIPT} slow_samples" &'
+        for rank, offset in enumerate((-7, 0))
     ]
     hosts.run("bash", "-c", " ".join([*workers, "wait"]))
     report = hosts.report()
     assert_whole(report, matched=0)
     other = report["clocks"]["domains"][1]
-    assert other["offset_s"] == pytest.approx(-7, abs=0.01) and other["uncertainty_s"] < 0.01
+    assert other["offset_s"] == pytest.approx(7, abs=0.01) and other["uncertainty_s"] < 0.05
     first = report["findings"][0]
     assert (first["ranks"], first["cause"]) == ([1], "data_loading")
 

@@ -204,6 +204,14 @@ def test_what_autograds_thread_communicates_is_the_script_s(any_job):
     report = any_job.report()
     assert_the_loader_of_rank_1_is_first(report)
     assert by_name(report["phases"], "wait_s")["backward"] > 0.75 * STEPS * DELAY
+    assert phases(report)["forward"] == phases(report)["backward"] == 2 * STEPS
+
+
+def test_a_thread_that_only_saves_is_in_no_phase(any_job):
+    train(any_job, "saving_aside", 0)
+    report = any_job.report()
+    assert "checkpoint" not in phases(report) and report["steps"]["count"] == STEPS
+    assert "checkpoint saving in the background" in any_job.prof("report", "--all").stdout
 
 
 def test_the_program_sees_no_difference(any_job):

@@ -53,6 +53,14 @@ def test_a_skipped_collective_is_named_after_its_timeout_has_ended_the_job(any_j
     assert line("asleep") in script_lines(status["ranks"][1])
 
 
+def test_a_watchdog_s_exit_leaves_the_wait_to_be_seen(any_job):
+    train(any_job, "watched", 2, status=1)
+    status = any_job.status()
+    (call,) = status["ranks"][0]["open_calls"]
+    assert (call["name"], call["line"]) == ("gloo:all_reduce", line("watched"))
+    assert finding(status, "absent")["ranks"] == [1]
+
+
 def test_another_size_is_named_after_gloo_has_ended_the_job(any_job):
     train(any_job, "other_size", 2, env={"TIMEOUT": 3}, status=1)
     text = finding(any_job.status(), "order")["text"]

@@ -49,7 +49,7 @@ def test_with_no_steps_marked_the_results_are_the_same_and_the_rank_is_found(any
 def test_its_pool_has_a_peak_a_leak_and_a_refusal(any_job):
     env = ON_CPUS | {"LD_PRELOAD": LIBRARY}
     done = any_job.run(sys.executable, PROGRAMS / "jax_pool.py", env=env, status=1)
-    assert warnings_in(done.stderr) == []
+    assert warnings_in(done.stderr) == [] and done.stdout == "preempted\n"
     (pool,) = any_job.memory()["ranks"][0]["pools"]
     assert (pool["framework"], pool["device"], pool["leak"]) == ("JAX", 1, True)
     assert (pool["peak_bytes"], pool["limit_bytes"]) == ((50 + 160 + 300) * MIB, 1024 * MIB)

@@ -7,6 +7,7 @@ short job's time.
 
 import contextlib
 import datetime
+import faulthandler
 import gc
 import hashlib
 import os
@@ -63,6 +64,10 @@ def slow_loader(rank):
         torch.save(model.state_dict(), "model.pt")
 
 
+def slow_samples(rank):
+    train(DistributedDataParallel(layers()), DELAY if rank == 1 else 0)
+
+
 def alone(rank):
     train(layers(), DELAY)
 
@@ -87,6 +92,16 @@ def collecting(rank):
     return kept
 
 
+def on_a_thread(work):
+    thread = threading.Thread(target=work)
+    thread.start()
+    thread.join()
+
+
+def saving_aside(rank):
+    train(layers(), after=lambda step: on_a_thread(lambda: torch.save(torch.ones(1), "model.pt")))
+
+
 class OnDeviceThread(torch.autograd.Function):
     """Stands in for a GPU, whose part of a backward pass is run by a thread with this name."""
 
@@ -98,11 +113,11 @@ class OnDeviceThread(torch.autograd.Function):
     def backward(context, gradient):
         def run():
             Path(f"/proc/self/task/{threading.get_native_id()}/comm").write_text("pt_autograd_0")
+            # Activation checkpointing runs such passes there.
+            torch.ones(1, requires_grad=True).square().backward()
             dist.all_reduce(torch.ones(1))
 
-        thread = threading.Thread(target=run)
-        thread.start()
-        thread.join()
+        on_a_thread(run)
         return gradient
 
 
@@ -179,6 +194,15 @@ skipped = hang(lambda: None)
 another = hang(lambda: dist.barrier())  # another
 other_size = hang(lambda: dist.all_reduce(torch.ones(2)))
 other_type = hang(lambda: dist.all_reduce(torch.ones(4, dtype=torch.int32)))
+
+
+def watched(rank):
+    """The watchdog's thread ends the process."""
+    dist.barrier()
+    if rank == 0:
+        faulthandler.dump_traceback_later(2, exit=True)
+        dist.all_reduce(torch.ones(4))  # watched
+    time.sleep(600)
 
 
 def unharmed(rank):
