@@ -14,7 +14,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from overhead import LIBRARY, print_heading, print_row
 
@@ -24,10 +24,10 @@ if TYPE_CHECKING:
 # It prints the mean of a turn's steps for each line that rank 0 reads.
 JOB = """
 import os, sys, time, torch, torch.distributed as dist
-width, steps = map(int, sys.argv[1:])
+width, steps, ranks = map(int, sys.argv[1:])
 torch.set_num_threads(1)
-rank = int(os.fork() == 0)
-dist.init_process_group("gloo", store=dist.FileStore("store", 2), rank=rank, world_size=2)
+rank = int(ranks == 2 and os.fork() == 0)
+dist.init_process_group("gloo", store=dist.FileStore("store"), rank=rank, world_size=ranks)
 layers = [part for _ in range(8) for part in (torch.nn.Linear(width, width), torch.nn.ReLU())]
 model = torch.nn.parallel.DistributedDataParallel(torch.nn.Sequential(*layers))
 optimizer = torch.optim.SGD(model.parameters(), 0.01)
@@ -52,6 +52,12 @@ VARIANTS = {
 }
 
 
+class Shape(NamedTuple):
+    width: int
+    steps: int
+    ranks: int
+
+
 def turn(job: subprocess.Popen[str]) -> float:
     assert job.stdin and job.stdout
     os.killpg(job.pid, signal.SIGCONT)
@@ -62,10 +68,10 @@ def turn(job: subprocess.Popen[str]) -> float:
 
 
 @contextmanager
-def start(width: int, steps: int, variables: dict[str, str]) -> Iterator[subprocess.Popen[str]]:
+def start(shape: Shape, variables: dict[str, str]) -> Iterator[subprocess.Popen[str]]:
     with tempfile.TemporaryDirectory() as folder:
         job = subprocess.Popen(
-            [sys.executable, "-c", JOB, str(width), str(steps)],
+            [sys.executable, "-c", JOB, *map(str, shape)],
             cwd=folder,
             env={**os.environ, "GLOO_SOCKET_IFNAME": "lo", **variables},
             stdin=subprocess.PIPE,
@@ -81,33 +87,31 @@ def start(width: int, steps: int, variables: dict[str, str]) -> Iterator[subproc
             job.wait()
 
 
-def launch(width: int, steps: int, turns: int) -> list[list[float]]:
+def launch(shape: Shape, turns: int) -> list[list[float]]:
     """The times of each round of turns, in the order of VARIANTS."""
     with ExitStack() as stack:
-        jobs = [stack.enter_context(start(width, steps, own)) for own in VARIANTS.values()]
+        jobs = [stack.enter_context(start(shape, own)) for own in VARIANTS.values()]
         return [[turn(job) for job in jobs] for _ in range(turns)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench training", description=__doc__)
-    parser.add_argument("--launches", type=int, default=3, help="of each job")
-    parser.add_argument("--turns", type=int, default=40, help="of each launch")
-    parser.add_argument("--width", type=int, default=256, help="of the layers, for 20 ms a step")
+    parser.add_argument("--launches", type=int, default=4, help="of each job")
+    parser.add_argument("--turns", type=int, default=25, help="of each launch")
+    parser.add_argument("--width", type=int, default=200, help="of the layers, for 20 ms a step")
     options = parser.parse_args()
     names = list(VARIANTS)[1:]
-    print_heading("What is added to a step of DDP on 2 ranks", "Bare step", *names)
-    # The narrow model makes the same calls, so what they cost stands out of the noise.
-    for width, steps in (options.width, 10), (4, 100):
-        rounds = [
-            times for _ in range(options.launches) for times in launch(width, steps, options.turns)
-        ]
+    print_heading("What is added to a step of DDP", "Ranks", "Bare step", *names)
+    # A narrow model on one rank makes the same calls, so what they cost stands out of the noise.
+    for shape in Shape(options.width, 10, 2), Shape(4, 50, 1):
+        rounds = [times for _ in range(options.launches) for times in launch(shape, options.turns)]
         bare = statistics.median(times[0] for times in rounds)
         added = [
             statistics.median(times[at] - times[0] for times in rounds)
             for at in range(1, len(VARIANTS))
         ]
         cells = (f"{1e6 * seconds:+.0f} µs ({seconds / bare:+.1%})" for seconds in added)
-        print_row(f"{1000 * bare:.1f} ms", *cells)
+        print_row(str(shape.ranks), f"{1000 * bare:.1f} ms", *cells)
 
 
 if __name__ == "__main__":
