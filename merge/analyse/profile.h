@@ -31,9 +31,9 @@ struct Location {
   // These are of the code before a call. Each `call` is the location of the call itself.
   uint32_t call = 0;
   std::optional<StretchStart>
-      after;             // Nothing for what is left after a call's first few predecessors.
+      after;                  // Nothing for what is left after a call's first few predecessors.
   bool communicates = false;  // Of a kernel.
-  bool awaits = false;   // Its call waits for an operation of torch.distributed with that name.
+  bool awaits = false;  // Its call waits for an operation of torch.distributed with that name.
 
   bool IsCode() const { return kind == Kind::kBefore || kind == Kind::kProgram; }
   bool IsWork() const { return IsCode() || (kind == Kind::kKernel && !communicates); }

@@ -29,7 +29,7 @@ extern "C" [[gnu::used, gnu::visibility("hidden")]] _Unwind_Reason_Code LibprofN
 }
 
 // A sanitizer would give the frame a routine of its own.
-[[gnu::noinline, gnu::no_sanitize("address", "thread")]] void RunWatched(
+__attribute__((noinline, no_sanitize("address", "thread"))) void RunWatched(
     void (*run)(void*), void (*on_throw)(void*) noexcept, void* context) {
   __asm__(".cfi_personality 0x1b, LibprofNoteUnwinding");  // 0x1b: a relative 32-bit address.
   Watch watch{on_throw, context, innermost_watch};

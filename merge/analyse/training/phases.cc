@@ -162,6 +162,7 @@ PhaseResults MeasurePhases(const Job& job, const Dependencies& found, int64_t wa
         }
         return own;
       },
+      // NOLINTNEXTLINE(performance-unnecessary-value-param): its parts are moved out.
       [&](std::map<uint32_t, RankResult> own) {
         for (auto& [rank, result] : own) {
           result.phases.loader = LineOfLoader(result.loader_stack, job.run.catalog);

@@ -23,6 +23,17 @@ std::optional<Catalog::ScriptLine> OwnLineOf(uint32_t stack, const Catalog& cata
   return std::nullopt;
 }
 
+std::map<uint32_t, int64_t> TimesOfStacks(const Dependencies& found, uint32_t rank,
+                                          uint32_t track) {
+  std::map<uint32_t, int64_t> times_ns;
+  for (const TrackSample& sample : found.by_track[track].samples.Forwards()) {
+    if (sample.role == ThreadRole::kMain && sample.at_ns >= found.tracks[track].begin_ns &&
+        found.scope.Analysed(rank).Has(sample.at_ns))
+      AddTime(times_ns[sample.stack], sample.weight_ns);
+  }
+  return times_ns;
+}
+
 using LineTimes = std::map<Catalog::ScriptLine, std::map<uint32_t, int64_t>>;  // By rank.
 
 // The one at which those ranks spend the most beyond the mean rank.
@@ -57,11 +68,8 @@ std::vector<UnevenRange> FindUnevenFunctions(const Job& job, const Dependencies&
         for (const uint32_t rank : job.sharding.ranks[shard]) {
           const std::optional<uint32_t> main = found.tracks.Main(rank);
           if (!main || !found.scope.Shows(rank) || run.ranks[rank].child_of) continue;
-          for (const TrackSample& sample : found.by_track[*main].samples.Forwards()) {
-            if (sample.role == ThreadRole::kMain && sample.at_ns >= found.tracks[*main].begin_ns &&
-                found.scope.Analysed(rank).Has(sample.at_ns))
-              AddTime(own[rank][sample.stack], sample.weight_ns);
-          }
+          if (auto times = TimesOfStacks(found, rank, *main); !times.empty())
+            own[rank] = std::move(times);
         }
         return own;
       },
