@@ -229,14 +229,13 @@ def test_the_program_sees_no_difference(any_job):
 
 def test_a_release_that_does_not_fit_keeps_its_ranks_samples_and_memory(any_job):
     older = (
-        "import importlib.util, runpy, sys\n"
-        "folder = importlib.util.find_spec('torch').submodule_search_locations[0]\n"
-        "spec = importlib.util.spec_from_file_location('torch.version', folder + '/version.py')\n"
-        "version = sys.modules['torch.version'] = importlib.util.module_from_spec(spec)\n"
-        "spec.loader.exec_module(version)\n"
-        "version.__version__ = '2.10.0'\n"
-        "import torch\n"
-        "torch.version = version\n"
+        "import importlib.machinery, runpy\n"
+        "execute = importlib.machinery.SourceFileLoader.exec_module\n"
+        "def exec_module(loader, module):\n"
+        "    execute(loader, module)\n"
+        "    if module.__name__ == 'torch.version':\n"
+        "        module.__version__ = '2.10.0'\n"
+        "importlib.machinery.SourceFileLoader.exec_module = exec_module\n"
         f"runpy.run_path({str(SCRIPT)!r}, run_name='__main__')"
     )
     done = any_job.run(PYTHON, "-c", older, "healthy", 2, env=PROFILED)
