@@ -3,13 +3,18 @@
 from rig import Failed, check
 
 
-@check(30)
-def torch_pool(rig):
-    told = rig.script("torch_pool.py")
+def only_pool(rig):
     rank = rig.read("memory")["ranks"][0]
     if rank["pools"] is None:
         raise Failed(rank["pools_unavailable"])
     (pool,) = rank["pools"]
+    return pool
+
+
+@check(30)
+def torch_pool(rig):
+    told = rig.script("torch_pool.py")
+    pool = only_pool(rig)
     rig.expect("the peak", pool["peak_bytes"], told["peak"])
     rig.expect("the most reserved", pool["peak_reserved_bytes"], told["reserved"])
     rig.expect("a leak", pool["leak"], True)
@@ -20,9 +25,6 @@ def torch_pool(rig):
 @check(40)
 def jax_pool(rig):
     told = rig.script("jax_pool.py")
-    rank = rig.read("memory")["ranks"][0]
-    if rank["pools"] is None:
-        raise Failed(rank["pools_unavailable"])
-    (pool,) = rank["pools"]
+    pool = only_pool(rig)
     rig.expect("the peak", pool["peak_bytes"], told["peak"])
     rig.expect("a leak", pool["leak"], True)
