@@ -1,5 +1,6 @@
 // The vocabulary of an Activities frame: what NVTX, CUDA, NCCL and OpenMP did, and what the sampler
-// saw. docs/trace-format.md says which fields each kind has. All enumerators' values are stored.
+// saw. docs/development/trace-format.md says which fields each kind has. All enumerators' values
+// are stored.
 #pragma once
 
 #include <array>

@@ -1,4 +1,4 @@
-// The record stream of an Activities frame. docs/trace-format.md has the grammar.
+// The record stream of an Activities frame. docs/development/trace-format.md has the grammar.
 #pragma once
 
 #include <protozero/varint.hpp>

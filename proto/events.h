@@ -1,4 +1,4 @@
-// The vocabulary of a chunk's event stream. docs/trace-format.md has the grammar.
+// The vocabulary of a chunk's event stream. docs/development/trace-format.md has the grammar.
 #pragma once
 
 #include <array>

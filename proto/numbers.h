@@ -1,4 +1,5 @@
-// The numbers by which messages are matched after a gap. docs/trace-format.md explains them.
+// The numbers by which messages are matched after a gap. docs/development/trace-format.md explains
+// them.
 //
 // A small tag has a counter of its own, for each peer and direction. Larger tags share a few, so
 // that a program with any number of tags needs little memory. A message adds its tag's weight to

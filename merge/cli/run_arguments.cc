@@ -10,7 +10,7 @@
 namespace libprof {
 namespace {
 
-// The table in docs/reference.md.
+// The table in docs/reference/commands.md.
 std::string SettingsTable() {
   std::string table = "| Option | Variable | Values | Default | Meaning |\n|---|---|---|---|---|\n";
   for (const Setting* setting : kSettings) {

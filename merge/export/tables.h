@@ -1,4 +1,4 @@
-// A run as tables, for SQLite and for Python. docs/exports.md describes them.
+// A run as tables, for SQLite and for Python. docs/reference/exports.md describes them.
 #pragma once
 
 #include "merge/export/exports.h"

@@ -1,4 +1,5 @@
-// What `libprof.compile_jax` has kept with a run. docs/trace-format.md describes the files.
+// What `libprof.compile_jax` has kept with a run. docs/development/trace-format.md describes the
+// files.
 #pragma once
 
 #include "merge/model/run.h"

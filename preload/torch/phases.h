@@ -1,5 +1,5 @@
-// Turns what PyTorch does on a thread into the ranges of phases and steps. docs/training.md defines
-// them.
+// Turns what PyTorch does on a thread into the ranges of phases and steps.
+// docs/reference/frameworks.md defines them.
 //
 // Threads: each function is about the calling one. They are not inlined, as unwinding.h demands.
 #pragma once

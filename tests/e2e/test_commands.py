@@ -147,7 +147,7 @@ def test_view_says_how_to_install_xprof(halo):
 def test_the_reference_page_has_the_table_of_settings(any_job):
     table = any_job.prof("run", "--settings-table").stdout
     assert "LIBPROF_DIR" in table
-    assert table in (ROOT / "docs" / "reference.md").read_text()
+    assert table in (ROOT / "docs/reference/commands.md").read_text()
 
 
 def test_view_keeps_a_timeline_for_each_host(halo):

@@ -58,7 +58,9 @@ def test_perfetto_shows_the_ranks_in_order_and_the_manuals_query_runs(ui, any_jo
     simulate(any_job, 12, 20)
     assert len(show(ui, any_job).flows) == any_job.report()["messages"]["matched"] > 0
     assert list(ui.groups()) == ["whole run", *(f"rank {rank}" for rank in range(12))]
-    (query,) = re.findall(r"```sql\n(.*?)```", (ROOT / "docs" / "exports.md").read_text(), re.S)
+    (query,) = re.findall(
+        r"```sql\n(.*?)```", (ROOT / "docs/reference/exports.md").read_text(), re.S
+    )
     assert {(waiter, type(cause)) for waiter, cause, _ in ui.query(query)} >= {("rank 0", int)}
     assert any("(folded)" in own[1] for own in show(ui, any_job, "--max-events", 1000).slices)
 

@@ -171,7 +171,7 @@ def test_gpu_work_is_in_every_format_and_the_manuals_queries_run(any_job):
     path = export(any_job, "sqlite", "-o", "run.sqlite")
     frame = pandas.read_sql("SELECT * FROM kernels WHERE kind = 'kernel'", sqlite3.connect(path))
     assert frame.groupby("name").size().to_dict() == kernels
-    manual = (ROOT / "docs" / "exports.md").read_text()
+    manual = (ROOT / "docs/reference/exports.md").read_text()
     queries = re.findall(r'^sqlite3 run.sqlite "(.*?)"', manual, re.M | re.S)
     assert queries and all(any_job.run("sqlite3", path, query).stdout for query in queries)
     exec(re.search(r"```python\n(.*?)```", manual, re.S)[1].replace("run.sqlite", str(path)), {})

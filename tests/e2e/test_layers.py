@@ -1,4 +1,4 @@
-"""The folders of the source depend on each other in one direction, as docs/architecture.md says."""
+"""The source's folders depend on each other one way, as docs/development/architecture.md says."""
 
 import graphlib
 import re

@@ -26,7 +26,9 @@ def test_the_commands_run(tmp_path, page):
 
 def test_the_examples_in_python_run(any_job):
     any_job.launch(2, "halo")
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.S)
+    blocks = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/reference/python.md").read_text(), re.S
+    )
     env = {"LD_PRELOAD": LIBRARY, "JAX_PLATFORMS": "cpu"}
     printed = any_job.run(sys.executable, "-c", "\n".join(blocks), env=env).stdout
     assert all(word in printed for word in ("MPI_Waitall", "'run_id'", "argument_bytes=262144"))
@@ -41,7 +43,7 @@ def test_every_link_leads_somewhere():
         headings = re.findall(r"^#+ (.*)", path.read_text(), re.M)
         return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+    for page in [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]:
         for name, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", page.read_text()):
             target = page.parent / name if name else page
             assert target.exists() and (not anchor or anchor in anchors(target)), (

@@ -144,7 +144,7 @@ def test_a_mistake_raises_its_cause_and_a_missing_rank_is_warned_of(any_job):
 def test_the_notebook_goes_from_a_run_to_a_plot_and_a_prediction(any_job, browser):
     program = shutil.copy(any_job.program("halo"), any_job.folder / '"><b>halo')
     any_job.run(*any_job.mpirun(2), program, env={"LD_PRELOAD": LIBRARY})
-    notebook = nbformat.read(ROOT / "docs" / "notebook.ipynb", as_version=4)
+    notebook = nbformat.read(ROOT / "docs/examples/notebook.ipynb", as_version=4)
     nbclient.NotebookClient(notebook, resources={"metadata": {"path": any_job.folder}}).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     shown = [output.data for output in outputs if "data" in output]

@@ -408,7 +408,7 @@ def test_the_real_calibrax_finds_each_repeats_trace(store):
     for path in gone.glob("rank-*"):
         path.unlink()
     store.prof("runs", "--calibrax", "theirs")
-    manual = (ROOT / "docs" / "runs.md").read_text()
+    manual = (ROOT / "docs/reference/runs.md").read_text()
     script = re.search(r"```python\n(.*?)```", manual, re.S)[1]
     script = script.replace("store.latest()", f"store.load('{first.name}')")
     done = store.run(sys.executable, "-c", f"{script}\nprint(*run.metadata['missing_traces'])")

@@ -13,7 +13,7 @@ def piece(kind: int, content: bytes) -> bytes:
 
 
 def frames(trace: bytes) -> bytes:
-    """See docs/trace-format.md. Long frames are left out, to keep each try quick."""
+    """See docs/development/trace-format.md. Long frames are left out, to keep each try quick."""
     pieces, at = b"", 14
     while at < len(trace):
         end = at + 5 + sum((byte & 0x7F) << 7 * i for i, byte in enumerate(trace[at + 1 : at + 5]))

@@ -18,7 +18,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { kKindAt = 23, kAppendixTag = 0x52 };  // See docs/trace-format.md.
+enum { kKindAt = 23, kAppendixTag = 0x52 };  // See docs/development/trace-format.md.
 
 static int has_begun;
 static int steps;

@@ -1,6 +1,6 @@
 """libprof in Python: read a run as pandas frames, and mark and narrow the trace of a script.
 
-Importing it starts nothing, and loads neither pandas nor JAX. docs/python.md is its manual.
+Importing it starts nothing, and loads neither pandas nor JAX. See docs/reference/python.md.
 """
 
 from ._errors import Error, TraceWarning

@@ -1,4 +1,4 @@
-"""Checks libprof on this machine's first GPU, in under 8 minutes. docs/gpu-kit.md describes it."""
+"""Checks libprof on this machine's first GPU, in under 8 minutes: docs/development/gpu-kit.md."""
 
 import argparse
 import json

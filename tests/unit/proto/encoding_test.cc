@@ -10,7 +10,7 @@ namespace {
 
 using testing::ElementsAre;
 
-// The example in docs/trace-format.md.
+// The example in docs/development/trace-format.md.
 TEST(Encoding, AShapeAndItsCallsHaveTheDocumentedBytes) {
   std::array<uint8_t, 3 * encode::kMaxRecordBytes> bytes{};
   uint8_t* end = encode::DefineShape(
