@@ -214,7 +214,7 @@ void MeasureRanks(const Run& run, const Summary& summary, SourceNames& names, Ex
   for (const auto& [fault, ranks] : faults)
     memory.diagnostics.push_back({fault.first, fault.second, ranks});
   memory.regions = spans.Regions(run.catalog);
-  memory.steps = spans.steps();
+  memory.steps = spans.EachStep();
 }
 
 }  // namespace

@@ -13,7 +13,12 @@ struct SpanLevels {
   std::optional<Level> peak;  // Nothing if no reading fell inside.
   uint32_t peak_rank = 0;     // An index into Run::ranks.
   std::optional<double> headroom;
-  double time_ns = 0;  // These are summed over the ranks.
+  // Ranks are read at different moments. These stand in for a rank with no reading inside, so that
+  // a short span's figures are of all ranks and not of those that happened to be read.
+  std::optional<Level> interpolated_peak;
+  std::optional<double> interpolated_headroom;
+  bool has_reading = false;  // Of any rank.
+  double time_ns = 0;        // These are summed over the ranks.
   double area = 0;
   double change = 0;
   double peaks = 0;
@@ -56,7 +61,7 @@ class SpanMeter {
   // The highest peak first.
   std::vector<SpanMemory> Regions(const Catalog& catalog) const;
   // In order: one step each, or as many as keep the list short.
-  const std::vector<SpanMemory>& steps() const { return steps_; }
+  std::vector<SpanMemory> EachStep() const;
 
  private:
   std::map<uint32_t, SpanMemory> regions_;  // By text.

@@ -197,5 +197,32 @@ TEST(OutOfMemory, IsAsSureAsItsEvidence) {
   EXPECT_EQ(FindingOn({990, 990}, RankState::kFinished), OutOfMemory::kNo);
 }
 
+TEST(SpanMeter, CountsTheRanksThatWereNotReadInAShortStep) {
+  Steps steps;
+  steps.series.resize(2);
+  steps.series_spans = {{.begin_ns = 40, .end_ns = 60}, {.begin_ns = 60, .end_ns = 80}};
+  RankSeries large;
+  RankSeries small;
+  for (const int64_t ns : {0, 100}) {
+    large.host.Add({ns, 400});
+    large.host_headroom.Add({ns, 600});
+  }
+  for (const int64_t ns : {0, 50, 100}) {
+    small.host.Add({ns, 10});
+    small.host_headroom.Add({ns, 990});
+  }
+  SpanMeter meter(steps);
+  meter.Add(0, RankSpans(large, {}, steps));
+  meter.Add(1, RankSpans(small, {}, steps));
+
+  const std::vector<SpanMemory> measured = meter.EachStep();
+  const SpanLevels& first = measured.at(0).host;
+  EXPECT_EQ(first.peak.value_or(Level{}).bytes, 400);
+  EXPECT_EQ(first.peak_rank, 0U);
+  EXPECT_EQ(first.Mean(), 205);
+  EXPECT_EQ(first.headroom, 600);
+  EXPECT_FALSE(measured.at(1).host.peak);
+}
+
 }  // namespace
 }  // namespace libprof
