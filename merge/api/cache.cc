@@ -91,7 +91,7 @@ void Cache::Store(std::string_view name, std::string_view variant, std::string_v
   if (!is_on()) return;
   try {
     File file = File::CreateTemporary(folder_);
-    file.KeepFromOthers();
+    file.ForbidOthersToWrite();
     const std::string header = HeaderOf(variant, bytes);
     file.Write(0, header);
     file.Write(header.size(), bytes);

@@ -154,8 +154,10 @@ bool File::IsOurs() const {
   return fstat(fd_, &status) == 0 && status.st_uid == geteuid();
 }
 
-void File::KeepFromOthers() const {
-  if (fchmod(fd_, S_IRUSR | S_IWUSR) != 0) Fail("write");
+void File::ForbidOthersToWrite() const {
+  struct stat status {};
+  if (fstat(fd_, &status) != 0 || fchmod(fd_, status.st_mode & ~mode_t{S_IWGRP | S_IWOTH}) != 0)
+    Fail("write");
 }
 
 void File::Publish(const std::filesystem::path& path) {

@@ -44,7 +44,7 @@ class File {
   void Lock() const;
 
   bool IsOurs() const;  // The user's, that is.
-  void KeepFromOthers() const;
+  void ForbidOthersToWrite() const;
   // Renames a temporary file to `path` in one step.
   void Publish(const std::filesystem::path& path);
   // Removes a temporary file's name now, so that it is gone even if we are killed.

@@ -35,10 +35,11 @@ def test_all_commands_share_one_analysis(any_job):
     anew = results("--no-cache")
     assert cached(run) == {}
     (run / "summary.json").unlink()
-    any_job.prof(*commands[0])
+    any_job.prof(*commands[0], umask=0o002)
     first = cached(run)
     assert results() == anew and cached(run) == first != {}
-    assert {stat.S_IMODE((run / name).stat().st_mode) for name in first} == {0o600}
+    # Whoever may read the run can copy it, and nobody else can plant a result.
+    assert {stat.S_IMODE((run / name).stat().st_mode) for name in first} == {0o644}
 
 
 def test_a_run_that_has_grown_is_read_anew(any_job):
