@@ -322,7 +322,7 @@ void TraceFile::WarnIfShortOfRoom() {
   if (!frames_.was_short_of_room() || std::exchange(warned_of_room_, true)) return;
   log::WarnOnceInJob("the trace has used its share of the disk of " +
                      ShellWord(std::filesystem::path(stem_).parent_path().string()) +
-                     ". No space left there is taken from the job: the trace keeps exact totals, "
+                     ". The rest of that disk is left to the job: the trace keeps exact totals, "
                      "and fewer events. For more, set LIBPROF_DIR to a disk with more room.");
 }
 

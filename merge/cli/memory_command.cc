@@ -39,38 +39,53 @@ std::string WhyUnchecked(const RankTrace& trace, const RankMemory& rank,
                                                              : "NVML gave no reading of its GPUs";
 }
 
-// What could not be measured is no pass.
-int CheckMemory(const Run& run, const Memory& memory, double threshold_percent) {
-  std::set<uint32_t> failed;
-  for (const Pile& pile : memory.piles) failed.insert(pile.ranks.begin(), pile.ranks.end());
+// The ranks that fail the check, by the reason.
+std::map<std::string, std::set<uint32_t>> Failures(const Memory& memory, double threshold_percent) {
+  const std::string full = fmt::format("more than {:g}% of a limit in use", threshold_percent);
+  std::map<std::string, std::set<uint32_t>> failed;
+  for (const Pile& pile : memory.piles)
+    failed["MPI objects that are never freed"].insert(pile.ranks.begin(), pile.ranks.end());
   for (const GpuUse& gpu : memory.gpus) {
     if (100 * gpu.memory.peak.bytes > threshold_percent * static_cast<double>(gpu.total))
-      failed.insert(gpu.ranks.begin(), gpu.ranks.end());
+      failed[full].insert(gpu.ranks.begin(), gpu.ranks.end());
   }
-  std::map<std::string, std::vector<uint32_t>> unknown;
-  if (!run.missing_ranks.empty()) unknown["no trace"] = run.missing_ranks;
-  for (uint32_t at = 0; at < run.ranks.size(); ++at) {
+  for (uint32_t at = 0; at < memory.ranks.size(); ++at) {
     const RankMemory& rank = memory.ranks[at];
     const DeviceMemory& device = memory.devices[at];
     const bool fills_pool = std::ranges::any_of(device.pools, [&](const PoolMemory& pool) {
       return pool.limit && 100 * static_cast<double>(pool.peak) >
                                threshold_percent * static_cast<double>(*pool.limit);
     });
-    if (rank.growth.is_leak || rank.children.growth.is_leak || fills_pool ||
-        device.growth.is_leak || device.out_of_memory == OutOfMemory::kCertainly ||
-        (rank.tightest && 100 * rank.tightest->Share() > threshold_percent)) {
-      failed.insert(at);
-    }
-    unknown[WhyUnchecked(run.ranks[at], rank, device)].push_back(run.ranks[at].process.rank);
+    if (rank.growth.is_leak || rank.children.growth.is_leak || device.growth.is_leak)
+      failed["a leak"].insert(at);
+    if (device.out_of_memory == OutOfMemory::kCertainly)
+      failed["a failed allocation on a GPU"].insert(at);
+    if (fills_pool || (rank.tightest && 100 * rank.tightest->Share() > threshold_percent))
+      failed[full].insert(at);
+  }
+  std::erase_if(failed, [](const auto& entry) { return entry.second.empty(); });
+  return failed;
+}
+
+// What could not be measured is no pass.
+int CheckMemory(const Run& run, const Memory& memory, double threshold_percent) {
+  std::map<std::string, std::vector<uint32_t>> unknown;
+  if (!run.missing_ranks.empty()) unknown["no trace"] = run.missing_ranks;
+  for (uint32_t at = 0; at < run.ranks.size(); ++at) {
+    const RankTrace& rank = run.ranks[at];
+    unknown[WhyUnchecked(rank, memory.ranks[at], memory.devices[at])].push_back(rank.process.rank);
   }
   unknown.erase("");
   for (const auto& [reason, ranks] : unknown) {
     PrintMessage(fmt::format("the check could not measure {} in full ({}).", Ranks(ranks), reason));
   }
-  if (failed.empty()) return unknown.empty() ? 0 : kExitFailed;
-  PrintMessage(fmt::format("the check failed for {}: a leak, or more than {:g}% of a limit in use.",
-                           Ranks(RanksAt(run, {failed.begin(), failed.end()})), threshold_percent));
-  return kExitFound;
+  const auto failed = Failures(memory, threshold_percent);
+  for (const auto& [reason, ranks] : failed) {
+    PrintMessage(fmt::format("the check failed for {}: {}.",
+                             Ranks(RanksAt(run, {ranks.begin(), ranks.end()})), reason));
+  }
+  if (!failed.empty()) return kExitFound;
+  return unknown.empty() ? 0 : kExitFailed;
 }
 
 }  // namespace

@@ -84,7 +84,7 @@ def test_with_next_to_no_room_the_totals_are_kept(any_job, size):
         (warning,) = warnings_in(
             job.launch(1, "disk", "burst", 0, env={"LIBPROF_MONITOR": "off"}).stderr
         )
-        assert "No space left" in warning
+        assert "No space left" in warning or "its share of the disk" in warning
         assert_exact(job, CALLS)
 
 

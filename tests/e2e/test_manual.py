@@ -32,7 +32,7 @@ ANSWERS = {
         "Rank 0 probably ran out of memory",
         "Rank 0 keeps growing after the warm-up",
         "MPI_Abort (unfinished) snapshots.c:22",
-        "the check failed for rank 0",
+        "the check failed for rank 0: a leak.",
     ],
     "docs/compare.md": ["% faster", "% slower", "the check failed", "Strong scaling"],
     "docs/training.md": [
