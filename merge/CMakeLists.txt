@@ -49,7 +49,7 @@ add_custom_command(
 add_library(libprof_read STATIC
   ${CMAKE_CURRENT_BINARY_DIR}/function_table.cc
   base/csv.cc base/file.cc base/programs.cc base/scratch.cc base/stored_json.cc base/symbols.cc
-  base/words.cc
+  base/formatter.cc
   exec/executor.cc exec/mpi_processes.cc exec/sharding.cc model/catalog.cc model/run.cc
   model/communication_kernels.cc model/selection.cc model/tick_scale.cc model/torch_functions.cc
   model/tracks.cc read/activity_index.cc
@@ -69,20 +69,20 @@ add_library(libprof_analyse STATIC
   align/repair.cc analyse/activities/activity_pass.cc analyse/activities/device_time.cc
   analyse/activities/gpu_waits.cc analyse/activities/host_time.cc analyse/activities/nccl_totals.cc
   analyse/activities/totals.cc analyse/activities/uneven_ranges.cc analyse/calls/call_totals.cc
-  analyse/calls/last_seen.cc analyse/calls/masters.cc analyse/calls/piles.cc
+  analyse/calls/last_seen.cc analyse/calls/masters.cc analyse/calls/object_leaks.cc
   analyse/calls/traffic.cc analyse/change.cc analyse/dependencies.cc analyse/findings/efficiency.cc
   analyse/findings/extra_time.cc analyse/findings/findings.cc analyse/findings/late_ranks.cc
   analyse/findings/phase_findings.cc analyse/findings/section_times.cc
   analyse/findings/tables.cc analyse/findings/thread_findings.cc analyse/findings/thread_tables.cc
   analyse/flat_slices.cc analyse/gains/balancer.cc analyse/gains/graph.cc analyse/gains/predictor.cc
-  analyse/gains/what_if.cc analyse/life.cc analyse/memory/allocations.cc
+  analyse/gains/what_if.cc analyse/liveness.cc analyse/memory/allocations.cc
   analyse/memory/children.cc analyse/memory/pools.cc
   analyse/memory/device_memory.cc analyse/memory/gpus.cc analyse/memory/growth.cc
   analyse/memory/memory.cc analyse/memory/rank_memory.cc analyse/memory/series.cc
   analyse/memory/spans.cc analyse/mpi_time.cc analyse/pauses.cc
   analyse/profile.cc analyse/samples.cc
   analyse/schedule.cc analyse/scope.cc analyse/sections.cc analyse/status/collectives.cc
-  analyse/status/findings.cc analyse/status/in_flight.cc analyse/status/ledger.cc
+  analyse/status/findings.cc analyse/status/in_flight.cc analyse/status/mpi_state.cc
   analyse/status/nccl_waits.cc analyse/status/places.cc analyse/status/stacks.cc
   analyse/status/status.cc analyse/status/wait_graph.cc analyse/status/waits.cc
   analyse/steps/cutter.cc analyse/steps/pattern.cc analyse/steps/slow_steps.cc
@@ -113,7 +113,7 @@ add_library(libprof_report STATIC
   report/memory_json.cc report/memory_plot.cc report/memory_text.cc report/overview.cc
   report/report_html.cc report/report_json.cc report/report_text.cc report/status_formatter.cc
   report/status_json.cc report/status_stacks.cc report/status_text.cc report/text_table.cc
-  report/thread_json.cc report/thread_text.cc report/thread_words.cc report/training.cc
+  report/thread_json.cc report/thread_text.cc report/thread_formatter.cc report/training.cc
   report/what_if.cc)
 target_include_directories(libprof_report SYSTEM PRIVATE ${MINIZIP_INCLUDE_DIR} ${UTF8PROC_INCLUDE_DIR})
 target_link_libraries(libprof_report

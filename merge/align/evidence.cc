@@ -101,7 +101,7 @@ class ClockEvidence::Collector final : public Reducer {
         if (flow == DataFlow::kBarrier || part.gives)
           Keep(entries_, {part.entry_ticks, domain}, std::greater());
         if (flow == DataFlow::kBarrier || part.gets)
-          Keep(exits_, {part.exit_ticks, domain, Passage::Kind::kExit}, std::less());
+          Keep(exits_, {part.exit_ticks, domain, CollectiveEvent::Kind::kExit}, std::less());
       }
       Close(flow != DataFlow::kRooted);
     }
@@ -122,7 +122,7 @@ class ClockEvidence::Collector final : public Reducer {
         if (all_to_all || own.function == kSend || gathers || (spreads && root))
           Keep(entries_, {own.begin_ticks, domain}, std::greater());
         if (all_to_all || own.function == kReceive || spreads || (gathers && root))
-          Keep(exits_, {own.end_ticks, domain, Passage::Kind::kExit}, std::less());
+          Keep(exits_, {own.end_ticks, domain, CollectiveEvent::Kind::kExit}, std::less());
       }
       Close(all_to_all);
     }
@@ -130,20 +130,21 @@ class ClockEvidence::Collector final : public Reducer {
    private:
     // Keeps one for each domain, in order of domain.
     template <typename Better>
-    static void Keep(std::vector<Passage>& kept, const Passage& passage, Better better) {
-      const auto at = std::ranges::lower_bound(kept, passage.domain, {}, &Passage::domain);
-      if (at == kept.end() || at->domain != passage.domain) {
-        kept.insert(at, passage);
-      } else if (better(static_cast<int64_t>(passage.ticks - at->ticks), 0)) {
-        *at = passage;
+    static void Keep(std::vector<CollectiveEvent>& kept, const CollectiveEvent& event,
+                     Better better) {
+      const auto at = std::ranges::lower_bound(kept, event.domain, {}, &CollectiveEvent::domain);
+      if (at == kept.end() || at->domain != event.domain) {
+        kept.insert(at, event);
+      } else if (better(static_cast<int64_t>(event.ticks - at->ticks), 0)) {
+        *at = event;
       }
     }
 
     void Close(bool all_wait_for_all) {
       if (!entries_.empty() && !exits_.empty()) {
-        exits_.back().kind = Passage::Kind::kLastExit;
-        for (const Passage& entry : entries_) own_.collectives.Add(entry);
-        for (const Passage& exit : exits_) own_.collectives.Add(exit);
+        exits_.back().kind = CollectiveEvent::Kind::kLastExit;
+        for (const CollectiveEvent& entry : entries_) own_.collectives.Add(entry);
+        for (const CollectiveEvent& exit : exits_) own_.collectives.Add(exit);
         if (all_wait_for_all && entries_.size() == exits_.size() && exits_.front().domain == 0)
           SendExits();
       }
@@ -152,18 +153,18 @@ class ClockEvidence::Collector final : public Reducer {
     }
 
     void SendExits() {
-      const auto time = [&](const Passage& exit) {
+      const auto time = [&](const CollectiveEvent& exit) {
         return all_.evidence_.domains_[exit.domain].scale.Time(exit.ticks);
       };
-      for (const Passage& exit : std::span(exits_).subspan(1))
+      for (const CollectiveEvent& exit : std::span(exits_).subspan(1))
         all_.exits_.Outbox(shard_, 0).push_back({{exit.domain, time(exit)}, time(exits_.front())});
     }
 
     Collector& all_;
     uint32_t shard_;
     Shard& own_;
-    std::vector<Passage> entries_;  // Each domain's last, of the ranks that give data.
-    std::vector<Passage> exits_;    // Each domain's first, of the ranks that get data.
+    std::vector<CollectiveEvent> entries_;  // Each domain's last, of the ranks that give data.
+    std::vector<CollectiveEvent> exits_;    // Each domain's first, of the ranks that get data.
   };
 
   const Job& job_;
@@ -179,7 +180,7 @@ ClockEvidence::ClockEvidence(const Job& job, const std::vector<Domain>& domains)
     : domains_(domains), exits_(domains.size()) {
   constexpr std::string_view kStage = "aligning clocks";
   const ListStore store(job.shards());
-  shards_.assign(job.shards(), {ScratchList<Crossing>(store), ScratchList<Passage>(store)});
+  shards_.assign(job.shards(), {ScratchList<Crossing>(store), ScratchList<CollectiveEvent>(store)});
   Collector collector(job, *this);
   // What it finds damaged is found again, and reported, by the pass that the command makes.
   Sweep(job, kStage, {&collector});
@@ -207,10 +208,10 @@ void ClockEvidence::Read(uint32_t shard,
   pass_on(Reach::kPair);
   std::vector<Moment> entries;
   std::vector<Moment> exits;
-  for (const Passage& passage : shards_[shard].collectives.Forwards()) {
-    (passage.kind == Passage::Kind::kEntry ? entries : exits)
-        .push_back(moment(passage.domain, passage.ticks));
-    if (passage.kind != Passage::Kind::kLastExit) continue;
+  for (const CollectiveEvent& event : shards_[shard].collectives.Forwards()) {
+    (event.kind == CollectiveEvent::Kind::kEntry ? entries : exits)
+        .push_back(moment(event.domain, event.ticks));
+    if (event.kind != CollectiveEvent::Kind::kLastExit) continue;
     AddBounds(entries, exits, bounds);
     pass_on(std::max(entries.size(), exits.size()) <= 2 ? Reach::kPair : Reach::kMany);
     entries.clear();

@@ -37,7 +37,7 @@ class ClockEvidence {
   };
 
   // A collective is its entries and then its exits, each in order of domain.
-  struct Passage {
+  struct CollectiveEvent {
     enum class Kind : uint8_t { kEntry, kExit, kLastExit };
 
     uint64_t ticks = 0;
@@ -47,7 +47,7 @@ class ClockEvidence {
 
   struct Shard {
     ScratchList<Crossing> messages;
-    ScratchList<Passage> collectives;
+    ScratchList<CollectiveEvent> collectives;
   };
 
   const std::vector<Domain>& domains_;

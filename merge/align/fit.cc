@@ -18,9 +18,9 @@ constexpr int kMaxRounds = 100;
 constexpr double kSettledNs = 10;
 
 // What one domain's line must pass above and below, less its guess.
-class Corridor {
+class FeasibleRegion {
  public:
-  Corridor(const Line& guess, const Span& span)
+  FeasibleRegion(const Line& guess, const Span& span)
       : guess_(guess),
         length_(span.Length()),
         middle_(static_cast<double>(span.begin_ns) + length_ / 2) {}
@@ -81,7 +81,7 @@ class Corridor {
   // `gain_ns` must be concave.
   template <typename Gain>
   double BestDrift(Gain gain_ns) const {
-    const auto merit = [&](double drift) {
+    const auto objective = [&](double drift) {
       return gain_ns(drift) - kDriftCost * std::abs(drift) * length_;
     };
     double low = -kMaxDrift - guess_.drift;
@@ -89,13 +89,13 @@ class Corridor {
     for (int step = 0; step < 80 && (high - low) * length_ > 1; ++step) {
       const double left = std::lerp(low, high, 0.45);
       const double right = std::lerp(low, high, 0.55);
-      if (merit(left) < merit(right)) {
+      if (objective(left) < objective(right)) {
         low = left;
       } else {
         high = right;
       }
     }
-    return merit(0) >= merit(low) ? 0 : low;
+    return objective(0) >= objective(low) ? 0 : low;
   }
 
   Line guess_;
@@ -148,15 +148,15 @@ class Fitter {
 
   // Returns how far it moved.
   double Place(uint32_t domain) {
-    Corridor corridor(guesses_[domain], span_);
+    FeasibleRegion region(guesses_[domain], span_);
     for (const auto& [other, link] : links_.Of(domain)) {
-      if (placed_[other]) corridor.Add(link, lines_[other]);
+      if (placed_[other]) region.Add(link, lines_[other]);
     }
     const Line before = lines_[domain];
     // Its other side is still to come, around a ring. Were it left at its guess, the rounds would
     // take very long to pass the error around.
-    const bool in_ring = corridor.IsOneSided() && limits_[domain];
-    lines_[domain] = in_ring ? corridor.Touching() : corridor.Best();
+    const bool in_ring = region.IsOneSided() && limits_[domain];
+    lines_[domain] = in_ring ? region.Touching() : region.Best();
     const auto moved = [&](int64_t at) {
       const auto ns = static_cast<double>(at);
       return std::abs(lines_[domain].At(ns) - before.At(ns));

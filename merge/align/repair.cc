@@ -8,8 +8,8 @@ namespace libprof {
 namespace {
 
 // How fast a delay may grow or fade. Below 1, time keeps its direction.
-constexpr double kGentlestSlope = 1e-6;
-constexpr double kSteepestSlope = 0.5;
+constexpr double kLeastSlope = 1e-6;
+constexpr double kGreatestSlope = 0.5;
 // Room beyond what a backward bound needs, for the sake of those near it that were not kept.
 constexpr double kWidestMarginNs = 1024;
 constexpr double kNarrowestMarginNs = 16;
@@ -38,7 +38,7 @@ class Delays {
   }
 
   // False if the delays keep growing.
-  bool Settle(double slope, double margin_ns) {
+  bool Solve(double slope, double margin_ns) {
     delays_.assign(moments_.size(), 0);
     raised_by_.assign(moments_.size(), kNobody);
     for (size_t round = 0; round < max_rounds_; ++round) {
@@ -108,15 +108,15 @@ class Delays {
 };
 
 // Starts from `slope`, and leaves it at the one that it used.
-bool SettleGently(Delays& delays, double& slope) {
-  while (!delays.Settle(slope, 0)) {
-    if (slope == kSteepestSlope) return false;
-    slope = std::min(slope * kStep, kSteepestSlope);
+bool SolveWithLeastSlope(Delays& delays, double& slope) {
+  while (!delays.Solve(slope, 0)) {
+    if (slope == kGreatestSlope) return false;
+    slope = std::min(slope * kStep, kGreatestSlope);
   }
-  slope = std::min(slope * kStep, kSteepestSlope);
+  slope = std::min(slope * kStep, kGreatestSlope);
   double margin_ns = kWidestMarginNs;
-  while (margin_ns >= kNarrowestMarginNs && !delays.Settle(slope, margin_ns)) margin_ns /= kStep;
-  return margin_ns >= kNarrowestMarginNs || delays.Settle(slope, 0);
+  while (margin_ns >= kNarrowestMarginNs && !delays.Solve(slope, margin_ns)) margin_ns /= kStep;
+  return margin_ns >= kNarrowestMarginNs || delays.Solve(slope, 0);
 }
 
 }  // namespace
@@ -126,7 +126,7 @@ Repair::Repair(size_t domains, const Span& span)
       span_(span),
       slices_(std::clamp<size_t>((size_t{1} << 15) / domains, 32, 2048)),
       tightest_(2 * domains * slices_),
-      slope_(kGentlestSlope) {}
+      slope_(kLeastSlope) {}
 
 void Repair::Add(const Bound& bound) {
   if (bound.Slack() < 0) {
@@ -177,7 +177,7 @@ std::optional<Repair::Shifts> Repair::Solve() {
   SortUniquely(kept_, order);
 
   Delays delays(kept_, domains_);
-  if (!SettleGently(delays, slope_)) return std::nullopt;
+  if (!SolveWithLeastSlope(delays, slope_)) return std::nullopt;
   Shifts shifts(domains_);
   for (const Moment& moment : delays.moments()) {
     std::vector<TickScale::Shift>& own = shifts[moment.domain];

@@ -243,12 +243,12 @@ struct Analysis {
   std::vector<Finding> findings;
   int64_t whole_ns = 0;                  // Of which the findings' times are shares,
   int64_t whole_run_ns = 0;              // and their gains.
-  std::vector<Diagnostic> doubts;        // Why the gains are weak.
+  std::vector<Diagnostic> caveats;       // Why the gains are weak.
   std::optional<Prediction> prediction;  // Of a scenario.
   std::optional<TimeChart> chart;
 
   // What the sentences call the time in calls.
-  std::string_view CallsWord() const { return has_framework ? "communication" : "MPI"; }
+  std::string_view CallsLabel() const { return has_framework ? "communication" : "MPI"; }
   // One that shares in the run's work, unlike a master or a data loader.
   bool IsWorker(uint32_t rank) const {
     const RankAnalysis& own = ranks[rank];
@@ -281,7 +281,7 @@ LIBPROF_PACK(Analysis, tracks, gpu_compute_ns, locations, location_totals, ranks
              is_on_demand, traced_ns, wait_ns, analysed_ns, analysed_share, is_kept_part,
              is_narrowed, has_region, has_framework, sees_all_waiting, waits_unavailable, sites,
              functions, data, waits, causes, critical_path, efficiency, steps, samples, threads,
-             training, paths, uneven_ranges, findings, whole_ns, whole_run_ns, doubts, prediction,
+             training, paths, uneven_ranges, findings, whole_ns, whole_run_ns, caveats, prediction,
              chart)
 
 }  // namespace libprof

@@ -101,7 +101,7 @@ struct DataMoved {
 LIBPROF_PACK(DataMoved, group_calls, sizes, io, one_sided, one_sided_pairs)
 
 // MPI's objects from one site that are made and never freed.
-struct Pile {
+struct ObjectLeak {
   enum class Kind : uint8_t { kCommunicator, kWindow, kFile, kRequest, kDatatype };
 
   Kind kind = Kind::kRequest;
@@ -109,10 +109,10 @@ struct Pile {
   std::vector<uint32_t> ranks;
   uint64_t count = 0;  // At the end, on the rank that has most.
 };
-LIBPROF_PACK(Pile, kind, site, ranks, count)
+LIBPROF_PACK(ObjectLeak, kind, site, ranks, count)
 
 // As JSON has it.
-inline std::string_view NameOf(Pile::Kind kind) {
+inline std::string_view NameOf(ObjectLeak::Kind kind) {
   constexpr auto kNames =
       std::to_array<std::string_view>({"communicator", "window", "file", "request", "datatype"});
   return kNames.at(static_cast<size_t>(kind));

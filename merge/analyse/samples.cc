@@ -63,12 +63,12 @@ Samples::Kind Samples::KindOf(uint32_t stack) {
   return kind;
 }
 
-uint32_t Samples::SoughtIn(uint32_t stack) {
+uint32_t Samples::QueriedIn(uint32_t stack) {
   uint32_t bits = 0;
-  if (sought_.empty()) return bits;
+  if (queried_.empty()) return bits;
   for (const Source& frame : ShownFrames(stack, names_)) {
-    for (size_t at = 0; at < sought_.size(); ++at)
-      bits |= IsNamed(frame.Function(), sought_[at]) ? uint32_t{1} << at : 0;
+    for (size_t at = 0; at < queried_.size(); ++at)
+      bits |= IsNamed(frame.Function(), queried_[at]) ? uint32_t{1} << at : 0;
   }
   return bits;
 }
@@ -84,7 +84,7 @@ std::vector<uint32_t> Samples::KindsOfStacks() {
         !own.script.empty() && std::ranges::count(own.addresses, Catalog::Address::kInScript,
                                                   &Catalog::Address::module) == 0;
     Kind kind = is_site ? Kind() : KindOf(stack);
-    if (kind.chain != kNoChain) kind.sought = SoughtIn(stack);
+    if (kind.chain != kNoChain) kind.queried = QueriedIn(stack);
     const auto [entry, added] = ids.try_emplace(kind.Order(), kinds_.size());
     if (added) kinds_.push_back(kind);
     kinds_of_stacks_[stack] = entry->second;
@@ -102,7 +102,7 @@ void Samples::Take(SampleTimes times, const std::vector<uint32_t>& rows) {
     if (IsOnCpu(state)) on_cpu.Add({time.count, 0, time.all_ns});
     const bool is_io = kind.is_io && (IsOnCpu(state) || state == ThreadState::kIo);
     entries_.push_back({rows[row], kind.chain, file, is_io ? ThreadState::kIo : state, role,
-                        kind.owner, kind.is_in_region, time, length_class, kind.sought});
+                        kind.owner, kind.is_in_region, time, length_class, kind.queried});
   }
   mean_weight_ns_ = on_cpu.time_ns / static_cast<int64_t>(std::max<uint64_t>(on_cpu.count, 1));
   by_stack_ = std::move(times.on_cpu_ns);

@@ -65,7 +65,7 @@ class Samples {
     bool is_in_region;  // Of OpenMP's.
     SampleTimes::Time time;
     uint8_t length_class;
-    uint32_t sought;  // Bit n is set if the nth of the functions that are sought is on its stack.
+    uint32_t queried;  // Bit n is set if the nth of the functions that are sought is on its stack.
 
     // Waiting for its own workers is a part of a rank's computing.
     bool WaitsForWorkers() const {
@@ -73,10 +73,10 @@ class Samples {
     }
   };
 
-  static constexpr size_t kMaxSought = 32;
+  static constexpr size_t kMaxQueried = 32;
 
-  explicit Samples(SourceNames& names, std::vector<std::string> sought = {})
-      : names_(names), sought_(std::move(sought)) {}
+  explicit Samples(SourceNames& names, std::vector<std::string> queried = {})
+      : names_(names), queried_(std::move(queried)) {}
 
   // For SampleTimes: the kind of each of the Catalog's stacks.
   std::vector<uint32_t> KindsOfStacks();
@@ -99,16 +99,16 @@ class Samples {
     CodeOwner owner = CodeOwner::kProgram;
     bool is_in_region = false;
     bool is_io = false;
-    uint32_t sought = 0;
+    uint32_t queried = 0;
 
-    auto Order() const { return std::tuple(chain, owner, is_in_region, is_io, sought); }
+    auto Order() const { return std::tuple(chain, owner, is_in_region, is_io, queried); }
   };
 
   Kind KindOf(uint32_t stack);
-  uint32_t SoughtIn(uint32_t stack);
+  uint32_t QueriedIn(uint32_t stack);
 
   SourceNames& names_;
-  const std::vector<std::string> sought_;
+  const std::vector<std::string> queried_;
   int64_t mean_weight_ns_ = 0;
   std::vector<Chain> chains_;
   std::map<Chain, uint32_t> chain_ids_;

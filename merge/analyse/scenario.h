@@ -34,8 +34,8 @@ struct Scenario {
 struct Prediction {
   int64_t measured_ns = 0;
   int64_t predicted_ns = 0;
-  std::vector<Diagnostic> doubts;  // Why it is weak.
+  std::vector<Diagnostic> caveats;  // Why it is weak.
 };
-LIBPROF_PACK(Prediction, measured_ns, predicted_ns, doubts)
+LIBPROF_PACK(Prediction, measured_ns, predicted_ns, caveats)
 
 }  // namespace libprof

@@ -72,7 +72,7 @@ void LinkLog::LookUp(int64_t at_ns) {
                                    next < all.size() ? all[next].begin_ns - 1 : kNeverNs};
 }
 
-void LaneWriter::Keep(int64_t begin_ns, const Lane::Span& span) {
+void TrackWindowWriter::Keep(int64_t begin_ns, const TrackWindow::Span& span) {
   const std::vector<Interval>& all = windows_.all();
   for (; window_ < all.size(); ++window_) {
     const Interval& window = all[window_];
@@ -86,10 +86,10 @@ void LaneWriter::Keep(int64_t begin_ns, const Lane::Span& span) {
 
 // A loop of polls is kept as one span for each of its rows, since its rounds follow the time and
 // not the trace's size.
-void LaneWriter::Append(const Interval& part, Lane::Span span) {
-  if (lanes_.empty() || lanes_.back().window != window_)
-    lanes_.push_back({window_, track_, part.begin_ns});
-  std::vector<Lane::Span>& spans = lanes_.back().spans;
+void TrackWindowWriter::Append(const Interval& part, TrackWindow::Span span) {
+  if (track_windows_.empty() || track_windows_.back().window != window_)
+    track_windows_.push_back({window_, track_, part.begin_ns});
+  std::vector<TrackWindow::Span>& spans = track_windows_.back().spans;
   span.end_ns = part.end_ns;
   if (!spans.empty() && spans.back().row == span.row) {
     spans.back().end_ns = span.end_ns;
@@ -97,7 +97,7 @@ void LaneWriter::Append(const Interval& part, Lane::Span span) {
   }
   for (size_t at = spans.size(); span.is_in_polls && at-- != 0 && spans[at].is_in_polls;) {
     if (spans[at].row != span.row) continue;
-    for (Lane::Span& later : std::span(spans).subspan(at))
+    for (TrackWindow::Span& later : std::span(spans).subspan(at))
       later.end_ns += part.end_ns - part.begin_ns;
     return;
   }

@@ -70,7 +70,7 @@ class alignas(64) LinkLog {
 };
 
 // One track's time in one window, with no holes.
-struct Lane {
+struct TrackWindow {
   static constexpr uint32_t kWaiting = ~uint32_t{0};
 
   struct Span {
@@ -84,29 +84,29 @@ struct Lane {
   int64_t begin_ns = 0;
   std::vector<Span> spans;
 };
-LIBPROF_PACK(Lane, window, track, begin_ns, spans)
+LIBPROF_PACK(TrackWindow, window, track, begin_ns, spans)
 
 // Is given all of one track's time in order, and keeps what lies in the windows from some time on.
-class LaneWriter {
+class TrackWindowWriter {
  public:
-  LaneWriter(const Intervals& windows, uint32_t track, int64_t from_ns)
+  TrackWindowWriter(const Intervals& windows, uint32_t track, int64_t from_ns)
       : windows_(windows), track_(track), from_ns_(from_ns) {}
 
   void Add(int64_t begin_ns, int64_t end_ns, uint32_t row, bool is_in_polls = false) {
     if (end_ns > next_ns_) Keep(begin_ns, {end_ns, row, is_in_polls});
   }
-  std::vector<Lane> Finish() { return std::move(lanes_); }
+  std::vector<TrackWindow> Finish() { return std::move(track_windows_); }
 
  private:
-  void Keep(int64_t begin_ns, const Lane::Span& span);
-  void Append(const Interval& part, Lane::Span span);
+  void Keep(int64_t begin_ns, const TrackWindow::Span& span);
+  void Append(const Interval& part, TrackWindow::Span span);
 
   const Intervals& windows_;
   const uint32_t track_;
   const int64_t from_ns_;
   uint32_t window_ = 0;
   int64_t next_ns_ = kLongAgoNs;  // Nothing before this is kept.
-  std::vector<Lane> lanes_;
+  std::vector<TrackWindow> track_windows_;
 };
 
 struct Schedule {
@@ -119,7 +119,7 @@ struct Schedule {
 
   Intervals windows;
   bool is_sample = false;
-  std::vector<Lane> lanes;
+  std::vector<TrackWindow> track_windows;
   std::vector<LinkEnd> ends;
   uint32_t links = 0;
   uint64_t all_links = 0;  // Of the whole run.

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "merge/analyse/laps.h"
+#include "merge/analyse/iteration_times.h"
 #include "merge/model/diagnostic.h"
 #include "merge/model/slices.h"
 
@@ -12,7 +12,7 @@ struct StepSpan {
   int64_t begin_ns = 0;
   int64_t end_ns = 0;
   int64_t mpi_ns = 0;
-  bool voids_first = false;  // Of a last step: it shows that the first was the program's set-up.
+  bool drops_first = false;  // Of a last step: it shows that the first was the program's set-up.
   int64_t paused_ns = 0;
 
   int64_t Length() const { return end_ns - begin_ns - paused_ns; }
@@ -50,14 +50,14 @@ struct Steps {
   StepExtra of_outliers;
   std::vector<Outlier> outliers;  // The longest few, longest first.
   std::vector<Spread> series;     // In order: one step each, or as many as keep the list short.
-  std::map<uint32_t, Spread> compute;   // By rank: its time outside MPI in each of its own steps.
-  std::map<uint32_t, Laps> laps;        // Likewise: their whole times.
-  std::vector<NamedSpan> series_spans;  // When each of the series was.
+  std::map<uint32_t, Spread> compute;  // By rank: its time outside MPI in each of its own steps.
+  std::map<uint32_t, IterationTimes> iterations;  // Likewise: their whole times.
+  std::vector<NamedSpan> series_spans;            // When each of the series was.
 };
 LIBPROF_PACK(StepExtra, mpi_share, function, function_share, rank)
 LIBPROF_PACK(Steps::Outlier, step, time_ns, extra)
 LIBPROF_PACK(Steps, unavailable, range, rank, times, first_ns, median_ns, slow_ns, warm_up,
              warm_up_extra_ns, outlier_count, outlier_extra_ns, period, of_warm_up, of_outliers,
-             outliers, series, compute, laps, series_spans)
+             outliers, series, compute, iterations, series_spans)
 
 }  // namespace libprof

@@ -38,7 +38,7 @@ struct Summary {
   std::vector<LastSeen> last_seen;      // By rank, as are the recent calls.
   std::optional<FirstToStop> first_to_stop;
   std::vector<RecentCalls> recent_calls;
-  std::vector<Pile> piles;  // The largest first.
+  std::vector<ObjectLeak> object_leaks;  // The largest first.
   // When the last call ended, or somewhat after one began that never did.
   int64_t calls_end_ns = 0;
   std::vector<Rank> ranks;
@@ -51,10 +51,11 @@ struct Summary {
 LIBPROF_PACK(Summary::Rank, rank, host, child_of, wall_ns, mpi_ns, startup_ns, set_up_ns)
 LIBPROF_PACK(Summary::Call, name, count, time_ns, device_count)
 LIBPROF_PACK(Summary, complete, lost_events, diagnostics, last_seen, first_to_stop, recent_calls,
-             piles, calls_end_ns, ranks, calls, messages, sleeping_polls, activities, analysis)
+             object_leaks, calls_end_ns, ranks, calls, messages, sleeping_polls, activities,
+             analysis)
 
 // The results that grow with the run's length.
-struct Course {
+struct Sequences {
   static constexpr int64_t kShortestSegmentNs = 5000;
 
   ScratchList<StepSpan> steps;  // Those that Analysis::steps describes.

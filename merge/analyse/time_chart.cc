@@ -21,12 +21,12 @@ TimeChart TimeChart::Over(size_t ranks, int64_t from_ns, int64_t to_ns) {
   return chart;
 }
 
-ChartBuilder::Pen::Pen(ChartBuilder& builder, uint32_t rank)
+ChartBuilder::RankWriter::RankWriter(ChartBuilder& builder, uint32_t rank)
     : bin_end_ns_(builder.chart_.begin_ns),
       chart_(builder.chart_),
       row_(&builder.parts_[3 * (rank / chart_.ranks_per_row) * chart_.bins]) {}
 
-void ChartBuilder::Pen::Flush() {
+void ChartBuilder::RankWriter::Flush() {
   const double scale = kWholeBin / static_cast<double>(chart_.bin_ns);
   for (size_t state = 0; state < times_ns_.size(); ++state) {
     const int64_t ns = std::exchange(times_ns_.at(state), 0);
@@ -41,7 +41,8 @@ void ChartBuilder::Pen::Flush() {
   }
 }
 
-int64_t ChartBuilder::Pen::FillUpTo(int64_t begin_ns, int64_t end_ns, TimeChart::State state) {
+int64_t ChartBuilder::RankWriter::FillUpTo(int64_t begin_ns, int64_t end_ns,
+                                           TimeChart::State state) {
   while (end_ns > bin_end_ns_) {
     const int64_t inside_ns = std::max<int64_t>(bin_end_ns_ - begin_ns, 0);
     times_ns_.at(static_cast<size_t>(state)) += inside_ns;

@@ -28,10 +28,10 @@ LIBPROF_PACK(TimeChart, begin_ns, bin_ns, bins, ranks_per_row, cells)
 class ChartBuilder {
  public:
   // Adds one rank's time, in order. Threads may use different ones at once.
-  class Pen {
+  class RankWriter {
    public:
     // `rank` is an index into Run::ranks.
-    Pen(ChartBuilder& builder, uint32_t rank);
+    RankWriter(ChartBuilder& builder, uint32_t rank);
 
     // What lies outside the chart is left out.
     void Add(int64_t begin_ns, int64_t end_ns, TimeChart::State state) {

@@ -5,7 +5,7 @@
 namespace libprof {
 
 // Which ranks have clearly more of some time than the median one, if any do. It has no name yet.
-inline std::optional<UnevenRange> JudgeUneven(const std::map<uint32_t, int64_t>& by_rank) {
+inline std::optional<UnevenRange> FindUneven(const std::map<uint32_t, int64_t>& by_rank) {
   std::vector<int64_t> times_ns;
   times_ns.reserve(by_rank.size());
   for (const auto& [rank, ns] : by_rank) times_ns.push_back(ns);

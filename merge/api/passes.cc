@@ -64,9 +64,9 @@ void MarkHelpers(const Run& run, Tracks& tracks) {
   }
 }
 
-int64_t EndOfWarmUp(const Course& course, const Steps& steps) {
+int64_t EndOfWarmUp(const Sequences& sequences, const Steps& steps) {
   uint64_t number = 0;
-  for (const StepSpan& step : course.steps.Forwards()) {
+  for (const StepSpan& step : sequences.steps.Forwards()) {
     if (++number > steps.warm_up) return step.begin_ns;
   }
   return kLongAgoNs;
@@ -203,8 +203,8 @@ Results RunAllPasses(const Job& job, const AnalysisOptions& options, SourceNames
   Executor& executor = job.executor;
   const std::optional<uint32_t> step_range = RequireRange(
       job, options.step_range, "--steps", "Leave --steps out, and steps are found from the calls.");
-  const std::vector<std::string> sought = options.scenario.value_or(Scenario()).Names();
-  const NamedRanges ranges = RangesOf(job, sought);
+  const std::vector<std::string> queried = options.scenario.value_or(Scenario()).Names();
+  const NamedRanges ranges = RangesOf(job, queried);
   found.scope = ScopeOf(job, options);
   found.schedule = Schedule::Plan(run, found.scope);
   Results results;
@@ -223,34 +223,35 @@ Results RunAllPasses(const Job& job, const AnalysisOptions& options, SourceNames
     analysis.uneven_ranges = FindUnevenRanges(job, found);
     std::ranges::move(FindUnevenFunctions(job, found), std::back_inserter(analysis.uneven_ranges));
   } else {
-    analysis.critical_path.regions = FindCriticalPath(job, found, results.course);
+    analysis.critical_path.regions = FindCriticalPath(job, found, results.sequences);
   }
 
   StepFinder steps(job, found, step_range);
   std::optional<ChartBuilder> chart = StartChart(run, found, options.needs_chart);
   std::optional<Profile> profile;
   if (executor.leads()) profile.emplace(run, totals, analysis.masters, names);
-  Samples samples(names, sought);
+  Samples samples(names, queried);
   const std::vector<uint32_t> stack_kinds =
       executor.OnLeader([&] { return samples.KindsOfStacks(); });
   Replayed replayed =
       Replay(job, found, profile ? &*profile : nullptr, stack_kinds,
              std::bind_front(&StepFinder::CutterOf, &steps), chart ? &*chart : nullptr);
   if (chart) analysis.chart = chart->Finish(executor);
-  found.schedule.lanes = std::move(replayed.lanes);
+  found.schedule.track_windows = std::move(replayed.track_windows);
 
   std::vector<uint32_t> rows;
   if (profile)
     rows =
         Tabulate(run, found.scope, totals, std::move(replayed), names, *profile, samples, summary);
-  analysis.steps = steps.Finish(analysis.ranks[steps.rank()].traced_ns, results.course);
-  ExplainSlowSteps(job, found, samples, results.course, analysis.steps);
-  PhaseResults phases = MeasurePhases(
-      job, found, executor.OnLeader([&] { return EndOfWarmUp(results.course, analysis.steps); }));
+  analysis.steps = steps.Finish(analysis.ranks[steps.rank()].traced_ns, results.sequences);
+  ExplainSlowSteps(job, found, samples, results.sequences, analysis.steps);
+  PhaseResults phases = MeasurePhases(job, found, executor.OnLeader([&] {
+    return EndOfWarmUp(results.sequences, analysis.steps);
+  }));
   analysis.training.ranks = std::move(phases.ranks);
   if (!profile) return results;
 
-  analysis.doubts = DoubtsAbout(run, found.schedule, analysis);
+  analysis.caveats = CaveatsAbout(run, found.schedule, analysis);
   const Predictor predictor(std::exchange(found.schedule, {}), rows, found.scope, *profile,
                             analysis);
   const Predict predict = std::cref(predictor);

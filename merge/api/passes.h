@@ -20,7 +20,7 @@ struct AnalysisOptions {
 
 struct Results {
   Summary summary;
-  Course course;
+  Sequences sequences;
 };
 
 // The whole analysis. The leader gets the results, and `found` is left with each process's waits.

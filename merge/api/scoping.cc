@@ -5,7 +5,7 @@
 
 #include "merge/analyse/training/phases.h"
 #include "merge/base/error.h"
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 
 namespace libprof {
 namespace {

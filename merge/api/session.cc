@@ -1,7 +1,7 @@
 #include "merge/api/session.h"
 
 #include "merge/align/clocks.h"
-#include "merge/analyse/life.h"
+#include "merge/analyse/liveness.h"
 #include "merge/match/coverage.h"
 #include "merge/read/load_run.h"
 #include "merge/read/locate.h"
@@ -14,7 +14,7 @@ using Folders = std::vector<std::filesystem::path>;
 
 constexpr std::string_view kIndexEntry = "index";
 constexpr std::string_view kSummaryEntry = "summary";
-constexpr std::string_view kCourseEntry = "course";
+constexpr std::string_view kSequencesEntry = "course";
 
 uint32_t ThreadsFor(const Folders& folders, const ReadOptions& options, Processes& processes) {
   constexpr uint64_t kBytesPerThread = uint64_t{256} << 10;
@@ -50,8 +50,9 @@ Session::Session(const Folders& folders, const ReadOptions& options, Processes& 
       extent == Extent::kWholeRun ? LoadRun(folders, executor_) : LoadEndOfRun(folders, executor_);
   AlignClocks(run_, executor_);
   // What is said of a live rank depends on the time of day too.
-  if (cache_.is_on() &&
-      std::ranges::any_of(run_.ranks, [](const RankTrace& rank) { return LifeOf(rank).IsAlive(); }))
+  if (cache_.is_on() && std::ranges::any_of(run_.ranks, [](const RankTrace& rank) {
+        return LivenessOf(rank).IsAlive();
+      }))
     cache_ = {};
   if (cache_.is_on()) cache_.Store(kIndexEntry, "", Pack(std::pair(folders, PackRun(run_))));
 }
@@ -102,15 +103,16 @@ uint64_t Session::HashOfNames(const std::vector<Catalog::Address>& addresses) {
 using StoredSummary =
     std::tuple<std::vector<Catalog::Address>, uint64_t, Summary>;  // With its names.
 
-bool Session::LoadResults(const AnalysisOptions& options, bool needs_course) {
-  std::optional<std::string> course =
-      needs_course ? cache_.Load(kCourseEntry, options.step_range) : std::nullopt;
+bool Session::LoadResults(const AnalysisOptions& options, bool needs_sequences) {
+  std::optional<std::string> sequences =
+      needs_sequences ? cache_.Load(kSequencesEntry, options.step_range) : std::nullopt;
   std::optional<std::string> bytes = cache_.Load(kSummaryEntry, options.step_range);
-  if (!bytes || (needs_course && !course)) return false;
+  if (!bytes || (needs_sequences && !sequences)) return false;
   auto [addresses, hash, summary] = Unpack<StoredSummary>(std::move(*bytes));
   if ((options.needs_chart && !summary.analysis.chart) || hash != HashOfNames(addresses))
     return false;
-  results_ = {std::move(summary), course ? Unpack<Course>(std::move(*course)) : Course()};
+  results_ = {std::move(summary),
+              sequences ? Unpack<Sequences>(std::move(*sequences)) : Sequences()};
   return true;
 }
 
@@ -123,17 +125,17 @@ void Session::StoreResults(const AnalysisOptions& options) {
   // Where a few ranks take very short steps, the course is as large as the traces.
   constexpr uint64_t kSmallBytes = uint64_t{1} << 20;
   constexpr uint64_t kMaxBytes = uint64_t{64} << 20;
-  const Course& course = results_.course;
+  const Sequences& sequences = results_.sequences;
   const uint64_t bytes =
-      course.steps.size() * sizeof(StepSpan) + course.path.size() * sizeof(PathSegment);
+      sequences.steps.size() * sizeof(StepSpan) + sequences.path.size() * sizeof(PathSegment);
   if (bytes <= std::clamp((run_.ChunkBytes() + run_.ActivityBytes()) / 8, kSmallBytes, kMaxBytes))
-    cache_.Store(kCourseEntry, options.step_range, Pack(course));
+    cache_.Store(kSequencesEntry, options.step_range, Pack(sequences));
 }
 
-const Results& Session::Analyse(const AnalysisOptions& options, bool needs_course) {
+const Results& Session::Analyse(const AnalysisOptions& options, bool needs_sequences) {
   // What is kept is the answer about the whole run.
   const bool is_kept = !options.IsNarrowed() && !options.scenario;
-  if (is_kept && executor_.OnLeader([&] { return LoadResults(options, needs_course); }))
+  if (is_kept && executor_.OnLeader([&] { return LoadResults(options, needs_sequences); }))
     return results_;
   Dependencies found(run_);
   results_ = RunAllPasses(Job(run_, executor_), options, names(), found, nullptr);
@@ -175,7 +177,7 @@ const Results& Session::Match(const Job& job, const AnalysisOptions& options,
     StoreResults(options);
   }
   executor_.Share(results_.summary);
-  executor_.Share(results_.course);
+  executor_.Share(results_.sequences);
   if (is_cached && !MatchPart(job, window, start, waits))
     FindWaits(job, results_.summary, waits.emplace(run_), {&start()}, std::nullopt);
   return results_;

@@ -31,15 +31,15 @@ class Session {
   Executor& executor() { return executor_; }
   SourceNames& names();
 
-  // The leader goes on alone, and the other processes throw Processes::Dismissed.
-  void Disband() { executor_.processes().Disband(); }
+  // The leader goes on alone, and the other processes throw Processes::WorkerExit.
+  void ReleaseWorkers() { executor_.processes().ReleaseWorkers(); }
   // Makes the run's time count from that much earlier. It must come before any question.
   void MoveStartBack(int64_t ns);
   void AddWarning(std::string warning) { run_.warnings.push_back(std::move(warning)); }
 
-  // It is valid until the next question. The course is filled in if it `needs_course`.
-  const Results& Analyse(const AnalysisOptions& options, bool needs_course = false);
-  // After Analyse and, under MPI, after Disband.
+  // It is valid until the next question. The course is filled in if it `needs_sequences`.
+  const Results& Analyse(const AnalysisOptions& options, bool needs_sequences = false);
+  // After Analyse and, under MPI, after ReleaseWorkers.
   Memory MeasureMemory();
   // Stores the names that have been looked up, and returns what there is to warn of in them.
   std::vector<std::string> FinishNames();
@@ -52,7 +52,7 @@ class Session {
 
  private:
   bool LoadIndex(const std::vector<std::filesystem::path>& folders);
-  bool LoadResults(const AnalysisOptions& options, bool needs_course);
+  bool LoadResults(const AnalysisOptions& options, bool needs_sequences);
   void StoreResults(const AnalysisOptions& options);
   uint64_t HashOfNames(const std::vector<Catalog::Address>& addresses);
   bool MatchPart(const Job& job, const Interval& window, const std::function<Reducer&()>& start,

@@ -12,7 +12,7 @@
 #include <utility>
 
 #include "merge/base/error.h"
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 #include "proto/format.h"
 #include "proto/usage.h"
 

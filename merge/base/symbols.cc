@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 
 // Or its header declares basename again, differently.
 #define HAVE_DECL_BASENAME 1
@@ -52,7 +52,7 @@ std::string Bare(std::string_view name) {
 }
 
 // Its start, and then from the word in which it differs from the most like of the others.
-std::string TellingPart(const std::string& name, std::span<const std::string> all) {
+std::string DistinctivePart(const std::string& name, std::span<const std::string> all) {
   constexpr size_t kStartBytes = 30;
   size_t from = 0;
   for (const std::string& other : all) {
@@ -121,8 +121,8 @@ std::vector<std::string> KernelLabels(std::span<const std::string> names) {
       if (std::ranges::count(before, before[at]) > 1) labels[at] = relabel(at);
     }
   };
-  part_alike([&](size_t at) { return TellingPart(bare[at], bare); });
-  part_alike([&](size_t at) { return TellingPart(names[at], names); });
+  part_alike([&](size_t at) { return DistinctivePart(bare[at], bare); });
+  part_alike([&](size_t at) { return DistinctivePart(names[at], names); });
   part_alike([&](size_t at) { return fmt::format("{} #{}", labels[at], at + 1); });
   return labels;
 }

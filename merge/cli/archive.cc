@@ -5,7 +5,7 @@
 #include <set>
 
 #include "merge/base/error.h"
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 #include "merge/cli/commands.h"
 #include "merge/cli/console.h"
 #include "merge/history/store.h"

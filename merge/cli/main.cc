@@ -100,7 +100,7 @@ int Main(std::vector<std::string> words) {
 int main(int argc, char** argv) {
   try {
     return libprof::Main({argv + 1, argv + argc});
-  } catch (const libprof::Processes::Dismissed&) {
+  } catch (const libprof::Processes::WorkerExit&) {
     return 0;
   } catch (const std::filesystem::filesystem_error& error) {
     libprof::PrintMessage("cannot use " + libprof::Show(error.path1()) + ": " +

@@ -4,7 +4,7 @@
 
 #include "merge/base/error.h"
 #include "merge/base/file.h"
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 #include "merge/cli/commands.h"
 #include "merge/cli/console.h"
 #include "merge/report/diagnostics.h"
@@ -43,8 +43,8 @@ std::string WhyUnchecked(const RankTrace& trace, const RankMemory& rank,
 std::map<std::string, std::set<uint32_t>> Failures(const Memory& memory, double threshold_percent) {
   const std::string full = fmt::format("more than {:g}% of a limit in use", threshold_percent);
   std::map<std::string, std::set<uint32_t>> failed;
-  for (const Pile& pile : memory.piles)
-    failed["MPI objects that are never freed"].insert(pile.ranks.begin(), pile.ranks.end());
+  for (const ObjectLeak& leak : memory.object_leaks)
+    failed["MPI objects that are never freed"].insert(leak.ranks.begin(), leak.ranks.end());
   for (const GpuUse& gpu : memory.gpus) {
     if (100 * gpu.memory.peak.bytes > threshold_percent * static_cast<double>(gpu.total))
       failed[full].insert(gpu.ranks.begin(), gpu.ranks.end());

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "merge/base/error.h"
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 #include "merge/cli/commands.h"
 #include "merge/cli/console.h"
 #include "merge/export/exports.h"
@@ -43,7 +43,7 @@ fs::path ExportPath(const MergeOptions& options, const Run& run) {
 std::pair<fs::path, uint64_t> Export(const MergeOptions& options, Session& session,
                                      decltype(&WriteSqlite) write) {
   // Their libraries write from one process.
-  session.Disband();
+  session.ReleaseWorkers();
   const Run& run = session.run();
   const Selection& selection = options.timeline.selection;
   selection.RequirePartOf(run);
@@ -86,7 +86,7 @@ std::string Write(const MergeOptions& options, Session& session) {
 
 std::string Merge(Session& session, const TimelineOptions& options, const fs::path& path) {
   Timeline timeline = WriteTimeline(session, options, path);
-  session.Disband();
+  session.ReleaseWorkers();
   if (timeline.unmatched != 0) {
     timeline.warnings.push_back(fmt::format("sends and receives with no partner, and no arrow: {}.",
                                             Count(timeline.unmatched)));

@@ -1,4 +1,4 @@
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 #include "merge/cli/arguments.h"
 #include "merge/cli/commands.h"
 #include "merge/history/choose.h"

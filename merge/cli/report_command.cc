@@ -29,7 +29,7 @@ int ReportCommand(const ReportOptions& options) {
   Session session = OpenRun(options.runs, *processes);
   const Run& run = session.run();
   if (options.events) {
-    session.Disband();
+    session.ReleaseWorkers();
     PrintEvents(session, options);
     return 0;
   }
@@ -39,7 +39,7 @@ int ReportCommand(const ReportOptions& options) {
   AnalysisOptions analysis = options.analysis;
   analysis.needs_chart = writes_page;
   const Summary& summary = session.Analyse(analysis).summary;
-  session.Disband();
+  session.ReleaseWorkers();
   Memory memory;
   if (writes_page) {
     memory = session.MeasureMemory();

@@ -4,7 +4,7 @@
 
 #include "merge/base/error.h"
 #include "merge/base/file.h"
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 #include "merge/cli/archive.h"
 #include "merge/cli/console.h"
 #include "merge/cli/history_commands.h"

@@ -83,9 +83,9 @@ void AddScenario(CLI::App& command, Scenario& scenario) {
       throw CLI::ValidationError(
           "name a change: --balance, --speedup, --like-the-others, --network or --latency");
     }
-    if (scenario.Names().size() > Samples::kMaxSought)
+    if (scenario.Names().size() > Samples::kMaxQueried)
       throw CLI::ValidationError(
-          "--speedup", fmt::format("at most {} names fit in one question", Samples::kMaxSought));
+          "--speedup", fmt::format("at most {} names fit in one question", Samples::kMaxQueried));
     const std::set<uint32_t> ranks(scenario.like_the_others.begin(),
                                    scenario.like_the_others.end());
     scenario.like_the_others.assign(ranks.begin(), ranks.end());

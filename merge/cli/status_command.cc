@@ -35,7 +35,7 @@ int StatusCommand(const StatusOptions& options) {
 
     if (options.check && !status.Deadlocked().empty()) return kExitFound;
     const bool running = std::ranges::any_of(
-        status.ranks, [](const RankStatus& rank) { return rank.life.IsAlive(); });
+        status.ranks, [](const RankStatus& rank) { return rank.liveness.IsAlive(); });
     if (!options.watch || !running) return 0;
     std::this_thread::sleep_for(std::chrono::duration<double>(options.interval_s));
   }

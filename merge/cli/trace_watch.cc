@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "merge/base/error.h"
+#include "merge/base/formatter.h"
 #include "merge/base/programs.h"
-#include "merge/base/words.h"
 #include "merge/cli/linkage.h"
 #include "merge/read/locate.h"
 #include "merge/read/process_message.h"

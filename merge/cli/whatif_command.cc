@@ -12,7 +12,7 @@ int WhatIfCommand(const WhatIfOptions& options) {
   AnalysisOptions analysis = options.analysis;
   analysis.scenario = options.scenario;
   const Summary& summary = session.Analyse(analysis).summary;
-  session.Disband();
+  session.ReleaseWorkers();
   const std::vector<std::string> warnings =
       WarningsOf(session.run(), summary, session.FinishNames());
   const Prediction prediction = summary.analysis.prediction.value_or(Prediction());

@@ -17,7 +17,7 @@ namespace libprof::doctor {
 namespace {
 
 // Starting CUDA and NCCL on a cold node can take a minute.
-constexpr unsigned kPatienceSeconds = 180;
+constexpr unsigned kTimeoutSeconds = 180;
 
 int Answer(const std::function<std::string()>& work) {
   int status = 0;
@@ -53,7 +53,7 @@ Outcome Isolated(const std::function<std::string()>& work) {
   if (child == 0) {
     dup2(ends[1], STDOUT_FILENO);
     for (const int end : ends) close(end);
-    alarm(kPatienceSeconds);
+    alarm(kTimeoutSeconds);
     _exit(Answer(work));
   }
   close(ends[1]);
@@ -66,8 +66,7 @@ Outcome Isolated(const std::function<std::string()>& work) {
   int status = 0;
   waitpid(child, &status, 0);
   if (!WIFSIGNALED(status)) return {status == 0, text.substr(text.rfind('\0') + 1)};
-  if (WTERMSIG(status) == SIGALRM)
-    return {false, fmt::format("it hung for {} s", kPatienceSeconds)};
+  if (WTERMSIG(status) == SIGALRM) return {false, fmt::format("it hung for {} s", kTimeoutSeconds)};
   return {false, fmt::format("it crashed: {}", strsignal(WTERMSIG(status)))};
 }
 

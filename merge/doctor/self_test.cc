@@ -5,7 +5,7 @@
 
 #include "merge/api/session.h"
 #include "merge/base/error.h"
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 #include "merge/doctor/child.h"
 #include "merge/doctor/workload.h"
 #include "merge/match/launches.h"

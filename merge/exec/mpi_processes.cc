@@ -108,12 +108,12 @@ class MpiProcesses final : public Processes {
            byte_, static_cast<int>(from), world_);
   }
 
-  void Disband() override {
+  void ReleaseWorkers() override {
     if (size() == 1) return;
     ExchangeSizes(std::vector<int64_t>(size()));
     const bool led = index() == 0;
     Leave();
-    if (!led) throw Dismissed();
+    if (!led) throw WorkerExit();
   }
 
  private:
@@ -165,7 +165,7 @@ class MpiProcesses final : public Processes {
     }
     if (std::ranges::count(sizes.for_us, kFailed) == 0) return sizes;
     Leave();
-    throw Dismissed();
+    throw WorkerExit();
   }
 
   void Leave() {
@@ -193,7 +193,7 @@ std::unique_ptr<Processes> JoinProcesses(std::vector<std::string>& warnings) {
   try {
     if (launch) return std::make_unique<MpiProcesses>(LoadMpi(launch->libraries), *launch);
   } catch (const Error& error) {
-    if (launch->rank != 0) throw Processes::Dismissed();
+    if (launch->rank != 0) throw Processes::WorkerExit();
     warnings.push_back(
         fmt::format("{}, so one process does all the work.\nName the launcher's libmpi in {}.",
                     error.what(), kMpiLibraryVariable));

@@ -13,7 +13,7 @@ namespace libprof {
 class Processes {
  public:
   // Ends a process whose work is done, or is in vain since another has failed. Never an error.
-  struct Dismissed : std::exception {};
+  struct WorkerExit : std::exception {};
 
   Processes() = default;
   Processes(const Processes&) = delete;
@@ -33,8 +33,8 @@ class Processes {
   // process sent anything.
   virtual bool Exchange(std::vector<std::string>& buffers) { return !buffers[0].empty(); }
   virtual void Broadcast(std::string& /*bytes*/, uint32_t /*from*/) {}
-  // The leader goes on alone, and the others throw Dismissed.
-  virtual void Disband() {}
+  // The leader goes on alone, and the others throw WorkerExit.
+  virtual void ReleaseWorkers() {}
 
  protected:
   void Become(uint32_t index, uint32_t size) {

@@ -222,7 +222,7 @@ class Otf2CallWriter {
 void AddOtf2Steps(const Run& run, const Results& results, const Selection& selection,
                   Otf2Archive& archive) {
   Otf2Location* row = nullptr;
-  for (const StepSpan& step : results.course.steps.Forwards()) {
+  for (const StepSpan& step : results.sequences.steps.Forwards()) {
     if (!selection.Overlaps(step.begin_ns, step.end_ns)) continue;
     if (row == nullptr) {
       const auto is_shown = [&](const RankTrace& own) {
@@ -242,7 +242,7 @@ void AddOtf2Steps(const Run& run, const Results& results, const Selection& selec
 const Results& AnalyseForOtf2(Session& session, const Job& job, const Selection& selection,
                               std::optional<ArrowFinder>& arrows) {
   if (!selection.HasWindow() && std::ranges::none_of(job.run.ranks, &RankTrace::has_gaps)) {
-    const Results& results = session.Analyse({}, /*needs_course=*/true);
+    const Results& results = session.Analyse({}, /*needs_sequences=*/true);
     if (results.summary.lost_events == 0) return results;
   }
   std::optional<Dependencies> waits;

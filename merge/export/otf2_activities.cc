@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "merge/read/activity_reader.h"
-#include "merge/report/thread_words.h"
+#include "merge/report/thread_formatter.h"
 #include "merge/symbols/sampled_frames.h"
 #include "merge/timeline/rows.h"
 
@@ -54,8 +54,7 @@ class Otf2ActivityWriter {
     } else if (activity.IsCall()) {
       on_thread("CUDA", Named(activity, OTF2_PARADIGM_CUDA));
     } else if (shape.kind == ActivityKind::kRange) {
-      on_thread(WordsForDomain(catalog_.text(activity.detail)),
-                Named(activity, OTF2_PARADIGM_USER));
+      on_thread(DomainLabel(catalog_.text(activity.detail)), Named(activity, OTF2_PARADIGM_USER));
     } else if (shape.kind == ActivityKind::kParallelRegion) {
       on_thread(activity.value != 0 ? "OpenMP totals" : "OpenMP", Parallel(activity.stack));
     } else if (shape.kind == ActivityKind::kParallelWork) {

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 #include "merge/export/table_list.h"
 #include "merge/match/launches.h"
 #include "merge/model/names.h"
@@ -11,7 +11,7 @@
 #include "merge/read/thread_reader.h"
 #include "merge/read/usage_file.h"
 #include "merge/report/diagnostics.h"
-#include "merge/report/thread_words.h"
+#include "merge/report/thread_formatter.h"
 #include "merge/symbols/sampled_frames.h"
 
 namespace libprof {

@@ -10,7 +10,7 @@
 #include "merge/base/csv.h"
 #include "merge/base/error.h"
 #include "merge/base/file.h"
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 #include "merge/history/choose.h"
 #include "merge/read/compilations.h"
 

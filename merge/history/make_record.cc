@@ -4,7 +4,7 @@
 
 #include "merge/analyse/memory/memory.h"
 #include "merge/analyse/summary.h"
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 #include "merge/history/timings.h"
 #include "merge/read/compilations.h"
 #include "merge/report/diagnostics.h"
@@ -310,12 +310,12 @@ Record MakeRecord(Session& session) {
     if (!rank.finished && !rank.child_of) record.state = Record::kUnfinished;
     if (rank.failure_status != 0 && record.state == Record::kFinished)
       record.state = Record::kFailed;
-    if (!LifeOf(rank).IsAlive()) continue;
+    if (!LivenessOf(rank).IsAlive()) continue;
     record.state = Record::kRunning;
     return record;
   }
 
-  const Results& results = session.Analyse({}, /*needs_course=*/!run.devices.empty());
+  const Results& results = session.Analyse({}, /*needs_sequences=*/!run.devices.empty());
   const Summary& summary = results.summary;
   const Memory memory = session.MeasureMemory();
 

@@ -1,7 +1,7 @@
 #include "merge/history/timings.h"
 
-#include "merge/analyse/laps.h"
-#include "merge/base/words.h"
+#include "merge/analyse/iteration_times.h"
+#include "merge/base/formatter.h"
 #include "merge/match/launches.h"
 #include "proto/training.h"
 
@@ -13,7 +13,7 @@ constexpr uint32_t kRunKey = ~uint32_t{0};
 constexpr uint32_t kStepKey = kRunKey - 1;
 constexpr size_t kMaxListed = 32;
 
-Timing TimingOf(const Laps& laps) {
+Timing TimingOf(const IterationTimes& laps) {
   const Spread later = laps.Later();
   return {.count = laps.count(),
           .first_s = Seconds(laps.first_ns()),
@@ -45,7 +45,7 @@ class LaunchedTime {
       AddTime(after[-1].by_device[device], ns);
   }
 
-  const std::map<uint32_t, Laps>& Finish() {
+  const std::map<uint32_t, IterationTimes>& Finish() {
     while (!open_.empty()) CloseOldest();
     return laps_;
   }
@@ -65,7 +65,7 @@ class LaunchedTime {
   }
 
   std::deque<Lap> open_;
-  std::map<uint32_t, Laps> laps_;
+  std::map<uint32_t, IterationTimes> laps_;
 };
 
 Timing Pooled(const std::vector<RankTiming>& ranks) {
@@ -122,7 +122,7 @@ class Timekeeper {
   Timekeeper(const Run& run, const Results& results, Executor& executor)
       : run_(run),
         analysis_(results.summary.analysis),
-        steps_(results.course.steps),
+        steps_(results.sequences.steps),
         pause_(run.FindRange(kPauseRange)),
         ranges_(run.ranks.size()),
         context_(run.catalog, &executor.progress()) {
@@ -149,9 +149,10 @@ class Timekeeper {
   }
 
   void AddRank(uint32_t rank, std::optional<int64_t> run_ns) {
-    std::map<uint32_t, Laps> laps;
+    std::map<uint32_t, IterationTimes> laps;
     if (run_ns) laps[kRunKey].Add(*run_ns);
-    if (const auto own = analysis_.steps.laps.find(rank); own != analysis_.steps.laps.end())
+    if (const auto own = analysis_.steps.iterations.find(rank);
+        own != analysis_.steps.iterations.end())
       laps[kStepKey] = own->second;
     const Intervals pauses = PausesOf(rank);
     for (const NamedSpan& range : ranges_[rank].Forwards()) {
@@ -181,7 +182,7 @@ class Timekeeper {
     return place != places_.end() ? &timings_[place->second] : nullptr;
   }
 
-  void AddDevices(uint32_t rank, const std::map<uint32_t, Laps>& laps) {
+  void AddDevices(uint32_t rank, const std::map<uint32_t, IterationTimes>& laps) {
     const RankTrace& trace = run_.ranks[rank];
     std::set<uint32_t> devices;
     for (const auto& [ordinal, device] : trace.activities.devices) devices.insert(device);

@@ -12,9 +12,10 @@ bool AreAlike(const Capture& one, const Capture& other) {
     return std::tuple(own.function, MemberOf(own), own.peer_plus_one, own.bytes, own.datatype);
   };
   return one.is_ordered == other.is_ordered &&
-         std::ranges::equal(one.kernels, other.kernels, [&](const auto& kernel, const auto& twin) {
-           return std::ranges::equal(kernel, twin, {}, key, key);
-         });
+         std::ranges::equal(one.kernels, other.kernels,
+                            [&](const auto& kernel, const auto& other_kernel) {
+                              return std::ranges::equal(kernel, other_kernel, {}, key, key);
+                            });
 }
 
 bool HasOneCommunicator(const Capture& capture) {
@@ -55,13 +56,13 @@ std::optional<NcclGraphs::Graph> NcclGraphs::Tie(const GraphCaptures& all,
 
 NcclGraphs::NcclGraphs(const RankTrace& rank, const Catalog& catalog) {
   const GraphCaptures all = ReadGraphCaptures(rank, catalog);
-  std::set<size_t> in_doubt;
+  std::set<size_t> is_uncertain;
   for (const auto& [id, graph] : all.graphs) {
     if (std::optional<Graph> tied = Tie(all, graph)) {
       graphs_.emplace(id, std::move(*tied));
       for (const size_t at : graph.candidates) replayed_.insert(all.captures[at].number);
     } else {
-      in_doubt.insert(graph.candidates.begin(), graph.candidates.end());
+      is_uncertain.insert(graph.candidates.begin(), graph.candidates.end());
     }
   }
   for (size_t at = 0; at < all.captures.size(); ++at) {
@@ -69,7 +70,7 @@ NcclGraphs::NcclGraphs(const RankTrace& rank, const Catalog& catalog) {
       for (const NcclOperation& own : kernel) {
         uint64_t& first = replays_.try_emplace(SignatureOf(own), Replays{own.sequence_plus_one})
                               .first->second.first_sequence;
-        if (in_doubt.contains(at)) first = 0;
+        if (is_uncertain.contains(at)) first = 0;
       }
     }
   }

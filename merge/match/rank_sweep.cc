@@ -23,7 +23,7 @@ RankSweep::RankSweep(ShardState& shard, uint32_t index)
       rank_(trace_.process.rank),
       has_polls_(HasPolls(trace_, catalog_)),
       receives_([this](const MessageEnd& receive) {
-        if (is_distrusted_) return shard_.matcher.AddUnmatched(Side::kReceive, receive);
+        if (has_stopped_matching_) return shard_.matcher.AddUnmatched(Side::kReceive, receive);
         shard_.matcher.AddReceive(receive);
       }),
       threads_(trace_.threads.size()) {
@@ -78,7 +78,7 @@ inline void RankSweep::AddSend(const CallSpan& call, const Slice& slice,
     send.bytes = BytesOf(shape);
     send.number = operation.Number();
   };
-  if (peer == nullptr || is_distrusted_) [[unlikely]] {
+  if (peer == nullptr || has_stopped_matching_) [[unlikely]] {
     MessageEnd send;
     fill(send);
     return shard_.matcher.AddUnmatched(Side::kSend, send);
@@ -219,7 +219,7 @@ void RankSweep::AddCollective(const CallSpan& call, const Slice& slice,
 
 void RankSweep::Show(uint32_t track, const SliceBatch& batch, size_t first, size_t last) {
   if (first == 0 && batch.resumption) {
-    is_distrusted_ = is_distrusted_ || batch.resumption->unforeseen;
+    has_stopped_matching_ = has_stopped_matching_ || batch.resumption->unforeseen;
     posting_order_.clear();
     ThreadAt(track - first_track_).polls.Forget();
     receives_.Resume(batch.resumption->unlisted_receives);

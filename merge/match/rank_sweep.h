@@ -89,7 +89,7 @@ class RankSweep {
   const bool has_polls_;
   uint32_t first_track_ = 0;
   // After a gap that the run's index did not know of, nothing more of the rank's is matched.
-  bool is_distrusted_ = false;
+  bool has_stopped_matching_ = false;
   ReceiveOrder receives_;
   tsl::robin_map<uint64_t, uint64_t, Scatter> posting_order_;  // Of open receives, by request.
   uint64_t postings_ = 0;

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 #include "merge/model/catalog.h"
 
 namespace libprof {

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "merge/base/error.h"
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 #include "proto/text.h"
 
 namespace libprof {

@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "merge/base/formatter.h"
 #include "merge/base/symbols.h"
-#include "merge/base/words.h"
 #include "proto/settings.h"
 
 namespace libprof {
@@ -16,7 +16,7 @@ void NoteUnfinished(Run& run) {
   for (const RankTrace& trace : run.ranks) {
     const std::optional<GpuStatus>& gpu = trace.activities.gpu;
     if (!gpu || gpu->unfinished.empty()) continue;
-    if (ranks.empty()) first = WordsFor(gpu->unfinished.front());
+    if (ranks.empty()) first = TextFor(gpu->unfinished.front());
     ranks.push_back(trace.process.rank);
     count += gpu->unfinished_count;
   }
@@ -28,7 +28,7 @@ void NoteUnfinished(Run& run) {
 
 }  // namespace
 
-std::string WordsFor(const UnfinishedWork& work) {
+std::string TextFor(const UnfinishedWork& work) {
   if (work.kind == ActivityKind::kKernel) return "the kernel " + KernelLabel(work.name);
   return fmt::format("a {}", NameOfWork(work.kind));
 }

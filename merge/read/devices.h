@@ -12,6 +12,6 @@ void FindDevices(Run& run);
 void NoteGpuLosses(Run& run);
 
 // As in "the kernel stencil(double*)" or "a copy".
-std::string WordsFor(const UnfinishedWork& work);
+std::string TextFor(const UnfinishedWork& work);
 
 }  // namespace libprof

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 #include "merge/read/appendix.h"
 #include "merge/read/frame_scanner.h"
 #include "merge/read/limits.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 #include "proto/activities.h"
 #include "proto/format.h"
 

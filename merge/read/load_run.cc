@@ -4,7 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "merge/base/error.h"
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 #include "merge/read/definitions.h"
 #include "merge/read/devices.h"
 #include "merge/read/locate.h"

@@ -41,7 +41,7 @@ uint64_t CommonestLaunch(const Run& run) {
 
 // Keeps the launch that most traces belong to, and one trace of each of its ranks. Returns the
 // other processes that it had.
-std::vector<RankTrace> DropStrangers(Run& run) {
+std::vector<RankTrace> DropOtherLaunches(Run& run) {
   std::ranges::stable_sort(run.ranks, {}, [](const RankTrace& trace) {
     const bool by_mpi = HasRankFromMpi(trace);
     return std::tuple(trace.process.world, trace.process.rank, !by_mpi,
@@ -97,7 +97,7 @@ bool MayBeRunning(const RankTrace& trace) {
 }
 
 // A forked worker ends with _exit, which looks like a kill. It is excused if it was between tasks.
-void ExcuseExit(RankTrace& trace, const RankTrace* parent) {
+void MarkIdleWorkerFinished(RankTrace& trace, const RankTrace* parent) {
   if (trace.finished || trace.process.UsesMpi() || trace.tail_unknown) return;
   if (MayBeRunning(trace) || EndedWith(trace, parent)) return;
   trace.finished = trace.activities.memberships.empty() && !HasOpenRange(trace);
@@ -109,7 +109,8 @@ void RankEquals(Run& run, std::vector<RankTrace> others) {
   std::ranges::stable_sort(run.ranks, {}, [](const RankTrace& trace) {
     return std::pair(trace.process.ancestors, trace.process.pid);
   });
-  for (size_t at = 1; at < run.ranks.size(); ++at) ExcuseExit(run.ranks[at], &run.ranks.front());
+  for (size_t at = 1; at < run.ranks.size(); ++at)
+    MarkIdleWorkerFinished(run.ranks[at], &run.ranks.front());
   std::ranges::stable_sort(run.ranks, {}, NcclRank);
   run.world_size = static_cast<uint32_t>(run.ranks.size());
   for (uint32_t rank = 0; rank < run.world_size; ++rank) run.ranks[rank].process.rank = rank;
@@ -126,7 +127,7 @@ bool AreFrameworksWorkers(const RankTrace& first, const std::vector<RankTrace>& 
 }  // namespace
 
 void AssignRanks(Run& run) {
-  std::vector<RankTrace> children = DropStrangers(run);
+  std::vector<RankTrace> children = DropOtherLaunches(run);
   JoinWorlds(run);
   if (run.world_size == 1 && !HasRankFromMpi(run.ranks.front()) &&
       !AreFrameworksWorkers(run.ranks.front(), children)) {
@@ -135,7 +136,7 @@ void AssignRanks(Run& run) {
   uint32_t next = run.world_size;
   for (RankTrace& child : children) {
     const std::optional<uint32_t> parent = run.Find(static_cast<int32_t>(child.process.rank));
-    ExcuseExit(child, parent ? &run.ranks[*parent] : nullptr);
+    MarkIdleWorkerFinished(child, parent ? &run.ranks[*parent] : nullptr);
     child.child_of = std::exchange(child.process.rank, next++);
     // What its status means is for its parent to say.
     child.failure_status = 0;

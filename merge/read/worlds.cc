@@ -5,7 +5,7 @@
 #include <map>
 
 #include "merge/base/error.h"
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 #include "proto/format.h"
 
 namespace libprof {

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
+#include "merge/base/formatter.h"
 #include "merge/base/symbols.h"
-#include "merge/base/words.h"
 #include "merge/report/diagnostics.h"
 #include "merge/report/gpu_formatter.h"
 #include "merge/report/report_text.h"

@@ -1,4 +1,4 @@
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 #include "merge/report/advice.h"
 #include "merge/report/diagnostics.h"
 #include "merge/report/finding_formatter.h"

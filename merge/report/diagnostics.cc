@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "merge/base/formatter.h"
 #include "merge/base/symbols.h"
-#include "merge/base/words.h"
 #include "proto/text.h"
 #include "proto/usage.h"
 

@@ -5,7 +5,7 @@
 
 #include <queue>
 
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 #include "merge/model/names.h"
 #include "merge/read/activity_reader.h"
 #include "merge/read/thread_reader.h"
@@ -26,9 +26,9 @@ struct Stream {
   RunActivity activity;
 };
 
-class Lister {
+class EventLister {
  public:
-  Lister(const Selection& selection, bool as_json, ReadContext& context, SourceNames& names)
+  EventLister(const Selection& selection, bool as_json, ReadContext& context, SourceNames& names)
       : selection_(selection), as_json_(as_json), context_(context), names_(names) {}
 
   // Lists what the stream is at, and moves it on. Returns when its next begins.
@@ -178,7 +178,7 @@ void ListEvents(const Run& run, const Selection& selection, bool as_json, ReadCo
     streams.push_back({&rank, nullptr});
   }
   selection.RequireBeginBy(end_ns);
-  Lister lister(selection, as_json, context, names);
+  EventLister lister(selection, as_json, context, names);
   if (!as_json) {
     lister.text() = fmt::format("{:>14}  {:>10}  {:>7}  {:<16}  {:<20}  {}\n", "begin (s)", "time",
                                 "rank", "function", "site", "details");

@@ -5,10 +5,10 @@
 
 #include <utility>
 
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 #include "merge/report/advice.h"
 #include "merge/report/diagnostics.h"
-#include "merge/report/thread_words.h"
+#include "merge/report/thread_formatter.h"
 #include "merge/report/training.h"
 
 namespace libprof {
@@ -39,11 +39,11 @@ std::string Ordinal(uint64_t number) {
   return fmt::format("{}{}", Count(number), kEndings.at(is_special ? number % 10 : 0));
 }
 
-class Formatter {
+class FindingFormatter {
  public:
-  Formatter(const Run& run, const Analysis& analysis) : run_(run), analysis_(analysis) {}
+  FindingFormatter(const Run& run, const Analysis& analysis) : run_(run), analysis_(analysis) {}
 
-  std::string Tell(const Finding& finding) {
+  std::string Format(const Finding& finding) {
     const std::string share = ShareText(analysis_, finding);
     if (finding.kind == Finding::Kind::kCompilation ||
         (finding.cause == Finding::Cause::kDataLoading && finding.phase))
@@ -63,7 +63,7 @@ class Formatter {
         return SlowRegion(finding);
       case Finding::Kind::kMpiTime:
         return fmt::format(
-            "{} is in {}{}: {}. {} is in {}.", share, analysis_.CallsWord(),
+            "{} is in {}{}: {}. {} is in {}.", share, analysis_.CallsLabel(),
             LacksPartners(run_) ? "" : " without waiting for a late rank",
             LacksPartners(run_) ? "moving data, or waiting for ranks that were not traced then"
             : analysis_.threads.RanksShareCores()
@@ -223,8 +223,8 @@ std::vector<std::string> CoverageNotes(const Run& run, const Analysis& analysis)
     notes.emplace_back("Calls that never returned are not counted: `prof status` explains those.");
   }
   if (LacksPartners(run)) {
-    notes.push_back(
-        fmt::format("Waiting for ranks with no trace counts as time in {}.", analysis.CallsWord()));
+    notes.push_back(fmt::format("Waiting for ranks with no trace counts as time in {}.",
+                                analysis.CallsLabel()));
   }
   if (std::ranges::any_of(run.ranks,
                           [](const RankTrace& rank) { return rank.dropped.has_value(); })) {
@@ -243,24 +243,24 @@ std::vector<std::string> CoverageNotes(const Run& run, const Analysis& analysis)
     notes.push_back(fmt::format("Tasks are handed out by {}, whose waiting is no fault.",
                                 Ranks(RanksAt(run, analysis.masters))));
   }
-  std::vector<Diagnostic> doubts = analysis.doubts;
+  std::vector<Diagnostic> caveats = analysis.caveats;
   // Its error is small beside the others', and would be told of most runs.
-  std::erase(doubts, Diagnostic{Diagnostic::Code::kReplayedSample});
-  if (!doubts.empty() && std::ranges::any_of(analysis.findings, [](const Finding& any) {
+  std::erase(caveats, Diagnostic{Diagnostic::Code::kReplayedSample});
+  if (!caveats.empty() && std::ranges::any_of(analysis.findings, [](const Finding& any) {
         return any.gain_ns.has_value();
       }))
-    notes.push_back(fmt::format("The gains are rough: {}.", fmt::join(Explain(doubts), "; ")));
+    notes.push_back(fmt::format("The gains are rough: {}.", fmt::join(Explain(caveats), "; ")));
   return notes;
 }
 
 }  // namespace
 
 std::vector<std::string> FindingTexts(const Run& run, const Analysis& analysis) {
-  Formatter teller(run, analysis);
+  FindingFormatter formatter(run, analysis);
   std::vector<std::string> texts;
   texts.reserve(analysis.findings.size());
   for (const Finding& finding : analysis.findings)
-    texts.push_back(teller.Tell(finding) + GainText(analysis, finding));
+    texts.push_back(formatter.Format(finding) + GainText(analysis, finding));
   return texts;
 }
 

@@ -9,7 +9,7 @@
 
 #include "merge/base/error.h"
 #include "merge/base/file.h"
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 
 namespace libprof {
 namespace {

@@ -22,14 +22,14 @@ std::string MemorySection(const Run& run, const Memory& memory);
 uint32_t FirstToFail(const Memory& memory);
 
 // "the cgroup's limit", and as JSON has it.
-std::string_view WordsFor(Pressure::Limit limit);
+std::string_view TextFor(Pressure::Limit limit);
 std::string_view NameOf(Pressure::Limit limit);
 
 std::string_view NameOf(OutOfMemory finding);
 // "node7 GPU-1a2b3c4d".
 std::string ShortName(const GpuUse& gpu);
 // "solver.cu:88 in grow, from main.cu:12 in main".
-std::string SiteWords(const std::vector<Source>& frames);
+std::string SiteText(const std::vector<Source>& frames);
 
 std::string TextMemory(const Run& run, const Memory& memory);
 std::string JsonMemory(const Run& run, const Memory& memory,

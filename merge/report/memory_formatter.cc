@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 #include "merge/report/finding_formatter.h"
 #include "merge/report/memory.h"
 
@@ -14,21 +14,21 @@ std::string Roughly(double seconds) {
                              : fmt::format("{:.0f} days", seconds / 86400);
 }
 
-std::string RateWords(size_t ranks, double rate) {
+std::string RateText(size_t ranks, double rate) {
   return fmt::format("{}{} {}", ranks == 1 ? "" : "up to ",
                      Size(static_cast<uint64_t>(rate < 1024 ? rate * 3600 : rate)),
                      rate < 1024 ? "an hour" : "a second");
 }
 
-std::string GrowthWords(size_t ranks, std::string_view where, double rate) {
+std::string GrowthText(size_t ranks, std::string_view where, double rate) {
   return fmt::format("{} growing{} after the warm-up, by {}.", ranks == 1 ? "keeps" : "keep", where,
-                     RateWords(ranks, rate));
+                     RateText(ranks, rate));
 }
 
-std::string TimeLeftWords(const RankMemory& rank) {
+std::string TimeLeftText(const RankMemory& rank) {
   if (!rank.seconds_left || !rank.at_end || rank.out_of_memory != OutOfMemory::kNo) return "";
   return fmt::format(" At that rate {} of {} is reached {} after the last reading.",
-                     WordsFor(rank.at_end->limit), Size(rank.at_end->most),
+                     TextFor(rank.at_end->limit), Size(rank.at_end->most),
                      Roughly(*rank.seconds_left));
 }
 
@@ -72,7 +72,7 @@ class MemoryFormatter {
               kVerbs.at(static_cast<size_t>(rank.out_of_memory)), host.name,
               Size(last.ResidentWithChildren()),
               last.ResidentWithChildren() != last.resident ? " with its children" : "",
-              Size(rank.at_end->used), WordsFor(rank.at_end->limit), Size(rank.at_end->most)));
+              Size(rank.at_end->used), TextFor(rank.at_end->limit), Size(rank.at_end->most)));
     }
   }
 
@@ -90,7 +90,7 @@ class MemoryFormatter {
             Duration(failure.at_ns),
             failed.size() == 1 ? "it" : fmt::format("rank {}", run_.ranks[first].process.rank),
             failure.bytes ? Size(*failure.bytes) : "an allocation",
-            failure.pool.empty() ? "at " + SiteWords(failure.frames) : "by " + failure.pool,
+            failure.pool.empty() ? "at " + SiteText(failure.frames) : "by " + failure.pool,
             Size(failure.held), failure.pool.empty() ? "" : " of that pool",
             device.out_of_memory == OutOfMemory::kCertainly
                 ? ""
@@ -111,7 +111,7 @@ class MemoryFormatter {
     const auto [leaking, worst] = Leaking(memory_.ranks, &RankMemory::growth);
     if (worst == nullptr) return;
     Add("leak", leaking,
-        GrowthWords(leaking.size(), "", worst->growth.bytes_per_s) + TimeLeftWords(*worst));
+        GrowthText(leaking.size(), "", worst->growth.bytes_per_s) + TimeLeftText(*worst));
   }
 
   void DescribeChildrensLeak() {
@@ -123,20 +123,20 @@ class MemoryFormatter {
         {"children_leak", ranks,
          fmt::format("The child processes of {}, such as a loader's workers, keep growing after "
                      "the warm-up, by {}. They came to hold {}.{}",
-                     Ranks(ranks), RateWords(ranks.size(), worst->children.growth.bytes_per_s),
-                     Size(worst->children.peak), TimeLeftWords(*worst))});
+                     Ranks(ranks), RateText(ranks.size(), worst->children.growth.bytes_per_s),
+                     Size(worst->children.peak), TimeLeftText(*worst))});
   }
 
   void DescribeDeviceLeak() {
     const auto [leaking, worst] = Leaking(memory_.devices, &DeviceMemory::growth);
     if (worst == nullptr) return;
-    std::string text = GrowthWords(leaking.size(), " in GPU memory", worst->growth.bytes_per_s);
+    std::string text = GrowthText(leaking.size(), " in GPU memory", worst->growth.bytes_per_s);
     if (worst->leaking_pool) {
       text += fmt::format(" That is what {} counts as in use, and not its cache.",
                           worst->pools[*worst->leaking_pool].framework);
     }
     if (!worst->growing.empty() && !worst->growing[0].frames.empty()) {
-      text += fmt::format(" Most of that is allocated at {}.", SiteWords(worst->growing[0].frames));
+      text += fmt::format(" Most of that is allocated at {}.", SiteText(worst->growing[0].frames));
     }
     if (worst->seconds_left && worst->failures == 0) {
       text += fmt::format(" At that rate the GPU is full {} after the last reading.",
@@ -145,14 +145,14 @@ class MemoryFormatter {
     Add("device_leak", leaking, text);
   }
 
-  void DescribePiles() {
-    for (const Memory::NamedPile& pile : memory_.piles) {
-      const bool alone = pile.ranks.size() == 1;
-      Add("unfreed", pile.ranks,
+  void DescribeObjectLeaks() {
+    for (const Memory::NamedObjectLeak& leak : memory_.object_leaks) {
+      const bool alone = leak.ranks.size() == 1;
+      Add("unfreed", leak.ranks,
           fmt::format("{} making {}s with {} at {}, and {}{} were never {}.",
-                      alone ? "keeps" : "keep", NameOf(pile.kind), pile.function,
-                      pile.source.Text(), alone ? "" : "up to ", Count(pile.count),
-                      NameOf(pile.kind) == "request" ? "completed or freed" : "freed"));
+                      alone ? "keeps" : "keep", NameOf(leak.kind), leak.function,
+                      leak.source.Text(), alone ? "" : "up to ", Count(leak.count),
+                      NameOf(leak.kind) == "request" ? "completed or freed" : "freed"));
     }
   }
 
@@ -165,8 +165,7 @@ class MemoryFormatter {
       Add("device_churn", ranks,
           fmt::format(
               "allocated and freed GPU memory {} times{}, at {}{}. Allocate it once, and keep it.",
-              Count(churn.count), churn.in_steps ? " in the step loop" : "",
-              SiteWords(churn.frames),
+              Count(churn.count), churn.in_steps ? " in the step loop" : "", SiteText(churn.frames),
               churn.call_ns > 0 ? ". The allocations alone took " + Duration(churn.call_ns) : ""));
     }
     if (memory_.churning.empty()) return;
@@ -234,7 +233,7 @@ class MemoryFormatter {
 
 }  // namespace
 
-std::string_view WordsFor(Pressure::Limit limit) {
+std::string_view TextFor(Pressure::Limit limit) {
   constexpr auto kWords = std::to_array<std::string_view>(
       {"the cgroup's limit", "the host's memory", "the `ulimit -v`"});
   return kWords.at(static_cast<size_t>(limit));
@@ -255,7 +254,7 @@ std::string ShortName(const GpuUse& gpu) {
   return gpu.host + " " + UuidText(gpu.uuid).substr(0, 12);
 }
 
-std::string SiteWords(const std::vector<Source>& frames) {
+std::string SiteText(const std::vector<Source>& frames) {
   if (frames.empty()) return "an unknown site";
   return frames[0].Text() + (frames.size() > 1 ? ", from " + frames[1].Text() : "");
 }
@@ -275,7 +274,7 @@ std::vector<MemoryFinding> MemoryFindings(const Run& run, const Memory& memory) 
   formatter.DescribeLeak();
   formatter.DescribeChildrensLeak();
   formatter.DescribeDeviceLeak();
-  formatter.DescribePiles();
+  formatter.DescribeObjectLeaks();
   formatter.DescribeImbalance();
   formatter.DescribeChurn();
   formatter.DescribeCrowded();

@@ -29,15 +29,15 @@ void AddLimit(const std::optional<Pressure>& pressure, Json& entry) {
   if (!pressure) entry["limit_unavailable"] = "neither /proc/meminfo nor a cgroup could be read";
 }
 
-void AddVerdict(const Growth& growth, Json& entry) {
-  const bool judged = growth.unavailable.empty();
-  Set(entry, "growth_bytes_per_s", If(judged, growth.bytes_per_s), "leak_unavailable",
+void AddLeak(const Growth& growth, Json& entry) {
+  const bool is_known = growth.unavailable.empty();
+  Set(entry, "growth_bytes_per_s", If(is_known, growth.bytes_per_s), "leak_unavailable",
       Explain(growth.unavailable));
-  Set(entry, "leak", If(judged, growth.is_leak), "leak_unavailable", Explain(growth.unavailable));
+  Set(entry, "leak", If(is_known, growth.is_leak), "leak_unavailable", Explain(growth.unavailable));
 }
 
 void AddGrowth(const Growth& growth, const std::optional<double>& seconds_left, Json& entry) {
-  AddVerdict(growth, entry);
+  AddLeak(growth, entry);
   if (growth.is_leak)
     Set(entry, "time_left_s", seconds_left, "time_left_unavailable", "no limit is known");
 }
@@ -74,7 +74,7 @@ Json PoolEntry(const PoolMemory& pool) {
   constexpr std::string_view kNotGiven = "the framework does not report it";
   Set(entry, "peak_reserved_bytes", pool.peak_reserved, "reserved_unavailable", kNotGiven);
   Set(entry, "limit_bytes", pool.limit, "limit_unavailable", kNotGiven);
-  AddVerdict(pool.growth, entry);
+  AddLeak(pool.growth, entry);
   if (const std::optional<PoolMemory::Refusal>& last = pool.last_refusal) {
     entry["last_refusal"] = {
         {"at_s", Seconds(last->at_ns)}, {"bytes", last->bytes}, {"held_bytes", last->allocated}};
@@ -233,12 +233,12 @@ Json SpanEntry(const Run& run, const SpanMemory& span) {
   return entry;
 }
 
-Json PileEntry(const Run& run, const Memory::NamedPile& pile) {
-  Json entry{{"kind", NameOf(pile.kind)},
-             {"name", pile.function},
-             {"ranks", RanksAt(run, pile.ranks)},
-             {"count", pile.count}};
-  AddSource(pile.source, entry);
+Json ObjectLeakEntry(const Run& run, const Memory::NamedObjectLeak& leak) {
+  Json entry{{"kind", NameOf(leak.kind)},
+             {"name", leak.function},
+             {"ranks", RanksAt(run, leak.ranks)},
+             {"count", leak.count}};
+  AddSource(leak.source, entry);
   return entry;
 }
 
@@ -267,7 +267,7 @@ std::string JsonMemory(const Run& run, const Memory& memory,
       "no rank was measured");
   Set(json, "device_imbalance", memory.on_devices.imbalance, "device_imbalance_unavailable",
       "no rank was seen to allocate on a GPU");
-  json["unfreed"] = List(memory.piles, std::bind_front(PileEntry, std::cref(run)));
+  json["unfreed"] = List(memory.object_leaks, std::bind_front(ObjectLeakEntry, std::cref(run)));
   json["regions"] = List(memory.regions, std::bind_front(SpanEntry, std::cref(run)));
   Set(json, "steps",
       If(memory.steps_unavailable.empty(),

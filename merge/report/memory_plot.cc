@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 #include "merge/report/chart.h"
 #include "merge/report/memory.h"
 

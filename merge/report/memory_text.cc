@@ -54,7 +54,7 @@ std::string MemoryFindingsText(const Memory& memory, const std::vector<MemoryFin
 std::string SitesSection(const std::string& title, const std::vector<DeviceMemory::Site>& sites) {
   return Section(title, {">><", {"size", "count", "site"}}, sites,
                  [](const DeviceMemory::Site& site) {
-                   return Row{Size(site.bytes), Count(site.count), SiteWords(site.frames)};
+                   return Row{Size(site.bytes), Count(site.count), SiteText(site.frames)};
                  });
 }
 
@@ -173,7 +173,7 @@ std::string HostsSection(const Memory& memory) {
                    Bytes(host.mean),
                    host.bytes_per_s ? Rate(*host.bytes_per_s) : "-",
                    Headroom(host.tightest),
-                   host.tightest ? fmt::format("{} of {}", WordsFor(host.tightest->limit),
+                   host.tightest ? fmt::format("{} of {}", TextFor(host.tightest->limit),
                                                Size(host.tightest->most))
                                  : "no known limit"};
       });

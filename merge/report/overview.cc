@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 
 namespace libprof {
 namespace {
@@ -52,7 +52,7 @@ std::vector<NamedTime> DivideTime(const Analysis& analysis) {
                                      ? std::vector<NamedTime>{{"GPU compute", own_ns}}
                                      : DivideOwnCode(own_ns, analysis);
   const std::string rest =
-      fmt::format("{}{}", analysis.CallsWord(), by_totals ? ", with its waiting" : "");
+      fmt::format("{}{}", analysis.CallsLabel(), by_totals ? ", with its waiting" : "");
   parts.insert(parts.begin() + 1, {{"waiting", wait_ns},
                                    {efficiency.of_gpus ? "GPU idle or in NCCL" : rest, rest_ns},
                                    {"GPU wait", gpu_wait_ns}});

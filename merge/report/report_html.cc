@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 #include "merge/report/diagnostics.h"
 #include "merge/report/finding_formatter.h"
 #include "merge/report/hot_source.h"

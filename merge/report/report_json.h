@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "merge/analyse/summary.h"
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 
 namespace libprof {
 

@@ -8,7 +8,7 @@
 #include <numeric>
 #include <set>
 
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 #include "merge/report/memory.h"
 #include "merge/report/overview.h"
 #include "merge/report/report.h"
@@ -33,7 +33,7 @@ std::string OverheadLine(const Run& run, const Summary& summary) {
                                 ? fmt::format(" ({} of its time)", Percent(*overhead_ns, wall_ns))
                                 : "";
   return fmt::format("  overhead about {} a rank{}, not counted as time in {}\n",
-                     Duration(*overhead_ns), share, summary.analysis.CallsWord());
+                     Duration(*overhead_ns), share, summary.analysis.CallsLabel());
 }
 
 std::string Heading(const Run& run, const Summary& summary) {
@@ -104,7 +104,7 @@ std::string RanksSection(const Summary& summary) {
     });
     ranks.erase(ranks.begin() + kMaxRankRows / 2, ranks.end() - kMaxRankRows / 2);
     title += fmt::format(": the {0} most and {0} least in {2}, of {1} (--json has all)",
-                         kMaxRankRows / 2, Count(count), analysis.CallsWord());
+                         kMaxRankRows / 2, Count(count), analysis.CallsLabel());
   }
   const bool trains = analysis.has_framework;
   TextTable table("><>>>>>>>", {"rank", "host", "wall", trains ? "set-up" : "init+finalize",

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "merge/analyse/summary.h"
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 #include "merge/report/text_table.h"
 
 namespace libprof {

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 #include "merge/model/names.h"
 #include "merge/read/devices.h"
 #include "proto/text.h"
@@ -29,13 +29,14 @@ std::string PeerText(const OpenOperation& operation) {
   return fmt::format(" {} rank {}", way, shape.peer);
 }
 
-std::string Ending(const Life& life) {
-  if (life.state == RankState::kRunning || life.state == RankState::kFinished) return "";
-  if (life.exit_status) {
-    return fmt::format(" (exited with status {}{})", *life.exit_status,
-                       life.failed ? "" : ", with no MPI_Finalize");
+std::string Ending(const Liveness& liveness) {
+  if (liveness.state == RankState::kRunning || liveness.state == RankState::kFinished) return "";
+  if (liveness.exit_status) {
+    return fmt::format(" (exited with status {}{})", *liveness.exit_status,
+                       liveness.failed ? "" : ", with no MPI_Finalize");
   }
-  return fmt::format(" ({})", life.presumed ? "silent, and presumed dead" : NameOf(life.state));
+  return fmt::format(" ({})",
+                     liveness.presumed ? "silent, and presumed dead" : NameOf(liveness.state));
 }
 
 // "rank 1 waits" or "ranks 1-2 wait".
@@ -71,8 +72,8 @@ Freshness FreshnessOf(const Run& run, const Status& status) {
   Freshness freshness;
   for (size_t at = 0; at < run.ranks.size(); ++at) {
     const std::optional<Heartbeat>& heartbeat = run.ranks[at].heartbeat;
-    if (status.ranks[at].life.state != RankState::kRunning || !heartbeat) continue;
-    freshness.age_ns = std::max(freshness.age_ns, status.ranks[at].life.age_ns);
+    if (status.ranks[at].liveness.state != RankState::kRunning || !heartbeat) continue;
+    freshness.age_ns = std::max(freshness.age_ns, status.ranks[at].liveness.age_ns);
     freshness.flush_ns =
         std::max(freshness.flush_ns, TickScale::Clamp(static_cast<double>(heartbeat->flush_ns)));
   }
@@ -141,7 +142,7 @@ std::string StatusFormatter::Of(const ThreadStatus& thread, Detail detail) const
 }
 
 std::string StatusFormatter::Of(const RankStatus& rank, Detail detail) const {
-  if (rank.life.state == RankState::kFinished) return "finished";
+  if (rank.liveness.state == RankState::kFinished) return "finished";
   std::vector<std::string> parts;
   if (rank.nccl) {
     const NcclOperation& operation = rank.nccl->operation;
@@ -151,7 +152,7 @@ std::string StatusFormatter::Of(const RankStatus& rank, Detail detail) const {
                     " enqueued");
   }
   if (const GpuWait* wait = rank.LongGpuWait()) {
-    parts.push_back(Printable(WordsFor(wait->work)) + " is unfinished on its GPU");
+    parts.push_back(Printable(TextFor(wait->work)) + " is unfinished on its GPU");
   }
   // Those that wait say most.
   std::vector<const ThreadStatus*> threads;
@@ -171,8 +172,8 @@ std::string StatusFormatter::Of(const RankStatus& rank, Detail detail) const {
   return fmt::format("{}", fmt::join(parts, " | "));
 }
 
-std::vector<Fold> FoldRanks(const StatusFormatter& words, std::span<const RankStatus* const> ranks,
-                            size_t most) {
+std::vector<Fold> FoldRanks(const StatusFormatter& formatter,
+                            std::span<const RankStatus* const> ranks, size_t most) {
   std::vector<Fold> folds;
   for (const StatusFormatter::Detail detail :
        {StatusFormatter::Detail::kAll, StatusFormatter::Detail::kFunction}) {
@@ -180,7 +181,7 @@ std::vector<Fold> FoldRanks(const StatusFormatter& words, std::span<const RankSt
     std::map<std::pair<std::string, std::string>, size_t> indices;
     for (const RankStatus* rank : ranks) {
       const auto [entry, added] =
-          indices.try_emplace({words.Of(*rank, detail), Ending(rank->life)}, folds.size());
+          indices.try_emplace({formatter.Of(*rank, detail), Ending(rank->liveness)}, folds.size());
       Fold& fold = added ? folds.emplace_back(Fold{entry->first.first, entry->first.second})
                          : folds[entry->second];
       fold.ranks.push_back(rank->rank);
@@ -195,7 +196,8 @@ std::vector<Fold> FoldRanks(const StatusFormatter& words, std::span<const RankSt
       } else if (!rank->threads.empty()) {
         const auto latest = std::ranges::min_element(rank->threads, {}, &ThreadStatus::for_ns);
         fold.times_ns.push_back(latest->for_ns);
-        if (rank->life.state != RankState::kFinished) fold.sites.insert(latest->call.shape.site);
+        if (rank->liveness.state != RankState::kFinished)
+          fold.sites.insert(latest->call.shape.site);
       }
     }
     if (folds.size() <= most) break;

@@ -60,8 +60,8 @@ struct Fold {
 };
 
 // In order of their first ranks. If there would be more than `most`, peers and tags are left out.
-std::vector<Fold> FoldRanks(const StatusFormatter& words, std::span<const RankStatus* const> ranks,
-                            size_t most);
+std::vector<Fold> FoldRanks(const StatusFormatter& formatter,
+                            std::span<const RankStatus* const> ranks, size_t most);
 
 std::string_view NameOf(RankState state);
 std::string NameOf(const NcclOperation& operation);

@@ -3,7 +3,7 @@
 #include "merge/report/report_json.h"
 #include "merge/report/status.h"
 #include "merge/report/status_formatter.h"
-#include "merge/report/thread_words.h"
+#include "merge/report/thread_formatter.h"
 #include "merge/symbols/sampled_frames.h"
 
 namespace libprof {
@@ -82,15 +82,15 @@ Json StackEntry(const ThreadStack& stack, const Catalog& catalog, SourceNames& n
 
 Json RankStatusEntry(const RankTrace& trace, const RankStatus& rank, const Catalog& catalog,
                      SourceNames& names) {
-  Json entry{{"rank", rank.rank},           {"state", NameOf(rank.life.state)},
+  Json entry{{"rank", rank.rank},           {"state", NameOf(rank.liveness.state)},
              {"host", trace.process.host},  {"pid", trace.process.pid},
              {"open_calls", Json::array()}, {"outside", Json::array()}};
   if (trace.child_of) entry["child_of"] = *trace.child_of;
   const Usage usage = LoadUsage(trace, kLatestReadings);
   entry["rss_bytes"] = usage.readings.empty() ? Json() : Json(usage.readings.back().resident);
   if (usage.readings.empty()) entry["rss_unavailable"] = usage.unavailable;
-  if (rank.life.exit_status) entry["exit_status"] = *rank.life.exit_status;
-  if (rank.life.presumed) entry["presumed"] = true;
+  if (rank.liveness.exit_status) entry["exit_status"] = *rank.liveness.exit_status;
+  if (rank.liveness.presumed) entry["presumed"] = true;
   if (!rank.is_known) entry["open_calls_unavailable"] = "its buffers are missing or damaged";
   for (const ThreadStatus& thread : rank.threads) {
     const uint32_t site = thread.call.shape.site;
@@ -127,7 +127,7 @@ std::string JsonStatus(const Run& run, const Status& status, const Catalog& cata
   constexpr auto kKinds =
       std::to_array<std::string_view>({"deadlock", "possible_deadlock", "stopped", "order",
                                        "near_miss", "ended", "absent", "slow"});
-  const StatusFormatter words(run, status, catalog, names);
+  const StatusFormatter formatter(run, status, catalog, names);
   const Freshness freshness = FreshnessOf(run, status);
   const std::vector<uint32_t> deadlocked = status.Deadlocked();
   Json json{{"schema", kStatusSchema},
@@ -150,7 +150,7 @@ std::string JsonStatus(const Run& run, const Status& status, const Catalog& cata
     json["findings"].push_back({{"kind", kKinds.at(static_cast<size_t>(finding.kind))},
                                 {"ranks", finding.ranks},
                                 {"waiting", finding.waiting},
-                                {"text", words.Of(finding)}});
+                                {"text", formatter.Of(finding)}});
   }
   return Dump(json, on_one_line);
 }

@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 #include "merge/report/status_formatter.h"
 #include "merge/report/text_table.h"
-#include "merge/report/thread_words.h"
+#include "merge/report/thread_formatter.h"
 #include "merge/symbols/sampled_frames.h"
 #include "proto/text.h"
 
@@ -25,7 +25,7 @@ std::string OneOrMore(const std::set<std::string>& lines) {
   return fmt::format("{} and {}", *lines.begin(), Count(lines.size() - 1, "other line"));
 }
 
-std::string StateWords(const ThreadStack& stack, const Catalog& catalog) {
+std::string StateText(const ThreadStack& stack, const Catalog& catalog) {
   if (stack.state == ThreadState::kIo)
     return "reading or writing " + Printable(catalog.text(stack.name));
   return stack.state == ThreadState::kBlocked ? "blocked" : "running";
@@ -47,7 +47,7 @@ void AddToFold(uint32_t rank, const ThreadStack& stack, bool prefers_script, Sou
     if (frames.empty()) return;
   }
   frames.resize(std::min(frames.size(), kMaxFrames), frames.front());
-  FoldKey key{StateWords(stack, names.catalog()), {}};
+  FoldKey key{StateText(stack, names.catalog()), {}};
   for (const Source& frame : frames) key.second.push_back(frame.Function());
   StackFold& fold = folds[key];
   fold.ranks.insert(rank);

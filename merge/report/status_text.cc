@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 #include "merge/report/memory.h"
 #include "merge/report/status.h"
 #include "merge/report/status_formatter.h"
@@ -15,7 +15,7 @@ constexpr size_t kMaxFindingsOfKind = 4;
 
 std::string StatusHeading(const Run& run, const Status& status) {
   std::map<RankState, size_t> counts;
-  for (const RankStatus& rank : status.ranks) ++counts[rank.life.state];
+  for (const RankStatus& rank : status.ranks) ++counts[rank.liveness.state];
   std::vector<std::string> parts;
   parts.reserve(counts.size() + 1);
   for (const auto& [state, count] : counts)
@@ -42,7 +42,7 @@ std::string MemoryLine(const Run& run) {
   return fmt::format("Memory, as last read: at most {}, on rank {}{}.\n", Size(most->first),
                      most->second,
                      tightest ? fmt::format("; {} is left under {}", Size(tightest->Headroom()),
-                                            WordsFor(tightest->limit))
+                                            TextFor(tightest->limit))
                               : "");
 }
 
@@ -64,19 +64,20 @@ std::string Times(const std::vector<int64_t>& times_ns) {
   return ", for " + (least >= most - most / 20 ? "" : Duration(least) + " to ") + Duration(most);
 }
 
-std::string Places(const Status& status, const StatusFormatter& words) {
+std::string Places(const Status& status, const StatusFormatter& formatter) {
   std::vector<const RankStatus*> ranks;
   ranks.reserve(status.ranks.size());
   for (const RankStatus& rank : status.ranks) ranks.push_back(&rank);
   std::string text;
-  for (const Fold& fold : FoldRanks(words, ranks, kMaxLines)) {
-    text += fmt::format("  {}: {}{}{}{}{}\n", Ranges(fold.ranks), fold.text, words.At(fold.sites),
-                        Times(fold.times_ns), words.Now(fold.ranks), fold.ending);
+  for (const Fold& fold : FoldRanks(formatter, ranks, kMaxLines)) {
+    text +=
+        fmt::format("  {}: {}{}{}{}{}\n", Ranges(fold.ranks), fold.text, formatter.At(fold.sites),
+                    Times(fold.times_ns), formatter.Now(fold.ranks), fold.ending);
   }
   return text;
 }
 
-std::string Findings(const Status& status, const StatusFormatter& words) {
+std::string Findings(const Status& status, const StatusFormatter& formatter) {
   std::string text;
   std::map<Diagnosis::Kind, size_t> counts;
   size_t left_out = 0;
@@ -84,7 +85,7 @@ std::string Findings(const Status& status, const StatusFormatter& words) {
     if (++counts[finding.kind] > kMaxFindingsOfKind) {
       ++left_out;
     } else {
-      text += "\n" + words.Of(finding) + "\n";
+      text += "\n" + formatter.Of(finding) + "\n";
     }
   }
   if (left_out != 0)
@@ -96,11 +97,11 @@ std::string Findings(const Status& status, const StatusFormatter& words) {
 
 std::string TextStatus(const Run& run, const Status& status, const Catalog& catalog,
                        SourceNames& names) {
-  const StatusFormatter words(run, status, catalog, names);
-  const std::string staleness = words.Staleness();
+  const StatusFormatter formatter(run, status, catalog, names);
+  const std::string staleness = formatter.Staleness();
   return StatusHeading(run, status) + (staleness.empty() ? "" : staleness + "\n") +
-         MemoryLine(run) + GpuMemoryLine(run) + "\n" + Places(status, words) + words.Stacks() +
-         Findings(status, words);
+         MemoryLine(run) + GpuMemoryLine(run) + "\n" + Places(status, formatter) +
+         formatter.Stacks() + Findings(status, formatter);
 }
 
 }  // namespace libprof

@@ -1,5 +1,5 @@
 #include "merge/report/report_json.h"
-#include "merge/report/thread_words.h"
+#include "merge/report/thread_formatter.h"
 
 namespace libprof {
 namespace {

@@ -1,5 +1,5 @@
 #include "merge/report/report_text.h"
-#include "merge/report/thread_words.h"
+#include "merge/report/thread_formatter.h"
 
 namespace libprof {
 namespace {

@@ -24,7 +24,7 @@ std::string ScenarioText(const Scenario& scenario) {
 }
 
 std::vector<std::string> WeaknessesOf(const Prediction& prediction) {
-  std::vector<std::string> texts = Explain(prediction.doubts);
+  std::vector<std::string> texts = Explain(prediction.caveats);
   for (std::string& text : texts) text = fmt::format("This prediction is weak: {}.", text);
   return texts;
 }

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "merge/base/error.h"
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 #include "proto/hash.h"
 
 namespace libprof {

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 
 namespace libprof {
 namespace {
@@ -16,12 +16,12 @@ void AddSpan(TimelineRow& row, NameId type, int64_t begin_ns, int64_t end_ns,
 
 }  // namespace
 
-std::vector<NumberedStep> StepsToShow(const Course& course, const Selection& selection,
+std::vector<NumberedStep> StepsToShow(const Sequences& sequences, const Selection& selection,
                                       uint64_t most, std::string_view viewer,
                                       std::vector<std::string>& warnings) {
   std::vector<NumberedStep> steps;
   uint64_t number = 0;
-  for (const StepSpan& step : course.steps.Forwards()) {
+  for (const StepSpan& step : sequences.steps.Forwards()) {
     ++number;
     if (!selection.Overlaps(step.begin_ns, step.end_ns)) continue;
     if (steps.size() == most) {
@@ -91,7 +91,7 @@ void AnalysisWriter::WriteSteps(TimelinePlane& plane, RowKind kind) const {
 }
 
 // Where the path changes tracks faster than can be seen, it is drawn as one piece.
-void AnalysisWriter::WriteCriticalPath(const Course& course, const Selection& selection,
+void AnalysisWriter::WriteCriticalPath(const Sequences& sequences, const Selection& selection,
                                        TimelinePlane& host, int64_t fold_ns) const {
   TimelineRow row = host.NewRow();
   const auto write = [&](const std::optional<PathSegment>& segment) {
@@ -104,9 +104,9 @@ void AnalysisWriter::WriteCriticalPath(const Course& course, const Selection& se
     AddSpan(row, host.InternType(name), segment->begin_ns, segment->end_ns, {});
   };
   std::optional<PathSegment> joined;
-  for (const PathSegment& segment : course.path.Backwards()) {
+  for (const PathSegment& segment : sequences.path.Backwards()) {
     if (!segment.is_joined &&
-        segment.end_ns - segment.begin_ns >= std::max(Course::kShortestSegmentNs, fold_ns)) {
+        segment.end_ns - segment.begin_ns >= std::max(Sequences::kShortestSegmentNs, fold_ns)) {
       write(std::exchange(joined, std::nullopt));
       write(segment);
     } else {

@@ -12,7 +12,7 @@ struct NumberedStep : StepSpan {
 };
 
 // The first `most` in the selection. If there are more, it says so.
-std::vector<NumberedStep> StepsToShow(const Course& course, const Selection& selection,
+std::vector<NumberedStep> StepsToShow(const Sequences& sequences, const Selection& selection,
                                       uint64_t most, std::string_view viewer,
                                       std::vector<std::string>& warnings);
 
@@ -46,8 +46,8 @@ class AnalysisWriter {
 
   // These add a row each, if they have anything to show.
   void WriteSteps(TimelinePlane& plane, RowKind kind) const;
-  void WriteCriticalPath(const Course& course, const Selection& selection, TimelinePlane& host,
-                         int64_t fold_ns) const;
+  void WriteCriticalPath(const Sequences& sequences, const Selection& selection,
+                         TimelinePlane& host, int64_t fold_ns) const;
 
  private:
   const Run& run_;

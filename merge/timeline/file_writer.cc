@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 
 namespace libprof {
 namespace {
@@ -75,7 +75,7 @@ FilePlan MakePlan(const TimelineSource& source, const FileRequest& request,
   // Each plane has them all.
   const uint64_t room =
       request.detail.RoomForExtras(request.detail.max_events) / (gpus.size() + 1) + 1;
-  return {request.ranks, StepsToShow(source.results.course, source.selection,
+  return {request.ranks, StepsToShow(source.results.sequences, source.selection,
                                      std::min(request.format.limits().steps, room),
                                      request.format.viewer(), warnings)};
 }

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "merge/base/error.h"
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 #include "merge/read/messages.h"
 #include "merge/timeline/torch_trace.h"
 #include "proto/format.h"
@@ -190,11 +190,11 @@ std::vector<ForeignProfile> FindProfiles(const std::vector<std::string>& places,
     const std::set<fs::path> files = FilesIn(place);
     std::string damage;
     size_t usable = 0;
-    size_t strangers = 0;
+    size_t unrelated = 0;
     for (const fs::path& path : files) {
       try {
         const std::optional<ForeignProfile> profile = Identify(path, run);
-        ++(profile ? usable : strangers);
+        ++(profile ? usable : unrelated);
         if (profile) found.emplace(path, *profile);
       } catch (const Error& error) {
         damage = error.what() + std::string(".\n");
@@ -202,14 +202,14 @@ std::vector<ForeignProfile> FindProfiles(const std::vector<std::string>& places,
       }
     }
     const std::string others = fmt::format("{} in {} came from no process of this run",
-                                           Count(strangers, "profile"), Show(place));
+                                           Count(unrelated, "profile"), Show(place));
     if (usable == 0) {
       throw Error(fmt::format(
           "{}{}.\n{} in the same launch as {}.", damage,
-          strangers != 0 ? others : fmt::format("{} holds no usable profile", Show(place)),
+          unrelated != 0 ? others : fmt::format("{} holds no usable profile", Show(place)),
           kProfileRemedy, ShellWord(run.id)));
     }
-    if (strangers != 0) warnings.push_back(others + ", and so is not in the timeline.");
+    if (unrelated != 0) warnings.push_back(others + ", and so is not in the timeline.");
   }
 
   std::vector<ForeignProfile> profiles;

@@ -48,7 +48,7 @@ void MemoryWriter::Write(const RankTrace& rank, const RunActivity& activity) {
   own.write_last = [this, &own, grows, change = *block, at_ns = activity.begin_ns,
                     address = activity.value] {
     WriteChange(own, at_ns, grows, change.bytes, address,
-                SiteWords(FramesOfAllocation(change.stack, names_)));
+                SiteText(FramesOfAllocation(change.stack, names_)));
   };
   if (fold_ns_ != 0 && activity.begin_ns < own.due_ns) return;
   own.due_ns = activity.begin_ns + fold_ns_;

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "merge/base/error.h"
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 #include "merge/timeline/torch_copier.h"
 #include "proto/hash.h"
 

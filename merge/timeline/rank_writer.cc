@@ -181,7 +181,7 @@ void WriteRest(const TimelineSource& source, const FilePlan& plan, Detail& detai
   MemoryWriterFor(source, plan, detail, part.host()).WriteGpus(plan.ranks);
   const AnalysisWriter analysis(run, source.found, plan.steps);
   if (source.results.summary.analysis.tracks.CountUsed() > 1)
-    analysis.WriteCriticalPath(source.results.course, source.selection, part.host(),
+    analysis.WriteCriticalPath(source.results.sequences, source.selection, part.host(),
                                detail.fold_ns);
   analysis.WriteSteps(part.host(), RowKind::kSlices);
   part.host().SetBreakdown(source.breakdown);

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 #include "merge/report/gpu_formatter.h"
 #include "proto/training.h"
 
@@ -12,7 +12,7 @@ namespace {
 // Past this many, events overlap on the last.
 constexpr size_t kMaxLevels = 64;
 
-std::string Whereabouts(const RankTrace& rank) {
+std::string HostLabel(const RankTrace& rank) {
   if (rank.child_of) return fmt::format("{}, child of rank {}", rank.process.host, *rank.child_of);
   if (rank.process.world == 0) return rank.process.host;
   return fmt::format("{}, spawned rank {}", rank.process.host, rank.process.rank - rank.first_rank);
@@ -42,7 +42,7 @@ bool IsOfTracedThread(RankRows::Kind kind) {
 
 }  // namespace
 
-std::string WordsForDomain(const std::string& domain) {
+std::string DomainLabel(const std::string& domain) {
   if (domain == kPhaseDomain) return "phases";
   if (domain == kTorchDomain || domain == kTorchOpsDomain) return domain;
   return domain.empty() ? "NVTX" : "NVTX " + domain;
@@ -108,7 +108,7 @@ std::string RankRows::Title(const Order& order, std::map<uint32_t, uint32_t>& nu
   if (const auto name = thread_names_.find(owner); name != thread_names_.end()) {
     title += fmt::format(" \"{}\"", catalog_.text(name->second));
   }
-  if (kind == Kind::kRanges) title += " " + WordsForDomain(catalog_.text(part));
+  if (kind == Kind::kRanges) title += " " + DomainLabel(catalog_.text(part));
   if (kind == Kind::kNccl) title += " NCCL";
   if (kind == Kind::kCuda) title += " CUDA";
   if (kind == Kind::kOpenMp) title += part != 0 ? " OpenMP totals" : " OpenMP";
@@ -149,7 +149,7 @@ void RankRows::Finish() {
       const std::string name =
           stream ? fmt::format("Stream #{}{} (rank {})", part, further, rank_.process.rank)
                  : fmt::format("{}{} ({})", Title(order, numbers, numbered), further,
-                               Whereabouts(rank_));
+                               HostLabel(rank_));
       (stream ? planes_.Of(owner) : planes_.host())
           .AddRow(levels.Take(level), name, rank_.process.rank);
     }

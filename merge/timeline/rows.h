@@ -10,7 +10,7 @@
 namespace libprof {
 
 // What a row of that domain's ranges is called.
-std::string WordsForDomain(const std::string& domain);
+std::string DomainLabel(const std::string& domain);
 
 // A plane for each GPU that has something to show.
 class DevicePlanes {

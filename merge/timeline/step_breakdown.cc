@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 #include "merge/read/activity_reader.h"
 #include "merge/read/thread_reader.h"
 #include "merge/timeline/rank_writer.h"

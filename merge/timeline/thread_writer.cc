@@ -67,7 +67,7 @@ void ThreadWriter::FlushFolded(uint32_t owner) {
       rows_.Place({RankRows::Kind::kOpenMp, owner, 1}, block.begin_ns(), block.end_ns()));
 }
 
-std::vector<NameId> ThreadWriter::TypesOf(const Seen& sample) {
+std::vector<NameId> ThreadWriter::TypesOf(const Sample& sample) {
   constexpr size_t kMaxFoldedDepth = kSlicesOfSample;
   const auto [known, added] = types_.try_emplace(sample.stack);
   if (added) {
@@ -87,13 +87,13 @@ std::vector<NameId> ThreadWriter::TypesOf(const Seen& sample) {
 }
 
 // A sample reaches half way to each of its neighbours, and frames that they share are one slice.
-void ThreadWriter::WriteThread(uint32_t thread, const std::vector<Seen>& samples) {
+void ThreadWriter::WriteThread(uint32_t thread, const std::vector<Sample>& samples) {
   std::vector<Bar> functions;
   std::vector<Bar> files;
   std::vector<size_t> open;  // Indices into `functions`, outermost first.
   int64_t begin_ns = samples.front().at_ns;
   for (size_t at = 0; at < samples.size(); ++at) {
-    const Seen& sample = samples[at];
+    const Sample& sample = samples[at];
     const int64_t end_ns =
         std::midpoint(sample.at_ns, samples[std::min(at + 1, samples.size() - 1)].at_ns);
     if (end_ns <= begin_ns) continue;
@@ -123,14 +123,14 @@ void ThreadWriter::WriteThread(uint32_t thread, const std::vector<Seen>& samples
 
 void ThreadWriter::WriteSamples(ReadContext& context, int64_t end_ns) {
   for (const auto& [owner, block] : blocks_) FlushFolded(owner);
-  std::map<uint32_t, std::vector<Seen>> threads;
+  std::map<uint32_t, std::vector<Sample>> threads;
   std::map<uint32_t, uint64_t> awake;  // How many of its samples are.
   ActivityReader reader(rank_, context, ActivityReader::Part::kSamples);
   for (RunActivity sample; reader.Next(sample) && sample.begin_ns <= end_ns;) {
     const ThreadState state = sample.State();
     if (sample.shape.thread == 0 || state == ThreadState::kUnknown || state == ThreadState::kEnded)
       continue;
-    std::vector<Seen>& own = threads[sample.shape.thread];
+    std::vector<Sample>& own = threads[sample.shape.thread];
     if (!own.empty() && (sample.begin_ns - own.back().at_ns) / kSlicesOfSample < detail_.fold_ns)
       continue;
     own.push_back({sample.begin_ns, sample.stack, sample.name, state});

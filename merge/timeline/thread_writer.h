@@ -26,7 +26,7 @@ class ThreadWriter {
   void WriteSamples(ReadContext& context, int64_t end_ns);
 
  private:
-  struct Seen {
+  struct Sample {
     int64_t at_ns;
     uint32_t stack;
     uint32_t file;
@@ -40,8 +40,8 @@ class ThreadWriter {
 
   bool Fold(const RunActivity& region);
   void FlushFolded(uint32_t owner);
-  std::vector<NameId> TypesOf(const Seen& sample);
-  void WriteThread(uint32_t thread, const std::vector<Seen>& samples);
+  std::vector<NameId> TypesOf(const Sample& sample);
+  void WriteThread(uint32_t thread, const std::vector<Sample>& samples);
   void Place(const RankRows::Key& row, const Bar& bar, std::span<const Argument> arguments = {});
   Argument Number(const char* name, uint64_t value);
 

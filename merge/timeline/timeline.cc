@@ -5,7 +5,7 @@
 
 #include "merge/base/error.h"
 #include "merge/base/file.h"
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 #include "merge/report/diagnostics.h"
 #include "merge/timeline/file_writer.h"
 #include "merge/timeline/memory_writer.h"
@@ -113,7 +113,7 @@ class TimelineFitter {
     for (int64_t fold_ns = calls <= max_events_ && arrows_.HasAll() ? 0 : first_ns;
          !Try(ranks, fold_ns, file, host); fold_ns = std::max(first_ns, 3 * fold_ns)) {
       if (fold_ns <= span_ns_) continue;
-      source_.job.executor.processes().Disband();
+      source_.job.executor.processes().ReleaseWorkers();
       throw TimelineTooLarge();
     }
   }
@@ -281,7 +281,7 @@ Timeline WriteTimeline(Session& session, const TimelineOptions& options, const f
     std::vector<std::string> repeated;  // Each file warns of its own steps.
     source.breakdown = BreakDownSteps(
         source,
-        StepsToShow(results.course, selection, options.format->limits().steps, "", repeated));
+        StepsToShow(results.sequences, selection, options.format->limits().steps, "", repeated));
   }
 
   Timeline timeline{

@@ -25,7 +25,7 @@ struct HeldEvent {
   uint64_t number = 0;
   Scratch::Extent arguments;
   uint32_t type = 0;
-  uint32_t lane = 0;
+  uint32_t track = 0;
   uint32_t correlation = 0;
   TorchRole role = TorchRole::kPlain;
 
@@ -91,13 +91,13 @@ class TorchCopier {
     ReadTorchTrace(profile_.path, std::bind_front(&TorchCopier::Hold, this));
     const ScratchList<HeldEvent> events = held_.Finish();
     for (const HeldEvent& event : events.Forwards()) Write(event);
-    for (const auto& [key, index] : lane_indices_) AddRows(key, lanes_[index]);
+    for (const auto& [key, index] : track_indices_) AddRows(key, tracks_[index]);
   }
 
  private:
   // Its process or GPU, its thread or stream, and its row.
-  using LaneKey = std::tuple<int64_t, int64_t, TorchRow>;
-  struct Lane {
+  using TrackKey = std::tuple<int64_t, int64_t, TorchRow>;
+  struct TorchTrack {
     TimelinePlane* plane = nullptr;
     RowStack levels;
     OpenRanges ranges;
@@ -122,18 +122,18 @@ class TorchCopier {
     return *plane;
   }
 
-  uint32_t LaneOf(const TorchEvent& event) {
-    const auto [entry, added] = lane_indices_.try_emplace(
-        {event.owner.value_or(0), event.lane.value_or(0), RowOfEvent(event)}, lanes_.size());
-    if (added) lanes_.push_back({&PlaneOf(event)});
+  uint32_t TrackOf(const TorchEvent& event) {
+    const auto [entry, added] = track_indices_.try_emplace(
+        {event.owner.value_or(0), event.track.value_or(0), RowOfEvent(event)}, tracks_.size());
+    if (added) tracks_.push_back({&PlaneOf(event)});
     return entry->second;
   }
 
-  uint32_t TypeOf(const TorchEvent& event, uint32_t lane) {
+  uint32_t TypeOf(const TorchEvent& event, uint32_t track) {
     const auto [entry, added] =
-        type_indices_.try_emplace({lane, event.category, event.name}, types_.size());
+        type_indices_.try_emplace({track, event.category, event.name}, types_.size());
     if (!added) return entry->second;
-    TimelinePlane& plane = *lanes_[lane].plane;
+    TimelinePlane& plane = *tracks_[track].plane;
     const std::string name = event.category == "kernel" ? Demangled(event.name) : event.name;
     const std::string known_as = NameForXprof(event);
     types_.push_back(
@@ -166,23 +166,23 @@ class TorchCopier {
   }
 
   void Hold(const TorchEvent& event) {
-    if (event.phase == "M" && event.name == "thread_name" && event.owner && event.lane) {
+    if (event.phase == "M" && event.name == "thread_name" && event.owner && event.track) {
       if (const auto* name = event.Find<std::string>("name"))
-        thread_names_[{*event.owner, *event.lane}] = *name;
+        thread_names_[{*event.owner, *event.track}] = *name;
     }
     if (!event.IsShown()) return;
     const int64_t since_ns = event.begin_ns.value_or(0) - profile_.first_ns;
     HeldEvent held{.begin_ns = profile_.RunNs(rank_, since_ns),
                    .end_ns = profile_.RunNs(rank_, since_ns + event.duration_ns),
                    .number = ++count_,
-                   .lane = LaneOf(event),
+                   .track = TrackOf(event),
                    .role = RoleOfEvent(event)};
-    held.type = TypeOf(event, held.lane);
+    held.type = TypeOf(event, held.track);
     if (const auto* id = event.Find<int64_t>("correlation"))
       held.correlation = static_cast<uint32_t>(*id);
     // The others may still give their names to work in the window.
     if (selection_.Overlaps(held.begin_ns, held.end_ns))
-      held.arguments = HoldArguments(event, *lanes_[held.lane].plane);
+      held.arguments = HoldArguments(event, *tracks_[held.track].plane);
     held_.Add(held);
   }
 
@@ -208,26 +208,26 @@ class TorchCopier {
   }
 
   void Write(const HeldEvent& event) {
-    Lane& lane = lanes_[event.lane];
+    TorchTrack& track = tracks_[event.track];
     if (event.role == TorchRole::kRange)
-      lane.ranges.Open(event.begin_ns, {.name = event.type, .end_ns = event.end_ns});
+      track.ranges.Open(event.begin_ns, {.name = event.type, .end_ns = event.end_ns});
     const bool launches = event.role == TorchRole::kLaunch && event.correlation != 0 &&
-                          launches_.Add(event.correlation, {lane.ranges.At(event.begin_ns)});
+                          launches_.Add(event.correlation, {track.ranges.At(event.begin_ns)});
     if (!selection_.Overlaps(event.begin_ns, event.end_ns)) return;
     arguments_.resize(event.arguments.bytes / sizeof(Argument));
     if (!arguments_.empty()) store_.scratch->Read(event.arguments, arguments_.data());
-    if (launches) AddArrow(event, *lane.plane);
-    if (event.role == TorchRole::kWork) DescribeWork(event, *lane.plane);
+    if (launches) AddArrow(event, *track.plane);
+    if (event.role == TorchRole::kWork) DescribeWork(event, *track.plane);
     const int64_t begin_ps = Picoseconds(event.begin_ns);
-    lane.levels.Place(*lane.plane, event.begin_ns, event.end_ns, event.role != TorchRole::kWork)
+    track.levels.Place(*track.plane, event.begin_ns, event.end_ns, event.role != TorchRole::kWork)
         .Add(types_[event.type].id, begin_ps, EndPs(event.begin_ns, event.end_ns) - begin_ps,
              arguments_);
   }
 
-  void AddRows(const LaneKey& key, Lane& lane) {
+  void AddRows(const TrackKey& key, TorchTrack& track) {
     const auto& [owner, number, row] = key;
     const std::string writer = profile_.Writer(rank_);
-    for (size_t level = 0; level < lane.levels.size(); ++level) {
+    for (size_t level = 0; level < track.levels.size(); ++level) {
       const std::string further = level != 0 ? fmt::format(" +{}", level) : "";
       std::string name;
       if (row == TorchRow::kPython || row == TorchRow::kThread) {
@@ -242,8 +242,8 @@ class TorchCopier {
         name = fmt::format("{} #{}{} ({})", row == TorchRow::kStream ? "Stream" : word, number,
                            further, writer);
       }
-      lane.plane->AddRow(lane.levels.Take(level), name,
-                         profile_.rank_is_sure ? std::optional(rank_.process.rank) : std::nullopt);
+      track.plane->AddRow(track.levels.Take(level), name,
+                          profile_.rank_is_sure ? std::optional(rank_.process.rank) : std::nullopt);
     }
   }
 
@@ -257,8 +257,8 @@ class TorchCopier {
   SortedList<HeldEvent, HeldEvent> held_{store_};
   uint64_t count_ = 0;
   std::map<int64_t, TimelinePlane*> gpus_;
-  std::map<LaneKey, uint32_t> lane_indices_;
-  std::deque<Lane> lanes_;
+  std::map<TrackKey, uint32_t> track_indices_;
+  std::deque<TorchTrack> tracks_;
   std::map<std::tuple<uint32_t, std::string, std::string>, uint32_t> type_indices_;
   std::vector<Type> types_;
   std::map<std::pair<int64_t, int64_t>, std::string> thread_names_;

@@ -10,7 +10,7 @@
 #include <nlohmann/json.hpp>
 
 #include "merge/base/error.h"
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 
 namespace libprof {
 namespace {
@@ -153,7 +153,7 @@ class TorchParser final : public nlohmann::json::json_sax_t {
       return;
     }
     if (key == "pid") event_.owner = WholeOf(value);
-    if (key == "tid") event_.lane = WholeOf(value);
+    if (key == "tid") event_.track = WholeOf(value);
     if (key == "ts") event_.begin_ns = NanosecondsOf(value);
     if (key == "dur") event_.duration_ns = std::max<int64_t>(NanosecondsOf(value).value_or(0), 0);
   }

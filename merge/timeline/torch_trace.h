@@ -20,7 +20,7 @@ struct TorchEvent {
   std::string name;
   // The process and its thread, or the GPU and its stream. Nothing where it is no number.
   std::optional<int64_t> owner;
-  std::optional<int64_t> lane;
+  std::optional<int64_t> track;
   std::optional<int64_t> begin_ns;  // Since the trace's base.
   int64_t duration_ns = 0;
   std::vector<std::pair<std::string, Value>> arguments;
@@ -30,7 +30,7 @@ struct TorchEvent {
   }
   // Whether it is a slice or a mark of a thread or a stream, and no note about the trace.
   bool IsShown() const {
-    return (phase == "X" || phase == "i") && owner && *owner >= 0 && lane && begin_ns;
+    return (phase == "X" || phase == "i") && owner && *owner >= 0 && track && begin_ns;
   }
   // Null if it has none of that name and type.
   template <typename Type>

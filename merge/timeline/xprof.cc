@@ -5,7 +5,7 @@
 // pages read only the host's plane and the GPUs'.
 #include <fmt/format.h>
 
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 #include "merge/timeline/xprof_overview.h"
 #include "proto/text.h"
 #include "proto/xplane.pb.h"

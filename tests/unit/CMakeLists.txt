@@ -3,7 +3,7 @@ add_executable(unit_tests
   collector/round_trip_test.cc collector/run_folder_test.cc
   merge/activities_test.cc merge/clocks_test.cc merge/matching_test.cc merge/numbered_ends_test.cc
   merge/file_test.cc merge/limits_test.cc merge/steps_test.cc merge/wait_graph_test.cc merge/waits_test.cc
-  merge/findings_test.cc merge/sharing_test.cc merge/history_test.cc merge/memory_test.cc merge/symbols_test.cc merge/words_test.cc
+  merge/findings_test.cc merge/sharing_test.cc merge/history_test.cc merge/memory_test.cc merge/symbols_test.cc merge/formatter_test.cc
   preload/buffer_queue_test.cc preload/gpu_abi_test.cc preload/launch_test.cc preload/request_table_test.cc
   preload/sampling_test.cc proto/encoding_test.cc proto/secrets_test.cc proto/text_test.cc proto/values_test.cc)
 target_link_libraries(unit_tests PRIVATE

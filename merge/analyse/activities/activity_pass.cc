@@ -91,7 +91,7 @@ class ActivityShard {
 
   // A framework's other threads last as long as the job, as NCCL's watchdog does. Their time is no
   // work of the rank's unless they run its steps, or give a GPU work or wait for it.
-  bool IsBystander(const ProcessInfo& process, const JoinedActivity& activity) const {
+  bool IsOfBackgroundThread(const ProcessInfo& process, const JoinedActivity& activity) const {
     if (process.framework.empty() || activity.acting_thread == process.pid) return false;
     if (!activity.IsCall()) return run_.catalog.text(activity.name) != kTrainingStep;
     const CudaInfo& call = run_.catalog.CudaInfoOf(activity.name);
@@ -106,7 +106,7 @@ class ActivityShard {
     } else if (!activity.IsCall()) {
       return;
     }
-    if (IsBystander(run_.ranks[rank].process, activity)) return;
+    if (IsOfBackgroundThread(run_.ranks[rank].process, activity)) return;
     const uint32_t index = tracks_.OfOsThread(rank, activity.acting_thread);
     Track& track = tracks_[index];
     track.Cover(activity.begin_ns, activity.end_ns);

@@ -35,7 +35,7 @@ std::vector<UnevenRange> FindUnevenRanges(const Job& job, const Dependencies& fo
       });
   std::vector<UnevenRange> ranges;
   for (const auto& [name, by_rank] : all) {
-    std::optional<UnevenRange> range = JudgeUneven(by_rank);
+    std::optional<UnevenRange> range = FindUneven(by_rank);
     if (range) ranges.emplace_back(std::move(*range)).name = job.run.catalog.text(name);
   }
   return ranges;

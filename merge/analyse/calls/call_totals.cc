@@ -2,7 +2,7 @@
 
 #include "merge/analyse/calls/last_seen.h"
 #include "merge/analyse/calls/masters.h"
-#include "merge/analyse/calls/piles.h"
+#include "merge/analyse/calls/object_leaks.h"
 #include "merge/analyse/calls/traffic.h"
 #include "merge/match/poll_loop.h"
 #include "merge/read/definitions.h"
@@ -16,7 +16,7 @@ struct RankCalls {
   std::optional<int64_t> wall_ns;
   LastSeen last_seen;
   RecentCalls recent;
-  std::vector<Pile> piles;
+  std::vector<ObjectLeak> object_leaks;
   bool answers_on_demand = false;
   int64_t between_polls_ns = 0;
   // Of a training job's set-up: all of it, the part in calls, and that in any but MPI's start.
@@ -24,7 +24,7 @@ struct RankCalls {
   int64_t set_up_calls_ns = 0;
   int64_t set_up_work_ns = 0;
 };
-LIBPROF_PACK(RankCalls, rank, sites, wall_ns, last_seen, recent, piles, answers_on_demand,
+LIBPROF_PACK(RankCalls, rank, sites, wall_ns, last_seen, recent, object_leaks, answers_on_demand,
              between_polls_ns, set_up_ns, set_up_calls_ns, set_up_work_ns)
 
 struct ShardCalls {
@@ -112,7 +112,7 @@ class CallTotals::Shard final : public ShardObserver {
         traffic_(run) {
     for (const uint32_t rank : ranks) {
       found_.ranks.push_back({rank, std::vector<SiteTotal>(run.ranks[rank].sites.size())});
-      piles_.emplace_back(run.ranks[rank], run.catalog);
+      leak_finders_.emplace_back(run.ranks[rank], run.catalog);
       has_polls_.push_back(HasPolls(run.ranks[rank], run.catalog));
     }
   }
@@ -120,7 +120,7 @@ class CallTotals::Shard final : public ShardObserver {
   void OnSlices(const SliceRange& slices) override {
     const uint32_t local = RankTrace::IndexIn(indices_, slices.rank);
     RankCalls& rank = found_.ranks[local];
-    PileFinder& piles = piles_[local];
+    ObjectLeakFinder& leak_finder = leak_finders_[local];
     const SliceBatch& batch = slices.batch;
     Track track = tracks_[slices.track];
     int64_t earliest_ns = kNeverNs;
@@ -130,7 +130,7 @@ class CallTotals::Shard final : public ShardObserver {
       const Slice slice = batch[at];
       earliest_ns = std::min(earliest_ns, slice.begin_ns);
       track.end_ns = std::max(track.end_ns, slice.end_ns);
-      piles.Add(slice);
+      leak_finder.Add(slice);
       if (slice.kind == EventKind::kCall) [[likely]] {
         AddCall(slice, rank, track);
         Visit(slice.shape().site_index, rank, last_site);
@@ -176,7 +176,7 @@ class CallTotals::Shard final : public ShardObserver {
 
   ShardCalls Finish() {
     for (size_t at = 0; at < indices_.size(); ++at) {
-      found_.ranks[at].piles = piles_[at].Finish();
+      found_.ranks[at].object_leaks = leak_finders_[at].Finish();
       found_.ranks[at].answers_on_demand = replies_[at].AnswersOnDemand();
       FinishRank(found_.ranks[at]);
     }
@@ -306,7 +306,7 @@ class CallTotals::Shard final : public ShardObserver {
   const std::vector<uint32_t>& indices_;  // Of its ranks.
   Tracks& tracks_;
   ShardCalls found_;
-  std::vector<PileFinder> piles_;
+  std::vector<ObjectLeakFinder> leak_finders_;
   std::vector<ReplyCounter> replies_;
   std::vector<bool> has_polls_;
   tsl::robin_map<uint32_t, uint32_t, Scatter> last_sites_;  // By track.
@@ -331,7 +331,7 @@ SiteTotals CallTotals::Finish(Summary& summary) {
   summary.last_seen.resize(run.ranks.size());
   summary.recent_calls.resize(run.ranks.size());
   TrafficCounter traffic(run);
-  std::map<uint32_t, Pile> piles;
+  std::map<uint32_t, ObjectLeak> object_leaks;
   std::vector<RankRole> roles(run.ranks.size());
   job_.ReduceShards(
       [&](uint32_t shard) { return std::exchange(shards_[shard], nullptr)->Finish(); },
@@ -347,7 +347,7 @@ SiteTotals CallTotals::Finish(Summary& summary) {
           summary.recent_calls[own.rank] = own.recent;
           totals[own.rank] = std::move(own.sites);
           roles[own.rank] = {own.answers_on_demand, -own.between_polls_ns};
-          MergePiles(own.rank, own.piles, piles);
+          MergeObjectLeaks(own.rank, own.object_leaks, object_leaks);
         }
         traffic.Merge(share.traffic);
         MergeMessages(share.messages, summary.messages);
@@ -366,8 +366,8 @@ SiteTotals CallTotals::Finish(Summary& summary) {
   analysis.is_on_demand = !analysis.masters.empty() && roles[analysis.masters[0]].answers_on_demand;
   analysis.data = traffic.Finish();
   summary.first_to_stop = FindFirstToStop(run, summary.last_seen);
-  for (auto& [site, pile] : piles) summary.piles.push_back(std::move(pile));
-  std::ranges::stable_sort(summary.piles, std::greater(), &Pile::count);
+  for (auto& [site, leak] : object_leaks) summary.object_leaks.push_back(std::move(leak));
+  std::ranges::stable_sort(summary.object_leaks, std::greater(), &ObjectLeak::count);
   return totals;
 }
 

@@ -1,6 +1,6 @@
 #include "merge/analyse/calls/last_seen.h"
 
-#include "merge/analyse/life.h"
+#include "merge/analyse/liveness.h"
 
 namespace libprof {
 namespace {
@@ -37,38 +37,38 @@ void NoteLastSeen(const Slice& slice, const Catalog& catalog, LastSeen& seen) {
 // those that stopped together, one that was outside MPI or got there first is what the others
 // waited for.
 std::optional<FirstToStop> FindFirstToStop(const Run& run, std::vector<LastSeen>& seen) {
-  std::vector<std::pair<size_t, Life>> stopped;
+  std::vector<std::pair<size_t, Liveness>> stopped;
   int64_t latest_ns = kNeverNs;  // By when one had stopped.
   for (size_t at = 0; at < seen.size(); ++at) {
     if (!HasItsEnd(run.ranks[at])) seen[at].shape.site = 0;
-    const Life life = LifeOf(run.ranks[at]);
-    if (life.IsAlive() || life.state == RankState::kFinished) continue;
-    stopped.emplace_back(at, life);
-    if (life.slack_ns) latest_ns = std::min(latest_ns, life.seen_ns + *life.slack_ns);
+    const Liveness liveness = LivenessOf(run.ranks[at]);
+    if (liveness.IsAlive() || liveness.state == RankState::kFinished) continue;
+    stopped.emplace_back(at, liveness);
+    if (liveness.slack_ns) latest_ns = std::min(latest_ns, liveness.seen_ns + *liveness.slack_ns);
   }
   std::erase_if(stopped, [&](const auto& rank) { return rank.second.seen_ns > latest_ns; });
   if (stopped.empty()) return std::nullopt;
   // Without MPI, a rank also exits in failure because its peer has died, so only the times tell.
   if (std::ranges::any_of(stopped, [](const auto& rank) { return rank.second.failed; })) {
-    const auto [index, life] = std::ranges::min(stopped, {}, [](const auto& rank) {
+    const auto [index, liveness] = std::ranges::min(stopped, {}, [](const auto& rank) {
       return rank.second.seen_ns + (rank.second.EndedItself() ? 0 : int64_t{Heartbeat::kPeriodNs});
     });
     return FirstToStop{run.ranks[index].process.rank, stopped.size() == 1, seen[index], false,
-                       life.exit_status};
+                       liveness.exit_status};
   }
-  const auto [index, life] = std::ranges::min(stopped, {}, [&](const auto& rank) {
+  const auto [index, liveness] = std::ranges::min(stopped, {}, [&](const auto& rank) {
     const LastSeen& own = seen[rank.first];
     return std::tuple(!rank.second.EndedItself(), own.shape.site == 0, own.state, own.since_ns);
   });
-  const bool certain = stopped.size() == 1 || life.EndedItself();
+  const bool certain = stopped.size() == 1 || liveness.EndedItself();
   const bool had_waited = seen[index].state == LastSeen::State::kInside &&
-                          life.seen_ns - seen[index].since_ns >= kLongWaitNs;
+                          liveness.seen_ns - seen[index].since_ns >= kLongWaitNs;
   // Nothing then tells one from another.
   if (!certain && seen[index].shape.site == 0 && !run.ranks[index].process.UsesMpi())
     return std::nullopt;
   if (!certain && had_waited) return FirstToStop{};
   return FirstToStop{run.ranks[index].process.rank, certain, seen[index],
-                     life.state == RankState::kAborted, life.exit_status};
+                     liveness.state == RankState::kAborted, liveness.exit_status};
 }
 
 }  // namespace libprof

@@ -1,6 +1,6 @@
 #include "merge/analyse/findings/efficiency.h"
 
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 
 namespace libprof {
 namespace {
@@ -27,9 +27,10 @@ int64_t MeasureRank(uint32_t index, const Scope& scope, const std::vector<TrackT
   if (all.IsEmpty()) return 0;
   const std::optional<uint32_t> main = tracks.Main(index);
   const TrackTimes own = main ? times[*main] : TrackTimes();
-  const Interval life{all.started_ns.value_or(all.begin_ns), all.finalizes_ns.value_or(all.end_ns)};
+  const Interval liveness{all.started_ns.value_or(all.begin_ns),
+                          all.finalizes_ns.value_or(all.end_ns)};
   rank.traced_ns =
-      std::max({scope.Analysed(index).Overlap(life.begin_ns, life.end_ns) - own.untraced_ns,
+      std::max({scope.Analysed(index).Overlap(liveness.begin_ns, liveness.end_ns) - own.untraced_ns,
                 rank.wait_ns, rank.gpu_wait_ns});
   rank.outside_ns = std::min(own.outside_ns, rank.traced_ns);
   rank.main_wait_ns = own.wait_ns + own.gpu_wait_ns;
@@ -37,7 +38,7 @@ int64_t MeasureRank(uint32_t index, const Scope& scope, const std::vector<TrackT
   AddTime(analysis.traced_ns, rank.traced_ns);
   AddTime(analysis.wait_ns, rank.wait_ns);
   analysis.analysed_ns = std::max(analysis.analysed_ns, rank.traced_ns);
-  return life.end_ns - life.begin_ns;
+  return liveness.end_ns - liveness.begin_ns;
 }
 
 // Of the thread that stands for the rank. What a pause left out is neither MPI nor compute.

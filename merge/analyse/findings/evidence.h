@@ -2,7 +2,7 @@
 
 #include "merge/analyse/analysis.h"
 #include "merge/analyse/change.h"
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 
 namespace libprof {
 
@@ -29,7 +29,7 @@ struct Evidence {
   }
 
   // Sets its gain to that of the change.
-  void Fix(Finding& finding, const Change& change) const {
+  void PredictGain(Finding& finding, const Change& change) const {
     if (!analysis.waits_unavailable.empty()) {
       finding.gain_unavailable = analysis.waits_unavailable;
     } else if (const std::optional<int64_t> gain_ns = predict(change)) {

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "merge/analyse/findings/thread_findings.h"
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 
 namespace libprof {
 namespace {
@@ -16,7 +16,7 @@ constexpr double kLikely = 1.3;
 
 // The samples of some ranks, weighted so that they add up to one rank's exact time. A rank that
 // waits has too many of them outside its calls, since taking one uses up a short wait.
-struct Party {
+struct RankGroup {
   std::vector<std::pair<const Entry*, double>> samples;
   double ns = 0;
   double count = 0;
@@ -38,7 +38,7 @@ class Comparison {
       : profile_(profile), samples_(samples), sections_(sections) {}
 
   // Of the mean of those ranks, by `time`, which is all of a row's own or its critical part.
-  Party PartyOf(const std::vector<uint32_t>& ranks, bool is_critical = false) const {
+  RankGroup GroupOf(const std::vector<uint32_t>& ranks, bool is_critical = false) const {
     const auto counts = [&](const Profile::Row& row) {
       return std::ranges::binary_search(sections_, profile_.SectionOf(row)) &&
              profile_.LocationOf(row).IsCode() && std::ranges::binary_search(ranks, row.rank);
@@ -50,23 +50,23 @@ class Comparison {
     for (const Profile::Row& row : profile_.rows()) {
       if (counts(row)) AddTime(exact_ns, is_critical ? row.critical_ns : row.own_ns);
     }
-    Party party;
+    RankGroup group;
     int64_t sampled_ns = 0;
     for (const Entry& entry : samples_.entries()) {
       if (!counts(profile_.rows()[entry.row]) || weight(entry) == 0) continue;
       const bool is_worker = entry.role == ThreadRole::kWorker;
       if (is_worker && entry.state == ThreadState::kPreempted) continue;
-      party.samples.emplace_back(&entry, weight(entry));
+      group.samples.emplace_back(&entry, weight(entry));
       if (!is_worker) AddTime(sampled_ns, weight(entry));
-      party.count += CountOf(entry) * Ratio(weight(entry), entry.time.all_ns);
+      group.count += CountOf(entry) * Ratio(weight(entry), entry.time.all_ns);
     }
     const double factor = (sampled_ns != 0 ? Ratio(exact_ns, sampled_ns) : 1) /
                           static_cast<double>(is_critical ? 1 : std::max<size_t>(ranks.size(), 1));
-    for (auto& [entry, ns] : party.samples) party.ns += ns *= factor;
-    return party;
+    for (auto& [entry, ns] : group.samples) group.ns += ns *= factor;
+    return group;
   }
 
-  void Explain(const Party& late, const Party& usual, Finding& finding) const {
+  void Explain(const RankGroup& late, const RankGroup& usual, Finding& finding) const {
     // With no exact figure, as where the delay moves, the parties' difference stands in.
     const double extra_ns =
         finding.delay_ns != 0 ? static_cast<double>(finding.delay_ns) : late.ns - usual.ns;
@@ -105,17 +105,18 @@ class Comparison {
 
   // The largest first.
   template <typename Key, typename KeyOf>
-  static std::vector<Excess<Key>> ExcessBy(const Party& late, const Party& usual, KeyOf key_of) {
+  static std::vector<Excess<Key>> ExcessBy(const RankGroup& late, const RankGroup& usual,
+                                           KeyOf key_of) {
     std::map<Key, std::array<double, 2>> times_ns;
-    const std::array parties{&late, &usual};
-    for (size_t at = 0; at < parties.size(); ++at) {
-      for (const auto& [entry, ns] : parties.at(at)->samples) {
+    const std::array groups{&late, &usual};
+    for (size_t at = 0; at < groups.size(); ++at) {
+      for (const auto& [entry, ns] : groups.at(at)->samples) {
         if (const std::optional<Key> key = key_of(*entry)) times_ns[*key].at(at) += ns;
       }
     }
     // Each party's whole is exact, so only its shares are uncertain.
-    const auto variance = [](const Party& party, double ns) {
-      return std::max(ns * (party.ns - ns), 0.0) / std::max(party.count, 1.0);
+    const auto variance = [](const RankGroup& group, double ns) {
+      return std::max(ns * (group.ns - ns), 0.0) / std::max(group.count, 1.0);
     };
     std::vector<Excess<Key>> excess;
     for (const auto& [key, ns] : times_ns) {
@@ -128,7 +129,7 @@ class Comparison {
   }
 
   // By their names alone, since the ranks may call one function from different places.
-  void NameFunctions(const Party& late, const Party& usual, double extra_ns,
+  void NameFunctions(const RankGroup& late, const RankGroup& usual, double extra_ns,
                      Finding& finding) const {
     using Named = Excess<std::string_view>;
     std::vector<Named> functions = ExcessBy<std::string_view>(late, usual, [&](const Entry& entry) {
@@ -189,14 +190,14 @@ void ExplainExtraTime(const Profile& profile, const Samples& samples,
     return;
   }
   const Comparison comparison(profile, samples, sections);
-  comparison.Explain(comparison.PartyOf(finding.ranks, others.empty()),
-                     comparison.PartyOf(others.empty() ? finding.ranks : others), finding);
+  comparison.Explain(comparison.GroupOf(finding.ranks, others.empty()),
+                     comparison.GroupOf(others.empty() ? finding.ranks : others), finding);
 }
 
 void ExplainOwnTime(const Profile& profile, const Samples& samples,
                     const std::vector<uint32_t>& sections, Finding& finding) {
   const Comparison comparison(profile, samples, sections);
-  comparison.Explain(comparison.PartyOf(finding.ranks), {}, finding);
+  comparison.Explain(comparison.GroupOf(finding.ranks), {}, finding);
 }
 
 }  // namespace libprof

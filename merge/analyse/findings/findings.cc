@@ -31,7 +31,7 @@ class FindingSearch {
     std::ranges::move(FindInThreads(evidence_), std::back_inserter(findings_));
     ShareGain(Finding::Cause::kIo, Kind::kIo);
     ShareGain(Finding::Cause::kPreempted, Kind::kBinding);
-    if (analysis_.is_kept_part) DropTrifles();
+    if (analysis_.is_kept_part) DropNegligible();
     std::ranges::stable_sort(findings_, std::greater(), &Finding::gain_ns);
     findings_.resize(std::min(findings_.size(), kMaxFindings));
     if (std::optional<Finding> hotspot = FindHotspot(analysis_)) findings_.push_back(*hotspot);
@@ -52,7 +52,7 @@ class FindingSearch {
 
   // A kept part can be so short that one time slice of the scheduler is a large share of it. What
   // is that small, and is no share of the run either, says nothing about the run.
-  void DropTrifles() {
+  void DropNegligible() {
     constexpr int64_t kLeastInPartNs = 100'000'000;
     const int64_t least_ns =
         std::min(kLeastInPartNs, Scaled(AllRanksNs(analysis_.efficiency), kNamedShare));
@@ -135,7 +135,7 @@ class FindingSearch {
         Kind::kMpiTime, [&](const Row& row) { return counts(row) ? row.own_ns : 0; },
         analysis_.traced_ns - analysis_.wait_ns);
     if (!finding) return;
-    evidence_.Fix(*finding, {{{.shares = Shares::OfRows(profile_, counts)}}});
+    evidence_.PredictGain(*finding, {{{.shares = Shares::OfRows(profile_, counts)}}});
     findings_.push_back(*finding);
   }
 
@@ -149,7 +149,7 @@ class FindingSearch {
     }
     std::optional<Finding> finding = Total(Kind::kGpuWait, &Row::gpu_caused_ns, ns);
     if (!finding) return;
-    evidence_.Fix(*finding, {.awaits_gpus = false});
+    evidence_.PredictGain(*finding, {.awaits_gpus = false});
     findings_.push_back(*finding);
   }
 

@@ -12,7 +12,7 @@
 namespace libprof {
 namespace {
 
-struct Suspicion {
+struct Candidate {
   Finding finding;
   std::vector<uint32_t> sections;  // Ascending.
 };
@@ -64,15 +64,15 @@ class LateRankSearch {
   }
 
   // The ranks with a fair part of what the worst one answers for, and their sum.
-  template <typename AnswersFor>
-  Finding Suspects(AnswersFor answers_for) const {
+  template <typename BlamedNs>
+  Finding MostBlamed(BlamedNs blamed_ns) const {
     int64_t most_ns = 0;
-    for (const uint32_t rank : workers_) most_ns = std::max(most_ns, answers_for(rank));
+    for (const uint32_t rank : workers_) most_ns = std::max(most_ns, blamed_ns(rank));
     Finding finding{.kind = Kind::kLateRank};
     for (const uint32_t rank : workers_) {
-      if (answers_for(rank) <= most_ns / 3) continue;
+      if (blamed_ns(rank) <= most_ns / 3) continue;
       finding.ranks.push_back(rank);
-      AddTime(finding.time_ns, answers_for(rank));
+      AddTime(finding.time_ns, blamed_ns(rank));
     }
     return finding;
   }
@@ -105,7 +105,7 @@ class LateRankSearch {
     const int64_t usual_ns = OfThoseWhoWait(times);
     // A little more than all the others' waiting for it, since their times differ too.
     const double waiters = 1.1 * static_cast<double>(workers_.size() - 1);
-    Finding finding = Suspects([&](uint32_t rank) {
+    Finding finding = MostBlamed([&](uint32_t rank) {
       return std::min(times[rank].caused_ns, Scaled(times[rank].own_ns - usual_ns, waiters));
     });
     if (!finding.ranks.empty()) finding.delay_ns = sections_.Extra(times, finding.ranks);
@@ -115,7 +115,7 @@ class LateRankSearch {
 
     // The extra time may lie outside the region, or be hidden in a host's untraced wait for its
     // GPU.
-    Finding sole = Suspects([&](uint32_t rank) { return times[rank].caused_ns; });
+    Finding sole = MostBlamed([&](uint32_t rank) { return times[rank].caused_ns; });
     int64_t all_ns = 0;
     for (const RankTime& time : times) AddTime(all_ns, time.caused_ns);
     if (is_late && finding.time_ns >= sole.time_ns / 3) return finding;
@@ -126,36 +126,36 @@ class LateRankSearch {
   void FindLate(const std::vector<std::pair<int64_t, uint32_t>>& sections) {
     constexpr size_t kMaxSections = 32;
     if (workers_.size() < 2) return;
-    std::vector<Suspicion> suspicions;
+    std::vector<Candidate> candidates;
     for (const auto& [ns, section] :
          std::span(sections).first(std::min(sections.size(), kMaxSections))) {
       std::optional<Finding> finding = LateIn(section);
       if (!finding) continue;
-      const auto same = std::ranges::find(suspicions, finding->ranks,
-                                          [](const Suspicion& any) { return any.finding.ranks; });
-      if (same == suspicions.end()) {
-        suspicions.push_back({std::move(*finding), {section}});
+      const auto same = std::ranges::find(candidates, finding->ranks,
+                                          [](const Candidate& any) { return any.finding.ranks; });
+      if (same == candidates.end()) {
+        candidates.push_back({std::move(*finding), {section}});
         continue;
       }
       AddTime(same->finding.time_ns, finding->time_ns);
       AddTime(same->finding.delay_ns, finding->delay_ns);
       same->sections.insert(std::ranges::upper_bound(same->sections, section), section);
     }
-    for (Suspicion& suspicion : suspicions) {
-      if (evidence_.Matters(suspicion.finding.time_ns, kNamedShare)) AddLate(std::move(suspicion));
+    for (Candidate& candidate : candidates) {
+      if (evidence_.Matters(candidate.finding.time_ns, kNamedShare)) AddLate(std::move(candidate));
     }
   }
 
   // Work that the others do in another section, with nobody waiting for that, is not extra.
-  void OffsetDisplaced(Suspicion& suspicion) const {
+  void OffsetDisplaced(Candidate& candidate) const {
     constexpr size_t kMaxSections = 32;
-    Finding& finding = suspicion.finding;
+    Finding& finding = candidate.finding;
     std::vector<std::pair<int64_t, uint32_t>> largest;
     for (const auto& [section, rows] : sections_.rows()) {
       int64_t ns = 0;
       for (const Profile::Row* row : rows)
         AddTime(ns, profile_.LocationOf(*row).IsWork() ? row->own_ns : 0);
-      if (ns > finding.delay_ns / 10 && !Has(suspicion.sections, section))
+      if (ns > finding.delay_ns / 10 && !Has(candidate.sections, section))
         largest.emplace_back(ns, section);
     }
     std::ranges::sort(largest, std::greater());
@@ -167,16 +167,16 @@ class LateRankSearch {
       for (const RankTime& time : times) AddTime(caused_ns, time.caused_ns);
       if (less_ns < finding.delay_ns / 10 || caused_ns >= less_ns / 2) continue;
       finding.delay_ns = std::max<int64_t>(finding.delay_ns - less_ns, 0);
-      suspicion.sections.insert(std::ranges::upper_bound(suspicion.sections, section), section);
+      candidate.sections.insert(std::ranges::upper_bound(candidate.sections, section), section);
     }
   }
 
-  double ShareOfCause(uint32_t location, const Suspicion& suspicion) const {
+  double ShareOfCause(uint32_t location, const Candidate& candidate) const {
     int64_t all_ns = 0;
     int64_t own_ns = 0;
-    for (const uint32_t section : suspicion.sections) {
+    for (const uint32_t section : candidate.sections) {
       for (const Profile::Row* row : sections_.rows().at(section)) {
-        if (!Has(suspicion.finding.ranks, row->rank)) continue;
+        if (!Has(candidate.finding.ranks, row->rank)) continue;
         AddTime(all_ns, row->caused_ns);
         AddTime(own_ns, row->location == location ? row->caused_ns : 0);
       }
@@ -184,12 +184,12 @@ class LateRankSearch {
     return Ratio(own_ns, all_ns);
   }
 
-  Edit EditFor(const Suspicion& suspicion) const {
-    const Finding& finding = suspicion.finding;
-    Shares shares = sections_.SharesOf(suspicion.sections);
+  Edit EditFor(const Candidate& candidate) const {
+    const Finding& finding = candidate.finding;
+    Shares shares = sections_.SharesOf(candidate.sections);
     if (finding.is_from_gpu_waits) {
       // The others' hosts lose that time too.
-      const Times times = sections_.TimesIn(suspicion.sections);
+      const Times times = sections_.TimesIn(candidate.sections);
       for (size_t at = 0; at < shares.by_row.size(); ++at)
         shares.by_row[at] *=
             std::min(Ratio(finding.delay_ns, times[profile_.rows()[at].rank].own_ns), 1.0);
@@ -200,13 +200,13 @@ class LateRankSearch {
     return {finding.moves ? Edit::Kind::kEven : Edit::Kind::kBalance, std::move(shares)};
   }
 
-  void AddLate(Suspicion suspicion) {
-    Finding& finding = suspicion.finding;
+  void AddLate(Candidate candidate) {
+    Finding& finding = candidate.finding;
     const Ranks others = sections_.OthersThan(finding.ranks);
-    const Profile::Row& row = *sections_.MainRow(suspicion.sections, finding.ranks);
+    const Profile::Row& row = *sections_.MainRow(candidate.sections, finding.ranks);
     finding.location = row.location;
-    finding.location_ns = Scaled(finding.time_ns, ShareOfCause(row.location, suspicion));
-    OffsetDisplaced(suspicion);
+    finding.location_ns = Scaled(finding.time_ns, ShareOfCause(row.location, candidate));
+    OffsetDisplaced(candidate);
     int64_t longest_wait_ns = 0;
     int64_t longest_in_mpi_ns = 0;
     for (const uint32_t rank : others) {
@@ -244,9 +244,9 @@ class LateRankSearch {
     if (finding.delay_ns == 0) {
       finding.gain_unavailable = {Diagnostic::Code::kExtraTimeUnseen};
     } else {
-      ExplainExtraTime(evidence_.profile, evidence_.samples, suspicion.sections, others, finding);
+      ExplainExtraTime(evidence_.profile, evidence_.samples, candidate.sections, others, finding);
       ExplainByPhase(analysis_, others, finding);
-      evidence_.Fix(finding, {{EditFor(suspicion)}});
+      evidence_.PredictGain(finding, {{EditFor(candidate)}});
     }
     findings_.push_back(std::move(finding));
   }
@@ -290,7 +290,7 @@ class LateRankSearch {
       change.edits.push_back({.kind = Edit::Kind::kBalance, .shares = Shares::OfWork(profile_)});
       change.awaits_messages = false;
     }
-    evidence_.Fix(finding, change);
+    evidence_.PredictGain(finding, change);
     findings_.push_back(std::move(finding));
   }
 
@@ -320,7 +320,7 @@ class LateRankSearch {
         most = &row;
     }
     if (most != nullptr) finding.location = most->location;
-    evidence_.Fix(finding, {.awaits_messages = false});
+    evidence_.PredictGain(finding, {.awaits_messages = false});
     const int64_t of_run_ns =
         Scaled(analysis_.analysed_ns, Ratio(finding.time_ns, analysis_.traced_ns));
     // Then some rank is busy throughout, and the others do not just wait for their turns.
@@ -341,7 +341,7 @@ class LateRankSearch {
       most = std::max(most, std::pair(std::max<int64_t>(ns, 0), section));
     }
     const Times times = sections_.TimesIn({most.second});
-    Finding finding = Suspects([&](uint32_t rank) { return times[rank].caused_ns; });
+    Finding finding = MostBlamed([&](uint32_t rank) { return times[rank].caused_ns; });
     finding.kind = Kind::kWaiting;
     finding.time_ns = rest_ns;
     finding.location_ns = std::min(most.first, rest_ns);
@@ -356,7 +356,7 @@ class LateRankSearch {
       finding = of_all;
       ExplainByPhase(analysis_, {}, finding);
     }
-    evidence_.Fix(finding, {{{Edit::Kind::kEven, Shares::OfWork(profile_)}}});
+    evidence_.PredictGain(finding, {{{Edit::Kind::kEven, Shares::OfWork(profile_)}}});
     // That change would mend the late ranks too.
     for (const Finding& other : findings_) {
       if (finding.gain_ns && other.kind != Kind::kPipeline)
@@ -376,10 +376,11 @@ class LateRankSearch {
     }
     if (finding.ranks.empty() || analysis_.sees_all_waiting) return;
     const auto [slowest, extra_ns] = efficiency.slow_ranks.front();
-    const auto told = std::ranges::find_if(findings_, [&, rank = slowest](const Finding& other) {
-      return other.kind != Kind::kWaiting && Has(other.ranks, rank);
-    });
-    if (told != findings_.end() && !analysis_.is_kept_part) return;
+    const auto reported =
+        std::ranges::find_if(findings_, [&, rank = slowest](const Finding& other) {
+          return other.kind != Kind::kWaiting && Has(other.ranks, rank);
+        });
+    if (reported != findings_.end() && !analysis_.is_kept_part) return;
     std::ranges::sort(finding.ranks);
     finding.delay_ns = extra_ns;
     finding.time_ns =
@@ -393,11 +394,11 @@ class LateRankSearch {
     finding.gain_unavailable = analysis_.waits_unavailable;
     if (analysis_.waits_unavailable.empty())
       finding.gain_ns = efficiency.compute.max_ns - efficiency.compute.Mean();
-    if (told != findings_.end()) {
+    if (reported != findings_.end()) {
       std::tie(finding.location, finding.cause, finding.functions, finding.file) =
-          std::tie(told->location, told->cause, told->functions, told->file);
+          std::tie(reported->location, reported->cause, reported->functions, reported->file);
       ExplainByPhase(analysis_, sections_.OthersThan(finding.ranks), finding);
-      findings_.erase(told);
+      findings_.erase(reported);
     } else if (!analysis_.is_kept_part) {
       PlaceByTotals(finding);
     }

@@ -93,7 +93,7 @@ void FindInPhases(const Evidence& evidence, std::vector<Finding>& findings) {
       return evidence.profile.LocationOf(row).IsCode();
     });
     shares.ranges = evidence.loading;
-    evidence.Fix(*loading, {{{.shares = std::move(shares)}}});
+    evidence.PredictGain(*loading, {{{.shares = std::move(shares)}}});
     // A host may wait for data while its GPU is still busy.
     const int64_t gain_ns = loading->gain_ns.value_or(loading->phase_ns);
     // Taking a batch over from a worker costs a millisecond or two, however many there are.

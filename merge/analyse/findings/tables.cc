@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 #include "merge/symbols/sampled_frames.h"
 
 namespace libprof {

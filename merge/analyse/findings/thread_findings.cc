@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 
 namespace libprof {
 namespace {
@@ -77,7 +77,7 @@ class ThreadSearch {
       return entry.state == state &&
              std::ranges::binary_search(finding.ranks, profile_.rows()[entry.row].rank);
     };
-    evidence_.Fix(finding, {{{.shares = Shares::OfSamples(profile_, samples_, is_of)}}});
+    evidence_.PredictGain(finding, {{{.shares = Shares::OfSamples(profile_, samples_, is_of)}}});
   }
 
   // Likewise, with that much of each rank's time gone from all of its code alike.
@@ -90,7 +90,7 @@ class ThreadSearch {
       return Ratio(std::invoke(cost_of, threads_.ranks[row.rank]),
                    analysis_.ranks[row.rank].outside_ns);
     };
-    evidence_.Fix(finding, {{{.shares = Shares::OfRows(profile_, share)}}});
+    evidence_.PredictGain(finding, {{{.shares = Shares::OfRows(profile_, share)}}});
   }
 
   // Adds it, with the functions of the samples that `is_of` it.

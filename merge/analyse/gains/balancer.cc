@@ -48,7 +48,7 @@ class Density {
 
  private:
   std::pair<size_t, double> BinOf(const Graph::Span& span, int64_t ns) const {
-    const double at = std::clamp(starts_ns_[graph_.lanes()[span.lane].window] +
+    const double at = std::clamp(starts_ns_[graph_.track_windows()[span.track_window].window] +
                                      static_cast<double>(span.begin_ns + ns),
                                  0.0, all_ns_) *
                       bins_per_ns_;
@@ -74,9 +74,9 @@ class Balancer {
         lengths_ns_(lengths_ns),
         sides_(2 * analysis.ranks.size()),
         rows_ns_(profile.rows().size()) {
-    for (const Graph::LaneInfo& lane : graph.lanes()) {
-      if ((lane.is_main || lane.is_stream) && analysis.IsWorker(lane.rank))
-        sides_[SideOf(lane)].takes_part = true;
+    for (const Graph::TrackWindowInfo& track_window : graph.track_windows()) {
+      if ((track_window.is_main || track_window.is_stream) && analysis.IsWorker(track_window.rank))
+        sides_[SideOf(track_window)].takes_part = true;
     }
     for (uint32_t side = 0; side < sides_.size(); ++side)
       members_.at(side % 2) += sides_[side].takes_part ? 1 : 0;
@@ -89,7 +89,7 @@ class Balancer {
     if (edit_.kind == EditKind::kEven) {
       Even();
     } else {
-      Take(Shed());
+      FillDeficits(RemoveExcess());
     }
     return {replayed_ns, whole_ns};
   }
@@ -100,7 +100,7 @@ class Balancer {
   // A rank's main thread, or its streams.
   struct Side {
     bool takes_part = false;
-    double need_ns = 0;  // Work that it is given, and has no like work for.
+    double deficit_ns = 0;  // Work that it is given, and has no like work for.
   };
   // What one side has of one group of work.
   struct Load {
@@ -119,8 +119,8 @@ class Balancer {
     bool is_even = true;
   };
 
-  static uint32_t SideOf(const Graph::LaneInfo& lane) {
-    return 2 * lane.rank + (lane.is_stream ? 1 : 0);
+  static uint32_t SideOf(const Graph::TrackWindowInfo& track_window) {
+    return 2 * track_window.rank + (track_window.is_stream ? 1 : 0);
   }
   bool IsEdited(uint32_t side) const {
     return sides_[side].takes_part && (edit_.kind != EditKind::kLikeOthers ||
@@ -130,9 +130,10 @@ class Balancer {
   // Null for a span that is no part of it.
   Load* LoadOf(size_t span) {
     if (parts_ns_[span] <= 0) return nullptr;
-    const Graph::LaneInfo& lane = graph_.lanes()[spans_[span].lane];
+    const Graph::TrackWindowInfo& track_window = graph_.track_windows()[spans_[span].track_window];
     const uint32_t load = loads_of_rows_[spans_[span].row];
-    return load != kNoLoad && (lane.is_main || lane.is_stream) ? &loads_[load] : nullptr;
+    return load != kNoLoad && (track_window.is_main || track_window.is_stream) ? &loads_[load]
+                                                                               : nullptr;
   }
 
   void MakeLoads() {
@@ -210,10 +211,10 @@ class Balancer {
 
   // Work is taken from where the other ranks waited meanwhile: from those passes if it is uneven,
   // and otherwise from all passes of those rows. Returns when it was taken.
-  Density Shed() {
+  Density RemoveExcess() {
     Density waiting(graph_);
     for (const Graph::Span& span : spans_) {
-      if (span.IsWait() && sides_[SideOf(graph_.lanes()[span.lane])].takes_part)
+      if (span.IsWait() && sides_[SideOf(graph_.track_windows()[span.track_window])].takes_part)
         waiting.Add(span, static_cast<double>(span.ns));
     }
     waiting.Seal();
@@ -221,21 +222,21 @@ class Balancer {
     for (size_t span = 0; span < spans_.size(); ++span) {
       if (LoadOf(span) != nullptr) waited_ns[spans_[span].row] += waiting.During(spans_[span]);
     }
-    Density shed(graph_);
-    ShedBy(
+    Density removed(graph_);
+    RemoveExcessBy(
         [&](size_t span, const Load& load) {
           return load.IsEven() ? waited_ns[spans_[span].row] * ShareInRow(span)
                                : waiting.During(spans_[span]);
         },
-        shed);
-    ShedBy([&](size_t span, const Load& /*load*/) { return parts_ns_[span]; }, shed);
-    shed.Seal();
-    return shed;
+        removed);
+    RemoveExcessBy([&](size_t span, const Load& /*load*/) { return parts_ns_[span]; }, removed);
+    removed.Seal();
+    return removed;
   }
 
   // As much of each load's excess as its spans have, in proportion to their weights.
   template <typename Weigh>
-  void ShedBy(Weigh weigh, Density& shed) {
+  void RemoveExcessBy(Weigh weigh, Density& removed) {
     std::vector<double> weights(loads_.size());
     for (size_t span = 0; span < spans_.size(); ++span) {
       if (const Load* load = LoadOf(span); load != nullptr && load->excess_ns > 0)
@@ -251,27 +252,28 @@ class Balancer {
       parts_ns_[span] -= ns;
       lengths_ns_[span] -= ns;
       load->excess_ns = std::max(load->excess_ns - ns, 0.0);
-      shed.Add(spans_[span], ns);
+      removed.Add(spans_[span], ns);
     }
   }
 
   // A side that has a fair part of some even work does more of it in each pass.
-  void Take(const Density& shed) {
+  void FillDeficits(const Density& removed) {
     std::array<double, 2> targets_ns{};
     for (const auto& [id, group] : groups_)
       targets_ns.at(loads_[group.loads.front()].side % 2) += group.target_ns;
     for (uint32_t side = 0; side < sides_.size(); ++side)
-      sides_[side].need_ns = IsEdited(side) ? targets_ns.at(side % 2) : 0;
+      sides_[side].deficit_ns = IsEdited(side) ? targets_ns.at(side % 2) : 0;
     for (Load& load : loads_) {
       if (!IsEdited(load.side)) continue;
       const Group& group = groups_.at(load.group);
-      sides_[load.side].need_ns -= group.target_ns;
+      sides_[load.side].deficit_ns -= group.target_ns;
       if (load.excess_ns < 0 && (!group.is_even || load.ns < group.target_ns / 4))
-        sides_[load.side].need_ns -= std::exchange(load.excess_ns, 0);
+        sides_[load.side].deficit_ns -= std::exchange(load.excess_ns, 0);
     }
-    TakeInLikeWork();
-    TakeBy([&](const Graph::Span& span) { return span.IsWait() ? shed.During(span) : 0; });
-    TakeBy(
+    FillDeficitsInSameWork();
+    FillDeficitsBy(
+        [&](const Graph::Span& span) { return span.IsWait() ? removed.During(span) : 0; });
+    FillDeficitsBy(
         [&](const Graph::Span& span) { return IsWork(span) ? static_cast<double>(span.ns) : 0; });
   }
 
@@ -288,8 +290,8 @@ class Balancer {
       for (const auto& [load, row] : std::exchange(latest, {})) after_ns[row] += waited_ns;
       waited_ns = 0;
     };
-    for (const Graph::LaneInfo& lane : graph_.lanes()) {
-      for (uint32_t span = lane.first; span < lane.last; ++span) {
+    for (const Graph::TrackWindowInfo& track_window : graph_.track_windows()) {
+      for (uint32_t span = track_window.first; span < track_window.last; ++span) {
         const Graph::Span& own = spans_[span];
         if (own.IsWait()) waited_ns += static_cast<double>(own.ns);
         const Load* load = LoadOf(span);
@@ -305,7 +307,7 @@ class Balancer {
   }
 
   // In those of its rows that are followed by waiting, if there are any.
-  void TakeInLikeWork() {
+  void FillDeficitsInSameWork() {
     std::vector<double> weights = WaitingAfterRows();
     for (size_t row = 0; row < weights.size(); ++row) weights[row] += rows_ns_[row] / 100;
     std::vector<double> totals(loads_.size());
@@ -327,13 +329,14 @@ class Balancer {
   // Shares out what each side needs by those weights. A wait takes no more than its length, and
   // that is done in the work before it.
   template <typename Weigh>
-  void TakeBy(Weigh weigh) {
+  void FillDeficitsBy(Weigh weigh) {
     const auto for_spans = [&](auto visit) {
-      for (const Graph::LaneInfo& lane : graph_.lanes()) {
-        if (!lane.is_main && !lane.is_stream) continue;
-        for (uint32_t span = lane.first, work = lane.first; span < lane.last; ++span) {
+      for (const Graph::TrackWindowInfo& track_window : graph_.track_windows()) {
+        if (!track_window.is_main && !track_window.is_stream) continue;
+        for (uint32_t span = track_window.first, work = track_window.first;
+             span < track_window.last; ++span) {
           if (IsWork(spans_[span])) work = span;
-          visit(SideOf(lane), spans_[span], work);
+          visit(SideOf(track_window), spans_[span], work);
         }
       }
     };
@@ -341,12 +344,13 @@ class Balancer {
     for_spans(
         [&](uint32_t side, const Graph::Span& span, uint32_t) { weights[side] += weigh(span); });
     for (size_t side = 0; side < sides_.size(); ++side)
-      weights[side] = weights[side] > 0 ? std::max(sides_[side].need_ns, 0.0) / weights[side] : 0;
+      weights[side] =
+          weights[side] > 0 ? std::max(sides_[side].deficit_ns, 0.0) / weights[side] : 0;
     for_spans([&](uint32_t side, const Graph::Span& span, uint32_t work) {
       double ns = weigh(span) * weights[side];
       if (span.IsWait()) ns = std::min(ns, static_cast<double>(span.ns));
       lengths_ns_[work] += ns;
-      sides_[side].need_ns -= ns;
+      sides_[side].deficit_ns -= ns;
     });
   }
 

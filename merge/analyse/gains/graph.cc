@@ -2,16 +2,19 @@
 
 #include <numeric>
 
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 
 namespace libprof {
 namespace {
 
-std::optional<uint32_t> FindLane(const std::vector<Lane>& lanes, uint32_t window, uint32_t track) {
-  const auto key = [](const Lane& lane) { return std::pair(lane.window, lane.track); };
-  const auto found = std::ranges::lower_bound(lanes, std::pair(window, track), {}, key);
-  if (found == lanes.end() || key(*found) != std::pair(window, track)) return std::nullopt;
-  return found - lanes.begin();
+std::optional<uint32_t> FindTrackWindow(const std::vector<TrackWindow>& track_windows,
+                                        uint32_t window, uint32_t track) {
+  const auto key = [](const TrackWindow& track_window) {
+    return std::pair(track_window.window, track_window.track);
+  };
+  const auto found = std::ranges::lower_bound(track_windows, std::pair(window, track), {}, key);
+  if (found == track_windows.end() || key(*found) != std::pair(window, track)) return std::nullopt;
+  return found - track_windows.begin();
 }
 
 bool IsAwaited(WaitKind kind, const Change& change) {
@@ -24,142 +27,154 @@ bool IsAwaited(WaitKind kind, const Change& change) {
 Graph::Graph(Schedule schedule, const Tracks& tracks, const std::vector<uint32_t>& rows)
     : windows_(schedule.windows.all().size(), {kNeverNs, kLongAgoNs}), links_(schedule.links) {
   size_t count = 0;
-  for (const Lane& lane : schedule.lanes) count += lane.spans.size();
+  for (const TrackWindow& track_window : schedule.track_windows) count += track_window.spans.size();
   spans_.reserve(count);
-  for (Lane& lane : schedule.lanes) {
-    AddLane(lane, tracks, rows);
-    lane.spans = std::vector<Lane::Span>();
+  for (TrackWindow& track_window : schedule.track_windows) {
+    AddTrackWindow(track_window, tracks, rows);
+    track_window.spans = std::vector<TrackWindow::Span>();
   }
-  Ends ends(lanes_.size());
+  Ends ends(track_windows_.size());
   for (const LinkEnd& end : schedule.ends) {
     const std::span<const Interval> later = schedule.windows.From(end.at_ns);
     if (later.empty() || later.front().begin_ns > end.at_ns) continue;
     const auto window = static_cast<uint32_t>(windows_.size() - later.size());
-    if (const std::optional<uint32_t> lane = FindLane(schedule.lanes, window, end.track))
-      ends[*lane].push_back(end);
+    if (const std::optional<uint32_t> track_window =
+            FindTrackWindow(schedule.track_windows, window, end.track))
+      ends[*track_window].push_back(end);
   }
   schedule.ends = std::vector<LinkEnd>();
   NoteLaunches(ends);
-  TieToMainThreads(schedule.lanes, tracks, ends);
-  std::vector<std::vector<Step>> by_lane;
-  for (uint32_t lane = 0; lane < lanes_.size(); ++lane)
-    by_lane.push_back(StepsOf(lane, std::move(ends[lane])));
-  Order(by_lane);
+  TieToMainThreads(schedule.track_windows, tracks, ends);
+  std::vector<std::vector<LinkEvent>> by_track_window;
+  for (uint32_t track_window = 0; track_window < track_windows_.size(); ++track_window)
+    by_track_window.push_back(EventsOf(track_window, std::move(ends[track_window])));
+  Order(by_track_window);
   for (Interval& window : windows_) {
     if (window.begin_ns > window.end_ns) window = {0, 0};
   }
 }
 
-void Graph::AddLane(const Lane& lane, const Tracks& tracks, const std::vector<uint32_t>& rows) {
-  const Track& track = tracks[lane.track];
+void Graph::AddTrackWindow(const TrackWindow& track_window, const Tracks& tracks,
+                           const std::vector<uint32_t>& rows) {
+  const Track& track = tracks[track_window.track];
   const auto first = static_cast<uint32_t>(spans_.size());
-  int64_t now_ns = lane.begin_ns;
-  for (const Lane::Span& span : lane.spans) {
-    const uint32_t row = span.row == Lane::kWaiting ? span.row : std::min(rows[span.row], kFixed);
-    spans_.push_back({now_ns, span.end_ns - now_ns, row, static_cast<uint32_t>(lanes_.size())});
+  int64_t now_ns = track_window.begin_ns;
+  for (const TrackWindow::Span& span : track_window.spans) {
+    const uint32_t row =
+        span.row == TrackWindow::kWaiting ? span.row : std::min(rows[span.row], kFixed);
+    spans_.push_back(
+        {now_ns, span.end_ns - now_ns, row, static_cast<uint32_t>(track_windows_.size())});
     now_ns = span.end_ns;
   }
-  lanes_.push_back({lane.window, track.rank, first, static_cast<uint32_t>(spans_.size()),
-                    track.is_stream, tracks.Main(track.rank) == lane.track, lane.begin_ns,
-                    track.is_helper});
-  Interval& window = windows_[lane.window];
-  window = {std::min(window.begin_ns, lane.begin_ns), std::max(window.end_ns, now_ns)};
+  track_windows_.push_back({track_window.window, track.rank, first,
+                            static_cast<uint32_t>(spans_.size()), track.is_stream,
+                            tracks.Main(track.rank) == track_window.track, track_window.begin_ns,
+                            track.is_helper});
+  Interval& window = windows_[track_window.window];
+  window = {std::min(window.begin_ns, track_window.begin_ns), std::max(window.end_ns, now_ns)};
 }
 
 // What starts another thread is not traced, so it is taken to keep its place in the main thread's
 // course.
-void Graph::TieToMainThreads(const std::vector<Lane>& lanes, const Tracks& tracks, Ends& ends) {
-  for (uint32_t at = 0; at < lanes_.size(); ++at) {
-    LaneInfo& lane = lanes_[at];
-    const std::optional<uint32_t> track = tracks.Main(lane.rank);
+void Graph::TieToMainThreads(const std::vector<TrackWindow>& track_windows, const Tracks& tracks,
+                             Ends& ends) {
+  for (uint32_t at = 0; at < track_windows_.size(); ++at) {
+    TrackWindowInfo& track_window = track_windows_[at];
+    const std::optional<uint32_t> track = tracks.Main(track_window.rank);
     const std::optional<uint32_t> main =
-        track ? FindLane(lanes, lane.window, *track) : std::nullopt;
+        track ? FindTrackWindow(track_windows, track_window.window, *track) : std::nullopt;
     if (!main || main == at) continue;
-    const Span& last = spans_[lanes_[*main].last - 1];
-    if (lane.start_ns <= lanes_[*main].start_ns || lane.start_ns > last.begin_ns + last.ns)
+    const Span& last = spans_[track_windows_[*main].last - 1];
+    if (track_window.start_ns <= track_windows_[*main].start_ns ||
+        track_window.start_ns > last.begin_ns + last.ns)
       continue;
-    ends[*main].push_back({lane.start_ns, *track, links_});
-    ends[at].push_back({lane.start_ns, lanes[at].track, links_++, LinkEnd::Role::kLeavesWait,
-                        WaitKind::kIdleStream});
-    lane.start_ns = lanes_[*main].start_ns;
+    ends[*main].push_back({track_window.start_ns, *track, links_});
+    ends[at].push_back({track_window.start_ns, track_windows[at].track, links_++,
+                        LinkEnd::Role::kLeavesWait, WaitKind::kIdleStream});
+    track_window.start_ns = track_windows_[*main].start_ns;
   }
 }
 
 void Graph::NoteLaunches(const Ends& ends) {
-  launches_.resize(lanes_.size());
-  if (std::ranges::none_of(lanes_, &LaneInfo::is_stream)) return;
+  launches_.resize(track_windows_.size());
+  if (std::ranges::none_of(track_windows_, &TrackWindowInfo::is_stream)) return;
   std::vector<int64_t> entered_ns(links_, kNeverNs);  // By a thread.
-  for (uint32_t lane = 0; lane < lanes_.size(); ++lane) {
-    for (const LinkEnd& end : ends[lane]) {
-      if (!lanes_[lane].is_stream && end.role == LinkEnd::Role::kEnters)
+  for (uint32_t track_window = 0; track_window < track_windows_.size(); ++track_window) {
+    for (const LinkEnd& end : ends[track_window]) {
+      if (!track_windows_[track_window].is_stream && end.role == LinkEnd::Role::kEnters)
         entered_ns[end.link] = end.at_ns;
     }
   }
-  for (uint32_t lane = 0; lane < lanes_.size(); ++lane) {
-    for (const LinkEnd& end : ends[lane]) {
+  for (uint32_t track_window = 0; track_window < track_windows_.size(); ++track_window) {
+    for (const LinkEnd& end : ends[track_window]) {
       if (end.kind == WaitKind::kIdleStream && entered_ns[end.link] != kNeverNs)
-        launches_[lane].emplace_back(end.at_ns, entered_ns[end.link]);
+        launches_[track_window].emplace_back(end.at_ns, entered_ns[end.link]);
     }
-    std::ranges::sort(launches_[lane]);
+    std::ranges::sort(launches_[track_window]);
   }
 }
 
 int64_t Graph::LaunchOf(uint32_t span) const {
   const Span& own = spans_[span];
-  const auto& launches = launches_[own.lane];
+  const auto& launches = launches_[own.track_window];
   const auto later = std::ranges::upper_bound(launches, std::pair(own.begin_ns, kNeverNs));
   return later != launches.begin() ? later[-1].second : own.begin_ns;
 }
 
-std::vector<Graph::Step> Graph::StepsOf(uint32_t lane, std::vector<LinkEnd> ends) const {
+std::vector<Graph::LinkEvent> Graph::EventsOf(uint32_t track_window,
+                                              std::vector<LinkEnd> ends) const {
   std::ranges::stable_sort(ends, {},
                            [](const LinkEnd& end) { return std::pair(end.at_ns, end.role); });
-  std::vector<Step> steps;
-  steps.reserve(ends.size());
-  uint32_t span = lanes_[lane].first;
+  std::vector<LinkEvent> events;
+  events.reserve(ends.size());
+  uint32_t span = track_windows_[track_window].first;
   for (const LinkEnd& end : ends) {
-    while (span + 1 < lanes_[lane].last && spans_[span + 1].begin_ns < end.at_ns) ++span;
+    while (span + 1 < track_windows_[track_window].last && spans_[span + 1].begin_ns < end.at_ns)
+      ++span;
     const double part =
         std::clamp(Ratio(end.at_ns - spans_[span].begin_ns, spans_[span].ns), 0.0, 1.0);
-    steps.push_back(
-        {part, span, lane, end.link, end.hops, end.kind, end.role == LinkEnd::Role::kEnters});
+    events.push_back({part, span, track_window, end.link, end.hops, end.kind,
+                      end.role == LinkEnd::Role::kEnters});
   }
-  return steps;
+  return events;
 }
 
 // Each lane goes on until it comes to a link that some have yet to enter. Where the clocks are off,
 // lanes may hold each other up, and then one goes on regardless.
-void Graph::Order(const std::vector<std::vector<Step>>& by_lane) {
+void Graph::Order(const std::vector<std::vector<LinkEvent>>& by_track_window) {
   std::vector<uint32_t> missing(links_);
   size_t count = 0;
-  for (const std::vector<Step>& steps : by_lane) {
-    for (const Step& step : steps) missing[step.link] += step.enters ? 1 : 0;
-    count += steps.size();
+  for (const std::vector<LinkEvent>& events : by_track_window) {
+    for (const LinkEvent& event : events) missing[event.link] += event.enters ? 1 : 0;
+    count += events.size();
   }
-  steps_.reserve(count);
-  std::vector<size_t> next(by_lane.size());
+  events_.reserve(count);
+  std::vector<size_t> next(by_track_window.size());
   std::multimap<uint32_t, uint32_t> held;  // Lanes, by link.
-  std::vector<uint32_t> ready(by_lane.size());
+  std::vector<uint32_t> ready(by_track_window.size());
   std::iota(ready.begin(), ready.end(), 0);
   const auto release = [&](uint32_t link) {
     missing[link] = 0;
     const auto [first, last] = held.equal_range(link);
-    for (auto lane = first; lane != last; ++lane) ready.push_back(lane->second);
+    for (auto track_window = first; track_window != last; ++track_window)
+      ready.push_back(track_window->second);
     held.erase(first, last);
   };
-  const auto run = [&](uint32_t lane) {
-    for (size_t& at = next[lane]; at < by_lane[lane].size(); ++at) {
-      const Step& step = by_lane[lane][at];
-      if (!step.enters && missing[step.link] != 0) return void(held.emplace(step.link, lane));
-      steps_.push_back(step);
-      if (step.enters && missing[step.link] != 0 && --missing[step.link] == 0) release(step.link);
+  const auto run = [&](uint32_t track_window) {
+    for (size_t& at = next[track_window]; at < by_track_window[track_window].size(); ++at) {
+      const LinkEvent& event = by_track_window[track_window][at];
+      if (!event.enters && missing[event.link] != 0)
+        return void(held.emplace(event.link, track_window));
+      events_.push_back(event);
+      if (event.enters && missing[event.link] != 0 && --missing[event.link] == 0)
+        release(event.link);
     }
   };
   while (!ready.empty() || !held.empty()) {
     if (ready.empty()) release(held.begin()->first);
-    const uint32_t lane = ready.back();
+    const uint32_t track_window = ready.back();
     ready.pop_back();
-    run(lane);
+    run(track_window);
   }
 }
 
@@ -176,27 +191,29 @@ double Graph::Replay(const std::vector<double>& lengths_ns, const Change& change
   std::partial_sum(lengths_ns.begin(), lengths_ns.end(), before_ns.begin() + 1);
   // A lane's clock is its offset, and the lengths of all spans before.
   std::vector<double> offsets_ns;
-  offsets_ns.reserve(lanes_.size());
-  for (const LaneInfo& lane : lanes_)
-    offsets_ns.push_back(static_cast<double>(lane.start_ns) - before_ns[lane.first]);
+  offsets_ns.reserve(track_windows_.size());
+  for (const TrackWindowInfo& track_window : track_windows_)
+    offsets_ns.push_back(static_cast<double>(track_window.start_ns) -
+                         before_ns[track_window.first]);
   std::vector<double> entered_ns(links_, -std::numeric_limits<double>::infinity());
   const auto latency_ns = static_cast<double>(change.latency_ns);
-  for (const Step& step : steps_) {
-    const double ns = before_ns[step.span] + step.part * lengths_ns[step.span];
-    double& offset_ns = offsets_ns[step.lane];
-    if (step.enters) {
-      entered_ns[step.link] = std::max(entered_ns[step.link], offset_ns + ns);
-    } else if (IsAwaited(step.kind, change)) {
-      offset_ns = std::max(offset_ns, entered_ns[step.link] + step.hops * latency_ns - ns);
+  for (const LinkEvent& event : events_) {
+    const double ns = before_ns[event.span] + event.part * lengths_ns[event.span];
+    double& offset_ns = offsets_ns[event.track_window];
+    if (event.enters) {
+      entered_ns[event.link] = std::max(entered_ns[event.link], offset_ns + ns);
+    } else if (IsAwaited(event.kind, change)) {
+      offset_ns = std::max(offset_ns, entered_ns[event.link] + event.hops * latency_ns - ns);
     }
   }
   std::vector<double> taken_ns(windows_.size());
-  for (size_t at = 0; at < lanes_.size(); ++at) {
-    const LaneInfo& lane = lanes_[at];
-    if (lane.is_helper) continue;
-    taken_ns[lane.window] =
-        std::max(taken_ns[lane.window], offsets_ns[at] + before_ns[lane.last] -
-                                            static_cast<double>(windows_[lane.window].begin_ns));
+  for (size_t at = 0; at < track_windows_.size(); ++at) {
+    const TrackWindowInfo& track_window = track_windows_[at];
+    if (track_window.is_helper) continue;
+    taken_ns[track_window.window] =
+        std::max(taken_ns[track_window.window],
+                 offsets_ns[at] + before_ns[track_window.last] -
+                     static_cast<double>(windows_[track_window.window].begin_ns));
   }
   return std::accumulate(taken_ns.begin(), taken_ns.end(), 0.0);
 }

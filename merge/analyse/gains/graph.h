@@ -11,18 +11,19 @@ namespace libprof {
 // gives the measured times again.
 class Graph {
  public:
-  static constexpr uint32_t kFixed = Lane::kWaiting - 1;  // In place of a row that is not kept.
+  static constexpr uint32_t kFixed =
+      TrackWindow::kWaiting - 1;  // In place of a row that is not kept.
 
   struct Span {
     int64_t begin_ns = 0;
     int64_t ns = 0;
     uint32_t row = 0;
-    uint32_t lane = 0;
+    uint32_t track_window = 0;
 
-    bool IsWait() const { return row == Lane::kWaiting; }
+    bool IsWait() const { return row == TrackWindow::kWaiting; }
     bool HasRow() const { return row < kFixed; }
   };
-  struct LaneInfo {
+  struct TrackWindowInfo {
     uint32_t window = 0;
     uint32_t rank = 0;
     uint32_t first = 0;  // Of its spans.
@@ -37,7 +38,7 @@ class Graph {
   Graph(Schedule schedule, const Tracks& tracks, const std::vector<uint32_t>& rows);
 
   const std::vector<Span>& spans() const { return spans_; }
-  const std::vector<LaneInfo>& lanes() const { return lanes_; }
+  const std::vector<TrackWindowInfo>& track_windows() const { return track_windows_; }
   // From the begin of each one's first lane to the end of its last.
   const std::vector<Interval>& windows() const { return windows_; }
   // When the work of a stream's span was launched, or else its begin.
@@ -50,10 +51,10 @@ class Graph {
 
  private:
   // An end of a link, in its lane.
-  struct Step {
+  struct LinkEvent {
     double part = 0;  // Of its span, that comes before it.
     uint32_t span = 0;
-    uint32_t lane = 0;
+    uint32_t track_window = 0;
     uint32_t link = 0;
     uint32_t hops = 0;
     WaitKind kind = WaitKind::kLateSender;
@@ -61,17 +62,19 @@ class Graph {
   };
   using Ends = std::vector<std::vector<LinkEnd>>;  // By lane.
 
-  void AddLane(const Lane& lane, const Tracks& tracks, const std::vector<uint32_t>& rows);
-  void TieToMainThreads(const std::vector<Lane>& lanes, const Tracks& tracks, Ends& ends);
+  void AddTrackWindow(const TrackWindow& track_window, const Tracks& tracks,
+                      const std::vector<uint32_t>& rows);
+  void TieToMainThreads(const std::vector<TrackWindow>& track_windows, const Tracks& tracks,
+                        Ends& ends);
   void NoteLaunches(const Ends& ends);
-  std::vector<Step> StepsOf(uint32_t lane, std::vector<LinkEnd> ends) const;
-  void Order(const std::vector<std::vector<Step>>& by_lane);
+  std::vector<LinkEvent> EventsOf(uint32_t track_window, std::vector<LinkEnd> ends) const;
+  void Order(const std::vector<std::vector<LinkEvent>>& by_track_window);
 
   std::vector<Span> spans_;
-  std::vector<LaneInfo> lanes_;
+  std::vector<TrackWindowInfo> track_windows_;
   std::vector<Interval> windows_;
   uint32_t links_;
-  std::vector<Step> steps_;  // A link is entered by all before any leaves it.
+  std::vector<LinkEvent> events_;  // A link is entered by all before any leaves it.
   std::vector<std::vector<std::pair<int64_t, int64_t>>> launches_;  // By lane: from when, and when.
 };
 

@@ -1,6 +1,6 @@
 #include "merge/analyse/gains/predictor.h"
 
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 
 namespace libprof {
 
@@ -19,14 +19,14 @@ double Predictor::ShareOf(uint32_t span, const Shares& shares) const {
   if (!own.HasRow() || shares.by_row[own.row] == 0) return 0;
   const auto closer = shares.by_length.find({own.row, LengthClass(own.ns)});
   double share = closer != shares.by_length.end() ? closer->second : shares.by_row[own.row];
-  const Graph::LaneInfo& lane = graph_.lanes()[own.lane];
+  const Graph::TrackWindowInfo& track_window = graph_.track_windows()[own.track_window];
   const auto part_in = [&](const Intervals& times) {
     return Ratio(times.Overlap(own.begin_ns, own.begin_ns + own.ns), own.ns);
   };
-  if (scope_.has_region()) share *= part_in(scope_.Analysed(lane.rank));
+  if (scope_.has_region()) share *= part_in(scope_.Analysed(track_window.rank));
   if (shares.ranges.empty()) return share;
-  const Intervals& ranges = shares.ranges[lane.rank];
-  if (lane.is_stream) return ranges.Has(graph_.LaunchOf(span)) ? share : 0;
+  const Intervals& ranges = shares.ranges[track_window.rank];
+  if (track_window.is_stream) return ranges.Has(graph_.LaunchOf(span)) ? share : 0;
   return share * part_in(ranges);
 }
 
@@ -63,7 +63,7 @@ Extent Predictor::Apply(const Change::Edit& edit, std::vector<double>& lengths_n
 Extent Predictor::OfWaiting() const {
   Extent extent;
   for (const Graph::Span& span : graph_.spans()) {
-    if (span.IsWait() && graph_.lanes()[span.lane].is_main)
+    if (span.IsWait() && graph_.track_windows()[span.track_window].is_main)
       extent.replayed += static_cast<double>(span.ns);
   }
   for (const RankAnalysis& rank : analysis_.ranks)

@@ -4,8 +4,8 @@
 #include <fmt/ranges.h>
 
 #include "merge/base/error.h"
+#include "merge/base/formatter.h"
 #include "merge/base/symbols.h"
-#include "merge/base/words.h"
 
 namespace libprof {
 namespace {
@@ -37,13 +37,13 @@ class ScenarioReader {
         samples_(samples),
         analysis_(analysis) {}
 
-  Change Read(std::vector<Diagnostic>& doubts) const {
+  Change Read(std::vector<Diagnostic>& caveats) const {
     Change change{.latency_ns = scenario_.latency_ns};
     if (!scenario_.like_the_others.empty()) change.edits.push_back(LikeTheOthers());
-    if (scenario_.balance) AddBalance(change, doubts);
+    if (scenario_.balance) AddBalance(change, caveats);
     for (size_t at = 0; at < scenario_.speedups.size(); ++at)
       change.edits.push_back(
-          {.shares = Named(at, doubts), .factor = 1 / scenario_.speedups[at].factor});
+          {.shares = Named(at, caveats), .factor = 1 / scenario_.speedups[at].factor});
     if (scenario_.ideal_network) change.edits.push_back(IdealNetwork(profile_, analysis_));
     return change;
   }
@@ -73,7 +73,7 @@ class ScenarioReader {
             .ranks = {ranks.begin(), ranks.end()}};
   }
 
-  void AddBalance(Change& change, std::vector<Diagnostic>& doubts) const {
+  void AddBalance(Change& change, std::vector<Diagnostic>& caveats) const {
     const std::string name = scenario_.balance.value_or("");
     // Where the report finds that the delay moves between ranks, their totals are equal already.
     const bool moves = std::ranges::any_of(analysis_.findings, &Finding::moves);
@@ -82,7 +82,7 @@ class ScenarioReader {
           {moves ? Edit::Kind::kEven : Edit::Kind::kBalance, Shares::OfWork(profile_)});
     } else {
       change.edits.push_back({.kind = Edit::Kind::kBalance,
-                              .shares = Named(names_.size() - 1, doubts),
+                              .shares = Named(names_.size() - 1, caveats),
                               .by_section = false});
     }
     AddThreadBalance(name, change);
@@ -106,7 +106,7 @@ class ScenarioReader {
     change.edits.push_back({.shares = Shares::OfRows(profile_, share)});
   }
 
-  Shares Named(size_t index, std::vector<Diagnostic>& doubts) const {
+  Shares Named(size_t index, std::vector<Diagnostic>& caveats) const {
     constexpr uint64_t kEnoughSamples = 30;
     const std::string& name = names_[index];
     if (!ranges_[index].empty()) {
@@ -122,7 +122,7 @@ class ScenarioReader {
       return Shares::OfRows(
           profile_, [&](const Profile::Row& row) { return is_kernel(profile_.LocationOf(row)); });
     const auto is_of = [&](const Samples::Entry& entry) {
-      return (entry.sought >> index & 1) != 0;
+      return (entry.queried >> index & 1) != 0;
     };
     uint64_t count = 0;
     for (const Samples::Entry& entry : samples_.entries())
@@ -131,7 +131,7 @@ class ScenarioReader {
     const char* hint = name == scenario_.balance ? " If it is a run, put it before --balance." : "";
     if (count == 0) throw Error(NotFound(name) + hint);
     if (count < kEnoughSamples)
-      doubts.push_back({.code = Code::kFewSamples, .detail = name, .count = count});
+      caveats.push_back({.code = Code::kFewSamples, .detail = name, .count = count});
     return Shares::OfSamples(profile_, samples_, is_of);
   }
 
@@ -184,47 +184,48 @@ void MeasureIdealNetwork(const Profile& profile, const Predict& predict, Analysi
                                    std::max(efficiency.run_ns, efficiency.compute.max_ns));
 }
 
-std::vector<Diagnostic> DoubtsAbout(const Run& run, const Schedule& schedule,
-                                    const Analysis& analysis) {
-  std::vector<Diagnostic> doubts;
-  const auto doubt = [&](bool holds, Code code) {
-    if (holds) doubts.push_back({code});
+std::vector<Diagnostic> CaveatsAbout(const Run& run, const Schedule& schedule,
+                                     const Analysis& analysis) {
+  std::vector<Diagnostic> caveats;
+  const auto caveat = [&](bool holds, Code code) {
+    if (holds) caveats.push_back({code});
   };
-  doubt(analysis.is_on_demand, Code::kDynamicSchedule);
-  doubt(!run.missing_ranks.empty() || !run.unlisted_ranks.empty(), Code::kUntracedRanks);
-  doubt(analysis.threads.RanksShareCores() ||
-            std::ranges::any_of(analysis.threads.ranks, &RankThreads::IsCrowded),
-        Code::kSharedCores);
+  caveat(analysis.is_on_demand, Code::kDynamicSchedule);
+  caveat(!run.missing_ranks.empty() || !run.unlisted_ranks.empty(), Code::kUntracedRanks);
+  caveat(analysis.threads.RanksShareCores() ||
+             std::ranges::any_of(analysis.threads.ranks, &RankThreads::IsCrowded),
+         Code::kSharedCores);
   bool has_threads = false;
   for (uint32_t track = 0; track < analysis.tracks.size(); ++track) {
     const Track& own = analysis.tracks[track];
     has_threads =
         has_threads || (own.thread && own.calls != 0 && analysis.tracks.Main(own.rank) != track);
   }
-  doubt(has_threads, Code::kSeveralCallers);
-  doubt(!analysis.data.one_sided.empty(), Code::kOneSided);
-  doubt(schedule.is_sample, Code::kReplayedSample);
-  return doubts;
+  caveat(has_threads, Code::kSeveralCallers);
+  caveat(!analysis.data.one_sided.empty(), Code::kOneSided);
+  caveat(schedule.is_sample, Code::kReplayedSample);
+  return caveats;
 }
 
 Prediction WhatIf(const Scenario& scenario, const NamedRanges& ranges, const Run& run,
                   const Profile& profile, const Samples& samples, const Predict& predict,
                   const Analysis& analysis) {
-  Prediction prediction{.measured_ns = analysis.analysed_ns, .doubts = analysis.doubts};
+  Prediction prediction{.measured_ns = analysis.analysed_ns, .caveats = analysis.caveats};
   if (analysis.analysed_ns <= 0)
     throw Error("the run has no traced time to replay.\n`prof report` shows what it has.");
   const Change change =
-      ScenarioReader(scenario, ranges, run, profile, samples, analysis).Read(prediction.doubts);
+      ScenarioReader(scenario, ranges, run, profile, samples, analysis).Read(prediction.caveats);
   const std::optional<int64_t> gain_ns = predict(change);
   if (!gain_ns) {
     throw Error(
         "this run is replayed in windows, and the change lies outside them.\nChoose its time with "
         "--window.");
   }
-  if (!analysis.waits_unavailable.empty()) prediction.doubts.push_back({Code::kRanksAsIndependent});
+  if (!analysis.waits_unavailable.empty())
+    prediction.caveats.push_back({Code::kRanksAsIndependent});
   if (std::ranges::any_of(analysis.findings, &Finding::is_from_gpu_waits))
-    prediction.doubts.push_back({Code::kHostsHeldUp});
-  if (analysis.is_kept_part) prediction.doubts.push_back({Code::kOnlyKeptPart});
+    prediction.caveats.push_back({Code::kHostsHeldUp});
+  if (analysis.is_kept_part) prediction.caveats.push_back({Code::kOnlyKeptPart});
   prediction.predicted_ns = prediction.measured_ns - *gain_ns;
   return prediction;
 }

@@ -8,8 +8,8 @@ namespace libprof {
 
 // Fills in the run's time on an ideal network, and what makes all of this run's predictions weak.
 void MeasureIdealNetwork(const Profile& profile, const Predict& predict, Analysis& analysis);
-std::vector<Diagnostic> DoubtsAbout(const Run& run, const Schedule& schedule,
-                                    const Analysis& analysis);
+std::vector<Diagnostic> CaveatsAbout(const Run& run, const Schedule& schedule,
+                                     const Analysis& analysis);
 
 // For each of the scenario's names: each rank's times in the range of that name, or nothing.
 using NamedRanges = std::vector<std::vector<Intervals>>;

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "merge/analyse/spread.h"
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 
 namespace libprof {
 namespace {
@@ -28,28 +28,28 @@ std::multimap<std::string, int64_t> FindKills(const Run& run) {
 
 // Whoever was still there to see a kill was not the one killed.
 bool WasKilled(const std::multimap<std::string, int64_t>& kills, const RankTrace& rank,
-               const Life& life) {
+               const Liveness& liveness) {
   constexpr int64_t kNoticeNs = 2'000'000'000;
   const auto [first, last] = kills.equal_range(rank.process.host);
   return first != last && std::all_of(first, last, [&](const auto& kill) {
-           return kill.second > life.seen_ns && kill.second < life.seen_ns + kNoticeNs;
+           return kill.second > liveness.seen_ns && kill.second < liveness.seen_ns + kNoticeNs;
          });
 }
 
 // Readings thin out in a long run, but never to a hundredth of its length.
-bool StopsEarly(const Usage& usage, const Life& life) {
+bool StopsEarly(const Usage& usage, const Liveness& liveness) {
   const int64_t last_ns = usage.readings.back().at_ns;
   const int64_t usual_ns =
       std::max({TickScale::Clamp(3 * static_cast<double>(usage.header.interval_ns)),
                 (last_ns - usage.readings.front().at_ns) / 100, int64_t{10'000'000'000}});
-  return life.seen_ns - last_ns > usual_ns;
+  return liveness.seen_ns - last_ns > usual_ns;
 }
 
-Diagnostic FaultOf(const Usage& usage, const Life& life) {
+Diagnostic FaultOf(const Usage& usage, const Liveness& liveness) {
   using enum Diagnostic::Code;
   if (usage.readings.empty()) return {kMemoryNotMeasured, usage.unavailable};
   if (usage.damaged != 0) return {kReadingsDamaged};
-  return {StopsEarly(usage, life) ? kLastReadingsLost : kNone};
+  return {StopsEarly(usage, liveness) ? kLastReadingsLost : kNone};
 }
 
 Diagnostic FaultOf(const RankTrace& rank, const DeviceMemory& device) {
@@ -176,7 +176,7 @@ void MeasureRanks(const Run& run, const Summary& summary, SourceNames& names, Ex
   const auto measure = [&](uint32_t index) {
     const RankTrace& rank = run.ranks[index];
     const Usage usage = LoadUsage(rank);
-    const Life life = LifeOf(rank);
+    const Liveness liveness = LivenessOf(rank);
     RankSeries series{ResidentOf(usage), HeadroomOf(usage)};
     ReadContext context(run.catalog, &executor.progress());
     DeviceMemory device = MeasureDeviceMemory(rank, steps, context, names, series.device);
@@ -185,13 +185,14 @@ void MeasureRanks(const Run& run, const Summary& summary, SourceNames& names, Ex
     AddPools(MeasurePools(rank, pools, points, steps), rank, series.device, steps, device);
     AddHeadroom(rank, memory.gpus, device, series);
     const Diagnostic fault = FaultOf(rank, device);
-    RankMemory host = MeasureMemory(usage, life, WasKilled(kills, rank, life), points, steps);
+    RankMemory host =
+        MeasureMemory(usage, liveness, WasKilled(kills, rank, liveness), points, steps);
     if (rank.process.from_outside) host.children = {{Diagnostic::Code::kChildrenInRank}};
     return MeasuredRank{
         std::move(host),
         std::move(device),
         RankSpans(series, ReadRanges(rank, run.catalog), steps),
-        {FaultOf(usage, life),
+        {FaultOf(usage, liveness),
          fault,
          {pools.damaged ? Diagnostic::Code::kPoolReadingsDamaged : Diagnostic::Code::kNone}}};
   };
@@ -222,8 +223,9 @@ void MeasureRanks(const Run& run, const Summary& summary, SourceNames& names, Ex
 Memory AnalyseMemory(const Run& run, const Summary& summary, SourceNames& names,
                      Executor& executor) {
   Memory memory{.steps_unavailable = summary.analysis.steps.unavailable};
-  for (const Pile& pile : summary.piles)
-    memory.piles.push_back({pile, run.catalog.FunctionAt(pile.site), names.OfSite(pile.site)});
+  for (const ObjectLeak& leak : summary.object_leaks)
+    memory.object_leaks.push_back(
+        {leak, run.catalog.FunctionAt(leak.site), names.OfSite(leak.site)});
   std::vector<uint32_t> damaged;
   memory.gpus = MeasureGpus(run, PointsFor(run.devices.size()), damaged);
   if (!damaged.empty())
@@ -248,11 +250,12 @@ Memory AnalyseReadings(const Run& run, const Summary& summary, Executor& executo
   const Steps& steps = summary.analysis.steps;
   const auto measure = [&](uint32_t index) {
     const RankTrace& rank = run.ranks[index];
-    const Life life = LifeOf(rank);
+    const Liveness liveness = LivenessOf(rank);
     DeviceMemory device;
     AddPools(MeasurePools(rank, LoadPoolUsage(rank), 1, steps), rank, Series(), steps, device);
-    return std::pair(MeasureMemory(LoadUsage(rank), life, WasKilled(kills, rank, life), 1, steps),
-                     std::move(device));
+    return std::pair(
+        MeasureMemory(LoadUsage(rank), liveness, WasKilled(kills, rank, liveness), 1, steps),
+        std::move(device));
   };
   Memory memory;
   executor.ReduceHere(executor.ForLeader(run.ranks.size()), measure, [&](auto own) {

@@ -26,7 +26,7 @@ struct Memory {
     std::optional<double> imbalance;  // The highest peak over the mean one.
     std::vector<uint32_t> heavy;      // Those that hold far more than the median.
   };
-  struct NamedPile : Pile {
+  struct NamedObjectLeak : ObjectLeak {
     std::string function;
     Source source;
   };
@@ -46,7 +46,7 @@ struct Memory {
   Balance on_devices;
   std::vector<uint32_t> crowded;   // Those that others keep pushing off their cores.
   std::vector<uint32_t> churning;  // Those that fault in far more than they ever hold.
-  std::vector<NamedPile> piles;
+  std::vector<NamedObjectLeak> object_leaks;
   std::map<uint32_t, std::vector<Call>> last_calls;  // Of the ranks that ran out, in order.
   std::vector<SpanMemory> regions;
   std::vector<SpanMemory> steps;

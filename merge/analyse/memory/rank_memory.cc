@@ -8,8 +8,10 @@ constexpr size_t kLastReadings = 10;
 uint64_t Rise(uint64_t from, uint64_t to) { return to - std::min(from, to); }
 
 // A process can take a lot between two readings, so the last rise is taken to go on for two more.
-OutOfMemory Judge(const Usage& usage, const Life& life, bool kill_was_counted) {
-  if (life.state != RankState::kDied && life.state != RankState::kAborted) return OutOfMemory::kNo;
+OutOfMemory DiagnoseOutOfMemory(const Usage& usage, const Liveness& liveness,
+                                bool kill_was_counted) {
+  if (liveness.state != RankState::kDied && liveness.state != RankState::kAborted)
+    return OutOfMemory::kNo;
   const std::vector<Usage::Reading>& readings = usage.readings;
   const std::optional<Pressure> last = PressureOf(usage.header, readings.back());
   if (!last) return OutOfMemory::kNo;
@@ -21,7 +23,7 @@ OutOfMemory Judge(const Usage& usage, const Life& life, bool kill_was_counted) {
     next.used += 2 * Rise(before.children_bytes, readings.back().children_bytes);
   if (next.Share() < 0.85) return OutOfMemory::kNo;
   // The kernel kills for a cgroup or a host. Past `ulimit -v`, the program ends itself.
-  const bool fits = last->limit == Pressure::Limit::kAddressSpace || !life.EndedItself();
+  const bool fits = last->limit == Pressure::Limit::kAddressSpace || !liveness.EndedItself();
   if (!fits) return OutOfMemory::kPossibly;
   if (kill_was_counted && last->limit == Pressure::Limit::kGroup) return OutOfMemory::kCertainly;
   return next.Share() >= 0.97 ? OutOfMemory::kProbably : OutOfMemory::kPossibly;
@@ -82,8 +84,8 @@ std::optional<Pressure> PressureOf(const UsageHeader& header, const UsageReading
   return nearest;
 }
 
-RankMemory MeasureMemory(const Usage& usage, const Life& life, bool kill_was_counted, size_t points,
-                         const Steps& steps) {
+RankMemory MeasureMemory(const Usage& usage, const Liveness& liveness, bool kill_was_counted,
+                         size_t points, const Steps& steps) {
   const std::vector<Usage::Reading>& readings = usage.readings;
   if (readings.empty()) return {Diagnostic::Quoted(usage.unavailable)};
   const Usage::Reading& first = readings.front();
@@ -110,7 +112,7 @@ RankMemory MeasureMemory(const Usage& usage, const Life& life, bool kill_was_cou
       readings.end() - static_cast<ptrdiff_t>(std::min(readings.size(), kLastReadings)),
       readings.end());
   rank.at_end = PressureOf(usage.header, last);
-  rank.out_of_memory = Judge(usage, life, kill_was_counted);
+  rank.out_of_memory = DiagnoseOutOfMemory(usage, liveness, kill_was_counted);
   rank.curve = CurveOf(readings, points);
   rank.children = MeasureChildren(usage, points, steps);
   return rank;

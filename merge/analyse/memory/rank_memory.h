@@ -1,7 +1,7 @@
 // One rank's use of its host's memory and processors. Sizes are in bytes.
 #pragma once
 
-#include "merge/analyse/life.h"
+#include "merge/analyse/liveness.h"
 #include "merge/analyse/memory/children.h"
 #include "merge/read/usage_file.h"
 
@@ -69,7 +69,7 @@ struct RankMemory {
 std::vector<RankMemory::Point> CurveOf(const std::vector<Usage::Reading>& readings, size_t points);
 
 // `kill_was_counted`: a process that outlived it saw its cgroup count a kill.
-RankMemory MeasureMemory(const Usage& usage, const Life& life, bool kill_was_counted, size_t points,
-                         const Steps& steps = {});
+RankMemory MeasureMemory(const Usage& usage, const Liveness& liveness, bool kill_was_counted,
+                         size_t points, const Steps& steps = {});
 
 }  // namespace libprof

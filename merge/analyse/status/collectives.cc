@@ -4,22 +4,22 @@
 
 namespace libprof {
 
-CollectiveOrder::CollectiveOrder(const Run& run, const std::vector<Ledger>& ledgers,
+CollectiveOrder::CollectiveOrder(const Run& run, const std::vector<MpiState>& mpi_states,
                                  const Status& status, const Members& members,
                                  const Catalog& catalog)
-    : run_(run), ledgers_(ledgers), status_(status), members_(members), catalog_(catalog) {
+    : run_(run), mpi_states_(mpi_states), status_(status), members_(members), catalog_(catalog) {
   // They are all wanted, however many members have come.
   CollectiveMatcher<uint64_t, std::pair<uint32_t, Shape>> matcher;
   const auto keep = [&](uint64_t key, auto parts, bool /*is_whole*/) {
     for (const auto& [at, shape] : parts) calls_[key][at] = shape;
   };
-  for (uint32_t at = 0; at < ledgers.size(); ++at) {
+  for (uint32_t at = 0; at < mpi_states.size(); ++at) {
     const auto add = [&](const Shape& shape, uint32_t number) {
       // Every world of one process has the same key.
       if (run.ranks[at].process.mpi_alone && !catalog.InfoAt(shape.site).is_of_torch) return;
       matcher.Add(KeyOfCollective(shape.communicator, number), {at, shape}, ~size_t{0}, keep);
     };
-    for (const auto& [communicator, collectives] : ledgers[at].collectives) {
+    for (const auto& [communicator, collectives] : mpi_states[at].collectives) {
       for (const auto& [number, shape] : collectives.recent) add(shape, number);
     }
     for (const ThreadStatus& thread : status.ranks[at].threads) {
@@ -68,8 +68,8 @@ std::vector<uint32_t> CollectiveOrder::AbsentFrom(const OpenOperation& collectiv
     if (const auto call = calls->second.find(at); call != calls->second.end()) {
       return Agree(call->second, collective.shape);
     }
-    const auto made = ledgers_[at].collectives.find(communicator);
-    return made == ledgers_[at].collectives.end() ||
+    const auto made = mpi_states_[at].collectives.find(communicator);
+    return made == mpi_states_[at].collectives.end() ||
            IsAfter(made->second.next, *collective.number) || !status_.ranks[at].is_known;
   });
   return absent;
@@ -77,10 +77,10 @@ std::vector<uint32_t> CollectiveOrder::AbsentFrom(const OpenOperation& collectiv
 
 bool CollectiveOrder::HasFreed(uint32_t rank, uint32_t window, uint32_t waiter) const {
   const auto fences = [&](uint32_t at) {
-    const auto made = ledgers_[at].collectives.find(window);
-    return made != ledgers_[at].collectives.end() ? made->second.next : 0;
+    const auto made = mpi_states_[at].collectives.find(window);
+    return made != mpi_states_[at].collectives.end() ? made->second.next : 0;
   };
-  return ledgers_[rank].freed_windows.contains(window) && fences(rank) == fences(waiter);
+  return mpi_states_[rank].freed_windows.contains(window) && fences(rank) == fences(waiter);
 }
 
 std::optional<Diagnosis> CollectiveOrder::Disagreement(

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "merge/analyse/status/ledger.h"
+#include "merge/analyse/status/mpi_state.h"
 #include "merge/analyse/status/status.h"
 #include "merge/read/members.h"
 
@@ -10,7 +10,7 @@ namespace libprof {
 class CollectiveOrder {
  public:
   // The threads in `status` must have been placed.
-  CollectiveOrder(const Run& run, const std::vector<Ledger>& ledgers, const Status& status,
+  CollectiveOrder(const Run& run, const std::vector<MpiState>& mpi_states, const Status& status,
                   const Members& members, const Catalog& catalog);
 
   // A communicator's members, and whether that is all of them.
@@ -32,7 +32,7 @@ class CollectiveOrder {
                                         const std::map<uint32_t, Shape>& calls) const;
 
   const Run& run_;
-  const std::vector<Ledger>& ledgers_;
+  const std::vector<MpiState>& mpi_states_;
   const Status& status_;
   const Members& members_;
   const Catalog& catalog_;

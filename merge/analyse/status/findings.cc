@@ -31,7 +31,8 @@ class Finder {
         blocked_threads_(status.ranks.size()),
         in_knot_(status.ranks.size()) {
     for (const Wait& wait : waits.waits) {
-      if (IsBlocked(wait) && !wait.of_nccl && !wait.in_doubt) ++blocked_threads_[wait.waiter.rank];
+      if (IsBlocked(wait) && !wait.of_nccl && !wait.is_uncertain)
+        ++blocked_threads_[wait.waiter.rank];
     }
   }
 
@@ -58,7 +59,7 @@ class Finder {
     for (const Wait& wait : waits_.waits) {
       const Waiter& waiter = wait.waiter;
       if (wait.of_nccl) continue;
-      for (const uint32_t target : waiter.needs.empty() ? waiter.hopes : waiter.needs) {
+      for (const uint32_t target : waiter.needs_all.empty() ? waiter.needs_any : waiter.needs_all) {
         auto& [waiters, is_long] = awaited[target];
         if (waiters.empty() || waiters.back() != waiter.rank) waiters.push_back(waiter.rank);
         is_long = is_long || wait.is_long;
@@ -81,7 +82,7 @@ class Finder {
     std::set<uint32_t> waiting;
     for (const Wait& wait : waits_.waits) {
       const Waiter& waiter = wait.waiter;
-      for (const uint32_t target : waiter.needs.empty() ? waiter.hopes : waiter.needs) {
+      for (const uint32_t target : waiter.needs_all.empty() ? waiter.needs_any : waiter.needs_all) {
         if (has_stopped[target]) waiting.insert(waiter.rank);
       }
     }
@@ -141,14 +142,16 @@ class Finder {
     }
   }
 
-  bool IsStopped(uint32_t at) const { return status_.ranks[at].life.state == RankState::kStopped; }
+  bool IsStopped(uint32_t at) const {
+    return status_.ranks[at].liveness.state == RankState::kStopped;
+  }
 
   // One that was killed in a deadlock is no cause of it.
   bool HasEnded(uint32_t at) const {
     const RankStatus& rank = status_.ranks[at];
-    return IsFinalizing(rank) ||
-           (!rank.life.IsAlive() && !in_knot_[at] &&
-            (rank.life.EndedItself() || std::ranges::none_of(rank.threads, &ThreadStatus::Waits)));
+    return IsFinalizing(rank) || (!rank.liveness.IsAlive() && !in_knot_[at] &&
+                                  (rank.liveness.EndedItself() ||
+                                   std::ranges::none_of(rank.threads, &ThreadStatus::Waits)));
   }
 
   bool IsDisputed(const OpenOperation& collective) const {
@@ -168,7 +171,7 @@ class Finder {
     std::ranges::set_difference(target.ranks, waiters, std::back_inserter(others));
     std::vector<uint32_t> ended;
     std::ranges::copy_if(others, std::back_inserter(ended), [&](uint32_t at) {
-      return HasEnded(at) && (is_long || !status_.ranks[at].life.IsAlive());
+      return HasEnded(at) && (is_long || !status_.ranks[at].liveness.IsAlive());
     });
     if (!ended.empty() && (!target.any || ended.size() == others.size())) add(Kind::kEnded, ended);
     if (!is_long || others.empty() || operation.IsReceive()) return;

@@ -58,18 +58,18 @@ class ChannelIndex {
 
 class InFlight {
  public:
-  InFlight(const Run& run, const std::vector<Ledger>& ledgers, Status& status)
-      : run_(run), ledgers_(ledgers), status_(status), inboxes_(run.ranks.size()) {}
+  InFlight(const Run& run, const std::vector<MpiState>& mpi_states, Status& status)
+      : run_(run), mpi_states_(mpi_states), status_(status), inboxes_(run.ranks.size()) {}
 
   void Match() {
-    for (uint32_t at = 0; at < ledgers_.size(); ++at) Send(at);
+    for (uint32_t at = 0; at < mpi_states_.size(); ++at) Send(at);
     for (const Inbox& inbox : inboxes_) {
       for (const auto& [channel, queue] : inbox) {
         if (queue.left > 0) on_the_way_.Add(channel);
       }
     }
-    for (uint32_t at = 0; at < ledgers_.size(); ++at) Receive(at);
-    for (uint32_t at = 0; at < ledgers_.size(); ++at) Conclude(at);
+    for (uint32_t at = 0; at < mpi_states_.size(); ++at) Receive(at);
+    for (uint32_t at = 0; at < mpi_states_.size(); ++at) Conclude(at);
   }
 
  private:
@@ -82,9 +82,10 @@ class InFlight {
 
   // Where a gap hides a count, only a message that is newer than all the receiver did is taken to
   // be on its way.
-  static int64_t Unreceived(const Ledger& sender, const Ledger& receiver, const Channel& channel) {
-    const Ledger::Count* sent = Lookup(sender.sent, channel);
-    const Ledger::Count* received = Lookup(receiver.received, channel);
+  static int64_t Unreceived(const MpiState& sender, const MpiState& receiver,
+                            const Channel& channel) {
+    const MpiState::Count* sent = Lookup(sender.sent, channel);
+    const MpiState::Count* received = Lookup(receiver.received, channel);
     const bool counted = sent == nullptr || sent->numbered || sender.IsExact(sent);
     if (receiver.IsExact(received) && counted) {
       const auto balance = static_cast<int32_t>((sent != nullptr ? sent->next : 0) -
@@ -92,12 +93,12 @@ class InFlight {
       return sender.IsExact(sent) ? balance : std::max(balance, 0);
     }
     const int64_t quiet_ns = std::max(
-        receiver.whole_since_ns, received != nullptr ? received->last.begin_ns : Ledger::kAlways);
+        receiver.whole_since_ns, received != nullptr ? received->last.begin_ns : MpiState::kAlways);
     return sent != nullptr && sent->last.begin_ns > quiet_ns ? 1 : 0;
   }
 
   void Send(uint32_t at) {
-    const Ledger& sender = ledgers_[at];
+    const MpiState& sender = mpi_states_[at];
     for (const auto& [id, request] : sender.requests) {
       if (request.shape.action != Action::kSend) continue;
       open_sends_.Add(ChannelOf(status_.ranks[at].rank, request.shape));
@@ -109,7 +110,7 @@ class InFlight {
     for (const auto& [channel, count] : sender.sent) {
       const std::optional<uint32_t> to = run_.Find(channel.to);
       if (!to) continue;
-      const int64_t left = Unreceived(sender, ledgers_[*to], channel);
+      const int64_t left = Unreceived(sender, mpi_states_[*to], channel);
       if (left > 0) inboxes_[*to][channel] = {.left = left, .newest = count.last};
     }
     for (ThreadStatus& thread : status_.ranks[at].threads) {
@@ -117,9 +118,10 @@ class InFlight {
         const Channel channel = ChannelOf(status_.ranks[at].rank, send.shape);
         const std::optional<uint32_t> to = run_.Find(channel.to);
         if (!own || send.IsReceive() || !to) return;
-        Queue& queue = inboxes_[*to]
-                           .try_emplace(channel, Queue{Unreceived(sender, ledgers_[*to], channel)})
-                           .first->second;
+        Queue& queue =
+            inboxes_[*to]
+                .try_emplace(channel, Queue{Unreceived(sender, mpi_states_[*to], channel)})
+                .first->second;
         queue = {queue.left + 1, queue.blocked + 1, send};
       });
     }
@@ -143,7 +145,7 @@ class InFlight {
     std::vector<std::pair<const Shape*, bool*>> receives;
     std::map<uint64_t, bool> served;
     std::vector<const OpenOperation*> posted;
-    for (const auto& [id, request] : ledgers_[at].requests) {
+    for (const auto& [id, request] : mpi_states_[at].requests) {
       if (request.IsReceive()) posted.push_back(&request);
     }
     // Ids rise only within a thread.
@@ -182,7 +184,7 @@ class InFlight {
     const std::optional<uint32_t> to = run_.Find(channel.to);
     if (!to) return false;
     const Queue* queue = Lookup(inboxes_[*to], channel);
-    const Ledger::Count* sent = Lookup(ledgers_[at].sent, channel);
+    const MpiState::Count* sent = Lookup(mpi_states_[at].sent, channel);
     if (queue == nullptr) return true;
     const int64_t from_end = !own && send.number && sent != nullptr
                                  ? int64_t{sent->next - *send.number} + queue->blocked
@@ -194,8 +196,8 @@ class InFlight {
     const Channel channel = ChannelOf(status_.ranks[at].rank, receive);
     const std::optional<uint32_t> from = run_.Find(channel.from);
     if (channel.IsWildcard() || !from) return !has_gaps_;
-    return ledgers_[at].IsExact(Lookup(ledgers_[at].received, channel)) &&
-           ledgers_[*from].IsExact(Lookup(ledgers_[*from].sent, channel));
+    return mpi_states_[at].IsExact(Lookup(mpi_states_[at].received, channel)) &&
+           mpi_states_[*from].IsExact(Lookup(mpi_states_[*from].sent, channel));
   }
 
   // Whether it was received before is in the gap.
@@ -236,7 +238,8 @@ class InFlight {
         const Shape& shape = operation.shape;
         if (!operation.IsReceive()) operation.has_partner = HasReceive(at, operation, own);
         if (operation.IsReceive() && !IsCounted(at, shape)) {
-          operation.doubt = HasOpenSend(at, shape) ? Doubt::kOpenSend : Doubt::kGap;
+          operation.uncertainty =
+              HasOpenSend(at, shape) ? Uncertainty::kOpenSend : Uncertainty::kGap;
         }
         if (shape.peer == kNullPeer) operation.has_partner = true;
         if (operation.IsReceive() && !operation.has_partner && thread.Waits() &&
@@ -249,7 +252,7 @@ class InFlight {
   }
 
   const Run& run_;
-  const std::vector<Ledger>& ledgers_;
+  const std::vector<MpiState>& mpi_states_;
   Status& status_;
   const bool has_gaps_ = std::ranges::any_of(run_.ranks, &RankTrace::has_gaps);
   std::vector<Inbox> inboxes_;  // As Run::ranks.
@@ -260,8 +263,8 @@ class InFlight {
 
 }  // namespace
 
-void MatchInFlight(const Run& run, const std::vector<Ledger>& ledgers, Status& status) {
-  InFlight(run, ledgers, status).Match();
+void MatchInFlight(const Run& run, const std::vector<MpiState>& mpi_states, Status& status) {
+  InFlight(run, mpi_states, status).Match();
 }
 
 }  // namespace libprof

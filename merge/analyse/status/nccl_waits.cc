@@ -43,7 +43,7 @@ class NcclWaits {
       const std::optional<uint32_t> group = GroupOf(operation);
       if (!group) continue;
       const int64_t called_ns = run_.ranks[at].scale.Time(operation.called_ticks);
-      rank.nccl = {operation, std::max<int64_t>(rank.life.seen_ns - called_ns, 0), *group};
+      rank.nccl = {operation, std::max<int64_t>(rank.liveness.seen_ns - called_ns, 0), *group};
       return;
     }
   }

@@ -8,7 +8,7 @@
 namespace libprof {
 
 // Why a receive that has no partner may have one after all.
-enum class Doubt : uint8_t {
+enum class Uncertainty : uint8_t {
   kNone,
   kGap,       // Its channel's counts are in a gap.
   kOpenSend,  // They are, and a send to it is still open.
@@ -22,7 +22,7 @@ struct OpenOperation {
   int64_t begin_ns = 0;
   uint64_t request = 0;
   bool has_partner = false;  // The other end of its message has been posted, or it needs none.
-  Doubt doubt = Doubt::kNone;
+  Uncertainty uncertainty = Uncertainty::kNone;
 
   bool IsReceive() const {
     return shape.action == Action::kReceive || shape.action == Action::kProbe;

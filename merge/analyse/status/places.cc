@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 
 namespace libprof {
 namespace {
@@ -21,13 +21,13 @@ Action ActionOf(Role role) {
   return IsNumberedCollective(role) ? Action::kCollective : Action::kNone;
 }
 
-class Placer {
+class ThreadLocator {
  public:
-  Placer(const RankTrace& rank, const Ledger& ledger, int64_t now_ns, const Members& members,
-         const Catalog& catalog)
-      : rank_(rank), ledger_(ledger), now_ns_(now_ns), members_(members), catalog_(catalog) {}
+  ThreadLocator(const RankTrace& rank, const MpiState& mpi_state, int64_t now_ns,
+                const Members& members, const Catalog& catalog)
+      : rank_(rank), mpi_state_(mpi_state), now_ns_(now_ns), members_(members), catalog_(catalog) {}
 
-  ThreadStatus Of(const Ledger::Thread& thread) const {
+  ThreadStatus Of(const MpiState::Thread& thread) const {
     ThreadStatus status{.thread = thread.trace->index,
                         .call = thread.open.value_or(
                             OpenOperation{.shape = thread.last, .begin_ns = thread.last_end_ns})};
@@ -44,8 +44,8 @@ class Placer {
   }
 
  private:
-  bool IsStillPolling(const Ledger::Thread& thread) const {
-    const Ledger::Polling& polling = thread.polling;
+  bool IsStillPolling(const MpiState::Thread& thread) const {
+    const MpiState::Polling& polling = thread.polling;
     if (polling.calls < kMinPolls) return false;
     const auto interval_ns = static_cast<int64_t>(
         static_cast<uint64_t>(std::max<int64_t>(thread.last_end_ns - polling.begin_ns, 0)) /
@@ -53,9 +53,9 @@ class Placer {
     return thread.open || now_ns_ - thread.last_end_ns < kLongWaitNs / 2 + 2 * interval_ns;
   }
 
-  bool OnlyWaits(const Ledger::Thread& thread) const {
+  bool OnlyWaits(const MpiState::Thread& thread) const {
     if (!rank_.heartbeat) return false;
-    const Ledger::Polling& polling = thread.polling;
+    const MpiState::Polling& polling = thread.polling;
     const int64_t span_ns = std::max<int64_t>(thread.last_end_ns - polling.begin_ns, 1);
     const double polls_per_s =
         1e9 * static_cast<double>(polling.calls) / static_cast<double>(span_ns);
@@ -80,12 +80,13 @@ class Placer {
   }
 
   // Where the trace does not tell which requests it tests, all that are open stand for them.
-  void AddPolling(const Ledger::Thread& thread, const Probed& probed, ThreadStatus& status) const {
-    const Ledger::Polling& polling = thread.polling;
+  void AddPolling(const MpiState::Thread& thread, const Probed& probed,
+                  ThreadStatus& status) const {
+    const MpiState::Polling& polling = thread.polling;
     status.place = OnlyWaits(thread) ? Place::kPolling : Place::kWorkingAndPolling;
     status.call = {.shape = {.site = status.call.shape.site}, .begin_ns = polling.begin_ns};
     if (polling.tests) {
-      for (const auto& [id, request] : ledger_.requests) {
+      for (const auto& [id, request] : mpi_state_.requests) {
         if (polling.may_test_any || polling.tested.contains(id)) status.pending.push_back(request);
       }
       status.is_superset = polling.may_test_any && status.pending.size() > 1;
@@ -114,8 +115,8 @@ class Placer {
       status.pending = {status.call,
                         Addressed(status.call, Action::kSend, thread.open_call->communicator_handle,
                                   pending.sending)};
-    } else if (const auto known = ledger_.collectives.find(shape.communicator);
-               shape.action == Action::kCollective && known != ledger_.collectives.end()) {
+    } else if (const auto known = mpi_state_.collectives.find(shape.communicator);
+               shape.action == Action::kCollective && known != mpi_state_.collectives.end()) {
       status.call.number = known->second.next;
     }
   }
@@ -124,7 +125,7 @@ class Placer {
     constexpr uint64_t kRecent = 64;
     uint64_t recent = 0;
     uint64_t older = 0;
-    for (const auto& [id, request] : ledger_.requests) {
+    for (const auto& [id, request] : mpi_state_.requests) {
       if (id > awaited.newest) break;
       const uint64_t age = awaited.newest - id;
       const bool wanted =
@@ -141,7 +142,7 @@ class Placer {
   }
 
   const RankTrace& rank_;
-  const Ledger& ledger_;
+  const MpiState& mpi_state_;
   const int64_t now_ns_;
   const Members& members_;
   const Catalog& catalog_;
@@ -149,12 +150,13 @@ class Placer {
 
 }  // namespace
 
-std::vector<ThreadStatus> PlaceThreads(const RankTrace& rank, const Ledger& ledger, int64_t now_ns,
-                                       const Members& members, const Catalog& catalog) {
-  const Placer placer(rank, ledger, now_ns, members, catalog);
+std::vector<ThreadStatus> LocateThreads(const RankTrace& rank, const MpiState& mpi_state,
+                                        int64_t now_ns, const Members& members,
+                                        const Catalog& catalog) {
+  const ThreadLocator locator(rank, mpi_state, now_ns, members, catalog);
   std::vector<ThreadStatus> threads;
-  threads.reserve(ledger.threads.size());
-  for (const Ledger::Thread& thread : ledger.threads) threads.push_back(placer.Of(thread));
+  threads.reserve(mpi_state.threads.size());
+  for (const MpiState::Thread& thread : mpi_state.threads) threads.push_back(locator.Of(thread));
   return threads;
 }
 

@@ -28,8 +28,8 @@ void FindStacks(const RankTrace& trace, int64_t until_ns, ReadContext& context, 
   for (const auto& [thread, sample] : latest) {
     if (numbers.emplace(thread, next).second) ++next;
     rank.stacks.push_back({numbers[thread], thread, sample.State(),
-                           std::max<int64_t>(rank.life.seen_ns - sample.begin_ns, 0), sample.stack,
-                           sample.name});
+                           std::max<int64_t>(rank.liveness.seen_ns - sample.begin_ns, 0),
+                           sample.stack, sample.name});
   }
   std::ranges::sort(rank.stacks, {}, &ThreadStack::thread);
 }
@@ -64,7 +64,7 @@ void FindOpenRanges(const RankTrace& trace, int64_t at_ns, ReadContext& context,
   }
   for (const auto& [key, name] : open) {
     rank.ranges.push_back(
-        {name, std::max<int64_t>(rank.life.seen_ns - trace.scale.Time(std::get<0>(key)), 0)});
+        {name, std::max<int64_t>(rank.liveness.seen_ns - trace.scale.Time(std::get<0>(key)), 0)});
   }
 }
 

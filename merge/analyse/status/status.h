@@ -2,7 +2,7 @@
 // shows.
 #pragma once
 
-#include "merge/analyse/life.h"
+#include "merge/analyse/liveness.h"
 #include "merge/analyse/status/operation.h"
 #include "merge/match/nccl_operation.h"
 #include "merge/model/functions.h"
@@ -61,7 +61,7 @@ struct OpenRange {
 
 struct RankStatus {
   uint32_t rank = 0;
-  Life life;
+  Liveness liveness;
   bool is_known = true;  // False if its buffers are missing.
   std::vector<ThreadStatus> threads;
   std::optional<NcclWait> nccl;

@@ -95,7 +95,8 @@ std::vector<std::vector<uint32_t>> FindKnots(size_t ranks, const std::vector<Tar
   for (const std::vector<uint32_t>& own : waiters_of) graph.Add(own, ranks + targets.size(), true);
   for (const Target& target : targets) graph.Add(target.ranks, 0, target.any);
   for (const Waiter& waiter : waiters) {
-    graph.Add(waiter.needs.empty() ? waiter.hopes : waiter.needs, ranks, waiter.needs.empty());
+    graph.Add(waiter.needs_all.empty() ? waiter.needs_any : waiter.needs_all, ranks,
+              waiter.needs_all.empty());
   }
   Reduce(graph);
 

@@ -13,11 +13,12 @@ struct Target {
   bool any = false;  // One of them is enough.
 };
 
-// A blocked thread. It goes on once all of its `needs` can act or, with none, one of its `hopes`.
+// A blocked thread. It goes on once all of its `needs_all` can act or, with none, one of its
+// `needs_any`.
 struct Waiter {
   uint32_t rank = 0;
-  std::vector<uint32_t> needs;  // Indices of targets.
-  std::vector<uint32_t> hopes;
+  std::vector<uint32_t> needs_all;  // Indices of targets.
+  std::vector<uint32_t> needs_any;
 };
 
 // The groups of ranks that wait only for each other, each ascending. A rank can act if it has no

@@ -17,12 +17,12 @@ class WaitFinder {
     for (uint32_t at = 0; at < status_.ranks.size(); ++at) {
       const RankStatus& rank = status_.ranks[at];
       // What a stopped rank waits for may have come long ago.
-      if (rank.life.state == RankState::kStopped) continue;
+      if (rank.liveness.state == RankState::kStopped) continue;
       // One that has given up a wait of PyTorch's, as after a timeout, still shows why.
       const bool gave_up = std::ranges::any_of(rank.threads, [&](const ThreadStatus& thread) {
         return thread.Waits() && catalog_.InfoAt(thread.call.shape.site).is_of_torch;
       });
-      if (rank.life.EndedItself() && !gave_up) continue;
+      if (rank.liveness.EndedItself() && !gave_up) continue;
       for (const ThreadStatus& thread : rank.threads) {
         if (thread.Waits()) AddThread(at, thread);
       }
@@ -67,7 +67,7 @@ class WaitFinder {
       auto [members, all] = order_.MembersOf(receive.shape.communicator);
       if (!all) members.clear();
       std::vector<uint32_t> live = members;
-      std::erase_if(live, [&](uint32_t at) { return status_.ranks[at].life.EndedItself(); });
+      std::erase_if(live, [&](uint32_t at) { return status_.ranks[at].liveness.EndedItself(); });
       return live.size() > 1 ? live : members;
     });
   }
@@ -111,7 +111,7 @@ class WaitFinder {
       }
       std::erase_if(ranks, [&](uint32_t other) {
         const RankStatus& rank = status_.ranks[other];
-        return rank.life.state == RankState::kFinished || !rank.is_known ||
+        return rank.liveness.state == RankState::kFinished || !rank.is_known ||
                (!finalizes && order_.HasFreed(other, communicator, at)) ||
                std::ranges::any_of(rank.threads, [&](const ThreadStatus& thread) {
                  return thread.role == own.role && thread.call.shape.communicator == communicator;
@@ -128,7 +128,7 @@ class WaitFinder {
     if (shape.communicator == 0) return {};
     if (operation.IsReceive()) {
       return {shape.peer == kAnyPeer ? AnyMember(operation) : OneRank(shape.peer),
-              operation.doubt == Doubt::kNone};
+              operation.uncertainty == Uncertainty::kNone};
     }
     if (shape.action != Action::kSend) return {};
     return {OneRank(shape.peer), catalog_.RoleAt(shape.site) == Role::kSynchronousSend};
@@ -148,29 +148,29 @@ class WaitFinder {
     Waits::Wait wait{.waiter = {.rank = at}, .is_long = thread.for_ns >= kLongWaitNs};
     const bool any = thread.role == Role::kWaitAny || thread.place == ThreadStatus::Place::kPolling;
     bool explained = thread.has_unknown;
-    bool in_doubt = false;
+    bool is_uncertain = false;
     const auto add = [&](const OpenOperation& operation) {
       if (operation.has_partner) {
         explained = explained || any || MayBeOnItsWay(operation, thread.for_ns);
         return;
       }
       if (!any && catalog_.RoleAt(operation.shape.site) == Role::kBufferedSend) return;
-      in_doubt = in_doubt || operation.doubt == Doubt::kOpenSend;
+      is_uncertain = is_uncertain || operation.uncertainty == Uncertainty::kOpenSend;
       const Dependence dependence = On(at, operation);
       explained = explained || !dependence.target;
       if (!dependence.target) return;
       const bool needed = dependence.certain && !any && !thread.is_superset;
-      (needed ? wait.waiter.needs : wait.waiter.hopes).push_back(*dependence.target);
+      (needed ? wait.waiter.needs_all : wait.waiter.needs_any).push_back(*dependence.target);
     };
     if (thread.role == Role::kFinalize || thread.role == Role::kFreeWindow) {
       if (const std::optional<uint32_t> target = NotInCall(at, thread))
-        wait.waiter.needs = {*target};
+        wait.waiter.needs_all = {*target};
     } else if (thread.pending.empty()) {
       add(thread.call);
     }
     std::ranges::for_each(thread.pending, add);
-    wait.may_go_on = wait.waiter.needs.empty() && (explained || wait.waiter.hopes.empty());
-    wait.in_doubt = in_doubt && wait.waiter.needs.empty();
+    wait.may_go_on = wait.waiter.needs_all.empty() && (explained || wait.waiter.needs_any.empty());
+    wait.is_uncertain = is_uncertain && wait.waiter.needs_all.empty();
     waits_.waits.push_back(std::move(wait));
   }
 
@@ -184,7 +184,7 @@ class WaitFinder {
     });
     if (!target) return;
     const RankTrace& trace = run_.ranks[at];
-    const int64_t quiet_ns = status_.ranks[at].life.seen_ns - trace.scale.Time(trace.end_ticks);
+    const int64_t quiet_ns = status_.ranks[at].liveness.seen_ns - trace.scale.Time(trace.end_ticks);
     waits_.waits.push_back(
         {.waiter = {at, {*target}}, .is_long = quiet_ns >= kLongWaitNs, .of_nccl = true});
   }

@@ -12,7 +12,7 @@ struct Waits {
     bool is_long = false;
     // It may go on with no rank's help, or with that of one that we know nothing of.
     bool may_go_on = false;
-    bool in_doubt = false;  // Its message may be on its way.
+    bool is_uncertain = false;  // Its message may be on its way.
     bool of_nccl = false;
   };
 

@@ -49,8 +49,8 @@ class PatternCutter final : public TrackObserver {
     // with which its steps really begin. The first round is then a step only if they came before
     // it.
     if (constants_ != pattern_.constant.size() || !has_others_) return;
-    whole_.voids_first = !led_in_ && first_has_others_;
-    if (led_in_ || whole_.voids_first) sink_(whole_);
+    whole_.drops_first = !led_in_ && first_has_others_;
+    if (led_in_ || whole_.drops_first) sink_(whole_);
   }
 
  private:

@@ -41,9 +41,9 @@ bool AreDisturbed(const std::vector<int64_t>& lengths) {
   return true;
 }
 
-class Finder {
+class PatternFinder {
  public:
-  explicit Finder(std::span<const FlatSlice> slices) {
+  explicit PatternFinder(std::span<const FlatSlice> slices) {
     std::map<uint32_t, uint32_t> numbers;
     int64_t compute_ns = 0;
     int64_t now_ns = slices.empty() ? 0 : slices.front().begin_ns;
@@ -91,7 +91,7 @@ class Finder {
   }
 
  private:
-  struct Seen {
+  struct Call {
     uint32_t symbol;  // An index into symbols_.
     int64_t at_ns;
     int64_t compute_ns;  // So far.
@@ -125,7 +125,7 @@ class Finder {
     std::vector<size_t> rounds(symbols_.size());  // In which each was last seen.
     size_t seen = 0;
     for (size_t at = symbols_[anchor].first; at <= symbols_[anchor].last; ++at) {
-      const Seen& call = calls_[at];
+      const Call& call = calls_[at];
       if (call.symbol == anchor && seen >= symbols &&
           call.compute_ns - calls_[loop.cuts.back()].compute_ns >= compute_ns) {
         loop.cuts.push_back(at);
@@ -139,7 +139,7 @@ class Finder {
 
   // By the work in each round or, since that may move between ranks, by the whole time.
   bool IsRegular(const Loop& loop) const {
-    const auto lengths = [&](int64_t Seen::*clock) {
+    const auto lengths = [&](int64_t Call::*clock) {
       std::vector<int64_t> found;
       for (size_t at = 1; at < loop.cuts.size(); ++at) {
         found.push_back(calls_[loop.cuts[at]].*clock - calls_[loop.cuts[at - 1]].*clock);
@@ -147,8 +147,8 @@ class Finder {
       return found;
     };
     return loop.cuts.size() > kMinRounds &&
-           (AreAlike(lengths(&Seen::compute_ns), 0.25) || AreAlike(lengths(&Seen::at_ns), 0.6) ||
-            (loop.cuts.size() > kManyRounds && AreDisturbed(lengths(&Seen::compute_ns))));
+           (AreAlike(lengths(&Call::compute_ns), 0.25) || AreAlike(lengths(&Call::at_ns), 0.6) ||
+            (loop.cuts.size() > kManyRounds && AreDisturbed(lengths(&Call::compute_ns))));
   }
 
   // Whether two or three kinds of round take turns, of which each has calls that the next lacks.
@@ -195,7 +195,7 @@ class Finder {
     return pattern;
   }
 
-  std::vector<Seen> calls_;
+  std::vector<Call> calls_;
   std::vector<Symbol> symbols_;
 };
 
@@ -221,7 +221,7 @@ ChunkRange MiddleOf(const RankTrace& rank, const ThreadTrace& thread, const Inte
 }  // namespace
 
 std::optional<StepPattern> FindStepPattern(std::span<const FlatSlice> slices) {
-  return Finder(slices).Find();
+  return PatternFinder(slices).Find();
 }
 
 std::optional<StepPattern> FindStepPattern(const Run& run, const Dependencies& found,

@@ -1,6 +1,6 @@
 #include "merge/analyse/steps/slow_steps.h"
 
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 
 namespace libprof {
 namespace {
@@ -20,10 +20,10 @@ struct SlowSteps {
 };
 LIBPROF_PACK(SlowSteps, steps, time, count, usual_mpi_ns)
 
-SlowSteps ListSlowSteps(const Course& course, const Steps& steps) {
+SlowSteps ListSlowSteps(const Sequences& sequences, const Steps& steps) {
   SlowSteps slow;
   Spread usual;
-  for (const StepSpan& span : course.steps.Forwards()) {
+  for (const StepSpan& span : sequences.steps.Forwards()) {
     if (slow.count++ == 0) slow.time.begin_ns = span.begin_ns;
     slow.time.end_ns = span.end_ns;
     if (span.Length() <= steps.slow_ns) usual.Add(span.mpi_ns);
@@ -142,8 +142,8 @@ class StepExplainer {
 }  // namespace
 
 void ExplainSlowSteps(const Job& job, const Dependencies& found, const Samples& samples,
-                      const Course& course, Steps& steps) {
-  const SlowSteps slow = job.executor.OnLeader([&] { return ListSlowSteps(course, steps); });
+                      const Sequences& sequences, Steps& steps) {
+  const SlowSteps slow = job.executor.OnLeader([&] { return ListSlowSteps(sequences, steps); });
   if (slow.steps.empty()) return;
   PathSamples sampled;
   job.ReduceShards(

@@ -166,12 +166,12 @@ std::unique_ptr<TrackObserver> StepFinder::CutterOf(uint32_t track) {
                    stands_for_all = track == track_](StepSpan step) {
     step.paused_ns = found_.scope.pauses().of_any.Overlap(step.begin_ns, step.end_ns);
     if (!found_.scope.AnalysesAllTime() && !IsInScope(rank, step)) return;
-    own.laps.Add(step.Length());
-    if (step.voids_first) own.laps.VoidFirst();
+    own.iterations.Add(step.Length());
+    if (step.drops_first) own.iterations.DropFirst();
     if (computes) own.compute.Add(std::max<int64_t>(step.Length() - step.mpi_ns, 0));
     if (!stands_for_all) return;
     spans_.Add(step);
-    if (step.voids_first && !std::exchange(voided_, true)) spans_ = WithoutFirst(spans_);
+    if (step.drops_first && !std::exchange(has_dropped_first_, true)) spans_ = WithoutFirst(spans_);
   };
   if (!pattern_) return CutByRange(found_.ranges[rank], range_.value_or(0), std::move(sink));
   // One that the rank lacks gets a number that none of its slices has.
@@ -182,32 +182,32 @@ std::unique_ptr<TrackObserver> StepFinder::CutterOf(uint32_t track) {
   return CutByPattern(WithSymbols(*pattern_, index_of), std::move(sink));
 }
 
-Steps StepFinder::Finish(int64_t traced_ns, Course& course) {
+Steps StepFinder::Finish(int64_t traced_ns, Sequences& sequences) {
   Executor& executor = job_.executor;
-  course.steps = executor.From(track_ ? job_.sharding.ProcessOfTrack(*track_) : 0,
-                               [&] { return std::move(spans_); });
-  Steps steps = Describe(course.steps);
+  sequences.steps = executor.From(track_ ? job_.sharding.ProcessOfTrack(*track_) : 0,
+                                  [&] { return std::move(spans_); });
+  Steps steps = Describe(sequences.steps);
   steps.rank = rank();
   if (range_) steps.range = job_.run.catalog.text(*range_);
   // A rank with another role may have some of the calls, and so rounds that are no steps.
   const uint64_t least = std::max<uint64_t>(range_ ? 0 : steps.times.count * 3 / 4, 1);
   job_.ReduceShards(
       [&](uint32_t shard) {
-        std::pair<decltype(steps.compute), decltype(steps.laps)> own;
+        std::pair<decltype(steps.compute), decltype(steps.iterations)> own;
         for (const uint32_t rank : job_.sharding.ranks[shard]) {
           if (ranks_[rank].compute.count >= least) own.first[rank] = ranks_[rank].compute;
-          if (ranks_[rank].laps.count() >= least) own.second[rank] = ranks_[rank].laps;
+          if (ranks_[rank].iterations.count() >= least) own.second[rank] = ranks_[rank].iterations;
         }
         return own;
       },
       [&](auto own) {
         steps.compute.merge(own.first);
-        steps.laps.merge(own.second);
+        steps.iterations.merge(own.second);
       });
   if (range_ ||
       (steps.times.count >= 2 && CoveredNs(steps) >= 0.2 * static_cast<double>(traced_ns)))
     return steps;
-  course.steps = {};
+  sequences.steps = {};
   return {.unavailable = {Diagnostic::Code::kNothingRepeats}};
 }
 

@@ -18,12 +18,12 @@ class StepFinder {
   uint32_t rank() const { return track_ ? found_.tracks[*track_].rank : 0; }
   // The leader gets them, and their spans in the course. Its `traced_ns` is the time of rank(),
   // less its gaps.
-  Steps Finish(int64_t traced_ns, Course& course);
+  Steps Finish(int64_t traced_ns, Sequences& sequences);
 
  private:
   struct alignas(64) OfRank {
     Spread compute;
-    Laps laps;
+    IterationTimes iterations;
   };
 
   void ChooseRange();
@@ -38,7 +38,7 @@ class StepFinder {
   std::optional<StepPattern> pattern_;  // With the Catalog's ids for symbols.
   std::vector<OfRank> ranks_;
   ScratchList<StepSpan> spans_;
-  bool voided_ = false;
+  bool has_dropped_first_ = false;
 };
 
 }  // namespace libprof

@@ -49,7 +49,7 @@ class RankThreadReader {
   void Read() {
     if (!trace_.IsHelper()) ReadSamples();
     if (!trace_.IsHelper() && trace_.activities.has_openmp) ReadRegions();
-    ReadLife();
+    ReadLifetime();
   }
 
  private:
@@ -163,7 +163,7 @@ class RankThreadReader {
     }
   }
 
-  void ReadLife() {
+  void ReadLifetime() {
     const ProcessInfo& process = trace_.process;
     const Usage latest = LoadUsage(trace_, kLatestReadings);
     const int64_t start_ns = trace_.scale.Time(process.start.ticks);

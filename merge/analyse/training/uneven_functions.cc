@@ -88,7 +88,7 @@ std::vector<UnevenRange> FindUnevenFunctions(const Job& job, const Dependencies&
   }
   std::vector<UnevenRange> uneven;
   for (const auto& [function, by_rank] : functions) {
-    std::optional<UnevenRange> own = JudgeUneven(by_rank);
+    std::optional<UnevenRange> own = FindUneven(by_rank);
     if (!own) continue;
     const Catalog::ScriptLine line = MostUneven(lines, function, own->ranks, sampled.size());
     own->name = run.catalog.text(line.function);

@@ -1,10 +1,10 @@
 #include "merge/analyse/waits/blame.h"
 
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 
 namespace libprof {
 
-inline void Blamer::Excess::Add(uint32_t key, const History::Entry& entry, int64_t ns) {
+inline void BlameSplitter::Excess::Add(uint32_t key, const History::Entry& entry, int64_t ns) {
   uint32_t& slot = slots_[key];
   if (slot == 0) {
     slot = static_cast<uint32_t>(entries_.size());
@@ -14,8 +14,8 @@ inline void Blamer::Excess::Add(uint32_t key, const History::Entry& entry, int64
   }
 }
 
-inline void Blamer::Excess::Offset(const std::vector<uint32_t>& sections,
-                                   std::vector<SectionTime>& times) {
+inline void BlameSplitter::Excess::Offset(const std::vector<uint32_t>& sections,
+                                          std::vector<SectionTime>& times) {
   const std::span entries = std::span(entries_).subspan(1);
   if (std::ranges::all_of(entries, [&](const Entry& any) { return sections[any.key] == any.key; }))
     return;
@@ -32,14 +32,15 @@ inline void Blamer::Excess::Offset(const std::vector<uint32_t>& sections,
   for (const Entry& entry : entries) times[sections[entry.key]] = {};
 }
 
-inline int64_t Blamer::Excess::Total() const {
+inline int64_t BlameSplitter::Excess::Total() const {
   int64_t total = 0;
   for (const Entry& entry : std::span(entries_).subspan(1))
     total += std::max<int64_t>(entry.share.ns, 0);
   return total;
 }
 
-inline void Blamer::Excess::Deal(int64_t ns, int64_t total_ns, std::vector<Share>& shares) {
+inline void BlameSplitter::Excess::Distribute(int64_t ns, int64_t total_ns,
+                                              std::vector<Share>& shares) {
   for (const auto& [key, share] : std::span(entries_).subspan(1)) {
     slots_[key] = 0;
     if (share.ns <= 0 || ns == 0) continue;
@@ -56,17 +57,19 @@ inline void Blamer::Excess::Deal(int64_t ns, int64_t total_ns, std::vector<Share
   entries_.resize(1);
 }
 
-std::span<const Blamer::Share> Blamer::Split(int64_t wait_ns, const Party& waiter,
-                                             const Party& latecomer, int64_t since_ns) {
+std::span<const BlameSplitter::Share> BlameSplitter::Split(int64_t wait_ns,
+                                                           const Participant& waiter,
+                                                           const Participant& cause,
+                                                           int64_t since_ns) {
   // A short wait gets a short look back, so that the work follows the time and not the calls.
   constexpr int64_t kNsPerEntry = 50;
   constexpr int64_t kMinEntries = 8;
   const auto entries = static_cast<size_t>(std::max(wait_ns / kNsPerEntry, kMinEntries));
-  since_ns = waiter.history.Since(entries, latecomer.history.Since(entries, since_ns));
+  since_ns = waiter.history.Since(entries, cause.history.Since(entries, since_ns));
 
   int64_t longer_ns = 0;
-  latecomer.history.VisitAfter(since_ns, [&](const History::Entry& entry, int64_t ns) {
-    if (!latecomer.rows.Has(entry.row)) return others_.Add(entry.row, entry, ns);
+  cause.history.VisitAfter(since_ns, [&](const History::Entry& entry, int64_t ns) {
+    if (!cause.rows.Has(entry.row)) return others_.Add(entry.row, entry, ns);
     own_.Add(entry.location, entry, ns);
     longer_ns += ns;
   });
@@ -86,9 +89,9 @@ std::span<const Blamer::Share> Blamer::Split(int64_t wait_ns, const Party& waite
     direct_ns = 0;
   }
   shares_.clear();
-  own_.Deal(direct_ns, own_ns, shares_);
-  others_.Deal(wait_ns - direct_ns, others_ns, shares_);
-  const History::Entry& last = latecomer.history[latecomer.history.count() - 1];
+  own_.Distribute(direct_ns, own_ns, shares_);
+  others_.Distribute(wait_ns - direct_ns, others_ns, shares_);
+  const History::Entry& last = cause.history[cause.history.count() - 1];
   if (shares_.empty() && last.end_ns > since_ns)
     shares_.push_back({last.row, last.location, wait_ns});
   if (shares_.size() > 1) std::ranges::sort(shares_, std::greater(), &Share::ns);

@@ -10,7 +10,7 @@ namespace libprof {
 // since they met, those 7 ms go to the locations in which it did. The other 3 ms it had spent
 // waiting longer itself, so they go to where its own waits began. Within a section, time
 // in one location makes up for time in another.
-class Blamer {
+class BlameSplitter {
  public:
   struct Share {
     uint32_t row = 0;
@@ -18,12 +18,12 @@ class Blamer {
     int64_t ns = 0;
   };
 
-  struct Party {
+  struct Participant {
     const RowIndex::Rank& rows;
     const History& history;
   };
 
-  explicit Blamer(const RowIndex& index)
+  explicit BlameSplitter(const RowIndex& index)
       : sections_(index.sections),
         section_times_(sections_.size()),
         own_(sections_.size()),
@@ -31,7 +31,7 @@ class Blamer {
 
   // The shares sum to `wait_ns`, and the largest come first. There are none if the latecomer has
   // no history. They are valid until the next call.
-  std::span<const Share> Split(int64_t wait_ns, const Party& waiter, const Party& latecomer,
+  std::span<const Share> Split(int64_t wait_ns, const Participant& waiter, const Participant& cause,
                                int64_t since_ns);
 
  private:
@@ -51,7 +51,7 @@ class Blamer {
     // Of those that are above 0.
     int64_t Total() const;
     // Empties it.
-    void Deal(int64_t ns, int64_t total_ns, std::vector<Share>& shares);
+    void Distribute(int64_t ns, int64_t total_ns, std::vector<Share>& shares);
 
    private:
     struct Entry {

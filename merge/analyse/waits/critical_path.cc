@@ -88,10 +88,10 @@ PathWalk StartOfWalk(const Run& run, const Tracks& tracks) {
 
 class PathFinder {
  public:
-  PathFinder(const Job& job, Dependencies& found, Course& course)
+  PathFinder(const Job& job, Dependencies& found, Sequences& sequences)
       : job_(job),
         found_(found),
-        course_(course),
+        sequences_(sequences),
         readers_(found.tracks.size()),
         by_rank_(job.run.ranks.size(), ScratchList<PathSegment>(found.store)) {}
 
@@ -100,10 +100,10 @@ class PathFinder {
     for (PathWalk walk = StartOfWalk(job_.run, found_.tracks); !walk.is_over;) {
       const auto [next, segments] = job_.executor.From(job_.sharding.ProcessOfTrack(walk.track),
                                                        [&] { return Follow(walk); });
-      for (const PathSegment& segment : segments) AddToCourse(segment);
+      for (const PathSegment& segment : segments) AddToSequences(segment);
       walk = next;
     }
-    if (joined_) course_.path.Add(*joined_);
+    if (joined_) sequences_.path.Add(*joined_);
   }
 
   PathRegions RegionsOf(uint32_t shard) const {
@@ -158,10 +158,10 @@ class PathFinder {
     return wait;
   }
 
-  void AddToCourse(const PathSegment& segment) {
-    if (segment.end_ns - segment.begin_ns >= Course::kShortestSegmentNs) {
-      if (joined_) course_.path.Add(*std::exchange(joined_, std::nullopt));
-      course_.path.Add(segment);
+  void AddToSequences(const PathSegment& segment) {
+    if (segment.end_ns - segment.begin_ns >= Sequences::kShortestSegmentNs) {
+      if (joined_) sequences_.path.Add(*std::exchange(joined_, std::nullopt));
+      sequences_.path.Add(segment);
     } else {
       joined_ =
           joined_ ? PathSegment{segment.begin_ns, joined_->end_ns, segment.track, true} : segment;
@@ -170,7 +170,7 @@ class PathFinder {
 
   const Job& job_;
   Dependencies& found_;
-  Course& course_;
+  Sequences& sequences_;
   std::vector<std::optional<ScratchList<Wait>::Reader>> readers_;  // By track.
   std::vector<ScratchList<PathSegment>> by_rank_;                  // Of the ranks that have ranges.
   std::optional<PathSegment> joined_;
@@ -179,8 +179,8 @@ class PathFinder {
 }  // namespace
 
 std::vector<CriticalPath::Region> FindCriticalPath(const Job& job, Dependencies& found,
-                                                   Course& course) {
-  PathFinder finder(job, found, course);
+                                                   Sequences& sequences) {
+  PathFinder finder(job, found, sequences);
   finder.Find();
   PathRegions totals;
   job.ReduceShards([&](uint32_t shard) { return finder.RegionsOf(shard); },

@@ -9,6 +9,6 @@ namespace libprof {
 // ended it. It fills in each track's segments and, for all processes, the course's path. The leader
 // gets the path's time in each NVTX range.
 std::vector<CriticalPath::Region> FindCriticalPath(const Job& job, Dependencies& found,
-                                                   Course& course);
+                                                   Sequences& sequences);
 
 }  // namespace libprof

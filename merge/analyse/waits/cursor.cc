@@ -6,8 +6,8 @@ Cursor::Cursor(ReplayState& all, GroupState& group, uint32_t track)
     : now_ns_(all.found.tracks[track].begin_ns),
       has_samples_(!all.found.by_track[track].samples.empty()),
       history_(now_ns_, all.history_entries),
-      lanes_(all.found.schedule.windows, track,
-             all.found.tracks[track].started_ns.value_or(kLongAgoNs)),
+      track_window_writer_(all.found.schedule.windows, track,
+                           all.found.tracks[track].started_ns.value_or(kLongAgoNs)),
       scope_(all.found.scope.AnalysesAllTime()
                  ? nullptr
                  : &all.found.scope.Analysed(all.found.tracks[track].rank)),
@@ -21,8 +21,8 @@ Cursor::Cursor(ReplayState& all, GroupState& group, uint32_t track)
       samples_(all.found.by_track[track].samples.Forwards()),
       reader_(all.job.run, all.found, track, group.context) {
   if (all.chart != nullptr && all.found.tracks.Main(track_.rank) == track)
-    pen_.emplace(*all.chart, track_.rank);
-  if (const PathSegment* first = path_.Peek()) path_turns_ns_ = first->begin_ns;
+    chart_writer_.emplace(*all.chart, track_.rank);
+  if (const PathSegment* first = path_.Peek()) path_toggles_ns_ = first->begin_ns;
 }
 
 // A sleep between polls is a part of the communication, also where it is no waiting.
@@ -108,8 +108,8 @@ template <typename Spend>
   now_ns_ = now_ns;
 }
 
-[[gnu::always_inline]] inline void Cursor::BookOwn(uint32_t row, int64_t begin_ns, int64_t end_ns,
-                                                   bool is_inside) {
+[[gnu::always_inline]] inline void Cursor::ChargeOwn(uint32_t row, int64_t begin_ns, int64_t end_ns,
+                                                     bool is_inside) {
   RowTimes& times = all_.row_times[row];
   AddTime(times.own_ns, end_ns - begin_ns);
   if (on_path_) times.critical_ns += end_ns - begin_ns;
@@ -118,8 +118,9 @@ template <typename Spend>
     return;
   }
   if (!is_inside) outside_ns_ += end_ns - begin_ns;
-  if (pen_)
-    pen_->Add(begin_ns, end_ns, is_inside ? TimeChart::State::kMpi : TimeChart::State::kCompute);
+  if (chart_writer_)
+    chart_writer_->Add(begin_ns, end_ns,
+                       is_inside ? TimeChart::State::kMpi : TimeChart::State::kCompute);
 }
 
 void Cursor::Advance(int64_t to_ns) {
@@ -127,9 +128,9 @@ void Cursor::Advance(int64_t to_ns) {
   const int64_t finalizes_ns = track_.finalizes_ns.value_or(kNeverNs);
   Pass(to_ns, [&](uint32_t row, int64_t begin_ns, int64_t end_ns, auto inside) {
     history_.Add({end_ns, row, locations[row]});
-    if (begin_ns < finalizes_ns) lanes_.Add(begin_ns, end_ns, row, is_in_polls_);
+    if (begin_ns < finalizes_ns) track_window_writer_.Add(begin_ns, end_ns, row, is_in_polls_);
     InScope(begin_ns, end_ns,
-            [&](int64_t from_ns, int64_t until_ns) { BookOwn(row, from_ns, until_ns, inside); });
+            [&](int64_t from_ns, int64_t until_ns) { ChargeOwn(row, from_ns, until_ns, inside); });
     if (!inside && has_samples_) TakeSamples(row, begin_ns, end_ns);
   });
 }
@@ -153,12 +154,12 @@ void Cursor::TakeSamples(uint32_t row, int64_t begin_ns, int64_t end_ns) {
   }
 }
 
-void Cursor::TurnPath() {
-  Advance(std::min(path_turns_ns_, track_.end_ns));
+void Cursor::TogglePath() {
+  Advance(std::min(path_toggles_ns_, track_.end_ns));
   on_path_ = !on_path_;
   if (!on_path_) path_.Pop();
   const PathSegment* segment = path_.Peek();
-  path_turns_ns_ = segment == nullptr ? kNeverNs : on_path_ ? segment->end_ns : segment->begin_ns;
+  path_toggles_ns_ = segment == nullptr ? kNeverNs : on_path_ ? segment->end_ns : segment->begin_ns;
 }
 
 // A track is brought into its own wait if another's wait for it ends no later, as with coarse or
@@ -176,25 +177,25 @@ void Cursor::Enter(const Wait& wait) {
           });
 }
 
-void Cursor::Leave(const Wait& wait, std::span<const Blamer::Share> shares) {
+void Cursor::Leave(const Wait& wait, std::span<const BlameSplitter::Share> shares) {
   constexpr size_t kMaxKeptShares = 4;  // The largest stand for all.
   const int64_t length_ns = wait.until_ns - now_ns_;
   if (length_ns <= 0) return;
   shares = shares.first(std::min(shares.size(), kMaxKeptShares));
   double total = 0;
-  for (const Blamer::Share& share : shares) total += static_cast<double>(share.ns);
+  for (const BlameSplitter::Share& share : shares) total += static_cast<double>(share.ns);
   int64_t end_ns = now_ns_;
-  for (const Blamer::Share& share : shares.first(shares.size() - 1)) {
+  for (const BlameSplitter::Share& share : shares.first(shares.size() - 1)) {
     end_ns += static_cast<int64_t>(static_cast<double>(length_ns) * static_cast<double>(share.ns) /
                                    total);
     history_.Add({std::min(end_ns, wait.until_ns), share.row, share.location});
   }
   history_.Add({wait.until_ns, shares.back().row, shares.back().location});
-  lanes_.Add(now_ns_, wait.until_ns, Lane::kWaiting);
+  track_window_writer_.Add(now_ns_, wait.until_ns, TrackWindow::kWaiting);
   const bool is_in_mpi = wait.kind < WaitKind::kNccl;
   Pass(wait.until_ns, [&](uint32_t row, int64_t begin_ns, int64_t until_ns, auto inside) {
     InScope(begin_ns, until_ns, [&](int64_t from_ns, int64_t to_ns) {
-      if (pen_) pen_->Add(from_ns, to_ns, TimeChart::State::kWaiting);
+      if (chart_writer_) chart_writer_->Add(from_ns, to_ns, TimeChart::State::kWaiting);
       if (inside || is_in_mpi)
         AddTime(all_.row_times[inside ? row : row_].wait_ns, to_ns - from_ns);
       if (!inside && is_in_mpi) all_.track_times[index_].between_polls_ns += to_ns - from_ns;
@@ -213,8 +214,8 @@ void Cursor::Finish() {
   if (has_samples_) TakeSamples(rows_.program, track_.end_ns, stops ? track_.end_ns : kNeverNs);
   all_.track_times[index_].outside_ns = outside_ns_;
   if (observer_) observer_->Finish();
-  if (pen_) pen_->Flush();
-  std::ranges::move(lanes_.Finish(), std::back_inserter(group_.lanes));
+  if (chart_writer_) chart_writer_->Flush();
+  std::ranges::move(track_window_writer_.Finish(), std::back_inserter(group_.track_windows));
 }
 
 }  // namespace libprof

@@ -33,7 +33,7 @@ struct GroupState {
   ReadContext context;
   SliceBatch scratch;
   SampleTimes samples;
-  std::vector<Lane> lanes;
+  std::vector<TrackWindow> track_windows;
 };
 
 // Moves along one track, and books each moment to a row: as the track's own time, or as waiting.
@@ -47,16 +47,16 @@ class Cursor {
   // Before a wait that ends then, its own or another's: passes the ends of the critical path's
   // segments that come earlier.
   void PassPathBefore(int64_t ns) {
-    while (path_turns_ns_ < ns) TurnPath();
+    while (path_toggles_ns_ < ns) TogglePath();
   }
   // Brings it to the begin of one of its waits.
   void Enter(const Wait& wait);
   // Books the wait. In its history, the shares stand for that time.
-  void Leave(const Wait& wait, std::span<const Blamer::Share> shares);
+  void Leave(const Wait& wait, std::span<const BlameSplitter::Share> shares);
   void Finish();
 
-  Blamer::Party party() const { return {rows_, history_}; }
-  Meetings& meetings() { return meetings_; }
+  BlameSplitter::Participant participant() const { return {rows_, history_}; }
+  SyncPoints& sync_points() { return sync_points_; }
 
  private:
   template <typename Spend>
@@ -64,10 +64,10 @@ class Cursor {
   void Load();
   void AbsorbSleeps();
   void Refill();
-  void TurnPath();
+  void TogglePath();
   template <typename Spend>
   void InScope(int64_t begin_ns, int64_t end_ns, Spend spend) const;
-  void BookOwn(uint32_t row, int64_t begin_ns, int64_t end_ns, bool is_inside);
+  void ChargeOwn(uint32_t row, int64_t begin_ns, int64_t end_ns, bool is_inside);
   void TakeSamples(uint32_t row, int64_t begin_ns, int64_t end_ns);
 
   int64_t now_ns_;
@@ -79,13 +79,13 @@ class Cursor {
   int64_t outside_ns_ = 0;
   bool on_path_ = false;
   bool has_samples_;
-  int64_t path_turns_ns_ = kNeverNs;
+  int64_t path_toggles_ns_ = kNeverNs;
   size_t next_slice_ = 0;
   std::vector<FlatSlice> slices_;
   History history_;
-  std::optional<ChartBuilder::Pen> pen_;  // If it stands for its rank.
-  Meetings meetings_;
-  LaneWriter lanes_;
+  std::optional<ChartBuilder::RankWriter> chart_writer_;  // If it stands for its rank.
+  SyncPoints sync_points_;
+  TrackWindowWriter track_window_writer_;
   const Intervals* const scope_;  // Null for all the time.
   ReplayState& all_;
   const RowIndex::Rank& rows_;

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 
 namespace libprof {
 namespace {
@@ -45,7 +45,7 @@ GroupReplay::GroupReplay(ReplayState& all, ReplayShuffles& shuffles, uint32_t gr
       group_(group),
       has_others_(all.job.sharding.groups.size() > 1),
       shared_{ReadContext(all.job.run.catalog, &all.job.executor.progress())},
-      blamer_(all.rows) {
+      splitter_(all.rows) {
   const Tracks& tracks = all.found.tracks;
   for (uint32_t track = 0; track < tracks.size(); ++track) {
     local_.push_back(static_cast<uint32_t>(tracks_.size()));
@@ -188,7 +188,7 @@ inline void GroupReplay::Run(TrackState& state) {
 inline bool GroupReplay::TakeOwn(TrackState& state, const Wait& wait) {
   if (HasEndedBy(wait.cause, wait.until_ns)) {
     CursorOf(state).Enter(wait);
-    Book(wait, state, {});
+    Charge(wait, state, {});
     return true;
   }
   if (IsSent(wait)) return SettleFromMirror(state, wait);
@@ -201,9 +201,10 @@ inline bool GroupReplay::TakeOwn(TrackState& state, const Wait& wait) {
 }
 
 // Notes that the two tracks have met, and returns when they last had.
-inline int64_t GroupReplay::Meet(const Wait& wait, const Meetings& waiter, const Meetings& cause) {
+inline int64_t GroupReplay::NoteSync(const Wait& wait, const SyncPoints& waiter,
+                                     const SyncPoints& cause) {
   if (!IsBetweenRanks(wait.kind)) return wait.begin_ns;
-  return std::max(std::exchange(EntryOf(met_ns_, PairOf(wait), kLongAgoNs), wait.until_ns),
+  return std::max(std::exchange(EntryOf(synced_ns_, PairOf(wait), kLongAgoNs), wait.until_ns),
                   waiter.LastWith(cause));
 }
 
@@ -213,33 +214,34 @@ void GroupReplay::SettleHere(TrackState& waiter, TrackState& cause, const Wait& 
   early.Enter(wait);
   late.PassPathBefore(wait.until_ns);
   late.Advance(wait.until_ns);
-  const int64_t since_ns = Meet(wait, early.meetings(), late.meetings());
+  const int64_t since_ns = NoteSync(wait, early.sync_points(), late.sync_points());
   if (wait.group != 0) {
-    early.meetings().Note(wait.group, wait.until_ns);
-    late.meetings().Note(wait.group, wait.until_ns);
+    early.sync_points().Note(wait.group, wait.until_ns);
+    late.sync_points().Note(wait.group, wait.until_ns);
   }
-  Book(wait, waiter, blamer_.Split(wait.Length(), early.party(), late.party(), since_ns));
+  Charge(wait, waiter,
+         splitter_.Split(wait.Length(), early.participant(), late.participant(), since_ns));
 }
 
 void GroupReplay::Send(TrackState& cause, const Wait& wait) {
   Cursor& late = CursorOf(cause);
   late.PassPathBefore(wait.until_ns);
   late.Advance(wait.until_ns);
-  const History& history = late.party().history;
+  const History& history = late.participant().history;
   const uint32_t to = groups_[wait.track];
   cause.sent.resize(all_.job.sharding.groups.size());
   const size_t first =
       std::max(std::exchange(cause.sent[to], history.count() - 1), history.FirstKept());
   const CauseMessage message{wait.cause,      wait.track,    history.count() - first,
-                             history.count(), wait.until_ns, late.meetings()};
+                             history.count(), wait.until_ns, late.sync_points()};
   std::vector<History::Entry>& outbox = shuffles_.histories.Outbox(group_, to);
   outbox.resize(outbox.size() + kMessageEntries);
   std::memcpy(static_cast<void*>(&outbox[outbox.size() - kMessageEntries]), &message,
               sizeof message);
   for (size_t nth = first; nth < history.count(); ++nth) outbox.push_back(history[nth]);
-  if (wait.group != 0) late.meetings().Note(wait.group, wait.until_ns);
+  if (wait.group != 0) late.sync_points().Note(wait.group, wait.until_ns);
   // Within the group, the waiter has yet to read when they last met.
-  if (to != group_ && IsBetweenRanks(wait.kind)) met_ns_[PairOf(wait)] = wait.until_ns;
+  if (to != group_ && IsBetweenRanks(wait.kind)) synced_ns_[PairOf(wait)] = wait.until_ns;
 }
 
 bool GroupReplay::SettleFromMirror(TrackState& waiter, const Wait& wait) {
@@ -260,19 +262,19 @@ bool GroupReplay::SettleFromMirror(TrackState& waiter, const Wait& wait) {
   }
   Cursor& early = CursorOf(waiter);
   early.Enter(wait);
-  const int64_t since_ns = Meet(wait, early.meetings(), message.meetings);
-  if (wait.group != 0) early.meetings().Note(wait.group, wait.until_ns);
-  Book(wait, waiter,
-       blamer_.Split(wait.Length(), early.party(),
-                     {all_.rows.ranks[ranks_[wait.cause]], mirror.history}, since_ns));
+  const int64_t since_ns = NoteSync(wait, early.sync_points(), message.sync_points);
+  if (wait.group != 0) early.sync_points().Note(wait.group, wait.until_ns);
+  Charge(wait, waiter,
+         splitter_.Split(wait.Length(), early.participant(),
+                         {all_.rows.ranks[ranks_[wait.cause]], mirror.history}, since_ns));
   return true;
 }
 
-void GroupReplay::Book(const Wait& wait, TrackState& waiter,
-                       std::span<const Blamer::Share> shares) {
+void GroupReplay::Charge(const Wait& wait, TrackState& waiter,
+                         std::span<const BlameSplitter::Share> shares) {
   const uint32_t cause_rank = ranks_[wait.cause];
   // Where the clocks are off, the latecomer may seem not to have begun.
-  Blamer::Share whole;
+  BlameSplitter::Share whole;
   if (shares.empty()) [[unlikely]] {
     const uint32_t row = all_.rows.ranks[cause_rank].untraced;
     whole = {row, all_.rows.locations[row], wait.Length()};
@@ -291,8 +293,8 @@ void GroupReplay::Book(const Wait& wait, TrackState& waiter,
   if (ns == 0 || !scope.Shows(waiter.rank)) return;
   // A master that waits has no task to hand out, and that is nobody's fault.
   if (all_.rows.ranks[waiter.rank].is_master && !on_gpu) shares = {};
-  for (const Blamer::Share& share : shares) {
-    GroupFindings::Caused& caused = EntryOf(caused_, share.row, {});
+  for (const BlameSplitter::Share& share : shares) {
+    GroupResults::Caused& caused = EntryOf(caused_, share.row, {});
     AddTime(on_gpu ? caused.gpu_ns : caused.ns,
             ns == wait.Length() ? share.ns : Scaled(share.ns, Ratio(ns, wait.Length())));
   }
@@ -311,21 +313,21 @@ void GroupReplay::FinishIfEnded(TrackState& state) {
   state.has_finished = true;
 }
 
-GroupFindings GroupReplay::Finish() {
-  GroupFindings findings{.caused = {caused_.begin(), caused_.end()},
-                         .samples = std::move(shared_.samples),
-                         .lanes = std::move(shared_.lanes)};
-  for (const auto& [key, total] : totals_) findings.waits.push_back(total);
+GroupResults GroupReplay::Finish() {
+  GroupResults results{.caused = {caused_.begin(), caused_.end()},
+                       .samples = std::move(shared_.samples),
+                       .track_windows = std::move(shared_.track_windows)};
+  for (const auto& [key, total] : totals_) results.waits.push_back(total);
   for (const TrackState& state : tracks_)
-    findings.tracks.emplace_back(state.track, all_.track_times[state.track]);
+    results.tracks.emplace_back(state.track, all_.track_times[state.track]);
   const Sharding& sharding = all_.job.sharding;
   for (uint32_t rank = 0; rank < all_.rows.ranks.size(); ++rank) {
     if (sharding.group_of_shard[sharding.shard_of_rank[rank]] != group_) continue;
     const RowIndex::Rank& rows = all_.rows.ranks[rank];
     for (uint32_t row = rows.first; rows.Has(row); ++row)
-      findings.rows.emplace_back(row, all_.row_times[row]);
+      results.rows.emplace_back(row, all_.row_times[row]);
   }
-  return findings;
+  return results;
 }
 
 }  // namespace libprof

@@ -16,7 +16,7 @@ struct alignas(History::Entry) CauseMessage {
   uint64_t entries = 0;
   uint64_t count = 0;  // The history's.
   int64_t until_ns = 0;
-  Meetings meetings;
+  SyncPoints sync_points;
 };
 
 struct ReplayShuffles {
@@ -28,7 +28,7 @@ struct ReplayShuffles {
 };
 
 // What a group has found.
-struct GroupFindings {
+struct GroupResults {
   struct Caused {
     int64_t ns = 0;
     int64_t gpu_ns = 0;
@@ -39,9 +39,9 @@ struct GroupFindings {
   std::vector<std::pair<uint32_t, TrackTimes>> tracks;
   std::vector<WaitTotal> waits;
   SampleTimes samples;
-  std::vector<Lane> lanes;
+  std::vector<TrackWindow> track_windows;
 };
-LIBPROF_PACK(GroupFindings, rows, caused, tracks, waits, samples, lanes)
+LIBPROF_PACK(GroupResults, rows, caused, tracks, waits, samples, track_windows)
 
 class GroupReplay {
  public:
@@ -53,7 +53,7 @@ class GroupReplay {
   void FirstRound();
   void NextRound();
   // After the last epoch, which ends at kNeverNs.
-  GroupFindings Finish();
+  GroupResults Finish();
 
  private:
   struct TrackState {
@@ -92,8 +92,8 @@ class GroupReplay {
   void Send(TrackState& cause, const Wait& wait);
   void SettleHere(TrackState& waiter, TrackState& cause, const Wait& wait);
   bool SettleFromMirror(TrackState& waiter, const Wait& wait);
-  int64_t Meet(const Wait& wait, const Meetings& waiter, const Meetings& cause);
-  void Book(const Wait& wait, TrackState& waiter, std::span<const Blamer::Share> shares);
+  int64_t NoteSync(const Wait& wait, const SyncPoints& waiter, const SyncPoints& cause);
+  void Charge(const Wait& wait, TrackState& waiter, std::span<const BlameSplitter::Share> shares);
   void FinishIfEnded(TrackState& state);
 
   ReplayState& all_;
@@ -101,7 +101,7 @@ class GroupReplay {
   const uint32_t group_;
   const bool has_others_;
   GroupState shared_;
-  Blamer blamer_;
+  BlameSplitter splitter_;
   int64_t end_ns_ = 0;  // Of the epoch.
   // These are by track, for all of the run's.
   std::vector<uint32_t> local_;  // An index into tracks_, for the group's own.
@@ -112,10 +112,10 @@ class GroupReplay {
   std::vector<TrackState*> ready_;
   std::vector<Wait> sort_buffer_;
   std::vector<size_t> run_ends_;
-  std::unordered_map<uint32_t, Mirror> mirrors_;       // By track.
-  tsl::robin_map<uint64_t, int64_t, Scatter> met_ns_;  // By pair of tracks.
+  std::unordered_map<uint32_t, Mirror> mirrors_;          // By track.
+  tsl::robin_map<uint64_t, int64_t, Scatter> synced_ns_;  // By pair of tracks.
   tsl::robin_map<uint64_t, WaitTotal, Scatter> totals_;
-  tsl::robin_map<uint32_t, GroupFindings::Caused, Scatter> caused_;
+  tsl::robin_map<uint32_t, GroupResults::Caused, Scatter> caused_;
 };
 
 }  // namespace libprof

@@ -83,7 +83,7 @@ class History {
 };
 
 // When a track last met all members of some communicators, the latest first.
-class Meetings {
+class SyncPoints {
  public:
   void Note(uint32_t group, int64_t at_ns) {
     size_t at = 0;
@@ -93,11 +93,11 @@ class Meetings {
   }
 
   // Of one that is being settled, the latecomer knows before the others do.
-  int64_t LastWith(const Meetings& other) const {
+  int64_t LastWith(const SyncPoints& other) const {
     int64_t last_ns = kLongAgoNs;
-    for (const Meeting& own : latest_) {
+    for (const SyncPoint& own : latest_) {
       if (own.at_ns <= last_ns) break;
-      for (const Meeting& theirs : other.latest_) {
+      for (const SyncPoint& theirs : other.latest_) {
         if (theirs.group == own.group)
           last_ns = std::max(last_ns, std::min(own.at_ns, theirs.at_ns));
       }
@@ -106,12 +106,12 @@ class Meetings {
   }
 
  private:
-  struct Meeting {
+  struct SyncPoint {
     uint32_t group = 0;
     int64_t at_ns = kLongAgoNs;
   };
 
-  std::array<Meeting, 4> latest_{};
+  std::array<SyncPoint, 4> latest_{};
 };
 
 }  // namespace libprof

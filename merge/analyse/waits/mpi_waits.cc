@@ -22,15 +22,15 @@ class MpiWaits::Shard final : public ShardObserver {
   void OnMessage(const MessageEnd& send, const MessageEnd& receive) override {
     if (!probes_.empty()) AddLateSender(send, TakeProbe(receive));
     AddLateSender(send, receive.call);
-    const Receipt receipt{receive.other_call, receive.call, send.bytes >= kRendezvousBytes,
-                          catalog_.RoleAt(send.call.site) == Role::kSynchronousSend};
-    if (send.open_request == 0) return AddLateReceiver(send.other_call, receipt);
-    AddHalf({send.channel.from, send.open_request}, receipt);
+    const MatchedReceive matched{receive.other_call, receive.call, send.bytes >= kRendezvousBytes,
+                                 catalog_.RoleAt(send.call.site) == Role::kSynchronousSend};
+    if (send.open_request == 0) return AddLateReceiver(send.other_call, matched);
+    AddHalf({send.channel.from, send.open_request}, matched);
   }
 
   void OnUnmatched(Side side, const MessageEnd& end) override {
     if (side == Side::kReceive) TakeProbe(end);
-    if (end.open_request != 0) AddHalf({end.channel.from, end.open_request}, Receipt());
+    if (end.open_request != 0) AddHalf({end.channel.from, end.open_request}, MatchedReceive());
   }
 
   void OnSendCompleted(const SendCompletion& completion) override {
@@ -60,14 +60,14 @@ class MpiWaits::Shard final : public ShardObserver {
   static constexpr uint64_t kRendezvousBytes = 32 << 10;
 
   // What a send may have waited for.
-  struct Receipt {
+  struct MatchedReceive {
     CallSpan posting;
     CallSpan completion;
     bool is_large = false;
     bool is_synchronous = false;
   };
   // The call that completed a send, or its receipt.
-  using Half = std::variant<CallSpan, Receipt>;
+  using Half = std::variant<CallSpan, MatchedReceive>;
   using Request = std::pair<int32_t, uint64_t>;  // With its rank.
   struct RequestHash {
     size_t operator()(const Request& request) const noexcept {
@@ -87,26 +87,26 @@ class MpiWaits::Shard final : public ShardObserver {
 
   // Most MPIs move a large message only while its receiver is inside MPI, however early that posted
   // the receive.
-  void AddLateReceiver(const CallSpan& call, const Receipt& receipt) {
-    if (call.site == 0 || receipt.posting.site == 0) return;
-    if (receipt.posting.begin_ns >= call.end_ns) return AddHeldSend(call, receipt);
-    const bool held_for_progress = receipt.is_large && receipt.completion.site != 0 &&
-                                   receipt.completion.begin_ns < call.end_ns &&
-                                   !IsPoll(catalog_.RoleAt(receipt.completion.site));
-    const CallSpan& cause = held_for_progress ? receipt.completion : receipt.posting;
-    if (cause.begin_ns <= call.begin_ns && !receipt.is_large && !receipt.is_synchronous) return;
+  void AddLateReceiver(const CallSpan& call, const MatchedReceive& matched) {
+    if (call.site == 0 || matched.posting.site == 0) return;
+    if (matched.posting.begin_ns >= call.end_ns) return AddHeldSend(call, matched);
+    const bool held_for_progress = matched.is_large && matched.completion.site != 0 &&
+                                   matched.completion.begin_ns < call.end_ns &&
+                                   !IsPoll(catalog_.RoleAt(matched.completion.site));
+    const CallSpan& cause = held_for_progress ? matched.completion : matched.posting;
+    if (cause.begin_ns <= call.begin_ns && !matched.is_large && !matched.is_synchronous) return;
     waits_.Add(shard_, {call.begin_ns, cause.begin_ns, call.track, cause.track, 0,
                         WaitKind::kLateReceiver});
   }
 
   // A small message needs no receive. But its send may not end until the receiver has been in some
   // call of MPI's, to acknowledge it or to make room. Nothing else makes such a send long.
-  void AddHeldSend(const CallSpan& call, const Receipt& receipt) {
+  void AddHeldSend(const CallSpan& call, const MatchedReceive& matched) {
     constexpr int64_t kLongSendNs = 200'000;
-    if (call.end_ns - call.begin_ns < kLongSendNs || receipt.is_large) return;
+    if (call.end_ns - call.begin_ns < kLongSendNs || matched.is_large) return;
     const Role role = catalog_.RoleAt(call.site);
     if (role != Role::kSend && role != Role::kWait && role != Role::kTest) return;
-    waits_.Add(shard_, {call.begin_ns, call.end_ns, call.track, receipt.posting.track, 0,
+    waits_.Add(shard_, {call.begin_ns, call.end_ns, call.track, matched.posting.track, 0,
                         WaitKind::kLateReceiver});
   }
 
@@ -115,8 +115,8 @@ class MpiWaits::Shard final : public ShardObserver {
     if (added) return;
     const bool is_call = std::holds_alternative<CallSpan>(half);
     const auto* call = std::get_if<CallSpan>(is_call ? &half : &entry->second);
-    const auto* receipt = std::get_if<Receipt>(is_call ? &entry->second : &half);
-    if (call != nullptr && receipt != nullptr) AddLateReceiver(*call, *receipt);
+    const auto* matched = std::get_if<MatchedReceive>(is_call ? &entry->second : &half);
+    if (call != nullptr && matched != nullptr) AddLateReceiver(*call, *matched);
     halves_.erase(request);
   }
 

@@ -25,7 +25,7 @@ std::vector<int64_t> EndsOfEpochs(const Dependencies& found) {
   return ends_ns;
 }
 
-void Merge(GroupFindings own, Profile& profile, Replayed& replayed) {
+void Merge(GroupResults own, Profile& profile, Replayed& replayed) {
   for (const auto& [row, times] : own.rows) {
     profile[row].own_ns = times.own_ns;
     profile[row].critical_ns = times.critical_ns;
@@ -39,7 +39,7 @@ void Merge(GroupFindings own, Profile& profile, Replayed& replayed) {
   for (const auto& [track, times] : own.tracks) replayed.tracks[track] = times;
   replayed.waits.insert(replayed.waits.end(), own.waits.begin(), own.waits.end());
   replayed.samples.Merge(std::move(own.samples));
-  std::ranges::move(own.lanes, std::back_inserter(replayed.lanes));
+  std::ranges::move(own.track_windows, std::back_inserter(replayed.track_windows));
 }
 
 }  // namespace
@@ -78,12 +78,13 @@ Replayed Replay(const Job& job, const Dependencies& found, Profile* profile,
   Replayed replayed{std::vector<TrackTimes>(found.tracks.size())};
   executor.Reduce(
       tasks, [&](uint32_t group) { return std::exchange(groups[group], nullptr)->Finish(); },
-      [&](GroupFindings own) { Merge(std::move(own), *profile, replayed); });
+      [&](GroupResults own) { Merge(std::move(own), *profile, replayed); });
   std::ranges::sort(replayed.waits, {}, [](const WaitTotal& total) {
     return std::tuple(-total.time_ns, total.rank, total.caused_by, total.kind);
   });
-  std::ranges::sort(replayed.lanes, {},
-                    [](const Lane& lane) { return std::pair(lane.window, lane.track); });
+  std::ranges::sort(replayed.track_windows, {}, [](const TrackWindow& track_window) {
+    return std::pair(track_window.window, track_window.track);
+  });
   return replayed;
 }
 

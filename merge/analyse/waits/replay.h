@@ -21,7 +21,7 @@ struct Replayed {
   std::vector<TrackTimes> tracks;
   std::vector<WaitTotal> waits;  // Longest first.
   SampleTimes samples;
-  std::vector<Lane> lanes;  // By window, and then by track.
+  std::vector<TrackWindow> track_windows;  // By window, and then by track.
 };
 
 // Only the leader has a `profile`. `chart` may be null.

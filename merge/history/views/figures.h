@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 #include "merge/history/views/views.h"
 #include "merge/report/report_json.h"
 

@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "merge/align/clocks.h"
-#include "merge/analyse/laps.h"
+#include "merge/analyse/iteration_times.h"
 #include "merge/history/comparison.h"
 #include "merge/history/make_record.h"
 #include "merge/history/scaling.h"
@@ -113,12 +113,14 @@ TEST(MetricChange, HasWelchsIntervalForNoise) {
   EXPECT_FALSE(between({99, 100, 101}, {110}).IsWithinNoise());
 }
 
-TEST(Laps, KeepTheFirstApartAlsoWhenItWasNoLap) {
-  Laps laps;
-  for (const int64_t ns : {900, 50, 10, 30}) laps.Add(ns);
-  EXPECT_EQ(std::tuple(laps.count(), laps.first_ns(), laps.Later().Mean()), std::tuple(4, 900, 30));
-  laps.VoidFirst();
-  EXPECT_EQ(std::tuple(laps.count(), laps.first_ns(), laps.Later().Mean(), laps.total_ns()),
+TEST(IterationTimes, KeepTheFirstApartAlsoWhenItWasNoIteration) {
+  IterationTimes iterations;
+  for (const int64_t ns : {900, 50, 10, 30}) iterations.Add(ns);
+  EXPECT_EQ(std::tuple(iterations.count(), iterations.first_ns(), iterations.Later().Mean()),
+            std::tuple(4, 900, 30));
+  iterations.DropFirst();
+  EXPECT_EQ(std::tuple(iterations.count(), iterations.first_ns(), iterations.Later().Mean(),
+                       iterations.total_ns()),
             std::tuple(3, 50, 20, 90));
 }
 

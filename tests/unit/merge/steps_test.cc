@@ -23,7 +23,7 @@ std::vector<int64_t> StepTimes(const std::string& program) {
   const std::optional<StepPattern> pattern = FindStepPattern(slices);
   if (!pattern) return times_ns;
   const auto cutter = CutByPattern(*pattern, [&](const StepSpan& step) {
-    if (step.voids_first) times_ns.erase(times_ns.begin());
+    if (step.drops_first) times_ns.erase(times_ns.begin());
     times_ns.push_back(step.Length());
   });
   cutter->Add(slices);

@@ -49,8 +49,8 @@ std::vector<bool> CanAct(size_t ranks, const std::vector<Target>& targets,
   };
   for (size_t pass = 0; pass < ranks; ++pass) {
     for (const Waiter& waiter : waiters) {
-      if (waiter.needs.empty() ? std::ranges::any_of(waiter.hopes, target_acts)
-                               : std::ranges::all_of(waiter.needs, target_acts)) {
+      if (waiter.needs_all.empty() ? std::ranges::any_of(waiter.needs_any, target_acts)
+                                   : std::ranges::all_of(waiter.needs_all, target_acts)) {
         acts[waiter.rank] = true;
       }
     }

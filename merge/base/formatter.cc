@@ -1,4 +1,4 @@
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "merge/analyse/status/ledger.h"
+#include "merge/analyse/status/mpi_state.h"
 
 #include "merge/analyse/tally.h"
 #include "merge/model/functions.h"
@@ -9,24 +9,24 @@ namespace {
 
 constexpr size_t kRecentCollectives = 64;
 
-class LedgerReader {
+class MpiStateReader {
  public:
-  LedgerReader(const RankTrace& rank, ReadContext& context) : rank_(rank), context_(context) {}
+  MpiStateReader(const RankTrace& rank, ReadContext& context) : rank_(rank), context_(context) {}
 
-  Ledger Read() {
+  MpiState Read() {
     for (const ThreadTrace& thread : rank_.threads) ReadThread(thread);
-    if (rank_.has_gaps && ledger_.whole_since_ns == Ledger::kAlways) {
-      ledger_.whole_since_ns = rank_.scale.Time(rank_.end_ticks);
+    if (rank_.has_gaps && mpi_state_.whole_since_ns == MpiState::kAlways) {
+      mpi_state_.whole_since_ns = rank_.scale.Time(rank_.end_ticks);
     }
     // One from before a gap may have ended in it, unless it was listed afterwards.
-    std::erase_if(ledger_.requests, [&](const auto& open) {
-      return open.second.begin_ns < ledger_.whole_since_ns || ended_.contains(open.first);
+    std::erase_if(mpi_state_.requests, [&](const auto& open) {
+      return open.second.begin_ns < mpi_state_.whole_since_ns || ended_.contains(open.first);
     });
     for (const auto& [handle, known] : rank_.communicators) {
-      Advance(ledger_.collectives[context_.catalog.FindCommunicator(known.key)].next,
+      Advance(mpi_state_.collectives[context_.catalog.FindCommunicator(known.key)].next,
               known.collectives);
     }
-    return std::move(ledger_);
+    return std::move(mpi_state_);
   }
 
  private:
@@ -36,7 +36,7 @@ class LedgerReader {
   }
 
   void ReadThread(const ThreadTrace& trace) {
-    Ledger::Thread thread{.trace = &trace};
+    MpiState::Thread thread{.trace = &trace};
     for (SliceReader reader(rank_, trace, context_); reader.Next();) {
       const Slice slice = reader.slice();
       if (reader.resumption() != nullptr) {
@@ -51,19 +51,19 @@ class LedgerReader {
       NoteCall(slice, thread);
       for (const Operation& operation : slice.operations) AddOperation(operation, slice);
     }
-    if (trace.pending) ledger_.threads.push_back(thread);
+    if (trace.pending) mpi_state_.threads.push_back(thread);
   }
 
   void Resume(const Resumption& resumption, int64_t ns) {
-    ledger_.whole_since_ns = std::max(ledger_.whole_since_ns, ns);
+    mpi_state_.whole_since_ns = std::max(mpi_state_.whole_since_ns, ns);
     for (const OpenRequest& open : resumption.open_receives) {
-      ledger_.requests[open.request] = {
+      mpi_state_.requests[open.request] = {
           .shape = open.shape, .begin_ns = ns, .request = open.request};
     }
   }
 
-  void NoteCall(const Slice& slice, Ledger::Thread& thread) {
-    Ledger::Polling& polling = thread.polling;
+  void NoteCall(const Slice& slice, MpiState::Thread& thread) {
+    MpiState::Polling& polling = thread.polling;
     const auto add_polls = [&](uint32_t site, uint64_t calls, int64_t ns) {
       if (polling.calls == 0) polling.begin_ns = slice.begin_ns;
       polling.calls += calls;
@@ -85,7 +85,7 @@ class LedgerReader {
     if (slice.operations.empty()) return;
     thread.last = static_cast<const Shape&>(slice.shape());
     if (context_.catalog.RoleAt(thread.last.site) == Role::kFreeWindow)
-      ledger_.freed_windows.insert(thread.last.communicator);
+      mpi_state_.freed_windows.insert(thread.last.communicator);
     if (slice.operations.size() == 1 && thread.last.action == Action::kNone &&
         IsPoll(context_.catalog.RoleAt(thread.last.site))) {
       add_polls(thread.last.site, 1, slice.end_ns - slice.begin_ns);
@@ -99,13 +99,13 @@ class LedgerReader {
         operation.is_numbered ? CountOf(operation.number, operation.shape->tag) : std::nullopt;
     OpenOperation open{static_cast<const Shape&>(*operation.shape), number, slice.begin_ns,
                        operation.request};
-    if (operation.stage == Operation::Stage::kPosted) ledger_.requests[operation.request] = open;
+    if (operation.stage == Operation::Stage::kPosted) mpi_state_.requests[operation.request] = open;
     if (operation.stage == Operation::Stage::kCompleted) {
-      ledger_.requests.erase(operation.request);
+      mpi_state_.requests.erase(operation.request);
       // Another thread, which is read later, may have posted or listed it.
       if (rank_.threads.size() > 1) ended_.insert(operation.request);
     } else if (operation.shape->action == Action::kCollective && number) {
-      Ledger::Collectives& collectives = ledger_.collectives[operation.shape->communicator];
+      MpiState::Collectives& collectives = mpi_state_.collectives[operation.shape->communicator];
       Advance(collectives.next, *number + 1);
       std::map<uint32_t, Shape>& recent = collectives.recent;
       recent.insert_or_assign(recent.end(), *number, *operation.shape);
@@ -115,9 +115,10 @@ class LedgerReader {
     const std::optional<Side> side = SideOf(operation);
     if (!side || !HasChannel(*operation.shape)) return;
     if (side == Side::kReceive) open.begin_ns = slice.end_ns;
-    Ledger::Count& count =
-        (side == Side::kSend ? ledger_.sent
-                             : ledger_.received)[ChannelOf(rank_.process.rank, *operation.shape)];
+    MpiState::Count& count =
+        (side == Side::kSend
+             ? mpi_state_.sent
+             : mpi_state_.received)[ChannelOf(rank_.process.rank, *operation.shape)];
     Advance(count.next, number.value_or(count.next) + 1);
     count.numbered = number.has_value();
     if (count.last.shape.site == 0 || open.begin_ns >= count.last.begin_ns) count.last = open;
@@ -125,14 +126,14 @@ class LedgerReader {
 
   const RankTrace& rank_;
   ReadContext& context_;
-  Ledger ledger_;
+  MpiState mpi_state_;
   std::set<uint64_t> ended_;
 };
 
 }  // namespace
 
-Ledger ReadLedger(const RankTrace& rank, ReadContext& context) {
-  return LedgerReader(rank, context).Read();
+MpiState ReadMpiState(const RankTrace& rank, ReadContext& context) {
+  return MpiStateReader(rank, context).Read();
 }
 
 }  // namespace libprof

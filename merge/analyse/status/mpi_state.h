@@ -11,7 +11,7 @@
 
 namespace libprof {
 
-struct Ledger {
+struct MpiState {
   static constexpr int64_t kAlways = std::numeric_limits<int64_t>::min();
 
   // One side of a channel.
@@ -62,6 +62,6 @@ struct Ledger {
   }
 };
 
-Ledger ReadLedger(const RankTrace& rank, ReadContext& context);
+MpiState ReadMpiState(const RankTrace& rank, ReadContext& context);
 
 }  // namespace libprof

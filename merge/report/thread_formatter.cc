@@ -1,9 +1,9 @@
-#include "merge/report/thread_words.h"
+#include "merge/report/thread_formatter.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 #include "merge/report/finding_formatter.h"
 
 namespace libprof {

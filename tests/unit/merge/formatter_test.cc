@@ -1,4 +1,4 @@
-#include "merge/base/words.h"
+#include "merge/base/formatter.h"
 
 #include <gtest/gtest.h>
 
@@ -10,14 +10,14 @@
 namespace libprof {
 namespace {
 
-TEST(Words, Counts) {
+TEST(Formatter, Counts) {
   EXPECT_EQ(Count(999), "999");
   EXPECT_EQ(Count(1234567), "1,234,567");
   EXPECT_EQ(Count(1, "rank"), "1 rank");
   EXPECT_EQ(Count(0, "rank"), "0 ranks");
 }
 
-TEST(Words, QuantitiesKeepThreeDigits) {
+TEST(Formatter, QuantitiesKeepThreeDigits) {
   EXPECT_EQ(Duration(0), "0 ns");
   EXPECT_EQ(Duration(12'345), "12.3 us");
   EXPECT_EQ(Duration(999'900), "1.00 ms");
@@ -26,7 +26,7 @@ TEST(Words, QuantitiesKeepThreeDigits) {
   EXPECT_EQ(Size(3 << 19), "1.50 MiB");
 }
 
-TEST(Words, FunctionsLoseTheirParametersAndReturnTypes) {
+TEST(Formatter, FunctionsLoseTheirParametersAndReturnTypes) {
   const auto shown = [](const char* function) { return Source{.function = function}.Function(); };
   EXPECT_EQ(shown("Comm::exchange(int (*) [2]) const"), "Comm::exchange");
   EXPECT_EQ(shown("unsigned long dd::Send<std::pair<int, int> >(int)"),
@@ -35,7 +35,7 @@ TEST(Words, FunctionsLoseTheirParametersAndReturnTypes) {
   EXPECT_EQ(shown("<module>"), "<module>");
 }
 
-TEST(Words, RanksFoldIntoRanges) {
+TEST(Formatter, RanksFoldIntoRanges) {
   EXPECT_EQ(Ranks(std::vector<uint32_t>{3}), "rank 3");
   EXPECT_EQ(Ranks(std::vector<uint32_t>{0, 1, 2, 7}), "ranks 0-2, 7");
   std::vector<uint32_t> even;

@@ -10,7 +10,7 @@ inline constexpr int64_t kLongWaitNs = 500'000'000;
 
 enum class RankState : uint8_t { kRunning, kStopped, kFinished, kAborted, kDied };
 
-struct Life {
+struct Liveness {
   RankState state = RankState::kDied;
   std::optional<int>
       exit_status;        // If it left by exit: without MPI_Finalize or, with no MPI, in failure.
@@ -28,6 +28,6 @@ struct Life {
 };
 
 // As of now. The rank's clock must have been aligned.
-Life LifeOf(const RankTrace& rank);
+Liveness LivenessOf(const RankTrace& rank);
 
 }  // namespace libprof

@@ -1,4 +1,4 @@
-#include "merge/analyse/life.h"
+#include "merge/analyse/liveness.h"
 
 #include <sys/utsname.h>
 
@@ -40,46 +40,47 @@ int64_t AgeOf(uint64_t unix_ns) {
 
 }  // namespace
 
-Life LifeOf(const RankTrace& rank) {
-  Life life{.seen_ns = rank.scale.Time(rank.end_ticks)};
-  const auto judge_silence = [&] {
-    life.presumed = !IsRunningHere(rank.process);
-    life.state = life.presumed ? RankState::kDied : RankState::kRunning;
-    return life;
+Liveness LivenessOf(const RankTrace& rank) {
+  Liveness liveness{.seen_ns = rank.scale.Time(rank.end_ticks)};
+  const auto infer_from_silence = [&] {
+    liveness.presumed = !IsRunningHere(rank.process);
+    liveness.state = liveness.presumed ? RankState::kDied : RankState::kRunning;
+    return liveness;
   };
   if (rank.failure_status != 0) {
-    life.exit_status = rank.failure_status;
-    life.failed = true;
-    life.slack_ns = kUnwindingNs;
-    return life;
+    liveness.exit_status = rank.failure_status;
+    liveness.failed = true;
+    liveness.slack_ns = kUnwindingNs;
+    return liveness;
   }
-  if (rank.finished) life.state = RankState::kFinished;
-  if (rank.finished) return life;
-  if (!rank.heartbeat) return judge_silence();
+  if (rank.finished) liveness.state = RankState::kFinished;
+  if (rank.finished) return liveness;
+  if (!rank.heartbeat) return infer_from_silence();
 
   const Heartbeat& heartbeat = *rank.heartbeat;
-  life.seen_ns = std::max(life.seen_ns, rank.scale.Time(heartbeat.ticks));
-  life.age_ns = AgeOf(heartbeat.unix_ns);
-  life.slack_ns = 0;
-  if (heartbeat.exit_reason == Heartbeat::ExitReason::kAborted) life.state = RankState::kAborted;
+  liveness.seen_ns = std::max(liveness.seen_ns, rank.scale.Time(heartbeat.ticks));
+  liveness.age_ns = AgeOf(heartbeat.unix_ns);
+  liveness.slack_ns = 0;
+  if (heartbeat.exit_reason == Heartbeat::ExitReason::kAborted)
+    liveness.state = RankState::kAborted;
   if (heartbeat.exit_reason == Heartbeat::ExitReason::kExited)
-    life.exit_status = static_cast<uint8_t>(heartbeat.exit_status);
-  if (life.EndedItself()) return life;
+    liveness.exit_status = static_cast<uint8_t>(heartbeat.exit_status);
+  if (liveness.EndedItself()) return liveness;
 
-  life.slack_ns = kLateBeatNs;
-  if ((heartbeat.owner & Heartbeat::kOwnerDied) != 0) return life;
+  liveness.slack_ns = kLateBeatNs;
+  if ((heartbeat.owner & Heartbeat::kOwnerDied) != 0) return liveness;
 
   const int64_t flush_ns = TickScale::Clamp(static_cast<double>(heartbeat.flush_ns));
-  *life.slack_ns += flush_ns;
-  if (*life.age_ns > kLateBeatNs && IsStoppedHere(rank.process)) {
-    life.state = RankState::kStopped;
-    life.seen_ns += *life.age_ns;
-    return life;
+  *liveness.slack_ns += flush_ns;
+  if (*liveness.age_ns > kLateBeatNs && IsStoppedHere(rank.process)) {
+    liveness.state = RankState::kStopped;
+    liveness.seen_ns += *liveness.age_ns;
+    return liveness;
   }
   // On another host, a stopped process is as silent as a dead one.
-  if (*life.age_ns > kSilenceNs + 2 * flush_ns) return judge_silence();
-  life.state = RankState::kRunning;
-  return life;
+  if (*liveness.age_ns > kSilenceNs + 2 * flush_ns) return infer_from_silence();
+  liveness.state = RankState::kRunning;
+  return liveness;
 }
 
 }  // namespace libprof

@@ -11,28 +11,28 @@ namespace libprof {
 
 // They pile up where a site's fewest live ones rise in each quarter of a rank's calls. So those
 // that are made at the start do not, nor those that a killed rank had in flight.
-class PileFinder {
+class ObjectLeakFinder {
  public:
-  PileFinder(const RankTrace& rank, const Catalog& catalog);
+  ObjectLeakFinder(const RankTrace& rank, const Catalog& catalog);
 
   void Add(const Slice& slice);
   // With no ranks.
-  std::vector<Pile> Finish();
+  std::vector<ObjectLeak> Finish();
 
  private:
   static constexpr size_t kParts = 4;
 
-  struct Stock {
+  struct LiveObjects {
     int64_t live = 0;
     std::array<int64_t, kParts> floors{};
     uint8_t part = 0;  // The last in which it changed.
-    Pile::Kind kind = Pile::Kind::kRequest;
+    ObjectLeak::Kind kind = ObjectLeak::Kind::kRequest;
 
     void PassTo(size_t later_part);
   };
 
   void AddObject(const DefinedShape& shape);
-  void Make(uint32_t site_index, Pile::Kind kind);
+  void Make(uint32_t site_index, ObjectLeak::Kind kind);
   void Free(uint32_t site_index);
 
   const RankTrace& rank_;
@@ -40,12 +40,13 @@ class PileFinder {
   uint64_t calls_ = 0;
   uint64_t seen_ = 0;
   size_t part_ = 0;
-  std::vector<Stock> stocks_;                         // As RankTrace::sites.
+  std::vector<LiveObjects> by_site_;                  // As RankTrace::sites.
   tsl::robin_map<int32_t, uint32_t> origins_;         // Indices into those, by a kHold's tag.
   tsl::robin_map<uint32_t, uint32_t> communicators_;  // Likewise, by those that are live.
 };
 
 // Adds one rank's to those of the ranks before it.
-void MergePiles(uint32_t rank, const std::vector<Pile>& own, std::map<uint32_t, Pile>& by_site);
+void MergeObjectLeaks(uint32_t rank, const std::vector<ObjectLeak>& own,
+                      std::map<uint32_t, ObjectLeak>& by_site);
 
 }  // namespace libprof
