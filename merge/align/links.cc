@@ -2,7 +2,6 @@
 
 #include <cmath>
 #include <limits>
-#include <numeric>
 #include <queue>
 
 namespace libprof {
@@ -55,14 +54,7 @@ double Hull::SlackAt(double ns) const {
                    (ns - last.cause_ns) / (next->cause_ns - last.cause_ns));
 }
 
-Links::Links(size_t domains) : links_(domains), groups_(domains) {
-  std::iota(groups_.begin(), groups_.end(), 0);
-}
-
-uint32_t Links::GroupOf(uint32_t domain) {
-  while (groups_[domain] != domain) domain = groups_[domain] = groups_[groups_[domain]];
-  return domain;
-}
+Links::Links(size_t domains) : links_(domains), groups_(domains) {}
 
 void Links::Add(const Bound& bound) {
   const uint32_t from = bound.cause.domain;
@@ -71,10 +63,9 @@ void Links::Add(const Bound& bound) {
   if (link == links_[from].end()) {
     // Those of the first domain are kept too: everything is measured against it.
     const bool wanted = std::min(links_[from].size(), links_[to].size()) < kEnoughLinks ||
-                        from == 0 || to == 0 || GroupOf(from) != GroupOf(to);
+                        from == 0 || to == 0 || groups_.Find(from) != groups_.Find(to);
     if (!wanted) return;
-    const uint32_t group = GroupOf(to);
-    groups_[GroupOf(from)] = group;
+    groups_.Join(from, to);
     link = links_[from].try_emplace(to).first;
     links_[to].try_emplace(from);
   }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "merge/align/bounds.h"
+#include "merge/base/disjoint_sets.h"
 #include "merge/model/tick_scale.h"
 
 namespace libprof {
@@ -63,12 +64,11 @@ class Links {
   std::vector<std::optional<int64_t>> Uncertainties() const;
 
  private:
-  uint32_t GroupOf(uint32_t domain);
   std::vector<double> Distances(Hull Link::*direction, double ns) const;
 
   std::vector<std::map<uint32_t, Link>> links_;
-  std::vector<uint32_t> groups_;  // A union-find forest of the connected domains.
-  std::optional<Span> span_;      // Of the causes.
+  DisjointSets groups_;       // Of the domains that links connect.
+  std::optional<Span> span_;  // Of the causes.
 };
 
 }  // namespace libprof

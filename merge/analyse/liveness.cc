@@ -1,10 +1,9 @@
 #include "merge/analyse/liveness.h"
 
-#include <sys/utsname.h>
-
 #include <chrono>
 #include <csignal>
-#include <fstream>
+
+#include "collector/host.h"
 
 namespace libprof {
 namespace {
@@ -19,17 +18,15 @@ constexpr int64_t kSilenceNs = 30'000'000'000;
 // A process in a container has another pid here, so only a yes means much.
 bool IsRunningHere(const ProcessInfo& process) {
   const auto pid = static_cast<pid_t>(process.pid);
-  utsname names{};
-  return uname(&names) == 0 && process.host == names.nodename && pid > 0 && kill(pid, 0) == 0;
+  return process.host == HostName() && pid > 0 && kill(pid, 0) == 0;
 }
 
-// By a signal or a debugger.
+// The kernel shows T for a process that a signal has stopped, and t for one that a debugger has.
 bool IsStoppedHere(const ProcessInfo& process) {
   if (!IsRunningHere(process)) return false;
-  std::ifstream file("/proc/" + std::to_string(process.pid) + "/stat");
-  const std::string fields{std::istreambuf_iterator<char>(file), {}};
-  const std::string state = fields.substr(fields.rfind(')') + 1, 2);
-  return state == " T" || state == " t";
+  const std::string status = ReadSmallFile("/proc/" + std::to_string(process.pid) + "/status");
+  return status.find("\nState:\tT") != std::string::npos ||
+         status.find("\nState:\tt") != std::string::npos;
 }
 
 int64_t AgeOf(uint64_t unix_ns) {

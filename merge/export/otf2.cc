@@ -64,12 +64,10 @@ class Otf2CallWriter {
       const ThreadTrace& thread = rank.threads[at];
       if (arrows) flows_ = arrows->FlowsOf(run.tracks.OfThread(index, at)).Forwards();
       row_ = &archive_.AddLocation(rank_, fmt::format("thread {}", thread.index), false);
-      int64_t last_ns = rank.scale.Time(rank.process.start.ticks);
+      const int64_t start_ns = rank.scale.Time(rank.process.start.ticks);
       for (SliceReader reader(rank, thread, context_); reader.Next();) {
-        const Slice slice = reader.slice();
-        if (reader.resumption() != nullptr) AddGap(last_ns, slice.begin_ns);
-        last_ns = slice.end_ns;
-        AddSlice(rank, slice);
+        if (const std::optional<Interval> gap = reader.GapBefore(start_ns)) AddGap(*gap);
+        AddSlice(rank, reader.slice());
       }
       archive_.CloseLocations();
     }
@@ -95,11 +93,11 @@ class Otf2CallWriter {
                             collective};
   }
 
-  void AddGap(int64_t begin_ns, int64_t end_ns) {
-    if (begin_ns >= end_ns || !selection_.Overlaps(begin_ns, end_ns)) return;
+  void AddGap(const Interval& gap) {
+    if (!selection_.Overlaps(gap.begin_ns, gap.end_ns)) return;
     row_->Enter(archive_.Region(std::string(kGapName), OTF2_PARADIGM_MEASUREMENT_SYSTEM,
                                 OTF2_REGION_ROLE_ARTIFICIAL),
-                begin_ns, end_ns);
+                gap.begin_ns, gap.end_ns);
   }
 
   OTF2_RegionRef RegionOf(const Slice& call) {

@@ -2,12 +2,11 @@
 
 #include <fmt/format.h>
 
-#include <numeric>
-
 #include "merge/read/activity_reader.h"
 #include "merge/report/thread_formatter.h"
 #include "merge/symbols/sampled_frames.h"
 #include "merge/timeline/rows.h"
+#include "merge/timeline/sample_extents.h"
 
 namespace libprof {
 namespace {
@@ -102,22 +101,20 @@ class Otf2ActivityWriter {
   std::map<uint32_t, OTF2_RegionRef> parallel_;  // By stack.
 };
 
-// Writes samples as visits, since few readers show OTF2's own records of samples. As on the
-// timeline, a sample reaches half way to each of its neighbours.
+// Writes samples as visits, since few readers show OTF2's own records of samples.
 class Otf2SampleWriter {
  public:
   Otf2SampleWriter(const Otf2Rank& rank, Otf2ThreadNames& threads, Otf2Archive& archive)
       : rank_(rank), names_(threads), archive_(archive) {}
 
   void Write() {
-    // Runtimes have threads that only ever sleep, and those get no location.
     std::map<uint32_t, uint64_t> awake;
     ForEachSample([&](const RunActivity& sample) {
       if (sample.State() != ThreadState::kBlocked && sample.State() != ThreadState::kEnded)
         ++awake[sample.shape.thread];
     });
     ForEachSample([&](const RunActivity& sample) {
-      if (awake[sample.shape.thread] > 2 || sample.shape.thread == rank_.trace.process.pid)
+      if (GetsRowOfSamples(rank_.trace, sample.shape.thread, awake[sample.shape.thread]))
         Add(sample);
     });
     while (!threads_.empty()) End(threads_.begin()->first);
@@ -126,7 +123,7 @@ class Otf2SampleWriter {
  private:
   struct Thread {
     RunActivity last;  // It is written once the next is known.
-    int64_t last_begin_ns = 0;
+    SampleExtents extents;
     int64_t written_ns = 0;
     Otf2Location* functions = nullptr;
     Otf2Location* files = nullptr;
@@ -135,15 +132,16 @@ class Otf2SampleWriter {
   void ForEachSample(const std::function<void(const RunActivity&)>& visit) {
     ActivityReader reader(rank_.trace, rank_.context, ActivityReader::Part::kSamples);
     for (RunActivity sample; reader.Next(sample);) {
-      if (sample.shape.thread != 0 && sample.State() != ThreadState::kUnknown) visit(sample);
+      if (!sample.IsOfUnreachedThreads() && sample.State() != ThreadState::kUnknown) visit(sample);
     }
   }
 
   void Add(const RunActivity& sample) {
     if (sample.State() == ThreadState::kEnded) return End(sample.shape.thread);
     Thread& thread =
-        threads_.try_emplace(sample.shape.thread, Thread{sample, sample.begin_ns}).first->second;
-    WriteLast(thread, std::midpoint(thread.last.begin_ns, sample.begin_ns));
+        threads_.try_emplace(sample.shape.thread, Thread{sample, SampleExtents(sample.begin_ns)})
+            .first->second;
+    WriteLast(thread, sample.begin_ns);
     thread.last = sample;
   }
 
@@ -159,16 +157,18 @@ class Otf2SampleWriter {
     }
   }
 
-  void WriteLast(Thread& thread, int64_t end_ns) {
-    const int64_t begin_ns = std::exchange(thread.last_begin_ns, end_ns);
-    if (end_ns <= begin_ns || !rank_.selection.Overlaps(begin_ns, end_ns)) return;
+  void WriteLast(Thread& thread, int64_t next_sample_ns) {
+    const Interval extent = thread.extents.Next(thread.last.begin_ns, next_sample_ns);
+    if (extent.end_ns <= extent.begin_ns ||
+        !rank_.selection.Overlaps(extent.begin_ns, extent.end_ns))
+      return;
     const RunActivity& sample = thread.last;
     const auto show = [&](Otf2Location*& row, std::string_view kind,
                           std::span<const OTF2_RegionRef> regions) {
       if (row == nullptr && !regions.empty())
         row = &archive_.AddLocation(rank_.trace.process.rank, names_.Row(kind, sample.shape.thread),
                                     false);
-      if (row != nullptr) row->SetStack(regions, begin_ns);
+      if (row != nullptr) row->SetStack(regions, extent.begin_ns);
     };
     show(thread.functions, "functions", RegionsOf(sample));
     std::vector<OTF2_RegionRef> file;
@@ -176,7 +176,7 @@ class Otf2SampleWriter {
       file.push_back(archive_.Region(rank_.run.catalog.text(sample.name), OTF2_PARADIGM_SAMPLING,
                                      OTF2_REGION_ROLE_FILE_IO));
     show(thread.files, "I/O", file);
-    thread.written_ns = end_ns;
+    thread.written_ns = extent.end_ns;
   }
 
   // Outermost first. Readers add visits up by name, and would count a sampled MPI_Send twice.

@@ -52,24 +52,28 @@ void LaunchJoiner::ReadAhead() {
     }
     if (read.shape.kind == ActivityKind::kNcclOperation) NoteOperation(read);
     if (read.shape.kind == ActivityKind::kRange && rank_.activities.TracesGpu()) NoteRange(read);
+    const uint32_t acting_thread =
+        read.IsCall() && read.begin_ns < backward_end_ns_ ? backward_thread_ : read.shape.thread;
     ahead_.push_back(
-        {read, read.IsCall() && read.id != 0 && NoteCall(read),
-         read.IsCall() ? ActingThread(read.shape.thread, read.begin_ns) : read.shape.thread});
+        {read, read.IsCall() && read.id != 0 && NoteCall(read, acting_thread), acting_thread});
   }
 }
 
 void LaunchJoiner::NoteRange(const RunActivity& range) {
   ranges_[range.shape.thread].Open(range.begin_ns, {range.name, range.detail, range.end_ns});
   if (catalog_.text(range.name) == NameOf(Phase::kBackward) &&
-      catalog_.text(range.detail) == kPhaseDomain)
-    backward_ = {range.shape.thread, range.end_ns};
+      catalog_.text(range.detail) == kPhaseDomain) {
+    backward_thread_ = range.shape.thread;
+    backward_end_ns_ = range.end_ns;
+  }
 }
 
-OpenRanges::Path LaunchJoiner::RangesAt(uint32_t thread, int64_t ns) {
+// The acting thread's ranges enclose those of the thread that works for it.
+OpenRanges::Path LaunchJoiner::RangesAt(uint32_t thread, uint32_t acting_thread, int64_t ns) {
   const auto open = ranges_.find(thread);
   OpenRanges::Path own = open != ranges_.end() ? open->second.At(ns) : nullptr;
-  if (ActingThread(thread, ns) == thread) return own;
-  const OpenRanges::Path& outer = ranges_[backward_.first].At(ns);
+  if (acting_thread == thread) return own;
+  const OpenRanges::Path& outer = ranges_[acting_thread].At(ns);
   if (!own || !outer) return own ? own : outer;
   std::vector<OpenRanges::Range> both = *outer;
   both.insert(both.end(), own->begin(), own->end());
@@ -77,7 +81,7 @@ OpenRanges::Path LaunchJoiner::RangesAt(uint32_t thread, int64_t ns) {
 }
 
 // The driver's call inside one of the runtime's may have the same id. The outer one then counts.
-bool LaunchJoiner::NoteCall(const RunActivity& call) {
+bool LaunchJoiner::NoteCall(const RunActivity& call, uint32_t acting_thread) {
   const CudaInfo& traits = catalog_.CudaInfoOf(call.name);
   if (traits.launches_kernel && !rank_.activities.memberships.empty()) {
     std::deque<KernelCall>& calls = kernel_calls_[call.shape.thread];
@@ -86,8 +90,8 @@ bool LaunchJoiner::NoteCall(const RunActivity& call) {
     calls.push_back({call.id, call.begin_ticks, call.end_ticks});
   }
   KnownCall known{{call.id, call.shape.thread, call.begin_ns, call.end_ns}};
-  known.acting_thread = ActingThread(known.thread, call.begin_ns);
-  if (traits.launches_work) known.ranges = RangesAt(known.thread, call.begin_ns);
+  known.acting_thread = acting_thread;
+  if (traits.launches_work) known.ranges = RangesAt(known.thread, acting_thread, call.begin_ns);
   return (traits.launches_work ? launching_calls_ : other_calls_).Add(call.id, known) &&
          traits.launches_work;
 }

@@ -69,11 +69,8 @@ class LaunchJoiner {
   };
   void ReadAhead();
   void NoteRange(const RunActivity& range);
-  uint32_t ActingThread(uint32_t thread, int64_t ns) const {
-    return ns < backward_.second ? backward_.first : thread;
-  }
-  OpenRanges::Path RangesAt(uint32_t thread, int64_t ns);
-  bool NoteCall(const RunActivity& call);
+  OpenRanges::Path RangesAt(uint32_t thread, uint32_t acting_thread, int64_t ns);
+  bool NoteCall(const RunActivity& call, uint32_t acting_thread);
   void NoteLaunch(const RunActivity& launch);
   void NoteOperation(const RunActivity& operation);
   void Join();
@@ -96,8 +93,10 @@ class LaunchJoiner {
   std::deque<Ahead> ahead_;
   JoinedActivity activity_;
 
-  std::unordered_map<uint32_t, OpenRanges> ranges_;       // By thread.
-  std::pair<uint32_t, int64_t> backward_{0, kLongAgoNs};  // The latest pass's thread, and its end.
+  std::unordered_map<uint32_t, OpenRanges> ranges_;  // By thread.
+  // The thread that began the latest backward pass, and when that pass ends.
+  uint32_t backward_thread_ = 0;
+  int64_t backward_end_ns_ = kLongAgoNs;
   RecentMap<KnownCall> launching_calls_;
   RecentMap<KnownCall> other_calls_;
   std::unordered_map<uint32_t, std::deque<KernelCall>> kernel_calls_;  // By thread.

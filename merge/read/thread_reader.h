@@ -1,5 +1,6 @@
 #pragma once
 
+#include "merge/model/intervals.h"
 #include "merge/model/slices.h"
 #include "merge/read/definitions.h"
 
@@ -57,7 +58,7 @@ class ThreadReader {
   DefinedShape open_shape_;
 };
 
-// The same, a slice at a time.
+// Reads one thread as ThreadReader does, but a slice at a time.
 class SliceReader {
  public:
   static constexpr size_t kBatchSlices = 32;
@@ -65,11 +66,15 @@ class SliceReader {
   SliceReader(const RankTrace& rank, const ThreadTrace& thread, ReadContext& context,
               ThreadReader::Detail detail = ThreadReader::Detail::kOperations,
               ChunkRange chunks = {})
-      : reader_(rank, thread, context, detail, chunks) {}
+      : reader_(rank, thread, context, detail, chunks) {
+    // The chunks that the caller skips are no gap in the trace.
+    if (chunks.first != 0) last_batch_end_ns_ = kNeverNs;
+  }
 
   // False at the end.
   bool Next() {
     if (++at_ < batch_.size) return true;
+    if (batch_.size != 0) last_batch_end_ns_ = batch_.end_ns[batch_.size - 1];
     at_ = 0;
     return reader_.Read(batch_, kBatchSlices);
   }
@@ -78,9 +83,17 @@ class SliceReader {
   const Resumption* resumption() const {
     return at_ == 0 && batch_.resumption ? &*batch_.resumption : nullptr;
   }
+  // The time just before slice() whose calls are not in the trace, if there is any. A gap before
+  // the thread's first slice is taken to begin at `start_ns`.
+  std::optional<Interval> GapBefore(int64_t start_ns) const {
+    if (resumption() == nullptr) return std::nullopt;
+    const Interval gap{last_batch_end_ns_.value_or(start_ns), batch_.begin_ns.front()};
+    return gap.begin_ns < gap.end_ns ? std::optional(gap) : std::nullopt;
+  }
 
  private:
   size_t at_ = 0;
+  std::optional<int64_t> last_batch_end_ns_;
   SliceBatch batch_;
   ThreadReader reader_;
 };

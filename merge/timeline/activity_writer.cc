@@ -284,11 +284,9 @@ void ActivityWriter::DescribeOperations(const std::vector<NcclOperation>& operat
 // XProf's op pages count work with no op as idle time.
 void ActivityWriter::AddOp(const JoinedActivity& work, const std::string& name) {
   if (!work.Ranges().empty()) {
-    std::vector<std::string_view> names;
-    for (const OpenRanges::Range& range : work.Ranges())
-      names.emplace_back(catalog_.text(range.name));
-    AddText("ranges", fmt::format("{}", fmt::join(names, " > ")));
-    return AddText("tf_op", XprofOp(names));
+    const auto text_of = [&](uint32_t text) -> std::string_view { return catalog_.text(text); };
+    for (const auto& [key, text] : RangeArguments(work.Ranges(), text_of)) AddText(key, text);
+    return;
   }
   if (work.name == 0) return AddText("tf_op", name);
   const auto [op, added] = ops_.try_emplace(work.name);

@@ -1,5 +1,8 @@
 #include "merge/timeline/op_name.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 namespace libprof {
 namespace {
 
@@ -44,6 +47,15 @@ std::string XprofOp(std::span<const std::string_view> ranges) {
     op += is_last ? ':' : '/';
   }
   return op;
+}
+
+std::array<std::pair<const char*, std::string>, 2> RangeArguments(
+    std::span<const OpenRanges::Range> ranges,
+    const std::function<std::string_view(uint32_t)>& text_of) {
+  std::vector<std::string_view> names;
+  names.reserve(ranges.size());
+  for (const OpenRanges::Range& range : ranges) names.push_back(text_of(range.name));
+  return {{{"ranges", fmt::format("{}", fmt::join(names, " > "))}, {"tf_op", XprofOp(names)}}};
 }
 
 }  // namespace libprof

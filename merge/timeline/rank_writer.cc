@@ -103,19 +103,18 @@ void WriteThread(const TimelineSource& source, uint32_t track, CallWriter& write
   CallWriter::Extras extras{analysis.WaitsOf(track), source.arrows.FlowsOf(track).Forwards(),
                             detail.fold_ns};
   const ChunkRange chunks = ChunksToShow(source, rank, thread, track);
-  int64_t last_ns = chunks.first == 0 ? rank.scale.Time(rank.process.start.ticks) : kNeverNs;
+  const int64_t start_ns = rank.scale.Time(rank.process.start.ticks);
   ReadContext context(run.catalog, &source.job.executor.progress());
   const auto wanted = detail.fold_ns == 0 || extras.FlowFrom(0) != nullptr
                           ? ThreadReader::Detail::kOperations
                           : ThreadReader::Detail::kCalls;
   for (SliceReader reader(rank, thread, context, wanted, chunks); reader.Next();) {
     const Slice slice = reader.slice();
-    if (reader.resumption() != nullptr && last_ns < slice.begin_ns &&
-        selection.Overlaps(last_ns, slice.begin_ns)) {
+    if (const std::optional<Interval> gap = reader.GapBefore(start_ns);
+        gap && selection.Overlaps(gap->begin_ns, gap->end_ns)) {
       folder.Flush();
-      writer.WriteGap(rank, last_ns, slice.begin_ns, row);
+      writer.WriteGap(rank, gap->begin_ns, gap->end_ns, row);
     }
-    last_ns = slice.end_ns;
     const int64_t end_ns = slice.kind == EventKind::kUnfinished ? source.end_ns : slice.end_ns;
     if (selection.Overlaps(slice.begin_ns, end_ns) && !folder.Fold(slice, extras))
       writer.Write(slice, rank.scale, extras, row);

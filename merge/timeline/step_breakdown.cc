@@ -76,7 +76,6 @@ class CallSpans {
                     is_whole ? ChunkRange::Between(rank_, thread, time.begin_ns,
                                                    time.end_ns + own.reach_back_ns)
                              : ChunkRange());
-    if (is_whole) last_ns_ = kNeverNs;
   }
 
   PartSpan Next() {
@@ -91,11 +90,11 @@ class CallSpans {
     for (const Polls& polls : slice.polls)
       call.end_ns = std::min(call.end_ns + rank_.scale.Length(polls.ticks), slice.end_ns);
     if (slice.kind == EventKind::kUnfinished) call.end_ns = run_end_ns_;
-    const int64_t last_ns = std::exchange(last_ns_, slice.end_ns);
-    if (reader_->resumption() == nullptr || has_exact_gaps_ || last_ns >= slice.begin_ns)
-      return call;
+    last_ns_ = slice.end_ns;
+    const std::optional<Interval> gap = reader_->GapBefore(kLongAgoNs);
+    if (!gap || has_exact_gaps_) return call;
     after_gap_ = call;
-    return {last_ns, slice.begin_ns};
+    return {gap->begin_ns, gap->end_ns};
   }
 
  private:

@@ -1,8 +1,7 @@
 #include "merge/timeline/thread_writer.h"
 
-#include <numeric>
-
 #include "merge/symbols/sampled_frames.h"
+#include "merge/timeline/sample_extents.h"
 
 namespace libprof {
 namespace {
@@ -86,16 +85,16 @@ std::vector<NameId> ThreadWriter::TypesOf(const Sample& sample) {
   return types;
 }
 
-// A sample reaches half way to each of its neighbours, and frames that they share are one slice.
+// A frame that consecutive samples share becomes one slice.
 void ThreadWriter::WriteThread(uint32_t thread, const std::vector<Sample>& samples) {
   std::vector<Bar> functions;
   std::vector<Bar> files;
   std::vector<size_t> open;  // Indices into `functions`, outermost first.
-  int64_t begin_ns = samples.front().at_ns;
+  SampleExtents extents(samples.front().at_ns);
   for (size_t at = 0; at < samples.size(); ++at) {
     const Sample& sample = samples[at];
-    const int64_t end_ns =
-        std::midpoint(sample.at_ns, samples[std::min(at + 1, samples.size() - 1)].at_ns);
+    const auto [begin_ns, end_ns] =
+        extents.Next(sample.at_ns, samples[std::min(at + 1, samples.size() - 1)].at_ns);
     if (end_ns <= begin_ns) continue;
     const std::vector<NameId> types = TypesOf(sample);
     size_t depth = 0;
@@ -114,7 +113,6 @@ void ThreadWriter::WriteThread(uint32_t thread, const std::vector<Sample>& sampl
         files.push_back({begin_ns, end_ns, type});
       files.back().end_ns = end_ns;
     }
-    begin_ns = end_ns;
   }
   const uint32_t owner = rows_.OwnerFor(thread);
   for (const Bar& bar : functions) Place({RankRows::Kind::kFunctions, owner}, bar);
@@ -128,7 +126,8 @@ void ThreadWriter::WriteSamples(ReadContext& context, int64_t end_ns) {
   ActivityReader reader(rank_, context, ActivityReader::Part::kSamples);
   for (RunActivity sample; reader.Next(sample) && sample.begin_ns <= end_ns;) {
     const ThreadState state = sample.State();
-    if (sample.shape.thread == 0 || state == ThreadState::kUnknown || state == ThreadState::kEnded)
+    if (sample.IsOfUnreachedThreads() || state == ThreadState::kUnknown ||
+        state == ThreadState::kEnded)
       continue;
     std::vector<Sample>& own = threads[sample.shape.thread];
     if (!own.empty() && (sample.begin_ns - own.back().at_ns) / kSlicesOfSample < detail_.fold_ns)
@@ -136,9 +135,8 @@ void ThreadWriter::WriteSamples(ReadContext& context, int64_t end_ns) {
     own.push_back({sample.begin_ns, sample.stack, sample.name, state});
     if (state != ThreadState::kBlocked) ++awake[sample.shape.thread];
   }
-  // Runtimes have threads that only ever sleep, and those get no row.
   for (const auto& [thread, samples] : threads) {
-    if (awake[thread] > 2 || thread == rank_.process.pid) WriteThread(thread, samples);
+    if (GetsRowOfSamples(rank_, thread, awake[thread])) WriteThread(thread, samples);
   }
 }
 

@@ -200,11 +200,9 @@ class TorchCopier {
     if (launch != nullptr && !std::exchange(launch->has_arrow, true)) AddArrow(work, plane);
     if (launch == nullptr || !launch->ranges)
       return AddText(plane, "tf_op", KernelLabel(types_[work.type].name));
-    std::vector<std::string_view> names;
-    for (const OpenRanges::Range& range : *launch->ranges)
-      names.emplace_back(types_[range.name].name);
-    AddText(plane, "ranges", fmt::format("{}", fmt::join(names, " > ")));
-    AddText(plane, "tf_op", XprofOp(names));
+    const auto text_of = [&](uint32_t type) -> std::string_view { return types_[type].name; };
+    for (const auto& [key, text] : RangeArguments(*launch->ranges, text_of))
+      AddText(plane, key, text);
   }
 
   void Write(const HeldEvent& event) {

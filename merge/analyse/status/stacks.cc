@@ -15,7 +15,7 @@ void FindStacks(const RankTrace& trace, int64_t until_ns, ReadContext& context, 
     const uint32_t thread = sample.shape.thread;
     if (sample.State() == ThreadState::kUnknown) rank.why_unsampled = sample.name;
     if (sample.State() == ThreadState::kEnded) latest.erase(thread);
-    if (thread == 0 || sample.State() == ThreadState::kEnded) continue;
+    if (sample.IsOfUnreachedThreads() || sample.State() == ThreadState::kEnded) continue;
     RunActivity& known = latest[thread];
     if (sample.stack != 0 || known.stack == 0 || sample.name != 0 ||
         sample.begin_ns - known.begin_ns > kStandInNs)

@@ -62,6 +62,7 @@ class RankThreadReader {
   void ReadSamples() {
     const std::optional<uint32_t> main = tracks_.Main(rank_);
     std::map<uint32_t, Worker> workers;
+    Worker unreached;
     int64_t span_ns = 0;
     ActivityReader reader(trace_, context_, ActivityReader::Part::kSamples);
     for (RunActivity sample; reader.Next(sample);) {
@@ -77,15 +78,12 @@ class RankThreadReader {
         AddTime(own_.queued_ns, sample.WeightNs());
       if (role == ThreadRole::kMain) AddTime(span_ns, sample.WeightNs());
       if (state == ThreadState::kBlocked && role != ThreadRole::kMain) continue;
-      Worker& worker = workers[sample.shape.thread];
+      Worker& worker = sample.IsOfUnreachedThreads() ? unreached : workers[sample.shape.thread];
       worker.is_main = role == ThreadRole::kMain;
       if (IsOnCpu(state) || state == ThreadState::kIo) AddTime(worker.busy_ns, sample.WeightNs());
       worker.cpu_lists.insert(sample.detail);
     }
-    // Thread 0 stands for all that the sampler did not reach.
-    const int64_t unseen_ns = workers[0].busy_ns;
-    workers.erase(0);
-    CountWorkers(workers, span_ns, unseen_ns);
+    CountWorkers(workers, span_ns, unreached.busy_ns);
   }
 
   // The main thread counts even if it only sleeps, and a runtime's helpers do not.
