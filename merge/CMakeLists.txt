@@ -72,7 +72,8 @@ add_library(libprof_analyse STATIC
   analyse/calls/last_seen.cc analyse/calls/masters.cc analyse/calls/object_leaks.cc
   analyse/calls/traffic.cc analyse/change.cc analyse/dependencies.cc analyse/findings/efficiency.cc
   analyse/findings/extra_time.cc analyse/findings/findings.cc analyse/findings/late_ranks.cc
-  analyse/findings/phase_findings.cc analyse/findings/section_times.cc
+  analyse/findings/general_waiting.cc analyse/findings/phase_findings.cc
+  analyse/findings/section_times.cc analyse/findings/slow_ranks.cc
   analyse/findings/tables.cc analyse/findings/thread_findings.cc analyse/findings/thread_tables.cc
   analyse/flat_slices.cc analyse/gains/balancer.cc analyse/gains/graph.cc analyse/gains/predictor.cc
   analyse/gains/what_if.cc analyse/liveness.cc analyse/memory/allocations.cc

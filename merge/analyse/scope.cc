@@ -1,7 +1,7 @@
 #include "merge/analyse/scope.h"
 
 #include "merge/analyse/tally.h"
-#include "merge/base/formatter.h"
+#include "merge/base/numbers.h"
 #include "merge/read/activity_reader.h"
 
 namespace libprof {

@@ -1,10 +1,12 @@
-// Numbers and lists as people read them.
+// Formats numbers and lists as people read them.
 #pragma once
 
 #include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
+
+#include "merge/base/numbers.h"
 
 namespace libprof {
 
@@ -14,13 +16,6 @@ std::string Duration(int64_t ns);                          // 12.3 ms
 std::string Size(uint64_t bytes);                          // 1.50 MiB
 std::string Percent(int64_t part, int64_t whole);          // 12.5%, or - of nothing
 std::string Share(int64_t part, int64_t whole);            // 13%, and no more than 100%
-
-inline double Seconds(double ns) { return ns / 1e9; }
-inline double Seconds(int64_t ns) { return Seconds(static_cast<double>(ns)); }
-
-inline double Ratio(int64_t part, int64_t whole) {
-  return whole > 0 ? static_cast<double>(part) / static_cast<double>(whole) : 0;
-}
 
 inline constexpr size_t kCellBytes = 72;
 // Cut to fit a table's cell: the names of C++ functions run to thousands of characters.

@@ -2,7 +2,7 @@
 
 #include "merge/analyse/analysis.h"
 #include "merge/analyse/change.h"
-#include "merge/base/formatter.h"
+#include "merge/base/numbers.h"
 
 namespace libprof {
 
@@ -28,7 +28,15 @@ struct Evidence {
     return location.kind != Location::Kind::kUntraced && !location.IsStartup();
   }
 
-  // Sets its gain to that of the change.
+  // Names the host, if the finding has several ranks and all are on one slow host.
+  void NameHost(Finding& finding) const {
+    for (const Efficiency::SlowHost& host : analysis.efficiency.slow_hosts) {
+      if (finding.ranks.size() > 1 && std::ranges::includes(host.ranks, finding.ranks))
+        finding.host = host.host;
+    }
+  }
+
+  // Sets the finding's gain to what the change is predicted to save, or says why that is unknown.
   void PredictGain(Finding& finding, const Change& change) const {
     if (!analysis.waits_unavailable.empty()) {
       finding.gain_unavailable = analysis.waits_unavailable;

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "merge/analyse/findings/thread_findings.h"
-#include "merge/base/formatter.h"
+#include "merge/base/numbers.h"
 
 namespace libprof {
 namespace {

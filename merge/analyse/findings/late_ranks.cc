@@ -6,8 +6,10 @@
 #include <cmath>
 
 #include "merge/analyse/findings/extra_time.h"
+#include "merge/analyse/findings/general_waiting.h"
 #include "merge/analyse/findings/phase_findings.h"
 #include "merge/analyse/findings/section_times.h"
+#include "merge/analyse/findings/slow_ranks.h"
 
 namespace libprof {
 namespace {
@@ -33,9 +35,10 @@ class LateRankSearch {
     FindBusyMasters();
     FindLate(sections);
     for (const Finding& finding : findings_) rest_ns -= finding.time_ns;
-    rest_ns -= FindPipeline(rest_ns);
-    if (evidence_.Matters(rest_ns, kGeneralShare)) FindMovingDelay(sections, rest_ns);
-    FindSlowByTotals();
+    rest_ns -= AddPipeline(evidence_, rest_ns, findings_);
+    if (evidence_.Matters(rest_ns, kGeneralShare))
+      AddMovingDelay(evidence_, sections_, rest_ns, findings_);
+    AddSlowRanksByTotals(evidence_, sections_, findings_);
     return std::move(findings_);
   }
 
@@ -61,20 +64,6 @@ class LateRankSearch {
       if (left_ns <= 0) return times[rank].own_ns;
     }
     return times[ranks.back()].own_ns;
-  }
-
-  // The ranks with a fair part of what the worst one answers for, and their sum.
-  template <typename BlamedNs>
-  Finding MostBlamed(BlamedNs blamed_ns) const {
-    int64_t most_ns = 0;
-    for (const uint32_t rank : workers_) most_ns = std::max(most_ns, blamed_ns(rank));
-    Finding finding{.kind = Kind::kLateRank};
-    for (const uint32_t rank : workers_) {
-      if (blamed_ns(rank) <= most_ns / 3) continue;
-      finding.ranks.push_back(rank);
-      AddTime(finding.time_ns, blamed_ns(rank));
-    }
-    return finding;
   }
 
   // Either the others hold hardly anybody up, or the extra time is more than chance.
@@ -105,7 +94,7 @@ class LateRankSearch {
     const int64_t usual_ns = OfThoseWhoWait(times);
     // A little more than all the others' waiting for it, since their times differ too.
     const double waiters = 1.1 * static_cast<double>(workers_.size() - 1);
-    Finding finding = MostBlamed([&](uint32_t rank) {
+    Finding finding = sections_.MostBlamed([&](uint32_t rank) {
       return std::min(times[rank].caused_ns, Scaled(times[rank].own_ns - usual_ns, waiters));
     });
     if (!finding.ranks.empty()) finding.delay_ns = sections_.Extra(times, finding.ranks);
@@ -115,7 +104,7 @@ class LateRankSearch {
 
     // The extra time may lie outside the region, or be hidden in a host's untraced wait for its
     // GPU.
-    Finding sole = MostBlamed([&](uint32_t rank) { return times[rank].caused_ns; });
+    Finding sole = sections_.MostBlamed([&](uint32_t rank) { return times[rank].caused_ns; });
     int64_t all_ns = 0;
     for (const RankTime& time : times) AddTime(all_ns, time.caused_ns);
     if (is_late && finding.time_ns >= sole.time_ns / 3) return finding;
@@ -232,7 +221,7 @@ class LateRankSearch {
       finding.usual_task_ns = (row.own_ns - std::min(row.own_ns, row.passes.max_ns)) /
                               static_cast<int64_t>(std::max<uint64_t>(row.passes.count, 2) - 1);
     }
-    NameHost(finding);
+    evidence_.NameHost(finding);
     // Hosts that are held up by their GPUs take about as long as the late one, give or take noise.
     const int64_t waited_ns =
         std::min(finding.time_ns / std::max<int64_t>(std::ssize(others), 1), longest_wait_ns);
@@ -260,13 +249,6 @@ class LateRankSearch {
     return Ratio(ns, analysis_.UnwantedWaitNs()) >= 0.8;
   }
 
-  void NameHost(Finding& finding) const {
-    for (const Efficiency::SlowHost& host : analysis_.efficiency.slow_hosts) {
-      if (finding.ranks.size() > 1 && std::ranges::includes(host.ranks, finding.ranks))
-        finding.host = host.host;
-    }
-  }
-
   // A master has no like, so all that it is waited for counts.
   void FindBusyMasters() {
     const std::vector<uint32_t> sections = sections_.OfWork();
@@ -292,135 +274,6 @@ class LateRankSearch {
     }
     evidence_.PredictGain(finding, change);
     findings_.push_back(std::move(finding));
-  }
-
-  // The waiting for messages that would remain with equal work, no noise and no cost of MPI's.
-  // Returns it.
-  int64_t FindPipeline(int64_t rest_ns) {
-    if (!evidence_.Matters(rest_ns, kGeneralShare) || !analysis_.masters.empty()) return 0;
-    const auto is_call = [&](const Profile::Row& row) {
-      return profile_.LocationOf(row).kind == Location::Kind::kCall;
-    };
-    Change change{{{Edit::Kind::kEven, Shares::OfWork(profile_)},
-                   {.shares = Shares::OfRows(profile_, is_call)}}};
-    const int64_t even_ns = evidence_.predict(change).value_or(0);
-    change.awaits_messages = false;
-    const int64_t turns_ns = evidence_.predict(change).value_or(0) - even_ns;
-    Finding finding{.kind = Kind::kPipeline,
-                    .time_ns = std::min(rest_ns, Scaled(analysis_.traced_ns,
-                                                        Ratio(turns_ns, analysis_.analysed_ns)))};
-    // What noise adds is a part of the same waiting, if that is the most of it.
-    if (finding.time_ns > rest_ns / 3 * 2) finding.time_ns = rest_ns;
-    if (!evidence_.Matters(finding.time_ns, kGeneralShare)) return 0;
-    const Profile::Row* most = nullptr;
-    for (const Profile::Row& row : profile_.rows()) {
-      const Role role = InfoOf(profile_.LocationOf(row).name).role;
-      if (is_call(row) && role < Role::kAllToAll &&
-          (most == nullptr || row.wait_ns > most->wait_ns))
-        most = &row;
-    }
-    if (most != nullptr) finding.location = most->location;
-    evidence_.PredictGain(finding, {.awaits_messages = false});
-    const int64_t of_run_ns =
-        Scaled(analysis_.analysed_ns, Ratio(finding.time_ns, analysis_.traced_ns));
-    // Then some rank is busy throughout, and the others do not just wait for their turns.
-    if (finding.gain_ns.value_or(of_run_ns) < of_run_ns / 4) return 0;
-    if (finding.gain_ns) finding.gain_ns = std::min(*finding.gain_ns, of_run_ns);
-    return findings_.emplace_back(std::move(finding)).time_ns;
-  }
-
-  void FindMovingDelay(const std::vector<std::pair<int64_t, uint32_t>>& sections, int64_t rest_ns) {
-    // The section with the most waiting that has not been told.
-    std::pair<int64_t, uint32_t> most{-1, 0};
-    for (auto [ns, section] : sections) {
-      for (const Finding& other : findings_) {
-        if (other.kind != Kind::kPipeline &&
-            profile_.sections()[other.location.value_or(0)] == section)
-          ns -= other.time_ns;
-      }
-      most = std::max(most, std::pair(std::max<int64_t>(ns, 0), section));
-    }
-    const Times times = sections_.TimesIn({most.second});
-    Finding finding = MostBlamed([&](uint32_t rank) { return times[rank].caused_ns; });
-    finding.kind = Kind::kWaiting;
-    finding.time_ns = rest_ns;
-    finding.location_ns = std::min(most.first, rest_ns);
-    finding.moves = true;
-    if (const Profile::Row* row = sections_.MainRow({most.second}, workers_))
-      finding.location = row->location;
-    if (findings_.empty()) {
-      Finding of_all = finding;
-      of_all.ranks = workers_;
-      ExplainExtraTime(profile_, evidence_.samples, {most.second}, {}, of_all);
-      of_all.ranks = finding.ranks;
-      finding = of_all;
-      ExplainByPhase(analysis_, {}, finding);
-    }
-    evidence_.PredictGain(finding, {{{Edit::Kind::kEven, Shares::OfWork(profile_)}}});
-    // That change would mend the late ranks too.
-    for (const Finding& other : findings_) {
-      if (finding.gain_ns && other.kind != Kind::kPipeline)
-        *finding.gain_ns -= std::min(*finding.gain_ns, other.gain_ns.value_or(0));
-    }
-    findings_.push_back(std::move(finding));
-  }
-
-  // For where the waits are not known: in what was dropped, for ranks with no trace, or in a run
-  // that did not end.
-  void FindSlowByTotals() {
-    const Efficiency& efficiency = analysis_.efficiency;
-    Finding finding{.kind = Kind::kSlowRank, .is_from_totals = true};
-    for (const Efficiency::SlowRank& rank : efficiency.slow_ranks) {
-      if (rank.extra_ns >= efficiency.slow_ranks.front().extra_ns / 2)
-        finding.ranks.push_back(rank.rank);
-    }
-    if (finding.ranks.empty() || analysis_.sees_all_waiting) return;
-    const auto [slowest, extra_ns] = efficiency.slow_ranks.front();
-    const auto reported =
-        std::ranges::find_if(findings_, [&, rank = slowest](const Finding& other) {
-          return other.kind != Kind::kWaiting && Has(other.ranks, rank);
-        });
-    if (reported != findings_.end() && !analysis_.is_kept_part) return;
-    std::ranges::sort(finding.ranks);
-    finding.delay_ns = extra_ns;
-    finding.time_ns =
-        Scaled(extra_ns, static_cast<double>(efficiency.compute.count - finding.ranks.size()));
-    const auto holds_it = [&](const Finding& other) {
-      return other.kind == Kind::kWaiting && other.time_ns >= finding.time_ns &&
-             !analysis_.is_kept_part;
-    };
-    if (finding.time_ns < Finding::kLeastNs || std::ranges::any_of(findings_, holds_it)) return;
-    NameHost(finding);
-    finding.gain_unavailable = analysis_.waits_unavailable;
-    if (analysis_.waits_unavailable.empty())
-      finding.gain_ns = efficiency.compute.max_ns - efficiency.compute.Mean();
-    if (reported != findings_.end()) {
-      std::tie(finding.location, finding.cause, finding.functions, finding.file) =
-          std::tie(reported->location, reported->cause, reported->functions, reported->file);
-      ExplainByPhase(analysis_, sections_.OthersThan(finding.ranks), finding);
-      findings_.erase(reported);
-    } else if (!analysis_.is_kept_part) {
-      PlaceByTotals(finding);
-    }
-    findings_.push_back(std::move(finding));
-  }
-
-  void PlaceByTotals(Finding& finding) const {
-    std::pair<int64_t, uint32_t> most{0, 0};
-    const std::vector<uint32_t> sections = sections_.OfWork();
-    for (const uint32_t section : sections) {
-      int64_t ns = 0;
-      for (const Profile::Row* row : sections_.rows().at(section))
-        AddTime(ns, Has(finding.ranks, row->rank) ? row->own_ns : 0);
-      if (ns > finding.delay_ns / 4)
-        most = std::max(
-            most, std::pair(sections_.Extra(sections_.TimesIn({section}), finding.ranks), section));
-    }
-    if (most.first > 0)
-      finding.location = sections_.MainRow({most.second}, finding.ranks)->location;
-    ExplainExtraTime(profile_, evidence_.samples, sections, sections_.OthersThan(finding.ranks),
-                     finding);
-    ExplainByPhase(analysis_, sections_.OthersThan(finding.ranks), finding);
   }
 
   const Evidence& evidence_;

@@ -40,6 +40,21 @@ class SectionTimes {
   const Profile::Row* MainRow(const std::vector<uint32_t>& sections, const Ranks& ranks) const;
   Shares SharesOf(const std::vector<uint32_t>& sections) const;
 
+  // A kLateRank finding of the workers that get more than a third of the worst one's blame.
+  // `blamed_ns` gives the waiting that is blamed on a rank, and the finding's time is their sum.
+  template <typename BlamedNs>
+  Finding MostBlamed(BlamedNs blamed_ns) const {
+    int64_t most_ns = 0;
+    for (const uint32_t rank : workers_) most_ns = std::max(most_ns, blamed_ns(rank));
+    Finding finding{.kind = Finding::Kind::kLateRank};
+    for (const uint32_t rank : workers_) {
+      if (blamed_ns(rank) <= most_ns / 3) continue;
+      finding.ranks.push_back(rank);
+      AddTime(finding.time_ns, blamed_ns(rank));
+    }
+    return finding;
+  }
+
  private:
   const Evidence& evidence_;
   const Profile& profile_;

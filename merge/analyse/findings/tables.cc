@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "merge/base/formatter.h"
+#include "merge/base/numbers.h"
 #include "merge/symbols/sampled_frames.h"
 
 namespace libprof {

@@ -1,7 +1,7 @@
 #include "merge/analyse/findings/thread_tables.h"
 
 #include "merge/analyse/findings/tables.h"
-#include "merge/base/formatter.h"
+#include "merge/base/numbers.h"
 
 namespace libprof {
 namespace {

@@ -1,6 +1,6 @@
 #include "merge/analyse/gains/predictor.h"
 
-#include "merge/base/formatter.h"
+#include "merge/base/numbers.h"
 
 namespace libprof {
 

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "merge/analyse/spread.h"
-#include "merge/base/formatter.h"
+#include "merge/base/numbers.h"
 
 namespace libprof {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "merge/base/formatter.h"
+#include "merge/base/numbers.h"
 
 namespace libprof {
 namespace {

@@ -1,6 +1,6 @@
 #include "merge/analyse/steps/slow_steps.h"
 
-#include "merge/base/formatter.h"
+#include "merge/base/numbers.h"
 
 namespace libprof {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "merge/base/formatter.h"
+#include "merge/base/numbers.h"
 
 namespace libprof {
 namespace {

@@ -1,7 +1,7 @@
 #include "merge/analyse/waits/sleeping_polls.h"
 
 #include "merge/analyse/tally.h"
-#include "merge/base/formatter.h"
+#include "merge/base/numbers.h"
 #include "merge/read/activity_reader.h"
 #include "merge/read/thread_reader.h"
 #include "merge/symbols/sampled_frames.h"
