@@ -1,4 +1,6 @@
-// What a run's communication says about its clocks.
+// What a run's communication says about its clocks. A domain is a set of ranks that read one clock.
+// Each message between two domains is a bound on their offset, since it cannot have arrived before
+// it was sent.
 #pragma once
 
 #include <algorithm>

@@ -17,7 +17,9 @@ constexpr double kDriftCost = 0.02;
 constexpr int kMaxRounds = 100;
 constexpr double kSettledNs = 10;
 
-// What one domain's line must pass above and below, less its guess.
+// The lines that one domain may have, given the lines of its neighbours: a line must pass above the
+// points of the floor and below those of the ceiling. All values are relative to the domain's
+// guess.
 class FeasibleRegion {
  public:
   FeasibleRegion(const Line& guess, const Span& span)
@@ -40,7 +42,8 @@ class FeasibleRegion {
       return std::min((high - low) / 2, kAmpleNs);
     });
     const auto [low, high] = Offsets(drift);
-    // From the middle towards the guess, by as much as the corridor is too wide to trust.
+    // The middle of a wide region says little, so the wider it is, the further the offset may move
+    // towards the guess.
     const double inset = std::max(kLatencyNs, 2 * kAmpleNs - (high - low) / 2);
     const double offset = high - low > 2 * inset
                               ? std::max(low + inset, std::min(0.0, high - inset))
@@ -48,7 +51,8 @@ class FeasibleRegion {
     return Beyond(offset, drift);
   }
 
-  // As if the fastest messages took no time, which is the best guess if there is only one side.
+  // The line on which the fastest messages take only the least latency. That is the best guess
+  // where the region has only one side.
   Line Touching() const {
     const auto near_side = [&](double drift) {
       const auto [low, high] = Offsets(drift);
@@ -78,7 +82,8 @@ class FeasibleRegion {
     return {guess_.offset_ns + offset - drift * middle_, guess_.drift + drift};
   }
 
-  // `gain_ns` must be concave.
+  // Finds the drift with the most gain, less its cost, by ternary search. `gain_ns` must be
+  // concave.
   template <typename Gain>
   double BestDrift(Gain gain_ns) const {
     const auto objective = [&](double drift) {
@@ -119,7 +124,8 @@ class Fitter {
     for (uint32_t root = 0; root < lines_.size(); ++root) {
       if (!placed_[root]) Grow(root);
     }
-    // Each was placed against only those before it. In a ring that is one side.
+    // So far each domain was placed against only the earlier ones. In a ring, those limit it from
+    // only one side.
     for (int round = 0; round < kMaxRounds; ++round) {
       double moved = 0;
       for (const uint32_t domain : order_) moved = std::max(moved, Place(domain));
@@ -146,7 +152,7 @@ class Fitter {
     }
   }
 
-  // Returns how far it moved.
+  // Fits one domain's line to its placed neighbours, and returns how far the line moved.
   double Place(uint32_t domain) {
     FeasibleRegion region(guesses_[domain], span_);
     for (const auto& [other, link] : links_.Of(domain)) {

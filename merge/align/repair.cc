@@ -37,7 +37,9 @@ class Delays {
     }
   }
 
-  // False if the delays keep growing.
+  // Raises the delays until they meet all bounds, as Bellman-Ford does. Within a domain, a delay
+  // changes by at most `slope` times the time that passes. Returns false if the delays keep
+  // growing.
   bool Solve(double slope, double margin_ns) {
     delays_.assign(moments_.size(), 0);
     raised_by_.assign(moments_.size(), kNobody);
@@ -85,7 +87,7 @@ class Delays {
     return true;
   }
 
-  // Then it would go on for ever.
+  // Whether some delay was raised, through others, by itself. The delays would then grow for ever.
   bool RaisesItself() const {
     std::vector<size_t> reached_from(raised_by_.size(), kNobody);
     for (size_t start = 0; start < raised_by_.size(); ++start) {
@@ -107,7 +109,7 @@ class Delays {
   std::vector<size_t> raised_by_;
 };
 
-// Starts from `slope`, and leaves it at the one that it used.
+// Tries ever steeper slopes, starting from `slope`, and leaves `slope` at the one that it used.
 bool SolveWithLeastSlope(Delays& delays, double& slope) {
   while (!delays.Solve(slope, 0)) {
     if (slope == kGreatestSlope) return false;

@@ -8,12 +8,17 @@
 
 namespace libprof {
 
-// Bends the domains' scales where no straight line keeps every effect after its cause, as when a
-// clock's rate wanders. Like a controlled logical clock, it delays an effect and spreads the delay
-// over the time around it. But it moves a whole domain, so that the order within one stays exact.
+// The piecewise correction of the clocks. It is needed where no affine correction keeps every
+// effect after its cause, as when a clock's rate wanders.
 //
-// Of each pass it keeps the tightest bounds to and from each domain in a fixed number of slices of
-// the run. Another pass must show whether those stood for the rest.
+// Like a controlled logical clock, it delays an effect that comes too early, and lets the delay
+// grow and fade gradually around that moment. Unlike one, it moves a whole domain, so the order of
+// events within a domain stays exact. The least delays that meet all bounds are the solution of a
+// longest-path problem.
+//
+// To bound its memory, it keeps from each pass over the evidence only the bounds that run
+// backwards, and the tightest to and from each domain in a fixed number of time slices. The caller
+// must make another pass to see whether the other bounds still hold.
 class Repair {
  public:
   using Shifts = std::vector<std::vector<TickScale::Shift>>;  // By domain.
@@ -36,8 +41,8 @@ class Repair {
   uint64_t backwards() const { return backwards_; }
   int64_t worst_ns() const { return worst_ns_; }
 
-  // The gentlest shifts that put all kept bounds right, which the caller must apply. Nothing if the
-  // bounds contradict each other.
+  // Returns the smoothest shifts that meet all kept bounds, which the caller must apply. Returns
+  // nothing if the bounds contradict each other.
   std::optional<Shifts> Solve();
 
  private:

@@ -57,8 +57,8 @@ struct MessageTotals {
 LIBPROF_PACK(MessageTotals, matched, unmatched_sends, unmatched_receives, cut_off, backwards,
              unmatched_wildcards, matrix)
 
-// The data that calls moved. A call's time counts with its first step. Lists have the most bytes
-// first.
+// The data that calls moved. A call's time counts with its first operation. Lists have the most
+// bytes first.
 struct DataMoved {
   // Of what one function sent or, for a collective, gave, with sizes within a power of two.
   struct Sizes : Tally {

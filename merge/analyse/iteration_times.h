@@ -21,7 +21,7 @@ class IterationTimes {
     last_ns_ = ns;
     AddTime(total_ns_, ns);
   }
-  // Says that the first was no lap at all. The second then takes its place.
+  // Drops the first time, which has turned out not to be an iteration. The second takes its place.
   void DropFirst() { dropped_ = count_ > 1 ? 1 : 0; }
 
   uint64_t count() const { return count_ - dropped_; }

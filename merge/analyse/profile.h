@@ -118,8 +118,8 @@ class Profile {
   const std::vector<uint32_t>& sections() const { return index_.sections; }
   uint32_t SectionOf(const Row& row) const { return index_.sections[row.location]; }
 
-  // Drops the rows of locations in which their ranks never were, which voids the index but for its
-  // sections. Returns each old row's new number, or kPruned.
+  // Drops the rows of locations in which their ranks never were, which invalidates the index,
+  // except for its sections. Returns each old row's new number, or kPruned.
   static constexpr uint32_t kPruned = ~uint32_t{0};
   std::vector<uint32_t> Prune(const Tracks& tracks);
 

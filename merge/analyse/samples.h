@@ -65,7 +65,7 @@ class Samples {
     bool is_in_region;  // Of OpenMP's.
     SampleTimes::Time time;
     uint8_t length_class;
-    uint32_t queried;  // Bit n is set if the nth of the functions that are sought is on its stack.
+    uint32_t queried;  // Bit n is set if the nth of the queried functions is on its stack.
 
     // Waiting for its own workers is a part of a rank's computing.
     bool WaitsForWorkers() const {

@@ -11,7 +11,8 @@ namespace {
 uint32_t EntryNode(uint32_t location) { return 2 * location; }
 uint32_t ExitNode(uint32_t location) { return 2 * location + 1; }
 
-// By location. A master has code of its own, and so has no say.
+// Says for each location whether all ranks pass it equally often, to within 2%. Masters are left
+// out, since they run code of their own.
 std::vector<bool> FindCommon(const std::vector<Location>& locations,
                              const std::vector<Profile::Row>& rows, const RowIndex& index) {
   std::vector<Spread> visits(locations.size());

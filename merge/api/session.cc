@@ -122,7 +122,7 @@ void Session::StoreResults(const AnalysisOptions& options) {
   const uint64_t hash = HashOfNames(addresses);
   cache_.Store(kSummaryEntry, options.step_range,
                Pack(std::tie(addresses, hash, results_.summary)));
-  // Where a few ranks take very short steps, the course is as large as the traces.
+  // Where a few ranks take very short steps, the Sequences are as large as the traces.
   constexpr uint64_t kSmallBytes = uint64_t{1} << 20;
   constexpr uint64_t kMaxBytes = uint64_t{64} << 20;
   const Sequences& sequences = results_.sequences;

@@ -37,16 +37,16 @@ class Session {
   void MoveStartBack(int64_t ns);
   void AddWarning(std::string warning) { run_.warnings.push_back(std::move(warning)); }
 
-  // It is valid until the next question. The course is filled in if it `needs_sequences`.
+  // It is valid until the next question. The Sequences are filled in if it `needs_sequences`.
   const Results& Analyse(const AnalysisOptions& options, bool needs_sequences = false);
   // After Analyse and, under MPI, after ReleaseWorkers.
   Memory MeasureMemory();
   // Stores the names that have been looked up, and returns what there is to warn of in them.
   std::vector<std::string> FinishNames();
 
-  // Analyses likewise, with the course, and also shows a reducer the slices and edges of at least
-  // the calls that reach into `window`. It may need several tries, and calls `start` before each.
-  // All processes get the results, and `waits` has each one's waits in those calls.
+  // Analyses likewise, with the Sequences, and also shows a reducer the slices and edges of at
+  // least the calls that reach into `window`. It may need several tries, and calls `start` before
+  // each. All processes get the results, and `waits` has each one's waits in those calls.
   const Results& Match(const Job& job, const AnalysisOptions& options, const Interval& window,
                        const std::function<Reducer&()>& start, std::optional<Dependencies>& waits);
 

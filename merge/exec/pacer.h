@@ -6,8 +6,9 @@
 
 namespace libprof {
 
-// Moves a shard's ranks through the run's time, a round at a time and in step with the other
-// shards, so that what is held between ranks follows what was in flight in the job.
+// Moves a shard's ranks through the run's time in rounds, in step with the other shards. If one
+// rank were read far ahead, all its messages would have to be held until their receivers caught up.
+// With pacing, the sweep holds about as many as were in flight in the job.
 class Pacer {
  public:
   void Add(uint32_t rank) { turns_.emplace(kLongAgoNs, rank); }
@@ -19,7 +20,8 @@ class Pacer {
   // reached, or kNeverNs. `slowest_ns` is the least front of any shard after the last round.
   template <typename Advance>
   void TakeRound(int64_t slowest_ns, size_t turns, Advance advance) {
-    // It sits rounds out until the slowest has come to where its last one began.
+    // A shard that is ahead skips rounds until the slowest shard reaches the time at which this
+    // one's last round began.
     if (began_ns_ > slowest_ns && front_ns() > slowest_ns) return;
     began_ns_ = front_ns();
     for (; turns != 0 && !turns_.empty(); --turns) {

@@ -9,11 +9,13 @@
 
 namespace libprof {
 
-// Pairs the sends to some ranks with their receives. Each side of a channel must arrive in its
-// posting order. It holds only the ends whose other end has not come yet.
+// Pairs the sends to some ranks with their receives. MPI does not let messages on one channel
+// overtake each other, so the nth send matches the nth receive. Each side of a channel must be
+// added in its posting order. The matcher holds only the ends whose partners have not come yet.
 //
-// Between two whole traces it counts for itself. Where either has a gap it goes by the numbers that
-// the recorder stored, and leaves an end with none unmatched rather than guess.
+// Where both ranks' traces are whole, it counts the ends itself. Where either has a gap, it goes by
+// the sequence numbers that the recorder stored. An end with no number is then left unmatched,
+// since a guess could be wrong.
 class Matcher {
  public:
   Matcher(const Run& run, const Peers& peers, std::span<ShardObserver* const> observers)

@@ -7,9 +7,10 @@
 
 namespace libprof {
 
-// Finds the operations that a graph's NCCL kernels run. A graph is tied only where no other reading
-// is possible: all captures that it can have come from hold the same operations, and each of its
-// kernels can be told from the others.
+// Finds the operations that a CUDA graph's NCCL kernels run. NCCL reports an operation when it is
+// captured, and not when it is replayed, so each graph must be tied to its capture. That is done
+// only where it is unambiguous: all captures that the graph can have come from hold the same
+// operations, and each of its kernels can be told from the others.
 class NcclGraphs {
  public:
   // Reads a rank that has captures once through.

@@ -55,7 +55,7 @@ class ReceiveOrder {
     MessageEnd receive;
     bool numbered;
   };
-  // The recorder numbers receives as they complete, and the numbers are dealt out again in order.
+  // The recorder numbers receives as they complete, and the numbers are assigned again in order.
   struct Queue {
     std::multimap<Posted, Held> held;
     std::deque<std::optional<uint64_t>> numbers;

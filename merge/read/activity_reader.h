@@ -33,8 +33,8 @@ struct RunActivity {
   int64_t BusyNs() const { return count != 1 ? duration_ns : end_ns - begin_ns; }
   ThreadState State() const { return static_cast<ThreadState>(shape.variant); }  // Of a sample.
   int64_t WeightNs() const { return static_cast<int64_t>(id); }
-  // The sampler has time for only so many threads. It adds up the CPU time of the others, in
-  // samples that have no thread.
+  // The sampler does not reach every thread: one may start and end between two of its listings. It
+  // adds up the CPU time of all such threads in samples that have no thread id.
   bool IsOfUnreachedThreads() const { return shape.thread == 0; }
   bool IsCall() const { return libprof::IsCall(shape.kind); }
   bool IsWork() const { return libprof::IsWork(shape.kind); }

@@ -1,4 +1,4 @@
-// What to do about a finding, in words.
+// Formats the advice on what to do about a finding.
 #pragma once
 
 #include "merge/analyse/analysis.h"

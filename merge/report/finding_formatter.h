@@ -1,4 +1,4 @@
-// An Analysis in words, for the text, the JSON and the page alike.
+// Formats the findings of an Analysis, for the text, the JSON and the page alike.
 #pragma once
 
 #include "merge/analyse/analysis.h"

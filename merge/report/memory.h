@@ -11,7 +11,7 @@ struct MemoryFinding {
   std::string text;
 };
 
-// The gravest first.
+// The most severe first.
 std::vector<MemoryFinding> MemoryFindings(const Run& run, const Memory& memory);
 
 // For the text report, from AnalyseReadings: who ran out, and the leaks that are large enough to

@@ -58,7 +58,7 @@ std::string SitesSection(const std::string& title, const std::vector<DeviceMemor
                  });
 }
 
-// Of the rank that the gravest finding tells of.
+// Of the rank that the most severe finding is about.
 std::string Evidence(const Run& run, const Memory& memory, const MemoryFinding& finding) {
   const bool on_host = finding.kind == "out_of_memory";
   if (!on_host && finding.kind != "device_out_of_memory") return "";

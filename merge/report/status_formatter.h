@@ -1,4 +1,4 @@
-// A status in words, for its text and its JSON alike.
+// Formats a Status, for its text and its JSON alike.
 #pragma once
 
 #include <span>

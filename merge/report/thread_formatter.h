@@ -1,4 +1,4 @@
-// What the threads did, in words.
+// Formats what the threads did, and the findings on them.
 #pragma once
 
 #include "merge/analyse/analysis.h"

@@ -9,8 +9,9 @@
 
 namespace libprof {
 
-// They pile up where a site's fewest live ones rise in each quarter of a rank's calls. So those
-// that are made at the start do not, nor those that a killed rank had in flight.
+// A site leaks if the least number of its live objects rises in each quarter of a rank's calls.
+// Objects that are made once at the start are therefore no leak, and nor are the requests that a
+// killed rank had in flight.
 class ObjectLeakFinder {
  public:
   ObjectLeakFinder(const RankTrace& rank, const Catalog& catalog);

@@ -6,7 +6,8 @@
 
 namespace libprof {
 
-// What is worth saying, as parts of all ranks' time. It takes less where there is someone to name.
+// The least share of all ranks' time that is worth a finding. The threshold is lower for a finding
+// that can name a rank.
 inline constexpr double kNamedShare = 0.04;
 inline constexpr double kGeneralShare = 0.1;
 

@@ -11,7 +11,8 @@ void ExplainExtraTime(const Profile& profile, const Samples& samples,
                       const std::vector<uint32_t>& sections, const std::vector<uint32_t>& others,
                       Finding& finding);
 
-// For a rank that has no like: what it does in those sections.
+// The same for a rank that has no peer, such as a master: it explains all of the rank's time in
+// those sections.
 void ExplainOwnTime(const Profile& profile, const Samples& samples,
                     const std::vector<uint32_t>& sections, Finding& finding);
 

@@ -19,7 +19,7 @@ int64_t AddPipeline(const Evidence& evidence, int64_t rest_ns, std::vector<Findi
       .kind = Finding::Kind::kPipeline,
       .time_ns = std::min(rest_ns, Scaled(evidence.analysis.traced_ns,
                                           Ratio(turns_ns, evidence.analysis.analysed_ns)))};
-  // What noise adds is a part of the same waiting, if that is the most of it.
+  // If the pipeline explains most of the waiting, the remainder is taken to be noise in it.
   if (finding.time_ns > rest_ns / 3 * 2) finding.time_ns = rest_ns;
   if (!evidence.Matters(finding.time_ns, kGeneralShare)) return 0;
   const Profile::Row* most = nullptr;
@@ -32,7 +32,7 @@ int64_t AddPipeline(const Evidence& evidence, int64_t rest_ns, std::vector<Findi
   evidence.PredictGain(finding, {.awaits_messages = false});
   const int64_t of_run_ns =
       Scaled(evidence.analysis.analysed_ns, Ratio(finding.time_ns, evidence.analysis.traced_ns));
-  // Then some rank is busy throughout, and the others do not just wait for their turns.
+  // A small gain means that some rank is busy throughout, so the ranks do not merely take turns.
   if (finding.gain_ns.value_or(of_run_ns) < of_run_ns / 4) return 0;
   if (finding.gain_ns) finding.gain_ns = std::min(*finding.gain_ns, of_run_ns);
   return findings.emplace_back(std::move(finding)).time_ns;
@@ -40,7 +40,7 @@ int64_t AddPipeline(const Evidence& evidence, int64_t rest_ns, std::vector<Findi
 
 void AddMovingDelay(const Evidence& evidence, const SectionTimes& section_times, int64_t rest_ns,
                     std::vector<Finding>& findings) {
-  // The section with the most waiting that has not been told.
+  // The section with the most waiting that no finding explains yet.
   std::pair<int64_t, uint32_t> most{-1, 0};
   for (auto [ns, section] : section_times.ByWaiting()) {
     for (const Finding& other : findings) {
@@ -67,7 +67,7 @@ void AddMovingDelay(const Evidence& evidence, const SectionTimes& section_times,
     ExplainByPhase(evidence.analysis, {}, finding);
   }
   evidence.PredictGain(finding, {{{Change::Edit::Kind::kEven, Shares::OfWork(evidence.profile)}}});
-  // That change would mend the late ranks too.
+  // That change would also fix the late ranks, whose gains must not count twice.
   for (const Finding& other : findings) {
     if (finding.gain_ns && other.kind != Finding::Kind::kPipeline)
       *finding.gain_ns -= std::min(*finding.gain_ns, other.gain_ns.value_or(0));

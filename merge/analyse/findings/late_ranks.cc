@@ -1,6 +1,14 @@
-// The replay of the waits says where each began. That is not enough to accuse a rank: in a pipeline
-// every stage is waited for, and with noise some rank is always last. So a rank answers only for as
-// much of it as its extra time, in the same section, can have caused.
+// Finds the ranks that make the others wait.
+//
+// The replay has charged each wait to a rank and a location. That alone does not show that the rank
+// is at fault: in a pipeline every stage is waited for, and with noise some rank is always last. A
+// rank is therefore blamed only for as much waiting as its extra time in the same section can have
+// caused. Suppose that one of 4 ranks takes 1 s longer than the others in a section. It can then be
+// blamed for about 3 s of waiting, however much the replay charged to it.
+//
+// The sections are tried in the order of the waiting that began in them, and those that blame the
+// same ranks become one finding. Waiting that is left over goes to general_waiting.h, and a run
+// whose waits are not all known goes to slow_ranks.h.
 #include "merge/analyse/findings/late_ranks.h"
 
 #include <cmath>
@@ -48,8 +56,9 @@ class LateRankSearch {
   using Ranks = SectionTimes::Ranks;
   using Times = SectionTimes::Times;
 
-  // The median, where each rank counts for as much as it waited. A few that hold the others up here
-  // have waited for something else.
+  // The usual time in a section, with which a late rank's is compared. It is the median of the
+  // ranks' times, each weighted by how long that rank waited. A minority that causes much of the
+  // waiting here is left out, since those ranks waited for something else.
   int64_t OfThoseWhoWait(const Times& times) const {
     const int64_t most_ns = std::ranges::max(times, {}, &RankTime::caused_ns).caused_ns;
     Ranks ranks = workers_;
@@ -66,7 +75,8 @@ class LateRankSearch {
     return times[ranks.back()].own_ns;
   }
 
-  // Either the others hold hardly anybody up, or the extra time is more than chance.
+  // Whether the finding's ranks differ clearly from the others. They do if their extra time is more
+  // than chance, or if the other ranks cause hardly any waiting.
   bool StandOut(const Finding& finding, const Times& times) const {
     Spread caused;
     for (const uint32_t rank : finding.ranks) caused.Add(times[rank].caused_ns);
@@ -92,7 +102,8 @@ class LateRankSearch {
   std::optional<Finding> LateIn(uint32_t section) const {
     const Times times = sections_.TimesIn({section});
     const int64_t usual_ns = OfThoseWhoWait(times);
-    // A little more than all the others' waiting for it, since their times differ too.
+    // Each other rank can wait for the extra time once. A tenth is added, since their times differ
+    // too.
     const double waiters = 1.1 * static_cast<double>(workers_.size() - 1);
     Finding finding = sections_.MostBlamed([&](uint32_t rank) {
       return std::min(times[rank].caused_ns, Scaled(times[rank].own_ns - usual_ns, waiters));
@@ -135,7 +146,8 @@ class LateRankSearch {
     }
   }
 
-  // Work that the others do in another section, with nobody waiting for that, is not extra.
+  // The other ranks may do the same work in another section, where nobody waits for it. Such work
+  // is not extra, so it is taken off the finding's delay.
   void OffsetDisplaced(Candidate& candidate) const {
     constexpr size_t kMaxSections = 32;
     Finding& finding = candidate.finding;
@@ -249,7 +261,7 @@ class LateRankSearch {
     return Ratio(ns, analysis_.UnwantedWaitNs()) >= 0.8;
   }
 
-  // A master has no like, so all that it is waited for counts.
+  // A master has no peer to be compared with, so it is blamed for all the waiting that it causes.
   void FindBusyMasters() {
     const std::vector<uint32_t> sections = sections_.OfWork();
     const Times times = sections_.TimesIn(sections);

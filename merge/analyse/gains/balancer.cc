@@ -1,5 +1,19 @@
-// The amounts follow from the totals. The care here is about when they move: work that is heavy in
-// some steps only must be taken from those, and be given to the others in the same steps.
+// Changes the lengths of the schedule's spans as if work had been moved between ranks.
+//
+// How much each rank gives or takes follows from the totals. The hard part is when: work that is
+// heavy only in some steps must be removed from those steps, and added to the other ranks in the
+// same steps. Otherwise the prediction would have a new imbalance that the real program lacks.
+//
+// A side is a rank's main thread, or its streams. A group is the work that is compared between
+// sides, as a rule one section, and a load is one side's part of one group.
+//
+// 1. Each group gets a target, and each load an excess over that target, which may be negative.
+// 2. Excess is removed from the spans during which other ranks waited.
+// 3. A deficit is added to the side's own spans of the same group if that work is even and the side
+//    has a fair part of it. Any other deficit is added before the waits that overlap the removed
+//    work, and what does not fit there is spread over all of the side's work.
+//
+// An edit of the kind kEven skips steps 2 and 3, and gives all passes of a row the same length.
 #include "merge/analyse/gains/balancer.h"
 
 #include <cmath>
@@ -100,7 +114,7 @@ class Balancer {
   // A rank's main thread, or its streams.
   struct Side {
     bool takes_part = false;
-    double deficit_ns = 0;  // Work that it is given, and has no like work for.
+    double deficit_ns = 0;  // Work that it is given, and cannot add to its own of that group.
   };
   // What one side has of one group of work.
   struct Load {
@@ -174,7 +188,8 @@ class Balancer {
     return static_cast<double>(Median(others_ns));
   }
 
-  // Returns how much moves.
+  // Sets each group's target and each load's excess, going by `amount`. Returns the sum of all
+  // excesses and deficits.
   double SetExcess(double Load::*amount) {
     double moved_ns = 0;
     for (auto& [id, group] : groups_) {
@@ -206,11 +221,12 @@ class Balancer {
     }
   }
 
-  // Of all that its row has.
+  // The span's share of all the edited time in its row.
   double ShareInRow(size_t span) const { return parts_ns_[span] / rows_ns_[spans_[span].row]; }
 
-  // Work is taken from where the other ranks waited meanwhile: from those passes if it is uneven,
-  // and otherwise from all passes of those rows. Returns when it was taken.
+  // Removes each load's excess. Uneven work loses it in the very passes during which other ranks
+  // waited. Even work loses it in all passes of the rows during which they waited. Returns when the
+  // work was removed.
   Density RemoveExcess() {
     Density waiting(graph_);
     for (const Graph::Span& span : spans_) {
@@ -234,7 +250,7 @@ class Balancer {
     return removed;
   }
 
-  // As much of each load's excess as its spans have, in proportion to their weights.
+  // Removes as much of each load's excess as its spans can give, in proportion to their weights.
   template <typename Weigh>
   void RemoveExcessBy(Weigh weigh, Density& removed) {
     std::vector<double> weights(loads_.size());
@@ -306,7 +322,7 @@ class Balancer {
     return after_ns;
   }
 
-  // In those of its rows that are followed by waiting, if there are any.
+  // Adds each load's deficit to its own spans, mostly in the rows that are followed by waiting.
   void FillDeficitsInSameWork() {
     std::vector<double> weights = WaitingAfterRows();
     for (size_t row = 0; row < weights.size(); ++row) weights[row] += rows_ns_[row] / 100;
@@ -326,8 +342,8 @@ class Balancer {
     return span.HasRow() && profile_.LocationOf(profile_.rows()[span.row]).IsWork();
   }
 
-  // Shares out what each side needs by those weights. A wait takes no more than its length, and
-  // that is done in the work before it.
+  // Spreads each side's remaining deficit over its spans, by their weights. A wait takes no more
+  // than its own length, and its part is added to the work just before it.
   template <typename Weigh>
   void FillDeficitsBy(Weigh weigh) {
     const auto for_spans = [&](auto visit) {

@@ -74,8 +74,8 @@ void Graph::AddTrackWindow(const TrackWindow& track_window, const Tracks& tracks
   window = {std::min(window.begin_ns, track_window.begin_ns), std::max(window.end_ns, now_ns)};
 }
 
-// What starts another thread is not traced, so it is taken to keep its place in the main thread's
-// course.
+// The call that starts a thread is not traced. A thread is therefore linked to the point that its
+// rank's main thread had reached when it began.
 void Graph::TieToMainThreads(const std::vector<TrackWindow>& track_windows, const Tracks& tracks,
                              Ends& ends) {
   for (uint32_t at = 0; at < track_windows_.size(); ++at) {
@@ -139,8 +139,9 @@ std::vector<Graph::LinkEvent> Graph::EventsOf(uint32_t track_window,
   return events;
 }
 
-// Each lane goes on until it comes to a link that some have yet to enter. Where the clocks are off,
-// lanes may hold each other up, and then one goes on regardless.
+// Sorts the events topologically. Each track window goes on until it would leave a link that some
+// other has yet to enter. Where the clocks are off, the links may form a cycle, which is broken by
+// releasing one link early.
 void Graph::Order(const std::vector<std::vector<LinkEvent>>& by_track_window) {
   std::vector<uint32_t> missing(links_);
   size_t count = 0;
@@ -150,7 +151,7 @@ void Graph::Order(const std::vector<std::vector<LinkEvent>>& by_track_window) {
   }
   events_.reserve(count);
   std::vector<size_t> next(by_track_window.size());
-  std::multimap<uint32_t, uint32_t> held;  // Lanes, by link.
+  std::multimap<uint32_t, uint32_t> held;  // Track windows, by link.
   std::vector<uint32_t> ready(by_track_window.size());
   std::iota(ready.begin(), ready.end(), 0);
   const auto release = [&](uint32_t link) {
@@ -189,7 +190,7 @@ std::vector<double> Graph::Lengths() const {
 double Graph::Replay(const std::vector<double>& lengths_ns, const Change& change) const {
   std::vector<double> before_ns(lengths_ns.size() + 1);
   std::partial_sum(lengths_ns.begin(), lengths_ns.end(), before_ns.begin() + 1);
-  // A lane's clock is its offset, and the lengths of all spans before.
+  // A track window's clock is its offset plus the lengths of all earlier spans.
   std::vector<double> offsets_ns;
   offsets_ns.reserve(track_windows_.size());
   for (const TrackWindowInfo& track_window : track_windows_)

@@ -4,15 +4,20 @@
 
 namespace libprof {
 
-// A Schedule, laid out so that it can be replayed with any lengths for its spans.
+// A Schedule, laid out so that it can be replayed with any lengths for its spans. This is how the
+// run's time after a change is predicted.
 //
-// Each lane has a clock that moves on by its spans, where a wait takes no time. When it leaves a
-// link, it is set forward to the latest clock that has entered. With the measured lengths that
-// gives the measured times again.
+// Each track window has a clock, which advances by the lengths of its spans. A wait has no length.
+// When a track window leaves a link, its clock is set forward to the latest clock that has entered
+// the link, and so the waits arise anew. With the measured lengths, this gives the measured times
+// again.
+//
+// It assumes that a change leaves the links and their order as they were traced. The ends of the
+// links are therefore sorted once, and each replay is a single pass over them.
 class Graph {
  public:
-  static constexpr uint32_t kFixed =
-      TrackWindow::kWaiting - 1;  // In place of a row that is not kept.
+  // Stands in place of a row that is not kept. No change alters such a span.
+  static constexpr uint32_t kFixed = TrackWindow::kWaiting - 1;
 
   struct Span {
     int64_t begin_ns = 0;
@@ -34,12 +39,12 @@ class Graph {
     bool is_helper = false;  // The run does not wait for its end.
   };
 
-  // `rows` gives the new number of each of the lanes' rows.
+  // `rows` maps the rows of the schedule's spans to their numbers after Profile::Prune.
   Graph(Schedule schedule, const Tracks& tracks, const std::vector<uint32_t>& rows);
 
   const std::vector<Span>& spans() const { return spans_; }
   const std::vector<TrackWindowInfo>& track_windows() const { return track_windows_; }
-  // From the begin of each one's first lane to the end of its last.
+  // Each window runs from the earliest begin of its tracks to their latest end.
   const std::vector<Interval>& windows() const { return windows_; }
   // When the work of a stream's span was launched, or else its begin.
   int64_t LaunchOf(uint32_t span) const;
@@ -50,7 +55,7 @@ class Graph {
   double Replay(const std::vector<double>& lengths_ns, const Change& change) const;
 
  private:
-  // An end of a link, in its lane.
+  // The point at which a track window enters or leaves a link.
   struct LinkEvent {
     double part = 0;  // Of its span, that comes before it.
     uint32_t span = 0;
@@ -60,7 +65,7 @@ class Graph {
     WaitKind kind = WaitKind::kLateSender;
     bool enters = false;
   };
-  using Ends = std::vector<std::vector<LinkEnd>>;  // By lane.
+  using Ends = std::vector<std::vector<LinkEnd>>;  // By track window.
 
   void AddTrackWindow(const TrackWindow& track_window, const Tracks& tracks,
                       const std::vector<uint32_t>& rows);
@@ -75,7 +80,8 @@ class Graph {
   std::vector<Interval> windows_;
   uint32_t links_;
   std::vector<LinkEvent> events_;  // A link is entered by all before any leaves it.
-  std::vector<std::vector<std::pair<int64_t, int64_t>>> launches_;  // By lane: from when, and when.
+  // By track window: when each piece of a stream's work could begin, and when it was launched.
+  std::vector<std::vector<std::pair<int64_t, int64_t>>> launches_;
 };
 
 }  // namespace libprof

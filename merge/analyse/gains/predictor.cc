@@ -82,7 +82,8 @@ std::optional<int64_t> Predictor::operator()(const Change& change) const {
   add(links_, static_cast<double>(change.latency_ns));
   double gain_ns = unchanged_ns_ - graph_.Replay(lengths_ns, change);
   if (is_sample_ && all.whole > 0) {
-    // So little would be mostly chance.
+    // The windows hold under a twentieth of their share of the change, so scaling would mostly
+    // magnify chance.
     if (all.replayed / all.whole < unchanged_ns_ / static_cast<double>(analysis_.analysed_ns) / 20)
       return std::nullopt;
     gain_ns *= all.whole / std::max(all.replayed, 1.0);

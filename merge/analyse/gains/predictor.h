@@ -4,10 +4,13 @@
 
 namespace libprof {
 
-// Replays the run with a change made. Only the leader has one.
+// Predicts how much shorter the run would be after a change. It edits the lengths of the Graph's
+// spans, replays the Graph, and compares the result with an unchanged replay. Only the leader has a
+// Predictor.
 //
-// Where the schedule is a sample, the gain in its windows is scaled by how much of the change they
-// hold. So it matters little whether they caught more or less than their share of it.
+// The schedule of a long run is only a sample of windows. The gain is then scaled by the share of
+// the changed time that the windows hold, and not by their share of the run. Suppose that they hold
+// 1 s of a function's 20 s, and that removing it saves 0.5 s there. The gain is then 10 s.
 class Predictor {
  public:
   // `rows` is what Profile::Prune gave.

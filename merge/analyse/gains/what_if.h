@@ -14,8 +14,8 @@ std::vector<Diagnostic> CaveatsAbout(const Run& run, const Schedule& schedule,
 // For each of the scenario's names: each rank's times in the range of that name, or nothing.
 using NamedRanges = std::vector<std::vector<Intervals>>;
 
-// `samples` must have sought the scenario's names. Throws an Error for a name or a rank that the
-// run lacks.
+// `samples` must have been made with the scenario's names. Throws an Error for a name or a rank
+// that the run lacks.
 Prediction WhatIf(const Scenario& scenario, const NamedRanges& ranges, const Run& run,
                   const Profile& profile, const Samples& samples, const Predict& predict,
                   const Analysis& analysis);

@@ -29,7 +29,7 @@ struct DeviceMemory {
   };
 
   // If not empty, why CUDA's allocations are not known. Then there are only the pools, and the
-  // verdicts that come from them.
+  // conclusions that come from them.
   Diagnostic unavailable;
   uint64_t allocations = 0;
   uint64_t peak = 0;

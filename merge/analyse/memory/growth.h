@@ -24,9 +24,13 @@ struct Growth {
 // How sure it is that a rank ran out of memory.
 enum class OutOfMemory : uint8_t { kNo, kPossibly, kProbably, kCertainly };
 
-// A leak is a floor that keeps rising to the end of the work, which a slow teardown may follow. It
-// is judged in parts of the run's time, so neither the run's length nor the number of readings
-// matters. `levels` are in order of time. A rise of less than `drift_bytes` is none.
+// Decides whether memory leaks. The time after the warm-up is cut into equal windows, and each
+// window's lowest level is its floor, so that temporary peaks do not count. Memory leaks if the
+// floors rise steadily up to the last window. If they do not, the test is repeated without a
+// teardown at the end of the run. The windows are shares of the run's time, so the answer hardly
+// depends on its length or on the number of readings.
+//
+// `levels` must be in order of time. A rise of less than `drift_bytes` is no leak.
 Growth MeasureGrowth(std::span<const Level> levels, const Steps& steps = {},
                      double drift_bytes = 0);
 

@@ -50,7 +50,7 @@ struct RankMemory {
   std::optional<Pressure> at_end;
   OutOfMemory out_of_memory = OutOfMemory::kNo;
   std::vector<Point> curve;
-  ChildrenMemory children;          // They are in none of the above but the verdict on running out.
+  ChildrenMemory children;          // Of the above, only `out_of_memory` counts them.
   uint64_t peak_with_children = 0;  // At one time.
 
   double PerSecond(uint64_t count) const {

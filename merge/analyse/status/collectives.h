@@ -6,7 +6,7 @@
 
 namespace libprof {
 
-// Holds the ranks' last collectives against each other. Ranks here are indices into Run::ranks.
+// Compares the ranks' last collectives with each other. Ranks here are indices into Run::ranks.
 class CollectiveOrder {
  public:
   // The threads in `status` must have been placed.

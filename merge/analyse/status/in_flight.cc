@@ -10,7 +10,7 @@ const typename Map::mapped_type* Lookup(const Map& map, const typename Map::key_
 }
 
 // Calls `visit` with each send and receive that the thread waits for, and whether the call itself
-// makes it: those are in no ledger.
+// makes it: those are in no MpiState.
 template <typename Visit>
 void ForMessages(ThreadStatus& thread, Visit visit) {
   const auto take = [&](OpenOperation& operation, bool own) {

@@ -1,4 +1,9 @@
-// Who can never go on. It knows nothing of MPI: ranks are indices from 0.
+// Finds deadlocks in a wait-for graph whose waits may need all of some ranks or any one of them. In
+// such a graph a cycle is not enough: a deadlock is a knot, a group from which no path leads out.
+//
+// First every node that can go on is removed, and then every node that is freed by that, until
+// nothing changes. The knots are the strongly connected components of the remainder that no edge
+// leaves. This file knows nothing of MPI, and ranks are indices from 0.
 #pragma once
 
 #include <cstddef>

@@ -6,6 +6,10 @@
 namespace libprof {
 namespace {
 
+// Cuts a track into steps as its slices stream past. The opener is the first call to come of those
+// that every step has. It begins a new step once the current step has had enough different calls
+// and enough computing. The cut is placed before the lead, which is the computing that precedes the
+// opener.
 class PatternCutter final : public TrackObserver {
  public:
   PatternCutter(StepPattern pattern, StepSink sink)

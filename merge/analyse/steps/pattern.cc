@@ -1,3 +1,13 @@
+// Finds a program's main loop in a sample of one track's calls, for a program that does not mark
+// its steps.
+//
+// It assumes that every step makes some call from the same site, and that steps take about equally
+// long. A symbol is a call's site or a kernel's name, and a round is one pass of a candidate loop.
+//
+// Each of the most frequent symbols is tried as an anchor. The calls are cut into rounds at the
+// anchor, but a round must first have seen enough different symbols, and in a second try enough
+// computing too. A candidate counts if its rounds are regular. Of the candidates that cover much of
+// the sample, the one with the most rounds wins, unless its rounds are only the phases of a step.
 #include "merge/analyse/steps/pattern.h"
 
 #include <numeric>
@@ -151,8 +161,9 @@ class PatternFinder {
             (loop.cuts.size() > kManyRounds && AreDisturbed(lengths(&Call::compute_ns))));
   }
 
-  // Whether two or three kinds of round take turns, of which each has calls that the next lacks.
-  // Those are the phases of a step, where a step that does more now and then lacks nothing.
+  // Whether the rounds are only the phases of a longer step. They are if two or three kinds of
+  // round alternate, and each has calls that the next lacks. A step that merely makes extra calls
+  // now and then does not count, since it lacks none.
   bool IsOfPhases(const Loop& loop) const {
     constexpr size_t kRounds = 24;
     if (loop.cuts.size() < kRounds + 2) return false;

@@ -16,7 +16,7 @@ class StepFinder {
   std::unique_ptr<TrackObserver> CutterOf(uint32_t track);
 
   uint32_t rank() const { return track_ ? found_.tracks[*track_].rank : 0; }
-  // The leader gets them, and their spans in the course. Its `traced_ns` is the time of rank(),
+  // The leader gets them, and their spans in `sequences`. Its `traced_ns` is the time of rank(),
   // less its gaps.
   Steps Finish(int64_t traced_ns, Sequences& sequences);
 

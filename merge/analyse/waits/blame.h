@@ -5,11 +5,13 @@
 
 namespace libprof {
 
-// Shares a wait among the rows in which it began, by comparing what the two tracks did since they
-// last met. Suppose that rank 0 waits 10 ms for rank 1. If rank 1 worked 7 ms longer than rank 0
-// since they met, those 7 ms go to the locations in which it did. The other 3 ms it had spent
-// waiting longer itself, so they go to where its own waits began. Within a section, time
-// in one location makes up for time in another.
+// Splits a wait among the profile's rows in which it began, by comparing what the waiter and the
+// cause did since they last synchronised.
+//
+// Suppose that rank 0 waits 10 ms for rank 1. If rank 1 computed 7 ms longer than rank 0 since they
+// synchronised, those 7 ms are charged to the locations in which rank 1 took longer. Rank 1 spent
+// the other 3 ms waiting itself, so they are charged to wherever its own waits began. Within one
+// section, less time in one location cancels more time in another.
 class BlameSplitter {
  public:
   struct Share {
@@ -29,8 +31,8 @@ class BlameSplitter {
         own_(sections_.size()),
         others_(index.locations.size()) {}
 
-  // The shares sum to `wait_ns`, and the largest come first. There are none if the latecomer has
-  // no history. They are valid until the next call.
+  // The shares sum to `wait_ns`, and the largest come first. There are none if the cause has no
+  // history after `since_ns`. They are valid until the next call.
   std::span<const Share> Split(int64_t wait_ns, const Participant& waiter, const Participant& cause,
                                int64_t since_ns);
 
@@ -40,17 +42,19 @@ class BlameSplitter {
     int64_t less_ns = 0;
   };
 
-  // The latecomer's time less the waiter's, for one kind of key.
+  // The cause's time less the waiter's, for each location or for each row.
   class Excess {
    public:
     explicit Excess(size_t keys) : slots_(keys) {}
 
     void Add(uint32_t key, const History::Entry& entry, int64_t ns);
-    // For keys that are locations. `times` is by section, and is all 0 before and after.
+    // Cancels the surpluses within each section against its deficits. The keys must be locations.
+    // `times` is scratch space by section, and is all 0 before and after.
     void Offset(const std::vector<uint32_t>& sections, std::vector<SectionTime>& times);
-    // Of those that are above 0.
+    // The sum of the excesses that are above 0.
     int64_t Total() const;
-    // Empties it.
+    // Divides `ns` among the keys in proportion to their excesses, whose sum is `total_ns`. It
+    // appends the shares to `shares`, and forgets all keys.
     void Distribute(int64_t ns, int64_t total_ns, std::vector<Share>& shares);
 
    private:

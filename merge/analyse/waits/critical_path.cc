@@ -95,7 +95,7 @@ class PathFinder {
         readers_(found.tracks.size()),
         by_rank_(job.run.ranks.size(), ScratchList<PathSegment>(found.store)) {}
 
-  // The processes take turns.
+  // Only the process that holds a track can follow the path along it, so the processes take turns.
   void Find() {
     for (PathWalk walk = StartOfWalk(job_.run, found_.tracks); !walk.is_over;) {
       const auto [next, segments] = job_.executor.From(job_.sharding.ProcessOfTrack(walk.track),

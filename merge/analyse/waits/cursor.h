@@ -36,22 +36,24 @@ struct GroupState {
   std::vector<TrackWindow> track_windows;
 };
 
-// Moves along one track, and books each moment to a row: as the track's own time, or as waiting.
-// It only ever moves forwards.
+// Moves forwards along one track, and charges each moment to a row of the Profile, either as the
+// track's own time or as waiting. On the way it fills the track's History, its part of the Schedule
+// and its row of the time chart.
 class Cursor {
  public:
   Cursor(ReplayState& all, GroupState& group, uint32_t track);
 
-  // Books all up to then as the track's own.
+  // Charges all time up to `to_ns` as the track's own.
   void Advance(int64_t to_ns);
-  // Before a wait that ends then, its own or another's: passes the ends of the critical path's
-  // segments that come earlier.
+  // Advances past each begin and end of a critical path segment that comes before `ns`. Call it
+  // before settling a wait that ends at `ns`, whether the track is the waiter or the cause.
   void PassPathBefore(int64_t ns) {
     while (path_toggles_ns_ < ns) TogglePath();
   }
-  // Brings it to the begin of one of its waits.
+  // Advances to the begin of one of the track's own waits.
   void Enter(const Wait& wait);
-  // Books the wait. In its history, the shares stand for that time.
+  // Advances to the end of that wait, and charges the time as waiting. In the track's history, the
+  // shares stand for that time.
   void Leave(const Wait& wait, std::span<const BlameSplitter::Share> shares);
   void Finish();
 

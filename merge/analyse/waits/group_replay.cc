@@ -96,7 +96,8 @@ void GroupReplay::BeginEpoch(int64_t end_ns) {
   }
 }
 
-// They come as a run from each waiter, so those are merged in pairs.
+// Sorts a track's waits by their ends. They arrive as one sorted run from each waiter, so this is a
+// natural merge sort.
 void GroupReplay::Sort(TrackState& state) {
   std::vector<Wait>& waits = state.waits;
   run_ends_.clear();
@@ -152,7 +153,7 @@ inline void GroupReplay::Wake(TrackState& state) {
   if (!std::exchange(state.is_ready, true)) ready_.push_back(&state);
 }
 
-// After another track has settled its next wait for it.
+// Lets a track go on after another track has settled its next wait for it.
 inline void GroupReplay::Release(TrackState& state) {
   if (state.Next() != nullptr) return Wake(state);
   FinishIfEnded(state);
@@ -184,7 +185,7 @@ inline void GroupReplay::Run(TrackState& state) {
   FinishIfEnded(state);
 }
 
-// False if its cause has not come that far.
+// Settles one of the track's own waits. Returns false if the cause has not come that far yet.
 inline bool GroupReplay::TakeOwn(TrackState& state, const Wait& wait) {
   if (HasEndedBy(wait.cause, wait.until_ns)) {
     CursorOf(state).Enter(wait);
@@ -200,7 +201,8 @@ inline bool GroupReplay::TakeOwn(TrackState& state, const Wait& wait) {
   return true;
 }
 
-// Notes that the two tracks have met, and returns when they last had.
+// Notes that the wait has synchronised its two tracks, and returns when they last synchronised
+// before it.
 inline int64_t GroupReplay::NoteSync(const Wait& wait, const SyncPoints& waiter,
                                      const SyncPoints& cause) {
   if (!IsBetweenRanks(wait.kind)) return wait.begin_ns;
@@ -240,7 +242,7 @@ void GroupReplay::Send(TrackState& cause, const Wait& wait) {
               sizeof message);
   for (size_t nth = first; nth < history.count(); ++nth) outbox.push_back(history[nth]);
   if (wait.group != 0) late.sync_points().Note(wait.group, wait.until_ns);
-  // Within the group, the waiter has yet to read when they last met.
+  // A waiter in this group has yet to read the previous time, and will note the new one itself.
   if (to != group_ && IsBetweenRanks(wait.kind)) synced_ns_[PairOf(wait)] = wait.until_ns;
 }
 
@@ -273,7 +275,8 @@ bool GroupReplay::SettleFromMirror(TrackState& waiter, const Wait& wait) {
 void GroupReplay::Charge(const Wait& wait, TrackState& waiter,
                          std::span<const BlameSplitter::Share> shares) {
   const uint32_t cause_rank = ranks_[wait.cause];
-  // Where the clocks are off, the latecomer may seem not to have begun.
+  // Where the clocks are off, the cause may seem not to have begun. Its untraced time then gets the
+  // blame.
   BlameSplitter::Share whole;
   if (shares.empty()) [[unlikely]] {
     const uint32_t row = all_.rows.ranks[cause_rank].untraced;
@@ -305,7 +308,8 @@ void GroupReplay::Charge(const Wait& wait, TrackState& waiter,
   AddTime(total.time_ns, ns);
 }
 
-// At once, so that a program's thousands of short threads are not all held.
+// A cursor is freed as soon as its track has ended, since a program may have thousands of short
+// threads.
 void GroupReplay::FinishIfEnded(TrackState& state) {
   if (state.has_finished || !HasEndedBy(state.track, end_ns_)) return;
   CursorOf(state).Finish();

@@ -8,8 +8,9 @@
 
 namespace libprof {
 
-// Where one track's latest time went, with no holes: to its own rows of the Profile or, where it
-// waited, to those in which that began.
+// Where one track's most recent time went, with no holes. Time in which the track worked is entered
+// under its own rows of the Profile. Time in which it waited is entered under the rows that were
+// blamed for the wait, which may be another rank's.
 class History {
  public:
   struct Entry {
@@ -21,7 +22,7 @@ class History {
   // `capacity` must be a power of two.
   History(int64_t begin_ns, size_t capacity) : entries_{{begin_ns, kNoRow}}, capacity_(capacity) {}
 
-  // From where the last one ended.
+  // The entry begins where the last one ended. It extends the last one if both have the same row.
   void Add(const Entry& entry) {
     count_ += entry.row != std::exchange(last_row_, entry.row) ? 1 : 0;
     if (count_ > full_at_) [[unlikely]]
@@ -74,7 +75,7 @@ class History {
     full_at_ = entries_.size() < capacity_ ? entries_.size() : ~size_t{0};
   }
 
-  std::vector<Entry> entries_;  // A ring. Of the oldest only the end counts.
+  std::vector<Entry> entries_;  // A ring. The oldest entry only gives the next one its begin.
   size_t count_ = 1;
   size_t mask_ = 0;
   size_t full_at_ = 1;
@@ -82,7 +83,8 @@ class History {
   size_t capacity_;
 };
 
-// When a track last met all members of some communicators, the latest first.
+// When a track last synchronised with all members of a communicator, for its few most recent
+// communicators. Blame looks no further back than the last point that two tracks share.
 class SyncPoints {
  public:
   void Note(uint32_t group, int64_t at_ns) {
@@ -92,7 +94,9 @@ class SyncPoints {
     latest_.front() = {group, at_ns};
   }
 
-  // Of one that is being settled, the latecomer knows before the others do.
+  // The last time at which both tracks synchronised on one communicator. While a collective is
+  // being settled, its cause has noted it and some waiters have not, so the earlier of the two
+  // times counts.
   int64_t LastWith(const SyncPoints& other) const {
     int64_t last_ns = kLongAgoNs;
     for (const SyncPoint& own : latest_) {

@@ -66,7 +66,8 @@ class MpiWaits::Shard final : public ShardObserver {
     bool is_large = false;
     bool is_synchronous = false;
   };
-  // The call that completed a send, or its receipt.
+  // A nonblocking send's completing call and its matched receive arrive in either order. The half
+  // that comes first is held until the other does.
   using Half = std::variant<CallSpan, MatchedReceive>;
   using Request = std::pair<int32_t, uint64_t>;  // With its rank.
   struct RequestHash {
@@ -137,8 +138,9 @@ class MpiWaits::Shard final : public ShardObserver {
            (moves_data || (function.collective == CollectiveKind::kBarrier && part.is_blocking));
   }
 
-  // The data may pass through any member, or be too large to send unasked. So each is taken to have
-  // waited for the last that entered while it was inside.
+  // In a collective with a root, the data may pass through any member, or be too large to send
+  // eagerly. Each member is therefore taken to have waited for the last one that entered before it
+  // returned.
   void AddRooted(std::span<const CollectivePart> parts) {
     const auto root = std::ranges::find_if(parts, &CollectivePart::is_root);
     if (root == parts.end()) return;
@@ -157,7 +159,7 @@ class MpiWaits::Shard final : public ShardObserver {
     LinkRooted(parts, *root);
   }
 
-  // Whoever gets data needs all who give any.
+  // In the schedule, each member that gets data depends on all members that give any.
   void LinkRooted(std::span<const CollectivePart> parts, const CollectivePart& root) {
     const CollectivePart* last = &root;
     for (const CollectivePart& part : parts) {

@@ -5,7 +5,12 @@
 
 namespace libprof {
 
-// Finds the waiting in MPI's messages and collectives.
+// Finds the waits in MPI's messages and collectives, as the sweep matches them.
+//
+// A trace does not say how long a call was blocked, so that is inferred from when the other rank
+// arrived. A receive waits from its begin until the send begins: a late sender. A send waits until
+// its receive is posted: a late receiver. A member of a collective waits until the last member that
+// it needs has entered. One call may get several such waits, of which WaitSorter keeps the longest.
 class MpiWaits final : public Reducer {
  public:
   MpiWaits(const Job& job, WaitSorter& waits);

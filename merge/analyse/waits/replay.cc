@@ -7,7 +7,7 @@
 namespace libprof {
 namespace {
 
-// For each track.
+// How many entries each track's History may hold. The tracks share a fixed budget.
 size_t HistoryEntries(const Tracks& tracks) {
   constexpr size_t kOfAllTracks = size_t{1} << 20;
   return std::bit_floor(

@@ -1,22 +1,34 @@
-// Finds where each wait began, by going along all tracks once more.
+// The replay finds the root cause of each wait: the locations in which the late track spent the
+// time that the waiter lost. It goes along all tracks a second time, and also adds up each
+// location's own time, its waiting and its time on the critical path.
 //
-// A wait is settled from the two tracks' histories at the moment that it ends, and its shares then
-// become part of the waiter's history. So each track must meet the waits in which it has a part, as
-// waiter or as cause, in the order that they ended; waits that end together are ordered by waiter.
-// No other order matters. A track runs on until it comes to a wait whose other track is not there
-// yet, and whichever of the two arrives second settles it. The earliest wait can always be settled.
+// It assumes that every wait has been found, that one track's waits do not overlap, and that the
+// critical path is known.
 //
-// Where the two are in different groups, the cause sends what is new in its history and runs on.
-// The waiter's group keeps a mirror of that history, which stands in for the cause.
+// Each track has a Cursor, which keeps a History of where the track's recent time went. To settle a
+// wait is to compare the histories of its waiter and its cause at the moment that the wait ends,
+// and to split the wait among locations (blame.h). The shares then become a part of the waiter's
+// history, which is how blame passes along a chain of waits.
 //
-// The run is taken in epochs of some thousand waits, so memory follows the tracks and not the time.
+// Each track must therefore take the waits in which it has a part, as waiter or as cause, in the
+// order that they ended. Waits that end together are ordered by waiter. No other order matters. A
+// track runs on until it comes to a wait whose other track is not there yet, and whichever of the
+// two arrives second settles the wait. The earliest wait can always be settled, so the replay
+// cannot deadlock.
+//
+// Tracks are divided into groups, each of which is one task (group_replay.h). Where the waiter is
+// in another group, the cause sends the new entries of its history and runs on. The waiter's group
+// keeps a mirror of that history, which stands in for the cause.
+//
+// The run is taken in epochs of some thousand waits, so memory grows with the number of tracks and
+// not with the length of the run.
 #pragma once
 
 #include "merge/analyse/waits/cursor.h"
 
 namespace libprof {
 
-// The leader gets these, and the times of the profile's rows.
+// The results of the replay. Only the leader gets them, as it does the times of the profile's rows.
 struct Replayed {
   std::vector<TrackTimes> tracks;
   std::vector<WaitTotal> waits;  // Longest first.
