@@ -42,6 +42,10 @@ Samples::Kind Samples::KindOf(uint32_t stack) {
   if (first != own.addresses.end()) kind.owner = owner(*first);
   if (kind.owner != CodeOwner::kProgram || own.addresses.empty()) return kind;
   kind.is_in_region = std::ranges::count(own.addresses, CodeOwner::kOpenMp, owner) != 0;
+  // A whole stack ends in the C library, or in `_start` just below it.
+  const auto end = own.addresses.end();
+  const auto outermost = end - std::min<ptrdiff_t>(end - first, 2);
+  kind.is_truncated = std::ranges::count(outermost, end, CodeOwner::kSystem, owner) == 0;
   if (first != own.addresses.begin() && owner(first[-1]) == CodeOwner::kSystem) {
     // For an array, gfortran's library jumps to code that has no name once it is stripped. So does
     // its matmul, but that calls nothing.
@@ -102,7 +106,8 @@ void Samples::Take(SampleTimes times, const std::vector<uint32_t>& rows) {
     if (IsOnCpu(state)) on_cpu.Add({time.count, 0, time.all_ns});
     const bool is_io = kind.is_io && (IsOnCpu(state) || state == ThreadState::kIo);
     entries_.push_back({rows[row], kind.chain, file, is_io ? ThreadState::kIo : state, role,
-                        kind.owner, kind.is_in_region, time, length_class, kind.queried});
+                        kind.owner, kind.is_in_region, kind.is_truncated, time, length_class,
+                        kind.queried});
   }
   mean_weight_ns_ = on_cpu.time_ns / static_cast<int64_t>(std::max<uint64_t>(on_cpu.count, 1));
   by_stack_ = std::move(times.on_cpu_ns);

@@ -63,6 +63,7 @@ class Samples {
     ThreadRole role;
     CodeOwner owner;    // kProgram, unless it waits or works in OpenMP's runtime or MPI's.
     bool is_in_region;  // Of OpenMP's.
+    bool is_truncated;  // Its stack lacks the outer frames, which would show a region.
     SampleTimes::Time time;
     uint8_t length_class;
     uint32_t queried;  // Bit n is set if the nth of the queried functions is on its stack.
@@ -98,10 +99,13 @@ class Samples {
     uint32_t chain = kNoChain;
     CodeOwner owner = CodeOwner::kProgram;
     bool is_in_region = false;
+    bool is_truncated = false;
     bool is_io = false;
     uint32_t queried = 0;
 
-    auto Order() const { return std::tuple(chain, owner, is_in_region, is_io, queried); }
+    auto Order() const {
+      return std::tuple(chain, owner, is_in_region, is_truncated, is_io, queried);
+    }
   };
 
   Kind KindOf(uint32_t stack);

@@ -78,6 +78,14 @@ def test_a_serial_section(any_job, programs, build):
 
 
 @true_times
+def test_a_region_with_a_large_frame_is_not_called_serial(any_job, programs):
+    needs_perf()
+    any_job.launch(1, programs["gcc"], "large_frame", env={"LIBPROF_SAMPLE": 500})
+    functions = kinds(any_job.report())["serial_section"]["functions"]
+    assert [function["name"] for function in functions] == ["Prepare"]
+
+
+@true_times
 @RUNTIMES
 def test_an_uneven_region(any_job, programs, build):
     any_job.launch(1, programs[build], "uneven")

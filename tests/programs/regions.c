@@ -22,6 +22,19 @@ static void Serial(void) {
   }
 }
 
+// The same, with a private array that is larger than the part of a stack that a sample copies.
+static void LargeFrame(void) {
+  for (int step = 0; step < kSteps; ++step) {
+    Prepare();
+#pragma omp parallel num_threads(2)
+    {
+      volatile char sums[100000];
+      BURN(0.008);
+      sums[0] = sums[1] = 0;
+    }
+  }
+}
+
 // 12 of 20.
 void Uneven(void) {
   for (int step = 0; step < kSteps; ++step) {
@@ -101,7 +114,8 @@ static void Forms(void) {
 }
 
 int main(int argc, char** argv) {
-  const Scenario scenarios[] = {{"serial", Serial}, {"uneven", Uneven},   {"turns", Turns},
-                                {"tasks", Tasks},   {"calling", Calling}, {"forms", Forms}};
+  const Scenario scenarios[] = {{"serial", Serial},         {"uneven", Uneven},   {"turns", Turns},
+                                {"tasks", Tasks},           {"calling", Calling}, {"forms", Forms},
+                                {"large_frame", LargeFrame}};
   return RunScenario(argc, argv, MPI_THREAD_FUNNELED, scenarios, COUNT(scenarios));
 }

@@ -143,8 +143,18 @@ class ThreadSearch {
                             [](const RankThreads& rank) { return rank.serial_idle_ns; });
     if (!Matters(finding)) return;
     FixEvenly(finding, &RankThreads::serial_idle_ns);
-    Add(std::move(finding),
-        [](const Entry& entry) { return entry.role == ThreadRole::kMain && !entry.is_in_region; });
+    // A large private array fills the part of the stack that a sample copies. Such a sample is
+    // taken to be in a region if the workers run its function too.
+    std::set<std::string_view> of_workers;
+    for (const Entry& entry : samples_.entries()) {
+      if (entry.role == ThreadRole::kWorker && entry.chain != Samples::kNoChain)
+        of_workers.insert(samples_.chains()[entry.chain].front());
+    }
+    Add(std::move(finding), [&](const Entry& entry) {
+      return entry.role == ThreadRole::kMain && !entry.is_in_region &&
+             !(entry.is_truncated && entry.chain != Samples::kNoChain &&
+               of_workers.contains(samples_.chains()[entry.chain].front()));
+    });
   }
 
   void FindThreadImbalance() {
