@@ -15,6 +15,22 @@ bool DoesFormattedIo(const std::string& function) {
       kParts, [&](std::string_view part) { return function.find(part) != std::string::npos; });
 }
 
+// The innermost function and its nearest callers. In Python, a framework's function is called by
+// many more of the framework's, which tell the user nothing, so the user's own take their place.
+Samples::Chain ChainOfStack(uint32_t stack, SourceNames& names) {
+  constexpr size_t kChainLength = 3;
+  Samples::Chain chain;
+  for (const Source& frame : ProgramFrames(stack, names, kChainLength))
+    chain.push_back(frame.Function());
+  if (chain.empty()) return chain;
+  Samples::Chain users{chain.front()};
+  for (const Source& frame : UsersScriptFrames(stack, names)) {
+    if (users.size() < kChainLength && frame.Function() != users.back())
+      users.push_back(frame.Function());
+  }
+  return users.size() > 1 && users[1] != "<module>" ? users : chain;
+}
+
 }  // namespace
 
 void SampleTimes::Add(const Place& place, const TrackSample& sample) {
@@ -32,7 +48,6 @@ void SampleTimes::Merge(SampleTimes other) {
 }
 
 Samples::Kind Samples::KindOf(uint32_t stack) {
-  constexpr size_t kChainLength = 3;
   const Catalog::Stack& own = names_.catalog().stacks()[stack];
   const auto owner = [&](const Catalog::Address& any) { return OwnerOf(any, names_.catalog()); };
   const auto first = std::ranges::find_if(own.addresses, [&](const Catalog::Address& any) {
@@ -55,9 +70,7 @@ Samples::Kind Samples::KindOf(uint32_t stack) {
                   first - own.addresses.begin() >= 3);
   }
 
-  Chain chain;
-  for (const Source& frame : ProgramFrames(stack, names_, kChainLength))
-    chain.push_back(frame.Function());
+  Chain chain = ChainOfStack(stack, names_);
   if (chain.empty()) chain.push_back(names_.At(own, own.addresses.front()).back().Function());
   // OpenBLAS's threads spin in this between their jobs.
   if (chain.front() == "blas_thread_server") return {.owner = CodeOwner::kOpenMp};

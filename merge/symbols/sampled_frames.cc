@@ -27,6 +27,11 @@ bool IsComprehension(const Source& frame) {
   return StartsWithAny(frame.function, {"<genexpr>", "<listcomp>", "<dictcomp>", "<setcomp>"});
 }
 
+bool IsInstalledScript(const Source& frame) {
+  return frame.file.starts_with('<') || frame.file.find("/lib/python3") != std::string::npos ||
+         frame.file.find("/lib64/python3") != std::string::npos;
+}
+
 }  // namespace
 
 CodeOwner OwnerOf(const Catalog::Address& address, const Catalog& catalog) {
@@ -90,6 +95,18 @@ std::vector<FrameRef> ProgramFrames(uint32_t stack, SourceNames& names, size_t m
       const bool says_little = own.script.empty() ? !frames.empty() && frame.function.empty()
                                                   : frame.line == 0 || IsComprehension(frame);
       if (frames.size() < most && IsProgramsOwn(frame) && !says_little) AddFrame(frame, frames);
+    }
+  }
+  return frames;
+}
+
+std::vector<FrameRef> UsersScriptFrames(uint32_t stack, SourceNames& names) {
+  const Catalog::Stack& own = names.catalog().stacks()[stack];
+  std::vector<FrameRef> frames;
+  for (const Catalog::Address& address : own.addresses) {
+    if (address.module != Catalog::Address::kInScript) continue;
+    for (const Source& frame : names.At(own, address)) {
+      if (!IsInstalledScript(frame) && !IsComprehension(frame)) frames.emplace_back(frame);
     }
   }
   return frames;

@@ -26,6 +26,10 @@ std::vector<FrameRef> ShownFrames(uint32_t stack, SourceNames& names);
 // it has source lines: otherwise it is a library's, and the script's line says more.
 std::vector<FrameRef> ProgramFrames(uint32_t stack, SourceNames& names, size_t most);
 
+// Innermost first, the functions of a Python stack that the user wrote: those outside the standard
+// library and the installed packages.
+std::vector<FrameRef> UsersScriptFrames(uint32_t stack, SourceNames& names);
+
 // The line of a parallel region's directive.
 Source RegionSource(uint32_t stack, SourceNames& names);
 

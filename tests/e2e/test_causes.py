@@ -115,6 +115,13 @@ def test_python(any_job, scenario, function, perf):
     assert blame(report) == ("late_rank", [1], scenario, [function])
 
 
+@true_times
+def test_time_in_a_python_library_is_traced_to_the_users_function(any_job):
+    report = launch(any_job, True, 2, sys.executable, PROGRAMS / "causes.py", "library")
+    function = report["findings"][0]["functions"][0]
+    assert (function["name"], function["callers"][0]) == ("deepcopy", "duplicate")
+
+
 @pytest.mark.parametrize("version", [f"3.{minor}" for minor in range(9, 15)])
 def test_each_python_has_its_lines_among_native_frames_and_its_collector(any_job, version):
     command = [any_job.python(version), PROGRAMS / "causes.py"]

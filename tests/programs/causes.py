@@ -1,5 +1,6 @@
 """Rank 1 is late, in plain Python or in its garbage collector. It needs no package."""
 
+import copy
 import ctypes
 import gc
 import os
@@ -25,6 +26,12 @@ def collect():
         gc.collect()
 
 
+def duplicate():
+    until = time.thread_time() + 0.03
+    while time.thread_time() < until:
+        copy.deepcopy([[[at]] for at in range(100)])
+
+
 def wait():
     threading.Event().wait()  # wait
 
@@ -37,7 +44,13 @@ kept = [[] for _ in range(100000)]
 mpi.MPI_Init(None, None)
 for _ in range(20):
     threading.Thread(target=wait, daemon=True).start()
-late = {"compute": größer, "gc": collect, "wait": wait, "callback": through_c}[sys.argv[1]]
+late = {
+    "compute": größer,
+    "gc": collect,
+    "wait": wait,
+    "callback": through_c,
+    "library": duplicate,
+}[sys.argv[1]]
 for _ in range(20):
     if os.environ["PMI_RANK"] == "1":
         late()  # late
