@@ -126,7 +126,7 @@ std::string CauseText(const Finding& finding) {
                      ".";
   }
   constexpr auto kCauses = std::to_array<std::string_view>(
-      {"", "on file I/O", "asleep or blocked", "waiting for a core, and not on more work",
+      {"", "on file I/O", "asleep or blocked", "waiting for a core",
        "in Python's garbage collector", "", "waiting for a DataLoader"});
   return fmt::format("{}spent {}{}{}.", lead, kCauses.at(static_cast<size_t>(*finding.cause)),
                      OnFile(finding),

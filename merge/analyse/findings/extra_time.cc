@@ -76,6 +76,10 @@ class Comparison {
     });
     if (causes.empty() || causes.front().ns < extra_ns / 5) return;
     finding.cause = causes.front().key;
+    // On a busy host, a rank that has more work also waits longer for its core.
+    if (finding.cause == Finding::Cause::kPreempted && causes.size() > 1 &&
+        causes[1].ns > extra_ns / 3 && causes[1].Exceeds(kSure))
+      finding.cause = causes[1].key;
     NameFunctions(late, usual, extra_ns, finding);
     if (finding.cause != Finding::Cause::kIo) return;
     const auto files = ExcessBy<uint32_t>(late, usual, [](const Entry& entry) {
