@@ -63,7 +63,9 @@ def test_a_watchdog_s_exit_leaves_the_wait_to_be_seen(any_job):
 
 def test_another_size_is_named_after_gloo_has_ended_the_job(any_job):
     train(any_job, "other_size", 2, env={"TIMEOUT": 3}, status=1)
-    text = finding(any_job.status(), "order")["text"]
+    status = any_job.status()
+    assert not any("waits for itself" in own["text"] for own in status["findings"])
+    text = finding(status, "order")["text"]
     assert "different sizes" in text and "(8 bytes of float32)" in text and "(16 bytes of" in text
 
 

@@ -50,13 +50,13 @@ bool CollectiveOrder::Agree(const Shape& one, const Shape& other) const {
          SameData(one, other);
 }
 
-// MPI's types need only have the same signature, which the trace does not tell.
+std::pair<uint32_t, uint64_t> CollectiveOrder::DataOf(const Shape& shape) const {
+  const uint32_t type = catalog_.site(shape.site).datatype;
+  return {type, type != 0 ? SharedSize(catalog_.InfoAt(shape.site).collective, shape) : 0};
+}
+
 bool CollectiveOrder::SameData(const Shape& one, const Shape& other) const {
-  const uint32_t type = catalog_.site(one.site).datatype;
-  const uint32_t other_type = catalog_.site(other.site).datatype;
-  const CollectiveKind kind = catalog_.InfoAt(one.site).collective;
-  return type == 0 || other_type == 0 ||
-         (type == other_type && SharedSize(kind, one) == SharedSize(kind, other));
+  return DataOf(one).first == 0 || DataOf(other).first == 0 || DataOf(one) == DataOf(other);
 }
 
 std::vector<uint32_t> CollectiveOrder::AbsentFrom(const OpenOperation& collective) const {

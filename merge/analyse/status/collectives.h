@@ -19,6 +19,10 @@ class CollectiveOrder {
   // The members that have not come as far as a numbered collective, or made another in its place.
   std::vector<uint32_t> AbsentFrom(const OpenOperation& collective) const;
 
+  // The datatype and the size on which a collective's members must agree. They are 0 for MPI, whose
+  // types need only have the same signature, which the trace does not tell.
+  std::pair<uint32_t, uint64_t> DataOf(const Shape& shape) const;
+
   // Whether `rank` has left MPI_Win_free, after as many fences as `waiter`, which is in it.
   bool HasFreed(uint32_t rank, uint32_t window, uint32_t waiter) const;
 

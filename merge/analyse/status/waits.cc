@@ -33,8 +33,19 @@ class WaitFinder {
 
  private:
   enum class Use : uint8_t { kRank, kAnyMember, kAllAbsent, kAnyAbsent, kNotInCall, kNccl };
-  // Then the rank, communicator or group; a collective's number; and its function and root.
-  using Key = std::tuple<Use, uint32_t, uint32_t, std::string_view, int32_t>;
+  // Waiters with the same key wait for the same ranks.
+  struct Key {
+    Use use;
+    uint32_t id;  // Of the rank, communicator or group.
+    // Of a collective. Members that differ in any of these miss different ranks.
+    uint32_t number = 0;
+    std::string_view function;
+    int32_t root = 0;
+    std::pair<uint32_t, uint64_t> data;
+
+    auto Order() const { return std::tuple(use, id, number, function, root, data); }
+    bool operator<(const Key& other) const { return Order() < other.Order(); }
+  };
 
   // What an operation waits for. It is `certain` if the operation cannot have ended without.
   struct Dependence {
@@ -49,7 +60,7 @@ class WaitFinder {
     if (!added) return entry->second;
     std::vector<uint32_t> ranks = make();
     if (ranks.empty()) return std::nullopt;
-    const Use use = std::get<Use>(key);
+    const Use use = key.use;
     waits_.targets.push_back({std::move(ranks), use == Use::kAnyMember || use == Use::kAnyAbsent});
     waits_.operations.push_back(use != Use::kRank ? operation : OpenOperation{});
     return entry->second = static_cast<uint32_t>(waits_.targets.size() - 1);
@@ -58,12 +69,12 @@ class WaitFinder {
   std::optional<uint32_t> OneRank(int32_t peer) {
     const std::optional<uint32_t> at = run_.Find(peer);
     if (!at) return std::nullopt;
-    return TargetOf({Use::kRank, *at, 0, "", 0}, {}, [&] { return std::vector{*at}; });
+    return TargetOf({Use::kRank, *at}, {}, [&] { return std::vector{*at}; });
   }
 
   // A member that has ended will send no more.
   std::optional<uint32_t> AnyMember(const OpenOperation& receive) {
-    return TargetOf({Use::kAnyMember, receive.shape.communicator, 0, "", 0}, receive, [&] {
+    return TargetOf({Use::kAnyMember, receive.shape.communicator}, receive, [&] {
       auto [members, all] = order_.MembersOf(receive.shape.communicator);
       if (!all) members.clear();
       std::vector<uint32_t> live = members;
@@ -77,7 +88,8 @@ class WaitFinder {
     const std::string_view name = catalog_.InfoAt(shape.site).plain_name;
     const Role role = catalog_.RoleAt(shape.site);
     const auto absent = [&](Use use) {
-      return TargetOf({use, shape.communicator, collective.number.value_or(0), name, shape.peer},
+      return TargetOf({use, shape.communicator, collective.number.value_or(0), name, shape.peer,
+                       order_.DataOf(shape)},
                       collective, [&] { return order_.AbsentFrom(collective); });
     };
     const bool inter = catalog_.communicator(shape.communicator).inter;
@@ -103,7 +115,7 @@ class WaitFinder {
     const bool finalizes = own.role == Role::kFinalize;
     if (trace.process.mpi_alone) return std::nullopt;
     const uint32_t communicator = own.call.shape.communicator;
-    return TargetOf({Use::kNotInCall, communicator, trace.process.world, "", 0}, own.call, [&] {
+    return TargetOf({Use::kNotInCall, communicator, trace.process.world}, own.call, [&] {
       std::vector<uint32_t> ranks = order_.MembersOf(communicator).first;
       for (uint32_t other = 0; finalizes && other < run_.ranks.size(); ++other) {
         const RankTrace& peer = run_.ranks[other];
@@ -175,7 +187,7 @@ class WaitFinder {
   }
 
   void AddNccl(uint32_t at, const NcclWait& nccl) {
-    const std::optional<uint32_t> target = TargetOf({Use::kNccl, nccl.group, 0, "", 0}, {}, [&] {
+    const std::optional<uint32_t> target = TargetOf({Use::kNccl, nccl.group}, {}, [&] {
       std::vector<uint32_t> ranks;
       for (const uint32_t rank : status_.nccl_absent[nccl.group].ranks) {
         if (const auto other = run_.Find(static_cast<int32_t>(rank))) ranks.push_back(*other);
