@@ -83,8 +83,8 @@ std::string WhyNoTrace(const std::vector<std::string>& command, bool succeeded) 
   if (fs::path(command.front()).filename() == "sbatch") {
     return "sbatch only queues the job. Its trace appears when it runs.";
   }
-  std::string text = succeeded ? "It may never have started MPI, nor used CUDA or NVTX."
-                               : "The command failed, perhaps before it started MPI.";
+  if (!succeeded) return "The command failed, perhaps before it started MPI. Fix that first.";
+  std::string text = "It may never have started MPI, nor used CUDA or NVTX.";
   if (linkage == Linkage::kShared) {
     text += fmt::format(
         " {} is linked in a way that can be traced, unless something on the way to it, such as "

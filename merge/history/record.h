@@ -77,7 +77,7 @@ struct TimePart {
 };
 inline constexpr auto kParts = std::to_array<TimePart>({{"compute", "computing"},
                                                         {"waiting", "waiting for other ranks"},
-                                                        {"transfer", "transfers in MPI"},
+                                                        {"transfer", "transferring data"},
                                                         {"gpu_wait", "waiting for GPUs"},
                                                         {"kernels", "kernels on GPUs"},
                                                         {"memory", "copies and memsets on GPUs"}});

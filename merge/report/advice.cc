@@ -137,7 +137,7 @@ std::string AdviceText(const Analysis& analysis, const Finding& finding) {
       return analysis.steps.period != 0 ? "Do that work less often, or in the background."
                                         : "Look at one of those steps with --window.";
     case kIo:
-      return "Read and write less often, in larger pieces, or in the background.";
+      return "Read and write less often, in larger pieces, in binary, or in the background.";
     case kThreadImbalance:
       return IsOfTinyRegions(analysis, finding)
                  ? "Join small parallel regions, or run them on one thread."

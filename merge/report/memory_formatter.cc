@@ -110,8 +110,14 @@ class MemoryFormatter {
   void DescribeLeak() {
     const auto [leaking, worst] = Leaking(memory_.ranks, &RankMemory::growth);
     if (worst == nullptr) return;
-    Add("leak", leaking,
-        GrowthText(leaking.size(), "", worst->growth.bytes_per_s) + TimeLeftText(*worst));
+    std::string text = GrowthText(leaking.size(), "", worst->growth.bytes_per_s);
+    if (std::ranges::any_of(leaking, [&, most = worst->growth.bytes_per_s](uint32_t index) {
+          return memory_.ranks[index].growth.bytes_per_s < most / 2;
+        })) {
+      text += fmt::format(" Rank {} grows fastest, and some grow less than half as fast.",
+                          run_.ranks[worst - memory_.ranks.data()].process.rank);
+    }
+    Add("leak", leaking, text + TimeLeftText(*worst));
   }
 
   void DescribeChildrensLeak() {

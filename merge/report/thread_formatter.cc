@@ -46,8 +46,12 @@ std::string WhyCrowded(const Run& run, const ThreadSummary& threads, uint32_t in
   const std::string cpus = fmt::format("{} ({})", Count(own.cpus.size(), "CPU"), CpuList(own));
   const uint32_t rank = run.ranks[index].process.rank;
   if (own.working_threads > own.cpus.size()) {
-    return fmt::format("Rank {} has {} on {}. Bind it to more, or start fewer threads.", rank,
-                       Count(own.working_threads, "working thread"), cpus);
+    return fmt::format(
+        "Rank {} has {} on {}. Bind it to more, or start fewer threads.{}", rank,
+        Count(own.working_threads, "working thread"), cpus,
+        run.ranks[index].process.mpi_library.starts_with("Open MPI")
+            ? fmt::format(" With Open MPI, add --map-by slot:PE={}.", own.working_threads)
+            : "");
   }
   std::vector<uint32_t> sharing;
   uint64_t working = 0;

@@ -161,7 +161,10 @@ std::string PhaseFindingText(const Run& run, const Analysis& analysis, const Fin
               first.steps - (of_all ? std::min(first.steps, analysis.steps.warm_up) : 0)),
       is_one ? "its DataLoader" : "their DataLoaders",
       loader.line != 0 ? " (" + loader.Line() + ")" : "");
-  if (of_all) return fmt::format("{}, which is {}.", text, ShareText(analysis, finding));
+  if (of_all) {
+    return fmt::format("{}{} {}.", text, is_one ? ", which is" : ", as a median. In all that is",
+                       ShareText(analysis, finding));
+  }
   return fmt::format(
       "{}, against {} on the other ranks. Their waiting for {} is {}.", text,
       Duration(finding.usual_phase_ns / static_cast<int64_t>(std::max<uint64_t>(first.steps, 1))),

@@ -189,8 +189,8 @@ class TimelineFitter {
     std::string list = Ranges(ranks);
     std::erase(list, ' ');
     return fmt::format(
-        "to stay under {} (--max-events), {} shorter than {} are folded into blocks, and only "
-        "longer waits keep their arrows. {} lack those; `prof report` has them.\n"
+        "to stay under {} (--max-events), {} events shorter than {} are folded into blocks, and "
+        "only longer waits keep their arrows. {} lack those; `prof report` has them.\n"
         "For full detail, choose a part, as in: prof merge {} --window {:.{}f}:{:.{}f} --ranks {}",
         Count(max_events_, "event"), Count(detail.folded), Duration(detail.fold_ns),
         &format_ == &XprofFormat() ? "XProf's counts of ops, and its totals for GPUs,"

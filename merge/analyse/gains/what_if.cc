@@ -157,7 +157,7 @@ class ScenarioReader {
     for (size_t at = 0; at < std::min(longest.size(), kMaxListed); ++at)
       listed.push_back(longest[at].second);
     return fmt::format(
-        "{} is no sampled function, NVTX range or kernel of this run.\n{}", ShellWord(name),
+        "{} is not a sampled function, an NVTX range or a kernel of this run.\n{}", ShellWord(name),
         InfoOf(name).name == name ? "For MPI's own time, use --network ideal."
         : listed.empty() ? "It has none. Functions need samples, which --sample 0 turns off."
                          : fmt::format("The longest are {}.", fmt::join(listed, ", ")));

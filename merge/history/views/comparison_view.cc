@@ -17,8 +17,7 @@ std::string Headline(const Metric& metric, const Contender& first, const Contend
       relative.empty() ? "" : " (" + relative + ")", first.label, own.label,
       change.IsWithinNoise() ? "within" : "beyond", Figure(metric.IsBytes(), change.noise));
   if (!change.IsWithinNoise() && std::abs(change.Difference()) <= change.noise)
-    text =
-        text.substr(0, text.rfind(", which")) + ", and no run of one comes near any of the other.";
+    text = text.substr(0, text.rfind(", which")) + ", and the two sides' runs lie far apart.";
   std::vector<std::string> causes;
   if (own.main_part) {
     const Contender::Part& part = own.parts[*own.main_part];
