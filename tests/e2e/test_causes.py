@@ -84,6 +84,13 @@ def test_a_shared_core(any_job, perf):
 
 
 @true_times
+def test_more_work_on_a_shared_core_is_still_work(any_job):
+    report = planted(any_job, True, "overloaded")
+    assert of_kind(report, "late_rank")["cause"] == "compute"
+    assert of_kind(report, "binding")["ranks"] == [1]
+
+
+@true_times
 @pytest.mark.parametrize("prefix", [[], [DENY, "nothing"]], ids=["as it is", "unprivileged"])
 def test_page_faults_are_put_down_to_the_code_that_takes_them(any_job, prefix):
     needs_perf()

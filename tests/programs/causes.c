@@ -67,7 +67,8 @@ static void BindTo(int nth) {
 }
 
 // Both do the same work, and another process takes half of rank 1's core.
-static void Crowded(void) {
+// Rank 1 shares its core, and has `rounds` times the work.
+static void ShareCore(int rounds) {
   BindTo(rank);
   const pid_t other = rank == 1 ? fork() : -1;
   if (other == 0) {
@@ -75,11 +76,14 @@ static void Crowded(void) {
     for (;;) continue;
   }
   for (int step = 0; step < kSteps; ++step) {
-    Refine();
+    for (int round = 0; round < (rank == 1 ? rounds : 1); ++round) Refine();
     MPI_Barrier(WORLD);
   }
   if (other > 0) CHECK(kill(other, SIGKILL) == 0 && waitpid(other, NULL, 0) == other);
 }
+
+static void Crowded(void) { ShareCore(1); }
+static void Overloaded(void) { ShareCore(3); }
 
 static void Scratch(void) {
   enum { kBytes = 1 << 20 };
@@ -149,10 +153,11 @@ static void Idle(void) {
 }
 
 int main(int argc, char** argv) {
-  const Scenario scenarios[] = {
-      {"computing", Computing}, {"blocked", Blocked},         {"writing", Writing},
-      {"crowded", Crowded},     {"faulting", Faulting},       {"periodic", Periodic},
-      {"stuck", Stuck},         {"overlapping", Overlapping}, {"outside", Idle}};
+  const Scenario scenarios[] = {{"computing", Computing}, {"blocked", Blocked},
+                                {"writing", Writing},     {"crowded", Crowded},
+                                {"faulting", Faulting},   {"periodic", Periodic},
+                                {"stuck", Stuck},         {"overlapping", Overlapping},
+                                {"outside", Idle},        {"overloaded", Overloaded}};
   const int is_outside = argc > 1 && strcmp(argv[1], "outside") == 0;
   if (is_outside) usleep(700000);
   const int status = RunScenario(argc, argv, MPI_THREAD_FUNNELED, scenarios, COUNT(scenarios));

@@ -78,7 +78,7 @@ class Comparison {
     finding.cause = causes.front().key;
     // On a busy host, a rank that has more work also waits longer for its core.
     if (finding.cause == Finding::Cause::kPreempted && causes.size() > 1 &&
-        causes[1].ns > extra_ns / 3 && causes[1].Exceeds(kSure))
+        causes[1].ns > extra_ns / 4 && causes[1].Exceeds(kSure))
       finding.cause = causes[1].key;
     NameFunctions(late, usual, extra_ns, finding);
     if (finding.cause != Finding::Cause::kIo) return;

@@ -10,6 +10,7 @@
 
 #include "merge/analyse/memory/allocations.h"
 #include "merge/report/diagnostics.h"
+#include "merge/report/memory.h"
 
 namespace libprof {
 namespace {
@@ -195,6 +196,19 @@ TEST(OutOfMemory, IsAsSureAsItsEvidence) {
   EXPECT_EQ(FindingOn({990, 500}, RankState::kDied, true), OutOfMemory::kNo);
   EXPECT_EQ(FindingOn({990, 990}, RankState::kRunning), OutOfMemory::kNo);
   EXPECT_EQ(FindingOn({990, 990}, RankState::kFinished), OutOfMemory::kNo);
+}
+
+TEST(LeakFinding, NamesTheFastestOfRanksThatGrowUnevenly) {
+  libprof::Run run;
+  Memory memory;
+  for (const uint32_t rank : {0U, 1U}) {
+    run.ranks.emplace_back().process.rank = rank;
+    memory.devices.emplace_back();
+    Growth& growth = memory.ranks.emplace_back().growth;
+    growth.is_leak = true;
+    growth.bytes_per_s = rank == 1 ? 16e6 : 3e5;
+  }
+  EXPECT_THAT(MemoryFindings(run, memory).at(0).text, testing::HasSubstr("Rank 1 grows fastest"));
 }
 
 TEST(SpanMeter, CountsTheRanksThatWereNotReadInAShortStep) {
