@@ -66,8 +66,7 @@ static void BindTo(int nth) {
   CHECK(sched_setaffinity(0, sizeof cpus, &cpus) == 0);
 }
 
-// Both do the same work, and another process takes half of rank 1's core.
-// Rank 1 shares its core, and has `rounds` times the work.
+// Rank 1 has `rounds` times the work, and another process takes half of its core.
 static void ShareCore(int rounds) {
   BindTo(rank);
   const pid_t other = rank == 1 ? fork() : -1;
