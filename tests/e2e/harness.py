@@ -196,6 +196,15 @@ class Workspace:
     def status(self, *arguments):
         return json.loads(self.prof("status", "--json", *arguments).stdout)
 
+    def assert_check(self, *arguments, is_slower):
+        """Runs `prof compare --fail-above 5%`. Its result rests on true times, so it is asserted,
+        as other statuses are not."""
+        done = self.prof("compare", "--fail-above", "5%", *arguments, status=None)
+        if done.returncode not in (0, 3):
+            pytest.fail(done.stderr)
+        assert (done.returncode == 3) == is_slower, done.stdout + done.stderr
+        return done
+
     @contextlib.contextmanager
     def running(self, ranks, program, *arguments, env=None):
         """A profiled job, from when all its ranks record. It is cancelled with the block."""

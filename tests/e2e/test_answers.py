@@ -206,9 +206,7 @@ def test_waiting_past_the_size_limit_is_not_booked_as_transfer(tmp_path):
             assert finding["ranks"] == [1]
             assert finding["delay_s"] == pytest.approx(accusation(full)["delay_s"], rel=0.1)
     assert cut["messages"]["unmatched_sends"] == cut["messages"]["unmatched_receives"] == 0
-    check = ["--metric", "transfer", "--fail-above", "5%"]
-    compared = job.prof("compare", "full", "cut", *check, status=None)
-    assert compared.returncode == 0, compared.stdout + compared.stderr
+    job.assert_check("full", "cut", "--metric", "transfer", is_slower=False)
 
 
 @true_times
