@@ -57,7 +57,7 @@ add_library(libprof_read STATIC
   read/frame_scanner.cc read/indexer.cc
   read/leftovers.cc read/limits.cc read/load_run.cc read/locate.cc read/members.cc
   read/process_message.cc read/processes.cc read/rank_index.cc read/segments.cc read/stack_reader.cc
-  read/thread_reader.cc read/usage_file.cc read/worlds.cc)
+  read/removed_traces.cc read/thread_reader.cc read/usage_file.cc read/worlds.cc)
 target_include_directories(libprof_read SYSTEM
   PUBLIC ${CEREAL_INCLUDE_DIR} PRIVATE ${CSV_INCLUDE_DIR} ${IBERTY_INCLUDE_DIR})
 target_link_libraries(libprof_read
@@ -150,7 +150,8 @@ add_executable(prof
   cli/read_arguments.cc cli/report_command.cc cli/run_arguments.cc cli/run_command.cc cli/runs_command.cc
   cli/scaling_command.cc cli/scenario_arguments.cc cli/status_command.cc cli/trace_watch.cc
   cli/view_command.cc cli/whatif_command.cc
-  doctor/child.cc doctor/inventory.cc doctor/self_test.cc doctor/workload.cc)
+  doctor/child.cc doctor/inventory.cc doctor/self_test.cc doctor/workload.cc
+  history/prune.cc history/run_files.cc history/views/prune_view.cc)
 target_link_libraries(prof PRIVATE
   libprof_timeline libprof_collector CLI11::CLI11 ${LIBELF_LIBRARY} ${CMAKE_DL_LIBS})
 

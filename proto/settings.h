@@ -55,15 +55,17 @@ struct Setting {
 };
 
 inline constexpr Setting kDirSetting{
-    "LIBPROF_DIR", "--dir", "DIR", "", "libprof-out", "The log directory, which holds every run"};
+    "LIBPROF_DIR", "--dir",
+    "DIR",         "",
+    "libprof-out", "The log directory, in which each run gets a folder"};
 
-inline constexpr Setting kLogSetting{
-    "LIBPROF_LOG",
-    "--log",
-    "LEVEL",
-    "off|warn|info|debug",
-    "info",
-    "What the library prints to standard error; info is one line a job, and warnings"};
+inline constexpr Setting kLogSetting{"LIBPROF_LOG",
+                                     "--log",
+                                     "LEVEL",
+                                     "off|warn|info|debug",
+                                     "info",
+                                     "How much the library prints to standard error. `info` prints "
+                                     "warnings and one line for each job"};
 
 inline constexpr Setting kClockSetting{
     "LIBPROF_CLOCK",
@@ -71,7 +73,8 @@ inline constexpr Setting kClockSetting{
     "CLOCK",
     "auto|system",
     "auto",
-    "auto reads the cycle counter where the kernel trusts it; system always reads CLOCK_MONOTONIC"};
+    "Which clock times the events. `auto` reads the CPU's cycle counter if the kernel trusts it, "
+    "and `system` always reads CLOCK_MONOTONIC"};
 
 inline constexpr Setting kCuptiSetting{
     "LIBPROF_CUPTI",
@@ -79,7 +82,8 @@ inline constexpr Setting kCuptiSetting{
     "MODE",
     "auto|off",
     "auto",
-    "off leaves CUPTI to the application, and so traces no CUDA call, kernel or copy"};
+    "Whether CUDA is traced through CUPTI, NVIDIA's tracing library. `off` leaves CUPTI free for "
+    "another profiler, and records no CUDA call, kernel or copy"};
 
 inline constexpr Setting kCudaSetting{
     "LIBPROF_CUDA",
@@ -87,20 +91,25 @@ inline constexpr Setting kCudaSetting{
     "MODE",
     "all|kernels",
     "all",
-    "kernels traces a GPU's work and the calls that launch it, and no other call or allocation"};
+    "How much of CUDA is traced. `kernels` records only the GPU's work and the calls that launch "
+    "it, without other calls or allocations"};
 
-inline constexpr Setting kCuptiLibrarySetting{
-    "LIBPROF_CUPTI_LIBRARY",
-    "--cupti-library",
-    "FILE",
-    "",
-    "auto",
-    "The libcupti.so to load, unless the program has one; auto looks beside CUDA"};
+inline constexpr Setting kCuptiLibrarySetting{"LIBPROF_CUPTI_LIBRARY",
+                                              "--cupti-library",
+                                              "FILE",
+                                              "",
+                                              "auto",
+                                              "The libcupti.so to load if the program has not "
+                                              "loaded one. `auto` searches the CUDA installation"};
 
 inline constexpr Setting kGraphsSetting{
-    "LIBPROF_GRAPHS", "--graphs",
-    "MODE",           "nodes|whole",
-    "nodes",          "Whether a CUDA graph is traced as its kernels and copies, or as one event"};
+    "LIBPROF_GRAPHS",
+    "--graphs",
+    "MODE",
+    "nodes|whole",
+    "nodes",
+    "How a CUDA graph is traced. `nodes` records each of its kernels and copies, and `whole` "
+    "records one event for each launch"};
 
 inline constexpr Setting kNcclSetting{
     "LIBPROF_NCCL",
@@ -108,15 +117,17 @@ inline constexpr Setting kNcclSetting{
     "MODE",
     "auto|nvtx|off",
     "auto",
-    "nvtx leaves NCCL's profiler plugin to another tool, and reads only NCCL's ranges"};
+    "How NCCL is traced. `auto` uses NCCL's profiler plugin if it can. `nvtx` leaves the plugin "
+    "free for another tool, and reads only NCCL's NVTX ranges"};
 
-inline constexpr Setting kNvtxSetting{"LIBPROF_NVTX",
-                                      "--nvtx",
-                                      "MODE",
-                                      "on|xla|off",
-                                      "on",
-                                      "off leaves NVTX alone; xla also takes XLA's ranges, and "
-                                      "JAX's own profile then has no op names"};
+inline constexpr Setting kNvtxSetting{
+    "LIBPROF_NVTX",
+    "--nvtx",
+    "MODE",
+    "on|xla|off",
+    "on",
+    "Whether NVTX ranges and marks are recorded. `xla` also records XLA's ranges, but JAX's own "
+    "profiler then loses its op names"};
 
 inline constexpr Setting kTorchSetting{
     "LIBPROF_TORCH",
@@ -124,14 +135,21 @@ inline constexpr Setting kTorchSetting{
     "MODE",
     "on|ops|off",
     "on",
-    "off leaves PyTorch alone; ops also records its operators, which then name their kernels"};
+    "Whether PyTorch's steps, phases and collectives are recorded. `ops` also records its "
+    "operators, so that each kernel shows which operator launched it"};
 
-inline constexpr Setting kJaxSetting{"LIBPROF_JAX", "--jax", "MODE",
-                                     "on|off",      "on",    "off leaves JAX alone"};
+inline constexpr Setting kJaxSetting{
+    "LIBPROF_JAX", "--jax", "MODE",
+    "on|off",      "on",    "Whether JAX's ranks, steps and compilations are recorded"};
 
 inline constexpr Setting kModeSetting{
-    "LIBPROF_MODE",  "--mode", "MODE",
-    "trace|summary", "trace",  "summary keeps the totals and only the last moments of the trace"};
+    "LIBPROF_MODE",
+    "--mode",
+    "MODE",
+    "trace|summary",
+    "trace",
+    "What is kept. `trace` keeps every event up to the size limit, and `summary` keeps exact "
+    "totals and only the latest events"};
 
 inline constexpr Setting kLimitSetting{
     "LIBPROF_LIMIT",
@@ -139,8 +157,8 @@ inline constexpr Setting kLimitSetting{
     "SIZE",
     "",
     "1G",
-    "The most trace that a rank keeps, if the disk has the room: its start and its newest events. "
-    "The totals stay exact",
+    "The size limit of each rank's trace. Past the limit, the start and the latest events are "
+    "kept, and the totals stay exact",
     "a size from 1M up, such as 500M, or none",
     [](std::string_view text) { return text == "none" || ParseBytes(text) >= uint64_t{1} << 20; }};
 
@@ -153,14 +171,14 @@ inline constexpr Setting kStartSetting{
     "TIME",
     "",
     "0",
-    "Leaves out what a rank does before this time, counted from when it starts MPI, CUDA or NVTX",
+    "When recording starts, counted from the rank's first use of MPI, CUDA or NVTX",
     kTimeForm,
     IsTime};
 
 inline constexpr Setting kStopSetting{
     "LIBPROF_STOP", "--stop",
     "TIME",         "",
-    "never",        "Leaves out what a rank does after this time, counted likewise",
+    "never",        "When recording stops, counted from the rank's first use of MPI, CUDA or NVTX",
     kTimeForm,      IsTime};
 
 inline constexpr Setting kRanksSetting{
@@ -173,13 +191,14 @@ inline constexpr Setting kRanksSetting{
     "a list of ranks such as 0-3,8",
     [](std::string_view text) { return RankList::Parse(text).has_value(); }};
 
-inline constexpr Setting kBufferDirSetting{"LIBPROF_BUFFER_DIR",
-                                           "--buffer-dir",
-                                           "DIR",
-                                           "",
-                                           "auto",
-                                           "A node-local folder for the mapped buffers; auto keeps "
-                                           "them in the run where its file system makes that safe"};
+inline constexpr Setting kBufferDirSetting{
+    "LIBPROF_BUFFER_DIR",
+    "--buffer-dir",
+    "DIR",
+    "",
+    "auto",
+    "A node-local folder for the buffers, which hold events until they are written to the trace. "
+    "`auto` uses the run's folder if its file system is safe for memory-mapped files"};
 
 inline constexpr Setting kFlushSetting{
     "LIBPROF_FLUSH",
@@ -187,7 +206,8 @@ inline constexpr Setting kFlushSetting{
     "TIME",
     "",
     "5",
-    "How often a rank's state is written out for other hosts, on a network file system",
+    "On a network file system, the time between writes of a rank's state, which lets `prof status` "
+    "see the rank from another host",
     "a time from 0.1 up, such as 30 or 2m",
     [](std::string_view text) { return ParseNs(text) >= 100'000'000; }};
 
@@ -201,7 +221,8 @@ inline constexpr Setting kStackDepthSetting{
     "N",
     "",
     "1",
-    "How many frames of each MPI call's path are recorded; 1 is the call's site alone",
+    "How many stack frames are recorded for each MPI call. 1 records only the line that made the "
+    "call",
     "a number from 1 to 64",
     [](std::string_view text) { return ParseDepth(text).has_value(); }};
 
@@ -213,7 +234,8 @@ inline constexpr Setting kSampleSetting{
     "HZ",
     "",
     "100",
-    "How often a second the threads' stacks and states are sampled at first; 0 is never",
+    "How many times a second each thread's stack is sampled. The rate falls after the first "
+    "minute, and 0 turns sampling off",
     "a number from 0 to 2000",
     [](std::string_view text) { return ParseHz(text).has_value(); }};
 
@@ -223,10 +245,12 @@ inline constexpr Setting kSamplerSetting{
     "MODE",
     "auto|timer",
     "auto",
-    "timer takes a running thread's stack by a signal, for hosts that deny perf events"};
+    "How a running thread's stack is sampled. `auto` uses perf events, and `timer` uses a signal, "
+    "for hosts that deny perf events"};
 
 inline constexpr Setting kOpenMpSetting{
-    "LIBPROF_OPENMP", "--openmp", "MODE", "on|off", "on", "off leaves OpenMP's runtimes alone"};
+    "LIBPROF_OPENMP", "--openmp", "MODE",
+    "on|off",         "on",       "Whether OpenMP's parallel regions are timed"};
 
 inline constexpr Setting kPythonSetting{
     "LIBPROF_PYTHON_LINES",
@@ -234,8 +258,8 @@ inline constexpr Setting kPythonSetting{
     "MODE",
     "auto|on|off",
     "auto",
-    "Whether mpi4py's calls get their Python line. Past Python 3.14 that takes the GIL, which auto "
-    "does only while Python has one thread"};
+    "Whether mpi4py's calls are recorded with their Python line. On a Python newer than 3.14 this "
+    "needs the GIL, which `auto` takes only while Python has one thread"};
 
 inline constexpr Setting kMonitorSetting{
     "LIBPROF_MONITOR",
@@ -243,7 +267,8 @@ inline constexpr Setting kMonitorSetting{
     "TIME",
     "",
     "0.1",
-    "How often a rank's use of memory and processors is read",
+    "The time between readings of each rank's memory and CPU use, in seconds unless a unit is "
+    "given",
     "a time from 0.01 up, such as 1 or 2m, or off",
     [](std::string_view text) { return text == "off" || ParseNs(text) >= 10'000'000; }};
 
@@ -253,7 +278,7 @@ inline constexpr Setting kNameSetting{
     "NAME",
     "",
     "",
-    "What to call the run in `prof runs` and `prof compare`",
+    "A name for the run, which other commands accept in place of its id",
     "a text of up to 256 bytes",
     [](std::string_view text) { return text.size() <= kMaxRunNameBytes; }};
 
@@ -263,7 +288,8 @@ inline constexpr Setting kTagsSetting{
     "KEY=VALUE",
     "",
     "",
-    "Labels the run. The option may be repeated; the variable takes a list with commas",
+    "A tag for the run, such as size=128. The option may be repeated, and LIBPROF_TAGS takes a "
+    "list with commas",
     "a list such as size=128,backend=NCCL, of up to 2,048 bytes",
     [](std::string_view text) { return ParseTags(text).has_value(); }};
 
@@ -280,7 +306,7 @@ inline constexpr Setting kRepeatSetting{
     "N",
     "",
     "1",
-    "How often `prof run` launches the command. It stops at the first failure",
+    "How many times `prof run` launches the command. It stops at the first failure",
     "a number from 1 to 1000",
     [](std::string_view text) { return ParseRepeats(text).has_value(); }};
 
@@ -290,7 +316,7 @@ inline constexpr Setting kWarmUpSetting{
     "K",
     "",
     "0",
-    "How often `prof run` launches it before that, unprofiled",
+    "How many times `prof run` first launches the command without profiling it",
     "a number from 0 to 1000",
     [](std::string_view text) { return ParseWarmUps(text).has_value(); }};
 
@@ -300,7 +326,7 @@ inline constexpr Setting kSecretsSetting{
     "",
     "0|1",
     "0",
-    "Stores the command line as it is, with its keys, tokens and passwords"};
+    "Stores the command line as it is. By default, keys, tokens and passwords in it are masked"};
 
 // By which `prof run` knows its own runs among those of other jobs. See Process.invocation.
 inline constexpr const char* kInvocationVariable = "LIBPROF_INVOCATION";

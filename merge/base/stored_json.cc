@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "merge/base/error.h"
+#include "merge/base/file.h"
 
 namespace libprof {
 
@@ -15,6 +16,13 @@ nlohmann::json ParseStored(const std::filesystem::path& path, const std::string&
                     Show(path), version, known_version));
   }
   return document;
+}
+
+void WriteStored(const std::filesystem::path& path, nlohmann::json document, uint64_t version) {
+  document["format_version"] = version;
+  File file = File::CreateTemporary(path.parent_path(), "Make it writable, or work on a copy.");
+  file.Write(0, document.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
+  file.Publish(path);
 }
 
 }  // namespace libprof

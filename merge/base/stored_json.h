@@ -11,4 +11,8 @@ namespace libprof {
 nlohmann::json ParseStored(const std::filesystem::path& path, const std::string& text,
                            uint64_t known_version);
 
+// Stores `document` as being of that format version. The file is replaced in one step. Throws an
+// Error if it cannot be written.
+void WriteStored(const std::filesystem::path& path, nlohmann::json document, uint64_t version);
+
 }  // namespace libprof

@@ -24,7 +24,8 @@ bool IsRun(const fs::path& folder) {
 
 }  // namespace
 
-Archive::Archive(const std::vector<std::string>& places) : places_(places.begin(), places.end()) {
+Archive::Archive(const std::vector<std::string>& places, Copies copies)
+    : places_(places.begin(), places.end()), copies_(copies) {
   if (places_.empty()) places_ = {kDirSetting.Read()};
 }
 
@@ -142,7 +143,7 @@ void Archive::TellNotes(const std::vector<Record>& records, const Metric& metric
 }
 
 const std::vector<Record>& Archive::Listed() {
-  if (!listed_) listed_ = ReadStore(places_, warnings_);
+  if (!listed_) listed_ = ReadStore(places_, warnings_, copies_);
   return *listed_;
 }
 

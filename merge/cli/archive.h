@@ -1,5 +1,6 @@
 #pragma once
 
+#include "merge/history/store.h"
 #include "merge/history/views/views.h"
 
 namespace libprof {
@@ -8,7 +9,7 @@ namespace libprof {
 // which that may explain. All but Listed give runs with their summaries.
 class Archive {
  public:
-  explicit Archive(const std::vector<std::string>& places);
+  explicit Archive(const std::vector<std::string>& places, Copies copies = Copies::kAsOne);
   Archive(const Archive&) = delete;
   Archive& operator=(const Archive&) = delete;
   ~Archive();
@@ -36,6 +37,7 @@ class Archive {
   std::vector<Record> Narrowed(std::vector<Record> records, const std::vector<std::string>& where);
 
   std::vector<std::filesystem::path> places_;
+  Copies copies_;
   std::optional<std::vector<Record>> listed_;
   Warnings warnings_;
 };

@@ -1,6 +1,7 @@
 #include "merge/cli/arguments.h"
 #include "merge/cli/history_commands.h"
 #include "proto/text.h"
+#include "proto/values.h"
 
 namespace libprof {
 namespace {
@@ -20,7 +21,8 @@ CLI::Option* AddText(CLI::App& command, const std::string& name, std::string& va
 
 CLI::Option* AddWhere(CLI::App& command, std::vector<std::string>& conditions) {
   return AddEach(command, "--where", conditions, "CONDITION",
-                 "Only runs with KEY=VALUE, or with !=, <, <=, > or >=. It may be repeated")
+                 "Take only the runs that meet a condition, such as size=128, name!=test or "
+                 "'ranks>=4'. It may be repeated")
       ->check([](const std::string& text) {
         return Condition::Parse(text)
                    ? ""
@@ -31,11 +33,12 @@ CLI::Option* AddWhere(CLI::App& command, std::vector<std::string>& conditions) {
 void AddMetric(CLI::App& command, Metric& metric, const std::vector<std::string>& further) {
   std::vector<std::string> names = Metric::Names();
   names.insert(names.begin() + 1, further.begin(), further.end());
-  command.add_option("--metric", metric.name, "The figure (default: time)")
+  command.add_option("--metric", metric.name, "What to measure (default: time)")
       ->type_name("NAME")
       ->check(CLI::IsMember(names));
   AddText(command, "--region", metric.region, "NAME",
-          "Time one pass of this NVTX range, or of the step, and not the whole run");
+          "Measure one pass through this NVTX range instead of the whole run. The name `step` "
+          "means one step");
 }
 
 void CheckRegion(const Metric& metric) {
@@ -44,20 +47,61 @@ void CheckRegion(const Metric& metric) {
     throw CLI::ValidationError("--region", "--metric " + metric.name + " is of the whole run");
 }
 
+// A bare number would be seconds or bytes, so that a forgotten unit would remove every trace.
+template <typename Value>
+CLI::Option* AddWithUnit(CLI::App& command, const std::string& name, std::optional<Value>& value,
+                         std::optional<Value> (*parse)(std::string_view), const std::string& form,
+                         const std::string& help) {
+  return command.add_option_function<std::string>(
+      name,
+      [&value, parse, name, form](const std::string& text) {
+        value = parse(text);
+        const bool has_unit = value && std::isalpha(static_cast<unsigned char>(text.back())) != 0;
+        if (!has_unit && text != "0")
+          throw CLI::ValidationError(name, ShellWord(text) + " is not " + form);
+      },
+      help);
+}
+
+void AddPrune(CLI::App& command, RunsOptions& options) {
+  PruneOptions& pruning = options.pruning;
+  CLI::Option* prune = command.add_flag(
+      "--prune", options.prune,
+      "Show which runs' traces and timelines would be removed to free disk space. Summaries, "
+      "labels, baselines and running jobs are kept");
+  AddWithUnit(command, "--older-than", pruning.older_than_ns, ParseNs,
+              "a time with its unit (s, m for minutes, h or d), such as 30d",
+              "Prune the runs that ended longer ago than this, such as 30d or 12h")
+      ->type_name("TIME")
+      ->needs(prune);
+  AddWithUnit(command, "--max-size", pruning.max_bytes, ParseBytes,
+              "a size with its unit (K, M, G or T), such as 100G or 1.5T",
+              "Prune the oldest runs until all runs together take no more than this, such as 100G")
+      ->type_name("SIZE")
+      ->needs(prune);
+  command
+      .add_flag_callback(
+          "--yes", [&pruning] { pruning.dry_run = false; },
+          "Remove the files, instead of only showing them")
+      ->needs(prune);
+}
+
 CLI::App* AddRuns(CLI::App& app, RunsOptions& options) {
-  CLI::App* command = app.add_subcommand("runs", "List and label the runs in log directories");
+  CLI::App* command =
+      app.add_subcommand("runs", "List, label and prune the runs in log directories");
   command
       ->add_option("DIR", options.places, "Log directories (default: $LIBPROF_DIR or libprof-out)")
       ->type_name("");
   AddWhere(*command, options.where);
   CLI::Option* runs = AddEach(*command, "--run", options.runs, "RUN",
-                              "Only the runs with this id or name. It may be repeated");
+                              "Take only the runs with this id or name. It may be repeated");
   command->add_flag("--json", options.json, "Print JSON, with the timings and the tags");
   CLI::Option* tags = command->add_flag("--tags", options.tags, "Show which tags and values exist");
-  command
-      ->add_flag("--timings", options.timings,
-                 "Show the times of each run, its step and its regions, by rank")
-      ->excludes(tags);
+  CLI::Option* timings =
+      command
+          ->add_flag("--timings", options.timings,
+                     "Show the times of each run, its step and its regions, by rank")
+          ->excludes(tags);
   Relabelling& change = options.relabelling;
   const auto add_change = [&](const std::string& name, const std::string& type,
                               const std::string& help,
@@ -65,26 +109,38 @@ CLI::App* AddRuns(CLI::App& app, RunsOptions& options) {
     return command->add_option(name, help)->type_name(type)->take_all()->each(apply);
   };
   const std::array changes{
-      add_change("--tag", "KEY=VALUE", "Set a tag on the chosen runs",
+      add_change("--tag", "KEY=VALUE", "Set a tag on the runs that --run or --where chooses",
                  [&change](const std::string& text) {
                    const auto tag = ParseTag(text);
                    if (!tag) throw CLI::ValidationError(RequireTag(text));
                    change.tags[tag->first] = tag->second;
                  }),
-      add_change("--untag", "KEY", "Remove a tag from them",
+      add_change("--untag", "KEY", "Remove a tag from the chosen runs",
                  [&change](const std::string& key) { change.tags[key] = std::nullopt; }),
-      add_change("--name", "NAME", "Rename them", [&change](const std::string& name) {
+      add_change("--name", "NAME", "Rename the chosen runs", [&change](const std::string& name) {
         if (name.size() > kMaxRunNameBytes)
           throw CLI::ValidationError("a name has at most 256 bytes");
         change.name = name;
       })};
   CLI::Option* calibrax = AddText(*command, "--calibrax", options.calibrax, "DIR",
-                                  "Write the runs as a Calibrax store");
-  CLI::Option* baseline = AddText(*command, "--baseline", options.baseline, "RUN",
-                                  "Mark what `prof compare` compares against")
-                              ->excludes(runs, calibrax);
+                                  "Export the runs to this folder for the benchmark tool Calibrax");
+  CLI::Option* baseline =
+      AddText(*command, "--baseline", options.baseline, "RUN",
+              "Make this run the baseline, with which `prof compare` compares by default")
+          ->excludes(runs, calibrax);
   for (CLI::Option* option : changes) baseline->excludes(option);
-  command->callback([&options] {
+  AddPrune(*command, options);
+  const std::array not_with_prune{tags,       timings,  changes[0], changes[1],
+                                  changes[2], calibrax, baseline};
+  command->callback([&options, not_with_prune] {
+    for (const CLI::Option* option : not_with_prune) {
+      if (options.prune && option->count() != 0)
+        throw CLI::ValidationError("--prune", "it cannot be combined with " + option->get_name() +
+                                                  ". Choose runs with --where or --run");
+    }
+    if (options.prune && !options.pruning.older_than_ns && !options.pruning.max_bytes)
+      throw CLI::ValidationError("--prune",
+                                 "say what to remove, as in --older-than 30d or --max-size 100G");
     if ((options.relabelling.name || !options.relabelling.tags.empty()) && options.runs.empty() &&
         options.where.empty())
       throw CLI::ValidationError("choose the runs to change with --run or --where");
@@ -92,21 +148,23 @@ CLI::App* AddRuns(CLI::App& app, RunsOptions& options) {
   command->footer(
       "Examples:\n  prof runs --where size=128 --where 'ranks>=4'\n  prof runs --run before "
       "--timings\n"
-      "  prof runs --run before --tag precision=float64\n  prof runs --baseline before");
+      "  prof runs --run before --tag precision=float64\n  prof runs --baseline before\n"
+      "  prof runs --prune --older-than 30d --max-size 100G --yes");
   return command;
 }
 
 CLI::App* AddCompare(CLI::App& app, CompareOptions& options) {
-  CLI::App* command = app.add_subcommand("compare", "Show how runs differ from the first, and why");
+  CLI::App* command =
+      app.add_subcommand("compare", "Show whether a run is faster or slower than another, and why");
   command
-      ->add_option(
-          "RUN", options.runs,
-          "Each a run's folder, id or name, KEY=VALUE, or a log directory. With one, the baseline "
-          "comes first; with none, it is compared with the newest")
+      ->add_option("RUN", options.runs,
+                   "A run's folder, id or name, a tag as KEY=VALUE, or a log directory. Each is "
+                   "compared with the first. A single RUN is compared with the baseline, and so is "
+                   "the newest run if none is given")
       ->type_name("")
       ->check(RequireText);
   AddEach(*command, "--dir", options.places, "DIR",
-          "A log directory to look in. It may be repeated");
+          "A log directory in which to look up names and tags. It may be repeated");
   AddWhere(*command, options.where);
   AddMetric(*command, options.metric, {});
   CLI::Option* check =
@@ -123,9 +181,10 @@ CLI::App* AddCompare(CLI::App& app, CompareOptions& options) {
                                              ShellWord(text) + " is not a percentage such as 5%");
                 options.threshold = *percent / 100;
               },
-              "Exit with status 3 if a run is worse than the first by more, and beyond the noise")
+              "Exit with status 3 if a run is more than this much worse than the first, and the "
+              "difference is beyond the noise")
           ->type_name("PERCENT");
-  command->add_flag("--trend", options.trend, "Show the metric over commits instead")
+  command->add_flag("--trend", options.trend, "Show how the metric changes from commit to commit")
       ->excludes(check);
   CLI::Option* json = command->add_flag("--json", options.json, "Print JSON, in seconds and bytes");
   command->add_flag("--markdown", options.markdown, "Print Markdown")->excludes(json);
@@ -147,12 +206,14 @@ CLI::Option* AddScale(CLI::App& command, const std::string& name, std::optional<
 }
 
 std::vector<CLI::Option*> AddPlotOptions(CLI::App& command, PlotOptions& options) {
-  return {AddText(command, "--title", options.title, "TEXT", "A title above the plot"),
-          AddText(command, "--xlabel", options.x_label, "TEXT", "The label of its x axis"),
-          AddText(command, "--ylabel", options.y_label, "TEXT", "The label of its y axis"),
-          AddScale(command, "--xscale", options.log_x, "The scale of its x axis (default: log)"),
-          AddScale(command, "--yscale", options.log_y,
-                   "That of its y axis (default: linear for efficiency and weak scaling)")};
+  return {
+      AddText(command, "--title", options.title, "TEXT", "A title above the plot"),
+      AddText(command, "--xlabel", options.x_label, "TEXT", "The label of the plot's x axis"),
+      AddText(command, "--ylabel", options.y_label, "TEXT", "The label of the plot's y axis"),
+      AddScale(command, "--xscale", options.log_x, "The scale of the x axis (default: log)"),
+      AddScale(
+          command, "--yscale", options.log_y,
+          "The scale of the y axis (default: log, but linear for efficiency and weak scaling)")};
 }
 
 CLI::App* AddScaling(CLI::App& app, ScalingOptions& options) {
@@ -165,30 +226,36 @@ CLI::App* AddScaling(CLI::App& app, ScalingOptions& options) {
                    "libprof-out)")
       ->type_name("");
   AddWhere(*command, options.where);
-  command->add_option("--against", study.against, "What grows (default: ranks)")
+  command->add_option("--against", study.against, "What varies along the x axis (default: ranks)")
       ->type_name("AXIS")
       ->check(CLI::IsMember({"ranks", "nodes", "gpus", "size"}));
-  CLI::Option* weak = command->add_flag("--weak", study.weak, "The problem grows with the workers");
-  command->add_flag("--strong")->description("It stays the same (the default)")->excludes(weak);
+  CLI::Option* weak =
+      command->add_flag("--weak", study.weak,
+                        "Weak scaling: the problem grows with the number of ranks, nodes or GPUs");
+  command->add_flag("--strong")
+      ->description("Strong scaling: the problem keeps its size (the default)")
+      ->excludes(weak);
   AddMetric(*command, study.metric, {"speedup", "efficiency"});
   AddText(*command, "--size-tag", study.size_tag, "KEY",
           "The tag that holds the problem's size (default: size)");
-  AddEach(*command, "--series", study.series, "KEY",
-          "A series for each value of this tag (default: of those that set runs apart)");
+  AddEach(
+      *command, "--series", study.series, "KEY",
+      "Draw a curve for each value of this tag (default: for each tag in which the runs differ)");
   command->add_flag("--all-decompositions", study.all_decompositions,
-                    "Show every decomposition, and not only the fastest");
+                    "Show every process grid (the tag `decomposition`), and not only the fastest");
   CLI::Option* json = command->add_flag("--json", options.json, "Print JSON, in seconds and bytes");
-  command->add_option("--plot", options.plot, "Also draw it, as SVG")
+  command->add_option("--plot", options.plot, "Also draw the curves, as SVG")
       ->type_name("FILE")
       ->check(RequireSvg);
   AddText(*command, "--html", options.html, "FILE",
           "Also write a page with the plot and the tables");
   const std::vector<CLI::Option*> of_plot = AddPlotOptions(*command, options.drawing);
-  AddText(*command, "--csv", options.csv, "[FILE]", "Write the table as CSV, or print it so")
+  AddText(*command, "--csv", options.csv, "[FILE]",
+          "Write the table as CSV, to FILE or else to standard output")
       ->expected(0, 1)
       ->default_str("-");
   AddText(*command, "--jhp-csv", options.jhp_csv, "FILE",
-          "Also write the runs in jax-hpc-profiler's columns");
+          "Also write the runs as a CSV file for jax-hpc-profiler");
   command->callback([&options, json, of_plot] {
     const ScalingStudy& chosen = options.study;
     CheckRegion(chosen.metric);

@@ -1,6 +1,7 @@
 // The commands over many runs. Each returns its exit status, or throws an Error.
 #pragma once
 
+#include "merge/history/prune.h"
 #include "merge/history/scaling.h"
 #include "merge/history/store.h"
 #include "merge/history/views/views.h"
@@ -17,6 +18,8 @@ struct RunsOptions {
   Relabelling relabelling;
   std::string baseline;
   std::string calibrax;
+  bool prune = false;
+  PruneOptions pruning;
 };
 int RunsCommand(const RunsOptions& options);
 

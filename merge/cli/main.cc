@@ -13,9 +13,9 @@ namespace {
 
 CLI::App* AddDoctor(CLI::App& app, DoctorOptions& options) {
   CLI::App* command = app.add_subcommand("doctor", "Show what this machine can trace, and why not");
-  command->add_flag(
-      "--gpu", options.gpu,
-      "Also profile kernels, copies and NCCL with known answers, and check the trace");
+  command->add_flag("--gpu", options.gpu,
+                    "Also run a self-test on the GPU: profile known kernels, copies and NCCL "
+                    "calls, and check the trace");
   command->footer("Example, on a compute node:\n  prof doctor --gpu");
   return command;
 }
@@ -29,7 +29,7 @@ void AddReadOptions(CLI::App& command) {
       ->check(CLI::Range(1, 1024).description(""));
   command.add_flag_callback(
       "--no-cache", [&options] { options.uses_cache = false; },
-      "Read the traces anew, and keep no results beside them");
+      "Analyse the traces again, without reading or writing cached results");
 }
 
 // Each prints, and ends the parsing.
@@ -66,7 +66,9 @@ int Main(std::vector<std::string> words) {
   CLI::App app("A profiler for MPI and CUDA programs that need not be rebuilt.", "prof");
   AddOwnOptions(app);
   app.require_subcommand(0, 1);
-  app.footer("Example:\n  prof run -- mpirun -n 4 ./app\n  prof report\n  prof view");
+  app.footer(
+      "Example:\n  prof run -- mpirun -n 4 ./app\n  prof report\n  prof view\n\n"
+      "`prof COMMAND --help` lists a command's options.");
   std::vector<Command> commands{AddRunCommand(app, words)};
   std::ranges::move(AddReadCommands(app), std::back_inserter(commands));
   std::ranges::move(AddHistoryCommands(app), std::back_inserter(commands));

@@ -31,7 +31,7 @@ fs::path ExportPath(const MergeOptions& options, const Run& run) {
                ? options.output / name
                : fs::path(options.output);
   const fs::path logs = LogDirectoryOf(run.folder);
-  const fs::path folder = fs::path("exports") / run.id;
+  const fs::path folder = fs::path(kExportsFolder) / run.id;
   if (const std::optional<fs::path> link =
           FindPlantedLink(logs, is_archive ? folder / name : folder))
     throw Error(

@@ -9,8 +9,9 @@ namespace {
 void AddRunArgument(CLI::App& command, std::vector<std::string>& runs) {
   command
       .add_option("RUN", runs,
-                  "A run's folder, or a log directory for its newest run (default: $LIBPROF_DIR "
-                  "or libprof-out). Name several if the ranks wrote to their own nodes' disks")
+                  "A run's folder, id or name, or a log directory for its newest run (default: "
+                  "$LIBPROF_DIR or libprof-out). Give several folders if the ranks wrote to their "
+                  "own nodes' disks")
       ->type_name("");
 }
 
@@ -30,12 +31,13 @@ CLI::Option* AddPart(CLI::App& command, const std::string& name, Selection& sele
 
 void AddWindow(CLI::App& command, Selection& selection) {
   AddPart(command, "--window", selection, &Selection::SetWindow,
-          "Take only this time, in seconds from the start")
+          "Take only this part of the run, in seconds from its start, such as 1.5:2")
       ->type_name("BEGIN:END");
 }
 
 void AddSelection(CLI::App& command, Selection& selection) {
-  AddPart(command, "--ranks", selection, &Selection::SetRanks, "Show only these ranks")
+  AddPart(command, "--ranks", selection, &Selection::SetRanks,
+          "Show only these ranks, such as 0-3,8")
       ->type_name("LIST");
   AddWindow(command, selection);
 }
@@ -74,13 +76,12 @@ CLI::App* AddMerge(CLI::App& app, MergeOptions& options) {
           "-o,--output", options.output,
           "Where to write. For xplane, another log directory or a file whose name ends in .pb")
       ->type_name("PATH");
-  CLI::Option* with =
-      command
-          ->add_option(
-              "--with", options.timeline.other_profiles,
-              "Join what the run's processes wrote there with jax.profiler or torch.profiler")
-          ->type_name("PATH")
-          ->allow_extra_args(false);
+  CLI::Option* with = command
+                          ->add_option("--with", options.timeline.other_profiles,
+                                       "Add the profiles that the job wrote to PATH with "
+                                       "jax.profiler or torch.profiler. It may be repeated")
+                          ->type_name("PATH")
+                          ->allow_extra_args(false);
   TimelineOptions& timeline = options.timeline;
   AddSelection(*command, timeline.selection);
   CLI::Option* steps = AddSteps(*command, timeline.analysis);
@@ -123,17 +124,21 @@ CLI::App* AddReport(CLI::App& app, ReportOptions& options) {
   command->add_flag("--json", options.json, "Print JSON, in seconds and bytes");
   CLI::Option* html = command
                           ->add_option("--html", options.html,
-                                       "Write one page with charts, which needs nothing else")
+                                       "Write the report as one self-contained page with charts")
                           ->type_name("FILE")
                           ->check(RequireText);
-  command->add_flag("--source", options.source, "Embed the hot lines' source code in that page")
+  command
+      ->add_flag("--source", options.source,
+                 "Include the source code of the most costly lines in the page")
       ->needs(html);
-  CLI::Option* all =
-      command->add_flag("--all", options.all, "Print every table, and not one screen");
+  CLI::Option* all = command->add_flag("--all", options.all,
+                                       "Print every table, instead of a summary of one screen");
   CLI::Option* steps = AddSteps(*command, options.analysis);
   AddSelection(*command, options.analysis.part);
   CLI::Option* region = AddRegion(*command, options.analysis);
-  command->add_flag("--events", options.events, "List the calls in order of time instead")
+  command
+      ->add_flag("--events", options.events,
+                 "List the calls in order of time, instead of the report")
       ->excludes(html, all, steps, region);
   command->footer(
       "Examples:\n  prof report --all\n  prof report --html report.html --source\n"
@@ -182,11 +187,12 @@ CLI::App* AddMemory(CLI::App& app, MemoryOptions& options) {
       ->type_name("FILE")
       ->check(RequireText);
   AddSteps(*command, options.analysis);
-  CLI::Option* check = command->add_flag(
-      "--check", options.check, "Exit with status 3 on a leak, or on use above the threshold");
+  CLI::Option* check =
+      command->add_flag("--check", options.check,
+                        "Exit with status 3 on a leak, or if memory use passed the threshold");
   command
       ->add_option("--threshold", options.threshold_percent,
-                   "Of a rank's nearest limit (default: 90)")
+                   "How much of its memory limit a rank may use before --check fails (default: 90)")
       ->type_name("PERCENT")
       ->check(CLI::Range(0.0, 100.0).description(""))
       ->needs(check);
@@ -197,7 +203,9 @@ CLI::App* AddMemory(CLI::App& app, MemoryOptions& options) {
 }
 
 CLI::App* AddView(CLI::App& app, ViewOptions& options) {
-  CLI::App* command = app.add_subcommand("view", "Merge if needed, and serve XProf on localhost");
+  CLI::App* command = app.add_subcommand(
+      "view",
+      "Serve a run's timeline in the XProf viewer on localhost, merging it first if needed");
   AddRunArgument(*command, options.runs);
   command
       ->add_option("--port", options.port, "The port (default: 8791, or another if that is taken)")

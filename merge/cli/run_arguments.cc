@@ -41,7 +41,8 @@ std::vector<std::string> SplitOffCommand(std::vector<std::string>& words) {
 }
 
 CLI::App* AddRun(CLI::App& app, RunOptions& options) {
-  CLI::App* command = app.add_subcommand("run", "Profile a launch, and return its exit status");
+  CLI::App* command =
+      app.add_subcommand("run", "Run a command with profiling on, and exit with its status");
   for (const Setting* setting : kSettings) {
     if (setting == &kTagsSetting) {
       command->add_option(std::string(setting->option), options.tags, std::string(setting->help))

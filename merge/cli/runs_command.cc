@@ -6,8 +6,10 @@
 #include "merge/base/file.h"
 #include "merge/base/formatter.h"
 #include "merge/cli/archive.h"
+#include "merge/cli/commands.h"
 #include "merge/cli/console.h"
 #include "merge/cli/history_commands.h"
+#include "merge/history/views/prune_view.h"
 
 namespace libprof {
 namespace {
@@ -35,9 +37,23 @@ std::vector<Record> ChooseBaseline(const RunsOptions& options, Archive& archive)
   return runs;
 }
 
+int PruneRuns(const RunsOptions& options) {
+  CommandReadOptions().uses_cache = false;  // It would take the room that is to be freed.
+  Archive archive(options.places, Copies::kEach);
+  // Narrowing needs every run's summary, and pruning only those of the runs that it takes.
+  const bool is_narrowed = !options.runs.empty() || !options.where.empty();
+  const PruneResult result =
+      Prune(is_narrowed ? archive.Named(options.runs, options.where) : archive.Listed(),
+            options.pruning, CommandReadOptions(), archive.warnings());
+  PrintResult(options.json ? JsonPruning(options.pruning, result, archive.warnings())
+                           : ShowPruning(options.pruning, result).Text());
+  return result.failed ? kExitFailed : 0;
+}
+
 }  // namespace
 
 int RunsCommand(const RunsOptions& options) {
+  if (options.prune) return PruneRuns(options);
   Archive archive(options.places);
   std::vector<Record> records = options.baseline.empty()
                                     ? archive.Named(options.runs, options.where)

@@ -47,8 +47,8 @@ void AddScenario(CLI::App& command, Scenario& scenario) {
       command
           .add_option_function<std::string>(
               "--balance", [&scenario](const std::string& name) { scenario.balance = name; },
-              "Share out evenly the time of a function, an NVTX range or a kernel (default: all "
-              "work)")
+              "Spread the time of a function, an NVTX range or a kernel evenly over the ranks "
+              "(default: all work)")
           ->type_name("[NAME]")
           ->expected(0, 1),
       command
@@ -57,19 +57,19 @@ void AddScenario(CLI::App& command, Scenario& scenario) {
               [&scenario](const Texts& texts) {
                 std::ranges::transform(texts, std::back_inserter(scenario.speedups), ParseSpeedup);
               },
-              "Make a function, an NVTX range or a kernel that many times as fast")
+              "Make a function, an NVTX range or a kernel FACTOR times as fast. It may be repeated")
           ->type_name("NAME=FACTOR")
           ->allow_extra_args(false),
       command
           .add_option("--like-the-others", scenario.like_the_others,
-                      "Give a rank the times of the median rank")
+                      "Make this rank compute as fast as the median rank")
           ->type_name("RANK")
           ->delimiter(',')
           ->allow_extra_args(false),
       command
           .add_option_function<std::string>(
               "--network", [&scenario](const std::string&) { scenario.ideal_network = true; },
-              "Let communication take no time")
+              "Assume an ideal network, on which messages take no time")
           ->type_name("ideal")
           ->check(CLI::IsMember({"ideal"}).description("")),
       command

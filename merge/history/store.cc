@@ -11,6 +11,7 @@
 #include "merge/history/record_json.h"
 #include "merge/read/locate.h"
 #include "merge/read/process_message.h"
+#include "merge/read/removed_traces.h"
 #include "proto/format.h"
 #include "proto/secrets.h"
 
@@ -21,20 +22,11 @@ namespace fs = std::filesystem;
 using nlohmann::json;
 
 constexpr uint64_t kStoreVersion = 1;
-constexpr uint64_t kMaxStoredBytes = uint64_t{64} << 20;
-constexpr std::string_view kMakeWritable = "Make it writable, or work on a copy.";
 
 // Null if there is none. Throws an Error for a newer one, and json's exceptions for damage.
 json ReadStored(const fs::path& path) {
   if (!fs::exists(path)) return {};
-  return ParseStored(path, ReadFile(path, kMaxStoredBytes), kStoreVersion);
-}
-
-void WriteStored(const fs::path& path, json document) {
-  document["format_version"] = kStoreVersion;
-  File file = File::CreateTemporary(path.parent_path(), kMakeWritable);
-  file.Write(0, document.dump(-1, ' ', false, json::error_handler_t::replace) + "\n");
-  file.Publish(path);
+  return ParseStored(path, ReadFile(path, kMaxSummaryBytes), kStoreVersion);
 }
 
 // For a file that cannot be made again from the traces.
@@ -115,7 +107,10 @@ std::optional<Record> ReadRecord(const fs::path& folder, std::vector<std::string
     record.start_unix_s = std::chrono::duration<double>(modified.time_since_epoch()).count();
     std::optional<Record> known = StoredRecord(folder, warnings);
     if (!known) known = PeekRecord(folder);
-    if (!known && TraceFiles(folder).empty()) return std::nullopt;
+    if (!known && TraceFiles(folder).empty()) {
+      known = StoredRecord(folder, warnings);  // It may have been pruned just now.
+      if (!known) return std::nullopt;
+    }
     if (known) record = std::move(*known);
     Settle(folder, record);
   } catch (const std::runtime_error& error) {
@@ -124,10 +119,29 @@ std::optional<Record> ReadRecord(const fs::path& folder, std::vector<std::string
   return record;
 }
 
+// The same for every path to a folder, and another for a link to it.
+std::string PlaceOf(const fs::path& folder) {
+  std::error_code ignored;
+  return fs::is_symlink(folder, ignored) ? folder : fs::weakly_canonical(folder, ignored);
+}
+
+// False if the traces were pruned meanwhile, which may have cut the reading short. The stored
+// summary then takes the record's place.
+bool KeptItsTraces(Record& record, std::vector<std::string>& warnings) {
+  std::error_code ignored;
+  if (!fs::exists(record.folder / kSummaryFile, ignored) || !TraceFiles(record.folder).empty())
+    return true;
+  if (std::optional<Record> stored = ReadRecord(record.folder, warnings)) {
+    stored->is_baseline = record.is_baseline;
+    record = std::move(*stored);
+  }
+  return false;
+}
+
 }  // namespace
 
 std::vector<Record> ReadStore(const std::vector<fs::path>& places,
-                              std::vector<std::string>& warnings) {
+                              std::vector<std::string>& warnings, Copies copies) {
   std::vector<Record> records;
   std::set<std::pair<std::string, double>> seen;
   for (const fs::path& place : places) {
@@ -142,7 +156,9 @@ std::vector<Record> ReadStore(const std::vector<fs::path>& places,
     if (folders.empty()) folders = {place};
     for (const fs::path& folder : folders) {
       std::optional<Record> record = ReadRecord(folder, warnings);
-      if (!record || !seen.emplace(record->id, record->start_unix_s).second) continue;
+      if (!record) continue;
+      const std::string key = copies == Copies::kEach ? PlaceOf(folder) : record->id;
+      if (!seen.emplace(key, record->start_unix_s).second) continue;
       record->is_baseline = std::ranges::count(baseline, record->id) != 0;
       records.push_back(std::move(*record));
     }
@@ -159,6 +175,7 @@ void Summarise(Record& record, const ReadOptions& options, std::vector<std::stri
     Session session({record.folder}, options);
     const Run& run = session.run();
     Record made = MakeRecord(session);
+    if (!KeptItsTraces(record, warnings)) return;
     made.trace_bytes = bytes;
     made.is_baseline = record.is_baseline;
     json document = made;
@@ -170,11 +187,33 @@ void Summarise(Record& record, const ReadOptions& options, std::vector<std::stri
     // From the log directory.
     document["links"] = {{"trace", (fs::path(kRunsFolder) / record.id).string()},
                          {"xprof", (fs::path(kTimelinesFolder) / record.id).string()}};
-    WriteStored(record.folder / kSummaryFile, std::move(document));
+    WriteStored(record.folder / kSummaryFile, std::move(document), kStoreVersion);
   } catch (const std::runtime_error& error) {
-    if (record.state == Record::kUnread) return GiveUp(error, record, warnings);
-    warnings.push_back(fmt::format("a summary is not kept: {}", error.what()));
+    if (record.state != Record::kUnread) {
+      warnings.push_back(fmt::format("a summary is not kept: {}", error.what()));
+    } else if (KeptItsTraces(record, warnings)) {
+      GiveUp(error, record, warnings);
+    }
   }
+}
+
+void RequireStoredSummary(Record& record, const ReadOptions& options) {
+  const auto lacks_some = [](const Record& any) {
+    return any.state != Record::kUnreadable &&
+           (any.state == Record::kUnread ||
+            (TraceBytes(any.folder) > any.trace_bytes && !TraceFiles(any.folder).empty()));
+  };
+  std::vector<std::string> troubles;
+  if (lacks_some(record)) {
+    record.state = Record::kUnread;
+    Summarise(record, options, troubles);
+  }
+  if (record.state == Record::kRunning) throw Error("it is still running");
+  if (record.state == Record::kUnreadable) throw Error("it cannot be read: " + record.notes.at(0));
+  if (!troubles.empty()) throw Error(troubles.front());
+  const std::optional<Record> stored = ReadRecord(record.folder, troubles);
+  if (!stored || stored->state == Record::kUnreadable || lacks_some(*stored))
+    throw Error("it changed while its summary was being made");
 }
 
 // What is amiss is for the commands that read the run to tell.
@@ -206,14 +245,15 @@ void Relabel(Record& record, const Relabelling& change) {
           "the tags of {} would be past the limit of {} bytes.\nRemove some with --untag.",
           ShellWord(record.id), kMaxTagsBytes));
     }
-    WriteStored(record.folder / kLabelsFile, std::move(labels));
+    WriteStored(record.folder / kLabelsFile, std::move(labels), kStoreVersion);
   });
 }
 
 void MarkBaseline(const std::vector<Record>& runs) {
   std::map<fs::path, std::vector<std::string>> ids;
   for (const Record& run : runs) ids[LogDirectoryOf(run.folder)].push_back(run.id);
-  for (const auto& [directory, own] : ids) WriteStored(directory / kBaselineFile, {{"runs", own}});
+  for (const auto& [directory, own] : ids)
+    WriteStored(directory / kBaselineFile, {{"runs", own}}, kStoreVersion);
 }
 
 std::vector<std::string> BaselineIds(const fs::path& log_directory) {

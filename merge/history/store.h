@@ -9,13 +9,20 @@
 
 namespace libprof {
 
-// Oldest first, and each run once. A place is a log directory or a run's folder. It reads no trace
-// of a run that has a summary; any other is kUnread, with what its first trace says.
+// Whether copies of a run in several places count as one run, or each for itself.
+enum class Copies : uint8_t { kAsOne, kEach };
+
+// Oldest first. A place is a log directory or a run's folder. It reads no trace of a run that has a
+// summary; any other is kUnread, with what its first trace says.
 std::vector<Record> ReadStore(const std::vector<std::filesystem::path>& places,
-                              std::vector<std::string>& warnings);
+                              std::vector<std::string>& warnings, Copies copies = Copies::kAsOne);
 
 // Makes a kUnread run's summary, and stores it if it can.
 void Summarise(Record& record, const ReadOptions& options, std::vector<std::string>& warnings);
+
+// Makes sure that the summary on disk covers all of the run's traces, so that they may be removed.
+// Throws an Error with the reason if it does not, and no such summary can be stored.
+void RequireStoredSummary(Record& record, const ReadOptions& options);
 
 // These are for a run whose command has just ended. The summary of a large one is left to the first
 // command that needs it.

@@ -9,6 +9,7 @@
 #include "merge/base/error.h"
 #include "merge/base/file.h"
 #include "merge/read/process_message.h"
+#include "merge/read/removed_traces.h"
 #include "proto/format.h"
 #include "proto/framing.h"
 #include "proto/note_words.h"
@@ -23,16 +24,15 @@ constexpr std::string_view kHowToProfile =
     "Profile a program first (`prof run -- mpirun ...`), or name a run's folder or its log "
     "directory.";
 
-bool IsTraceName(const fs::path& path) {
-  const std::string name = path.filename();
-  return name.starts_with(kRankPrefix) && name.ends_with(kTraceSuffix);
+uint64_t ModifiedUnixNs(const fs::path& folder) {
+  const auto modified = std::chrono::file_clock::to_sys(fs::last_write_time(folder));
+  return static_cast<uint64_t>(std::chrono::nanoseconds(modified.time_since_epoch()).count());
 }
 
 // Copying changes a folder's times, so they count only where no trace can be read.
 uint64_t StartUnixNs(const fs::path& folder) {
-  if (const std::optional<ProcessInfo> process = PeekRun(folder)) return process->start_unix_ns;
-  const auto modified = std::chrono::file_clock::to_sys(fs::last_write_time(folder));
-  return static_cast<uint64_t>(std::chrono::nanoseconds(modified.time_since_epoch()).count());
+  const std::optional<ProcessInfo> process = PeekRun(folder);
+  return process ? process->start_unix_ns : ModifiedUnixNs(folder);
 }
 
 [[noreturn]] void RefuseFile(const fs::path& path) {
@@ -58,6 +58,7 @@ fs::path Resolve(fs::path path) {
     path = named;
   }
   if (!fs::is_directory(path)) RefuseFile(path);
+  RefuseIfTracesRemoved(path);
   return path;
 }
 
@@ -65,11 +66,22 @@ bool IsRunFolder(const fs::path& path) { return !TraceFiles(path).empty(); }
 
 fs::path NewestRun(const fs::path& log_directory) {
   std::pair<uint64_t, fs::path> newest{0, log_directory};
+  std::vector<fs::path> summarised;
   for (const fs::path& run : RunFolders(log_directory)) {
-    // Its traces were removed, which made its folder new.
-    if (fs::exists(run / kSummaryFile) && !IsRunFolder(run)) continue;
-    newest = std::max(newest, {StartUnixNs(run), run});
+    if (fs::exists(run / kSummaryFile) && !IsRunFolder(run)) {
+      summarised.push_back(run);
+    } else {
+      newest = std::max(newest, {StartUnixNs(run), run});
+    }
   }
+  // An older run must not pass for the newest because that one has lost its traces. A run begins
+  // before its folder's last change, which spares reading most of the summaries.
+  for (const fs::path& run : summarised) {
+    if (ModifiedUnixNs(run) < newest.first) continue;
+    if (const std::optional<uint64_t> start_ns = StartInSummary(run))
+      newest = std::max(newest, {*start_ns, run});
+  }
+  RefuseIfTracesRemoved(newest.second);
   if (!IsRunFolder(newest.second)) {
     if (const std::error_code error = UnwrittenCause(newest.second)) {
       throw Error(fmt::format("{} holds no trace.\nIts ranks could not write one: {}",
@@ -106,6 +118,11 @@ fs::path SameLaunch(const fs::path& place, const fs::path& anchor) {
 
 }  // namespace
 
+bool IsTraceName(const fs::path& path) {
+  const std::string name = path.filename();
+  return name.starts_with(kRankPrefix) && name.ends_with(kTraceSuffix);
+}
+
 std::vector<fs::path> LocateRun(const std::vector<fs::path>& arguments) {
   std::vector<fs::path> places(std::max<size_t>(arguments.size(), 1));
   std::ranges::copy(arguments, places.begin());
@@ -124,6 +141,7 @@ std::vector<fs::path> LocateRun(const std::vector<fs::path>& arguments) {
 }
 
 std::optional<ProcessInfo> PeekRun(const fs::path& folder) {
+  if (IsBeingPruned(folder)) return std::nullopt;
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
     if (!IsTraceName(entry)) continue;
@@ -169,6 +187,7 @@ uint64_t TraceBytes(const fs::path& run_folder) {
 
 std::vector<fs::path> TraceFiles(const fs::path& run_folder) {
   std::vector<fs::path> files;
+  if (IsBeingPruned(run_folder)) return files;
   for (const fs::directory_entry& entry : fs::directory_iterator(run_folder)) {
     if (IsTraceName(entry)) files.push_back(entry);
   }

@@ -63,11 +63,8 @@ void SaveNames(const std::filesystem::path& run_folder, const StoredNames& names
     addresses.push_back(
         {{"module", key.first}, {"offset", key.second}, {"frames", std::move(frames)}});
   }
-  const json document{{"format_version", kNamesVersion}, {"addresses", std::move(addresses)}};
   try {
-    File file = File::CreateTemporary(run_folder);
-    file.Write(0, document.dump(-1, ' ', false, json::error_handler_t::replace) + "\n");
-    file.Publish(run_folder / kNamesFile);
+    WriteStored(run_folder / kNamesFile, {{"addresses", std::move(addresses)}}, kNamesVersion);
   } catch (const Error&) {
     return;
   }

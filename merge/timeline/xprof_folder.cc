@@ -6,11 +6,16 @@
 #include <nlohmann/json.hpp>
 
 #include "merge/base/file.h"
+#include "proto/format.h"
+#include "proto/text.h"
+#include "proto/xplane.pb.h"
 
 namespace libprof {
 namespace {
 
 constexpr std::string_view kPagesFile = ".cached_tools.json";
+
+}  // namespace
 
 bool IsXprofCache(std::string_view name) {
   return name.ends_with("SSTABLE") || name.ends_with(".events.parquet") ||
@@ -19,7 +24,21 @@ bool IsXprofCache(std::string_view name) {
          (name.ends_with(".pb") && name.find(".op_stats") != std::string_view::npos);
 }
 
-}  // namespace
+// Merging writes the file's own name as the host's, before any plane. Other profilers write their
+// planes first, and a copy that the user made under another name does not match.
+bool IsMergedTimeline(const std::filesystem::path& path) {
+  constexpr size_t kHeadBytes = size_t{1} << 20;  // Only warnings come before the name.
+  constexpr char kPlaneTag = 0x0a;
+  const std::string name = path.filename();
+  if (name == kTimelineName) return true;
+  const size_t dot = name.find('.');
+  if (dot == std::string::npos || name.substr(dot) != ".xplane.pb") return false;
+  xplane::XSpace space;
+  space.add_hostnames(Printable(name.substr(0, dot)));
+  std::string head;
+  ReadUnlessRemoved(path, [&](const File& file) { file.Read(0, kHeadBytes, head); });
+  return !head.starts_with(kPlaneTag) && head.find(space.SerializeAsString()) != std::string::npos;
+}
 
 void RemoveXprofCaches(const std::filesystem::path& folder) {
   for (const std::filesystem::directory_entry& entry :

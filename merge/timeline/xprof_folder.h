@@ -6,6 +6,10 @@
 
 namespace libprof {
 
+bool IsXprofCache(std::string_view name);
+// Whether `prof merge` wrote that file, for all ranks or for a host.
+bool IsMergedTimeline(const std::filesystem::path& path);
+
 // XProf trusts any cache that it finds beside a timeline. Other files there are the user's.
 void RemoveXprofCaches(const std::filesystem::path& folder);
 

@@ -53,15 +53,6 @@ def result(job, *arguments, **options):
     return json.loads(job.prof(*arguments, "--json", **options).stdout)
 
 
-def judged(job, *arguments, is_slower):
-    """A check's verdict rests on true times, so it is asserted, as other statuses are not."""
-    done = job.prof("compare", "--fail-above", "5%", *arguments, status=None)
-    if done.returncode not in (0, 3):
-        pytest.fail(done.stderr)
-    assert (done.returncode == 3) == is_slower, done.stdout
-    return done
-
-
 def refusal(job, *arguments):
     return job.prof("compare", "--fail-above", "5%", *arguments, status=1).stderr
 
@@ -146,7 +137,7 @@ def test_filters_and_new_labels(store, recorded):
 
 @true_times
 def test_a_slow_region_is_caught_and_repeats_are_not(store):
-    done = judged(store, "before", "again", "after", "--json", is_slower=True)
+    done = store.assert_check("before", "again", "after", "--json", is_slower=True)
     _, again, after = json.loads(done.stdout)["groups"]
     assert (again["regression"], after["regression"], after["place"]) == (False, True, 3)
     assert after["cause"]["region"] == "solve"
@@ -156,8 +147,8 @@ def test_a_slow_region_is_caught_and_repeats_are_not(store):
     )
     parts = [part["difference"] for part in after["parts"].values() if isinstance(part, dict)]
     assert sum(parts) == pytest.approx(after["change"]["difference"])
-    judged(store, "before", "again", is_slower=False)
-    judged(store, "after", "before", is_slower=False)
+    store.assert_check("before", "again", is_slower=False)
+    store.assert_check("after", "before", is_slower=False)
     assert "the region solve" in " ".join(store.prof("compare", "before", "after").stdout.split())
     solve = result(store, "compare", "before", "after", "--region", "solve")["groups"][1]
     assert solve["change"]["relative"] == pytest.approx(0.2, abs=0.08)
@@ -167,8 +158,8 @@ def test_a_slow_region_is_caught_and_repeats_are_not(store):
 def test_a_check_that_cannot_be_made_never_passes(store):
     assert "has no baseline" in refusal(store)
     store.prof("runs", "--baseline", "before")
-    judged(store, is_slower=True)
-    judged(store, "again", is_slower=False)
+    store.assert_check(is_slower=True)
+    store.assert_check("again", is_slower=False)
     assert "is the baseline itself" in refusal(store, "before")
     assert "has no time of sovle" in refusal(store, "--region", "sovle")
     assert "has no kernel time" in refusal(store, "--metric", "kernels")
@@ -186,7 +177,7 @@ def test_a_check_judges_the_run_that_the_user_means(store):
     store.prof("runs", "--baseline", "before")
     assert "is the baseline itself" in refusal(store, "baseline", "before")
     store.prof("runs", "--run", "again", "--name", "after")
-    assert "only the newest 3 count" in judged(store, "after", is_slower=True).stderr
+    assert "only the newest 3 count" in store.assert_check("after", is_slower=True).stderr
     launch = shlex.join(map(str, [*store.mpirun(1), store.program("halo")]))
     store.prof("run", "--", "sh", "-c", f"{launch}; exit 4", status=4)
     assert "state failed" in refusal(store)
@@ -215,8 +206,8 @@ def test_summaries_serve_without_traces_and_listing_reads_none(store):
         if path.parent.name != before[0]["id"]:
             path.unlink()
     assert [run["timings"] for run in runs(store)] == [run["timings"] for run in before]
-    assert store.report()["run"]["id"] == before[0]["id"]
-    judged(store, "before", "after", is_slower=True)
+    assert f"{before[-1]['id']} were removed" in store.prof("report", status=1).stderr
+    store.assert_check("before", "after", is_slower=True)
     for number in range(1000):
         folder = store.folder / "many" / "runs" / f"copy-{number}"
         folder.mkdir(parents=True)

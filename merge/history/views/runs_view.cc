@@ -1,6 +1,7 @@
 #include "merge/history/store.h"
 #include "merge/history/views/figures.h"
 #include "merge/read/locate.h"
+#include "merge/read/removed_traces.h"
 #include "proto/format.h"
 
 namespace libprof {
@@ -13,6 +14,7 @@ std::string TagsText(const Record& record) {
 }
 
 bool HasTrace(const Record& record) {
+  if (IsBeingPruned(record.folder)) return false;
   std::error_code ignored;
   // Most have rank 0's, and a large run's folder is slow to list.
   return std::filesystem::exists(record.folder / (RankStem(0, 0) + std::string(kTraceSuffix)),
@@ -106,7 +108,7 @@ Json RunEntry(const Record& record) {
   const std::filesystem::path timeline = TimelineFolder(record);
   std::error_code ignored;
   set("xprof", std::filesystem::exists(timeline, ignored) ? timeline.string() : "",
-      "it has not been merged");
+      HasTrace(record) ? "it has not been merged" : "its traces were removed");
   const std::string why =
       record.timings.empty() ? "the run is " + record.state : "it was not measured";
   Set(entry, "time_s", Metric().Of(record), "time_unavailable", why);
