@@ -1,6 +1,5 @@
 #include "collector/children_reader.h"
 
-#include <linux/futex.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -10,7 +9,6 @@
 
 #include "collector/clock.h"
 #include "collector/descendants.h"
-#include "collector/fork_gate.h"
 #include "collector/guards.h"
 #include "collector/own_thread.h"
 #include "collector/process_usage.h"
@@ -68,25 +66,12 @@ void ChildrenReader::AddTo(UsageReading& reading) noexcept {
     reading.children_cpu_ns = ReapedNs();
     return;
   }
-  if (!std::exchange(has_started_, true) && must_stop_ == 0 && !IsAddressSpaceTight()) {
-    const auto run = [](void* self) -> void* {
-      static_cast<ChildrenReader*>(self)->Run();
-      return nullptr;
-    };
-    thread_ = StartOwnThread("libprof-kin", run, this);
-  }
+  if (!std::exchange(has_started_, true) && !thread_.must_stop() && !IsAddressSpaceTight())
+    thread_.Start("libprof-kin", [this] { Run(); });
   const std::lock_guard lock(mutex_);
   reading.children = latest_.children;
   reading.children_bytes = latest_.children_bytes;
   reading.children_cpu_ns = latest_.children_cpu_ns;
-}
-
-void ChildrenReader::Stop() noexcept {
-  must_stop_ = 1;
-  if (!thread_) return;
-  syscall(SYS_futex, &must_stop_, FUTEX_WAKE_PRIVATE, 1);
-  JoinOwnThread(*thread_);
-  thread_.reset();
 }
 
 void ChildrenReader::Run() noexcept {
@@ -99,8 +84,8 @@ void ChildrenReader::Run() noexcept {
 }
 
 void ChildrenReader::ReadUntilStopped() {
-  // No longer, so that the thread does not keep a process alive.
-  const timespec pause{.tv_nsec = static_cast<long>(std::min(interval_ns_, kNsPerSecond / 10))};
+  // The sleeps are short, so that this thread does not keep a process alive whose own have ended.
+  const uint64_t sleep_ns = std::min(interval_ns_, kNsPerSecond / 10);
   Descendants descendants;
   CpuRation reads;
   CpuRation walks;
@@ -114,14 +99,13 @@ void ChildrenReader::ReadUntilStopped() {
   };
   read();  // Outside the ration, since it alone looks at every process of the host.
   for (uint64_t due_ns = Clock::MonotonicNs() + interval_ns_;
-       must_stop_ == 0 && !HasProgramEnded();) {
+       !thread_.must_stop() && !HasProgramEnded();) {
     if (const uint64_t now_ns = Clock::MonotonicNs(); now_ns >= due_ns) {
       due_ns = now_ns + interval_ns_;
       reads.Spend(read);
-      walks.Spend([&] { descendants.Walk(must_stop_); });
+      walks.Spend([&] { descendants.Walk([this] { return thread_.must_stop(); }); });
     }
-    const fork_gate::Idle idle;
-    syscall(SYS_futex, &must_stop_, FUTEX_WAIT_PRIVATE, 0, &pause);
+    thread_.SleepFor(sleep_ns);
   }
   read();  // For the process's last reading.
 }

@@ -1,11 +1,8 @@
 #pragma once
 
-#include <pthread.h>
-
-#include <atomic>
 #include <mutex>
-#include <optional>
 
+#include "collector/stoppable_thread.h"
 #include "proto/usage.h"
 
 namespace libprof {
@@ -21,7 +18,7 @@ class ChildrenReader {
 
   // Sets the fields of the children to the latest that are known, unless they cannot be read.
   void AddTo(UsageReading& reading) noexcept;
-  void Stop() noexcept;
+  void Stop() noexcept { thread_.Stop(); }
 
  private:
   void Run() noexcept;
@@ -29,8 +26,7 @@ class ChildrenReader {
 
   const uint64_t interval_ns_;
   bool has_started_ = false;
-  std::optional<pthread_t> thread_;
-  std::atomic<uint32_t> must_stop_ = 0;
+  StoppableThread thread_;
   std::mutex mutex_;     // Guards the next, and is never held across a system call.
   UsageReading latest_;  // Only the fields of the children.
 };

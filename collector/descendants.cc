@@ -144,9 +144,9 @@ std::optional<Descendants::Sum> Descendants::Read(uint64_t reaped_ns) {
 
 // A new one may still be using its parent's very page tables, as after vfork. And what one shares
 // with its own children must stay in its account, since it is not in theirs.
-void Descendants::Walk(const std::atomic<uint32_t>& must_stop) {
+void Descendants::Walk(const std::function<bool()>& must_stop) {
   for (auto& [pid, known] : known_) {
-    if (must_stop != 0) return;
+    if (must_stop()) return;
     if (known.is_new || known.is_traced || known.has_children) continue;
     const std::string_view totals = ReadFile(pid, "smaps_rollup");
     const uint64_t own = NumberAfter("Private_Dirty:", totals, kKib);

@@ -4,7 +4,7 @@
 
 #include <sys/types.h>
 
-#include <atomic>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -32,7 +32,7 @@ class Descendants {
   // does not show this process.
   std::optional<Sum> Read(uint64_t reaped_ns);
   // All at once, or their first walks would add up to a steady growth.
-  void Walk(const std::atomic<uint32_t>& must_stop);
+  void Walk(const std::function<bool()>& must_stop);
 
  private:
   struct Stat {

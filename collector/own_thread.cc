@@ -11,6 +11,8 @@
 #include <cerrno>
 #include <csignal>
 #include <memory>
+#include <thread>
+#include <utility>
 
 #include "collector/fork_gate.h"
 #include "collector/guards.h"
@@ -32,16 +34,14 @@ void ForgetOwnThreads() {
   for (std::atomic<pid_t>& id : own_ids) id = 0;
 }
 
-struct Task {
-  void* (*run)(void*);
-  void* argument;
-};
+using ThreadBody = std::function<void()>;
 
 void* RunCounted(void* argument) {
-  const Task task = *std::unique_ptr<Task>(static_cast<Task*>(argument));
+  ThreadBody run = std::move(*std::unique_ptr<ThreadBody>(static_cast<ThreadBody*>(argument)));
   const auto id = static_cast<pid_t>(syscall(SYS_gettid));
   Replace(0, id);
-  task.run(task.argument);
+  run();
+  run = nullptr;  // It may free memory, which must happen while a fork still waits for this thread.
   Replace(id, 0);
   --own_threads;
   fork_gate::RemoveThread(/*has_run=*/true);
@@ -71,8 +71,8 @@ bool PrepareOwnThreads() noexcept {
   return is_ready;
 }
 
-std::optional<pthread_t> StartOwnThread(const char* name, void* (*run)(void*), void* argument) {
-  auto* task = PrepareOwnThreads() ? new (std::nothrow) Task{run, argument} : nullptr;
+std::optional<pthread_t> StartOwnThread(const char* name, ThreadBody run) noexcept {
+  auto* task = PrepareOwnThreads() ? new (std::nothrow) ThreadBody(std::move(run)) : nullptr;
   if (task == nullptr) return std::nullopt;
   ++own_threads;
   fork_gate::AddThread();
@@ -91,6 +91,11 @@ std::optional<pthread_t> StartOwnThread(const char* name, void* (*run)(void*), v
   }
   pthread_setname_np(thread, name);
   return thread;
+}
+
+void SleepOwnThread(std::chrono::nanoseconds duration) {
+  const fork_gate::Idle idle;
+  std::this_thread::sleep_for(duration);
 }
 
 bool IsAddressSpaceTight() noexcept {

@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include <chrono>
+#include <functional>
 #include <optional>
 
 namespace libprof {
@@ -11,9 +13,13 @@ namespace libprof {
 // taking the mutex: up to glibc 2.35, adding a handler waits for a fork that is under way.
 bool PrepareOwnThreads() noexcept;
 
-// Starts a thread that takes none of the program's signals. Nothing if that fails. The thread
-// sleeps inside a `fork_gate::Idle`.
-std::optional<pthread_t> StartOwnThread(const char* name, void* (*run)(void*), void* argument);
+// Starts a thread that takes none of the program's signals. Returns nothing if that fails. The
+// thread must be inside a `fork_gate::Idle` whenever it sleeps, which SleepOwnThread and
+// StoppableThread see to.
+std::optional<pthread_t> StartOwnThread(const char* name, std::function<void()> run) noexcept;
+
+// For a thread from StartOwnThread that holds no lock.
+void SleepOwnThread(std::chrono::nanoseconds duration);
 
 // A thread that allocates makes the C library reserve 64 MiB. That is only address space, but under
 // a low `ulimit -v` the job may need it.

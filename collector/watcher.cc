@@ -8,10 +8,9 @@
 #include <utility>
 
 #include "collector/clock.h"
-#include "collector/fork_gate.h"
-#include "collector/guards.h"
 #include "collector/log.h"
 #include "collector/own_thread.h"
+#include "collector/stoppable_thread.h"
 
 namespace libprof {
 namespace {
@@ -75,10 +74,7 @@ struct ThreadsUsage {
   }
 };
 
-// In a forked child these are the parent's, until it starts its own.
-pid_t watched_process = 0;
-pthread_t watcher_thread;
-std::atomic<uint32_t> must_stop = 0;
+constinit StoppableThread watcher_thread;
 
 struct Watcher {
   TraceFile& file;
@@ -116,29 +112,16 @@ struct Watcher {
       }
       uint64_t wake_ns = std::min(now_ns + Heartbeat::kPeriodNs, file.window().NextEdgeNs());
       if (monitor != nullptr) wake_ns = std::min(wake_ns, monitor->Poll(now_ns));
-      const timespec pause{.tv_nsec = static_cast<long>(wake_ns - now_ns)};
-      const fork_gate::Idle idle;
-      syscall(SYS_futex, &must_stop, FUTEX_WAIT_PRIVATE, 0, &pause);
-    } while (must_stop == 0 && !IsLastThread());
+      watcher_thread.SleepFor(wake_ns - now_ns);
+    } while (!watcher_thread.must_stop() && !IsLastThread());
   }
 };
 
 }  // namespace
 
 void StartWatcher(TraceFile& file, Monitor* monitor, void (*on_beat)(), void (*on_window)()) {
-  const auto run = [](void* argument) -> void* {
-    const std::unique_ptr<Watcher> watcher(static_cast<Watcher*>(argument));
-    watcher->Run();
-    return nullptr;
-  };
-  auto* watcher = new Watcher{file, on_beat, monitor, on_window};
-  must_stop = 0;
-  if (const std::optional<pthread_t> thread = StartOwnThread(kWatcherName, run, watcher)) {
-    watched_process = getpid();
-    watcher_thread = *thread;
-    return;
-  }
-  delete watcher;
+  const Watcher watcher{file, on_beat, monitor, on_window};
+  if (watcher_thread.Start(kWatcherName, [watcher] { watcher.Run(); })) return;
   // Better all of the run than none of it.
   if (!file.window().IsOpen()) file.window().Advance(0);
   log::WarnOnceInJob(
@@ -147,12 +130,6 @@ void StartWatcher(TraceFile& file, Monitor* monitor, void (*on_beat)(), void (*o
       "`ulimit -u`.");
 }
 
-void StopWatcher() noexcept {
-  if (std::exchange(watched_process, 0) != getpid()) return;
-  const IoGuard io_guard;
-  must_stop = 1;
-  syscall(SYS_futex, &must_stop, FUTEX_WAKE_PRIVATE, 1);
-  JoinOwnThread(watcher_thread);
-}
+void StopWatcher() noexcept { watcher_thread.Stop(); }
 
 }  // namespace libprof

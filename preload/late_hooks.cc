@@ -46,11 +46,7 @@ class LateHooks {
     if (thread_ && pthread_tryjoin_np(*thread_, nullptr) != 0) return;
     thread_.reset();
     if (CountLoads() == hooked_loads_) return;
-    const auto run = [](void* self) -> void* {
-      static_cast<LateHooks*>(self)->Pass();
-      return nullptr;
-    };
-    thread_ = StartOwnThread("libprof-hook", run, this);
+    thread_ = StartOwnThread("libprof-hook", [this] { Pass(); });
   }
 
   void Stop() noexcept {

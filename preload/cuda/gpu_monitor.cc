@@ -4,10 +4,8 @@
 
 #include <charconv>
 #include <set>
-#include <thread>
 
 #include "collector/clock.h"
-#include "collector/fork_gate.h"
 #include "collector/guards.h"
 #include "collector/log.h"
 #include "collector/own_thread.h"
@@ -133,10 +131,7 @@ class GpuMonitor {
 
   void Serve() noexcept {
     try {
-      while (Poll()) {
-        const fork_gate::Idle idle;
-        std::this_thread::sleep_for(std::chrono::nanoseconds(monitor_.interval_ns()));
-      }
+      while (Poll()) SleepOwnThread(std::chrono::nanoseconds(monitor_.interval_ns()));
     } catch (const std::exception&) {
       log::WarnOnce("out of memory: the GPUs are no longer monitored");
     }
@@ -200,11 +195,7 @@ void StartGpuMonitor() {
   Monitor* monitor = process::OwnMonitor();
   if (monitor == nullptr) return;
   gpu_monitor = new GpuMonitor(*monitor);
-  const auto serve = [](void* /*unused*/) -> void* {
-    gpu_monitor.load()->Serve();
-    return nullptr;
-  };
-  if (!StartOwnThread("libprof-nvml", serve, nullptr)) return;
+  if (!StartOwnThread("libprof-nvml", [] { gpu_monitor.load()->Serve(); })) return;
   std::ignore = std::atexit([] { gpu_monitor.load()->Stop(); });
 }
 

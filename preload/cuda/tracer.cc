@@ -111,12 +111,8 @@ void Tracer::OnComplete(void* /*context*/, uint32_t /*stream*/, uint8_t* buffer,
 }
 
 void Tracer::StartThread() {
-  const auto serve = [](void* tracer) -> void* {
-    static_cast<Tracer*>(tracer)->Serve();
-    return nullptr;
-  };
   const std::lock_guard lock(mutex_);
-  thread_ = StartOwnThread("libprof-cuda", serve, this);
+  thread_ = StartOwnThread("libprof-cuda", [this] { Serve(); });
   if (!thread_) throw Unavailable("no thread could be started. Check `ulimit -u`");
 }
 

@@ -1,6 +1,5 @@
 #include "preload/sampling/sampler.h"
 
-#include <linux/futex.h>
 #include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -9,7 +8,6 @@
 #include <system_error>
 
 #include "collector/clock.h"
-#include "collector/fork_gate.h"
 #include "collector/guards.h"
 #include "collector/host.h"
 #include "collector/own_thread.h"
@@ -61,12 +59,8 @@ Sampler* Sampler::Start(TraceFile& file, std::mutex& fork_mutex) {
         "--sample 100");
     return sampler;
   }
-  const auto run = [](void* self) -> void* {
-    static_cast<Sampler*>(self)->Run();
-    return nullptr;
-  };
-  sampler->thread_ = StartOwnThread("libprof-sample", run, sampler);
-  if (!sampler->thread_) sampler->GiveUp("no thread could be started");
+  if (!sampler->thread_.Start("libprof-sample", [sampler] { sampler->Run(); }))
+    sampler->GiveUp("no thread could be started");
   return sampler;
 }
 
@@ -107,7 +101,7 @@ void Sampler::SampleUntilStopped() {
     });
     Queue(samples);
   };
-  while (must_stop_ == 0) {
+  while (!thread_.must_stop()) {
     const uint64_t now_ns = Clock::MonotonicNs();
     const int64_t period_ns = PeriodNs(hz_, static_cast<int64_t>(now_ns - start_ns),
                                        own_cpu_ns < kAllowanceNs ? 0 : cost_ns);
@@ -134,11 +128,7 @@ void Sampler::SampleUntilStopped() {
     cost_ns += (cpu_ns - std::exchange(own_cpu_ns, cpu_ns) - cost_ns) / 32;
     const auto period = static_cast<uint64_t>(period_ns);
     due_ns = std::max(now_ns + period / 2 + random() % period, Clock::MonotonicNs() + period / 4);
-    const timespec due{static_cast<time_t>(due_ns / kNsPerSecond),
-                       static_cast<long>(due_ns % kNsPerSecond)};
-    const fork_gate::Idle idle;
-    syscall(SYS_futex, &must_stop_, FUTEX_WAIT_BITSET_PRIVATE, 0, &due, nullptr,
-            FUTEX_BITSET_MATCH_ANY);
+    thread_.SleepUntil(due_ns);
   }
   observer.Rest();
   pass_on();
@@ -180,10 +170,7 @@ void Sampler::Write() noexcept {
 
 void Sampler::Finish() noexcept {
   const IoGuard io_guard;
-  if (must_stop_.exchange(1) != 0) return;
-  syscall(SYS_futex, &must_stop_, FUTEX_WAKE_PRIVATE, 1);
-  if (thread_) JoinOwnThread(*thread_);
-  Write();
+  if (thread_.Stop()) Write();
 }
 
 }  // namespace libprof::sampling

@@ -1,10 +1,8 @@
 #pragma once
 
-#include <pthread.h>
-
-#include <atomic>
 #include <mutex>
 
+#include "collector/stoppable_thread.h"
 #include "preload/sampling/sample_writer.h"
 #include "preload/sampling/stacks.h"
 
@@ -37,8 +35,7 @@ class Sampler {
   const bool uses_timer_;
   const pid_t first_thread_;
   Stacks stacks_;
-  std::optional<pthread_t> thread_;
-  std::atomic<uint32_t> must_stop_ = 0;
+  StoppableThread thread_;
 
   std::mutex queue_mutex_;
   std::vector<Sample> queue_;

@@ -12,10 +12,8 @@
 #include <charconv>
 #include <chrono>
 #include <map>
-#include <thread>
 #include <utility>
 
-#include "collector/fork_gate.h"
 #include "collector/guards.h"
 #include "collector/kernel_file.h"
 #include "collector/own_thread.h"
@@ -80,26 +78,22 @@ class PeakMeter {
 
  private:
   bool StartThread() {
-    const std::optional<pthread_t> thread = StartOwnThread("libprof-peaks", Watch, this);
+    const std::optional<pthread_t> thread = StartOwnThread("libprof-peaks", [this] { Watch(); });
     if (thread) pthread_detach(*thread);
     return has_thread_ = thread.has_value();
   }
 
-  static void* Watch(void* argument) {
-    PeakMeter& meter = *static_cast<PeakMeter*>(argument);
+  void Watch() {
     for (auto pace = kFastestPace;;) {
-      {
-        const fork_gate::Idle idle;
-        std::this_thread::sleep_for(pace);
-      }
+      SleepOwnThread(pace);
       const std::lock_guard lock(meter_mutex);
-      if (meter.open_.empty() && steady_clock::now() - meter.read_at_ > kIdleFor) {
-        meter.has_thread_ = false;
-        return nullptr;
+      if (open_.empty() && steady_clock::now() - read_at_ > kIdleFor) {
+        has_thread_ = false;
+        return;
       }
-      const uint64_t before = meter.resident_;
-      if (!meter.open_.empty()) meter.Read();
-      pace = meter.resident_ != before ? kFastestPace : std::min(2 * pace, kSlowestPace);
+      const uint64_t before = resident_;
+      if (!open_.empty()) Read();
+      pace = resident_ != before ? kFastestPace : std::min(2 * pace, kSlowestPace);
     }
   }
 
