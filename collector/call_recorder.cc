@@ -3,12 +3,12 @@
 #include "collector/call_recorder.h"
 
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "collector/call_path.h"
 #include "collector/clock.h"
 #include "collector/guards.h"
+#include "collector/thread_id.h"
 #include "proto/message_writer.h"
 
 namespace libprof {
@@ -34,7 +34,7 @@ CallRecorder::CallRecorder(TraceFile& file, uint64_t begin_ticks, bool concurren
       thread_(file.NextThread()),
       concurrent_(concurrent),
       file_(file),
-      os_thread_id_(static_cast<uint32_t>(syscall(SYS_gettid))),
+      os_thread_id_(static_cast<uint32_t>(CurrentThreadId())),
       preamble_(preamble),
       sites_(file.modules()) {
   new_definitions_.reserve(256);  // So that SealChunk cannot fail.
@@ -150,7 +150,8 @@ void CallRecorder::OpenChunk() {
   shapes_.Clear();
   communicators_.clear();
 
-  if (syscall(SYS_gettid) == os_thread_id_) prctl(PR_GET_NAME, thread_name_.data());
+  if (static_cast<uint32_t>(CurrentThreadId()) == os_thread_id_)
+    prctl(PR_GET_NAME, thread_name_.data());
   WriteChunkStart({.thread = thread_,
                    .sequence = sequence_,
                    .begin_ticks = last_ticks_,

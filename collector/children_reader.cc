@@ -42,18 +42,12 @@ class CpuRation {
     if (paid_ns_ > now_ns) return;
     const uint64_t parts =
         std::clamp<uint64_t>((now_ns - start_ns_) / (kNsPerSecond / 20), 50, 250);
-    const uint64_t before_ns = OwnCpuNs();
+    const int64_t before_ns = OwnCpuNs();
     work();
-    paid_ns_ = now_ns + parts * (OwnCpuNs() - before_ns);
+    paid_ns_ = now_ns + parts * static_cast<uint64_t>(OwnCpuNs() - before_ns);
   }
 
  private:
-  static uint64_t OwnCpuNs() {
-    timespec time{};
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return static_cast<uint64_t>(time.tv_sec) * kNsPerSecond + static_cast<uint64_t>(time.tv_nsec);
-  }
-
   const uint64_t start_ns_ = Clock::MonotonicNs();
   uint64_t paid_ns_ = 0;  // By when the work so far is within its share.
 };

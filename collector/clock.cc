@@ -13,10 +13,13 @@
 namespace libprof {
 namespace {
 
+int64_t NsIn(const timespec& time) { return time.tv_sec * 1'000'000'000 + time.tv_nsec; }
+
+// For the clocks that cannot fail.
 uint64_t ReadNs(clockid_t clock) {
   timespec time{};
   clock_gettime(clock, &time);
-  return static_cast<uint64_t>(time.tv_sec) * 1'000'000'000 + static_cast<uint64_t>(time.tv_nsec);
+  return static_cast<uint64_t>(NsIn(time));
 }
 
 // The counter must tick at one rate in every power state, and agree between cores. The kernel
@@ -45,6 +48,11 @@ bool CounterIsTrusted() {
 }
 
 }  // namespace
+
+std::optional<int64_t> ReadClockNs(clockid_t clock) noexcept {
+  timespec time{};
+  return clock_gettime(clock, &time) == 0 ? std::optional(NsIn(time)) : std::nullopt;
+}
 
 void Clock::Choose() {
   use_counter_ = kClockSetting.Read() != "system" && CounterIsTrusted();

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <ctime>
+#include <optional>
 #include <string>
 
 #include "proto/messages.h"
@@ -11,6 +13,11 @@
 namespace libprof {
 
 inline constexpr uint64_t kNsPerSecond = 1'000'000'000;
+
+// Reads any of the kernel's clocks. Returns nothing if it is the clock of a thread that has ended.
+std::optional<int64_t> ReadClockNs(clockid_t clock) noexcept;
+// The CPU time of the calling thread.
+inline int64_t OwnCpuNs() noexcept { return ReadClockNs(CLOCK_THREAD_CPUTIME_ID).value_or(0); }
 
 class Clock {
  public:

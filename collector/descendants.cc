@@ -5,56 +5,25 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "collector/clock.h"
 #include "collector/task_file.h"
 #include "collector/watcher.h"
 #include "proto/usage.h"
 
 namespace libprof {
-namespace {
-
-// The word at that place, as a number. kNoReading if it is none.
-uint64_t NumberAt(size_t place, std::string_view words) {
-  for (; place != 0; --place) {
-    const size_t space = words.find(' ');
-    if (space == std::string_view::npos) return kNoReading;
-    words.remove_prefix(space + 1);
-  }
-  return NumberAfter("", words);
-}
-
-}  // namespace
 
 std::string_view Descendants::ReadFile(pid_t pid, const std::string& name) {
   return TaskFile(proc_ + "/" + std::to_string(pid) + "/" + name).Read(buffer_);
 }
 
-std::optional<Descendants::Stat> Descendants::ReadStat(pid_t pid) {
-  constexpr uint64_t kForkedWithNoExec = 0x40;
-  constexpr size_t kState = 3;  // The fields have their numbers in proc(5).
-  std::string_view fields = ReadFile(pid, "stat");
-  const size_t name_end = fields.rfind(") ");
-  if (name_end == std::string_view::npos) return std::nullopt;
-  fields.remove_prefix(name_end + 2);
-  const auto field = [&](size_t number) { return NumberAt(number - kState, fields); };
-  if (field(22) == kNoReading) return std::nullopt;
-  const uint64_t tick_ns = kNsPerSecond / static_cast<uint64_t>(sysconf(_SC_CLK_TCK));
-  return Stat{.parent = static_cast<pid_t>(field(4)),
-              .has_ended = fields.starts_with('Z'),
-              .is_forked = (field(9) & kForkedWithNoExec) != 0,
-              .cpu_ns = (field(14) + field(15)) * tick_ns,
-              .reaped_ns = (field(16) + field(17)) * tick_ns,
-              .threads = field(20),
-              .birth = field(22)};
+std::optional<ProcStat> Descendants::ReadStat(pid_t pid) {
+  return ParseProcStat(ReadFile(pid, "stat"));
 }
 
 // What is resident, less files and shared memory.
 std::optional<int64_t> Descendants::ReadAnonymous(pid_t pid) {
-  const std::string_view pages = ReadFile(pid, "statm");
-  const uint64_t resident = NumberAt(1, pages);
-  const uint64_t shared = NumberAt(2, pages);
-  if (shared == kNoReading || resident == 0) return std::nullopt;
-  return static_cast<int64_t>(resident - std::min(shared, resident)) * getpagesize();
+  const std::optional<ProcStatm> sizes = ParseProcStatm(ReadFile(pid, "statm"));
+  if (!sizes || sizes->resident == 0) return std::nullopt;
+  return static_cast<int64_t>(sizes->resident - std::min(sizes->shared, sizes->resident));
 }
 
 bool Descendants::IsTraced(pid_t pid) {
@@ -76,7 +45,7 @@ void Descendants::FindParents() {
     const bool is_listed = entry != parents_.end() && entry->first == pid;
     if (!is_listed) entry = parents_.emplace_hint(entry, pid, 0);
     if (!is_listed || (static_cast<uint32_t>(pid) + readings_) % kReadingsToForget == 0)
-      entry->second = ReadStat(pid).value_or(Stat()).parent;
+      entry->second = ReadStat(pid).value_or(ProcStat()).parent;
     ++entry;
   }
   parents_.erase(entry, parents_.end());
@@ -84,11 +53,11 @@ void Descendants::FindParents() {
 
 // Nothing if it has gone.
 std::optional<Descendants::Known> Descendants::Visit(pid_t pid, Sum& sum) {
-  const std::optional<Stat> stat = ReadStat(pid);
+  const std::optional<ProcStat> stat = ReadStat(pid);
   if (!stat) return std::nullopt;
   parents_[pid] = stat->parent;
   const auto found = known_.find(pid);
-  const bool is_same = found != known_.end() && found->second.stat.birth == stat->birth;
+  const bool is_same = found != known_.end() && found->second.stat.start_ticks == stat->start_ticks;
   const Known before = is_same ? found->second : Known();
   Known now{.stat = *stat,
             .is_new = !is_same || before.stat.is_forked != stat->is_forked,
@@ -96,8 +65,8 @@ std::optional<Descendants::Known> Descendants::Visit(pid_t pid, Sum& sum) {
   has_seen_traced_ = has_seen_traced_ || now.is_traced;
   if (now.is_traced) return now;
   seen_ns_ += stat->cpu_ns - std::min(before.stat.cpu_ns, stat->cpu_ns);
-  sum.cpu_ns += stat->cpu_ns + stat->reaped_ns;
-  const std::optional<int64_t> anonymous = stat->has_ended ? std::nullopt : ReadAnonymous(pid);
+  sum.cpu_ns += stat->cpu_ns + stat->reaped_cpu_ns;
+  const std::optional<int64_t> anonymous = stat->state == 'Z' ? std::nullopt : ReadAnonymous(pid);
   if (!anonymous) return now;
   // Until its first walk, all that a forked one has is taken for its parent's.
   if (!now.is_new) now.beyond_anonymous = before.beyond_anonymous;

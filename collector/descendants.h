@@ -10,6 +10,7 @@
 #include <string>
 
 #include "collector/kernel_file.h"
+#include "collector/proc_stat.h"
 
 namespace libprof {
 
@@ -35,17 +36,8 @@ class Descendants {
   void Walk(const std::function<bool()>& must_stop);
 
  private:
-  struct Stat {
-    pid_t parent = 0;
-    bool has_ended = false;
-    bool is_forked = false;  // It still runs its parent's program.
-    uint64_t cpu_ns = 0;
-    uint64_t reaped_ns = 0;
-    uint64_t threads = 0;
-    uint64_t birth = 0;
-  };
   struct Known {
-    Stat stat;
+    ProcStat stat;
     bool is_new = true;
     bool is_traced = false;
     bool has_children = false;
@@ -53,7 +45,7 @@ class Descendants {
   };
 
   std::string_view ReadFile(pid_t pid, const std::string& name);
-  std::optional<Stat> ReadStat(pid_t pid);
+  std::optional<ProcStat> ReadStat(pid_t pid);
   std::optional<int64_t> ReadAnonymous(pid_t pid);
   bool IsTraced(pid_t pid);
   void FindParents();

@@ -8,6 +8,7 @@
 #include <cstdint>
 
 #include "collector/guards.h"
+#include "collector/thread_id.h"
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming): glibc's own name.
 extern "C" void* __libc_valloc(size_t bytes);
@@ -62,7 +63,7 @@ bool Install() noexcept {
 void AddThread() noexcept { ++gate; }
 
 void RemoveThread(bool has_run) noexcept {
-  if (has_run) last_to_end = static_cast<pid_t>(syscall(SYS_gettid));
+  if (has_run) last_to_end = CurrentThreadId();
   --gate;
 }
 

@@ -13,7 +13,10 @@
 #include <optional>
 
 #include "collector/clock.h"
+#include "collector/kernel_file.h"
+#include "collector/proc_stat.h"
 #include "proto/hash.h"
+#include "proto/usage.h"
 
 namespace libprof {
 namespace {
@@ -24,18 +27,6 @@ std::string ProcPath(pid_t pid, const char* name) {
 }
 
 std::string ProcFile(pid_t pid, const char* name) { return ReadSmallFile(ProcPath(pid, name)); }
-
-// In the kernel's ticks since the boot.
-std::optional<uint64_t> BirthTick(pid_t pid) {
-  constexpr int kFieldsBeforeStartTime = 20;
-  const std::string fields = ProcFile(pid, "stat");
-  size_t at = fields.rfind(')');  // It ends the name, which may hold spaces.
-  for (int i = 0; i < kFieldsBeforeStartTime && at != std::string::npos; ++i) {
-    at = fields.find(' ', at + 1);
-  }
-  if (at == std::string::npos) return std::nullopt;
-  return std::strtoull(fields.c_str() + at, nullptr, 10);
-}
 
 }  // namespace
 
@@ -90,11 +81,8 @@ std::vector<std::string> CommandOf(pid_t pid) {
 }
 
 pid_t ParentOf(pid_t pid) {
-  constexpr std::string_view kLabel = "\nPPid:";
-  const std::string status = ProcFile(pid, "status");
-  const size_t at = status.find(kLabel);
-  if (at == std::string::npos) return 0;
-  return static_cast<pid_t>(std::strtol(status.c_str() + at + kLabel.size(), nullptr, 10));
+  const uint64_t parent = NumberAfter("PPid:", ProcFile(pid, "status"));
+  return parent != kNoReading ? static_cast<pid_t>(parent) : 0;
 }
 
 std::string InitialEnvironmentOf(pid_t pid, const std::string& name) {
@@ -109,22 +97,18 @@ std::string ProgramOf(pid_t pid) {
 }
 
 uint64_t IdentityOf(pid_t pid) {
-  const std::optional<uint64_t> birth = BirthTick(pid);
-  if (!birth) return RandomId();
+  const std::optional<ProcStat> stat = ParseProcStat(ProcFile(pid, "stat"));
+  if (!stat) return RandomId();
   std::error_code ignored;
   const std::string place = ReadSmallFile("/proc/sys/kernel/random/boot_id") +
                             std::filesystem::read_symlink("/proc/self/ns/pid", ignored).string();
-  return HashWords({HashBytes(place), static_cast<uint64_t>(pid), *birth});
+  return HashWords({HashBytes(place), static_cast<uint64_t>(pid), stat->start_ticks});
 }
 
 uint64_t AgeNs() {
-  const std::optional<uint64_t> birth = BirthTick(getpid());
-  timespec now{};
-  if (!birth || clock_gettime(CLOCK_BOOTTIME, &now) != 0) return 0;
-  const uint64_t now_ns =
-      static_cast<uint64_t>(now.tv_sec) * kNsPerSecond + static_cast<uint64_t>(now.tv_nsec);
-  const uint64_t birth_ns = *birth * (kNsPerSecond / static_cast<uint64_t>(sysconf(_SC_CLK_TCK)));
-  return now_ns - std::min(birth_ns, now_ns);
+  const std::optional<ProcStat> stat = ParseProcStat(ProcFile(getpid(), "stat"));
+  const auto now_ns = static_cast<uint64_t>(ReadClockNs(CLOCK_BOOTTIME).value_or(0));
+  return stat ? now_ns - std::min(stat->start_ticks * KernelTickNs(), now_ns) : 0;
 }
 
 uint64_t RandomId() noexcept {

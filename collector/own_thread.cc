@@ -2,7 +2,6 @@
 
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -16,6 +15,7 @@
 
 #include "collector/fork_gate.h"
 #include "collector/guards.h"
+#include "collector/thread_id.h"
 
 namespace libprof {
 namespace {
@@ -38,7 +38,7 @@ using ThreadBody = std::function<void()>;
 
 void* RunCounted(void* argument) {
   ThreadBody run = std::move(*std::unique_ptr<ThreadBody>(static_cast<ThreadBody*>(argument)));
-  const auto id = static_cast<pid_t>(syscall(SYS_gettid));
+  const pid_t id = CurrentThreadId();
   Replace(0, id);
   run();
   run = nullptr;  // It may free memory, which must happen while a fork still waits for this thread.

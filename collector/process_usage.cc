@@ -6,8 +6,8 @@
 #include <sstream>
 #include <vector>
 
-#include "collector/clock.h"
 #include "collector/host.h"
+#include "collector/proc_stat.h"
 
 namespace libprof {
 namespace {
@@ -20,20 +20,10 @@ UsageReading CountersOf(const rusage& usage) {
 }
 
 // Each counter includes the children that the process has waited for.
-void AddCounters(const std::string& stat, UsageReading& sum) {
-  constexpr int kFieldsBeforeFaults = 7;
-  std::istringstream fields(stat.substr(stat.rfind(')') + 1));
-  std::string skipped;
-  for (int at = 0; at < kFieldsBeforeFaults; ++at) fields >> skipped;
-  const auto two = [&] {
-    uint64_t one = 0;
-    uint64_t other = 0;
-    fields >> one >> other;
-    return one + other;
-  };
-  sum.minor_faults += two();
-  sum.major_faults += two();
-  for (int at = 0; at < 2; ++at) sum.cpu_ns += two() * (kNsPerSecond / sysconf(_SC_CLK_TCK));
+void AddCounters(const ProcStat& stat, UsageReading& sum) {
+  sum.minor_faults += stat.minor_faults + stat.reaped_minor_faults;
+  sum.major_faults += stat.major_faults + stat.reaped_major_faults;
+  sum.cpu_ns += stat.cpu_ns + stat.reaped_cpu_ns;
 }
 
 // Returns its children.
@@ -49,7 +39,7 @@ std::vector<pid_t> AddProcess(pid_t pid, UsageReading& sum) {
   // `ulimit -v` holds for each by itself.
   sum.address_space = std::max(sum.address_space, number("VmSize:", kKib));
   sum.preemptions += number("nonvoluntary_ctxt_switches:", 1);
-  AddCounters(ReadSmallFile(folder / "stat"), sum);
+  AddCounters(ParseProcStat(ReadSmallFile(folder / "stat")).value_or(ProcStat()), sum);
 
   std::vector<pid_t> children;
   std::error_code error;
@@ -83,10 +73,10 @@ UsageReading OwnUsage::Read(KernelFile::Buffer& buffer) noexcept {
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
   UsageReading reading = CountersOf(usage);
-  const auto page = static_cast<uint64_t>(getpagesize());
-  const std::string_view sizes = sizes_.Read(buffer);
-  reading.address_space = NumberAfter("", sizes, page);
-  reading.resident = NumberAfter("", sizes.substr(sizes.find(' ') + 1), page);
+  if (const std::optional<ProcStatm> sizes = ParseProcStatm(sizes_.Read(buffer))) {
+    reading.address_space = sizes->address_space;
+    reading.resident = sizes->resident;
+  }
   // The status is slow to make. getrusage's peak shows when that is needed, and cannot stand in for
   // it, since it may be of the program that this one replaced.
   if (peak_ == kNoReading || static_cast<uint64_t>(usage.ru_maxrss) * kKib > peak_) {

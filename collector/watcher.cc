@@ -11,6 +11,7 @@
 #include "collector/log.h"
 #include "collector/own_thread.h"
 #include "collector/stoppable_thread.h"
+#include "collector/thread_id.h"
 
 namespace libprof {
 namespace {
@@ -37,7 +38,7 @@ class DeathNotice {
                                                reinterpret_cast<uintptr_t>(&entry_));
     if (syscall(SYS_set_robust_list, word != nullptr ? &head_ : nullptr, sizeof head_) != 0) return;
     if (word != nullptr) {
-      __atomic_store_n(word, static_cast<uint32_t>(syscall(SYS_gettid)), __ATOMIC_RELAXED);
+      __atomic_store_n(word, static_cast<uint32_t>(CurrentThreadId()), __ATOMIC_RELAXED);
     }
   }
 

@@ -65,7 +65,8 @@ target_link_options(libprof PRIVATE LINKER:--version-script=${generated}/exports
 
 # What `libprof.region` loads where there is no preload. It traces nothing.
 add_library(libprof_peaks MODULE script/peak_meter.cc imports.cc modules.cc python_fork.cc
-  ../collector/fork_gate.cc ../collector/kernel_file.cc ../collector/own_thread.cc)
+  ../collector/fork_gate.cc ../collector/kernel_file.cc ../collector/own_thread.cc
+  ../collector/proc_stat.cc)
 set_target_properties(libprof_peaks PROPERTIES OUTPUT_NAME prof-peaks)
 target_link_libraries(libprof_peaks PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(libprof_peaks PRIVATE LINKER:--exclude-libs,ALL)

@@ -1,10 +1,10 @@
 #include "preload/thread_recorder.h"
 
 #include <pthread.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "collector/log.h"
+#include "collector/thread_id.h"
 
 namespace libprof {
 namespace {
@@ -15,7 +15,7 @@ std::atomic<uint64_t> recorders = 0;
 }  // namespace
 
 ThreadRecorder::ThreadRecorder()
-    : id_(static_cast<uint32_t>(syscall(SYS_gettid))), serial_(++recorders) {}
+    : id_(static_cast<uint32_t>(CurrentThreadId())), serial_(++recorders) {}
 
 ThreadRecorder::~ThreadRecorder() = default;
 

@@ -1,12 +1,9 @@
 #include "preload/cuda/buffer_reader.h"
 
-#include <sys/syscall.h>
-#include <sys/uio.h>
-#include <unistd.h>
-
 #include <cstring>
 
 #include "collector/clock.h"
+#include "collector/own_memory.h"
 
 namespace libprof::cuda {
 namespace {
@@ -24,12 +21,7 @@ size_t OffsetIn(const void* buffer, const abi::Kind* record) {
 
 // As far as it is mapped: another client of CUPTI's may have been handed a buffer, and freed it.
 size_t CopySafely(const void* from, void* to, size_t bytes) {
-  const iovec source{const_cast<void*>(from), bytes};
-  const iovec target{to, bytes};
-  // The main thread may have ended.
-  const auto self = static_cast<pid_t>(syscall(SYS_gettid));
-  return static_cast<size_t>(
-      std::max<ssize_t>(process_vm_readv(self, &target, 1, &source, 1, 0), 0));
+  return ReadOwnMemory(reinterpret_cast<uintptr_t>(from), to, bytes);
 }
 
 }  // namespace

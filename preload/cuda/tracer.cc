@@ -2,7 +2,6 @@
 // collects the records several times a second.
 
 #include <pthread.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <condition_variable>
@@ -12,6 +11,7 @@
 #include "collector/guards.h"
 #include "collector/log.h"
 #include "collector/own_thread.h"
+#include "collector/thread_id.h"
 #include "preload/cuda/driver.h"
 #include "preload/cuda/gpu_monitor.h"
 #include "preload/cuda/pauses.h"
@@ -145,7 +145,7 @@ void Tracer::Ask(Job job) noexcept {
 }
 
 void Tracer::Serve() noexcept {
-  session_.IgnoreThread(static_cast<uint32_t>(syscall(SYS_gettid)));
+  session_.IgnoreThread(static_cast<uint32_t>(CurrentThreadId()));
   uint64_t flush_ns = Clock::MonotonicNs() + kFlushPeriodNs;
   std::unique_lock lock(mutex_);
   while (!stopped_) {

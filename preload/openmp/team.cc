@@ -1,11 +1,11 @@
 #include "preload/openmp/team.h"
 
-#include <sys/syscall.h>
 #include <tsl/robin_map.h>
 
 #include "collector/clock.h"
 #include "collector/site_table.h"
 #include "collector/stack_texts.h"
+#include "collector/thread_id.h"
 #include "preload/thread_recorder.h"
 #include "proto/hash.h"
 #include "proto/scatter.h"
@@ -255,7 +255,7 @@ void Enter(Team* team) noexcept {
   if (own.depth++ != 0 || team == nullptr) return;
   if (own.team != team || own.epoch != team->epoch()) [[unlikely]] {
     own = {team, team->NewPlace(), team->epoch(), own.depth};
-    if (own.member != nullptr) own.member->thread = static_cast<uint32_t>(syscall(SYS_gettid));
+    if (own.member != nullptr) own.member->thread = static_cast<uint32_t>(CurrentThreadId());
   }
   if (own.member == nullptr) return;
   own.member->work = 0;

@@ -11,6 +11,7 @@
 #include <cstdio>
 #include <utility>
 
+#include "collector/thread_id.h"
 #include "preload/modules.h"
 
 namespace libprof::sampling {
@@ -71,7 +72,7 @@ size_t PlaceFor(pid_t thread, size_t attempt) {
 }
 
 [[gnu::cold, gnu::noinline]] Mark* ClaimMark() {
-  const auto self = static_cast<pid_t>(syscall(SYS_gettid));
+  const pid_t self = CurrentThreadId();
   for (size_t attempt = 0; attempt < kTries; ++attempt) {
     const size_t at = PlaceFor(self, attempt);
     if (pid_t owner = 0; owners[at].compare_exchange_strong(owner, self) || owner == self)

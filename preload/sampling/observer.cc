@@ -66,12 +66,12 @@ void Observer::FindThreads(uint64_t now_ns) {
   }
 
   // The process's time, less that of the threads that have been known all along.
-  const int64_t process_ns = ReadCpuClock(CLOCK_PROCESS_CPUTIME_ID).value_or(0);
+  const int64_t process_ns = ReadClockNs(CLOCK_PROCESS_CPUTIME_ID).value_or(0);
   if (!counted_cpu_ns_.empty()) unseen_ns_ += process_ns - process_cpu_ns_;
   process_cpu_ns_ = process_ns;
   std::map<pid_t, int64_t> counted;
   for (const pid_t id : all) {
-    const std::optional<int64_t> cpu_ns = ReadCpuClock(CpuClockOf(id));
+    const std::optional<int64_t> cpu_ns = ThreadCpuNs(id);
     if (!cpu_ns) continue;
     counted[id] = *cpu_ns;
     if (const auto known = counted_cpu_ns_.find(id); known != counted_cpu_ns_.end())
@@ -115,7 +115,7 @@ bool Observer::Visit(Thread& thread, const Tick& tick) {
   const uint64_t now_ns = Clock::MonotonicNs();
   const auto elapsed_ns = static_cast<int64_t>(now_ns - thread.seen_ns);
   if (elapsed_ns < tick.period_ns / 4) return false;
-  const std::optional<int64_t> cpu_ns = ReadCpuClock(CpuClockOf(thread.id));
+  const std::optional<int64_t> cpu_ns = ThreadCpuNs(thread.id);
   if (!cpu_ns || IsOwnThread(thread.id)) return false;
   thread.seen_ns = now_ns;
   const int64_t ran_ns = *cpu_ns - std::exchange(thread.cpu_ns, *cpu_ns);
@@ -155,7 +155,7 @@ bool Observer::Visit(Thread& thread, const Tick& tick) {
 }
 
 void Observer::SeeAsleep(Thread& thread, const Sleep& sleep, Sample sample) {
-  const std::optional<int64_t> cpu_ns = ReadCpuClock(CpuClockOf(thread.id));
+  const std::optional<int64_t> cpu_ns = ThreadCpuNs(thread.id);
   if (PythonStacks* python = stacks_.python()) sample.stack = python->Read(thread.id);
   if (!SeeIo(thread, sample)) {
     sample.name = thread.task.FileOf(sleep);
@@ -166,7 +166,7 @@ void Observer::SeeAsleep(Thread& thread, const Sleep& sleep, Sample sample) {
     view.registers.Set(kProgramCounter, sleep.program_counter - (sleep.call >= 0 ? 1 : 0));
     if (sleep.program_counter != 0) {
       SampledStack stack = stacks_.Unwind(view, sample.stack);
-      if (ReadCpuClock(CpuClockOf(thread.id)) == cpu_ns) sample.stack = std::move(stack);
+      if (ThreadCpuNs(thread.id) == cpu_ns) sample.stack = std::move(stack);
     }
   }
   out_.push_back(sample);
@@ -234,7 +234,7 @@ bool Observer::AreProbesBusy(uint64_t now_ns) const {
   if (probed_.size() != Probe::kMaxProbes) return false;
   Thread& next = NextToLoseProbe();
   return next.running && now_ns < next.running->monotonic_ns + kNsPerSecond &&
-         ReadCpuClock(CpuClockOf(next.id)) == next.asked_cpu_ns && !next.task.ReadSleep();
+         ThreadCpuNs(next.id) == next.asked_cpu_ns && !next.task.ReadSleep();
 }
 
 // Gives it a probe, if need be another thread's.
@@ -251,7 +251,7 @@ bool Observer::Lend(Thread& thread) {
     return true;
   } catch (const std::system_error& error) {
     if (error.code() == std::errc::no_such_process || error.code() == std::errc::invalid_argument) {
-      if (!ReadCpuClock(CpuClockOf(thread.id))) return false;
+      if (!ThreadCpuNs(thread.id)) return false;
     }
     denial_ = error.what();
     // With probes to pass around, the budget has only turned out smaller.

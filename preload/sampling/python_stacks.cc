@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "collector/own_memory.h"
+#include "collector/thread_id.h"
 #include "preload/imports.h"
 #include "preload/modules.h"
 #include "proto/format.h"
@@ -36,7 +37,7 @@ std::unique_ptr<PythonStacks> PythonStacks::Find() {
   // Python 3.9 and 3.10 know a thread only by its pthread_t.
   std::array<pid_t, 256> fields{};
   ReadOwnMemory(pthread_self(), fields.data(), sizeof fields);
-  const auto* id = std::ranges::find(fields, static_cast<pid_t>(syscall(SYS_gettid)));
+  const auto* id = std::ranges::find(fields, CurrentThreadId());
   if (id == fields.end()) return nullptr;
   python->id_offset_ = static_cast<size_t>(id - fields.begin()) * sizeof *id;
   return python;

@@ -11,6 +11,7 @@
 #include "collector/guards.h"
 #include "collector/host.h"
 #include "collector/own_thread.h"
+#include "collector/thread_id.h"
 #include "preload/sampling/observer.h"
 #include "preload/sampling/pace.h"
 #include "proto/settings.h"
@@ -40,7 +41,7 @@ Sampler::Sampler(TraceFile& file, std::mutex& fork_mutex, uint32_t hz)
     : file_(file),
       hz_(hz),
       uses_timer_(kSamplerSetting.Checked() == "timer"),
-      first_thread_(static_cast<pid_t>(syscall(SYS_gettid))),
+      first_thread_(CurrentThreadId()),
       stacks_(fork_mutex),
       writer_(file) {}
 
@@ -124,7 +125,7 @@ void Sampler::SampleUntilStopped() {
       check_ns = now_ns + Heartbeat::kPeriodNs;
       if (HasProgramEnded()) break;
     }
-    const int64_t cpu_ns = ReadCpuClock(CLOCK_THREAD_CPUTIME_ID).value_or(0);
+    const int64_t cpu_ns = OwnCpuNs();
     cost_ns += (cpu_ns - std::exchange(own_cpu_ns, cpu_ns) - cost_ns) / 32;
     const auto period = static_cast<uint64_t>(period_ns);
     due_ns = std::max(now_ns + period / 2 + random() % period, Clock::MonotonicNs() + period / 4);

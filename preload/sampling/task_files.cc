@@ -12,6 +12,7 @@
 #include <filesystem>
 
 #include "collector/own_memory.h"
+#include "collector/proc_stat.h"
 
 namespace libprof::sampling {
 namespace {
@@ -58,12 +59,6 @@ std::string PathAt(uintptr_t address, const std::string& folder) {
 
 }  // namespace
 
-std::optional<int64_t> ReadCpuClock(clockid_t clock) noexcept {
-  timespec time{};
-  if (clock_gettime(clock, &time) != 0) return std::nullopt;
-  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
-}
-
 Task::Task(pid_t thread)
     : thread_(thread),
       folder_("/proc/self/task/" + std::to_string(thread) + "/"),
@@ -86,9 +81,9 @@ std::optional<Sleep> Task::ReadSleep() noexcept {
   Sleep sleep;
   if (text.empty()) {
     // As for a process that may not be dumped.
-    const std::string_view fields = stat_.Read(buffer);
-    return fields.substr(fields.rfind(')') + 1).starts_with(" R") ? std::nullopt
-                                                                  : std::optional(sleep);
+    std::array<char, 1024> fields{};
+    const std::optional<ProcStat> stat = ParseProcStat(stat_.Read(fields));
+    return stat && stat->state == 'R' ? std::nullopt : std::optional(sleep);
   }
   char* next = buffer.data();
   sleep.call = std::strtol(next, &next, 10);

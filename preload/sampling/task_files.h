@@ -14,6 +14,7 @@
 #include <string>
 #include <vector>
 
+#include "collector/clock.h"
 #include "collector/task_file.h"
 
 namespace libprof::sampling {
@@ -23,8 +24,8 @@ inline clockid_t CpuClockOf(pid_t thread) {
   return static_cast<clockid_t>(~static_cast<uint32_t>(thread) << 3 | kExactAndPerThread);
 }
 
-// Nothing if it is the clock of a thread that has ended.
-std::optional<int64_t> ReadCpuClock(clockid_t clock) noexcept;
+// Returns nothing if the thread has ended.
+inline std::optional<int64_t> ThreadCpuNs(pid_t thread) { return ReadClockNs(CpuClockOf(thread)); }
 
 // Where a thread sleeps.
 struct Sleep {

@@ -10,6 +10,7 @@
 #include "collector/clock.h"
 #include "collector/guards.h"
 #include "collector/own_memory.h"
+#include "collector/thread_id.h"
 #include "preload/sampling/probe.h"
 #include "preload/sampling/task_files.h"
 
@@ -55,7 +56,7 @@ void OnProbeSignal(int /*number*/, siginfo_t* info, void* context) {
   const auto index = static_cast<size_t>(info->si_value.sival_int);
   if (info->si_code != SI_TIMER || index >= mailboxes.size()) return;
   Mailbox& mailbox = mailboxes[index];
-  auto self = static_cast<pid_t>(syscall(SYS_gettid));
+  pid_t self = CurrentThreadId();
   if (!mailbox.state.compare_exchange_strong(self, Mailbox::kFilling)) return;
   mailbox.monotonic_ns = Clock::MonotonicNs();
   mailbox.context = static_cast<const ucontext_t*>(context)->uc_mcontext;

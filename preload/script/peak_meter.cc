@@ -9,7 +9,6 @@
 
 #include <sys/resource.h>
 
-#include <charconv>
 #include <chrono>
 #include <map>
 #include <utility>
@@ -17,6 +16,7 @@
 #include "collector/guards.h"
 #include "collector/kernel_file.h"
 #include "collector/own_thread.h"
+#include "collector/proc_stat.h"
 #include "preload/python_fork.h"
 
 namespace libprof::script {
@@ -102,10 +102,7 @@ class PeakMeter {
     if (now - read_at_ < kFreshFor) return;
     read_at_ = now;
     const IoGuard io_guard;
-    const std::string_view sizes = statm_.Read(buffer_);
-    uint64_t pages = 0;
-    std::from_chars(sizes.begin() + (sizes.find(' ') + 1), sizes.end(), pages);
-    resident_ = pages * getpagesize();
+    resident_ = ParseProcStatm(statm_.Read(buffer_)).value_or(ProcStatm()).resident;
     // A thread has the process's mark, and asking for it visits no other thread.
     rusage usage{};
     getrusage(RUSAGE_THREAD, &usage);

@@ -1,9 +1,9 @@
 #include "preload/torch/phases.h"
 
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "collector/thread_id.h"
 #include "preload/ranges.h"
 
 namespace libprof::torch {
@@ -26,7 +26,7 @@ struct Training {
   uint64_t& RangeOf(Phase phase) { return ranges[static_cast<size_t>(phase)]; }
 
   // The steps do not wait for a thread that only fetches ahead, or saves.
-  bool IsInBackground() const { return step_begin == 0 && syscall(SYS_gettid) != getpid(); }
+  bool IsInBackground() const { return step_begin == 0 && CurrentThreadId() != getpid(); }
 
   // A step begins with the first work after an optimizer has run, so that logging and saving belong
   // to the step before, and several optimizers to one step.

@@ -4,6 +4,7 @@
 
 #include <fstream>
 
+#include "collector/proc_stat.h"
 #include "tests/unit/scratch_folder.h"
 
 namespace libprof {
@@ -64,6 +65,20 @@ TEST(MemoryGroup, WithNoLimitHasNoReading) {
       ReadGroup("4:memory:/\n", {{"memory/memory.limit_in_bytes", "9223372036854771712\n"}}),
       FieldsAre(kNoReading, kNoReading, kNoReading));
   EXPECT_THAT(ReadGroup("", {}), FieldsAre(kNoReading, kNoReading, kNoReading));
+}
+
+TEST(ProcStat, FindsTheFieldsAfterANameWithSpacesAndBrackets) {
+  const std::string_view text =
+      "77 (a) b (c) Z 4 5 6 0 -1 4194368 10 11 12 13 14 15 16 17 -2 -19 20 0 22 23\n";
+  const ProcStat stat = ParseProcStat(text).value_or(ProcStat());
+  EXPECT_EQ(std::tuple(stat.state, stat.parent, stat.is_forked), std::tuple('Z', 4, true));
+  EXPECT_EQ(std::tuple(stat.minor_faults, stat.reaped_minor_faults, stat.major_faults,
+                       stat.reaped_major_faults, stat.threads, stat.start_ticks),
+            std::tuple(10U, 11U, 12U, 13U, 20U, 22U));
+  EXPECT_EQ(stat.cpu_ns, 29 * KernelTickNs());
+  EXPECT_EQ(stat.reaped_cpu_ns, 33 * KernelTickNs());
+  EXPECT_FALSE(ParseProcStat(text.substr(0, text.find("22"))));
+  EXPECT_FALSE(ParseProcStat(""));
 }
 
 TEST(ReadingSieve, KeepsFewOfTenDaysAndStillEachNewPeak) {
