@@ -1,12 +1,11 @@
 #include "collector/python_frames.h"
 
-#include <dlfcn.h>
-
 #include <array>
 #include <cstdlib>
 #include <cstring>
 
 #include "collector/own_memory.h"
+#include "collector/symbol_lookup.h"
 #include "proto/hash.h"
 #include "proto/text.h"
 
@@ -49,12 +48,6 @@ Value ValueAt(const std::array<char, kBytes>& bytes, size_t offset) {
   Value value;
   std::memcpy(&value, &bytes[offset], sizeof value);
   return value;
-}
-
-void* FindInPython(const char* name) {
-  void* symbol = dlsym(RTLD_DEFAULT, name);
-  if (symbol == nullptr) dlerror();
-  return symbol;
 }
 
 // Pairs of steps in the code and in the line. In 3.9 a line begins after its step, and in 3.10
@@ -108,23 +101,23 @@ const PythonFrames::Layout* PythonFrames::LayoutOf(int minor) noexcept {
 }
 
 std::optional<PythonFrames> PythonFrames::Find(Access access) noexcept {
-  const auto version = reinterpret_cast<const char* (*)()>(FindInPython("Py_GetVersion"));
-  if (version == nullptr || !std::string_view(version()).starts_with("3.")) return std::nullopt;
+  const char* (*version)() = nullptr;
+  if (!BindGlobal("Py_GetVersion", version) || !std::string_view(version()).starts_with("3."))
+    return std::nullopt;
   PythonFrames python;
   python.access_ = access;
   python.minor_ = static_cast<int>(std::strtol(version() + 2, nullptr, 10));
   python.layout_ = LayoutOf(python.minor_);
-  python.code_type_ = reinterpret_cast<uintptr_t>(FindInPython("PyCode_Type"));
-  python.main_interpreter_ = reinterpret_cast<void* (*)()>(FindInPython("PyInterpreterState_Main"));
+  python.code_type_ = reinterpret_cast<uintptr_t>(LookUp(RTLD_DEFAULT, "PyCode_Type"));
+  BindGlobal("PyInterpreterState_Main", python.main_interpreter_);
   if (python.layout_ == nullptr || python.main_interpreter_ == nullptr) return std::nullopt;
-  if (python.minor_ < 12)
-    python.gil_holder_ = reinterpret_cast<void* (*)()>(FindInPython("_PyThreadState_UncheckedGet"));
+  if (python.minor_ < 12) BindGlobal("_PyThreadState_UncheckedGet", python.gil_holder_);
   const auto& offsets = python.layout_->interpreter;
   python.first_thread_ = offsets.first_thread;
   if (offsets.gc == 0) return python;
 
   constexpr size_t kFreeThreadedOffset = 16;
-  const auto table = reinterpret_cast<uintptr_t>(FindInPython("_PyRuntime"));
+  const auto table = reinterpret_cast<uintptr_t>(LookUp(RTLD_DEFAULT, "_PyRuntime"));
   if (table == 0 || python.Word(table + kFreeThreadedOffset) != 0) return std::nullopt;
   python.first_thread_ = python.Word(table + offsets.first_thread);
   python.collecting_ = python.Word(table + offsets.gc) + python.Word(table + offsets.collecting);

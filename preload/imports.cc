@@ -1,15 +1,15 @@
 #include "preload/imports.h"
 
+#include <sched.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstring>
 #include <span>
-
-#include "preload/modules.h"
 
 namespace libprof {
 namespace {
@@ -27,6 +27,23 @@ bool HoldsAddress(uint64_t type) {
   return type == kJumpSlot || type == R_AARCH64_GLOB_DAT || type == R_AARCH64_ABS64;
 }
 #endif
+
+// Held while a read-only page is writable. Without it, one thread could protect the page again just
+// before another stores into it. The lock holds the pid of its owner, so a forked child that has
+// inherited it in the locked state takes it over, and no fork handler is needed.
+class UnsealLock {
+ public:
+  UnsealLock() noexcept {
+    const pid_t self = getpid();
+    while (owner_.exchange(self) == self) sched_yield();
+  }
+  UnsealLock(const UnsealLock&) = delete;
+  UnsealLock& operator=(const UnsealLock&) = delete;
+  ~UnsealLock() { owner_ = 0; }
+
+ private:
+  static inline std::atomic<pid_t> owner_ = 0;
+};
 
 class Module {
  public:
@@ -86,9 +103,11 @@ class Module {
     void* page = reinterpret_cast<void*>(page_of(offset));
     // A null slot is a weak import that the module did not find.
     if (!writable || *slot == value || *slot == nullptr) return;
-    if (sealed && mprotect(page, page_bytes, PROT_READ | PROT_WRITE) != 0) return;
+    if (!sealed) return __atomic_store_n(slot, value, __ATOMIC_RELAXED);
+    const UnsealLock lock;
+    if (mprotect(page, page_bytes, PROT_READ | PROT_WRITE) != 0) return;
     __atomic_store_n(slot, value, __ATOMIC_RELAXED);
-    if (sealed) mprotect(page, page_bytes, PROT_READ);
+    mprotect(page, page_bytes, PROT_READ);
   }
 
  private:
@@ -119,6 +138,13 @@ void RedirectImports(const dl_phdr_info& module,
   }
 }
 
+void VisitImports(const dl_phdr_info& module, const std::function<void(const Import&)>& visit) {
+  RedirectImports(module, [&](const Import& import) {
+    visit(import);
+    return nullptr;
+  });
+}
+
 bool RedirectEverywhere(std::string_view name, void* target) {
   struct Request {
     std::string_view name;
@@ -145,10 +171,7 @@ void StorePointer(const dl_phdr_info& module, const void* slot, void* value) {
 
 bool ImportsName(const dl_phdr_info& module, std::string_view name) {
   bool found = false;
-  RedirectImports(module, [&](const Import& import) {
-    found = found || import.name == name;
-    return nullptr;
-  });
+  VisitImports(module, [&](const Import& import) { found = found || import.name == name; });
   return found;
 }
 
@@ -159,24 +182,6 @@ bool ProgramImports(std::string_view name) {
 
 bool Needs(const dl_phdr_info& module, std::string_view path) noexcept {
   return Module(module).Needs(FileName(path));
-}
-
-bool Holds(const dl_phdr_info& module, const void* address) noexcept {
-  const uintptr_t offset = reinterpret_cast<uintptr_t>(address) - module.dlpi_addr;
-  return std::ranges::any_of(
-      std::span(module.dlpi_phdr, module.dlpi_phnum), [&](const ElfW(Phdr) & segment) {
-        return segment.p_type == PT_LOAD && offset - segment.p_vaddr < segment.p_memsz;
-      });
-}
-
-std::optional<dl_phdr_info> ModuleHolding(const void* address) noexcept {
-  std::pair search(address, dl_phdr_info{});
-  const auto holds = [](dl_phdr_info* module, size_t /*size*/, void* context) {
-    auto& [wanted, found] = *static_cast<decltype(search)*>(context);
-    found = *module;
-    return Holds(*module, wanted) ? 1 : 0;
-  };
-  return dl_iterate_phdr(holds, &search) != 0 ? std::optional(search.second) : std::nullopt;
 }
 
 }  // namespace libprof

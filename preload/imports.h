@@ -1,10 +1,12 @@
+// Reads and rewrites the tables through which loaded modules call each other. Any thread may call.
 #pragma once
 
 #include <link.h>
 
 #include <functional>
-#include <optional>
 #include <string_view>
+
+#include "preload/modules.h"
 
 namespace libprof {
 
@@ -15,6 +17,9 @@ struct Import {
   bool is_own;            // The module has a definition too, which another may override.
   bool is_call;           // The module only calls through it, and never sees its value.
 };
+
+// Shows `visit` each import of a loaded module, and changes nothing.
+void VisitImports(const dl_phdr_info& module, const std::function<void(const Import&)>& visit);
 
 // Points each import of a loaded module at what `choose` returns for it, unless that is null. The
 // module must be fully relocated, and must stay loaded meanwhile.
@@ -32,8 +37,5 @@ bool ImportsName(const dl_phdr_info& module, std::string_view name);
 
 // Whether the module names the library at `path` among those that it needs.
 bool Needs(const dl_phdr_info& module, std::string_view path) noexcept;
-
-bool Holds(const dl_phdr_info& module, const void* address) noexcept;
-std::optional<dl_phdr_info> ModuleHolding(const void* address) noexcept;
 
 }  // namespace libprof

@@ -75,14 +75,13 @@ class LateHooks {
 
   void List(const dl_phdr_info& module, std::vector<Wanted>& wanted) const {
     if (Holds(module, reinterpret_cast<const void*>(&PollLateHooks))) return;
-    RedirectImports(module, [&](const Import& import) {
+    VisitImports(module, [&](const Import& import) {
       for (const Hooker* hooker : hookers_) {
         if (import.is_own || !hooker->wants(import)) continue;
         void* target = Holds(module, import.target) ? nullptr : const_cast<void*>(import.target);
         wanted.push_back(
             {module.dlpi_phdr, hooker, {module.dlpi_name, std::string(import.name), target}});
       }
-      return nullptr;
     });
   }
 

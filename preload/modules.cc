@@ -3,6 +3,9 @@
 #include <dlfcn.h>
 #include <link.h>
 
+#include <algorithm>
+#include <span>
+
 namespace libprof {
 
 std::vector<std::string> LoadedLibraries() {
@@ -49,10 +52,22 @@ bool VisitModules(uint64_t loads, const std::function<void(const dl_phdr_info&)>
   return result == 0;
 }
 
-void* LookUp(void* scope, const char* name) noexcept {
-  void* symbol = dlsym(scope, name);
-  if (symbol == nullptr) dlerror();
-  return symbol;
+bool Holds(const dl_phdr_info& module, const void* address) noexcept {
+  const uintptr_t offset = reinterpret_cast<uintptr_t>(address) - module.dlpi_addr;
+  return std::ranges::any_of(
+      std::span(module.dlpi_phdr, module.dlpi_phnum), [&](const ElfW(Phdr) & segment) {
+        return segment.p_type == PT_LOAD && offset - segment.p_vaddr < segment.p_memsz;
+      });
+}
+
+std::optional<dl_phdr_info> ModuleHolding(const void* address) noexcept {
+  std::pair search(address, dl_phdr_info{});
+  const auto holds = [](dl_phdr_info* module, size_t /*size*/, void* context) {
+    auto& [wanted, found] = *static_cast<decltype(search)*>(context);
+    found = *module;
+    return Holds(*module, wanted) ? 1 : 0;
+  };
+  return dl_iterate_phdr(holds, &search) != 0 ? std::optional(search.second) : std::nullopt;
 }
 
 void* OpenLoaded(const char* path) noexcept {

@@ -5,9 +5,12 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "collector/symbol_lookup.h"
 
 namespace libprof {
 
@@ -20,9 +23,12 @@ uint64_t Loads() noexcept;
 // loader has added any since it had added `loads`. `visit` must not ask the loader anything.
 bool VisitModules(uint64_t loads, const std::function<void(const dl_phdr_info&)>& visit);
 
-// dlsym and dlopen, which leave no message for the program's next dlerror. The second loads
-// nothing, and waits for any load that is under way.
-void* LookUp(void* scope, const char* name) noexcept;
+// Whether the address lies in one of the module's segments.
+bool Holds(const dl_phdr_info& module, const void* address) noexcept;
+std::optional<dl_phdr_info> ModuleHolding(const void* address) noexcept;
+
+// A dlopen that loads nothing, and leaves no message for the program's next dlerror. It waits for
+// any load that is under way.
 void* OpenLoaded(const char* path) noexcept;
 
 inline std::string_view FileName(std::string_view path) { return path.substr(path.rfind('/') + 1); }

@@ -32,12 +32,8 @@ Cupti Cupti::Load(int driver_major) {
   const std::pair<void*, std::string> opened = Open(driver_major);
   const std::string shown = ShellWord(opened.second);
   Cupti cupti{.library = opened.first};
-  const auto find = [&]<typename Function>(Function*& function, const char* name) {
-    function = reinterpret_cast<Function*>(LookUp(cupti.library, name));
-    return function != nullptr;
-  };
   const auto bind = [&](auto& function, const char* name) {
-    if (find(function, name)) return;
+    if (BindSymbol(cupti.library, name, function)) return;
     throw Unavailable(shown + " has no " + name + ". Name a CUPTI in LIBPROF_CUPTI_LIBRARY");
   };
   int (*get_version)(uint32_t*) = nullptr;
@@ -63,7 +59,7 @@ Cupti Cupti::Load(int driver_major) {
   bind(cupti.flush, "cuptiActivityFlushAll");
   bind(cupti.next_record, "cuptiActivityGetNextRecord");
   bind(cupti.dropped_records, "cuptiActivityGetNumDroppedRecords");
-  if (find(cupti.enable_runtime_call, "cuptiActivityEnableRuntimeApi")) {
+  if (BindSymbol(cupti.library, "cuptiActivityEnableRuntimeApi", cupti.enable_runtime_call)) {
     bind(cupti.enable_driver_call, "cuptiActivityEnableDriverApi");
   }
   return cupti;

@@ -34,19 +34,18 @@ bool IsDevicePointer(const void* pointer) {
 
 std::optional<int> BindDriver() noexcept {
   void* library = OpenLoaded("libcuda.so.1");
-  const auto bind = [&]<typename Function>(Function*& function, const char* name) {
-    function = reinterpret_cast<Function*>(LookUp(library, name));
-    return function != nullptr;
-  };
   int version = 0;
   // The second form of the UUID tells MIG instances apart.
-  if (library == nullptr || !bind(driver.version, "cuDriverGetVersion") ||
-      !bind(driver.device, "cuDeviceGet") || !bind(driver.uuid, "cuDeviceGetUuid_v2") ||
-      !bind(driver.name, "cuDeviceGetName") || !bind(driver.attribute, "cuDeviceGetAttribute") ||
-      !bind(driver.pointer_attributes, "cuPointerGetAttributes") || driver.version(&version) != 0) {
+  if (library == nullptr || !BindSymbol(library, "cuDriverGetVersion", driver.version) ||
+      !BindSymbol(library, "cuDeviceGet", driver.device) ||
+      !BindSymbol(library, "cuDeviceGetUuid_v2", driver.uuid) ||
+      !BindSymbol(library, "cuDeviceGetName", driver.name) ||
+      !BindSymbol(library, "cuDeviceGetAttribute", driver.attribute) ||
+      !BindSymbol(library, "cuPointerGetAttributes", driver.pointer_attributes) ||
+      driver.version(&version) != 0) {
     return std::nullopt;
   }
-  bind(driver.capture, "cuStreamGetCaptureInfo_v2");
+  BindSymbol(library, "cuStreamGetCaptureInfo_v2", driver.capture);
   driver.generation = process::generation;
   is_running = true;
   return version / 1000;

@@ -83,9 +83,8 @@ int FindClient(dl_phdr_info* module, size_t /*size*/, void* context) noexcept {
         pool_owner = owner;
     }
     bool client = LooksUpByName(module->dlpi_name);
-    RedirectImports(*module, [&](const Import& import) {
+    VisitImports(*module, [&](const Import& import) {
       client = client || (!import.is_own && framework_profiler::Matters(import.name));
-      return nullptr;
     });
     if (client) search.clients.emplace_back(module->dlpi_name);
     return 0;

@@ -41,19 +41,17 @@ class Nvml {
 
   Nvml() {
     void* library = dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_LOCAL);
-    const auto bind = [&]<typename Function>(Function*& function, const char* name) {
-      function = reinterpret_cast<Function*>(LookUp(library, name));
-      return function != nullptr;
-    };
     if (library == nullptr) {
       dlerror();  // Or the program would find our message.
       error_ = GpuReading::kNoLibrary;
-    } else if (!bind(start_, "nvmlInit_v2") || !bind(count_, "nvmlDeviceGetCount_v2") ||
-               !bind(by_index_, "nvmlDeviceGetHandleByIndex_v2") ||
-               !bind(by_uuid_, "nvmlDeviceGetHandleByUUID") || !bind(uuid_, "nvmlDeviceGetUUID") ||
-               !bind(memory_, "nvmlDeviceGetMemoryInfo_v2") ||
-               !bind(utilisation_, "nvmlDeviceGetUtilizationRates") ||
-               !bind(power_, "nvmlDeviceGetPowerUsage")) {
+    } else if (!BindSymbol(library, "nvmlInit_v2", start_) ||
+               !BindSymbol(library, "nvmlDeviceGetCount_v2", count_) ||
+               !BindSymbol(library, "nvmlDeviceGetHandleByIndex_v2", by_index_) ||
+               !BindSymbol(library, "nvmlDeviceGetHandleByUUID", by_uuid_) ||
+               !BindSymbol(library, "nvmlDeviceGetUUID", uuid_) ||
+               !BindSymbol(library, "nvmlDeviceGetMemoryInfo_v2", memory_) ||
+               !BindSymbol(library, "nvmlDeviceGetUtilizationRates", utilisation_) ||
+               !BindSymbol(library, "nvmlDeviceGetPowerUsage", power_)) {
       error_ = GpuReading::kNoFunction;
     }
   }

@@ -117,11 +117,10 @@ class Pass {
  private:
   void ListImports(const dl_phdr_info& module) {
     Importer importer{module, module.dlpi_name};
-    RedirectImports(module, [&](const Import& import) {
+    VisitImports(module, [&](const Import& import) {
       const std::string_view name = import.name;
       if (name.starts_with("MPI_") || name.starts_with("mpi_") || name.starts_with("PMPI_"))
         importer.imports.push_back(import);
-      return nullptr;
     });
     if (!importer.imports.empty()) importers_.push_back(std::move(importer));
   }

@@ -26,12 +26,6 @@ int FindCode(dl_phdr_info* module, size_t /*size*/, void* range) {
   return 1;
 }
 
-template <typename Pointer>
-bool BindPython(const char* name, Pointer& pointer) {
-  pointer = reinterpret_cast<Pointer>(LookUp(RTLD_DEFAULT, name));
-  return pointer != nullptr;
-}
-
 }  // namespace
 
 std::unique_ptr<const Python> Python::Find() {
@@ -43,23 +37,23 @@ std::unique_ptr<const Python> Python::Find() {
   std::tie(api.begin_, api.end_) = code;
   api.among_threads_ = mode == "on";
   api.frames_ = PythonFrames::Find(PythonFrames::Access::kOwnThread);
-  const bool whole = BindPython("Py_IsInitialized", api.is_initialized_) &&
-                     BindPython("PyGILState_GetThisThreadState", api.own_thread_) &&
-                     BindPython("PyInterpreterState_Main", api.main_interpreter_) &&
-                     BindPython("PyInterpreterState_ThreadHead", api.first_thread_) &&
-                     BindPython("PyThreadState_Next", api.next_thread_) &&
-                     BindPython("PyGILState_Ensure", api.take_gil_) &&
-                     BindPython("PyGILState_Release", api.release_gil_) &&
-                     BindPython("PyThreadState_GetFrame", api.frame_of_) &&
-                     BindPython("PyFrame_GetBack", api.caller_of_) &&
-                     BindPython("PyFrame_GetCode", api.code_of_) &&
-                     BindPython("PyFrame_GetLineNumber", api.line_of_) &&
-                     BindPython("PyObject_GetAttrString", api.attribute_) &&
-                     BindPython("PyUnicode_EncodeFSDefault", api.encode_) &&
-                     BindPython("PyBytes_AsString", api.bytes_of_) &&
-                     BindPython("Py_IncRef", api.hold_) && BindPython("Py_DecRef", api.drop_) &&
-                     BindPython("PyErr_Fetch", api.fetch_error_) &&
-                     BindPython("PyErr_Restore", api.restore_error_);
+  const bool whole = BindGlobal("Py_IsInitialized", api.is_initialized_) &&
+                     BindGlobal("PyGILState_GetThisThreadState", api.own_thread_) &&
+                     BindGlobal("PyInterpreterState_Main", api.main_interpreter_) &&
+                     BindGlobal("PyInterpreterState_ThreadHead", api.first_thread_) &&
+                     BindGlobal("PyThreadState_Next", api.next_thread_) &&
+                     BindGlobal("PyGILState_Ensure", api.take_gil_) &&
+                     BindGlobal("PyGILState_Release", api.release_gil_) &&
+                     BindGlobal("PyThreadState_GetFrame", api.frame_of_) &&
+                     BindGlobal("PyFrame_GetBack", api.caller_of_) &&
+                     BindGlobal("PyFrame_GetCode", api.code_of_) &&
+                     BindGlobal("PyFrame_GetLineNumber", api.line_of_) &&
+                     BindGlobal("PyObject_GetAttrString", api.attribute_) &&
+                     BindGlobal("PyUnicode_EncodeFSDefault", api.encode_) &&
+                     BindGlobal("PyBytes_AsString", api.bytes_of_) &&
+                     BindGlobal("Py_IncRef", api.hold_) && BindGlobal("Py_DecRef", api.drop_) &&
+                     BindGlobal("PyErr_Fetch", api.fetch_error_) &&
+                     BindGlobal("PyErr_Restore", api.restore_error_);
   return whole ? std::move(python) : nullptr;
 }
 

@@ -41,24 +41,23 @@ struct WholeApi : Api {
 WholeApi whole_api{};
 void (*on_extension)(std::string_view, void*) noexcept = nullptr;
 
-template <typename Pointer>
-bool Bind(const char* name, Pointer& pointer) {
-  pointer = reinterpret_cast<Pointer>(LookUp(RTLD_DEFAULT, name));
-  return pointer != nullptr;
-}
-
 bool BindApi() {
   WholeApi& api = whole_api;
-  return Bind("PyArg_ParseTuple", api.parse) && Bind("Py_BuildValue", api.build) &&
-         Bind("PyCFunction_NewEx", api.new_function) && Bind("PyModule_New", api.new_module) &&
-         Bind("PyModule_GetDict", api.names_of) && Bind("PyEval_GetBuiltins", api.builtins) &&
-         Bind("PyDict_SetItemString", api.set_item) && Bind("Py_CompileString", api.compile) &&
-         Bind("PyEval_EvalCode", api.evaluate) && Bind("Py_DecRef", api.drop) &&
-         Bind("PyErr_ExceptionMatches", api.error_matches) &&
-         Bind("PyErr_Clear", api.clear_error) && Bind("PyErr_SetInterrupt", api.interrupt) &&
-         Bind("PyExc_KeyboardInterrupt", api.interrupt_type) &&
-         Bind("Py_AddPendingCall", api.call_later) && Bind("PyObject_CallObject", api.call) &&
-         Bind("Py_IncRef", api.hold) && Bind("PyCallable_Check", api.is_callable);
+  return BindGlobal("PyArg_ParseTuple", api.parse) && BindGlobal("Py_BuildValue", api.build) &&
+         BindGlobal("PyCFunction_NewEx", api.new_function) &&
+         BindGlobal("PyModule_New", api.new_module) &&
+         BindGlobal("PyModule_GetDict", api.names_of) &&
+         BindGlobal("PyEval_GetBuiltins", api.builtins) &&
+         BindGlobal("PyDict_SetItemString", api.set_item) &&
+         BindGlobal("Py_CompileString", api.compile) &&
+         BindGlobal("PyEval_EvalCode", api.evaluate) && BindGlobal("Py_DecRef", api.drop) &&
+         BindGlobal("PyErr_ExceptionMatches", api.error_matches) &&
+         BindGlobal("PyErr_Clear", api.clear_error) &&
+         BindGlobal("PyErr_SetInterrupt", api.interrupt) &&
+         BindGlobal("PyExc_KeyboardInterrupt", api.interrupt_type) &&
+         BindGlobal("Py_AddPendingCall", api.call_later) &&
+         BindGlobal("PyObject_CallObject", api.call) && BindGlobal("Py_IncRef", api.hold) &&
+         BindGlobal("PyCallable_Check", api.is_callable);
 }
 
 // It is changed with both the GIL and process::TableMutex held, and is never dropped.

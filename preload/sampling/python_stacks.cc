@@ -8,7 +8,6 @@
 
 #include "collector/own_memory.h"
 #include "collector/thread_id.h"
-#include "preload/imports.h"
 #include "preload/modules.h"
 #include "proto/format.h"
 

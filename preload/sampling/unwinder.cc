@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "collector/own_memory.h"
-#include "preload/imports.h"
+#include "preload/modules.h"
 #include "proto/format.h"
 
 namespace libprof::sampling {

@@ -6,7 +6,6 @@
 #include <span>
 
 #include "preload/imports.h"
-#include "preload/process.h"
 
 namespace libprof::torch {
 
@@ -31,8 +30,6 @@ void Library::Install() const {
   for (const char* marker : {"aoti_torch_get_numel", "initModule"}) {
     const std::optional<dl_phdr_info> module = ModuleHolding(Find(marker));
     if (!module) continue;
-    // The thread of the late hooks may be writing to the same pages.
-    const std::lock_guard lock(process::TableMutex());
     RedirectImports(*module, [&](const Import& import) -> void* {
       const auto found =
           std::ranges::find(wrappers_, import.name, &std::pair<std::string, void*>::first);

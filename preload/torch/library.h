@@ -20,8 +20,7 @@ class Library {
 
   template <typename Pointer>
   bool Bind(const std::string& name, Pointer& pointer) const noexcept {
-    pointer = reinterpret_cast<Pointer>(Find(name));
-    return pointer != nullptr;
+    return BindSymbol(handle_, name.c_str(), pointer);
   }
 
   // Binds `real`, and notes that Install is to send the function's callers to `wrapper`.

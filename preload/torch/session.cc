@@ -56,7 +56,6 @@ void WatchExit() {
   worker_process = getpid();
   const auto module = ModuleHolding(LookUp(RTLD_DEFAULT, "Py_IsInitialized"));
   if (!module) return;
-  const std::lock_guard lock(process::TableMutex());  // As in Library::Install.
   RedirectImports(*module, [](const Import& import) {
     return import.name == "_exit" ? reinterpret_cast<void*>(ExitAtOnce) : nullptr;
   });

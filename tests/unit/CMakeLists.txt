@@ -15,7 +15,7 @@ gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES ENVIRONMENT R
 
 # Apart, since it is all that the thread sanitizer's build needs.
 add_executable(concurrency_test collector/concurrency_test.cc collector/stoppable_thread_test.cc
-  preload/concurrent_requests_test.cc)
+  preload/concurrent_requests_test.cc preload/imports_test.cc)
 target_link_libraries(concurrency_test PRIVATE libprof_mpi libprof_read GTest::gtest_main)
 add_test(NAME Concurrency COMMAND concurrency_test)
 
