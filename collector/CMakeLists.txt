@@ -4,8 +4,8 @@ add_library(libprof_collector STATIC
   disk_budget.cc file_system.cc fork_gate.cc frame_store.cc host.cc kernel_file.cc local_buffers.cc
   log.cc memory_group.cc module_table.cc monitor.cc outside_record.cc overhead_meter.cc
   own_thread.cc owned_file.cc pool_table.cc proc_stat.cc process_trace.cc process_usage.cc
-  provenance.cc python_frames.cc run_folder.cc setting_mistakes.cc site_table.cc stack_texts.cc
-  stoppable_thread.cc task_file.cc trace_file.cc watcher.cc)
+  provenance.cc python_frames.cc reading_filter.cc run_folder.cc setting_mistakes.cc site_table.cc
+  stack_texts.cc stoppable_thread.cc task_file.cc trace_file.cc watcher.cc)
 # Headers only, so that the library needs no shared object of theirs.
 target_include_directories(libprof_collector SYSTEM PRIVATE
   $<TARGET_PROPERTY:spdlog::spdlog_header_only,INTERFACE_INCLUDE_DIRECTORIES>)

@@ -119,7 +119,7 @@ void* OwnedFile::AppendMapped(size_t bytes) {
   if (mapping != MAP_FAILED) return mapping;
   const int error = errno;
   Truncate(static_cast<uint64_t>(offset));
-  throw MappingError(error, std::generic_category(), path_.string());
+  Fail(error);
 }
 
 std::string OwnedFile::Read(uint64_t offset, size_t bytes) {

@@ -11,11 +11,6 @@
 
 namespace libprof {
 
-// The file could be written, and not mapped.
-struct MappingError : std::system_error {
-  using std::system_error::system_error;
-};
-
 inline bool IsForWantOfRoom(const std::system_error& error) {
   return error.code().value() == ENOSPC || error.code().value() == EDQUOT;
 }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "collector/guards.h"
+#include "collector/python_path.h"
 #include "preload/modules.h"
 #include "proto/settings.h"
 
@@ -86,14 +87,7 @@ uintptr_t Python::LocateInMemory(uintptr_t site, uint32_t depth, PathFinder& pat
   std::array<PythonFrames::Frame, kMaxStackDepth> frames;
   const size_t count =
       frames_->Walk(reinterpret_cast<uintptr_t>(thread), std::span(frames).first(depth));
-  std::array<uintptr_t, kMaxStackDepth> words;
-  for (size_t at = 0; at < count; ++at) words[at] = frames[at].identity + frames[at].position;
-  return paths.Intern(site, std::span(words.data(), count), [&](CallPath& path) {
-    for (const PythonFrames::Frame& frame : std::span(frames).first(count)) {
-      if (const std::optional<PythonFrames::Code> code = frames_->ReadCode(frame.code))
-        path.script.push_back({code->function, code->file, frames_->LineOf(*code, frame.position)});
-    }
-  });
+  return InternPythonPath(paths, site, *frames_, std::span(frames).first(count));
 }
 
 uintptr_t Python::LocateWithGil(uintptr_t site, uint32_t depth, PathFinder& paths) const noexcept {

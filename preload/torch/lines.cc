@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "collector/python_path.h"
 #include "preload/modules.h"
 #include "proto/format.h"
 #include "proto/settings.h"
@@ -52,15 +53,7 @@ uintptr_t LineFinder::Locate(uintptr_t otherwise) {
   if (own == frames.end() && (otherwise != 0 || frames.empty())) return otherwise;
   if (own != frames.end()) frames = {own, frames.end()};
   frames = frames.first(std::min<size_t>(frames.size(), interpreter->depth));
-  std::array<uintptr_t, kMaxStackDepth> words;
-  for (size_t at = 0; at < frames.size(); ++at)
-    words[at] = frames[at].identity + frames[at].position;
-  return paths_.Intern(0, std::span(words.data(), frames.size()), [&](CallPath& path) {
-    for (const PythonFrames::Frame& frame : frames) {
-      if (const std::optional<PythonFrames::Code> code = reader.ReadCode(frame.code))
-        path.script.push_back({code->function, code->file, reader.LineOf(*code, frame.position)});
-    }
-  });
+  return InternPythonPath(paths_, 0, reader, frames);
 }
 
 }  // namespace libprof::torch
