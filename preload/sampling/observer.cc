@@ -23,6 +23,7 @@ Observer::Observer(pid_t first, bool uses_timer, Stacks& stacks, std::vector<Sam
     : first_(first), uses_timer_(uses_timer), stacks_(stacks), out_(out) {}
 
 bool Observer::Observe(const Tick& tick) {
+  tick_ns_ = tick.now_ns;
   for (Thread* thread : probed_) Collect(*thread);
   if (const uint64_t links = folder_.CountLinks();
       std::exchange(links_, links) != links || tick.now_ns >= search_ns_) {
@@ -48,6 +49,12 @@ void Observer::Flush() {
 }
 
 void Observer::Rest() {
+  if (!counted_cpu_ns_.empty()) {
+    // No later listing of the threads will count this time. The present moment may be outside the
+    // window, so the sample gets the time of the last tick.
+    CountUnseen(folder_.ListNumbers());
+    EmitUnseen(tick_ns_);
+  }
   for (auto& [id, thread] : threads_) Forget(thread);
   threads_.clear();
   counted_cpu_ns_.clear();
@@ -56,6 +63,7 @@ void Observer::Rest() {
 
 void Observer::FindThreads(uint64_t now_ns) {
   const std::vector<pid_t> all = folder_.ListNumbers();
+  CpuTimes counted = CountUnseen(all);
   for (auto entry = threads_.begin(); entry != threads_.end();) {
     const bool stays = std::ranges::binary_search(all, entry->first) && !IsOwnThread(entry->first);
     if (!stays) {
@@ -65,27 +73,17 @@ void Observer::FindThreads(uint64_t now_ns) {
     entry = stays ? std::next(entry) : threads_.erase(entry);
   }
 
-  // The process's time, less that of the threads that have been known all along.
-  const int64_t process_ns = ReadClockNs(CLOCK_PROCESS_CPUTIME_ID).value_or(0);
-  if (!counted_cpu_ns_.empty()) unseen_ns_ += process_ns - process_cpu_ns_;
-  process_cpu_ns_ = process_ns;
-  std::map<pid_t, int64_t> counted;
-  for (const pid_t id : all) {
-    const std::optional<int64_t> cpu_ns = ThreadCpuNs(id);
-    if (!cpu_ns) continue;
-    counted[id] = *cpu_ns;
-    if (const auto known = counted_cpu_ns_.find(id); known != counted_cpu_ns_.end())
-      unseen_ns_ -= *cpu_ns - known->second;
+  for (const auto& [id, cpu_ns] : counted) {
     if (IsOwnThread(id)) continue;
     if (const auto [entry, added] = threads_.try_emplace(id, id); added) {
       entry->second.seen_ns = now_ns;
-      entry->second.cpu_ns = *cpu_ns;
+      entry->second.cpu_ns = cpu_ns;
       entry->second.queued_ns = entry->second.task.QueuedNs();
     }
   }
   counted_cpu_ns_ = std::move(counted);
   counted_ns_ = now_ns;
-  CountUnseen(now_ns);
+  EmitUnseen(now_ns);
   if (PythonStacks* python = stacks_.python()) FindPythonsThreads(*python);
   if (now_ns >= sweep_ns_) {
     sweep_ns_ = now_ns + kNsPerSecond;
@@ -103,7 +101,29 @@ void Observer::FindPythonsThreads(PythonStacks& python) {
   }
 }
 
-void Observer::CountUnseen(uint64_t now_ns) {
+// Adds to `unseen_ns_` the CPU time since the last listing that no thread's samples stand for. That
+// is the process's time, less the time of the threads that were listed then. Returns the CPU times
+// of `all`.
+Observer::CpuTimes Observer::CountUnseen(const std::vector<pid_t>& all) {
+  const int64_t process_ns = ReadClockNs(CLOCK_PROCESS_CPUTIME_ID).value_or(0);
+  if (!counted_cpu_ns_.empty()) unseen_ns_ += process_ns - process_cpu_ns_;
+  process_cpu_ns_ = process_ns;
+  CpuTimes counted;
+  for (const pid_t id : all) {
+    if (const std::optional<int64_t> cpu_ns = ThreadCpuNs(id)) counted[id] = *cpu_ns;
+  }
+  for (const auto& [id, before_ns] : counted_cpu_ns_) {
+    if (const auto alive = counted.find(id); alive != counted.end()) {
+      unseen_ns_ -= alive->second - before_ns;
+    } else if (const auto ended = threads_.find(id); ended != threads_.end()) {
+      // A thread that has ended since has samples up to its last visit.
+      unseen_ns_ -= std::max<int64_t>(ended->second.cpu_ns - before_ns, 0);
+    }
+  }
+  return counted;
+}
+
+void Observer::EmitUnseen(uint64_t now_ns) {
   // The clocks of threads that run on other cores lag by up to a tick of the kernel's.
   const int64_t least_ns = 10'000'000 * (1 + std::ssize(threads_) / 2);
   if (unseen_ns_ < least_ns) return;

@@ -59,9 +59,12 @@ class Observer {
     uint64_t probed_ns = 0;
   };
 
+  using CpuTimes = std::map<pid_t, int64_t>;
+
   void FindThreads(uint64_t now_ns);
   void FindPythonsThreads(PythonStacks& python);
-  void CountUnseen(uint64_t now_ns);
+  CpuTimes CountUnseen(const std::vector<pid_t>& all);
+  void EmitUnseen(uint64_t now_ns);
   bool Visit(Thread& thread, const Tick& tick);
   void SeeAsleep(Thread& thread, const Sleep& sleep, Sample sample);
   void SeeRunning(Thread& thread, Sample sample, int64_t ran_ns, const Tick& tick);
@@ -84,12 +87,13 @@ class Observer {
   std::map<pid_t, Thread> threads_;
   std::vector<Thread*> probed_;  // Those that have a probe.
   pid_t last_visited_ = 0;
-  uint64_t links_ = 0;  // Of that folder, at the last search.
+  uint64_t tick_ns_ = 0;  // The time of the last tick.
+  uint64_t links_ = 0;    // Of that folder, at the last search.
   uint64_t search_ns_ = 0;
   uint64_t sweep_ns_ = 0;
   std::string denial_;  // Why no probe could be had, and when it is tried again.
   uint64_t retry_ns_ = 0;
-  std::map<pid_t, int64_t> counted_cpu_ns_;  // Of every thread, ours too, at the last search.
+  CpuTimes counted_cpu_ns_;  // Of every thread, ours too, at the last search.
   uint64_t counted_ns_ = 0;
   int64_t process_cpu_ns_ = 0;
   int64_t unseen_ns_ = 0;

@@ -62,6 +62,14 @@ def test_threads_that_the_sampler_did_not_reach_are_not_counted_as_none(any_job)
     assert "and more that the sampler did not reach" in any_job.prof("report", "--all").stdout
 
 
+def test_threads_that_end_after_the_last_tick_have_their_time_counted(any_job):
+    any_job.launch(1, "sampled", "late", env={"LIBPROF_SAMPLE": 1})
+    any_job.prof("merge", "--format", "sqlite", "--output", "run.db")
+    query = "SELECT total(time_s) FROM stack_samples WHERE state != 'blocked'"
+    ((on_cpu_s,),) = sqlite3.connect(any_job.folder / "run.db").execute(query)
+    assert on_cpu_s > 0.15
+
+
 def test_threads_that_load_throw_fork_and_cancel_give_the_same_result(any_job):
     assert any_job.launch_unchanged(1, "unwinding", env=FAST).stdout == "2101\n"
     assert any_job.report()["run"]["complete"]

@@ -91,14 +91,21 @@ static void* Brief(void* unused) {
   return unused;
 }
 
-// The work is in threads that end between two of the sampler's looks.
-static void Fleeting(void) {
-  for (int round = 0; round < 600; ++round) {
+static void RunBriefThreads(int count) {
+  for (int round = 0; round < count; ++round) {
     pthread_t thread;
     CHECK(pthread_create(&thread, NULL, Brief, NULL) == 0 && pthread_join(thread, NULL) == 0);
   }
-  // Their time is counted when the sampler next lists the threads.
-  usleep(400000);
+}
+
+// The work is in threads that end between two of the sampler's looks.
+static void Fleeting(void) { RunBriefThreads(600); }
+
+// Such threads use 0.2 s of CPU time just before the end. The sleep lets the sampler take its first
+// tick. At 1 Hz, the second seldom comes before the end.
+static void Late(void) {
+  usleep(250000);
+  RunBriefThreads(50);
 }
 
 // A pipe from before MPI_Init ends when the program closes it, and not when the sampler would.
@@ -110,8 +117,11 @@ static void Piped(void) {
 }
 
 int main(int argc, char** argv) {
-  const Scenario scenarios[] = {
-      {"undisturbed", Undisturbed}, {"many", Many}, {"piped", Piped}, {"fleeting", Fleeting}};
+  const Scenario scenarios[] = {{"undisturbed", Undisturbed},
+                                {"many", Many},
+                                {"piped", Piped},
+                                {"fleeting", Fleeting},
+                                {"late", Late}};
   CHECK(pipe(early_pipe) == 0);
   return RunScenario(argc, argv, MPI_THREAD_FUNNELED, scenarios, COUNT(scenarios));
 }
