@@ -20,7 +20,7 @@ namespace libprof {
 namespace {
 
 // Whatever a thread records or begins changes its header.
-[[gnu::no_sanitize_thread]] bool HasMovedOn(const Buffer& live, const Buffer& copy) {
+[[gnu::no_sanitize_thread]] bool HasChanged(const Buffer& live, const Buffer& copy) {
   const auto* now = reinterpret_cast<const volatile uint64_t*>(&live);
   for (size_t at = 0; at < sizeof(BufferHeader); at += sizeof *now) {
     uint64_t then = 0;
@@ -195,7 +195,7 @@ bool BufferStore::WriteCopies(bool with_heartbeat) {
   std::vector<size_t> changed;
   for (size_t i = 0; i < buffers_.size(); ++i) {
     const bool is_heartbeat = buffers_[i]->header.content == Content::kHeartbeat;
-    const bool is_news = !copies_[i] || HasMovedOn(*buffers_[i], *copies_[i]);
+    const bool is_news = !copies_[i] || HasChanged(*buffers_[i], *copies_[i]);
     if (is_news || is_heartbeat) changed.push_back(i);
     with_heartbeat = with_heartbeat || is_news;
   }

@@ -23,8 +23,8 @@ struct Call {
   uintptr_t frame;      // An address in the wrapper's stack frame.
 };
 
-// What a ShapeKey's peer and tag are in the trace, and what numbers its steps.
-struct StepChannel {
+// What a ShapeKey's peer and tag are in the trace, and what numbers its operations.
+struct OperationChannel {
   int32_t peer = kNoPeer;
   int32_t tag = kNoTag;
   ChannelCounter* counter = nullptr;  // Null for none. It must outlive the last use of the key.

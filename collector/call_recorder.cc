@@ -14,9 +14,10 @@
 namespace libprof {
 namespace {
 
-// The most that can follow one check for room: a run of polls, a continued call and a step, with a
-// module, site and communicator defined for the last two.
-constexpr size_t kStepBytes = 2 * (ModuleTable::kMaxPathBytes + 1024) + 5 * encode::kMaxRecordBytes;
+// The most that can follow one check for room: a run of polls, a continued call and an operation,
+// with a module, site and communicator defined for the last two.
+constexpr size_t kOperationBytes =
+    2 * (ModuleTable::kMaxPathBytes + 1024) + 5 * encode::kMaxRecordBytes;
 
 OpenLine OpenLineOf(const ScriptFrame& frame) noexcept {
   OpenLine open{.line = frame.line};
@@ -84,7 +85,7 @@ void CallRecorder::Publish() noexcept {
 void CallRecorder::UpdateLimits() noexcept {
   uint8_t* const start = buffer_.data.data();
   const size_t free_bytes = buffer_.data.size() - definition_bytes_;
-  limit_ = start + free_bytes - std::min(kStepBytes + path_bytes_, free_bytes);
+  limit_ = start + free_bytes - std::min(kOperationBytes + path_bytes_, free_bytes);
   quick_limit_ = polling_ ? start : limit_;
   commit_base_ = (polling_ ? CommitWord::kPolling : 0) + (paused_ ? CommitWord::kPaused : 0) +
                  (definition_bytes_ << CommitWord::kDefinitionsShift) -
@@ -144,7 +145,7 @@ void CallRecorder::OpenChunk() {
   mark_ = chunk_stamp_ * 0x9e3779b97f4a7c15;
   last_shape_ = last_request_ = last_completed_ = shape_count_ = 0;
   last_polled_ = {.kinds = ~uint32_t{0}};
-  steps_end_ = completions_end_ = nullptr;
+  operations_end_ = completions_end_ = nullptr;
   totals_.clear();
   sites_.Clear();
   shapes_.Clear();

@@ -18,10 +18,10 @@ namespace libprof {
 
 // Writes one thread's calls into its buffer, and the buffer into the trace when it is full.
 //
-// A call is recorded as Enter, then after it has returned: BeginCall, AddCall, any further steps,
-// Commit. Each further step starts with BeginStep. The Begin functions may start a new chunk, which
-// voids every ShapeId. So shapes are looked up after them, by FindShape or else by DefineShape, and
-// each is used once and at once.
+// A call is recorded as Enter, then after it has returned: BeginCall, AddCall, any further
+// operations, Commit. Each further operation starts with BeginOperation. The Begin functions may
+// start a new chunk, which voids every ShapeId. So shapes are looked up after them, by FindShape or
+// else by DefineShape, and each is used once and at once.
 //
 // Threads: only the owner calls anything, or one that it waits for meanwhile. The inline functions
 // allocate nothing and make no system call; the others may throw std::bad_alloc, after which the
@@ -106,14 +106,14 @@ class CallRecorder {
   }
 
   // True if a new chunk was started: the owner must then call ContinueCall.
-  [[gnu::always_inline]] bool BeginStep() {
+  [[gnu::always_inline]] bool BeginOperation() {
     if (HasRoom()) [[likely]]
       return false;
     EndChunk();
     return true;
   }
 
-  // Whether BeginStep would do nothing.
+  // Whether BeginOperation would do nothing.
   [[gnu::always_inline]] bool HasRoom() const noexcept { return cursor_ < limit_; }
 
   [[gnu::always_inline]] const ShapeId* FindShape(const ShapeKey& key) const noexcept {
@@ -123,7 +123,8 @@ class CallRecorder {
   // For a key that FindShape missed. `introduce` runs first if the chunk may not have its site or
   // its communicator yet.
   template <typename Introduce>
-  [[gnu::always_inline]] const ShapeId& DefineShape(const ShapeKey& key, const StepChannel& channel,
+  [[gnu::always_inline]] const ShapeId& DefineShape(const ShapeKey& key,
+                                                    const OperationChannel& channel,
                                                     Introduce introduce) {
     ShapeTable::Family* family = shapes_.FindFamily(key);
     if (family == nullptr || family->chunk_stamp != chunk_stamp_) [[unlikely]] {
@@ -158,7 +159,7 @@ class CallRecorder {
 
   // The same for a family that varied_family() has given in this shape_era().
   [[gnu::always_inline]] bool TryAddVaryingCall(const Call& call, ShapeTable::Family& family,
-                                                const StepChannel& channel,
+                                                const OperationChannel& channel,
                                                 uint64_t bytes) noexcept {
     const uint8_t varies = family.varies;
     const auto peer = static_cast<uint64_t>(channel.peer);
@@ -194,13 +195,13 @@ class CallRecorder {
   // `shape` is the call's, with no action of its own.
   void ContinueCall(const Call& call, const ShapeId& shape) noexcept;
 
-  [[gnu::always_inline]] void AddStep(const ShapeId& shape) noexcept {
+  [[gnu::always_inline]] void AddOperation(const ShapeId& shape) noexcept {
     const bool is_next = shape.id == std::exchange(last_shape_, shape.id) + 1;
-    if (is_next && &shape != &varied_) return AddToSeries(Opcode::kNextSteps, steps_end_);
+    if (is_next && &shape != &varied_) return AddToSeries(Opcode::kNextSteps, operations_end_);
     cursor_ = AddDifferences(encode::Record(cursor_, Opcode::kStep, shape.id), shape);
   }
 
-  // Gives the last step, whose tag has that weight, the next number on its channel.
+  // Gives the last operation, whose tag has that weight, the next number on its channel.
   [[gnu::always_inline]] void AddNumber(ChannelCounter& counter, uint64_t weight) noexcept {
     constexpr auto kRelaxed = std::memory_order_relaxed;
     if (counter.mark.load(kRelaxed) != mark_) [[unlikely]]
@@ -208,7 +209,7 @@ class CallRecorder {
     counter.next.store(counter.next.load(kRelaxed) + weight, kRelaxed);
   }
 
-  // Names the request that the last step opened. A thread's ids must rise.
+  // Names the request that the last operation opened. A thread's ids must rise.
   [[gnu::always_inline]] void AddRequestId(uint64_t request) noexcept {
     if (request != std::exchange(last_request_, request) + 1) [[unlikely]]
       AddRecord(Opcode::kRequestId, request);
@@ -226,7 +227,7 @@ class CallRecorder {
   void AddOpenRequest(uint64_t request, const ShapeId& shape) noexcept;
   void AddUnlistedReceives(uint64_t count) noexcept { AddRecord(Opcode::kUnlistedReceives, count); }
 
-  // A step that ends a request which this chunk posted.
+  // An operation that ends a request which this chunk posted.
   [[gnu::always_inline]] void AddCompletion(uint64_t request) noexcept {
     if (request == std::exchange(last_completed_, request) + 1)
       return AddToSeries(Opcode::kNextCompletions, completions_end_);
@@ -385,13 +386,13 @@ class CallRecorder {
   void SealChunk() noexcept;
   void StoreDefinitions() noexcept;
 
-  static ChannelCounter* CounterIn(const StepChannel& channel) noexcept {
+  static ChannelCounter* CounterIn(const OperationChannel& channel) noexcept {
     return channel.counter != nullptr ? channel.counter : &no_counter_;
   }
   ShapeTable::Family& DefineFamily(const ShapeKey& key);
-  const ShapeId& DefineRepeating(const ShapeKey& key, const StepChannel& channel,
+  const ShapeId& DefineRepeating(const ShapeKey& key, const OperationChannel& channel,
                                  ShapeTable::Family& family) noexcept;
-  const ShapeId& Vary(const ShapeKey& key, const StepChannel& channel,
+  const ShapeId& Vary(const ShapeKey& key, const OperationChannel& channel,
                       ShapeTable::Family& family) noexcept;
   uint8_t* WriteDifferences(uint8_t* out) noexcept;
 
@@ -402,13 +403,13 @@ class CallRecorder {
 
   Buffer& buffer_;
   uint8_t* cursor_ = nullptr;
-  uint8_t* limit_ = nullptr;        // While cursor_ is before this, any one step fits.
+  uint8_t* limit_ = nullptr;        // While cursor_ is before this, any one operation fits.
   uint8_t* quick_limit_ = nullptr;  // The same, but the start during a run of polls.
   uint64_t commit_base_ = 0;
   uint64_t last_ticks_;
   uint64_t busy_ticks_ = 0;
   uintptr_t open_frame_ = 0;  // Of the outermost open call.
-  size_t path_bytes_ = 0;     // The room that is kept for the paths of one step.
+  size_t path_bytes_ = 0;     // The room that is kept for the paths of one operation.
   uint64_t mark_ = 0;         // See ChannelCounter.
   uint32_t chunk_stamp_ = 0;  // Unique in the process.
   const uint32_t thread_;
@@ -425,10 +426,10 @@ class CallRecorder {
   uint64_t last_completed_ = 0;
   uint32_t shape_count_ = 0;
   Polled last_polled_;
-  uint8_t* steps_end_ = nullptr;
+  uint8_t* operations_end_ = nullptr;
   uint8_t* completions_end_ = nullptr;
 
-  // For the shapes whose steps are not numbered. Requests may outlive this recorder.
+  // For the shapes whose operations are not numbered. Requests may outlive this recorder.
   static inline ChannelCounter no_counter_;
 
   // The use of a varying shape that is about to be written.

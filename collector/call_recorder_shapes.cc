@@ -12,7 +12,7 @@ constexpr uint64_t kCallsForShape = 3;
 // After so many chunks, it tries again whether its shapes repeat.
 constexpr uint32_t kVaryingChunks = 16;
 
-Shape ShapeOf(const ShapeKey& key, const StepChannel& channel, uint32_t site) noexcept {
+Shape ShapeOf(const ShapeKey& key, const OperationChannel& channel, uint32_t site) noexcept {
   return {.site = site,
           .action = key.action(),
           .flags = key.flags(),
@@ -39,7 +39,7 @@ ShapeTable::Family& CallRecorder::DefineFamily(const ShapeKey& key) {
                    .varying_chunks = std::max(family.varying_chunks, 1U) - 1};
 }
 
-const ShapeId& CallRecorder::DefineRepeating(const ShapeKey& key, const StepChannel& channel,
+const ShapeId& CallRecorder::DefineRepeating(const ShapeKey& key, const OperationChannel& channel,
                                              ShapeTable::Family& family) noexcept {
   if (family.shapes >= kFreeShapes && totals_[family.site].count < kCallsForShape * family.shapes) {
     family.varying_chunks = kVaryingChunks;
@@ -51,7 +51,7 @@ const ShapeId& CallRecorder::DefineRepeating(const ShapeKey& key, const StepChan
                            static_cast<uint16_t>(family.site), chunk_stamp_});
 }
 
-const ShapeId& CallRecorder::Vary(const ShapeKey& key, const StepChannel& channel,
+const ShapeId& CallRecorder::Vary(const ShapeKey& key, const OperationChannel& channel,
                                   ShapeTable::Family& family) noexcept {
   auto& last = family.last;
   const auto take = [&](size_t at, uint64_t value) {

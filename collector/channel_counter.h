@@ -5,7 +5,7 @@
 
 namespace libprof {
 
-// Numbers the steps on one channel, across threads. proto/numbers.h says how.
+// Numbers the operations on one channel, across threads. proto/numbers.h says how.
 struct ChannelCounter {
   std::atomic<uint64_t> next = 0;
   // Stands for the chunk that took the last number. One that finds its own mark need not state the

@@ -34,7 +34,7 @@ uint64_t ReapedNs() {
 
 // Gives one kind of work a 250th of a core, and up to a 50th in its first seconds. Forked children
 // copy much as they start, and if that were found late it would pass for growth after the warm-up.
-class CpuRation {
+class CpuBudget {
  public:
   template <typename Work>
   void Spend(Work work) {
@@ -81,8 +81,8 @@ void ChildrenReader::ReadUntilStopped() {
   // The sleeps are short, so that this thread does not keep a process alive whose own have ended.
   const uint64_t sleep_ns = std::min(interval_ns_, kNsPerSecond / 10);
   Descendants descendants;
-  CpuRation reads;
-  CpuRation walks;
+  CpuBudget reads;
+  CpuBudget walks;
   const auto read = [&] {
     const std::optional<Descendants::Sum> sum = descendants.Read(ReapedNs());
     const std::lock_guard lock(mutex_);
@@ -91,7 +91,7 @@ void ChildrenReader::ReadUntilStopped() {
                                  .children_cpu_ns = sum->cpu_ns}
                   : UsageReading();
   };
-  read();  // Outside the ration, since it alone looks at every process of the host.
+  read();  // Outside the budget, since it alone looks at every process of the host.
   for (uint64_t due_ns = Clock::MonotonicNs() + interval_ns_;
        !thread_.must_stop() && !HasProgramEnded();) {
     if (const uint64_t now_ns = Clock::MonotonicNs(); now_ns >= due_ns) {

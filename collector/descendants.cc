@@ -91,16 +91,17 @@ std::optional<Descendants::Sum> Descendants::Read(uint64_t reaped_ns) {
   Sum sum{.cpu_ns = reaped_ns};
   std::map<pid_t, Known> known;
   for (std::vector<pid_t> rest{static_cast<pid_t>(self)}; !rest.empty();) {
-    const pid_t elder = rest.back();
+    const pid_t ancestor = rest.back();
     rest.pop_back();
-    const auto first = std::ranges::lower_bound(by_parent, std::pair(elder, 0));
-    const auto last = std::ranges::lower_bound(by_parent, std::pair(elder + 1, 0));
+    const auto first = std::ranges::lower_bound(by_parent, std::pair(ancestor, 0));
+    const auto last = std::ranges::lower_bound(by_parent, std::pair(ancestor + 1, 0));
     for (const auto& [parent, pid] : std::span(first, last)) {
       if (known.contains(pid)) continue;
       const std::optional<Known> child = Visit(pid, sum);
       if (!child) continue;
       known[pid] = *child;
-      if (const auto own = known.find(elder); own != known.end()) own->second.has_children = true;
+      if (const auto own = known.find(ancestor); own != known.end())
+        own->second.has_children = true;
       if (!child->is_traced) rest.push_back(pid);
     }
   }

@@ -16,7 +16,7 @@ uint32_t NumberIn(const char* variable) {
 }
 
 // How many of the job's ranks write to this disk.
-uint64_t CountSharers(const ProcessInfo& process, bool on_network) {
+uint64_t CountRanksOnDisk(const ProcessInfo& process, bool on_network) {
   const uint32_t traced =
       RankList::Parse(process.traced_ranks).value_or(RankList()).CountBelow(process.world_size);
   // Launchers' variables are inherited, so of several the largest is the safe one.
@@ -36,7 +36,7 @@ DiskBudget::DiskBudget(std::filesystem::path run_folder, const ProcessInfo& proc
     : folder_(std::move(run_folder)),
       on_network_(MayBeOnNetwork(folder_)),
       on_lustre_(IsOnLustre(folder_)),
-      sharers_(CountSharers(process, on_network_)),
+      ranks_on_disk_(CountRanksOnDisk(process, on_network_)),
       parts_(Environment(kLimitSetting.variable).empty() ? 10 : 2),
       is_first_rank_(
           RankList::Parse(process.traced_ranks).value_or(RankList()).CountBelow(process.rank) ==
@@ -82,7 +82,7 @@ Room DiskBudget::UnderQuota() {
 
 Room DiskBudget::Share(uint64_t held_bytes) {
   const Room room = FreeRoom(folder_).Within(UnderQuota());
-  return {(room.bytes / sharers_ + held_bytes) / parts_, room.files / sharers_ / 3};
+  return {(room.bytes / ranks_on_disk_ + held_bytes) / parts_, room.files / ranks_on_disk_ / 3};
 }
 
 }  // namespace libprof

@@ -33,7 +33,7 @@ class DiskBudget {
   const std::filesystem::path folder_;
   const bool on_network_;
   const bool on_lustre_;
-  const uint64_t sharers_;
+  const uint64_t ranks_on_disk_;
   const uint64_t parts_;
   const bool is_first_rank_;
   uint64_t lustre_due_ns_ = 0;

@@ -89,7 +89,7 @@ void FrameStore::Keep(FrameKind kind, Pieces pieces) {
   try {
     trace_->Append(frame_);
   } catch (const std::system_error& error) {
-    if (!IsForWantOfRoom(error)) throw;
+    if (!IsOutOfSpace(error)) throw;
     NoteRefusal(error);
     trace_->Append(frame_);
   }
@@ -102,7 +102,7 @@ void FrameStore::Append(FrameKind kind, Pieces pieces, std::span<const FrameTota
   try {
     if (Write(totals)) return;
   } catch (const std::system_error& error) {
-    if (!IsForWantOfRoom(error)) throw;
+    if (!IsOutOfSpace(error)) throw;
     NoteRefusal(error);
   }
   // A trace has one gap, so the segments before this frame go with it.
@@ -233,7 +233,7 @@ void FrameStore::KeepTotals() {
   }
 }
 
-void FrameStore::Fold(const ReadingFiles& readings, bool on_network) {
+void FrameStore::Consolidate(const ReadingFiles& readings, bool on_network) {
   // Only a full disk leaves it so, and a file that was dropped may then have the best totals.
   if (!totals_are_stated_ && !totals_are_kept_) return;
   // The other files go first, while the newest segment still says that they were dropped.

@@ -57,7 +57,7 @@ class FrameStore {
   void KeepTotals();
   // After the last ending: moves the kept segments and `readings` into the trace. What a failure
   // leaves is still whole. Either way the store may then only be closed.
-  void Fold(const ReadingFiles& readings, bool on_network);
+  void Consolidate(const ReadingFiles& readings, bool on_network);
 
   // Records so far, written or not. The caller counts them, after it has tried.
   uint64_t& records(FrameKind kind) {

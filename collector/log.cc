@@ -104,7 +104,7 @@ bool ClaimOnHost(uint64_t launch_id, const char* topic) {
   return !is_taken;
 }
 
-bool SpeaksForJob(const char* topic) noexcept {
+bool WarnsForJob(const char* topic) noexcept {
   const IoGuard io_guard;
   const Job* job = own_job;
   if (job == nullptr) return IsFirstOnHost();
@@ -129,12 +129,12 @@ void WarnOnce(std::string_view message) noexcept {
 
 void WarnOnceInJob(std::string_view message) noexcept {
   Write(
-      !warned.test_and_set() && SpeaksForJob("warned") ? spdlog::level::warn : spdlog::level::debug,
+      !warned.test_and_set() && WarnsForJob("warned") ? spdlog::level::warn : spdlog::level::debug,
       message);
 }
 
 void WarnInJob(const char* topic, std::string_view message) noexcept {
-  Write(SpeaksForJob(topic) ? spdlog::level::warn : spdlog::level::debug, message);
+  Write(WarnsForJob(topic) ? spdlog::level::warn : spdlog::level::debug, message);
 }
 
 // An earlier one is never freed, since another thread may be using it. There are at most a few.

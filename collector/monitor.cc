@@ -29,13 +29,13 @@ void AppendReading(Reading reading, OwnedFile& file) noexcept {
 
 }  // namespace
 
-Monitor::Monitor(std::string stem, const UsageHeader& header, uint64_t at_one_pace,
+Monitor::Monitor(std::string stem, const UsageHeader& header, uint64_t readings_per_rate,
                  std::shared_ptr<UsageSource> source)
     : header_(header),
       stem_(std::move(stem)),
       source_(std::move(source)),
-      at_one_pace_(at_one_pace),
-      sieve_(at_one_pace) {
+      readings_per_rate_(readings_per_rate),
+      filter_(readings_per_rate) {
   header_.host_total = NumberAfter("MemTotal:", host_.Read(buffer_), kKib);
   group_.emplace(KernelFile("/proc/self/cgroup").Read(buffer_), "/sys/fs/cgroup",
                  header_.host_total);
@@ -65,14 +65,14 @@ Monitor* Monitor::Start(const TraceFile& beside, uint64_t process_id,
   if (!interval_ns) return nullptr;
   if (!source) source = std::make_shared<OwnUsage>(*interval_ns);
   // They have an eighth of the process's share, and a month's run slows its pace some 16 times.
-  const uint64_t at_one_pace =
+  const uint64_t readings_per_rate =
       std::clamp<uint64_t>(beside.first_share().bytes / 8 / 16 / sizeof(UsageReading), 4,
-                           ReadingSieve::kReadingsAtOnePace);
+                           ReadingFilter::kReadingsPerRate);
   try {
     auto* monitor =
         new Monitor(beside.stem(),
                     {.process_id = process_id, .interval_ns = static_cast<uint64_t>(*interval_ns)},
-                    at_one_pace, std::move(source));
+                    readings_per_rate, std::move(source));
     // On this thread, so that its files are opened while the program waits.
     monitor->Poll(Clock::MonotonicNs());
     return monitor;
@@ -104,7 +104,7 @@ uint64_t Monitor::Poll(uint64_t now_ns) noexcept {
   const std::lock_guard lock(mutex_);
   // A little early is as good, and saves a waking of its own.
   if (due_ns_ > now_ns + interval_ns() / 10) return due_ns_;
-  if (const UsageReading reading = Read(); sieve_.Keeps(reading)) AppendReading(reading, *file_);
+  if (const UsageReading reading = Read(); filter_.Keeps(reading)) AppendReading(reading, *file_);
   AppendPools(/*is_last=*/false);
   return due_ns_ = now_ns + interval_ns();
 }
@@ -161,7 +161,7 @@ void Monitor::Add(GpuReading reading) noexcept {
   const std::lock_guard lock(mutex_);
   try {
     if (due_ns_ == kStopped ||
-        !gpu_sieves_.try_emplace(reading.uuid, at_one_pace_).first->second.Keeps(reading))
+        !gpu_filters_.try_emplace(reading.uuid, readings_per_rate_).first->second.Keeps(reading))
       return;
     if (!gpu_file_) gpu_file_ = CreateFile(kGpusSuffix);
     AppendReading(reading, *gpu_file_);
@@ -181,7 +181,8 @@ void Monitor::AppendPools(bool is_last) noexcept {
     for (Pool& pool : pools_.all()) {
       if (!pool.has_counters()) continue;
       const PoolReading reading = pool.Read();
-      if (!pool_sieves_.try_emplace(&pool, at_one_pace_).first->second.Keeps(reading) && !is_last)
+      if (!pool_filters_.try_emplace(&pool, readings_per_rate_).first->second.Keeps(reading) &&
+          !is_last)
         continue;
       pool.Restart();
       if (!pool_file_) pool_file_ = CreateFile(kPoolsSuffix);

@@ -33,7 +33,7 @@ class Monitor {
   uint64_t Poll(uint64_t now_ns) noexcept;
   // For other hosts to see.
   void Flush() noexcept;
-  // Takes the last reading, and gives up its files, for TraceFile::Fold.
+  // Takes the last reading, and gives up its files, for TraceFile::Consolidate.
   ReadingFiles Finish() noexcept;
   // For when the run has been deleted.
   void Abandon() noexcept;
@@ -49,7 +49,7 @@ class Monitor {
   void WritePools() noexcept;
 
  private:
-  Monitor(std::string stem, const UsageHeader& header, uint64_t at_one_pace,
+  Monitor(std::string stem, const UsageHeader& header, uint64_t readings_per_rate,
           std::shared_ptr<UsageSource> source);
 
   std::unique_ptr<OwnedFile> CreateFile(std::string_view suffix) const;
@@ -69,10 +69,10 @@ class Monitor {
   KernelFile host_{"/proc/meminfo"};
   std::optional<MemoryGroup> group_;
   KernelFile::Buffer buffer_{};
-  const uint64_t at_one_pace_;
-  ReadingSieve sieve_;
-  std::map<decltype(GpuReading::uuid), ReadingSieve> gpu_sieves_;
-  std::map<const Pool*, ReadingSieve> pool_sieves_;
+  const uint64_t readings_per_rate_;
+  ReadingFilter filter_;
+  std::map<decltype(GpuReading::uuid), ReadingFilter> gpu_filters_;
+  std::map<const Pool*, ReadingFilter> pool_filters_;
   uint64_t due_ns_ = 0;
 };
 

@@ -37,7 +37,7 @@ void OutsideRecord::End(int status, const rusage& usage) {
   ReadingFiles readings = monitor_ != nullptr ? monitor_->Finish() : ReadingFiles();
   file_->Finish(FrameKind::kActivities, WEXITSTATUS(status));
   file_->NoteExitReason(Heartbeat::ExitReason::kExited, WEXITSTATUS(status));
-  file_->Fold(std::move(readings));
+  file_->Consolidate(std::move(readings));
 }
 
 void OutsideRecord::Remove() const {

@@ -11,7 +11,7 @@
 
 namespace libprof {
 
-inline bool IsForWantOfRoom(const std::system_error& error) {
+inline bool IsOutOfSpace(const std::system_error& error) {
   return error.code().value() == ENOSPC || error.code().value() == EDQUOT;
 }
 

@@ -5,16 +5,16 @@
 
 namespace libprof {
 
-bool ReadingSieve::Keeps(const UsageReading& reading) noexcept {
+bool ReadingFilter::Keeps(const UsageReading& reading) noexcept {
   return Keeps({reading.ResidentWithChildren(), reading.address_space, reading.group_used},
                reading.group_kills);
 }
 
-bool ReadingSieve::Keeps(const GpuReading& reading) noexcept {
+bool ReadingFilter::Keeps(const GpuReading& reading) noexcept {
   return Keeps({reading.used}, reading.memory_error == GpuReading::kLost ? 1 : 0);
 }
 
-bool ReadingSieve::Keeps(const PoolReading& reading) noexcept {
+bool ReadingFilter::Keeps(const PoolReading& reading) noexcept {
   // A program that is refused in every step must not fill the disk. The counts are running totals.
   constexpr uint32_t kFirstRefusals = 256;
   const uint64_t state =
@@ -22,7 +22,7 @@ bool ReadingSieve::Keeps(const PoolReading& reading) noexcept {
   return Keeps({reading.peak, reading.reserved}, state);
 }
 
-bool ReadingSieve::Keeps(const Sizes& sizes, uint64_t state) noexcept {
+bool ReadingFilter::Keeps(const Sizes& sizes, uint64_t state) noexcept {
   bool is_news = std::exchange(state_, state) != state;
   for (size_t at = 0; at < sizes.size(); ++at) {
     // By a part of itself, so that there can be only a few thousand.
@@ -30,7 +30,7 @@ bool ReadingSieve::Keeps(const Sizes& sizes, uint64_t state) noexcept {
     peaks_[at] = sizes[at];
     is_news = true;
   }
-  if (!is_news && ++skipped_ < uint64_t{1} << std::min<uint64_t>(kept_ / at_one_pace_, 63))
+  if (!is_news && ++skipped_ < uint64_t{1} << std::min<uint64_t>(kept_ / readings_per_rate_, 63))
     return false;
   skipped_ = 0;
   ++kept_;

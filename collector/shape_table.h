@@ -1,6 +1,6 @@
-// Decides how one thread's steps are stored. While a site's arguments repeat, each set of them is a
-// shape, and a step is the shape's id. Once they do not, the site gets one shape that varies, and a
-// step is that id and the differences from the step before.
+// Decides how one thread's operations are stored. While a site's arguments repeat, each set of them
+// is a shape, and an operation is the shape's id. Once they do not, the site gets one shape that
+// varies, and a operation is that id and the differences from the operation before.
 #pragma once
 
 #include <tsl/robin_map.h>
@@ -66,7 +66,7 @@ class ShapeTable {
   };
   static_assert(sizeof(Entry) == 64);
 
-  // The steps of one site that have the same communicator, action and flags.
+  // The operations of one site that have the same communicator, action and flags.
   struct Family {
     uint32_t chunk_stamp = 0;  // The rest is of this chunk.
     uint32_t site = 0;

@@ -270,15 +270,15 @@ void TraceFile::NoteExitReason(Heartbeat::ExitReason exit_reason, int exit_statu
   if (WriteCopies()) buffers_->RemoveLocalFile();
 }
 
-void TraceFile::Fold(ReadingFiles readings) noexcept {
+void TraceFile::Consolidate(ReadingFiles readings) noexcept {
   const IoGuard io_guard;
   // Their descriptors are closed under the guard.
   const ReadingFiles files = std::move(readings);
   const std::unique_lock lock = LockUnlessStuck(mutex_);
-  if (!lock || heartbeat_ != nullptr || deleted_ || std::exchange(folded_, true)) return;
+  if (!lock || heartbeat_ != nullptr || deleted_ || std::exchange(consolidated_, true)) return;
   calls_.finished = activities_.finished = true;
   try {
-    frames_.Fold(files, on_network_);
+    frames_.Consolidate(files, on_network_);
   } catch (const std::exception& error) {
     log::Debug(error.what());
   }
@@ -326,11 +326,11 @@ void TraceFile::WarnIfShortOfRoom() {
                      "and fewer events. For more, set LIBPROF_DIR to a disk with more room.");
 }
 
-bool TraceFile::MindDisk() noexcept {
+bool TraceFile::EnforceDiskBudget() noexcept {
   const IoGuard io_guard;
   const std::unique_lock budget_lock(budget_mutex_, std::try_to_lock);
   std::unique_lock lock = LockUnlessStuck(mutex_);
-  if (!budget_lock || !lock || folded_) return true;
+  if (!budget_lock || !lock || consolidated_) return true;
   try {
     if (!deleted_ && frames_.CloseDeleted()) {
       deleted_ = true;
@@ -344,7 +344,7 @@ bool TraceFile::MindDisk() noexcept {
     lock.unlock();
     const Room share = budget_->Share(held_bytes);
     lock.lock();
-    if (folded_) return true;
+    if (consolidated_) return true;
     SetRoom(share.bytes);
     // After the end there is no later frame to try again with.
     if (heartbeat_ == nullptr) frames_.KeepTotals();
@@ -356,7 +356,7 @@ bool TraceFile::MindDisk() noexcept {
 }
 
 bool TraceFile::HasRoomToFinish() noexcept {
-  if (!on_network_) MindDisk();
+  if (!on_network_) EnforceDiskBudget();
   const std::unique_lock lock = LockUnlessStuck(mutex_);
   return !lock || frames_.HasRoomFor(Buffer::kBytes);
 }

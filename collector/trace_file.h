@@ -73,13 +73,13 @@ class TraceFile {
 
   // At exit: moves the segments and `readings` into the trace, and discards later frames. They stay
   // as they are if the disk refuses, and for as long as the buffers hold part of the trace.
-  void Fold(ReadingFiles readings) noexcept;
+  void Consolidate(ReadingFiles readings) noexcept;
 
   // For the watcher. Beat returns Heartbeat::owner, or null while there is no heartbeat.
   uint32_t* Beat(const Load& load) noexcept;
   void Flush() noexcept;
   // Keeps to the process's share of the disk. False once the trace has been deleted.
-  bool MindDisk() noexcept;
+  bool EnforceDiskBudget() noexcept;
   bool on_network() const noexcept { return on_network_; }
   uint64_t flush_ns() const noexcept { return flush_ns_; }
   // Each beat then calls it.
@@ -150,7 +150,7 @@ class TraceFile {
   std::string process_;  // Its message, less the command and the libraries.
   uint64_t paused_calls_ = 0;
   bool deleted_ = false;
-  bool folded_ = false;
+  bool consolidated_ = false;
   bool warned_of_room_ = false;
   Buffer* heartbeat_ = nullptr;  // Null while there is no file of buffers.
   Part calls_;

@@ -20,17 +20,17 @@ constexpr uint64_t kUsagePeriodNs = 500'000'000;
 
 // Has the kernel mark a word when this thread ends, as it does with the rest of a killed process.
 // It replaces glibc's list, which is only for robust mutexes; this thread locks none.
-class DeathNotice {
+class RobustFutex {
  public:
-  DeathNotice() {
+  RobustFutex() {
     head_.list.next = &entry_;
     entry_.next = &head_.list;
   }
-  DeathNotice(const DeathNotice&) = delete;
-  DeathNotice& operator=(const DeathNotice&) = delete;
-  ~DeathNotice() { Point(nullptr); }
+  RobustFutex(const RobustFutex&) = delete;
+  RobustFutex& operator=(const RobustFutex&) = delete;
+  ~RobustFutex() { Attach(nullptr); }
 
-  void Point(uint32_t* word) {
+  void Attach(uint32_t* word) {
     if (word == word_) return;
     if (word_ != nullptr) __atomic_store_n(word_, 0, __ATOMIC_RELAXED);
     word_ = word;
@@ -84,7 +84,7 @@ struct Watcher {
   void (*on_window)();
 
   void Run() const {
-    DeathNotice notice;
+    RobustFutex owner;
     ThreadsUsage usage = ThreadsUsage::Read();
     Load load{.cpu_ns_per_s = kNsPerSecond};  // Busy, until it is known.
     uint64_t flush_ns = 0;
@@ -100,10 +100,10 @@ struct Watcher {
         load = usage.Since(before);
       }
       on_beat();
-      notice.Point(file.Beat(load));
+      owner.Attach(file.Beat(load));
       // A server is asked only as often as it is written to.
       if (now_ns >= flush_ns || (now_ns >= disk_ns && !file.on_network())) {
-        if (!file.MindDisk() && monitor != nullptr) monitor->Abandon();
+        if (!file.EnforceDiskBudget() && monitor != nullptr) monitor->Abandon();
         disk_ns = now_ns + Heartbeat::kPeriodNs / 2;
       }
       if (now_ns >= flush_ns) {

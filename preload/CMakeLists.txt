@@ -22,13 +22,13 @@ const char* const libprof::python::kTorchScript = R"script(@torch_hooks@)script"
 add_compile_options($<$<NOT:$<CONFIG:Debug>>:-O2> -fno-tree-vectorize -fno-tree-slp-vectorize)
 
 # What needs no wrapper, and so can be tested apart.
-add_library(libprof_mpi STATIC
+add_library(libprof_preload STATIC
   imports.cc modules.cc cuda/buffer_queue.cc launch/hydra.cc launch/mvapich.cc launch/open_mpi.cc
   launch/slurm.cc launch/variables.cc mpi/communicator.cc mpi/communicator_table.cc
   mpi/library.cc mpi/open_requests.cc mpi/request_table.cc mpi/symbols.cc mpi/type_sizes.cc
   mpi/worlds.cc sampling/frame_rules.cc sampling/unwinder.cc)
-target_include_directories(libprof_mpi SYSTEM PRIVATE ${DWARF_INCLUDE_DIR})
-target_link_libraries(libprof_mpi PUBLIC libprof_collector ${CMAKE_DL_LIBS})
+target_include_directories(libprof_preload SYSTEM PRIVATE ${DWARF_INCLUDE_DIR})
+target_link_libraries(libprof_preload PUBLIC libprof_collector ${CMAKE_DL_LIBS})
 
 add_library(libprof SHARED
   frameworks.cc launcher.cc late_hooks.cc launch/identity.cc process.cc python_fork.cc ranges.cc
@@ -60,7 +60,7 @@ set_source_files_properties(cuda/frameworks.cc python/interpreter.cc PROPERTIES 
 # The table lists a probe's arguments flat, whatever its base classes.
 set_source_files_properties(${generated}/wrappers.cc PROPERTIES COMPILE_OPTIONS -Wno-missing-braces)
 set_target_properties(libprof PROPERTIES OUTPUT_NAME prof LINK_DEPENDS ${generated}/exports.map)
-target_link_libraries(libprof PRIVATE libprof_mpi)
+target_link_libraries(libprof PRIVATE libprof_preload)
 target_link_options(libprof PRIVATE LINKER:--version-script=${generated}/exports.map)
 
 # What `libprof.region` loads where there is no preload. It traces nothing.
@@ -78,5 +78,5 @@ foreach(target libprof libprof_peaks)
     target_link_options(${target} PRIVATE -static-libstdc++ -static-libgcc LINKER:-z,defs)
   endif()
 endforeach()
-compile_by_folder(libprof_mpi)
+compile_by_folder(libprof_preload)
 compile_by_folder(libprof)

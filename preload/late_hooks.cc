@@ -15,8 +15,8 @@ namespace {
 
 class LateHooks {
  public:
-  LateHooks(std::vector<const Hooker*> hookers, std::mutex& fork_mutex)
-      : hookers_(std::move(hookers)), fork_mutex_(fork_mutex) {}
+  LateHooks(std::vector<const HookProvider*> providers, std::mutex& fork_mutex)
+      : providers_(std::move(providers)), fork_mutex_(fork_mutex) {}
 
   // It gives up if a module comes or goes meanwhile, and the next poll begins another.
   void Pass() noexcept {
@@ -31,9 +31,9 @@ class LateHooks {
           }))
         return;
       Wrappers wrappers;
-      for (const auto& [module, hooker, candidate] : wanted) {
-        if (void* wrapper = hooker->choose(candidate))
-          wrappers[module][candidate.name] = {hooker, wrapper};
+      for (const auto& [module, provider, candidate] : wanted) {
+        if (void* wrapper = provider->choose(candidate))
+          wrappers[module][candidate.name] = {provider, wrapper};
       }
       if (ForEachModule(loads, [&](const dl_phdr_info& module) { Write(module, wrappers); }))
         hooked_loads_ = loads;
@@ -56,11 +56,12 @@ class LateHooks {
  private:
   struct Wanted {
     const void* module;  // Its program headers.
-    const Hooker* hooker;
-    Hooker::Candidate candidate;
+    const HookProvider* provider;
+    HookProvider::Candidate candidate;
   };
   using Wrappers =
-      std::map<const void*, std::map<std::string, std::pair<const Hooker*, void*>, std::less<>>>;
+      std::map<const void*,
+               std::map<std::string, std::pair<const HookProvider*, void*>, std::less<>>>;
 
   uint64_t CountLoads() {
     const std::lock_guard lock(fork_mutex_);
@@ -76,11 +77,11 @@ class LateHooks {
   void List(const dl_phdr_info& module, std::vector<Wanted>& wanted) const {
     if (Holds(module, reinterpret_cast<const void*>(&PollLateHooks))) return;
     VisitImports(module, [&](const Import& import) {
-      for (const Hooker* hooker : hookers_) {
-        if (import.is_own || !hooker->wants(import)) continue;
+      for (const HookProvider* provider : providers_) {
+        if (import.is_own || !provider->wants(import)) continue;
         void* target = Holds(module, import.target) ? nullptr : const_cast<void*>(import.target);
         wanted.push_back(
-            {module.dlpi_phdr, hooker, {module.dlpi_name, std::string(import.name), target}});
+            {module.dlpi_phdr, provider, {module.dlpi_name, std::string(import.name), target}});
       }
     });
   }
@@ -91,12 +92,12 @@ class LateHooks {
     RedirectImports(module, [&](const Import& import) -> void* {
       const auto found = own->second.find(import.name);
       if (found == own->second.end()) return nullptr;
-      const auto [hooker, wrapper] = found->second;
-      return hooker->wants(import) ? wrapper : nullptr;
+      const auto [provider, wrapper] = found->second;
+      return provider->wants(import) ? wrapper : nullptr;
     });
   }
 
-  const std::vector<const Hooker*> hookers_;
+  const std::vector<const HookProvider*> providers_;
   std::mutex& fork_mutex_;
   const pid_t process_ = getpid();
   uint64_t hooked_loads_ = 0;        // A pass's, and between passes the watcher's.
@@ -107,7 +108,7 @@ std::atomic<LateHooks*> late_hooks = nullptr;  // Never destroyed. A forked chil
 
 }  // namespace
 
-void* Hooker::Candidate::Destination() const {
+void* HookProvider::Candidate::Destination() const {
   if (target != nullptr) return target;
   if (void* global = LookUp(RTLD_DEFAULT, name.c_str())) return global;
   void* importer = OpenLoaded(module.c_str());
@@ -117,9 +118,9 @@ void* Hooker::Candidate::Destination() const {
   return local;
 }
 
-void StartLateHooks(std::vector<const Hooker*> hookers, std::mutex& fork_mutex) {
-  if (hookers.empty()) return;
-  auto* hooks = new LateHooks(std::move(hookers), fork_mutex);
+void StartLateHooks(std::vector<const HookProvider*> providers, std::mutex& fork_mutex) {
+  if (providers.empty()) return;
+  auto* hooks = new LateHooks(std::move(providers), fork_mutex);
   hooks->Pass();
   if (!IsAddressSpaceTight()) late_hooks = hooks;
 }

@@ -12,7 +12,7 @@
 namespace libprof {
 
 // One source's part in that.
-struct Hooker {
+struct HookProvider {
   struct Candidate {
     std::string module;  // Its path, which is empty for the program.
     std::string name;
@@ -29,7 +29,7 @@ struct Hooker {
 };
 
 // No fork may happen while `fork_mutex` is held, since a child would find the loader locked.
-void StartLateHooks(std::vector<const Hooker*> hookers, std::mutex& fork_mutex);
+void StartLateHooks(std::vector<const HookProvider*> providers, std::mutex& fork_mutex);
 
 // For the watcher. The work is done by a thread of its own, which may wait long for a load to end.
 void PollLateHooks() noexcept;

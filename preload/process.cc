@@ -105,15 +105,15 @@ void WarnOfOtherTools() {
 }
 
 void WatchThreads(TraceFile& file, const ProcessInfo& process) {
-  std::vector<const Hooker*> hookers;
-  if (openmp::Start(process.start)) hookers.push_back(&openmp::GompHooker());
+  std::vector<const HookProvider*> providers;
+  if (openmp::Start(process.start)) providers.push_back(&openmp::GompHookProvider());
   sampler = sampling::Sampler::Start(file, table_mutex);
   if (sampler != nullptr) {
     with_activities = &file;
-    hookers.push_back(&sampling::IoHooker());
+    providers.push_back(&sampling::IoHookProvider());
   }
-  if (monitor != nullptr) hookers.push_back(&torch::AllocatorHooker());
-  StartLateHooks(std::move(hookers), table_mutex);
+  if (monitor != nullptr) providers.push_back(&torch::AllocatorHookProvider());
+  StartLateHooks(std::move(providers), table_mutex);
 }
 
 void OnBeat() {
@@ -170,7 +170,7 @@ void End(int status, void* /*unused*/) {
   if (TraceFile* file = opened) file->NoteExitReason(Heartbeat::ExitReason::kExited, status);
   StopWatcher();
   StopLateHooks();
-  if (TraceFile* file = opened) file->Fold(std::move(readings));
+  if (TraceFile* file = opened) file->Consolidate(std::move(readings));
 }
 
 // Other libraries' destructors may still end ranges. A handler that is added now runs after them.

@@ -57,7 +57,7 @@ void PassComplete(void* context, uint32_t stream, uint8_t* buffer, size_t bytes,
   --their_loans;
 }
 
-struct Taker {
+struct HookedFunction {
   std::string_view name;
   void (*note)(const Arguments& given);  // Once it has succeeded, under the lock.
 };
@@ -78,7 +78,7 @@ void NoteFinalize(const Arguments& /*given*/) {
 }
 
 constexpr std::string_view kRegister = "cuptiActivityRegisterCallbacks";
-constexpr auto kTakers = std::to_array<Taker>({
+constexpr auto kHookedFunctions = std::to_array<HookedFunction>({
     {"cuptiSubscribe", NoteSlot},
     {"cuptiSubscribe_v2", NoteSlot},
     {"cuptiUnsubscribe", [](const Arguments&) { profile.holds_slot = false; }},
@@ -98,28 +98,29 @@ constexpr auto kTakers = std::to_array<Taker>({
     {"cuptiActivityRegisterCallbacks_v2", NoteNewInterface},
     {"cuptiActivityEnable_v2", NoteNewInterface},
 });
-std::array<Function*, kTakers.size()> real_takers;
+std::array<Function*, kHookedFunctions.size()> real_functions;
 
-size_t TakerNamed(std::string_view name) {
-  return static_cast<size_t>(std::ranges::find(kTakers, name, &Taker::name) - kTakers.begin());
+size_t HookedFunctionNamed(std::string_view name) {
+  return static_cast<size_t>(std::ranges::find(kHookedFunctions, name, &HookedFunction::name) -
+                             kHookedFunctions.begin());
 }
 
-int Take(size_t index, Arguments given) {
-  const auto call = [&] { return real_takers[index](given[0], given[1], given[2], given[3]); };
+int CallHooked(size_t index, Arguments given) {
+  const auto call = [&] { return real_functions[index](given[0], given[1], given[2], given[3]); };
   // A forked child may have inherited the lock.
   if (getpid() != watched_pid) return call();
   std::unique_lock lock(profile_mutex);
   ++profile.calls_in_progress;
   lock.unlock();
   on_call();
-  if (kTakers[index].name == kRegister && given[0] != 0 && given[1] != 0) {
+  if (kHookedFunctions[index].name == kRegister && given[0] != 0 && given[1] != 0) {
     their_request = reinterpret_cast<Cupti::OnRequest*>(given[0]);
     their_complete = reinterpret_cast<Cupti::OnComplete*>(given[1]);
     given = {reinterpret_cast<Word>(PassRequest), reinterpret_cast<Word>(PassComplete)};
   }
   const int result = call();
   lock.lock();
-  if (result == abi::kSuccess) kTakers[index].note(given);
+  if (result == abi::kSuccess) kHookedFunctions[index].note(given);
   profile.last_call_ns = Clock::MonotonicNs();
   --profile.calls_in_progress;
   return result;
@@ -127,13 +128,13 @@ int Take(size_t index, Arguments given) {
 
 template <size_t kIndex>
 int StandInFor(Word first, Word second, Word third, Word fourth) {
-  return Take(kIndex, {first, second, third, fourth});
+  return CallHooked(kIndex, {first, second, third, fourth});
 }
 
 constexpr auto kStandIns = []<size_t... kIndex>(std::index_sequence<kIndex...>) {
-  return std::array<Function*, kTakers.size()>{StandInFor<kIndex>...};
+  return std::array<Function*, kHookedFunctions.size()>{StandInFor<kIndex>...};
 }
-(std::make_index_sequence<kTakers.size()>());
+(std::make_index_sequence<kHookedFunctions.size()>());
 
 }  // namespace
 
@@ -141,25 +142,26 @@ void Watch(const Cupti& cupti, void (*make_way)() noexcept) {
   watched = &cupti;
   on_call = make_way;
   watched_pid = getpid();
-  for (size_t at = 0; at < kTakers.size(); ++at) {
-    real_takers[at] = reinterpret_cast<Function*>(LookUp(cupti.library, kTakers[at].name.data()));
+  for (size_t at = 0; at < kHookedFunctions.size(); ++at) {
+    real_functions[at] =
+        reinterpret_cast<Function*>(LookUp(cupti.library, kHookedFunctions[at].name.data()));
   }
 }
 
 std::vector<std::string> Functions() {
-  std::vector<std::string> names(kTakers.size());
-  std::ranges::transform(kTakers, names.begin(), &Taker::name);
+  std::vector<std::string> names(kHookedFunctions.size());
+  std::ranges::transform(kHookedFunctions, names.begin(), &HookedFunction::name);
   return names;
 }
 
 bool Matters(std::string_view function) noexcept {
-  return function.starts_with("cupti") && TakerNamed(function) != kTakers.size();
+  return function.starts_with("cupti") && HookedFunctionNamed(function) != kHookedFunctions.size();
 }
 
 void* StandIn(std::string_view function, void* real) noexcept {
   if (real == nullptr) return real;
-  const size_t index = TakerNamed(function);
-  if (real == reinterpret_cast<void*>(real_takers[index])) {
+  const size_t index = HookedFunctionNamed(function);
+  if (real == reinterpret_cast<void*>(real_functions[index])) {
     return reinterpret_cast<void*>(kStandIns[index]);
   }
   Unfollowed();

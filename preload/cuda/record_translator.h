@@ -3,7 +3,7 @@
 #include "collector/activity_recorder.h"
 #include "preload/cuda/call_table.h"
 #include "preload/cuda/cupti_clock.h"
-#include "preload/cuda/poll_folder.h"
+#include "preload/cuda/poll_coalescer.h"
 #include "preload/cuda/stream_progress.h"
 
 namespace libprof::cuda {
@@ -44,7 +44,7 @@ class RecordTranslator {
   const CuptiClock& clock_;
   ActivityRecorder& recorder_;
   GpuStatus& status_;
-  PollFolder polls_;
+  PollCoalescer polls_;
   StreamProgress progress_;
   uint32_t own_thread_ = 0;
   bool trusts_graph_ids_ = true;

@@ -42,7 +42,7 @@ void Session::Start() {
   FollowPauses();
   framework_profiler::Watch(cupti_, hooks_.look);
   has_frameworks_ = HookFrameworks() || has_frameworks_;
-  MindSlot();
+  UpdateSubscription();
   WriteStatus();
 }
 
@@ -94,7 +94,7 @@ void Session::Do(Job job) {
     if (job == Job::kEnd && lent_ns && *lent_ns < now_ns && failed_ns_ == 0) {
       SetGap(*lent_ns, "CUPTI kept some records, or gave them to another profiler");
     }
-    if (job == Job::kFlushCompleted) MindSlot();
+    if (job == Job::kFlushCompleted) UpdateSubscription();
   }
   if (job == Job::kEnd) subscriber_.GuardRecords(false);
   status_.ended = job >= Job::kFlushAll || state_ != State::kOurs;
@@ -105,7 +105,7 @@ void Session::FollowOthers(bool probe) {
   if (state_ == State::kLost) return;
   if (HookFrameworks()) {
     has_frameworks_ = probe = true;
-    MindSlot();
+    UpdateSubscription();
   }
   const bool is_active = framework_profiler::IsActive();
   // CUPTI is then another's already, so a flush or a change of ours would spoil its profile.
@@ -153,7 +153,7 @@ void Session::Lose(uint64_t since_ns, const std::string& reason) {
 
 // Beside frameworks the slot is held only to hear cudaProfilerStart. The stop is then learnt from
 // its record, and counts once a flush has shown that no start came before we had the slot.
-void Session::MindSlot() {
+void Session::UpdateSubscription() {
   if (state_ != State::kOurs || !has_frameworks_) return;
   if (!IsProfilerStopped()) {
     subscriber_.Unsubscribe();

@@ -42,7 +42,7 @@ class Session {
   void FollowOthers(bool probe);
   void StepAside();
   void Lose(uint64_t since_ns, const std::string& reason);
-  void MindSlot();
+  void UpdateSubscription();
   void FollowPauses();
   const char* WhyPaused() const;
   void SetRecords(bool on);

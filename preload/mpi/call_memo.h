@@ -8,8 +8,8 @@
 
 namespace libprof::mpi {
 
-// Arguments that decide a step's shape, untouched. Any words do that always mean the same at a
-// site.
+// Arguments that decide an operation's shape, untouched. Any words do that always mean the same at
+// a site.
 struct MemoKey {
   Handle comm = 0;
   uint64_t ends = 0;
@@ -17,8 +17,9 @@ struct MemoKey {
   Handle type = 0;
 };
 
-// What became of one thread's recent steps, by site and arguments. One that repeats is recorded
-// with a single look-up. The memo is only a short cut: all that it has can be found without it.
+// What became of one thread's recent operations, by site and arguments. One that repeats is
+// recorded with a single look-up. The memo is only a short cut: all that it has can be found
+// without it.
 class CallMemo {
  public:
   struct alignas(64) Entry {
@@ -78,7 +79,7 @@ class CallMemo {
  private:
   static constexpr int kSlotBits = 10;
 
-  // Two steps that share a slot only cost each other the short cut.
+  // Two operations that share a slot only cost each other the short cut.
   [[gnu::always_inline]] static size_t Slot(uintptr_t return_address, const MemoKey& key) noexcept {
     return SlotOf(return_address + key.comm + key.count * 0x01000193 + key.ends * 0x2f0b4c47,
                   kSlotBits);

@@ -12,8 +12,8 @@ int32_t ChannelCache::WorldPeer(int32_t peer, Communicator* communicator) const 
   return communicator->WorldRank(peer);
 }
 
-StepChannel ChannelCache::OfOther(const ShapeKey& key, Communicator* communicator) const {
-  StepChannel channel{WorldPeer(key.peer(), communicator), TagOf(key.tag())};
+OperationChannel ChannelCache::OfOther(const ShapeKey& key, Communicator* communicator) const {
+  OperationChannel channel{WorldPeer(key.peer(), communicator), TagOf(key.tag())};
   if (communicator == nullptr) return channel;
   if (key.action() == Action::kCollective) channel.counter = &communicator->collectives();
   // Its sender is learnt only when it completes, by when MPI may have freed the communicator.

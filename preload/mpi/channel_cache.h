@@ -7,14 +7,14 @@
 
 namespace libprof::mpi {
 
-// One thread's way from a peer and a tag, as the program gave them, to their StepChannel. What it
-// has seen lately costs no lock and no question to MPI.
+// One thread's way from a peer and a tag, as the program gave them, to their OperationChannel. What
+// it has seen lately costs no lock and no question to MPI.
 class ChannelCache {
  public:
   ChannelCache(const Abi& abi, int32_t own_rank) : abi_(abi), own_rank_(own_rank) {}
 
   // `communicator` is the key's, or null.
-  [[gnu::always_inline]] StepChannel Of(const ShapeKey& key, Communicator* communicator) {
+  [[gnu::always_inline]] OperationChannel Of(const ShapeKey& key, Communicator* communicator) {
     const Action action = key.action();
     const int32_t tag = key.tag();
     if ((action != Action::kSend && action != Action::kReceive) || (key.peer() | tag) < 0)
@@ -27,8 +27,8 @@ class ChannelCache {
 
   // The same for a send or a receive, if that takes no more than a look. Otherwise it has no
   // counter.
-  [[gnu::always_inline]] StepChannel Known(uint32_t communicator, int32_t peer, Action action,
-                                           int32_t tag) noexcept {
+  [[gnu::always_inline]] OperationChannel Known(uint32_t communicator, int32_t peer, Action action,
+                                                int32_t tag) noexcept {
     if ((peer | tag) < 0) return {};
     const auto [entry, block, index] = PlaceOf(communicator, peer, action, tag);
     if (entry->block != block || entry->communicator != communicator || entry->counters == nullptr)
@@ -63,7 +63,7 @@ class ChannelCache {
     return {&entries_[((home >> 22) + (block & 0xff)) % entries_.size()], block, index};
   }
 
-  StepChannel OfOther(const ShapeKey& key, Communicator* communicator) const;
+  OperationChannel OfOther(const ShapeKey& key, Communicator* communicator) const;
   static void Fill(Entry& entry, const ShapeKey& key, uint64_t block, Communicator& communicator);
 
   const Abi& abi_;

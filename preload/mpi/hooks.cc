@@ -128,10 +128,11 @@ class Pass {
   // The answer holds for the whole of the function's module, and is slow to find.
   bool IsTraced(const void* function) {
     const auto holder = std::ranges::find_if(
-        verdicts_, [&](const auto& known) { return Holds(known.first, function); });
-    if (holder != verdicts_.end()) return holder->second;
+        traced_by_module_, [&](const auto& known) { return Holds(known.first, function); });
+    if (holder != traced_by_module_.end()) return holder->second;
     const bool traced = IsOfTracedMpi(function);
-    if (const auto module = ModuleHolding(function)) verdicts_.emplace_back(*module, traced);
+    if (const auto module = ModuleHolding(function))
+      traced_by_module_.emplace_back(*module, traced);
     return traced;
   }
 
@@ -195,7 +196,7 @@ class Pass {
   bool bypassed_ = false;  // Of the importer in hand: it has been able to call MPI past us.
   std::vector<Importer> importers_;
   std::vector<void*> held_;
-  std::vector<std::pair<dl_phdr_info, bool>> verdicts_;
+  std::vector<std::pair<dl_phdr_info, bool>> traced_by_module_;
   std::map<std::string_view, void*> others_;
 };
 

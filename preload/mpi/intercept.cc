@@ -38,7 +38,7 @@ void FreeType::Prepare(MpiThread& thread) noexcept {
 void FreeType::Record(MpiThread& thread, const Call& call, int result) const noexcept {
   thread.Record(call, [&] {
     thread.AddBareCall(call, result);
-    if (result == 0 && let_go) thread.AddStep(call, *let_go);
+    if (result == 0 && let_go) thread.AddOperation(call, *let_go);
   });
 }
 

@@ -119,7 +119,7 @@ void MpiThread::ContinueCall(const Call& call) {
 }
 
 void MpiThread::Redefine(const Call& call, Communicator& communicator) {
-  BeginStep(call);
+  BeginOperation(call);
   recorder_.DefineCommunicator(communicator.Definition());
 }
 

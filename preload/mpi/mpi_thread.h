@@ -71,7 +71,7 @@ class MpiThread final : private CallRecorder::Preamble {
     ready_thread = this;
   }
 
-  // Guarded, for `work` that adds `call` and its steps.
+  // Guarded, for `work` that adds `call` and its operations.
   template <typename Work>
   [[gnu::always_inline]] void Record(const Call& call, Work work) noexcept {
     Guarded([&]() LIBPROF_INLINE {
@@ -109,7 +109,8 @@ class MpiThread final : private CallRecorder::Preamble {
                                                        uint64_t epoch = 0) const noexcept {
     return memo_.Find(call.function, call.return_address, key, Era(epoch));
   }
-  // Puts the step that was added last into the memo. `epoch` is from before it was looked into.
+  // Puts the operation that was added last into the memo. `epoch` is from before it was looked
+  // into.
   [[gnu::always_inline]] void Memorize(const MemoKey& key, uint64_t epoch = 0) noexcept {
     if (const ShapeTable::Entry* shape = recorder_.EntryOf(*last_shape_)) {
       memo_.Put(CallMemo::Entry{EraSeen(epoch), key, shape, last_communicator_,
@@ -148,8 +149,8 @@ class MpiThread final : private CallRecorder::Preamble {
         memo_.FindVarying(call.function, call.return_address, key, Era(epoch));
     if (entry == nullptr) return false;
     const uint32_t communicator = entry->communicator->info().id;
-    const StepChannel channel = channels_.Known(communicator, static_cast<int32_t>(peer), kAction,
-                                                static_cast<int32_t>(tag));
+    const OperationChannel channel = channels_.Known(communicator, static_cast<int32_t>(peer),
+                                                     kAction, static_cast<int32_t>(tag));
     const uint64_t bytes = count * entry->type_bytes;
     if (channel.counter == nullptr ||
         !recorder.TryAddVaryingCall(call, *entry->family, channel, bytes))
@@ -165,8 +166,8 @@ class MpiThread final : private CallRecorder::Preamble {
          entry->communicator, weight, abi_.HandleAt(request, 0), call.end_ticks);
     return true;
   }
-  // After the step that was added last, whose elements have that size. It does nothing unless its
-  // shape varies.
+  // After the operation that was added last, whose elements have that size. It does nothing unless
+  // its shape varies.
   void MemorizeVarying(const Call& call, const MemoKey& key, uint64_t epoch,
                        uint64_t type_bytes) noexcept {
     if (recorder_.EntryOf(*last_shape_) != nullptr) return;
@@ -202,9 +203,10 @@ class MpiThread final : private CallRecorder::Preamble {
   // In place of Record, for a wait or a test that succeeded.
   void RecordCompletions(const Call& call, const Ended& ended) noexcept;
 
-  // The step by which `call` has made the datatype or persistent request whose handle is there.
+  // The operation by which `call` has made the datatype or persistent request whose handle is
+  // there.
   void AddHold(const Call& call, const void* made) {
-    AddStep(call, session_.origins.Hold(abi_.HandleAt(made, 0), call.return_address));
+    AddOperation(call, session_.origins.Hold(abi_.HandleAt(made, 0), call.return_address));
   }
 
   // Before a wait, for those who ask what the thread is waiting for.
@@ -265,19 +267,19 @@ class MpiThread final : private CallRecorder::Preamble {
     if (result == 0) Memorize({});
   }
 
-  // Further steps of the call added last.
-  [[gnu::always_inline]] void AddStep(const Call& call, const Operation& operation,
-                                      const void* request = nullptr) {
-    BeginStep(call);
+  // Further operations of the call added last.
+  [[gnu::always_inline]] void AddOperation(const Call& call, const Operation& operation,
+                                           const void* request = nullptr) {
+    BeginOperation(call);
     const ShapeKey key = KeyOf(call, operation);
     const ShapeId& shape = Intern(key, operation.communicator);
-    recorder_.AddStep(shape);
+    recorder_.AddOperation(shape);
     Number(call, key, shape, operation.communicator, request);
   }
   // Puts a new name into the chunk.
   void Redefine(const Call& call, Communicator& communicator);
 
-  // The step that ends a request. `status` is null if it was freed.
+  // The operation that ends a request. `status` is null if it was freed.
   void AddCompletion(const Call& call, Handle handle, const void* status);
 
   // Shows `visit` the request that the handle meant at `ticks`, and its table, if it is open.
@@ -338,12 +340,12 @@ class MpiThread final : private CallRecorder::Preamble {
         communicator);
   }
 
-  [[gnu::always_inline]] void BeginStep(const Call& call) {
-    if (recorder_.BeginStep()) [[unlikely]]
+  [[gnu::always_inline]] void BeginOperation(const Call& call) {
+    if (recorder_.BeginOperation()) [[unlikely]]
       ContinueCall(call);
   }
 
-  // Numbers the last step, and opens the request that it may have posted.
+  // Numbers the last operation, and opens the request that it may have posted.
   [[gnu::always_inline]] void Number(const Call& call, const ShapeKey& key, const ShapeId& shape,
                                      Communicator* communicator, const void* request) noexcept {
     last_shape_ = &shape;
@@ -357,7 +359,7 @@ class MpiThread final : private CallRecorder::Preamble {
     Open(shape, key, communicator, weight, abi_.HandleAt(request, 0), call.end_ticks);
   }
 
-  // These open the request that the last step posted, in a call that returned at `ticks`.
+  // These open the request that the last operation posted, in a call that returned at `ticks`.
   template <bool kReceives>
   [[gnu::noinline]] void OpenRecalled(const CallMemo::Entry& entry, Handle handle,
                                       uint64_t ticks) noexcept;
@@ -391,7 +393,7 @@ class MpiThread final : private CallRecorder::Preamble {
   const Abi abi_;
   uint64_t epoch_ = 0;  // handle_epoch, as it was before the call being recorded was looked into.
   OverheadMeter meter_;
-  const ShapeId* last_shape_ = nullptr;  // Of the step that was added last.
+  const ShapeId* last_shape_ = nullptr;  // Of the operation that was added last.
   Communicator* last_communicator_ = nullptr;
   Scratch spare_;
   uint32_t last_listed_ = 0;  // The id of a communicator.

@@ -100,7 +100,7 @@ void MpiThread::RecordStarts(const Call& call, const void* requests, size_t coun
       const MemoKey key{.comm = request, .count = 1};
       const CallMemo::Entry* entry = Recall(call, key, epoch);
       if (entry != nullptr && recorder.HasRoom()) [[likely]] {
-        recorder.AddStep(*entry->shape);
+        recorder.AddOperation(*entry->shape);
         if (entry->shape->key.action() == Action::kReceive) {
           OpenRecalled<true>(*entry, request, call.end_ticks);
         } else {
@@ -108,7 +108,7 @@ void MpiThread::RecordStarts(const Call& call, const void* requests, size_t coun
           OpenRecalled<false>(*entry, request, call.end_ticks);
         }
       } else if (const std::optional<Operation> plan = session_.persistent.Find(request)) {
-        AddStep(call, *plan, &request);
+        AddOperation(call, *plan, &request);
         Memorize(key, epoch);
       }
     }
@@ -240,7 +240,7 @@ void MpiThread::RecordTesting(const Call& call, uint64_t subject, const Handle* 
 
 // The request is still in its table, which keeps its communicator. No other thread changes it.
 void MpiThread::AddCompletion(const Call& call, const Request& open, const void* status) {
-  BeginStep(call);
+  BeginOperation(call);
   if (open.chunk_stamp == recorder_.chunk_stamp()) [[likely]] {
     recorder_.AddCompletion(open.id);
   } else {

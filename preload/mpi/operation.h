@@ -13,7 +13,8 @@ struct Arguments {
   Handle type = 0;
 };
 
-// A step of a call in the program's own terms: ranks in its communicator, the ABI's special values.
+// An operation of a call in the program's own terms: ranks in its communicator, the ABI's special
+// values.
 struct Operation {
   Action action = Action::kNone;
   uint8_t flags = 0;

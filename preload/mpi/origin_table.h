@@ -19,7 +19,7 @@ class OriginTable {
  public:
   explicit OriginTable(bool concurrent) : lock_(concurrent) {}
 
-  // The steps to record.
+  // The operations to record.
   Operation Hold(Handle object, uintptr_t site) {
     const std::lock_guard lock(lock_);
     const uint32_t origin = origins_.try_emplace(site, origins_.size()).first->second;
@@ -31,9 +31,9 @@ class OriginTable {
     const std::lock_guard lock(lock_);
     const auto entry = objects_.find(object);
     if (entry == objects_.end()) return std::nullopt;
-    const Operation step{.action = Action::kLetGo, .tag = entry->second};
+    const Operation operation{.action = Action::kLetGo, .tag = entry->second};
     objects_.erase(object);
-    return step;
+    return operation;
   }
 
  private:

@@ -197,7 +197,7 @@ Maker MakerOf(void* function) {
 }
 
 // LLVM's runtime is timed through OMPT, which only lacks the place of a region that GCC compiled.
-void* ChooseGompWrapper(const Hooker::Candidate& candidate) {
+void* ChooseGompWrapper(const HookProvider::Candidate& candidate) {
   void* target = candidate.Destination();
   const Maker maker = target != nullptr ? MakerOf(target) : Maker::kOther;
   const size_t entry = EntryNamed(candidate.name);
@@ -216,14 +216,14 @@ void* ChooseGompWrapper(const Hooker::Candidate& candidate) {
 
 }  // namespace
 
-const Hooker& GompHooker() {
-  static constexpr Hooker kHooker{
+const HookProvider& GompHookProvider() {
+  static constexpr HookProvider kHookProvider{
       [](const Import& import) {
         return (import.name.starts_with("GOMP_") || import.name.starts_with("omp_set_")) &&
                EntryNamed(import.name) != kEntries.size();
       },
       ChooseGompWrapper};
-  return kHooker;
+  return kHookProvider;
 }
 
 }  // namespace libprof::openmp

@@ -5,6 +5,6 @@
 namespace libprof::openmp {
 
 // GCC's runtime has no interface for tools, so its callers' imports are wrapped.
-const Hooker& GompHooker();
+const HookProvider& GompHookProvider();
 
 }  // namespace libprof::openmp

@@ -111,7 +111,7 @@ size_t IoFunctionNamed(std::string_view name) {
 }
 
 // Only where the import leads, or will, to the one definition that comes after this library.
-void* ChooseIoWrapper(const Hooker::Candidate& candidate) {
+void* ChooseIoWrapper(const HookProvider::Candidate& candidate) {
   static const auto wrappers = []<size_t... kIndices>(std::index_sequence<kIndices...>) {
     return std::array{reinterpret_cast<void*>(&MarkIo<kIndices>)...};
   }
@@ -132,14 +132,14 @@ void* ChooseIoWrapper(const Hooker::Candidate& candidate) {
 
 }  // namespace
 
-const Hooker& IoHooker() {
+const HookProvider& IoHookProvider() {
   // A program may compare a function's address, as libcurl does with fwrite's.
-  static constexpr Hooker kHooker{[](const Import& import) {
-                                    return import.is_call &&
-                                           IoFunctionNamed(import.name) != kIoFunctions.size();
-                                  },
-                                  ChooseIoWrapper};
-  return kHooker;
+  static constexpr HookProvider kHookProvider{
+      [](const Import& import) {
+        return import.is_call && IoFunctionNamed(import.name) != kIoFunctions.size();
+      },
+      ChooseIoWrapper};
+  return kHookProvider;
 }
 
 std::optional<IoCall> FindIoCall(pid_t thread) noexcept {

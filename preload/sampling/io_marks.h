@@ -12,7 +12,7 @@
 
 namespace libprof::sampling {
 
-const Hooker& IoHooker();
+const HookProvider& IoHookProvider();
 
 struct IoCall {
   uint64_t serial = 0;  // Differs from one of the thread's calls to the next.

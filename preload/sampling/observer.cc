@@ -48,7 +48,7 @@ void Observer::Flush() {
   for (auto& [id, thread] : threads_) Flush(thread);
 }
 
-void Observer::Rest() {
+void Observer::Reset() {
   if (!counted_cpu_ns_.empty()) {
     // No later listing of the threads will count this time. The present moment may be outside the
     // window, so the sample gets the time of the last tick.
@@ -167,17 +167,17 @@ bool Observer::Visit(Thread& thread, const Tick& tick) {
                 (sleep ? thread.blocked : thread.runnable).Pay(elapsed_ns, 3 * tick.period_ns)};
   sample.cpus = thread.cpus;
   if (sleep) {
-    SeeAsleep(thread, *sleep, std::move(sample));
+    SampleAsleep(thread, *sleep, std::move(sample));
   } else {
-    SeeRunning(thread, std::move(sample), ran_ns, tick);
+    SampleRunning(thread, std::move(sample), ran_ns, tick);
   }
   return true;
 }
 
-void Observer::SeeAsleep(Thread& thread, const Sleep& sleep, Sample sample) {
+void Observer::SampleAsleep(Thread& thread, const Sleep& sleep, Sample sample) {
   const std::optional<int64_t> cpu_ns = ThreadCpuNs(thread.id);
   if (PythonStacks* python = stacks_.python()) sample.stack = python->Read(thread.id);
-  if (!SeeIo(thread, sample)) {
+  if (!SampleIo(thread, sample)) {
     sample.name = thread.task.FileOf(sleep);
     if (!sample.name.empty()) sample.state = ThreadState::kIo;
     StackView view;
@@ -195,7 +195,7 @@ void Observer::SeeAsleep(Thread& thread, const Sleep& sleep, Sample sample) {
 }
 
 // The sample has Python's stack so far.
-bool Observer::SeeIo(Thread& thread, Sample& sample) {
+bool Observer::SampleIo(Thread& thread, Sample& sample) {
   const std::optional<IoCall> call = FindIoCall(thread.id);
   if (call) sample.name = thread.task.FileOf(call->descriptor);
   if (!call || sample.name.empty()) return false;
@@ -212,7 +212,7 @@ bool Observer::SeeIo(Thread& thread, Sample& sample) {
   return true;
 }
 
-void Observer::SeeRunning(Thread& thread, Sample sample, int64_t ran_ns, const Tick& tick) {
+void Observer::SampleRunning(Thread& thread, Sample sample, int64_t ran_ns, const Tick& tick) {
   if (thread.running) {
     // It has hardly run since, and so is where it was.
     if (thread.cpu_ns - thread.asked_cpu_ns < static_cast<int64_t>(thread.probe->patience_ns())) {
@@ -225,14 +225,14 @@ void Observer::SeeRunning(Thread& thread, Sample sample, int64_t ran_ns, const T
     EmitRunning(thread, nullptr);
   }
   const bool is_in_io = FindIoCall(thread.id).has_value();
-  const bool has_probe = Lend(thread);
+  const bool has_probe = AssignProbe(thread);
   PythonStacks* python = stacks_.python();
   if (python != nullptr) {
     sample.stack = python->Read(thread.id);
     if (python->IsCollectingGarbage(thread.id)) sample.state = ThreadState::kGc;
   }
-  const bool is_whole = is_in_io && SeeIo(thread, sample);
-  if (!is_whole && !has_probe && sample.stack.empty()) sample.name = denial_;
+  const bool is_whole = is_in_io && SampleIo(thread, sample);
+  if (!is_whole && !has_probe && sample.stack.empty()) sample.name = probe_error_;
   const bool has_script = !sample.stack.empty();
   thread.running = std::move(sample);
   thread.running_cpu_ns = ran_ns;
@@ -258,11 +258,11 @@ bool Observer::AreProbesBusy(uint64_t now_ns) const {
 }
 
 // Gives it a probe, if need be another thread's.
-bool Observer::Lend(Thread& thread) {
+bool Observer::AssignProbe(Thread& thread) {
   thread.probed_ns = thread.seen_ns;
   if (thread.probe) return true;
   if (thread.seen_ns < retry_ns_) return false;
-  if (probed_.size() == Probe::kMaxProbes || (!denial_.empty() && probed_.size() > 1))
+  if (probed_.size() == Probe::kMaxProbes || (!probe_error_.empty() && probed_.size() > 1))
     Release(NextToLoseProbe());
   probed_.reserve(Probe::kMaxProbes);
   try {
@@ -273,7 +273,7 @@ bool Observer::Lend(Thread& thread) {
     if (error.code() == std::errc::no_such_process || error.code() == std::errc::invalid_argument) {
       if (!ThreadCpuNs(thread.id)) return false;
     }
-    denial_ = error.what();
+    probe_error_ = error.what();
     // With probes to pass around, the budget has only turned out smaller.
     if (probed_.size() <= 1) retry_ns_ = thread.seen_ns + 10 * kNsPerSecond;
     return false;

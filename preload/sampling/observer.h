@@ -2,10 +2,10 @@
 
 #include <map>
 
-#include "preload/sampling/ledger.h"
 #include "preload/sampling/probe.h"
 #include "preload/sampling/stacks.h"
 #include "preload/sampling/task_files.h"
+#include "preload/sampling/time_balance.h"
 
 namespace libprof::sampling {
 
@@ -28,7 +28,7 @@ class Observer {
   // False if no thread was seen to have run.
   bool Observe(const Tick& tick);
   // Adds the samples that have been held back. The next tick starts afresh.
-  void Rest();
+  void Reset();
   // Gives out the samples that it holds back.
   void Flush();
 
@@ -42,9 +42,9 @@ class Observer {
     uint64_t seen_ns = 0;  // The next two are the kernel's counts as of then.
     int64_t cpu_ns = 0;
     int64_t queued_ns = 0;
-    Ledger runnable;
-    Ledger queued;  // The part of `runnable` in which it had no CPU.
-    Ledger blocked;
+    TimeBalance runnable;
+    TimeBalance queued;  // The part of `runnable` in which it had no CPU.
+    TimeBalance blocked;
     std::string cpus;
     uint64_t cpus_ns = 0;  // When those are read again.
 
@@ -66,12 +66,12 @@ class Observer {
   CpuTimes CountUnseen(const std::vector<pid_t>& all);
   void EmitUnseen(uint64_t now_ns);
   bool Visit(Thread& thread, const Tick& tick);
-  void SeeAsleep(Thread& thread, const Sleep& sleep, Sample sample);
-  void SeeRunning(Thread& thread, Sample sample, int64_t ran_ns, const Tick& tick);
-  bool SeeIo(Thread& thread, Sample& sample);
+  void SampleAsleep(Thread& thread, const Sleep& sleep, Sample sample);
+  void SampleRunning(Thread& thread, Sample sample, int64_t ran_ns, const Tick& tick);
+  bool SampleIo(Thread& thread, Sample& sample);
   Thread& NextToLoseProbe() const;
   bool AreProbesBusy(uint64_t now_ns) const;
-  bool Lend(Thread& thread);
+  bool AssignProbe(Thread& thread);
   void Collect(Thread& thread);
   void EmitRunning(Thread& thread, const Probe::Capture* capture);
   void EmitAsleep(Thread& thread);
@@ -91,7 +91,7 @@ class Observer {
   uint64_t links_ = 0;    // Of that folder, at the last search.
   uint64_t search_ns_ = 0;
   uint64_t sweep_ns_ = 0;
-  std::string denial_;  // Why no probe could be had, and when it is tried again.
+  std::string probe_error_;  // Why no probe could be had, and when it is tried again.
   uint64_t retry_ns_ = 0;
   CpuTimes counted_cpu_ns_;  // Of every thread, ours too, at the last search.
   uint64_t counted_ns_ = 0;

@@ -117,7 +117,7 @@ void Sampler::SampleUntilStopped() {
     if (file_.window().Holds(now_ns)) {
       has_moved = observer.Observe({now_ns, period_ns, spread_ns});
     } else {
-      observer.Rest();
+      observer.Reset();
     }
     pass_on();
     // The process ends with its last thread, which must be one that has its descriptors.
@@ -131,7 +131,7 @@ void Sampler::SampleUntilStopped() {
     due_ns = std::max(now_ns + period / 2 + random() % period, Clock::MonotonicNs() + period / 4);
     thread_.SleepUntil(due_ns);
   }
-  observer.Rest();
+  observer.Reset();
   pass_on();
 }
 

@@ -36,7 +36,7 @@ void OnPoolRefusal(int64_t bytes, size_t allocated, size_t reserved, uintptr_t d
 
 // The allocators of other kinds of device import the same functions. A second copy of PyTorch, and
 // an import that is hooked already, lead elsewhere than the first did, and are left alone.
-void* ChooseAllocatorWrapper(const Hooker::Candidate& candidate) {
+void* ChooseAllocatorWrapper(const HookProvider::Candidate& candidate) {
   if (!FileName(candidate.module).starts_with(kAllocatorLibrary)) return nullptr;
   const bool is_usage = candidate.name == kUsageReport;
   std::atomic<void*>& known = is_usage ? usage_report : refusal_report;
@@ -48,13 +48,13 @@ void* ChooseAllocatorWrapper(const Hooker::Candidate& candidate) {
 
 }  // namespace
 
-const Hooker& AllocatorHooker() {
-  static constexpr Hooker kHooker{[](const Import& import) {
-                                    return import.name == kUsageReport ||
-                                           import.name == kRefusalReport;
-                                  },
-                                  ChooseAllocatorWrapper};
-  return kHooker;
+const HookProvider& AllocatorHookProvider() {
+  static constexpr HookProvider kHookProvider{[](const Import& import) {
+                                                return import.name == kUsageReport ||
+                                                       import.name == kRefusalReport;
+                                              },
+                                              ChooseAllocatorWrapper};
+  return kHookProvider;
 }
 
 }  // namespace libprof::torch

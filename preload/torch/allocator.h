@@ -8,6 +8,6 @@
 
 namespace libprof::torch {
 
-const Hooker& AllocatorHooker();
+const HookProvider& AllocatorHookProvider();
 
 }  // namespace libprof::torch

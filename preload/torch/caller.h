@@ -37,7 +37,7 @@ class Caller : private CallRecorder::Preamble {
     recorder_.Enter(call, {group != nullptr ? group->info.handle : 0}, [] { return Clock::Now(); });
   }
 
-  // Returns the key of the call's own step.
+  // Returns the key of the call's own operation.
   ShapeKey AddCall(const Call& call, ShapeKey key, Group* group) {
     key.return_address = call.return_address;
     key.function = call.function;
@@ -137,7 +137,7 @@ class Caller : private CallRecorder::Preamble {
 
   const ShapeId& Intern(const ShapeKey& key, Group* group) {
     if (const ShapeId* shape = recorder_.FindShape(key)) return *shape;
-    return recorder_.DefineShape(key, group != nullptr ? group->ChannelOf(key) : StepChannel(),
+    return recorder_.DefineShape(key, group != nullptr ? group->ChannelOf(key) : OperationChannel(),
                                  [&] {
                                    if (group != nullptr) Define(*group);
                                  });
@@ -145,7 +145,7 @@ class Caller : private CallRecorder::Preamble {
 
   // With no `source`, its end was not seen.
   void Complete(const Call& call, const OpenOperation& open, std::optional<int32_t> source) {
-    if (recorder_.BeginStep())
+    if (recorder_.BeginOperation())
       recorder_.ContinueCall(call, Intern({call.return_address, call.function}, nullptr));
     ShapeKey key = open.key;
     if (open.chunk_stamp == recorder_.chunk_stamp()) {

@@ -34,8 +34,8 @@ struct Group {
     return static_cast<size_t>(peer) < members.size() ? members[peer] : kUnknownPeer;
   }
 
-  StepChannel ChannelOf(const ShapeKey& key) {
-    StepChannel channel{WorldRank(key.peer()), key.tag()};
+  OperationChannel ChannelOf(const ShapeKey& key) {
+    OperationChannel channel{WorldRank(key.peer()), key.tag()};
     if (key.action() == Action::kCollective) {
       channel.counter = &collectives;
     } else if (key.action() != Action::kNone && channel.peer >= 0 && key.tag() >= 0) {

@@ -128,7 +128,7 @@ class Rank {
   void Complete(const Call& call) {
     uint64_t request = requests_ - open_.size();
     for (const Request& own : open_) {
-      if (recorder_.BeginStep()) recorder_.ContinueCall(call, Intern(kWaitall, {}));
+      if (recorder_.BeginOperation()) recorder_.ContinueCall(call, Intern(kWaitall, {}));
       ++request;
       if (own.chunk_stamp == recorder_.chunk_stamp()) {
         recorder_.AddCompletion(request);

@@ -7,7 +7,7 @@ add_executable(unit_tests
   preload/buffer_queue_test.cc preload/gpu_abi_test.cc preload/launch_test.cc preload/request_table_test.cc
   preload/sampling_test.cc proto/encoding_test.cc proto/secrets_test.cc proto/text_test.cc proto/values_test.cc)
 target_link_libraries(unit_tests PRIVATE
-  libprof_timeline libprof_mpi GTest::gmock GTest::gtest_main rapidcheck cuda_headers)
+  libprof_timeline libprof_preload GTest::gmock GTest::gtest_main rapidcheck cuda_headers)
 compile_by_folder(unit_tests)
 target_compile_options(unit_tests PRIVATE -O0)
 include(GoogleTest)
@@ -16,14 +16,14 @@ gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST PROPERTIES ENVIRONMENT R
 # Apart, since it is all that the thread sanitizer's build needs.
 add_executable(concurrency_test collector/concurrency_test.cc collector/stoppable_thread_test.cc
   preload/concurrent_requests_test.cc preload/imports_test.cc)
-target_link_libraries(concurrency_test PRIVATE libprof_mpi libprof_read GTest::gtest_main)
+target_link_libraries(concurrency_test PRIVATE libprof_preload libprof_read GTest::gtest_main)
 add_test(NAME Concurrency COMMAND concurrency_test)
 
 # These start MPI, whose leaks are not ours to find.
 if(NOT LIBPROF_SANITIZERS)
   foreach(mpi IN LISTS test_mpis)
     add_executable(abi_test_${mpi} preload/abi_test.cc)
-    target_link_libraries(abi_test_${mpi} PRIVATE libprof_mpi GTest::gtest_main mpi_${mpi})
+    target_link_libraries(abi_test_${mpi} PRIVATE libprof_preload GTest::gtest_main mpi_${mpi})
     add_test(NAME Abi.${mpi} COMMAND abi_test_${mpi})
     set_tests_properties(Abi.${mpi} PROPERTIES ENVIRONMENT
       "OMPI_ALLOW_RUN_AS_ROOT=1;OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1;OMPI_MCA_btl=self;UCX_TLS=self,sm")

@@ -60,7 +60,7 @@ void FreeRequest::Record(MpiThread& thread, const Call& call, int result) const 
     thread.AddPlainCall(call, result);
     if (result != 0) return thread.KeepPlanned();
     thread.AddCompletion(call, handle_, has_status_ ? &status_ : nullptr);
-    if (let_go_) thread.AddStep(call, *let_go_);
+    if (let_go_) thread.AddOperation(call, *let_go_);
   });
 }
 

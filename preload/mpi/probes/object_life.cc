@@ -50,7 +50,7 @@ void Create::Record(MpiThread& thread, const Call& call, int result) const noexc
                     .flags = request != nullptr ? kPosts : uint8_t{0},
                     .communicator = from},
                    request);
-    if (made) thread.AddStep(call, {.action = Action::kCreate, .communicator = made.get()});
+    if (made) thread.AddOperation(call, {.action = Action::kCreate, .communicator = made.get()});
   });
 }
 

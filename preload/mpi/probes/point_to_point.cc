@@ -79,7 +79,7 @@ void PostSendReceive::Record(MpiThread& thread, const Call& call, int result) co
     thread.AddCall(call, AsGiven(thread, call, Action::kSend, 0, sent));
     // MPICH leaves the status of such a request empty, and may be behind the standard ABI too.
     const bool has_status = thread.abi().family == Abi::Family::kOpenMpi;
-    thread.AddStep(
+    thread.AddOperation(
         call,
         AsGiven(thread, call, Action::kReceive, has_status ? kPosts : kPosts | kAsPosted, *this),
         request);
@@ -109,7 +109,7 @@ void SendReceive::Record(MpiThread& thread, const Call& call, int result) const 
   thread.Record(call, [&]() LIBPROF_INLINE {
     if (!Received(thread, result)) return thread.AddPlainCall(call, result);
     AddGiven(thread, call, Action::kSend, result != 0 ? kFailed : 0, sent);
-    thread.AddStep(call, AsArrived(thread, call, Action::kReceive, *this, result));
+    thread.AddOperation(call, AsArrived(thread, call, Action::kReceive, *this, result));
     if (result == 0) thread.Memorize(ArrivedKey(thread.abi()));
   });
 }

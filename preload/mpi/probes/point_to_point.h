@@ -136,8 +136,8 @@ struct SendReceive : Arrival {
     if (received == nullptr ||
         !thread.TryRepeatCall<Action::kSend>(recorder, call, sent.Recall(thread, call)))
       return false;
-    // The room for one step takes this too, since nothing has to be defined.
-    recorder.AddStep(*received->shape);
+    // The room for one operation takes this too, since nothing has to be defined.
+    recorder.AddOperation(*received->shape);
     recorder.AddNumber(*received->shape->counter, received->weight);
     return true;
   }

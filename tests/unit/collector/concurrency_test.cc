@@ -78,7 +78,7 @@ TEST(Concurrency, ThreadsTheWatcherAMoveAndTheEndLoseNothing) {
   finished.count_down();
   ReadingFiles readings = monitor->Finish();
   file.NoteExitReason(Heartbeat::ExitReason::kExited, 0);
-  file.Fold(std::move(readings));
+  file.Consolidate(std::move(readings));
   threads.clear();
 
   const libprof::Run run = LoadRun({folder.path()});

@@ -46,7 +46,7 @@ class StoreOfCalls {
   void FoldUnderReader() {
     const RankTrace rank = LoadRun({folder_.path()}).ranks.at(0);
     store_->KeepTotals();
-    store_->Fold({}, /*on_network=*/false);
+    store_->Consolidate({}, /*on_network=*/false);
     RC_ASSERT(std::ranges::distance(std::filesystem::directory_iterator(folder_.path())) == 1);
     for (const ThreadTrace& thread : rank.threads) {
       for (const ChunkEntry& chunk : thread.chunks)

@@ -81,18 +81,18 @@ TEST(ProcStat, FindsTheFieldsAfterANameWithSpacesAndBrackets) {
   EXPECT_FALSE(ParseProcStat(""));
 }
 
-TEST(ReadingSieve, KeepsFewOfTenDaysAndStillEachNewPeak) {
-  ReadingSieve sieve;
+TEST(ReadingFilter, KeepsFewOfTenDaysAndStillEachNewPeak) {
+  ReadingFilter filter;
   uint64_t kept = 0;
   for (uint64_t at = 0; at < 8'640'000; ++at) {
-    kept += sieve.Keeps({.resident = 1'000'000 + at % 1000}) ? 1 : 0;
-    if (at < ReadingSieve::kReadingsAtOnePace) {
+    kept += filter.Keeps({.resident = 1'000'000 + at % 1000}) ? 1 : 0;
+    if (at < ReadingFilter::kReadingsPerRate) {
       ASSERT_EQ(kept, at + 1);
     }
   }
   EXPECT_LT(kept, 50'000);
   for (uint64_t size = 1'100'000; size < 2'000'000; size += 100'000) {
-    EXPECT_TRUE(sieve.Keeps({.resident = size}));
+    EXPECT_TRUE(filter.Keeps({.resident = size}));
   }
 }
 

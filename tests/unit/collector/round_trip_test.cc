@@ -77,8 +77,8 @@ class Author {
     recorder_.AddCall(call, Intern(own));
     plain.parts.push_back(Finish(own));
     for (uint64_t steps = kind == 99 ? Below(3000) : Below(3); steps > 0; --steps) {
-      if (recorder_.BeginStep()) recorder_.ContinueCall(call, Intern({SiteOf(call), {}}));
-      plain.parts.push_back(!open_.empty() && Below(2) == 0 ? Complete() : AddStep(call));
+      if (recorder_.BeginOperation()) recorder_.ContinueCall(call, Intern({SiteOf(call), {}}));
+      plain.parts.push_back(!open_.empty() && Below(2) == 0 ? Complete() : AddOperation(call));
     }
     recorder_.Commit(call);
   }
@@ -168,9 +168,9 @@ class Author {
     return part;
   }
 
-  Plain::Part AddStep(const Call& call) {
+  Plain::Part AddOperation(const Call& call) {
     const Plain::Part part = NewPart(call);
-    recorder_.AddStep(Intern(part));
+    recorder_.AddOperation(Intern(part));
     return Finish(part);
   }
 

@@ -5,8 +5,8 @@
 
 #include <csignal>
 
-#include "preload/sampling/ledger.h"
 #include "preload/sampling/pace.h"
+#include "preload/sampling/time_balance.h"
 #include "preload/sampling/unwinder.h"
 
 namespace libprof::sampling {
@@ -83,8 +83,8 @@ TEST(Unwinder, EndsAtAStackThatCannotBeRead) {
   EXPECT_THAT(addresses, testing::ElementsAre(2));
 }
 
-TEST(Ledger, HoldsASamplerThatSeesAStateTooOftenToTheKernelsCount) {
-  Ledger blocked;
+TEST(TimeBalance, HoldsASamplerThatSeesAStateTooOftenToTheKernelsCount) {
+  TimeBalance blocked;
   int64_t paid_ns = 0;
   for (int tick = 0; tick < 1000; ++tick) {
     blocked.Count(2 * kMs);
@@ -93,8 +93,8 @@ TEST(Ledger, HoldsASamplerThatSeesAStateTooOftenToTheKernelsCount) {
   EXPECT_NEAR(static_cast<double>(paid_ns), 2000 * kMs, 30 * kMs);
 }
 
-TEST(Ledger, PutsLittleOfAStopDownToRunning) {
-  Ledger running;
+TEST(TimeBalance, PutsLittleOfAStopDownToRunning) {
+  TimeBalance running;
   running.Count(5 * kMs);
   EXPECT_EQ(running.Pay(60'000 * kMs, 30 * kMs), 35 * kMs);
 }

@@ -10,9 +10,9 @@ namespace libprof::cuda {
 // Folds the polls that a thread makes one after another into one activity for each function and
 // result. UCX makes a million a second while it waits for a copy.
 // Threads: one at a time.
-class PollFolder {
+class PollCoalescer {
  public:
-  explicit PollFolder(ActivityRecorder& recorder) : recorder_(recorder) {}
+  explicit PollCoalescer(ActivityRecorder& recorder) : recorder_(recorder) {}
 
   // The shape's name must last.
   void Add(const ActivityShape& shape, const Activity& poll) {

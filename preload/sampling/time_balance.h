@@ -10,7 +10,7 @@ namespace libprof::sampling {
 // A sample stands for the time since the one before, which is unbiased as long as the sampler wakes
 // when it means to. One that shares the thread's core may be woken late, and then just as the
 // thread blocks. So each sample also takes a part of what is owed.
-class Ledger {
+class TimeBalance {
  public:
   // Of the time since the thread was last seen.
   void Count(int64_t ns) { owed_ns_ += ns; }
