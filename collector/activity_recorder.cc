@@ -17,7 +17,7 @@ uint64_t HashOf(const ActivityShape& shape) {
   const std::string_view numbers(reinterpret_cast<const char*>(&shape.numbers),
                                  sizeof shape.numbers);
   const auto of = [](std::string_view text) { return text.empty() ? 0 : HashBytes(text); };
-  // The factors keep a name from passing for a detail.
+  // The different factors keep two shapes apart whose name and detail are swapped.
   return HashBytes(numbers) + 3 * of(shape.name) + 5 * of(shape.detail);
 }
 
@@ -43,7 +43,7 @@ void ActivityRecorder::Add(const ActivityShape& shape, const Activity& activity)
   Add(shape.numbers.kind, HashOf(shape), activity, [&]() -> const ActivityShape& { return shape; });
 }
 
-// For one outside the window.
+// Decides about an activity that lies outside the window, and counts it if it is left out.
 bool ActivityRecorder::IsLeftOut(ActivityKind kind) noexcept {
   if (kind == ActivityKind::kThreadName || kind == ActivityKind::kGap) return false;
   if (kind != ActivityKind::kRangeBegin && kind != ActivityKind::kOpenRange &&

@@ -28,11 +28,11 @@ class ActivityRecorder {
   ActivityRecorder& operator=(const ActivityRecorder&) = delete;
   ~ActivityRecorder();
 
-  // One that lies outside the window is only counted.
+  // An activity that lies outside the window is counted and not recorded.
   void Add(const ActivityShape& shape, const Activity& activity);
 
-  // The same, faster, for a source that has a hash of all that is in the shape. `describe` returns
-  // the shape, and is called only if the frame does not have it.
+  // A faster form, for a source that already has a hash of everything in the shape. `describe`
+  // returns the shape, and is called only if the current frame has not defined it yet.
   template <typename Describe>
   [[gnu::always_inline]] void Add(ActivityKind kind, uint64_t hash, const Activity& activity,
                                   Describe describe) {
@@ -71,7 +71,8 @@ class ActivityRecorder {
   struct Identity {
     size_t operator()(uint64_t hash) const noexcept { return hash; }
   };
-  // By a hash of 64 bits, which the few thousand of one frame do not share.
+  // The key is a 64-bit hash alone. A collision among the few thousand entries of one frame is too
+  // unlikely to matter.
   template <typename Value>
   using ByHash = tsl::robin_map<uint64_t, Value, Identity>;
 

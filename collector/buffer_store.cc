@@ -67,7 +67,7 @@ BufferStore::~BufferStore() {
   for (Buffer* buffer : all_) munmap(buffer, sizeof(Buffer));
 }
 
-// Whoever cut a mapped file short would kill the process, so none may be written by accident.
+// Truncating a mapped file would kill the process with SIGBUS, so the file is made read-only.
 void* BufferStore::MapLocally(const std::string& folder) {
   local_ = std::make_unique<OwnedFile>(LocalBuffersPath(folder, process_id_));
   try {

@@ -9,8 +9,9 @@
 
 namespace libprof {
 
-// Copies a buffer whose thread goes on writing, but cannot empty it. What the commit word covers is
-// not written again; the rest of the header may be torn, which readers allow for.
+// Copies a buffer while its thread goes on writing. The caller must keep the thread from emptying
+// the buffer meanwhile. The bytes that the commit word covers do not change. The rest of the header
+// may be torn, which readers allow for.
 void CopyLive(const Buffer& from, Buffer& to);
 
 // The memory of a process's buffers. It is mapped from <stem>.buffers where that is safe.
@@ -48,8 +49,8 @@ class BufferStore {
   // heartbeat alone is not worth a write. Throws std::system_error.
   bool WriteCopies(bool with_heartbeat);
 
-  // For when the run has been deleted: frees the files' room. A store that is made meanwhile may be
-  // lost.
+  // Called when the run has been deleted, to free the files' disk space. The buffers become plain
+  // memory, and what a thread writes during the change may be lost.
   void Unmap() noexcept;
 
   // The buffers stay usable, and are in no file. A later one starts the files again.

@@ -23,7 +23,7 @@ struct Call {
   uintptr_t frame;      // An address in the wrapper's stack frame.
 };
 
-// What a ShapeKey's peer and tag are in the trace, and what numbers its operations.
+// A ShapeKey's peer and tag as the trace stores them, and the counter that numbers its operations.
 struct OperationChannel {
   int32_t peer = kNoPeer;
   int32_t tag = kNoTag;

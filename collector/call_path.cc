@@ -31,8 +31,10 @@ uintptr_t AddressOf(const CallPath& path, size_t index) {
   return index == 0 ? path.site : path.callers[index - 1];
 }
 
-// Each return address that is in its place fixes the size of the next frame, and so the next place.
-// Only a frame that alloca has grown by just the right amount could pass for another.
+// Checks without unwinding that the thread is on this path, by looking for each return address in
+// the stack slot where it was last time. Each address that matches fixes the size of the next
+// frame, and so the next slot. Only a frame that alloca has grown by just the right amount could
+// give a false match.
 [[gnu::no_sanitize_address]] bool IsOnStack(const CallPath& path, const uintptr_t* frame) {
   for (size_t at = 0; at < path.slots.size(); ++at) {
     if (frame[path.slots[at]] != AddressOf(path, at)) return false;
@@ -40,8 +42,9 @@ uintptr_t AddressOf(const CallPath& path, size_t index) {
   return !path.slots.empty();
 }
 
-// Of the path that the thread is on. A call leaves its return address just below the caller's part
-// of the stack on x86-64 only; elsewhere IsOnStack fails, and each call unwinds.
+// Finds the stack slots that hold the return addresses of the path that the thread is on now. Only
+// on x86-64 does a call leave its return address just below the caller's frame. Elsewhere IsOnStack
+// fails, and every call is unwound.
 void FindSlots(CallPath& path, const uintptr_t* frame) {
   struct Search {
     CallPath& path;
@@ -93,7 +96,8 @@ uintptr_t PathFinder::Walk(uintptr_t site, uint32_t depth) noexcept {
 uintptr_t PathFinder::Unwind(uintptr_t site, uint32_t depth, const uintptr_t* frame) noexcept {
   const IoGuard io_guard;
   std::array<void*, kMaxStackDepth + kMaxInnerFrames> buffer;
-  // Each frame costs time, so it asks for no more than the last call needed, if that will do.
+  // Each frame costs time, so the first try asks for only as many inner frames as the last call
+  // had.
   for (const size_t allowed : {inner_frames_, kMaxInnerFrames}) {
     const std::span frames(buffer.data(),
                            static_cast<size_t>(std::max(
@@ -127,7 +131,7 @@ uintptr_t PathFinder::FindOrAdd(uintptr_t site, uint64_t hash,
           "Lower LIBPROF_STACK_DEPTH.");
       return site;
     }
-    // An interpreter may run code of the program's meanwhile.
+    // `fill` may call into an interpreter, which may run the program's code, so no lock is held.
     lock.unlock();
     auto path = std::make_unique<CallPath>(CallPath{.site = site});
     fill(*path);

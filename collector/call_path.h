@@ -32,7 +32,8 @@ struct CallPath {
   }
 };
 
-// One thread's way to the process's paths. Where a path cannot be had, the site stands for it.
+// Finds the calling thread's call path, and caches the paths that the thread has seen. Where no
+// path can be had, the functions return the site's plain return address.
 class PathFinder {
  public:
   // False, after a warning, if libunwind cannot be loaded. Walk needs it.
@@ -44,7 +45,8 @@ class PathFinder {
   // The token of the path that `words` identify. `fill` completes it if it is new.
   template <typename Word, typename Fill>
   uintptr_t Intern(uintptr_t site, std::span<Word> words, Fill fill) noexcept {
-    // The 64 bits stand for the path: the few thousand of a process do not share them.
+    // Paths are compared by this hash alone. A collision of 64 bits among the few thousand paths of
+    // a process is too unlikely to matter.
     uint64_t hash = site;
     for (const Word word : words) {
       const auto product = __extension__ static_cast<unsigned __int128>(hash) * 0x9e3779b97f4a7c15;

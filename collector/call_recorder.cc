@@ -59,8 +59,8 @@ void CallRecorder::ExpectPaths() noexcept {
   UpdateLimits();
 }
 
-// An open call higher up the stack encloses this one. Any other was left by an exception or a
-// longjmp, and will never be recorded.
+// An open call whose frame is higher up the stack encloses the new call. Any other open call was
+// left by an exception or a longjmp, and will never be recorded.
 bool CallRecorder::IsNested(uintptr_t frame) noexcept {
   if (frame < open_frame_) return true;
   file_.CountUnrecordedCall();
@@ -198,8 +198,9 @@ void CallRecorder::AddCancelledSend(uint64_t request, ChannelCounter& counter, u
   counter.mark = 0;
 }
 
-// Calls made from inside this one are already in the stream, so it begins before the last end. A
-// counter that steps back, as when a virtual machine moves, comes here too and is held still.
+// The calls that were made from inside this call are already in the stream, so this call begins
+// before the last one ended. A clock that has jumped back, as when a virtual machine migrates,
+// leads here too, and the call is then moved to begin at the last end.
 void CallRecorder::AddEnclosingCall(const Call& call, const ShapeId& shape) noexcept {
   const bool encloses = call.busy_ticks != busy_ticks_;
   const uint64_t inner = busy_ticks_ - call.busy_ticks;

@@ -18,14 +18,14 @@ namespace libprof {
 
 // Writes one thread's calls into its buffer, and the buffer into the trace when it is full.
 //
-// A call is recorded as Enter, then after it has returned: BeginCall, AddCall, any further
-// operations, Commit. Each further operation starts with BeginOperation. The Begin functions may
-// start a new chunk, which voids every ShapeId. So shapes are looked up after them, by FindShape or
-// else by DefineShape, and each is used once and at once.
+// The owner calls Enter before the real function. After the real function has returned, it calls
+// BeginCall, AddCall, any further operations, and Commit. Each further operation starts with
+// BeginOperation. The two Begin functions may start a new chunk, which invalidates every ShapeId. A
+// shape is therefore looked up after them, with FindShape or else DefineShape, and is used at once.
 //
-// Threads: only the owner calls anything, or one that it waits for meanwhile. The inline functions
-// allocate nothing and make no system call; the others may throw std::bad_alloc, after which the
-// owner calls Abandon.
+// Threads: only the owning thread calls anything, or another thread while the owner waits for it.
+// The inline functions allocate nothing and make no system call. The others may throw
+// std::bad_alloc, after which the owner must call Abandon.
 class CallRecorder {
  public:
   // Lets the owner say, at the start of a chunk, what a reader needs to resume there.
@@ -44,14 +44,14 @@ class CallRecorder {
   CallRecorder& operator=(const CallRecorder&) = delete;
   ~CallRecorder();
 
-  // Before any call has a CallPath.
+  // Keeps room in each chunk for call paths. It must be called before any call has a CallPath.
   void ExpectPaths() noexcept;
 
-  // Whether Enter has nothing unusual to do.
+  // Whether the thread is outside every recorded call.
   bool IsIdle() const noexcept { return open_frame_ == 0; }
 
-  // Notes in the buffer which call the thread is in, and completes `call` but for its end.
-  // `kPlain`: the caller knows that it IsIdle, and that no paths are expected.
+  // Notes in the buffer which call the thread is in, and fills in `call` except for its end. With
+  // `kPlain`, the caller promises that the recorder IsIdle and that no call paths are expected.
   template <bool kPlain = false, typename ReadClock>
   [[gnu::always_inline]] void Enter(Call& call, const CallTarget& target, ReadClock now) noexcept {
     if (!kPlain && !IsIdle() && IsNested(call.frame)) [[unlikely]] {
@@ -68,15 +68,15 @@ class CallRecorder {
     Reenter(call, now);
   }
 
-  // Whether the last call was a poll with this subject, and another may go untimed. If so, Reenter
-  // does for Enter, and TrySpin may record it.
+  // Whether the last call was a poll with this subject, and the next may go untimed. If so, Reenter
+  // can take the place of Enter, and TrySpin may record the poll.
   [[gnu::always_inline]] bool IsSpinning(uint64_t subject) const noexcept {
     return spin_.subject == subject && timer_.MaySkip() && IsIdle();
   }
 
   uint64_t spin_subject() const noexcept { return spin_.subject; }
-  // Whether such a poll takes last_ticks() for its begin, and reads no clock. If TrySpin then does
-  // not record it, it needs EstimateBegin.
+  // Whether a spinning poll is "blind": it reads no clock, and takes last_ticks() for its begin. If
+  // TrySpin then does not record the poll, its begin must be corrected with EstimateBegin.
   bool spins_blind() const noexcept { return spin_.is_blind; }
   uint64_t EstimateBegin(uint64_t begin_ticks, uint64_t end_ticks) const noexcept;
 
@@ -90,9 +90,9 @@ class CallRecorder {
     __atomic_store_n(&header.commit, commit, __ATOMIC_RELEASE);
   }
 
-  // Between calls. While paused, all goes on as ever and the chunks are thrown away, so that
-  // numbers and requests are right afterwards. A reader sees a gap. A chunk also ends here if a
-  // library has been unloaded.
+  // Must be called between calls. While the recorder is paused it works as usual, but its chunks
+  // are thrown away, so that message numbers and open requests are right when it resumes. A reader
+  // sees a gap. The chunk also ends here if a library has been unloaded.
   void SetPaused(bool paused) {
     if (paused != paused_ || sites_.IsStale()) StartChunk(paused);
   }
@@ -148,8 +148,8 @@ class CallRecorder {
     cursor_ = AddDifferences(cursor_, shape);
   }
 
-  // In place of BeginCall and AddCall, for a shape that repeats. False, with nothing done, if the
-  // call needs more than its record.
+  // A short cut for BeginCall and AddCall, for a shape that repeats. Returns false, having done
+  // nothing, if the call needs more than its one record.
   [[gnu::always_inline]] bool TryAddCall(const Call& call, const ShapeId& shape) noexcept {
     if (cursor_ >= quick_limit_ || call.begin_ticks < last_ticks_) [[unlikely]]
       return false;
@@ -185,14 +185,15 @@ class CallRecorder {
   // Of the last shape that varied.
   ShapeTable::Family* varied_family() const noexcept { return varied_family_; }
 
-  // The table's own entry for the shape that was found or defined last, or null if it varies. It
-  // stays as it is while shape_era() does.
+  // Returns the shape table's entry for the shape that was found or defined last, or null if the
+  // shape varies. The entry stays valid until shape_era() changes.
   const ShapeTable::Entry* EntryOf(const ShapeId& shape) const noexcept {
     return &shape != &varied_ ? static_cast<const ShapeTable::Entry*>(&shape) : nullptr;
   }
   uint64_t shape_era() const noexcept { return shapes_.era(); }
 
-  // `shape` is the call's, with no action of its own.
+  // Repeats the call at the start of a new chunk, so that further operations can follow it. `shape`
+  // has the call's site and no action.
   void ContinueCall(const Call& call, const ShapeId& shape) noexcept;
 
   [[gnu::always_inline]] void AddOperation(const ShapeId& shape) noexcept {
@@ -215,7 +216,7 @@ class CallRecorder {
       AddRecord(Opcode::kRequestId, request);
   }
 
-  // The same, if that needs no record.
+  // The same, but it returns false, having done nothing, if the id would need a record.
   [[gnu::always_inline]] bool TryAddRequestId(uint64_t request) noexcept {
     if (request != last_request_ + 1) [[unlikely]]
       return false;
@@ -256,10 +257,11 @@ class CallRecorder {
     __atomic_store_n(&buffer_.header.commit, Committed(), __ATOMIC_RELEASE);
   }
 
-  // Polls that found nothing are recorded by the first of these four ways that works, and then
-  // Commit. `subject` is a hash of the poll's site and of all that it asked about.
+  // A poll that found nothing is recorded in the first of four ways that works, from the cheapest:
+  // TrySpin, TryAddUntimedPoll, TryAddPoll, and BeginPoll with AddPoll. Commit follows. `subject`
+  // is a hash of the poll's site and of all that it asked about.
 
-  // These two need no end.
+  // These two do not need the call's end, and so save a read of the clock.
   [[gnu::always_inline]] bool TrySpin(const Call& call) noexcept {
     if (call.begin_ticks - last_ticks_ > PollTimer::kShortTicks || !timer_.TrySkip()) [[unlikely]]
       return false;
@@ -277,11 +279,12 @@ class CallRecorder {
 
   bool TryAddPoll(const Call& call, uint64_t subject) noexcept;
 
-  // BeginPoll and AddPoll. Unless that returns null, the owner then adds to it what was asked.
+  // Unless AddPoll returns null, the owner then writes into its result what the poll asked about.
   void BeginPoll(const Call& call);
   Polled* AddPoll(const Call& call, const ShapeId& shape, uint64_t subject) noexcept;
   void AddPolledRequest(uint64_t request) noexcept;
-  // For a run whose last poll may take long, and must then have its true begin.
+  // Says that the poll which ends this run may take long. Its begin must then be measured, so no
+  // poll of the run is blind.
   void ExpectLongPoll() noexcept { ends_quickly_ = spin_.is_blind = false; }
 
   // Gives up on a call whose recording threw. The thread records nothing afterwards.
@@ -350,7 +353,8 @@ class CallRecorder {
     return &shape != &varied_ ? out : WriteDifferences(out);
   }
 
-  // `end` is where the last record of that series ended. Nothing of it is committed yet.
+  // Adds one to the count in a series record if that is the last record, and otherwise begins a
+  // series. `end` is where the last such record ended. None of the series is committed yet.
   [[gnu::always_inline]] void AddToSeries(Opcode first, uint8_t*& end) noexcept {
     const auto head = static_cast<uint8_t>(static_cast<uint8_t>(first) << 2);
     uint8_t* const out = cursor_;
@@ -362,8 +366,8 @@ class CallRecorder {
     }
   }
 
-  // A kill may come between any two of these stores. By the end, a reader tells whether the open
-  // call has been counted.
+  // The process may be killed between any two of these stores. The run's end is stored first, since
+  // a reader tells from it whether the open call has been counted.
   [[gnu::always_inline]] void CountPoll(PollCount& count, uint64_t end_ticks,
                                         uint64_t duration) noexcept {
     buffer_.header.polls.end_ticks = last_ticks_ = end_ticks;
@@ -420,7 +424,7 @@ class CallRecorder {
   bool abandoned_ = false;
   std::vector<Total> totals_;  // Of this chunk, by the site's id.
 
-  // What the reader keeps too.
+  // The decoder keeps the same state, and records are encoded relative to it.
   uint64_t last_shape_ = 0;
   uint64_t last_request_ = 0;
   uint64_t last_completed_ = 0;

@@ -6,14 +6,16 @@
 
 namespace libprof {
 
-// Of an untimed one.
+// Estimates when the last poll began, if it was untimed. A blind poll advances last_ticks_ by only
+// one tick, so the blind polls are spread out here at the pace that was last measured.
 uint64_t CallRecorder::LastPollBegin() const noexcept {
   const uint64_t blind = spin_.is_blind ? last_ticks_ - spin_.read_ticks : 0;
   return last_ticks_ - 1 + (blind != 0 ? std::max(timer_.TimeOf(blind), blind) - blind : 0);
 }
 
-// What the polls before it do not explain is its own, unless that is long. Such a time is more
-// likely the program's, since only polls that end quickly go blind.
+// Estimates the begin of a blind poll that turned out to need its times. The time that the earlier
+// polls' pace does not explain is given to this poll, unless that time is long. A long time is more
+// likely the program's, since only polls that end quickly are blind.
 uint64_t CallRecorder::EstimateBegin(uint64_t begin_ticks, uint64_t end_ticks) const noexcept {
   if (!polling_ || !spin_.is_blind || begin_ticks != last_ticks_) return begin_ticks;
   const uint64_t usual = end_ticks - std::min(spin_.ticks, end_ticks - begin_ticks);

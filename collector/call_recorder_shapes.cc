@@ -6,10 +6,11 @@
 namespace libprof {
 namespace {
 
-// A family may define so many shapes in a chunk on trust, and more while each serves some calls.
+// In each chunk, a family may define kFreeShapes shapes. It may define more only while it has at
+// least kCallsForShape calls for each shape. Otherwise it changes to one shape that varies.
 constexpr uint32_t kFreeShapes = 256;
 constexpr uint64_t kCallsForShape = 3;
-// After so many chunks, it tries again whether its shapes repeat.
+// After this many chunks, a varying family tries again whether its shapes repeat.
 constexpr uint32_t kVaryingChunks = 16;
 
 Shape ShapeOf(const ShapeKey& key, const OperationChannel& channel, uint32_t site) noexcept {

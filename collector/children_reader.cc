@@ -17,7 +17,7 @@
 namespace libprof {
 namespace {
 
-// It takes no child's status from the program.
+// WNOWAIT leaves every child's exit status for the program to collect.
 bool HasChildren() {
   const ErrnoGuard errno_guard;
   siginfo_t ignored{};
@@ -32,8 +32,9 @@ uint64_t ReapedNs() {
   return CpuNs(usage);
 }
 
-// Gives one kind of work a 250th of a core, and up to a 50th in its first seconds. Forked children
-// copy much as they start, and if that were found late it would pass for growth after the warm-up.
+// Limits one kind of work to a 250th of a core, and to a 50th in the first seconds. Forked children
+// copy many pages as they start. If that were seen late, it would look like growth after the
+// warm-up.
 class CpuBudget {
  public:
   template <typename Work>

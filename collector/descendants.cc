@@ -33,9 +33,10 @@ bool Descendants::IsTraced(pid_t pid) {
       });
 }
 
-// Not every kernel lists a thread's children, and with many threads that is no cheaper than this.
-// A stranger never becomes a descendant, so it is read again only now and then, in case its pid has
-// gone to another process between two readings.
+// Finds the parent of every process on the host. Not every kernel lists a thread's children, and
+// with many threads those lists are no cheaper to read. An unrelated process never becomes a
+// descendant, so its parent is read again only now and then, in case its pid has been reused
+// between two readings.
 void Descendants::FindParents() {
   constexpr uint32_t kReadingsToForget = 256;
   ++readings_;
@@ -68,7 +69,7 @@ std::optional<Descendants::Known> Descendants::Visit(pid_t pid, Sum& sum) {
   sum.cpu_ns += stat->cpu_ns + stat->reaped_cpu_ns;
   const std::optional<int64_t> anonymous = stat->state == 'Z' ? std::nullopt : ReadAnonymous(pid);
   if (!anonymous) return now;
-  // Until its first walk, all that a forked one has is taken for its parent's.
+  // Until its first walk, all memory of a forked process is taken to be shared with its parent.
   if (!now.is_new) now.beyond_anonymous = before.beyond_anonymous;
   if (now.is_new && stat->is_forked) now.beyond_anonymous = -*anonymous;
   now.beyond_anonymous = std::max(now.beyond_anonymous, -*anonymous);
@@ -106,14 +107,16 @@ std::optional<Descendants::Sum> Descendants::Read(uint64_t reaped_ns) {
     }
   }
   known_ = std::move(known);
-  // The kernel's sums have those that came and went unseen. But they have the traced ones too, and
-  // lack those that nobody waited for.
+  // The kernel's sums include the children that started and ended between two readings. But they
+  // also include traced children, and they lack children that nobody waited for. So the larger of
+  // the two counts is taken, and the kernel's only if no child was traced.
   sum.cpu_ns = cpu_ns_ = std::max({cpu_ns_, seen_ns_, has_seen_traced_ ? 0 : sum.cpu_ns});
   return sum;
 }
 
-// A new one may still be using its parent's very page tables, as after vfork. And what one shares
-// with its own children must stay in its account, since it is not in theirs.
+// A new process is skipped, since it may still use its parent's page tables, as after vfork. A
+// process with children is skipped too: the pages that it shares with them are not charged to them,
+// and so must stay charged to it.
 void Descendants::Walk(const std::function<bool()>& must_stop) {
   for (auto& [pid, known] : known_) {
     if (must_stop()) return;

@@ -14,9 +14,9 @@
 
 namespace libprof {
 
-// A forked process is charged only for what it does not share, which the kernel tells only by a
-// walk of its page tables. So there are two readings: Walk finds how much each one shares, and Read
-// cheaply follows what each has gained or given up since.
+// A forked process is charged only for the memory that it does not share with its parent. The
+// kernel tells that only by a slow walk of the page tables. So there are two kinds of reading: Walk
+// finds how much each process shares, and Read cheaply follows what each has gained or freed since.
 //
 // Threads: one at a time, whose descriptors should be its own.
 class Descendants {
@@ -32,7 +32,8 @@ class Descendants {
   // `reaped_ns` is the CPU time of the children that the process has waited for. Nothing if /proc
   // does not show this process.
   std::optional<Sum> Read(uint64_t reaped_ns);
-  // All at once, or their first walks would add up to a steady growth.
+  // Walks all descendants in one go. If their first walks were spread out, the corrections would
+  // look like steadily growing memory.
   void Walk(const std::function<bool()>& must_stop);
 
  private:

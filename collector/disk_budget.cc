@@ -41,7 +41,8 @@ DiskBudget::DiskBudget(std::filesystem::path run_folder, const ProcessInfo& proc
       is_first_rank_(
           RankList::Parse(process.traced_ranks).value_or(RankList()).CountBelow(process.rank) ==
           0) {
-  // Sandboxes and valgrind object to the question, so it is not asked in vain.
+  // Sandboxes and valgrind complain about quotactl, so it is called only where there may be a
+  // quota.
   if (on_lustre_ ? !is_first_rank_ : !HostHasQuotas()) return;
   const int opened = open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (opened < 0) return;

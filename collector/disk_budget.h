@@ -8,9 +8,10 @@
 
 namespace libprof {
 
-// A process's share of the disk that holds its run. The job's traces together may have a tenth of
-// the room that there would be without them, or half if the user has set their limit, and a third
-// of the free inodes. Ranks do not talk, so each takes the others to hold as much as it does.
+// Works out a process's share of the disk that holds its run. Together, the job's traces may use a
+// tenth of the space that would be free without them, or half if the user has set a size limit, and
+// a third of the free inodes. Ranks do not communicate, so each rank assumes that every other rank
+// holds as many bytes as it does.
 //
 // Threads: one at a time.
 class DiskBudget {

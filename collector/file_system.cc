@@ -67,8 +67,8 @@ bool IsOnLustre(const std::string& path) { return SystemOf(path).f_type == kLust
 
 bool IsSafeToMap(const std::string& path) {
   const struct statfs system = SystemOf(path);
-  // An overlay gives the figures of the one below. Btrfs counts no inodes, and ZFS has large
-  // blocks.
+  // An overlay hides the type of the file system under it, but shows that file system's figures.
+  // The unsafe ones are told by those: Btrfs counts no inodes, and ZFS has large blocks.
   if (system.f_type == OVERLAYFS_SUPER_MAGIC) return system.f_files != 0 && system.f_bsize <= 65536;
   return IsAmong(kOverwriteInPlace, system);
 }
@@ -81,7 +81,7 @@ Room FreeRoom(const std::string& path) {
   return room.Within({});
 }
 
-// XFS counts for itself, and says so among its options.
+// XFS keeps quotas apart from the kernel's common count, but shows them among its mount options.
 bool HostHasQuotas() {
   const std::string in_use = ReadSmallFile("/proc/sys/fs/quota/allocated_dquots");
   if (!in_use.empty() && in_use != "0\n") return true;

@@ -20,14 +20,18 @@ constexpr uint32_t kForking = 1U << 31;
 constexpr useconds_t kPauseUs = 200;
 constexpr int kTries = 4000;
 
-// How many of our threads work, and kForking. It is no lock, since one thread enters for another,
-// which a program's thread sanitizer would report.
+// The number of the library's threads that are working, plus kForking during a fork. It is not a
+// real lock, since one thread enters on behalf of another, which a program's thread sanitizer would
+// report.
 std::atomic<uint32_t> gate = 0;
-// A thread gives its cache back to malloc after the last of our code.
+// An ending thread returns its cache to malloc after the last of our code has run, so a fork also
+// waits until that thread is gone.
 std::atomic<pid_t> last_to_end = 0;
 
-// In the C library these are two names of one function. Unlike malloc, it is never a stub in the
-// program. The compiler would take two names for two addresses.
+// In glibc, valloc and __libc_valloc are one function, so their addresses differ only if the
+// allocator has been replaced. The test uses valloc because the address of malloc may be that of a
+// stub in the program. The pointer is volatile, or the compiler would assume that two names have
+// two addresses.
 bool IsMallocReplaced() {
   void* (*const volatile in_use)(size_t) = valloc;
   return in_use != __libc_valloc;

@@ -11,10 +11,10 @@ namespace libprof::fork_gate {
 // Once. False without memory.
 bool Install() noexcept;
 
-// On the thread that is about to start one of ours, which works from its first instruction. It
-// never waits, so the caller may hold a lock that a fork takes.
+// Called by the thread that is about to start one of ours, which counts as working from its first
+// instruction. It never waits, so the caller may hold a lock that a fork takes.
 void AddThread() noexcept;
-// On that thread as it ends, or on the first if it could not be started.
+// Called by the new thread as it ends, or by its starter if it could not be started.
 void RemoveThread(bool has_run) noexcept;
 
 // A scope in which one of our threads sleeps, and allocates nothing. Its end waits for a fork that

@@ -12,8 +12,9 @@ namespace {
 
 constexpr uint32_t kSummaryFiles = 4;
 
-// Some programs never repeat a range's name. Past this much, new names share one total. Past as
-// much again of call sites, new ones share their function's.
+// Some programs never repeat a range's name. Once the totals hold this many bytes of names, all new
+// names share one total. Once they hold as many bytes of call sites, a new site shares the total of
+// its function.
 constexpr size_t kMaxNameBytesInTotals = size_t{256} << 10;
 constexpr size_t kBytesOfTotal = 32;
 
@@ -105,7 +106,8 @@ void FrameStore::Append(FrameKind kind, Pieces pieces, std::span<const FrameTota
     if (!IsOutOfSpace(error)) throw;
     NoteRefusal(error);
   }
-  // A trace has one gap, so the segments before this frame go with it.
+  // The frame could not be written. A trace may have only one gap, so all segments before the frame
+  // are dropped with it.
   Sums sums;
   AddTotals(totals, sums);
   DropSegments(segments_.size());
@@ -114,7 +116,7 @@ void FrameStore::Append(FrameKind kind, Pieces pieces, std::span<const FrameTota
   TryOpenSegment();
 }
 
-// Of frame_. False if there is no room for it.
+// Writes `frame_`. Returns false if there is no room for it.
 bool FrameStore::Write(std::span<const FrameTotal> totals) {
   if (!trace_is_closed_ && trace_->size() + frame_.size() <= TraceLimit()) {
     const uint64_t offset = trace_->size() - start_bytes_;
@@ -146,8 +148,9 @@ uint64_t FrameStore::SegmentLimit() const {
   return summary_mode_ ? Buffer::kBytes : Limit() / 2 / std::max(files_used_, 1U);
 }
 
-// One file stays empty, for the segment after the next, and its share is left for the frames that
-// end the trace. Large frames may leave room for fewer.
+// Returns how many of the oldest segments must go before a new one is opened. One file is kept
+// empty for the segment after the next, and that file's share of the limit is left for the frames
+// that end the trace. Large frames may leave room for fewer segments.
 size_t FrameStore::CountToDrop(uint64_t new_bytes) {
   const uint64_t ring_limit = summary_mode_ ? room_ : Limit() / 2 - SegmentLimit();
   size_t kept = 0;
@@ -170,7 +173,7 @@ void FrameStore::NoteDropped(const Sums& totals, uint64_t end_ticks) {
   trace_is_closed_ = true;
 }
 
-// Their files stay as they are until a newer segment has the totals.
+// The files of the dropped segments stay as they are until a newer segment has their totals.
 void FrameStore::DropSegments(size_t count) {
   for (; count != 0; --count) {
     NoteDropped(segments_.front().totals, segments_.front().end_ticks);
@@ -234,7 +237,8 @@ void FrameStore::KeepTotals() {
 }
 
 void FrameStore::Consolidate(const ReadingFiles& readings, bool on_network) {
-  // Only a full disk leaves it so, and a file that was dropped may then have the best totals.
+  // Only a full disk leaves the totals unwritten. A dropped segment's file may then hold the best
+  // totals that there are, so all files stay.
   if (!totals_are_stated_ && !totals_are_kept_) return;
   // The other files go first, while the newest segment still says that they were dropped.
   std::array<bool, kSegmentFiles> is_kept{};
@@ -262,7 +266,8 @@ void FrameStore::CutTrace() {
   std::string frames;
   for (const KeptFrame& frame : moved)
     frames += trace_->Read(start_bytes_ + frame.offset, frame.bytes);
-  // They take the place of what goes, whose room the job may take at once.
+  // The frames that must be kept are written over the removed ones. Appending them later could
+  // fail, since the job may take the freed space at once.
   trace_->Truncate(start_bytes_ + offset + frames.size());
   const uint64_t end_ticks = std::exchange(newest_.gap_begin_ticks, stretches_[left].begin_ticks);
   for (; stretches_.size() > left; stretches_.pop_back())
@@ -288,7 +293,8 @@ void FrameStore::NoteRefusal(const std::system_error& error) {
   GiveBack();
 }
 
-// The other ranks' writing moves the figure a little, which is no reason to give anything up.
+// The other ranks' writing changes the share a little all the time, so nothing is removed until the
+// files are a quarter over it.
 void FrameStore::SetRoom(uint64_t bytes) {
   room_ = std::min(bytes, ceiling_);
   if (this->bytes() > room_ + room_ / 4) GiveBack();

@@ -18,13 +18,15 @@
 
 namespace libprof {
 
-// Where a process's frames go: to its trace until half of the size limit is used, and from then on
-// to segments, of which the oldest are dropped. If the disk leaves less room than that, the limit
-// falls, and what is past it is given back: the trace's frames too, from its end.
+// Stores a process's frames within its size limit. Frames go into the trace file until half of the
+// limit is used. Later frames go into a ring of segment files, of which the oldest are dropped, and
+// only their totals are kept. If the disk leaves less room than the limit, the limit falls, and
+// frames past it are removed: first segments, and then the end of the trace file.
 //
-// Invariant: a record is in a kept frame or in the newest segment's totals at every instant. A
-// segment is emptied only after a newer one has said that it is dropped. Giving room back comes
-// first, though, and until the totals can then be written a reader counts those records as lost.
+// Invariant: at every instant, a record is either in a kept frame or in the newest segment's
+// totals. A segment is emptied only after a newer segment has stated that it is dropped. The
+// exception is a full disk, where space is freed first. Until the totals can then be written, a
+// reader counts those records as lost.
 // Threads: one at a time. A failure throws std::system_error or std::bad_alloc.
 class FrameStore {
  public:
@@ -38,12 +40,12 @@ class FrameStore {
   void MoveTo(const std::string& stem, const ProcessInfo& process,
               const std::function<void()>& move_others);
 
-  // For a frame that is never dropped.
+  // Writes a frame that is never dropped.
   void Keep(FrameKind kind, Pieces pieces);
-  // For one that may be. `totals` cover all of its records.
+  // Writes a frame that may be dropped later. `totals` cover all of its records.
   void Append(FrameKind kind, Pieces pieces, std::span<const FrameTotal> totals);
 
-  // Those that the totals name. Any thread may use it.
+  // The modules that the totals name. Any thread may use the list.
   ModuleList& modules() noexcept { return modules_; }
 
   // How much the disk lets all its files hold.
@@ -79,8 +81,8 @@ class FrameStore {
     uint64_t end_ticks = 0;
     Sums totals;
   };
-  // A stretch of the trace, which is given back whole. Each is as long as all before it. Offsets
-  // count from the end of the Process frame.
+  // A part of the trace file that is removed as a whole when the disk runs short. Each stretch is
+  // as long as all earlier ones together. Offsets count from the end of the Process frame.
   struct Stretch {
     uint64_t offset = 0;
     uint64_t begin_ticks = 0;

@@ -35,8 +35,8 @@ class IoGuard {
   int cancel_state_ = PTHREAD_CANCEL_ENABLE;
 };
 
-// For the ways out of a process. A signal handler that exits may have broken into this very lock,
-// so they give up after a while.
+// Locks a mutex on the way out of the process, and gives up after about five seconds. A signal
+// handler that calls exit may have interrupted the very thread that holds the mutex.
 inline std::unique_lock<std::mutex> LockUnlessStuck(std::mutex& mutex) {
   constexpr int kTries = 5000;
   std::unique_lock lock(mutex, std::defer_lock);

@@ -15,9 +15,9 @@ void Warn(std::string_view message) noexcept;
 // For a failure to record. Only a process's first is printed: the rest mostly follow from it.
 void WarnOnce(std::string_view message) noexcept;
 
-// WarnOnce, for a fault of the log directory, which a job's processes mostly meet together. Of
-// those that meet it, the one that creates a link beside the run prints. Where none can, one on
-// each host does.
+// Like WarnOnce, for a fault that most processes of a job meet together, such as one of the log
+// directory. Only the process that first creates a link beside the run prints the warning. Where no
+// link can be created, one process on each host prints it.
 void WarnOnceInJob(std::string_view message) noexcept;
 
 // The same for a fault of another kind, whatever has been warned of before. `topic` is a word.

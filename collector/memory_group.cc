@@ -50,8 +50,9 @@ MemoryGroup::MemoryGroup(std::string_view membership, const std::string& root,
   refusals_[1].emplace(tightest / "memory.memsw.failcnt");
 }
 
-// Version 1 counts a kill only in the victim's own group, and Slurm gives each task one. They are
-// many, so they are read only after the limit has been reached: at once if memory has been freed.
+// Version 1 of cgroups counts a kill only in the victim's own group, and Slurm gives each task a
+// group. Those groups are many, so they are read only after the limit has been hit. That is checked
+// once a second, and at once when the use has fallen, as it does after a kill.
 uint64_t MemoryGroup::CountKillsBelow(uint64_t used, uint64_t now_ns,
                                       KernelFile::Buffer& buffer) noexcept {
   const bool has_fallen = std::exchange(last_used_, used) > used + limit_ / 200;
@@ -89,8 +90,8 @@ void MemoryGroup::Read(UsageReading& reading, KernelFile::Buffer& buffer) noexce
   const uint64_t used = used_ ? NumberAfter("", used_->Read(buffer)) : kNoReading;
   if (used == kNoReading) return;
   if (is_v1_) kills_ = CountKillsBelow(used, reading.monotonic_ns, buffer);
-  // The details cost the kernel a walk over all processors. They matter once the cache is
-  // shrinking.
+  // Reading memory.stat makes the kernel visit every processor, so it is read once a second. Near
+  // the limit, where the file cache shrinks quickly, it is read every time.
   if (reading.monotonic_ns >= details_ns_ || used >= limit_ - limit_ / 10) {
     details_ns_ = reading.monotonic_ns + kDetailsPeriodNs;
     const std::string_view details = details_->Read(buffer);

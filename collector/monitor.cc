@@ -64,7 +64,8 @@ Monitor* Monitor::Start(const TraceFile& beside, uint64_t process_id,
   const std::optional<int64_t> interval_ns = ParseNs(kMonitorSetting.Checked());
   if (!interval_ns) return nullptr;
   if (!source) source = std::make_shared<OwnUsage>(*interval_ns);
-  // They have an eighth of the process's share, and a month's run slows its pace some 16 times.
+  // The readings may use an eighth of the process's share of the disk, and the rate halves about 16
+  // times in a month's run.
   const uint64_t readings_per_rate =
       std::clamp<uint64_t>(beside.first_share().bytes / 8 / 16 / sizeof(UsageReading), 4,
                            ReadingFilter::kReadingsPerRate);
@@ -139,8 +140,8 @@ void Monitor::Abandon() noexcept {
   if (pool_file_) pool_file_->Close();
 }
 
-// Each claim is a link whose text is a pid, which is enough: a GPU is on one host. Where there are
-// no links, all its users read it.
+// A claim is a symbolic link whose text is a pid. The pid is enough, since a GPU belongs to one
+// host. On a file system without links, every process that uses the GPU reads it.
 bool Monitor::ClaimGpu(const std::string& name) {
   std::unique_lock lock(mutex_);
   const std::filesystem::path run = std::filesystem::path(stem_).parent_path();

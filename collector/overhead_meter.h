@@ -12,7 +12,8 @@ class OverheadMeter {
  public:
   explicit OverheadMeter(TraceFile& file) : file_(file) {}
 
-  // In place of Enter and Leave. False, with nothing done, if it is time for those.
+  // Counts a call that is not to be timed, in place of Enter and Leave. Returns false, having done
+  // nothing, if this call is to be timed.
   [[gnu::always_inline]] bool TryPass() noexcept {
     if (countdown_ <= 1) [[unlikely]]
       return false;
@@ -20,13 +21,14 @@ class OverheadMeter {
     return true;
   }
 
-  // First thing in a wrapper.
+  // A wrapper calls this first.
   [[gnu::always_inline]] void Enter() noexcept {
     if (--countdown_ <= 0) [[unlikely]]
       entered_ticks_ = Clock::Now();
   }
 
-  // Last thing. The time between these two was not ours. The end is from Clock::End, or else 0.
+  // A wrapper calls this last. The time from `begin_ticks` to `end_ticks` was the real function's.
+  // `end_ticks` comes from Clock::End, or is 0 if the end was not read.
   [[gnu::always_inline]] void Leave(uint64_t begin_ticks, uint64_t end_ticks) noexcept {
     if (countdown_ <= 0) [[unlikely]]
       Sample(begin_ticks, end_ticks);

@@ -56,7 +56,7 @@ size_t CountThreads() {
   return stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink > 2 ? tasks.st_nlink - 2 : 0;
 }
 
-// Its link to the program then leads nowhere.
+// /proc/self/exe leads nowhere once the main thread has called pthread_exit.
 bool HasMainLeft() {
   const ErrnoGuard errno_guard;
   char first = 0;

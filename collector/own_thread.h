@@ -8,9 +8,11 @@
 
 namespace libprof {
 
-// Adds the handlers of a fork that our threads need. False without memory. Whoever has a fork lock
-// a mutex calls this after adding that handler, so that the threads come to rest first, and before
-// taking the mutex: up to glibc 2.35, adding a handler waits for a fork that is under way.
+// Registers the fork handlers that the library's threads need. Returns false without memory. Code
+// that locks a mutex of its own in a fork handler must call this after registering that handler, so
+// that a fork waits for the threads before it takes the mutex. It must also call this before it
+// first takes the mutex: up to glibc 2.35, registering a handler waits for a fork that is under
+// way.
 bool PrepareOwnThreads() noexcept;
 
 // Starts a thread that takes none of the program's signals. Returns nothing if that fails. The
@@ -25,20 +27,20 @@ void SleepOwnThread(std::chrono::nanoseconds duration);
 // a low `ulimit -v` the job may need it.
 bool IsAddressSpaceTight() noexcept;
 
-// False if it has not ended within a second. It may be held up by a file server, which is no reason
-// to hold the job up.
+// Returns false if the thread has not ended within a second. It may be waiting for a file server,
+// which is no reason to hold the job up.
 bool JoinOwnThread(pthread_t thread) noexcept;
 
-// From just after it has begun to run.
+// Whether the thread came from StartOwnThread. It is true from just after the thread begins to run.
 bool IsOwnThread(pid_t thread) noexcept;
 
-// Those of the process that have not ended, and are not ours. 0 if that is not known.
+// Counts the process's live threads that are not the library's. Returns 0 if that is not known.
 size_t CountProgramThreads() noexcept;
 
 // True once the program's threads have all left by pthread_exit. The process ends with its last
 // thread, so ours must not outstay them.
 bool HasProgramEnded() noexcept;
-// The same, once only the caller is left.
+// True once the main thread has left and the caller is the only thread that is still alive.
 bool IsLastThread() noexcept;
 
 }  // namespace libprof

@@ -6,16 +6,21 @@
 
 namespace libprof {
 
-// Chooses the polls that are timed, about one in 64 of a tight run. Of the others only the begin is
-// read, and in the tightest runs not even that: they are taken to follow at the pace of those
-// before. What that leaves open is how much of the interval until the next reading was inside them.
-// It is estimated from the timed polls, in a way that depends on the interval's length.
+// Chooses which polls are timed: about one in 64 of a tight run. For the others the clock is read
+// only at the begin. In the tightest runs it is not read at all, and the polls are taken to follow
+// each other at the pace of the earlier ones.
 //
-// - Of a short interval, as much as the last timed poll took.
-// - Of a medium one, the share that timed polls have had in such times.
-// - Of a long one, nothing. That may be wrong, so polls go untimed only on credit. Such intervals
-//   use it up, and so do timed polls that were long. It is earned by a sixteenth of all time, and
-//   by long intervals after timed polls, while those are 16 times as much as the long polls.
+// For an untimed poll it is unknown how much of the interval up to the next clock reading was spent
+// inside the poll. That part is estimated from the timed polls, by the interval's length:
+//
+// - In a short interval, the poll gets as much time as the last timed poll took.
+// - In a medium interval, it gets the share that timed polls have had of such intervals.
+// - In a long interval, it gets nothing.
+//
+// The last rule is wrong if the poll itself was slow, so polls go untimed only while there is
+// credit. Long intervals after untimed polls use credit up, and so do timed polls that were long. A
+// sixteenth of all elapsed time is earned as credit. Long intervals after timed polls earn credit
+// too, for as long as they add up to 16 times the time in long polls.
 class PollTimer {
  public:
   static constexpr uint64_t kShortTicks = 1 << 9;    // 1 to 2 us.
@@ -44,7 +49,8 @@ class PollTimer {
   bool IsFast() const noexcept { return pace_ != 0 && pace_ <= kFastTicks * kPacePolls; }
   uint64_t TimeOf(uint64_t polls) const noexcept { return polls * pace_ / kPacePolls; }
 
-  // After a short timed poll that followed another closely.
+  // Decides how many of the next polls go untimed. It is called after a short timed poll that
+  // closely followed another poll.
   void Schedule(uint64_t now_ticks) noexcept {
     if (stride_ != 0 && untimed_ == 0) pace_ = (now_ticks - ticks_) * kPacePolls / (stride_ + 1);
     const int64_t earned = Bounded(now_ticks - std::exchange(ticks_, now_ticks)) / kShare;
@@ -63,7 +69,7 @@ class PollTimer {
     balance_ = std::max(balance_ - kShare * Bounded(duration), -Bounded(kMaxTicks));
   }
 
-  // From the end of a timed poll to the next call.
+  // `ticks` is the time from the end of a timed poll to the next call.
   void NoteGap(uint64_t ticks) noexcept {
     if (ticks <= kShortTicks) return;
     if (ticks <= kMediumTicks) return NoteMedium(ticks, 0);
@@ -72,8 +78,8 @@ class PollTimer {
     if (balance_ > 0) credit_ = std::max(credit_, std::min<int64_t>(credit_, 0) + kTrust * length);
   }
 
-  // From the begin of an untimed poll to the next call. Returns how much of that was inside it,
-  // beyond the time of a short one.
+  // `ticks` is the time from the begin of an untimed poll to the next call. Returns how much of
+  // that time is taken to be inside the poll, beyond the time of a short poll.
   uint64_t Apportion(uint64_t ticks) noexcept {
     if (ticks <= kShortTicks) return 0;
     if (ticks <= kMediumTicks) return ticks * medium_inside_ / std::max<uint64_t>(medium_, 1);
@@ -82,7 +88,8 @@ class PollTimer {
     return 0;
   }
 
-  // How many have gone untimed since this last returned any. It waits until they are many.
+  // Returns how many polls have gone untimed since it last returned a count, or 0 while they are
+  // few.
   uint64_t TakeSkipped() noexcept {
     constexpr uint64_t kMany = 4096;
     return untimed_ == 0 && skipped_ >= kMany ? std::exchange(skipped_, 0) : 0;
@@ -100,7 +107,7 @@ class PollTimer {
     return static_cast<int64_t>(std::min(ticks, kMaxTicks));
   }
 
-  // The last hundred or so count most.
+  // Both sums are halved from time to time, so that the last hundred or so intervals count most.
   void NoteMedium(uint64_t ticks, uint64_t inside) noexcept {
     const int fading = medium_ > 32 * kMediumTicks ? 1 : 0;
     medium_ = (medium_ >> fading) + ticks;

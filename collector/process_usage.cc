@@ -77,8 +77,9 @@ UsageReading OwnUsage::Read(KernelFile::Buffer& buffer) noexcept {
     reading.address_space = sizes->address_space;
     reading.resident = sizes->resident;
   }
-  // The status is slow to make. getrusage's peak shows when that is needed, and cannot stand in for
-  // it, since it may be of the program that this one replaced.
+  // The kernel is slow to write the status file, so it is read only when getrusage shows a new
+  // peak. The peak of getrusage cannot be used itself, since it may be that of the program that ran
+  // before an exec.
   if (peak_ == kNoReading || static_cast<uint64_t>(usage.ru_maxrss) * kKib > peak_) {
     peak_ = NumberAfter("VmHWM:", status_.Read(buffer), kKib);
   }

@@ -25,7 +25,7 @@ bool ReadingFilter::Keeps(const PoolReading& reading) noexcept {
 bool ReadingFilter::Keeps(const Sizes& sizes, uint64_t state) noexcept {
   bool is_news = std::exchange(state_, state) != state;
   for (size_t at = 0; at < sizes.size(); ++at) {
-    // By a part of itself, so that there can be only a few thousand.
+    // A peak is new only if it is 0.5% above the last, so there can be only a few thousand of them.
     if (sizes[at] == kNoReading || sizes[at] <= peaks_[at] + peaks_[at] / 200) continue;
     peaks_[at] = sizes[at];
     is_news = true;

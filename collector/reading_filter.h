@@ -7,9 +7,9 @@
 
 namespace libprof {
 
-// Chooses the readings to keep, so that the file grows only with the logarithm of the run's length:
-// all at first, and then half as many each time that `readings_per_rate` more have been kept. One
-// with a new peak is always kept, since it may be the last.
+// Chooses which readings to keep, so that the file grows only with the logarithm of the run's
+// length. At first all are kept. The rate halves each time that `readings_per_rate` more have been
+// kept. A reading with a new peak is always kept, since it may be the last before a kill.
 class ReadingFilter {
  public:
   static constexpr uint64_t kReadingsPerRate = 4096;

@@ -52,7 +52,9 @@ int LatestAttempt(const fs::path& launches, uint64_t launch_id) {
   return attempt;
 }
 
-// The link is never followed. Its text is the name, taken only if it stays inside runs/.
+// Tries to create `link` with `name` as its text, which only one process can do. Returns the text
+// that the link has afterwards. The link is never followed, and another process's text is accepted
+// only if it is a plain name, which cannot lead out of runs/.
 std::string Claim(const fs::path& link, const std::string& name, bool& won) {
   std::error_code error;
   fs::create_symlink(name, link, error);
@@ -94,7 +96,8 @@ bool ClaimRank(const fs::path& launch_link, ProcessInfo& process,
   return claimed == text(launch_identity.family) || claimed.starts_with(kUnclaimedPrefix);
 }
 
-// What all processes of one launch's first world agree on.
+// Claims the number of ranks and the list of traced ranks, on which all processes of one launch's
+// first world agree. Returns false if another launch has claimed other values.
 bool ClaimRanks(const fs::path& launch_link, const ProcessInfo& process) {
   const std::string ranks =
       fmt::format("{}-{:x}", process.world_size, HashBytes(process.traced_ranks));
@@ -167,10 +170,13 @@ JoinedRun JoinRun(const fs::path& log_directory, ProcessInfo& process,
 
   const std::string own_name = NewRunName(process);
   const auto link = [&](int attempt) { return LinkOf(launches, process.launch_id, attempt); };
-  // It may be of a spawned world, which MPI has yet to say. That must find its parents' the latest.
+  // A process with another number of ranks may belong to a spawned world, which MPI has yet to say.
+  // It takes another launch id meanwhile, since the parents' launch must stay the latest attempt
+  // for the spawned world to find it.
   if (launch_identity && !ClaimRanks(link(LatestAttempt(launches, process.launch_id)), process))
     process.launch_id = HashWords({process.launch_id, process.world_size});
-  // An earlier launch of this id may lack some of its ranks, which are not to be made up from ours.
+  // The search starts at the latest attempt. An earlier launch with this id may lack some of its
+  // ranks, and our ranks must not fill those places.
   for (int attempt = LatestAttempt(launches, process.launch_id);; ++attempt) {
     if (process.world == 0 && !ClaimRanks(link(attempt), process)) continue;
     if (launch_identity && !ClaimRank(link(attempt), process, *launch_identity)) continue;

@@ -18,16 +18,17 @@ struct PlantedLink : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// Of a process whose rank is only what its environment says. Its children inherit that rank.
+// Identifies a process whose rank comes only from its environment. Its children inherit the same
+// variables, and so seem to have the same rank.
 struct LaunchIdentity {
   uint64_t family = 0;        // Equal in the processes that descend from one rank of one launch.
   bool name_is_kept = false;  // The rank's own file name is for the one that starts MPI.
   bool is_worker = false;  // Its parent runs the same program, and has a better claim to that name.
-  // The identities of the ancestors beyond the family, nearest first. One that set the rank in its
-  // own environment is known only by its claim to that rank.
+  // The identities of the ancestors above the family, nearest first. An ancestor that set the rank
+  // in its own environment can be recognised only by its claim to that rank.
   std::vector<uint64_t> elders;
-  // Where the rank is a shell, which may run one command after another: the identities of this
-  // process and its ancestors that a shell has started, nearest first.
+  // Set where the rank is a shell, which may run one command after another. It has the identities
+  // of this process and of its ancestors that a shell has started, nearest first.
   std::vector<uint64_t> command;
   bool only_command_counts = false;  // MPI has given it its rank after all.
 };
@@ -46,11 +47,11 @@ using CreateTrace = std::function<void(const std::string& stem)>;
 
 // Creates this process's trace in the run of its launch, founding the run if it is the first.
 //
-// Processes agree on the folder without talking: the first to create the link
-// .launches/<launch id>-0 names it. Launch ids can repeat, as ports and pids do, so a process that
-// finds its own rank or another number of ranks there moves on to <launch id>-1, as its peers will.
-// With `launch_identity`, its rank counts only if another family has it, and each later command of
-// a family's shell gets a launch id of its own.
+// Processes agree on the folder without communicating: the first process to create the link
+// .launches/<launch id>-0 chooses the folder's name. Launch ids can repeat, as ports and pids do.
+// So a process that finds its own rank already there, or another number of ranks, moves on to
+// <launch id>-1, as its peers will. With `launch_identity`, the rank counts as taken only if
+// another family has it, and each later command of a family's shell gets a launch id of its own.
 //
 // Throws std::system_error or PlantedLink.
 JoinedRun JoinRun(const std::filesystem::path& log_directory, ProcessInfo& process,

@@ -18,9 +18,10 @@ namespace libprof {
 
 // A Shape as the hot path sees it, before anything is looked up or translated.
 //
-// Here and all along the hot path, fields are whole words. The compiler reads neighbouring ints
-// with one load, and a load that spans two fresh stores waits for every store before them, among
-// which is the last message's to another core.
+// Fields are whole 64-bit words, here and all along the hot path. The compiler would read two
+// neighbouring ints with one load, and a load that spans two recent stores cannot be forwarded from
+// them. It stalls until all earlier stores have finished, including MPI's slow store of the last
+// message into another core's cache.
 struct ShapeKey {
   [[gnu::always_inline]] static constexpr uint64_t Kind(uint32_t communicator, Action action,
                                                         uint8_t flags) noexcept {
@@ -51,7 +52,8 @@ struct ShapeKey {
   return std::bit_cast<Address>(ShapeKey::Ends(peer, tag));
 }
 
-// A shape of the current chunk. A chunk has too little room for an id that would not fit.
+// A shape of the current chunk. A chunk is too small to define more shapes or sites than 16 bits
+// can number.
 struct ShapeId {
   ChannelCounter* counter;  // Never null.
   uint16_t id;
@@ -101,7 +103,7 @@ class ShapeTable {
     return *entry = {shape, key};
   }
 
-  // It stays where it is while era() does.
+  // The result stays valid until era() changes.
   Family* FindFamily(const ShapeKey& key) noexcept {
     const auto found = families_.find({key.return_address, key.function, key.kind});
     return found != families_.end() ? found->second.get() : nullptr;
@@ -115,7 +117,8 @@ class ShapeTable {
   // It rises whenever an Entry or a Family is gone.
   uint64_t era() const noexcept { return era_; }
 
-  // Between chunks. Some programs never stop making communicators.
+  // Called between chunks. The families are limited, since some programs never stop making
+  // communicators.
   void Clear() noexcept {
     ++era_;
     if (families_.size() > kMaxFamilies) families_.clear();

@@ -68,11 +68,13 @@ class TraceFile {
   void Finish(FrameKind kind, int exit_status = 0) noexcept;
   bool HasFinishedCalls() const noexcept { return has_finished_calls_; }
 
-  // Says in the heartbeat that the process is ending by its own will. The first word counts.
+  // Notes in the heartbeat that the process is ending of its own accord. Only the first call
+  // counts.
   void NoteExitReason(Heartbeat::ExitReason exit_reason, int exit_status) noexcept;
 
-  // At exit: moves the segments and `readings` into the trace, and discards later frames. They stay
-  // as they are if the disk refuses, and for as long as the buffers hold part of the trace.
+  // Called at exit. It moves the segments and `readings` into the trace file, and later frames are
+  // discarded. The files stay separate if the disk refuses the copy, or if the buffers still hold
+  // part of the trace.
   void Consolidate(ReadingFiles readings) noexcept;
 
   // For the watcher. Beat returns Heartbeat::owner, or null while there is no heartbeat.
@@ -82,7 +84,7 @@ class TraceFile {
   bool EnforceDiskBudget() noexcept;
   bool on_network() const noexcept { return on_network_; }
   uint64_t flush_ns() const noexcept { return flush_ns_; }
-  // Each beat then calls it.
+  // From then on, each Beat calls `read` and stores the result in the heartbeat.
   void WatchCompany(Company (*read)()) noexcept { read_company_ = read; }
   Window& window() noexcept { return window_; }
 

@@ -18,8 +18,9 @@ namespace {
 
 constexpr uint64_t kUsagePeriodNs = 500'000'000;
 
-// Has the kernel mark a word when this thread ends, as it does with the rest of a killed process.
-// It replaces glibc's list, which is only for robust mutexes; this thread locks none.
+// Makes the kernel set FUTEX_OWNER_DIED in a word when this thread ends, which also happens when
+// the process is killed. It replaces glibc's robust list for this thread. glibc needs that list
+// only for robust mutexes, and this thread locks none.
 class RobustFutex {
  public:
   RobustFutex() {
@@ -123,7 +124,7 @@ struct Watcher {
 void StartWatcher(TraceFile& file, Monitor* monitor, void (*on_beat)(), void (*on_window)()) {
   const Watcher watcher{file, on_beat, monitor, on_window};
   if (watcher_thread.Start(kWatcherName, [watcher] { watcher.Run(); })) return;
-  // Better all of the run than none of it.
+  // Nothing would open the window later, and tracing all of the run is better than tracing none.
   if (!file.window().IsOpen()) file.window().Advance(0);
   log::WarnOnceInJob(
       "no thread could be started, so LIBPROF_START, LIBPROF_STOP, LIBPROF_SAMPLE and "

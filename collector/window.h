@@ -6,8 +6,9 @@
 
 namespace libprof {
 
-// The time in which a process is traced. Its edges are known ahead in nanoseconds, and in ticks
-// once the watcher has seen them pass. A script may pause it in between.
+// The time in which a process is traced. Its start and stop, called edges here, are known in
+// advance in nanoseconds. They are known in ticks only once the watcher has seen them pass. A
+// script may pause the tracing in between.
 //
 // Threads: any may read; any may pause or resume; one calls Advance.
 class Window {
@@ -23,8 +24,8 @@ class Window {
   }
   bool IsPaused() const noexcept { return pause_ticks_ != kNever; }
 
-  // For something that has just ended. Samples and CUPTI's records come late, and have `monotonic`
-  // times, so their sources keep to the pauses themselves.
+  // Whether an activity that has just ended is to be recorded. Samples and CUPTI's records arrive
+  // late, with `monotonic` times, so their sources apply the pauses themselves.
   bool Overlaps(uint64_t begin, uint64_t end, bool monotonic) const noexcept {
     if (monotonic) return end >= start_ns_ && begin < stop_ns_;
     return end >= start_ticks_.load(std::memory_order_relaxed) &&

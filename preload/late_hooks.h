@@ -1,6 +1,6 @@
-// Hooks the imports of every module, from when the process has a trace: those that are loaded then
-// at once, and later ones a moment after the loader has finished with them, unless the
-// address space is tight.
+// Hooks the imports of every module once the process has a trace. Modules that are already loaded
+// are hooked at once. A later module is hooked a moment after the loader has finished with it,
+// unless the address space is tight.
 #pragma once
 
 #include <mutex>
@@ -11,7 +11,7 @@
 
 namespace libprof {
 
-// One source's part in that.
+// What a source supplies to have some imports hooked.
 struct HookProvider {
   struct Candidate {
     std::string module;  // Its path, which is empty for the program.
@@ -22,7 +22,8 @@ struct HookProvider {
     void* Destination() const;
   };
 
-  // It must not ask the loader anything.
+  // Whether the source is interested in the import. It runs under the loader's lock, and so must
+  // not call dlsym, dlopen or the like.
   bool (*wants)(const Import& import);
   // The wrapper for an import that it wants, or null. Never called by two threads at once.
   void* (*choose)(const Candidate& candidate);

@@ -11,7 +11,8 @@
 namespace libprof {
 namespace {
 
-// The interpreter opens that file only for this count. Where it cannot, it counts its own threads.
+// The interpreter opens /proc/self/stat only to count threads. If that fails, it counts its own
+// threads instead, and so does not see ours.
 FILE* OpenForPython(const char* path, const char* mode) {
   if (std::string_view(path) == "/proc/self/stat" && CountProgramThreads() == 1) return nullptr;
   return std::fopen(path, mode);
@@ -29,7 +30,8 @@ int HookInterpreter(dl_phdr_info* module, size_t /*size*/, void* function) {
 }  // namespace
 
 void HideOwnThreadsFromPython() noexcept {
-  // It came in the same release as the warning.
+  // This function was added in Python 3.12, as the warning was, and so serves as a test of the
+  // version.
   if (void* function = LookUp(RTLD_DEFAULT, "PyErr_GetRaisedException"))
     dl_iterate_phdr(HookInterpreter, function);
 }

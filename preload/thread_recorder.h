@@ -12,10 +12,11 @@
 
 namespace libprof {
 
-// One thread's way into the trace. It takes calls, which are matched with those of other ranks, and
-// activities, which are any other named stretch of time. Each kind has a buffer, from its first
-// use. The recorder also keeps the sources' own state for the thread. Unlike a thread_local, the
-// main thread's outlives the program's static destructors, and a forked child starts afresh.
+// Records one thread's events. There are two kinds: calls, which are matched with the calls of
+// other ranks, and activities, which are any other named stretch of time. Each kind gets a buffer
+// when it is first used. The recorder also keeps each source's state for the thread. Unlike a
+// thread_local object, the main thread's state outlives the program's static destructors, and a
+// forked child starts afresh.
 //
 // Threads: only the owner calls anything. All but With and CountLoss may throw std::bad_alloc.
 class ThreadRecorder {

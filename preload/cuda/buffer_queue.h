@@ -50,8 +50,9 @@ class BufferQueue {
   void CountRefusedRecords(uint64_t records) noexcept { refused_records_ += records; }
   uint64_t TakeRefusedRecords() noexcept { return refused_records_.exchange(0); }
 
-  // Those that CUPTI has had since before that time, oldest first. They are never refused, so each
-  // address stands for its loan until that is taken.
+  // Returns the buffers that CUPTI has had since before that time, oldest first, and marks them as
+  // read. Return never refuses such a buffer, so its address identifies the loan until Take returns
+  // it.
   std::vector<Loan> ReadEarly(uint64_t before_ns);
   // When the oldest buffer that CUPTI still has was lent.
   std::optional<uint64_t> OldestLoan() noexcept;

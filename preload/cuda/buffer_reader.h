@@ -9,11 +9,12 @@ namespace libprof::cuda {
 
 // Passes the records in CUPTI's buffers to the translator, each once.
 //
-// CUPTI keeps a buffer until all its work has ended, and a host that runs ahead of its GPU, or a
-// kernel that hangs, makes that long. A forced flush would take the times of whatever is running.
-// So a buffer that is overdue is copied where it lies, and the copy is read. No document of CUPTI's
-// promises that it is laid out by then, so nothing in it is trusted: the kernel makes the copy, a
-// record counts only if two copies agree, and it is compared again when its buffer comes.
+// CUPTI keeps a buffer until all the work in it has ended. That takes long if the host runs ahead
+// of its GPU, or if a kernel hangs. A forced flush would lose the times of the work that is
+// running. So an overdue buffer is copied while CUPTI still has it, and the copy is read. CUPTI's
+// documentation does not promise that the records are in place by then, so nothing in the buffer is
+// trusted. The kernel makes the copy, a record counts only if two copies agree, and the record is
+// compared again when CUPTI returns the buffer.
 // Threads: one at a time.
 class BufferReader {
  public:

@@ -9,7 +9,8 @@
 
 namespace libprof::cuda::framework_profiler {
 
-// Before the rest. `make_way` must return only once IsActive has been heeded.
+// Must be called before the other functions. `make_way` is called before the framework's calls
+// reach CUPTI, and must return only once the session has acted on IsActive.
 void Watch(const Cupti& cupti, void (*make_way)() noexcept);
 
 // Those of CUPTI's functions that change anything for us.
@@ -20,7 +21,8 @@ void* StandIn(std::string_view function, void* real) noexcept;
 // For a profiler whose use of CUPTI cannot be followed. It is active for good.
 void Unfollowed() noexcept;
 
-// From a call that matters until it has ended its profile, and ours cannot disturb it.
+// True from the framework's first call that Matters until it has ended its profile, and our tracing
+// can no longer disturb that profile.
 bool IsActive() noexcept;
 
 // What it has left behind.

@@ -78,7 +78,8 @@ void Session::Do(Job job) {
     Lose(flushed_ns_, "CUPTI stopped after a fatal error (" + cupti_.Explain(error) + ")");
   }
   try {
-    // Not for a job that a thread may be waiting for with the loader's lock, as at the exit.
+    // FollowOthers takes the loader's lock. It is skipped for the jobs that a program's thread may
+    // be waiting for while it holds that lock, as at exit.
     if (job <= Job::kFlushCompleted) FollowOthers(job == Job::kFlushCompleted);
     if (state_ == State::kOurs && job != Job::kEnd) FollowPauses();
   } catch (const Unavailable& error) {
@@ -108,7 +109,8 @@ void Session::FollowOthers(bool probe) {
     UpdateSubscription();
   }
   const bool is_active = framework_profiler::IsActive();
-  // CUPTI is then another's already, so a flush or a change of ours would spoil its profile.
+  // In the first case another profiler has already taken CUPTI, so a flush or any change of ours
+  // would spoil that profile.
   if (state_ == State::kOurs && probe && !framework_profiler::HoldsSlot() &&
       subscriber_.IsTaken()) {
     Lose(std::min(flushed_ns_, queue_.OldestLoan().value_or(flushed_ns_)),
@@ -151,8 +153,11 @@ void Session::Lose(uint64_t since_ns, const std::string& reason) {
   WriteStatus();
 }
 
-// Beside frameworks the slot is held only to hear cudaProfilerStart. The stop is then learnt from
-// its record, and counts once a flush has shown that no start came before we had the slot.
+// CUPTI has one subscriber slot, which a framework's profiler will want. Where there are
+// frameworks, we therefore hold the slot only while the program has called cudaProfilerStop, in
+// order to hear its next cudaProfilerStart. The stop itself is learnt from its activity record. It
+// takes effect one flush later, once that flush has shown that no start came before we had the
+// slot.
 void Session::UpdateSubscription() {
   if (state_ != State::kOurs || !has_frameworks_) return;
   if (!IsProfilerStopped()) {

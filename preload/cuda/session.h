@@ -11,7 +11,7 @@ namespace libprof::cuda {
 // Threads: one at a time. It is never destroyed.
 class Session {
  public:
-  // Each does all that those before it do.
+  // Each job includes the jobs that are listed before it.
   enum class Job : uint8_t { kLook, kFlushCompleted, kFlushAll, kEnd };
 
   struct Hooks {

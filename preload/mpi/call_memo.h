@@ -8,8 +8,8 @@
 
 namespace libprof::mpi {
 
-// Arguments that decide an operation's shape, untouched. Any words do that always mean the same at
-// a site.
+// The raw arguments that decide an operation's shape. A probe may put any words here, provided that
+// the same words always mean the same shape at one site.
 struct MemoKey {
   Handle comm = 0;
   uint64_t ends = 0;
@@ -17,9 +17,9 @@ struct MemoKey {
   Handle type = 0;
 };
 
-// What became of one thread's recent operations, by site and arguments. One that repeats is
-// recorded with a single look-up. The memo is only a short cut: all that it has can be found
-// without it.
+// Caches the shapes of one thread's recent operations, by site and raw arguments, so that an
+// operation that repeats is recorded with a single look-up. The memo is only a short cut:
+// everything in it can also be found without it.
 class CallMemo {
  public:
   struct alignas(64) Entry {
@@ -30,8 +30,8 @@ class CallMemo {
     uint64_t weight;  // Of its tag.
   };
 
-  // An entry holds for one `era`, which is never 0. That must change when its shape is gone, and
-  // when one of its handles may have come to mean something else.
+  // An entry is valid for one `era`, which is never 0. The era must change when the entry's shape
+  // is gone, and when one of its handles may have come to mean something else.
   [[gnu::always_inline]] const Entry* Find(const Function* function, uintptr_t return_address,
                                            const MemoKey& key, uint64_t era) const noexcept {
     const Entry& entry = entries_[Slot(return_address, key)];

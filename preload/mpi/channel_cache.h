@@ -7,8 +7,8 @@
 
 namespace libprof::mpi {
 
-// One thread's way from a peer and a tag, as the program gave them, to their OperationChannel. What
-// it has seen lately costs no lock and no question to MPI.
+// Translates a peer and a tag, as the program gave them, into their OperationChannel. Each thread
+// has its own. A channel that the thread has used lately costs no lock and no call of MPI.
 class ChannelCache {
  public:
   ChannelCache(const Abi& abi, int32_t own_rank) : abi_(abi), own_rank_(own_rank) {}
@@ -25,8 +25,8 @@ class ChannelCache {
     return {entry->peer, tag, entry->counters != nullptr ? entry->counters + index : nullptr};
   }
 
-  // The same for a send or a receive, if that takes no more than a look. Otherwise it has no
-  // counter.
+  // The same for a send or a receive whose channel is in the cache. For any other, the result has
+  // no counter.
   [[gnu::always_inline]] OperationChannel Known(uint32_t communicator, int32_t peer, Action action,
                                                 int32_t tag) noexcept {
     if ((peer | tag) < 0) return {};

@@ -53,7 +53,8 @@ ChannelCounter* Communicator::CountersAt(uint64_t block) {
   const std::lock_guard lock(mutex_);
   if (const auto known = channels_.find(block); known != channels_.end())
     return known->second.data();
-  // Closed for good: a channel refused once would start from the wrong number later.
+  // Once one channel has been refused a counter, all new ones are. A channel that got its counter
+  // later would start from the wrong number.
   channels_closed_ = channels_closed_ || counted_blocks >= kMaxBlocks;
   if (channels_closed_) return nullptr;
   Block& counters = channels_[block];

@@ -44,7 +44,7 @@ class Communicator : public std::enable_shared_from_this<Communicator> {
   Communicator& operator=(const Communicator&) = delete;
   ~Communicator();
 
-  // Its name here is the first. Definition has the latest.
+  // The name in info() is the first that the communicator had. Definition returns the latest.
   const CommunicatorInfo& info() const noexcept { return info_; }
   CommunicatorInfo Definition();
   void Rename(std::string_view name);

@@ -165,8 +165,9 @@ CommunicatorInfo CommunicatorTable::Describe(Handle handle, std::string_view ori
   return info;
 }
 
-// The same on both sides of an intercommunicator. Worlds number each other's processes differently,
-// so of one that spans worlds only the size counts; its peers tell its messages apart.
+// Both sides of an intercommunicator get the same hash. Spawned worlds number each other's
+// processes differently, so for a communicator that spans worlds only the size is hashed. The peers
+// of its messages still tell it from others of that size.
 uint64_t CommunicatorTable::HashMembers(const CommunicatorInfo& info, bool first_only) const {
   bool spans_worlds = false;
   const auto hash = [&](Library::Side side, uint32_t size) -> uint64_t {

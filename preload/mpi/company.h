@@ -13,7 +13,8 @@ struct Session;
 // Once, when MPI has started. `mpi_threads` are those that its start has added.
 void WatchCompany(Session& session, std::vector<pid_t> mpi_threads);
 
-// A module of the program can give MPI callbacks for attributes. Any thread may call, at any time.
+// Notes that a module of the program can register attribute callbacks with MPI. Any thread may
+// call, at any time.
 void NoteKeyvals() noexcept;
 
 }  // namespace libprof::mpi

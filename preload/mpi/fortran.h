@@ -25,7 +25,8 @@ struct Origin {
 // contiguous by datatypes of its own, which are no calls of the program's.
 [[gnu::tls_model("initial-exec")]] extern thread_local constinit bool passes_section;
 
-// For those. The next section may get the same handle for a type of another size.
+// Forwards one of those datatype calls without recording it. The next array section may get the
+// same handle for a type of another size, so all cached sizes are invalidated.
 template <typename... Arguments>
 int ForSection(Next& next, Route route, Arguments... arguments) {
   const int result = next.Call(route, arguments...);
@@ -43,7 +44,8 @@ int ForSection(Next& next, Route route, Arguments... arguments) {
   return {std::exchange(fortran_origin.site, nullptr), fortran_origin.route};
 }
 
-// In place of a binding's call of a PMPI_ name. One that no entry point led to is not ours to see.
+// Takes the place of a Fortran binding's call of a PMPI_ name. A call that did not come through one
+// of our Fortran entry points is only forwarded.
 template <typename... Arguments>
 int FromBinding(Next& next, int (*wrapper)(Arguments...),
                 std::type_identity_t<Arguments>... arguments) {

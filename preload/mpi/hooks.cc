@@ -19,8 +19,8 @@
 namespace libprof::mpi {
 namespace {
 
-// How many modules the loader had ever added when all were last hooked: before there was an MPI to
-// trace, and since.
+// The loader's count of added modules at the last complete pass. The first is for the passes before
+// there was an MPI to trace, and the second for the passes since.
 std::atomic<uint64_t> sorted_loads = 0;
 std::atomic<uint64_t> hooked_loads = 0;
 // Our own dlclose must not start another pass.
@@ -57,8 +57,9 @@ struct Importer {
   std::map<std::string_view, void*> redirects;
 };
 
-// The loader must not be asked anything from within dl_iterate_phdr, and a module's table is
-// written only there, where no other thread is. So a pass lists, then decides, and then writes.
+// One pass over the new modules. The loader must not be called from within dl_iterate_phdr, and a
+// module's imports are rewritten only from within it, where no module can come or go. So a pass has
+// three phases: it lists the imports, decides where each is to lead, and then writes.
 class Pass {
  public:
   // `at_start`: no module has been loaded by dlopen, and some have not been initialised.
@@ -155,7 +156,9 @@ class Pass {
     return !exported && has_mpi_ && !import.is_own && IsNextFirst(name) ? ours : nullptr;
   }
 
-  // One that is still to be bound may be of such a module too, which nothing shows.
+  // Returns our wrapper for an import that RTLD_DEEPBIND has bound directly to the traced MPI. A
+  // lazy import that is not bound yet is redirected too, since nothing shows whether its module was
+  // loaded with that flag.
   void* PastDeepBinding(const Importer& importer, const Import& import, void* ours) {
     const char* name = import.name.data();
     if (import.target == ours || LookUp(RTLD_DEFAULT, name) != ours) return nullptr;

@@ -1,7 +1,8 @@
 // The body of every generated wrapper.
 //
-// A wrapper's frame holds nothing with a destructor and catches nothing. An error handler may throw
-// through it, and the program's unwinder must then have no business with our private C++ runtime.
+// A wrapper's frame holds nothing with a destructor and catches nothing. An MPI error handler may
+// throw through the wrapper, and the program's unwinder must then never call into our private C++
+// runtime.
 #pragma once
 
 #include <atomic>
@@ -15,26 +16,32 @@
 
 namespace libprof::mpi {
 
-// `forward` makes the real call. It is given the time of its begin, or 0 if it is not recorded.
+// A wrapper passes a `forward` and a probe to the functions below. `forward` makes the real call.
+// It is given the time of the call's begin, or 0 if the call is not recorded.
 //
-// A probe holds a call's arguments and knows what they mean. It has
+// A probe holds a call's arguments and knows what they mean. Every probe has these two functions:
+//
 //   CallTarget Target(const Abi&) const;
 //   void Record(MpiThread&, const Call&, int result) noexcept;
-// and may have
+//
+// The following are optional.
+//
 //   void Prepare(MpiThread&) noexcept;
-// which runs first, and may change the arguments that `forward` passes on. If it declares a type
-// Room, Prepare is lent one for the length of the call. One whose calls go into the memo has
+//     Runs first, and may change the arguments that `forward` passes on. If the probe declares a
+//     type Room, Prepare also gets a Room, which lasts for the length of the call.
 //   bool Repeat(MpiThread&, CallRecorder&, const Call&) noexcept;
-// which adds a successful call from there, or returns false and leaves it to Record. One that may
-// be a poll has
+//     Adds a successful call from the memo, or returns false and leaves the call to Record.
+//   void Release(MpiThread&) noexcept;
+//     Runs last, and gives back what Prepare has borrowed.
+//
+// The probe of a call that may be a poll has the next three functions, and may have the fourth.
+//
 //   bool FoundNothing(const Abi&) const;
 //   uint64_t Asked(const Abi&) const;
+//     Returns a hash of what the poll asks about. It runs before Prepare.
 //   void RecordPoll(MpiThread&, const Call&, uint64_t subject) noexcept;
-// of which the second is a hash of what it asks about, taken before Prepare. What it has to do
-// only if that has changed, it does in Announce(MpiThread&). One whose Prepare borrows something
-// has
-//   void Release(MpiThread&) noexcept;
-// which runs last.
+//   void Announce(MpiThread&) noexcept;
+//     Runs before the real call, but may be skipped while the poll repeats the call before it.
 template <typename Probe>
 struct RoomOf {
   struct Type {};
@@ -50,8 +57,9 @@ concept Polls = requires {
   &Probe::FoundNothing;
 };
 
-// Most calls need none of what Intercept checks for. The probes that programs use most have a plain
-// form without it: for a poll, that of one which repeats the call before it, and spins.
+// Most calls need none of the checks in Intercept. The probes that programs use most therefore have
+// a "plain form", a fast path without those checks. A poll takes its plain form when it repeats the
+// call before it.
 template <typename Probe>
 concept HasPlainForm = Polls<Probe> || requires {
   &Probe::Repeat;

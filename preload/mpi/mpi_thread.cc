@@ -48,7 +48,8 @@ void MpiThread::Refresh() {
   recorder_.SetPaused(session_.paused || !session_.file->window().IsOpen());
 }
 
-// These are kept outside the window too: they say how long the rank ran, and that it finished.
+// MPI's start and end are recorded outside the window too: they say how long the rank ran, and that
+// it finished.
 void MpiThread::RecordStartup(const Call& call) noexcept {
   Guarded([&] {
     epoch_ = 0;
@@ -92,7 +93,7 @@ void MpiThread::AddPlainCall(const Call& call, int result) {
   AddCall(call, {.flags = result != 0 ? kFailed : uint8_t{0}});
 }
 
-// Its shape has no peer or tag, so that polls of many in turn still fold.
+// A poll's shape has no peer or tag, so that polls of many peers in turn still fold into one run.
 Polled* MpiThread::AddPoll(const Call& call, uint64_t subject, Communicator* communicator) {
   recorder_.BeginPoll(call);
   const ShapeKey key = KeyOf(call, {.flags = kFoundNothing, .communicator = communicator});
@@ -138,8 +139,9 @@ void MpiThread::WritePreamble() {
   ListCommunicators();
 }
 
-// A rank may hang in its first call on one, or by not making it, long after the chunk that made it
-// has been dropped. Where there are many, they take turns.
+// Defines live communicators again at the start of a chunk. A rank may hang in its first call on a
+// communicator, or by never making that call, long after the chunk that defined the communicator
+// has been dropped. Where there are many, each chunk lists the next few.
 void MpiThread::ListCommunicators() {
   for (const auto& live : session_.communicators.List(last_listed_, kMaxListedCommunicators)) {
     if (!recorder_.HasRoomForPreamble()) return;

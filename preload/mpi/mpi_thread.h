@@ -39,13 +39,14 @@ class MpiThread final : private CallRecorder::Preamble {
   CallRecorder& recorder() noexcept { return recorder_; }
   OverheadMeter& meter() noexcept { return meter_; }
 
-  // Whether a call may take its wrapper's plain form, which knows no nesting, call path, second
-  // clock or OverheadMeter. If so, it has to.
+  // Whether the call may take its wrapper's plain form, which is the fast path. That form does not
+  // handle nested calls, call paths, the system clock or a call that the OverheadMeter times. After
+  // a true result the caller must take the plain form, since the meter has counted the call.
   [[gnu::always_inline]] bool TryEnterPlain() noexcept {
     return is_plain_ && recorder_.IsIdle() && meter_.TryPass();
   }
 
-  // What stands for the place that a call comes from.
+  // Returns the call's site: its return address, or the token of a CallPath.
   [[gnu::always_inline]] uintptr_t Locate(const void* return_address) noexcept {
     const auto site = reinterpret_cast<uintptr_t>(return_address);
     if (site_finder_ == nullptr) [[likely]]
@@ -53,7 +54,8 @@ class MpiThread final : private CallRecorder::Preamble {
     return LocatePath(site);
   }
 
-  // Runs `work`, which may call all below. If it throws, the thread stops recording.
+  // Runs `work`, which may call any function below. Meanwhile ready_thread is null, so an MPI call
+  // from a signal handler is not recorded. If `work` throws, the thread stops recording.
   template <typename Work>
   [[gnu::always_inline]] void Guarded(Work work) noexcept {
     // Null if this thread gave up, or forked, in a callback of the call being recorded.
@@ -71,7 +73,7 @@ class MpiThread final : private CallRecorder::Preamble {
     ready_thread = this;
   }
 
-  // Guarded, for `work` that adds `call` and its operations.
+  // Runs `work`, which adds `call` and its operations, as Guarded does, and then commits the call.
   template <typename Work>
   [[gnu::always_inline]] void Record(const Call& call, Work work) noexcept {
     Guarded([&]() LIBPROF_INLINE {
@@ -82,8 +84,8 @@ class MpiThread final : private CallRecorder::Preamble {
     });
   }
 
-  // The same for `add`, which cannot throw. It returns false, having added nothing, if the call
-  // needs Record after all.
+  // A cheaper Record, for an `add` that cannot throw. `add` returns false, having added nothing, if
+  // the call needs Record after all.
   template <bool kPlain, typename Add>
   [[gnu::always_inline]] bool TryRecord(const Call& call, Add add) noexcept {
     if (ready_thread == nullptr) [[unlikely]]
@@ -104,13 +106,14 @@ class MpiThread final : private CallRecorder::Preamble {
     return session_.freed_types.EpochOf(type);
   }
 
-  // `epoch` must change when the key may have come to mean something else, as by EpochOf.
+  // Looks the call up in the memo. `epoch` must change whenever the key may have come to mean
+  // something else, as the result of EpochOf does.
   [[gnu::always_inline]] const CallMemo::Entry* Recall(const Call& call, const MemoKey& key,
                                                        uint64_t epoch = 0) const noexcept {
     return memo_.Find(call.function, call.return_address, key, Era(epoch));
   }
-  // Puts the operation that was added last into the memo. `epoch` is from before it was looked
-  // into.
+  // Puts the operation that was added last into the memo. `epoch` must have been read before the
+  // call's arguments were sized and translated.
   [[gnu::always_inline]] void Memorize(const MemoKey& key, uint64_t epoch = 0) noexcept {
     if (const ShapeTable::Entry* shape = recorder_.EntryOf(*last_shape_)) {
       memo_.Put(CallMemo::Entry{EraSeen(epoch), key, shape, last_communicator_,
@@ -118,7 +121,8 @@ class MpiThread final : private CallRecorder::Preamble {
     }
   }
 
-  // For TryRecord: a call that was recalled, or null. If it posts, `request` points at its handle.
+  // For use inside TryRecord. These two add a call from the result of Recall, which may be null.
+  // For a call that posts a request, `request` points at the request's handle.
   template <Action kAction>
   [[gnu::always_inline]] bool TryRepeatCall(CallRecorder& recorder, const Call& call,
                                             const CallMemo::Entry* entry) noexcept {
@@ -166,8 +170,8 @@ class MpiThread final : private CallRecorder::Preamble {
          entry->communicator, weight, abi_.HandleAt(request, 0), call.end_ticks);
     return true;
   }
-  // After the operation that was added last, whose elements have that size. It does nothing unless
-  // its shape varies.
+  // Puts the operation that was added last into the memo if its shape varies. `type_bytes` is the
+  // size of one of its elements.
   void MemorizeVarying(const Call& call, const MemoKey& key, uint64_t epoch,
                        uint64_t type_bytes) noexcept {
     if (recorder_.EntryOf(*last_shape_) != nullptr) return;
@@ -194,7 +198,7 @@ class MpiThread final : private CallRecorder::Preamble {
              (kSpins ? recorder.TrySpin(call) : recorder.TryAddUntimedPoll(call, subject));
     });
   }
-  // Where that fails, one of these two follows, once the call has its end.
+  // If TryRecordUntimedPoll fails, the caller reads the call's end and then calls one of these two.
   void RecordProbing(const Call& call, uint64_t subject, const Arguments& asked) noexcept;
   // `requests` is null if they are not known.
   void RecordTesting(const Call& call, uint64_t subject, const Handle* requests,
@@ -203,15 +207,17 @@ class MpiThread final : private CallRecorder::Preamble {
   // In place of Record, for a wait or a test that succeeded.
   void RecordCompletions(const Call& call, const Ended& ended) noexcept;
 
-  // The operation by which `call` has made the datatype or persistent request whose handle is
-  // there.
+  // Adds an operation which says that `call` has made a datatype or a persistent request. `made`
+  // points at the new handle.
   void AddHold(const Call& call, const void* made) {
     AddOperation(call, session_.origins.Hold(abi_.HandleAt(made, 0), call.return_address));
   }
 
-  // Before a wait, for those who ask what the thread is waiting for.
+  // Called before a wait. It notes the requests in the buffer's header, where `prof status` finds
+  // what the thread is waiting for.
   void NoteAwaited(const Handle* requests, size_t count) noexcept;
-  // In its place, where looking each request up would cost more than the wait.
+  // Notes only that the thread may be waiting for any open request. It is used where looking each
+  // request up would cost more than the wait.
   void NoteAnyAwaited() noexcept;
 
   // The same before a nonblocking probe.
@@ -240,9 +246,10 @@ class MpiThread final : private CallRecorder::Preamble {
 
   // In place of Record, for a call that has started these persistent requests.
   void RecordStarts(const Call& call, const void* requests, size_t count) noexcept;
-  // Before MPI frees it. False if it is not persistent.
+  // Called before MPI frees the request. Returns false if the request is not persistent.
   bool ForgetPlan(Handle request) noexcept;
-  // If MPI then refuses, the request may stay open.
+  // Called if MPI has refused to free that request. The request may still be open, so its
+  // communicator is kept.
   void KeepPlanned() {
     if (last_planned_) session_.requests.Keep(std::exchange(last_planned_, nullptr));
   }
@@ -311,12 +318,13 @@ class MpiThread final : private CallRecorder::Preamble {
             .received_bytes = operation.received_bytes};
   }
 
-  // All parts only rise, so their sum changes whenever one does.
+  // The version for which the memo's entries are valid. Each of its three parts only rises, so
+  // their sum changes whenever one part does.
   [[gnu::always_inline]] uint64_t Era(uint64_t epoch) const noexcept {
     return handle_epoch.load(std::memory_order_acquire) + recorder_.shape_era() + epoch;
   }
 
-  // The same, from before the call being recorded was looked into.
+  // The same, with handle_epoch as it was before the current call's arguments were translated.
   [[gnu::always_inline]] uint64_t EraSeen(uint64_t epoch) const noexcept {
     return epoch_ + recorder_.shape_era() + epoch;
   }
@@ -325,8 +333,9 @@ class MpiThread final : private CallRecorder::Preamble {
     return epoch_ == handle_epoch.load(std::memory_order_acquire);
   }
 
-  // For RequestTable::Find. Only a thread that runs meanwhile can recycle a handle, and a clock
-  // that steps back must not hide a request where none does.
+  // The time to give RequestTable::Find. Only another thread can make MPI reuse a handle during a
+  // call. Without such threads the time is ignored, so that a clock that jumps back cannot hide a
+  // request.
   [[gnu::always_inline]] uint64_t Horizon(uint64_t begin_ticks) const noexcept {
     return session_.concurrent ? begin_ticks : kNow;
   }

@@ -46,15 +46,16 @@ void MpiThread::Open(const ShapeId& shape, const ShapeKey& key, Communicator* co
     open->thread = recorder_.thread();
     return;
   }
-  // MPI shares a handle only among requests that were over when they were posted, so that is true
-  // of all but a receive from a real peer, whose end we will not see.
+  // The table has refused the request, so it is recorded as ending at once. MPI shares a handle
+  // only among requests that were complete when they were posted, so that is the truth, except for
+  // a receive from a real peer. Such a receive is marked as freed, since its end will not be seen.
   recorder_.AddCompletion(id);
   if (!is_receive || key.peer() == abi_.proc_null) return;
   recorder_.AddOutcome(Outcome::kFreed);
   recorder_.AddNumber(*shape.counter, weight);
 }
 
-// It calls nothing but as its last act, and so saves no register.
+// Its only call is a tail call, so the compiler need not save any register.
 template <bool kReceives>
 void MpiThread::OpenRecalled(const CallMemo::Entry& entry, Handle handle, uint64_t ticks) noexcept {
   OpenRequests::Share& own = requests_;
@@ -139,7 +140,8 @@ void MpiThread::NoteAwaited(const Handle* requests, size_t count) noexcept {
     NoteAwaitedAnywhere(requests, count);
 }
 
-// Some may be another thread's, whose ids may be higher than all of this one's.
+// The slow form of NoteAwaited. Some of the requests may be another thread's, whose ids may be
+// higher than all of this thread's.
 void MpiThread::NoteAwaitedAnywhere(const Handle* requests, size_t count) noexcept {
   Guarded([&] {
     Awaited awaited{.oldest = kNow};
@@ -184,8 +186,8 @@ void MpiThread::RecordTesting(const Call& call, uint64_t subject, const Handle* 
   });
 }
 
-// Goes on from `at` for as long as nothing has to be defined, and so may run under the table's
-// lock. Returns where it stopped.
+// Adds the completions from `at` on, for as long as they went as posted and nothing has to be
+// defined. It can therefore run under the table's lock. Returns the index at which it stopped.
 [[gnu::always_inline]] inline size_t MpiThread::AddUsualCompletions(RequestTable& table,
                                                                     const Ended& ended,
                                                                     size_t at) noexcept {
@@ -223,7 +225,8 @@ void MpiThread::RecordTesting(const Call& call, uint64_t subject, const Handle* 
   const Status arrived = abi_.ReadStatus(status);
   if (arrived.cancelled) [[unlikely]]
     return recorder_.AddOutcome(Outcome::kCancelled);
-  // Only a wildcard's is taken from the status: not every library fills it in after an error.
+  // The source and the tag are taken from the status only where the receive had a wildcard, since
+  // not every library fills them in after an error.
   const ShapeKey key{
       posted.return_address,
       posted.function,

@@ -92,14 +92,16 @@ size_t OpenRequests::ListReceives(size_t most, std::vector<Listed>& listed) {
   return open;
 }
 
-// A search through all requests is paid for by the communicators that are freed between two.
+// A sweep visits all requests, so the next sweep waits until enough communicators have been freed
+// to spread that cost.
 void OpenRequests::Keep(std::shared_ptr<Communicator> communicator) {
   constexpr size_t kRequestsForOne = 32;
   if (communicator.use_count() == 1 && !communicator->has_had_requests()) return;
   const std::lock_guard lock(mutex_);
   kept_.push_back(std::move(communicator));
   if (kept_.size() < next_sweep_) return;
-  // A thread that has one may be about to add a request.
+  // A communicator that something else still points to is kept, since its holder may be about to
+  // add a request.
   tsl::robin_set<const Communicator*> unused;
   for (const auto& kept : kept_) {
     if (kept.use_count() == 1) unused.insert(kept.get());

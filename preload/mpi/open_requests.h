@@ -8,10 +8,10 @@
 
 namespace libprof::mpi {
 
-// A process's open requests. Where threads may call MPI at once, each has a table and a lock of its
-// own, so they touch no memory in common. The first time that one is given another's request, all
-// tables are joined into one, for good: that alone finds any thread's request at once, and knows
-// which meaning of a recycled handle is the latest.
+// A process's open requests. Where threads may call MPI at once, each thread has a table and a lock
+// of its own, so that threads share no memory. The first time that a thread is given another
+// thread's request, all tables are joined into one, for good. Only a single table can find any
+// thread's request at once, and can tell which use of a recycled handle is the latest.
 //
 // Threads: any, at once only if `concurrent`.
 class OpenRequests {
@@ -25,8 +25,8 @@ class OpenRequests {
     uint64_t NextId() noexcept { return ++last_id_; }
     uint64_t last_id() const noexcept { return last_id_; }
 
-    // Runs `work` on its table and returns the result, unless it would have to wait, or the
-    // tables have been joined.
+    // Runs `work` on the Share's own table and returns the result. Returns `otherwise` instead if
+    // the lock is taken or the tables have been joined.
     template <typename Work, typename Result>
     [[gnu::always_inline]] Result WithOwn(Work work, Result otherwise) noexcept {
       if (!lock_.is_needed()) return work(table_);

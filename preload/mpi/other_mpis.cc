@@ -75,8 +75,8 @@ void* FindDetour(const void* site, const char* name) noexcept {
   const IoGuard io_guard;
   try {
     const Caller caller = Recall(site, name);
-    // Once hooked, a module goes straight to its own library. So an unknown caller can have come
-    // through only a new one.
+    // A module that has been hooked calls its own library directly. So a call from an unknown
+    // caller can only have come through a module that is not hooked yet.
     void* of_newest = HookNewModules(name);
     void* detour = caller.is_known ? caller.detour : of_newest;
     if (detour != nullptr) NoteDetour(detour);

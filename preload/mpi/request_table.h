@@ -24,17 +24,18 @@ struct Request : ShapeTable::Entry {
   bool IsCancelled() const noexcept { return cancelled_id == id; }
 };
 
-// Open requests by handle. A handle may stand for several at once: MPI libraries give all sends
-// that finished at once the same one, and give a handle to another thread as soon as it is
-// complete, before our wrapper has seen that.
+// Open requests by handle. One handle may stand for several requests at once, for two reasons. MPI
+// libraries give the same handle to all sends that completed immediately. They also give a handle
+// to another thread as soon as its request is complete, before our wrapper has seen the completion.
 //
-// No operation's cost follows how many requests are open, or have been. A Request stays where it is
-// until it is removed.
+// No operation gets slower with the number of requests that are or have been open. A Request keeps
+// its address until it is removed.
 //
 // Threads: one at a time.
 class RequestTable {
  public:
-  // A program may drop the handles of finished sends without harm, so it must cost us little too.
+  // A program may harmlessly never wait for sends that completed immediately. This limit keeps such
+  // requests from filling the table.
   static constexpr uint32_t kMaxSharingOneHandle = 1 << 13;
 
   RequestTable();
@@ -46,8 +47,8 @@ class RequestTable {
   size_t open_sends() const noexcept { return open_sends_.load(std::memory_order_relaxed); }
   size_t capacity() const noexcept { return capacity_; }
 
-  // The caller fills it in. It is null for want of memory, or as too many share the handle, and the
-  // caller must then record its end at once.
+  // Returns a request for the caller to fill in. It returns null without memory, or if too many
+  // requests share the handle. The caller must then record the request's end at once.
   [[gnu::always_inline]] Request* Add(Handle handle, bool is_receive) noexcept {
     if (!HasRoomFor(handle) && !MakeRoom(handle)) [[unlikely]]
       return nullptr;
@@ -75,8 +76,8 @@ class RequestTable {
     return Choose(bucket, handle, begin_ticks, thread);
   }
 
-  // Find, where no other thread can be using the table and that takes one look. Null if
-  // it does not.
+  // A faster Find, for a table that no other thread can be using. It looks only at the ends of the
+  // bucket, and returns null if that does not settle which request is meant.
   [[gnu::always_inline]] Request* FindOwn(Handle handle) noexcept {
     Node* node = BucketOf(handle);
     if (node == nullptr || node->handle != handle) [[unlikely]]

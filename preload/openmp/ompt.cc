@@ -54,8 +54,8 @@ void OnImplicitTask(int endpoint, OmptData* region, OmptData* task, unsigned /*t
   Enter(region != nullptr ? static_cast<Team*>(region->pointer) : nullptr);
 }
 
-// A worker hears of the end of its closing barrier only when the next region wakes it. Entering
-// that region then sets its clock anew.
+// The runtime tells a worker that its closing barrier has ended only when the next region wakes it.
+// Entering that region then restarts the worker's clock, so the idle time is not counted as work.
 void OnWait(int /*kind*/, int endpoint, OmptData* /*region*/, OmptData* task,
             const void* /*site*/) {
   if (task != nullptr) task->value = endpoint == kScopeBegin ? kTaskIsWaiting : 0;

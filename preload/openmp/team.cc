@@ -39,8 +39,9 @@ struct Membership {
 
 }  // namespace
 
-// A thread keeps its place from one region to the next, so that joining writes nothing shared. It
-// is never freed, since an idle worker still points to it.
+// The members of one primary thread's regions. A thread keeps its place from one region to the
+// next, so that joining a region writes no shared memory. A Team is never freed, since an idle
+// worker still points to it.
 class Team {
  public:
   static constexpr uint32_t kMaxMembers = 1024;
@@ -121,7 +122,8 @@ class Regions {
     Tidy(size);
   }
 
-  // They are laid end to end from when the first began.
+  // Records the totals of the short regions. Their true times are not kept, so they are laid end to
+  // end from when the first of them began.
   void Flush() {
     for (const auto& [key, totals] : folded_) {
       Record(key, first_folded_ticks_, totals, totals.count);

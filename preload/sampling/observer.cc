@@ -12,7 +12,8 @@
 namespace libprof::sampling {
 namespace {
 
-// Of the other threads, in one tick: all that are looked at, and those that have moved.
+// Beside the first thread, one tick looks at no more than kMaxVisits threads, and stops once
+// kMaxFullVisits of them have turned out to have run.
 constexpr size_t kMaxVisits = 16;
 constexpr size_t kMaxFullVisits = 3;
 constexpr int64_t kTicksBetweenSearches = 10;
@@ -130,7 +131,7 @@ void Observer::EmitUnseen(uint64_t now_ns) {
   out_.push_back({0, ThreadState::kRunning, now_ns, std::exchange(unseen_ns_, 0)});
 }
 
-// False if it has not moved, which takes little time to see.
+// Returns false if the thread has not run since its last visit, which is cheap to see.
 bool Observer::Visit(Thread& thread, const Tick& tick) {
   const uint64_t now_ns = Clock::MonotonicNs();
   const auto elapsed_ns = static_cast<int64_t>(now_ns - thread.seen_ns);
@@ -194,7 +195,8 @@ void Observer::SampleAsleep(Thread& thread, const Sleep& sleep, Sample sample) {
   thread.asleep = std::move(sample);
 }
 
-// The sample has Python's stack so far.
+// If the thread is in a wrapped read or write of a file, completes the sample and returns true. On
+// entry the sample has only Python's stack.
 bool Observer::SampleIo(Thread& thread, Sample& sample) {
   const std::optional<IoCall> call = FindIoCall(thread.id);
   if (call) sample.name = thread.task.FileOf(call->descriptor);
@@ -202,8 +204,8 @@ bool Observer::SampleIo(Thread& thread, Sample& sample) {
   sample.state = ThreadState::kIo;
   const bool has_script = !sample.stack.empty();
   SampledStack stack = stacks_.Unwind({call->caller}, sample.stack);
-  // If the call has ended, the frames beyond its caller may have too, unless another has begun at
-  // the same place.
+  // The stack was unwound while the thread went on. If the I/O call has ended meanwhile, only its
+  // direct caller can be trusted, unless the thread is in another call from the same place.
   const std::optional<IoCall> later = FindIoCall(thread.id);
   const bool stayed = later && later->caller[kStackPointer] == call->caller[kStackPointer] &&
                       later->caller[kProgramCounter] == call->caller[kProgramCounter];
@@ -214,7 +216,8 @@ bool Observer::SampleIo(Thread& thread, Sample& sample) {
 
 void Observer::SampleRunning(Thread& thread, Sample sample, int64_t ran_ns, const Tick& tick) {
   if (thread.running) {
-    // It has hardly run since, and so is where it was.
+    // The thread has hardly run since the probe was asked, so the waiting sample still describes
+    // it.
     if (thread.cpu_ns - thread.asked_cpu_ns < static_cast<int64_t>(thread.probe->patience_ns())) {
       thread.running->weight_ns += sample.weight_ns;
       thread.running_cpu_ns += ran_ns;
@@ -242,14 +245,16 @@ void Observer::SampleRunning(Thread& thread, Sample sample, int64_t ran_ns, cons
   thread.probe->Ask(has_script ? 0 : tick.spread_ns);
 }
 
-// Of those with a probe, it has gone longest without using it, and if possible is done with it.
+// Chooses the thread that has gone longest without using its probe. It prefers a thread that does
+// not wait for a capture, and spares the first thread.
 Observer::Thread& Observer::NextToLoseProbe() const {
   return **std::ranges::min_element(probed_, {}, [&](const Thread* any) {
     return std::tuple(any->id == first_, any->running.has_value(), any->probed_ns);
   });
 }
 
-// Where threads queue for the cores, a probe that was passed on too soon would never fire.
+// Whether no probe can be taken from its thread yet. Where threads queue for the cores, a probe
+// that was passed on before its thread has run would never fire.
 bool Observer::AreProbesBusy(uint64_t now_ns) const {
   if (probed_.size() != Probe::kMaxProbes) return false;
   Thread& next = NextToLoseProbe();
@@ -257,7 +262,7 @@ bool Observer::AreProbesBusy(uint64_t now_ns) const {
          ThreadCpuNs(next.id) == next.asked_cpu_ns && !next.task.ReadSleep();
 }
 
-// Gives it a probe, if need be another thread's.
+// Gives the thread a probe, which may be taken from another thread. Returns false if there is none.
 bool Observer::AssignProbe(Thread& thread) {
   thread.probed_ns = thread.seen_ns;
   if (thread.probe) return true;
@@ -274,7 +279,8 @@ bool Observer::AssignProbe(Thread& thread) {
       if (!ThreadCpuNs(thread.id)) return false;
     }
     probe_error_ = error.what();
-    // With probes to pass around, the budget has only turned out smaller.
+    // With several probes open, the failure only shows that the limit is lower than kMaxProbes, and
+    // those probes are passed around. Otherwise the next try is in ten seconds.
     if (probed_.size() <= 1) retry_ns_ = thread.seen_ns + 10 * kNsPerSecond;
     return false;
   }
@@ -285,8 +291,9 @@ void Observer::Collect(Thread& thread) {
     EmitRunning(thread, &capture);
 }
 
-// The time that the thread is known to have been queued goes to the samples that may have found it
-// so.
+// Emits the thread's waiting sample, with the probe's capture if there is one. A running thread
+// cannot be told from one that is queued for a CPU, but the kernel counts the queued time. That
+// time is split off, as kPreempted, from the samples that may have found the thread in the queue.
 void Observer::EmitRunning(Thread& thread, const Probe::Capture* capture) {
   if (!thread.running) return;
   Sample sample = std::move(*thread.running);
@@ -303,9 +310,10 @@ void Observer::EmitRunning(Thread& thread, const Probe::Capture* capture) {
     }
     if (is_usable) sample.stack = stacks_.Unwind(capture->stack, sample.stack);
   }
-  // One moment says too little of a long stretch, such as a thread that takes turns has.
+  // A thread that is visited rarely has long samples, and one capture says too little about those.
   const bool is_long = sample.weight_ns > 50'000'000;
-  // A sampler on the same core can hand it to the thread each time, and so never see it queued.
+  // A sampler on the thread's own core may hand the core to the thread after every tick, and then
+  // never sees the thread queued.
   const bool is_overdue = thread.queued.owed_ns() > 4 * sample.weight_ns;
   if (capture == nullptr || !capture->ran_at_once || is_long || is_overdue) {
     if (capture != nullptr) {
@@ -334,7 +342,8 @@ void Observer::EmitAsleep(Thread& thread) {
   thread.asleep->weight_ns = 0;
 }
 
-// A thread that takes turns may have run for long since its last one.
+// A thread that is visited rarely may have run for long since its last visit. That CPU time becomes
+// a sample with no stack.
 void Observer::Forget(Thread& thread) {
   constexpr int64_t kLeastNs = 1'000'000;
   Release(thread);
@@ -350,7 +359,7 @@ void Observer::Flush(Thread& thread) {
   EmitAsleep(thread);
 }
 
-// Of its probe, and of what it holds back.
+// Takes the thread's probe away, and emits the samples that are held back for it.
 void Observer::Release(Thread& thread) {
   Flush(thread);
   thread.probe.reset();

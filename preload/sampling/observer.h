@@ -9,9 +9,9 @@
 
 namespace libprof::sampling {
 
-// Looks at the program's threads, a few at each tick. A blocked thread's stack is read where it
-// lies. Of a running one, Python's frames are read at once, and a probe is asked for the native
-// ones, which the next tick takes.
+// Samples the program's threads, a few at each tick. The stack of a blocked thread is unwound in
+// place. For a running thread, Python's frames are read at once, and a Probe is asked to copy the
+// native stack. The sample is held back until a later tick collects that copy.
 //
 // Threads: the sampler's alone.
 class Observer {
@@ -25,11 +25,11 @@ class Observer {
   // `first` is looked at in every tick. Samples are added to `out`.
   Observer(pid_t first, bool uses_timer, Stacks& stacks, std::vector<Sample>& out);
 
-  // False if no thread was seen to have run.
+  // Takes one tick's samples. Returns false if no thread was seen to have run.
   bool Observe(const Tick& tick);
-  // Adds the samples that have been held back. The next tick starts afresh.
+  // Emits the samples that are held back, and forgets all threads. The next tick starts afresh.
   void Reset();
-  // Gives out the samples that it holds back.
+  // Emits the samples that are held back.
   void Flush();
 
  private:
@@ -48,9 +48,10 @@ class Observer {
     std::string cpus;
     uint64_t cpus_ns = 0;  // When those are read again.
 
-    // It stands for all ticks until the thread runs again, and is repeated now and then.
+    // Set while the thread is blocked. It gathers the time of all ticks until the thread runs
+    // again, and is emitted now and then.
     std::optional<Sample> asleep;
-    // It waits for its probe's capture.
+    // A sample of the running thread that waits for the probe's copy of the stack.
     std::optional<Sample> running;
     int64_t running_cpu_ns = 0;  // What the kernel has counted in that sample's time.
     int64_t asked_cpu_ns = 0;

@@ -20,8 +20,9 @@
 namespace libprof::sampling {
 namespace {
 
-// Any sooner, and the thread may still be in the kernel on the sampler's account. On a busy virtual
-// machine that has been seen to last over 100 us.
+// The event fires no sooner than this after Ask. Before then, the thread may still be in the kernel
+// because of the sampler's own interrupt. On a busy virtual machine that has been seen to last over
+// 100 us.
 constexpr uint64_t kShortestDelayNs = 250'000;
 constexpr uint64_t kLongestDelayNs = 1'000'000;
 constexpr size_t kRegisterCount = kProgramCounter + 1;
@@ -65,10 +66,11 @@ uint64_t PinnedKib() {
   return NumberAfter("VmPin:", TaskFile("/proc/thread-self/status").Read(buffer));
 }
 
-// A clock of the thread's CPU time, which takes one sample after each Ask.
+// A perf event on the thread's CPU clock, which takes one sample after each Ask.
 //
-// Most hosts let it fire only in user mode, and so a thread in the kernel is seen late, somewhere
-// else. There a second event takes the next page fault, which tells where that time belongs.
+// Most hosts let the event fire only in user mode. A thread that is in the kernel is then sampled
+// late, and in another place. On those hosts a second event samples the thread's next page fault,
+// whose stack tells where that kernel time belongs.
 class PerfProbe final : public Probe {
  public:
   explicit PerfProbe(pid_t thread) {
@@ -94,8 +96,8 @@ class PerfProbe final : public Probe {
   PerfProbe& operator=(const PerfProbe&) = delete;
   ~PerfProbe() override { Close(); }
 
-  // While the thread is in the kernel, the clock may fire in vain at each period. So the period
-  // grows for a thread that is found there.
+  // While the thread is in the kernel, the event may interrupt it at each period and take no
+  // sample. So the period grows for a thread that is found there.
   void Ask(uint64_t spread_ns) override {
     if (is_on_ || !stops_itself_) delay_ns_ = kLongestDelayNs;
     if (const uint64_t period_ns = std::max(delay_ns_, spread_ns); period_ns != period_ns_) {
@@ -184,8 +186,9 @@ class PerfProbe final : public Probe {
     capture.is_prompt = ran_ns <= kShortestDelayNs * 3 / 2;
     capture.ran_at_once = tick.sample.time < asked_ns_ + ran_ns + kSwitchNs;
     delay_ns_ = std::clamp(is_late ? ran_ns / 8 : delay_ns_ / 4, kShortestDelayNs, kLongestDelayNs);
-    // The fault must have come before the clock first fired in vain. After a long system call the
-    // thread may be anywhere.
+    // The fault's stack is used only if the fault came before the event first fired in vain. A
+    // sample that is very late gives no stack, since after a long system call the thread may be
+    // anywhere.
     if (is_late && fault && fault->sample.time >= asked_ns_ &&
         fault->sample.time + ran_ns <= tick.sample.time + period_ns_) {
       ReadStack(*fault, capture.stack);

@@ -49,7 +49,8 @@ Sampler* Sampler::Start(TraceFile& file, std::mutex& fork_mutex) {
   const uint32_t hz = ParseHz(kSampleSetting.Checked()).value_or(0);
   if (hz == 0) return nullptr;
   auto* sampler = new Sampler(file, fork_mutex, hz);
-  // It has descriptors of its own in the process's table, and its stacks are not the program's.
+  // Valgrind keeps descriptors of its own in the process's table, which the sampler's thread would
+  // lose, and the stacks that run are valgrind's and not the program's.
   if (Environment("LD_PRELOAD").find("vgpreload_core") != std::string::npos) {
     sampler->GiveUp("the program ran under valgrind");
     return sampler;
@@ -81,7 +82,8 @@ void Sampler::Run() noexcept {
 void Sampler::SampleUntilStopped() {
   constexpr uint64_t kLateNs = 500'000;
   constexpr uint64_t kSpreadNs = 1'000'000;
-  // So much is spent whatever a tick costs, since a short run needs all of its samples.
+  // The sampler uses this much CPU time before it slows down for its cost, since a short run needs
+  // all of its samples.
   constexpr int64_t kAllowanceNs = 30'000'000;
   std::vector<Sample> samples;
   Observer observer(first_thread_, uses_timer_, stacks_, samples);
@@ -91,8 +93,8 @@ void Sampler::SampleUntilStopped() {
   uint64_t check_ns = start_ns;
   int64_t cost_ns = 0;
   int64_t own_cpu_ns = 0;
-  // It goes on looking in a script's pause. Starting afresh would lose a period each time, and a
-  // script may pause in every step.
+  // Sampling goes on during a script's pause, and those samples are thrown away. Starting afresh
+  // would lose a period each time, and a script may pause in every step.
   bool is_paused = false;
   const auto pass_on = [&] {
     // A pause may have begun during the last look.
@@ -106,7 +108,8 @@ void Sampler::SampleUntilStopped() {
     const uint64_t now_ns = Clock::MonotonicNs();
     const int64_t period_ns = PeriodNs(hz_, static_cast<int64_t>(now_ns - start_ns),
                                        own_cpu_ns < kAllowanceNs ? 0 : cost_ns);
-    // One that was woken late may have been let in just as a thread yielded.
+    // A sampler that was woken late may have got its core just as a thread yielded, which is not a
+    // random moment. The probes then wait a random time.
     const uint64_t spread_ns = now_ns > due_ns + kLateNs ? random() % kSpreadNs : 0;
     if (file_.window().IsPaused() != is_paused) {
       observer.Flush();
@@ -120,7 +123,8 @@ void Sampler::SampleUntilStopped() {
       observer.Reset();
     }
     pass_on();
-    // The process ends with its last thread, which must be one that has its descriptors.
+    // The process exits on its last thread. That must not be this thread, which lacks the process's
+    // descriptors.
     if (!has_moved && now_ns >= check_ns) {
       check_ns = now_ns + Heartbeat::kPeriodNs;
       if (HasProgramEnded()) break;

@@ -17,8 +17,8 @@ SampledFrame Stacks::FrameAt(uintptr_t address) {
   return {&modules_[id - 1], offset};
 }
 
-// Each turn of the interpreter's loop gives way to the Python frames that it runs, and the
-// interpreter's other frames are left out.
+// Merges the native stack in `addresses_` with Python's. Each native frame of the interpreter's
+// loop is replaced by the Python frames that it runs. The interpreter's other frames are left out.
 SampledStack Stacks::Merge(const SampledStack& script) {
   const auto is_in_loop = [&](uintptr_t address) { return python_->IsInLoop(address); };
   const bool has_loop = !script.empty() && std::ranges::any_of(addresses_, is_in_loop);

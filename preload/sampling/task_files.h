@@ -41,7 +41,8 @@ class Task {
 
   // Its time on a queue for a CPU, up to when it last got one. 0 if the kernel does not count it.
   int64_t QueuedNs() noexcept;
-  // Nothing if it runs or could. One with no place, if the kernel keeps that to itself.
+  // Returns nothing if the thread is running or runnable. If the kernel does not show where the
+  // thread sleeps, the result has no call and no addresses.
   std::optional<Sleep> ReadSleep() noexcept;
   // The file that a descriptor leads to, or that the sleep is on. Empty for all else, such as a
   // socket, a terminal or a lock.

@@ -98,10 +98,11 @@ size_t BytesOfLocals(uintptr_t function, uintptr_t address) {
   return operand;
 }
 
-// The kernel does not tell a blocked thread's frame pointer. It points just below the return
-// address of the function that uses it. That lies past the function's variables, which may hold
-// stale addresses, and the registers that it saved. Further up, where an alloca would put it, only
-// a call of that very function is believed.
+// Searches the stack for a blocked thread's frame pointer, which the kernel does not tell. The
+// frame pointer points just below the function's return address. The search starts past the
+// function's variables, which may hold stale addresses. Within the room for saved registers, any
+// word that follows a call instruction is accepted. Further up, where an alloca would have put the
+// return address, a word is accepted only if it follows a call of this very function.
 void FindFramePointer(uintptr_t function, uintptr_t address, StackMemory& memory,
                       Registers& registers) {
   constexpr size_t kMaxSavedBytes = 5 * kWordBytes;

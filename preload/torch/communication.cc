@@ -26,7 +26,8 @@ Registry* OwnRegistry() noexcept {
   return registry != nullptr && registry->generation == process::generation ? registry : nullptr;
 }
 
-// What a thread is in. These are plain, since every wait of PyTorch's looks at them.
+// The call, reducer or backward pass that a thread is in. It is a plain thread_local, since every
+// wait of PyTorch's reads it.
 struct Place {
   Caller* caller = nullptr;  // Set while it is in a call.
   const void* reducer = nullptr;
@@ -35,7 +36,7 @@ struct Place {
 };
 [[gnu::tls_model("initial-exec")]] thread_local constinit Place place;
 
-// For a thread whose own Caller is lent.
+// A second Caller, for a thread whose first is in use by one of autograd's threads.
 class SpareCaller final : public Caller {
   using Caller::Caller;
 };

@@ -45,8 +45,8 @@ bool AtExit(int status) noexcept {
   return EndCommunication(status);
 }
 
-// A worker that multiprocessing has forked ends so. A child of vfork shares our memory, and is told
-// by its pid.
+// A worker that multiprocessing has forked ends with _exit, which runs no exit handler. A child of
+// vfork shares our memory and must not end the trace, so the pid is checked.
 [[noreturn]] void ExitAtOnce(int status) {
   if (getpid() == worker_process) process::EndEarly(status);
   _exit(status);

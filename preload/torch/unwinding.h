@@ -1,8 +1,8 @@
 // Lets a wrapper learn that an exception is passing through it, and leaves that exception alone.
 //
-// The program's unwinder must have no business with our private C++ runtime. So no frame of ours
-// that an exception can pass may catch, hold an object with a destructor, or have a noexcept
-// function that calls another inlined into it.
+// The program's unwinder must never call into our private C++ runtime. So a frame of ours that an
+// exception can pass through must not catch anything or hold an object with a destructor. Nor may a
+// noexcept function that calls other functions be inlined into such a frame.
 #pragma once
 
 #include <array>
@@ -19,7 +19,7 @@ void RunWatched(void (*run)(void*), void (*on_throw)(void*) noexcept, void* cont
 template <size_t kWords>
 struct Returned {
   Returned() = default;
-  // Being the user's, this is what has the object returned through memory.
+  // A user-provided copy constructor is what makes the ABI return the object through memory.
   Returned(const Returned& other) : words(other.words) {}  // NOLINT(modernize-use-equals-default)
   Returned& operator=(const Returned&) = delete;
   ~Returned() = default;

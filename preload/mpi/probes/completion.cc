@@ -39,8 +39,9 @@ void Cancel::Record(MpiThread& thread, const Call& call, int result) const noexc
   });
 }
 
-// To cancel a request and free it is common, and only MPI knows whether its message went. Others
-// are not asked about: that would report an error which the program has chosen not to see.
+// Programs often cancel a request and then free it, and only MPI knows whether the message was
+// sent. So MPI is asked for the status of a cancelled request. It is not asked about other
+// requests, since that could raise an error which the program has chosen not to see.
 void FreeRequest::Prepare(MpiThread& thread) noexcept {
   OnRequest::Prepare(thread);
   thread.Guarded([&] {

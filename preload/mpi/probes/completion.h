@@ -91,7 +91,8 @@ class Completion : public Plain {
     if (results_.ends_all) substituted_statuses = substitutes ? own_statuses : nullptr;
   }
 
-  // Of a wait that may end only one. Draining an array by such waits looks at it again each time.
+  // The most requests that are looked up before a wait that may end only some of them. A program
+  // that drains an array with such waits would otherwise have the whole array looked up each time.
   static constexpr size_t kMaxLookedUp = 64;
 
   static bool HasResults(const MpiThread& thread, int result) noexcept;

@@ -101,7 +101,8 @@ struct Arrival : Message {
   using Room = StatusStorage;
   void Prepare(MpiThread& thread, Room& room) noexcept { status.Prepare(thread.abi(), room); }
 
-  // For the memo, with the message as it arrived. No count of a send is like this one.
+  // The memo's key for the message as it arrived. The size is inverted, so that the key never
+  // equals that of a send.
   [[gnu::always_inline]] MemoKey ArrivedKey(const Abi& abi) const noexcept {
     const Status arrived = abi.ReadStatus(status.get());
     return {abi.Clean(comm), ShapeKey::Ends(arrived.source, arrived.tag), ~arrived.bytes,
