@@ -53,20 +53,7 @@ class CallRecorder {
   // Notes in the buffer which call the thread is in, and fills in `call` except for its end. With
   // `kPlain`, the caller promises that the recorder IsIdle and that no call paths are expected.
   template <bool kPlain = false, typename ReadClock>
-  [[gnu::always_inline]] void Enter(Call& call, const CallTarget& target, ReadClock now) noexcept {
-    if (!kPlain && !IsIdle() && IsNested(call.frame)) [[unlikely]] {
-      call.busy_ticks = busy_ticks_;
-      call.begin_ticks = now();
-      return;
-    }
-    OpenCall& open = buffer_.header.open_call;
-    open.function = call.function->name;
-    open.return_address = call.return_address;
-    open.communicator_handle = target.communicator_handle;
-    open.address = AddressOf(target.peer, target.tag);
-    if (!kPlain && path_bytes_ != 0) DescribePath(call.return_address);
-    Reenter(call, now);
-  }
+  void Enter(Call& call, const CallTarget& target, ReadClock now) noexcept;
 
   // Whether the last call was a poll with this subject, and the next may go untimed. If so, Reenter
   // can take the place of Enter, and TrySpin may record the poll.
@@ -81,14 +68,7 @@ class CallRecorder {
   uint64_t EstimateBegin(uint64_t begin_ticks, uint64_t end_ticks) const noexcept;
 
   template <typename ReadClock>
-  [[gnu::always_inline]] void Reenter(Call& call, ReadClock now) noexcept {
-    BufferHeader& header = buffer_.header;
-    open_frame_ = call.frame;
-    call.busy_ticks = busy_ticks_;
-    const uint64_t commit = Committed() + CommitWord::kInCall;
-    header.open_call.begin_ticks = call.begin_ticks = now();
-    __atomic_store_n(&header.commit, commit, __ATOMIC_RELEASE);
-  }
+  void Reenter(Call& call, ReadClock now) noexcept;
 
   // Must be called between calls. While the recorder is paused it works as usual, but its chunks
   // are thrown away, so that message numbers and open requests are right when it resumes. A reader
@@ -106,12 +86,7 @@ class CallRecorder {
   }
 
   // True if a new chunk was started: the owner must then call ContinueCall.
-  [[gnu::always_inline]] bool BeginOperation() {
-    if (HasRoom()) [[likely]]
-      return false;
-    EndChunk();
-    return true;
-  }
+  bool BeginOperation();
 
   // Whether BeginOperation would do nothing.
   [[gnu::always_inline]] bool HasRoom() const noexcept { return cursor_ < limit_; }
@@ -123,17 +98,8 @@ class CallRecorder {
   // For a key that FindShape missed. `introduce` runs first if the chunk may not have its site or
   // its communicator yet.
   template <typename Introduce>
-  [[gnu::always_inline]] const ShapeId& DefineShape(const ShapeKey& key,
-                                                    const OperationChannel& channel,
-                                                    Introduce introduce) {
-    ShapeTable::Family* family = shapes_.FindFamily(key);
-    if (family == nullptr || family->chunk_stamp != chunk_stamp_) [[unlikely]] {
-      introduce();
-      family = &DefineFamily(key);
-    }
-    if (family->varying_chunks == 0) return DefineRepeating(key, channel, *family);
-    return Vary(key, channel, *family);
-  }
+  const ShapeId& DefineShape(const ShapeKey& key, const OperationChannel& channel,
+                             Introduce introduce);
 
   bool KnowsSite(const ShapeKey& key) const noexcept {
     return sites_.Contains(*key.function, key.return_address);
@@ -141,47 +107,15 @@ class CallRecorder {
   bool KnowsCommunicator(uint32_t id) const noexcept { return communicators_.contains(id); }
   void DefineCommunicator(const CommunicatorInfo& communicator);
 
-  [[gnu::always_inline]] void AddCall(const Call& call, const ShapeId& shape) noexcept {
-    if (call.begin_ticks < last_ticks_) [[unlikely]]
-      return AddEnclosingCall(call, shape);
-    AddCallInOrder(call, shape);
-    cursor_ = AddDifferences(cursor_, shape);
-  }
+  void AddCall(const Call& call, const ShapeId& shape) noexcept;
 
   // A short cut for BeginCall and AddCall, for a shape that repeats. Returns false, having done
   // nothing, if the call needs more than its one record.
-  [[gnu::always_inline]] bool TryAddCall(const Call& call, const ShapeId& shape) noexcept {
-    if (cursor_ >= quick_limit_ || call.begin_ticks < last_ticks_) [[unlikely]]
-      return false;
-    AddCallInOrder(call, shape);
-    return true;
-  }
+  bool TryAddCall(const Call& call, const ShapeId& shape) noexcept;
 
   // The same for a family that varied_family() has given in this shape_era().
-  [[gnu::always_inline]] bool TryAddVaryingCall(const Call& call, ShapeTable::Family& family,
-                                                const OperationChannel& channel,
-                                                uint64_t bytes) noexcept {
-    const uint8_t varies = family.varies;
-    const auto peer = static_cast<uint64_t>(channel.peer);
-    const auto tag = static_cast<uint64_t>(channel.tag);
-    auto& last = family.last;
-    if (((varies & kPeerVaries) == 0 && peer != last[0]) ||
-        ((varies & kTagVaries) == 0 && tag != last[1]) ||
-        ((varies & kBytesVary) == 0 && bytes != last[2])) [[unlikely]]
-      return false;
-    const ShapeId shape{.id = static_cast<uint16_t>(family.varying),
-                        .site = static_cast<uint16_t>(family.site)};
-    if (!TryAddCall(call, shape)) [[unlikely]]
-      return false;
-    uint8_t* out = cursor_;
-    if ((varies & kPeerVaries) != 0)
-      out = encode::Difference(out, std::exchange(last[0], peer), peer);
-    if ((varies & kTagVaries) != 0) out = encode::Difference(out, std::exchange(last[1], tag), tag);
-    if ((varies & kBytesVary) != 0)
-      out = encode::Difference(out, std::exchange(last[2], bytes), bytes);
-    cursor_ = out;
-    return true;
-  }
+  bool TryAddVaryingCall(const Call& call, ShapeTable::Family& family,
+                         const OperationChannel& channel, uint64_t bytes) noexcept;
   // Of the last shape that varied.
   ShapeTable::Family* varied_family() const noexcept { return varied_family_; }
 
@@ -196,19 +130,10 @@ class CallRecorder {
   // has the call's site and no action.
   void ContinueCall(const Call& call, const ShapeId& shape) noexcept;
 
-  [[gnu::always_inline]] void AddOperation(const ShapeId& shape) noexcept {
-    const bool is_next = shape.id == std::exchange(last_shape_, shape.id) + 1;
-    if (is_next && &shape != &varied_) return AddToSeries(Opcode::kNextSteps, operations_end_);
-    cursor_ = AddDifferences(encode::Record(cursor_, Opcode::kStep, shape.id), shape);
-  }
+  void AddOperation(const ShapeId& shape) noexcept;
 
   // Gives the last operation, whose tag has that weight, the next number on its channel.
-  [[gnu::always_inline]] void AddNumber(ChannelCounter& counter, uint64_t weight) noexcept {
-    constexpr auto kRelaxed = std::memory_order_relaxed;
-    if (counter.mark.load(kRelaxed) != mark_) [[unlikely]]
-      return AddContestedNumber(counter, weight);
-    counter.next.store(counter.next.load(kRelaxed) + weight, kRelaxed);
-  }
+  void AddNumber(ChannelCounter& counter, uint64_t weight) noexcept;
 
   // Names the request that the last operation opened. A thread's ids must rise.
   [[gnu::always_inline]] void AddRequestId(uint64_t request) noexcept {
@@ -217,23 +142,14 @@ class CallRecorder {
   }
 
   // The same, but it returns false, having done nothing, if the id would need a record.
-  [[gnu::always_inline]] bool TryAddRequestId(uint64_t request) noexcept {
-    if (request != last_request_ + 1) [[unlikely]]
-      return false;
-    last_request_ = request;
-    return true;
-  }
+  bool TryAddRequestId(uint64_t request) noexcept;
 
   // For a preamble.
   void AddOpenRequest(uint64_t request, const ShapeId& shape) noexcept;
   void AddUnlistedReceives(uint64_t count) noexcept { AddRecord(Opcode::kUnlistedReceives, count); }
 
   // An operation that ends a request which this chunk posted.
-  [[gnu::always_inline]] void AddCompletion(uint64_t request) noexcept {
-    if (request == std::exchange(last_completed_, request) + 1)
-      return AddToSeries(Opcode::kNextCompletions, completions_end_);
-    cursor_ = encode::Completion(cursor_, last_request_ - request);
-  }
+  void AddCompletion(uint64_t request) noexcept;
   // The same for any other request.
   void AddCompletion(uint64_t request, const ShapeId& shape) noexcept;
 
@@ -250,32 +166,15 @@ class CallRecorder {
 
   // `kPlain` as for Enter.
   template <bool kPlain = false>
-  [[gnu::always_inline]] void Commit(const Call& call) noexcept {
-    if (!kPlain && open_frame_ != call.frame) [[unlikely]]
-      return Publish();
-    open_frame_ = 0;
-    __atomic_store_n(&buffer_.header.commit, Committed(), __ATOMIC_RELEASE);
-  }
+  void Commit(const Call& call) noexcept;
 
   // A poll that found nothing is recorded in the first of four ways that works, from the cheapest:
   // TrySpin, TryAddUntimedPoll, TryAddPoll, and BeginPoll with AddPoll. Commit follows. `subject`
   // is a hash of the poll's site and of all that it asked about.
 
   // These two do not need the call's end, and so save a read of the clock.
-  [[gnu::always_inline]] bool TrySpin(const Call& call) noexcept {
-    if (call.begin_ticks - last_ticks_ > PollTimer::kShortTicks || !timer_.TrySkip()) [[unlikely]]
-      return false;
-    CountPoll(*spin_.count, call.begin_ticks + 1, spin_.ticks);
-    return true;
-  }
-  [[gnu::always_inline]] bool TryAddUntimedPoll(const Call& call, uint64_t subject) noexcept {
-    const KnownPoll& known = KnownPollOf(subject);
-    if (known.subject != subject || known.run != run_ || !timer_.MaySkip() ||
-        call.begin_ticks - last_ticks_ > PollTimer::kShortTicks)
-      return false;
-    Spin(call, subject, known.index, call.begin_ticks + 1);
-    return TrySpin(call);
-  }
+  bool TrySpin(const Call& call) noexcept;
+  bool TryAddUntimedPoll(const Call& call, uint64_t subject) noexcept;
 
   bool TryAddPoll(const Call& call, uint64_t subject) noexcept;
 
@@ -338,16 +237,7 @@ class CallRecorder {
     return commit_base_ + reinterpret_cast<uintptr_t>(cursor_);
   }
 
-  [[gnu::always_inline]] void AddCallInOrder(const Call& call, const ShapeId& shape) noexcept {
-    const uint64_t duration = call.end_ticks - call.begin_ticks;
-    const uint64_t gap = call.begin_ticks - last_ticks_;
-    const uint32_t id = shape.id;
-    last_ticks_ = call.end_ticks;
-    busy_ticks_ += duration;
-    totals_[shape.site].Add({1, duration});
-    last_shape_ = id;
-    cursor_ = encode::Call(cursor_, id, gap, duration);
-  }
+  void AddCallInOrder(const Call& call, const ShapeId& shape) noexcept;
 
   [[gnu::always_inline]] uint8_t* AddDifferences(uint8_t* out, const ShapeId& shape) noexcept {
     return &shape != &varied_ ? out : WriteDifferences(out);
@@ -355,27 +245,11 @@ class CallRecorder {
 
   // Adds one to the count in a series record if that is the last record, and otherwise begins a
   // series. `end` is where the last such record ended. None of the series is committed yet.
-  [[gnu::always_inline]] void AddToSeries(Opcode first, uint8_t*& end) noexcept {
-    const auto head = static_cast<uint8_t>(static_cast<uint8_t>(first) << 2);
-    uint8_t* const out = cursor_;
-    if (out == end && out[-1] != head + ((kMaxInSeries - 1) << 2)) {
-      out[-1] += 1 << 2;
-    } else {
-      cursor_ = end = out + 1;
-      *out = head;
-    }
-  }
+  void AddToSeries(Opcode first, uint8_t*& end) noexcept;
 
   // The process may be killed between any two of these stores. The run's end is stored first, since
   // a reader tells from it whether the open call has been counted.
-  [[gnu::always_inline]] void CountPoll(PollCount& count, uint64_t end_ticks,
-                                        uint64_t duration) noexcept {
-    buffer_.header.polls.end_ticks = last_ticks_ = end_ticks;
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-    count.ticks += duration;
-    ++count.calls;
-    busy_ticks_ += duration;
-  }
+  void CountPoll(PollCount& count, uint64_t end_ticks, uint64_t duration) noexcept;
 
   [[gnu::cold]] bool IsNested(uintptr_t frame) noexcept;
   [[gnu::noinline]] void AddContestedNumber(ChannelCounter& counter, uint64_t weight) noexcept;
@@ -466,3 +340,6 @@ class CallRecorder {
 };
 
 }  // namespace libprof
+
+// The inline functions whose bodies are longer than a line or two.
+#include "collector/call_recorder_inline.h"

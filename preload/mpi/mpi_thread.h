@@ -47,59 +47,21 @@ class MpiThread final : private CallRecorder::Preamble {
   }
 
   // Returns the call's site: its return address, or the token of a CallPath.
-  [[gnu::always_inline]] uintptr_t Locate(const void* return_address) noexcept {
-    const auto site = reinterpret_cast<uintptr_t>(return_address);
-    if (site_finder_ == nullptr) [[likely]]
-      return site;
-    return LocatePath(site);
-  }
+  uintptr_t Locate(const void* return_address) noexcept;
 
   // Runs `work`, which may call any function below. Meanwhile ready_thread is null, so an MPI call
   // from a signal handler is not recorded. If `work` throws, the thread stops recording.
   template <typename Work>
-  [[gnu::always_inline]] void Guarded(Work work) noexcept {
-    // Null if this thread gave up, or forked, in a callback of the call being recorded.
-    if (ready_thread == nullptr) [[unlikely]]
-      return;
-    ready_thread = nullptr;
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-    try {
-      work();
-    } catch (const std::exception&) {
-      GiveUp();
-      return;
-    }
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-    ready_thread = this;
-  }
+  void Guarded(Work work) noexcept;
 
   // Runs `work`, which adds `call` and its operations, as Guarded does, and then commits the call.
   template <typename Work>
-  [[gnu::always_inline]] void Record(const Call& call, Work work) noexcept {
-    Guarded([&]() LIBPROF_INLINE {
-      if (!IsCurrent()) [[unlikely]]
-        Refresh();
-      work();
-      recorder_.Commit(call);
-    });
-  }
+  void Record(const Call& call, Work work) noexcept;
 
   // A cheaper Record, for an `add` that cannot throw. `add` returns false, having added nothing, if
   // the call needs Record after all.
   template <bool kPlain, typename Add>
-  [[gnu::always_inline]] bool TryRecord(const Call& call, Add add) noexcept {
-    if (ready_thread == nullptr) [[unlikely]]
-      return false;
-    ready_thread = nullptr;
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-    CallRecorder& recorder = recorder_;
-    const bool added = add(recorder);
-    if (added) [[likely]]
-      recorder.Commit<kPlain>(call);
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-    ready_thread = this;
-    return added;
-  }
+  bool TryRecord(const Call& call, Add add) noexcept;
 
   // For a MemoKey whose `type` is a datatype.
   [[gnu::always_inline]] uint64_t EpochOf(Handle type) const noexcept {
@@ -114,62 +76,21 @@ class MpiThread final : private CallRecorder::Preamble {
   }
   // Puts the operation that was added last into the memo. `epoch` must have been read before the
   // call's arguments were sized and translated.
-  [[gnu::always_inline]] void Memorize(const MemoKey& key, uint64_t epoch = 0) noexcept {
-    if (const ShapeTable::Entry* shape = recorder_.EntryOf(*last_shape_)) {
-      memo_.Put(CallMemo::Entry{EraSeen(epoch), key, shape, last_communicator_,
-                                WeightOf(shape->key.tag())});
-    }
-  }
+  void Memorize(const MemoKey& key, uint64_t epoch = 0) noexcept;
 
   // For use inside TryRecord. These two add a call from the result of Recall, which may be null.
   // For a call that posts a request, `request` points at the request's handle.
   template <Action kAction>
-  [[gnu::always_inline]] bool TryRepeatCall(CallRecorder& recorder, const Call& call,
-                                            const CallMemo::Entry* entry) noexcept {
-    if (entry == nullptr || !recorder.TryAddCall(call, *entry->shape)) [[unlikely]]
-      return false;
-    if (kAction != Action::kNone) recorder.AddNumber(*entry->shape->counter, entry->weight);
-    return true;
-  }
+  bool TryRepeatCall(CallRecorder& recorder, const Call& call,
+                     const CallMemo::Entry* entry) noexcept;
   template <Action kAction>
-  [[gnu::always_inline]] bool TryRepeatPost(CallRecorder& recorder, const Call& call,
-                                            const CallMemo::Entry* entry,
-                                            const void* request) noexcept {
-    constexpr bool kReceives = kAction == Action::kReceive;
-    constexpr Action kNumbered = kReceives ? Action::kNone : kAction;
-    if (!TryRepeatCall<kNumbered>(recorder, call, entry)) [[unlikely]]
-      return false;
-    OpenRecalled<kReceives>(*entry, abi_.HandleAt(request, 0), call.end_ticks);
-    return true;
-  }
+  bool TryRepeatPost(CallRecorder& recorder, const Call& call, const CallMemo::Entry* entry,
+                     const void* request) noexcept;
 
   // For TryRecord: a message from a site whose shape varies. `key` is as CallMemo::Varying says.
   template <Action kAction>
-  [[gnu::always_inline]] bool TryVaryCall(CallRecorder& recorder, const Call& call,
-                                          const MemoKey& key, uint64_t epoch, int64_t peer,
-                                          int64_t tag, uint64_t count,
-                                          const void* request) noexcept {
-    const CallMemo::Varying* entry =
-        memo_.FindVarying(call.function, call.return_address, key, Era(epoch));
-    if (entry == nullptr) return false;
-    const uint32_t communicator = entry->communicator->info().id;
-    const OperationChannel channel = channels_.Known(communicator, static_cast<int32_t>(peer),
-                                                     kAction, static_cast<int32_t>(tag));
-    const uint64_t bytes = count * entry->type_bytes;
-    if (channel.counter == nullptr ||
-        !recorder.TryAddVaryingCall(call, *entry->family, channel, bytes))
-      return false;
-    const uint64_t weight = WeightOf(tag);
-    if (request == nullptr || kAction != Action::kReceive)
-      recorder.AddNumber(*channel.counter, weight);
-    if (request == nullptr) return true;
-    Open({.counter = channel.counter, .chunk_stamp = recorder.chunk_stamp()},
-         {call.return_address, call.function,
-          ShapeKey::Kind(communicator, kAction, static_cast<uint8_t>(key.ends)),
-          ShapeKey::Ends(peer, tag), bytes},
-         entry->communicator, weight, abi_.HandleAt(request, 0), call.end_ticks);
-    return true;
-  }
+  bool TryVaryCall(CallRecorder& recorder, const Call& call, const MemoKey& key, uint64_t epoch,
+                   int64_t peer, int64_t tag, uint64_t count, const void* request) noexcept;
   // Puts the operation that was added last into the memo if its shape varies. `type_bytes` is the
   // size of one of its elements.
   void MemorizeVarying(const Call& call, const MemoKey& key, uint64_t epoch,
@@ -192,12 +113,7 @@ class MpiThread final : private CallRecorder::Preamble {
 
   // In place of Record, for a poll that found nothing. `kSpins`: it came through Reenter.
   template <bool kSpins>
-  [[gnu::always_inline]] bool TryRecordUntimedPoll(const Call& call, uint64_t subject) noexcept {
-    return TryRecord<kSpins>(call, [&](CallRecorder& recorder) LIBPROF_INLINE {
-      return IsCurrent() &&
-             (kSpins ? recorder.TrySpin(call) : recorder.TryAddUntimedPoll(call, subject));
-    });
-  }
+  bool TryRecordUntimedPoll(const Call& call, uint64_t subject) noexcept;
   // If TryRecordUntimedPoll fails, the caller reads the call's end and then calls one of these two.
   void RecordProbing(const Call& call, uint64_t subject, const Arguments& asked) noexcept;
   // `requests` is null if they are not known.
@@ -221,14 +137,7 @@ class MpiThread final : private CallRecorder::Preamble {
   void NoteAnyAwaited() noexcept;
 
   // The same before a nonblocking probe.
-  [[gnu::always_inline]] void NoteProbed(const Arguments& asked) noexcept {
-    Probed& probed = recorder_.pending().probed;
-    const Probed now{std::max<uint64_t>(recorder_.last_ticks(), 1), abi_.Clean(asked.comm),
-                     AddressOf(asked.peer, asked.tag)};
-    if (now.communicator_handle != probed.communicator_handle ||
-        std::bit_cast<uint64_t>(now.address) != std::bit_cast<uint64_t>(probed.address))
-      probed = now;
-  }
+  void NoteProbed(const Arguments& asked) noexcept;
 
   [[gnu::always_inline]] Sizer SizerFor(const Call& call) noexcept {
     return {type_sizes_, abi_, call.begin_ticks};
@@ -255,34 +164,15 @@ class MpiThread final : private CallRecorder::Preamble {
   }
 
   // The call itself. If the operation has kPosts, `request` points at its handle.
-  [[gnu::always_inline]] void AddCall(const Call& call, const Operation& operation,
-                                      const void* request = nullptr) {
-    recorder_.BeginCall(call);
-    const ShapeKey key = KeyOf(call, operation);
-    const ShapeId& shape = Intern(key, operation.communicator);
-    recorder_.AddCall(call, shape);
-    Number(call, key, shape, operation.communicator, request);
-  }
+  void AddCall(const Call& call, const Operation& operation, const void* request = nullptr);
 
   // A call that did nothing that we record, or that was refused.
   void AddPlainCall(const Call& call, int result);
   // The same through the memo, for a function that is never recorded with arguments.
-  [[gnu::always_inline]] void AddBareCall(const Call& call, int result = 0) {
-    if (result == 0 && TryRepeatCall<Action::kNone>(recorder_, call, Recall(call, {}))) [[likely]]
-      return;
-    AddPlainCall(call, result);
-    if (result == 0) Memorize({});
-  }
+  void AddBareCall(const Call& call, int result = 0);
 
   // Further operations of the call added last.
-  [[gnu::always_inline]] void AddOperation(const Call& call, const Operation& operation,
-                                           const void* request = nullptr) {
-    BeginOperation(call);
-    const ShapeKey key = KeyOf(call, operation);
-    const ShapeId& shape = Intern(key, operation.communicator);
-    recorder_.AddOperation(shape);
-    Number(call, key, shape, operation.communicator, request);
-  }
+  void AddOperation(const Call& call, const Operation& operation, const void* request = nullptr);
   // Puts a new name into the chunk.
   void Redefine(const Call& call, Communicator& communicator);
 
@@ -306,17 +196,7 @@ class MpiThread final : private CallRecorder::Preamble {
   void ReturnScratch(Scratch scratch) noexcept;
 
  private:
-  [[gnu::always_inline]] static ShapeKey KeyOf(const Call& call,
-                                               const Operation& operation) noexcept {
-    const Communicator* communicator = operation.communicator;
-    return {.return_address = call.return_address,
-            .function = call.function,
-            .kind = ShapeKey::Kind(communicator != nullptr ? communicator->info().id : 0,
-                                   operation.action, operation.flags),
-            .ends = ShapeKey::Ends(operation.peer, operation.tag),
-            .bytes = operation.bytes,
-            .received_bytes = operation.received_bytes};
-  }
+  static ShapeKey KeyOf(const Call& call, const Operation& operation) noexcept;
 
   // The version for which the memo's entries are valid. Each of its three parts only rises, so
   // their sum changes whenever one part does.
@@ -340,14 +220,7 @@ class MpiThread final : private CallRecorder::Preamble {
     return session_.concurrent ? begin_ticks : kNow;
   }
 
-  [[gnu::always_inline]] const ShapeId& Intern(const ShapeKey& key, Communicator* communicator) {
-    if (const ShapeId* shape = recorder_.FindShape(key)) [[likely]]
-      return *shape;
-    // A copy, so that the key itself can stay in registers.
-    return Define(
-        {key.return_address, key.function, key.kind, key.ends, key.bytes, key.received_bytes},
-        communicator);
-  }
+  const ShapeId& Intern(const ShapeKey& key, Communicator* communicator);
 
   [[gnu::always_inline]] void BeginOperation(const Call& call) {
     if (recorder_.BeginOperation()) [[unlikely]]
@@ -355,18 +228,8 @@ class MpiThread final : private CallRecorder::Preamble {
   }
 
   // Numbers the last operation, and opens the request that it may have posted.
-  [[gnu::always_inline]] void Number(const Call& call, const ShapeKey& key, const ShapeId& shape,
-                                     Communicator* communicator, const void* request) noexcept {
-    last_shape_ = &shape;
-    last_communicator_ = communicator;
-    const bool is_receive = key.action() == Action::kReceive;
-    const uint64_t weight = WeightOf(key.tag());
-    // A posted receive's channel is settled only when it completes.
-    if (key.action() != Action::kNone && (request == nullptr || !is_receive))
-      recorder_.AddNumber(*shape.counter, weight);
-    if (request == nullptr) return;
-    Open(shape, key, communicator, weight, abi_.HandleAt(request, 0), call.end_ticks);
-  }
+  void Number(const Call& call, const ShapeKey& key, const ShapeId& shape,
+              Communicator* communicator, const void* request) noexcept;
 
   // These open the request that the last operation posted, in a call that returned at `ticks`.
   template <bool kReceives>
@@ -415,3 +278,6 @@ class MpiThread final : private CallRecorder::Preamble {
 };
 
 }  // namespace libprof::mpi
+
+// The inline functions whose bodies are longer than a line or two.
+#include "preload/mpi/mpi_thread_inline.h"
