@@ -96,8 +96,8 @@ template <typename Introduce>
 
 [[gnu::always_inline]] inline void CallRecorder::AddOperation(const ShapeId& shape) noexcept {
   const bool is_next = shape.id == std::exchange(last_shape_, shape.id) + 1;
-  if (is_next && &shape != &varied_) return AddToSeries(Opcode::kNextSteps, operations_end_);
-  cursor_ = AddDifferences(encode::Record(cursor_, Opcode::kStep, shape.id), shape);
+  if (is_next && &shape != &varied_) return AddToSeries(Opcode::kNextOperations, operations_end_);
+  cursor_ = AddDifferences(encode::Record(cursor_, Opcode::kOperation, shape.id), shape);
 }
 
 [[gnu::always_inline]] inline void CallRecorder::AddNumber(ChannelCounter& counter,

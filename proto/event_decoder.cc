@@ -237,7 +237,8 @@ void EventDecoder::Start(std::string_view events, uint64_t begin_ticks, bool sha
 [[gnu::always_inline]] inline EventDecoder::Bytes EventDecoder::SkipDetails(Bytes bytes) {
   while (bytes.at != bytes.end && !StartsEvent(*bytes.at)) {
     const uint64_t head = bytes.Varint();
-    if ((head & 2) == 0 && head < Head(Opcode::kNextSteps)) bytes = SkipRareDetail(bytes, head);
+    if ((head & 2) == 0 && head < Head(Opcode::kNextOperations))
+      bytes = SkipRareDetail(bytes, head);
   }
   return bytes;
 }
@@ -247,7 +248,7 @@ EventDecoder::Bytes EventDecoder::SkipRareDetail(Bytes bytes, uint64_t head) {
   const bool has_request = head == Head(Opcode::kOpenRequest) || head == Head(Opcode::kEndRequest);
   if (has_request) bytes.Varint();
   const uint64_t last = bytes.Varint();
-  if (has_request || head == Head(Opcode::kStep) || head == Head(Opcode::kStatus))
+  if (has_request || head == Head(Opcode::kOperation) || head == Head(Opcode::kStatus))
     Spend(Use(last, bytes));
   return bytes;
 }
@@ -419,10 +420,10 @@ EventDecoder::Bytes EventDecoder::ReadRareDetail(Bytes bytes, uint64_t head, Ope
                                                  EventBatch& batch) {
   if (IsDefinition(head)) return ReadDefinition(bytes, head);
   if (operation == nullptr) Refuse("a record belongs to no call");
-  if (uint64_t steps = SeriesLength(head, Opcode::kNextSteps); steps != 0) {
+  if (uint64_t left = SeriesLength(head, Opcode::kNextOperations); left != 0) {
     // More than fit into a buffer.
     if (batch.operations.size() > size_t{1} << 20) Refuse("a call has too many steps");
-    for (; steps != 0; --steps) {
+    for (; left != 0; --left) {
       if (ShapeOf(last_shape_ + 1).pattern != 0) Refuse("a series has a shape that varies");
       Close(*operation);
       operation = AddOperation(last_shape_ + 1, bytes, batch);
@@ -431,7 +432,7 @@ EventDecoder::Bytes EventDecoder::ReadRareDetail(Bytes bytes, uint64_t head, Ope
   }
   OpenRequest open;
   switch (head) {
-    case Head(Opcode::kStep):
+    case Head(Opcode::kOperation):
       Close(*operation);
       operation = AddOperation(bytes.Varint(), bytes, batch);
       break;

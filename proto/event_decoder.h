@@ -173,7 +173,7 @@ class EventDecoder {
   Bytes rest_;
   uint64_t ticks_ = 0;
   bool shares_counters_ = false;
-  uint64_t last_shape_ = 0;  // Of a call or a step.
+  uint64_t last_shape_ = 0;  // Of a call or a further operation.
   uint64_t last_request_ = 0;
   uint64_t last_completed_ = 0;
   std::optional<Polled> polled_;  // As it is stored.

@@ -7,7 +7,7 @@
 
 namespace libprof {
 
-// What a call, or one step of it, does. The values are stored.
+// What a call, or one operation of it, does. The values are stored.
 enum class Action : uint8_t {
   kNone = 0,
   kSend = 1,
@@ -65,7 +65,7 @@ inline bool IsAboutObject(const Shape& shape) {
   return shape.action == Action::kHold || shape.action == Action::kLetGo;
 }
 
-// Whether the shape's steps are numbered: its channel is known, or it is a collective.
+// Whether the shape's operations are numbered: its channel is known, or it is a collective.
 inline bool HasChannel(const Shape& shape) {
   if (shape.action == Action::kCollective) return true;
   return (shape.action == Action::kSend || shape.action == Action::kReceive) && shape.peer >= 0 &&
@@ -85,7 +85,7 @@ enum class Opcode : uint8_t {
   kEnclosingCall = 2,
   kContinuedCall = 3,
   kPolls = 4,
-  kStep = 5,
+  kOperation = 5,
   kNumber = 6,
   kRequestId = 7,
   kOpenRequest = 8,
@@ -96,7 +96,7 @@ enum class Opcode : uint8_t {
   kVaries = 13,
   kPolled = 14,
   // These two stand for one, and the opcodes after them for two and more, up to kMaxInSeries.
-  kNextSteps = 16,
+  kNextOperations = 16,
   kNextCompletions = 24,
 };
 inline constexpr uint8_t kMaxInSeries = 8;
