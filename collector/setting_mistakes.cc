@@ -43,7 +43,9 @@ void AddUnknownNames(std::vector<std::string>& mistakes) {
     const std::string_view name = text.substr(0, text.find('=')).substr(kPrefix.size());
     if (std::ranges::count(names, name) + std::ranges::count(kOfModules, name) != 0) continue;
     const std::string_view variable = text.substr(0, text.find('='));
-    if (variable == kInvocationVariable || variable == kLaunchVariable) continue;
+    if (variable == kInvocationVariable || variable == kLaunchVariable ||
+        variable == kExcludeVariable)
+      continue;
     const std::optional<std::string> nearest = Nearest(name, names);
     mistakes.push_back(fmt::format("{}{} is not a setting, and is ignored. {}", kPrefix, name,
                                    nearest ? fmt::format("Did you mean {}{}?", kPrefix, *nearest)

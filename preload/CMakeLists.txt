@@ -24,7 +24,8 @@ add_compile_options($<$<NOT:$<CONFIG:Debug>>:-O2> -fno-tree-vectorize -fno-tree-
 # What needs no wrapper, and so can be tested apart.
 add_library(libprof_preload STATIC
   imports.cc modules.cc cuda/buffer_queue.cc launch/hydra.cc launch/mvapich.cc launch/open_mpi.cc
-  launch/slurm.cc launch/variables.cc mpi/communicator.cc mpi/communicator_table.cc
+  launch/exclusion.cc launch/slurm.cc launch/variables.cc mpi/communicator.cc
+  mpi/communicator_table.cc
   mpi/library.cc mpi/open_requests.cc mpi/request_table.cc mpi/symbols.cc mpi/type_sizes.cc
   mpi/worlds.cc sampling/frame_rules.cc sampling/unwinder.cc)
 target_include_directories(libprof_preload SYSTEM PRIVATE ${DWARF_INCLUDE_DIR})

@@ -16,6 +16,7 @@
 
 #include "collector/guards.h"
 #include "collector/host.h"
+#include "preload/launch/exclusion.h"
 #include "preload/launch/hydra.h"
 #include "preload/launch/identity.h"
 #include "preload/launch/mvapich.h"
@@ -89,6 +90,7 @@ Variables VariablesToForward(Launcher launcher) {
   }
   for (const Setting* setting : kSettings)
     add(setting->variable, "", setting == &kDirSetting && !has_directory);
+  add(kExcludeVariable, "", false);
   add(kInvocationVariable, "", true);
   if (NameLaunch(launcher)) add(kLaunchVariable, "", true);
   // A rank sets these itself, but later than the constructors of the program's libraries run.
@@ -146,6 +148,7 @@ void StartAgain(Words& words) {
 [[gnu::constructor]] void PrepareLaunch(int argc, char** argv) noexcept {
   const ErrnoGuard errno_guard;
   try {
+    LeaveIfExcluded(argv);
     OfferInjection();
     const Words given(argv, argv + argc);
     const std::optional<Launcher> launcher = argc > 0 ? LauncherOf(given) : std::nullopt;

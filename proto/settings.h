@@ -334,6 +334,9 @@ inline constexpr const char* kInvocationVariable = "LIBPROF_INVOCATION";
 // Set by a launcher, to tell its launch from any other whose ports or pids are the same.
 inline constexpr const char* kLaunchVariable = "LIBPROF_LAUNCH";
 
+// Set by a centre: the names of programs, with commas between them, that run without the preload.
+inline constexpr const char* kExcludeVariable = "LIBPROF_EXCLUDE";
+
 inline constexpr std::array kSettings{
     &kDirSetting,       &kNameSetting,       &kTagsSetting,         &kRepeatSetting,
     &kWarmUpSetting,    &kStackDepthSetting, &kSampleSetting,       &kSamplerSetting,
