@@ -13,7 +13,7 @@ MPI_PACKAGES=(openmpi-bin libopenmpi-dev mpich libmpich-dev)
 TEST_PACKAGES=("${BUILD_PACKAGES[@]}" "${MPI_PACKAGES[@]}" ccache time libgtest-dev libgmock-dev
   librapidcheck-dev lammps lammps-examples chromium fonts-dejavu-core iproute2 pkgconf gfortran
   python3-mpi4py bindfs otf2-tools sqlite3 git dpkg-dev file groff-base zsh valgrind btrfs-progs
-  quota clang libomp-dev vite)
+  quota clang libomp-dev vite lmod)
 export BUILD_PACKAGES MPI_PACKAGES TEST_PACKAGES
 
 say() {

@@ -13,6 +13,17 @@ install(DIRECTORY merge/python/libprof DESTINATION ${LIBPROF_PYTHON_DIR} COMPONE
 install(FILES README.md CHANGELOG.md LICENSE DESTINATION share/doc/libprof COMPONENT own)
 install(DIRECTORY docs DESTINATION share/doc/libprof COMPONENT own)
 
+# For computing centres: a module for the tools, one that records every job, and a Slurm task prolog.
+set(modules libprof libprof-always)
+set(uses tools always)
+foreach(module use IN ZIP_LISTS modules uses)
+  configure_file(scripts/centre/module.lua.in modulefiles/${module}/${PROJECT_VERSION}.lua @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/modulefiles/${module}/${PROJECT_VERSION}.lua
+    DESTINATION share/libprof/modulefiles/${module} COMPONENT own)
+endforeach()
+install(PROGRAMS scripts/centre/defaults scripts/centre/task-prolog
+  DESTINATION share/libprof COMPONENT own)
+
 # prof writes these from its own options.
 if(NOT CMAKE_CROSSCOMPILING AND NOT LIBPROF_SANITIZERS)
   set(share ${PROJECT_BINARY_DIR}/share)
