@@ -1,0 +1,3 @@
+repo:
+  namespace: libprof
+  api: v2.2
