@@ -6,7 +6,17 @@ import shutil
 import sys
 
 import pytest
-from harness import LIBRARY, PROGRAMS, Workspace, assert_whole, by_name, counts, line_of, matrix
+from harness import (
+    BUILD,
+    LIBRARY,
+    PROGRAMS,
+    Workspace,
+    assert_whole,
+    by_name,
+    counts,
+    line_of,
+    matrix,
+)
 
 FORTRAN_CALLS = {
     **dict.fromkeys(
@@ -115,6 +125,7 @@ def test_calls_through_a_dlopen_handle_are_explained(any_job):
 
 
 def test_a_plugin_loaded_with_deepbind_is_explained(job):
-    script = "import ctypes, os, sys; ctypes.CDLL(sys.argv[1], os.RTLD_DEEPBIND).main(0, None)"
-    done = job.launch(1, sys.executable, "-c", script, job.program("libhalo.so"))
+    # Not from Python: Debian's has its own copy of `environ`, so a deeply bound MPI finds none.
+    host = BUILD / "tests" / "plugin_host"
+    done = job.launch(1, host, job.program("libhalo.so"), env={"DEEPBIND": 1})
     assert done.stdout.startswith("heat") and done.stderr.count("without RTLD_DEEPBIND") == 1
