@@ -31,7 +31,7 @@ def of_kind(report, kind):
 def blame(report):
     first = report["findings"][0]
     functions = [function["name"] for function in first.get("functions", [])]
-    return first["kind"], first["ranks"], first["cause"], functions[:1]
+    return first["kind"], first["ranks"], first.get("cause"), functions[:1]
 
 
 @true_times
