@@ -75,11 +75,19 @@ int Main(std::vector<std::string> words) {
   for (const Command& command : std::span(commands).subspan(1)) AddReadOptions(*command.parser);
   commands.push_back(MakeCommand(app, AddDoctor, DoctorCommand));
 
+  const std::string first = words.empty() ? "" : words[0];
   try {
     std::ranges::reverse(words);  // As the parser takes them.
     app.parse(words);
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app.exit(error);
+    if (app.get_subcommands().empty() && !first.empty() && !first.starts_with('-')) {
+      PrintMessage(fmt::format(
+          "{0} is not a command of prof.\nTo profile it, type `prof run -- {0} ...`. `prof --help` "
+          "lists the commands.",
+          ShellWord(first)));
+      return kExitUsage;
+    }
     const std::string command =
         app.get_subcommands().empty() ? "" : app.get_subcommands()[0]->get_name() + " ";
     PrintMessage(fmt::format("{}\nSee `prof {}--help`.", error.what(), command));

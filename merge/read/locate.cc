@@ -53,7 +53,10 @@ fs::path Resolve(fs::path path) {
     // The bare name of a run, as `prof report` and XProf show it.
     fs::path named = fs::path(kDirSetting.Read()) / kRunsFolder / path;
     if (path != path.filename() || !fs::is_directory(named)) {
-      throw Error(fmt::format("{} does not exist.\n{}", Show(path), kHowToProfile));
+      const bool has_runs = path == path.filename() && fs::is_directory(named.parent_path());
+      throw Error(fmt::format(
+          "{} does not exist.\n{}", Show(path),
+          has_runs ? "`prof runs` lists the names and ids of the runs." : kHowToProfile));
     }
     path = named;
   }

@@ -167,4 +167,9 @@ def test_a_run_is_found_by_its_name(any_job):
         any_job.launch(ranks, "halo", env={"LIBPROF_NAME": name})
     assert [any_job.report(name)["run"]["ranks"] for name in ("mine", "a/b")] == [2, 3]
     assert len(any_job.status("mine")["ranks"]) == len(any_job.memory("mine")["ranks"]) == 2
-    assert "yours does not exist" in any_job.prof("report", "yours", status=1).stderr
+    error = any_job.prof("report", "yours", status=1).stderr
+    assert "yours does not exist" in error and "`prof runs` lists" in error
+
+
+def test_a_launch_without_run_is_told_how(any_job):
+    assert "`prof run -- mpirun ...`" in any_job.prof("mpirun", "-n", 2, "./app", status=2).stderr

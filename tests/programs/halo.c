@@ -1,5 +1,5 @@
-// The example that scripts/quickstart profiles: heat spreading around a ring, a stretch to each
-// rank. Higher ranks have more cells, so the others wait for them.
+// A halo exchange: heat spreading around a ring, of which each rank has a stretch. Higher ranks
+// have more cells, so the others wait for them.
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
