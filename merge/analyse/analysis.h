@@ -130,6 +130,8 @@ struct Efficiency {
 struct FunctionTime {
   Samples::Chain chain;
   int64_t time_ns = 0;
+  // The other ranks reach it through the same caller, so it takes the next one to tell them apart.
+  bool needs_second_caller = false;
 };
 
 // A range, or a function of a script, that takes longer on some ranks.
@@ -271,7 +273,7 @@ LIBPROF_PACK(CriticalPath, time_ns, parts, regions)
 LIBPROF_PACK(Efficiency::SlowHost, host, ranks, extra_ns)
 LIBPROF_PACK(Efficiency, unavailable, of_gpus, run_ns, compute, median_ns, slow_ranks, slow_hosts,
              ideal_ns)
-LIBPROF_PACK(FunctionTime, chain, time_ns)
+LIBPROF_PACK(FunctionTime, chain, time_ns, needs_second_caller)
 LIBPROF_PACK(Finding, kind, time_ns, ranks, location, location_ns, delay_ns, gain_ns,
              gain_unavailable, moves, host, functions, cause, file, region, range, is_unsure,
              is_from_totals, is_master, is_from_gpu_waits, light_ranks, longest_task_ns,

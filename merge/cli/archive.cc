@@ -117,11 +117,11 @@ std::vector<Record> Archive::Usable(std::vector<Record> records, const Metric& m
   if (lacking != 0)
     warnings_.push_back(
         fmt::format("left out {} with no {}.", Count(lacking, "run"), Printable(metric.Title())));
-  TellNotes(records, metric);
+  WarnOfNotes(records, metric);
   return records;
 }
 
-void Archive::TellNotes(const std::vector<Record>& records, const Metric& metric) {
+void Archive::WarnOfNotes(const std::vector<Record>& records, const Metric& metric) {
   std::map<std::string, std::vector<std::string>> ids;
   std::set<uint64_t> steps;
   for (const Record& record : records) {

@@ -30,7 +30,7 @@ class Archive {
   void DropFailedAttempts(const std::string& label, bool must_finish, Group& group);
   // Those that finished and have the metric. It says how many did not.
   std::vector<Record> Usable(std::vector<Record> records, const Metric& metric);
-  void TellNotes(const std::vector<Record>& records, const Metric& metric);
+  void WarnOfNotes(const std::vector<Record>& records, const Metric& metric);
 
  private:
   std::vector<Record> Summarised(std::vector<Record> records);

@@ -24,7 +24,7 @@ void Present(const Document& document, const std::string& html, const std::strin
 }
 
 // A check must not pass by looking at another run than the user's last.
-void RequireMeant(const CompareOptions& options, const Contender& own, Archive& archive) {
+void RequireMeant(const CompareOptions& options, const ComparedGroup& own, Archive& archive) {
   const Record& last = own.runs.back();
   std::error_code ignored;
   if (!options.runs.empty() &&
@@ -48,30 +48,30 @@ void RequireMeant(const CompareOptions& options, const Contender& own, Archive& 
   }
 }
 
-std::vector<Contender> ChooseContenders(const CompareOptions& options, Archive& archive) {
+std::vector<ComparedGroup> ChooseGroups(const CompareOptions& options, Archive& archive) {
   const bool checks = options.threshold.has_value();
   const bool against_baseline = options.runs.size() < 2;
-  std::vector<Contender> contenders;
-  if (against_baseline) contenders.push_back({"baseline", archive.Baseline()});
+  std::vector<ComparedGroup> compared_groups;
+  if (against_baseline) compared_groups.push_back({"baseline", archive.Baseline()});
   if (options.runs.empty()) {
     Group newest = archive.Newest(options.where);
-    contenders.push_back(
+    compared_groups.push_back(
         {newest.back().name.empty() ? newest.back().id : newest.back().name, std::move(newest)});
   }
   // Earlier launches under the same name may be of the program before its change.
   for (const std::string& word : options.runs)
-    contenders.push_back(
-        {word,
-         archive.Choose(word, options.where, contenders.empty() || !(checks || against_baseline))});
+    compared_groups.push_back(
+        {word, archive.Choose(word, options.where,
+                              compared_groups.empty() || !(checks || against_baseline))});
   Group all;
-  for (Contender& own : contenders) {
+  for (ComparedGroup& own : compared_groups) {
     archive.DropFailedAttempts(own.label, checks, own.runs);
     all.insert(all.end(), own.runs.begin(), own.runs.end());
   }
-  archive.TellNotes(all, options.metric);
+  archive.WarnOfNotes(all, options.metric);
 
-  const Group& first = contenders[0].runs;
-  for (const Contender& own : std::span(contenders).subspan(1)) {
+  const Group& first = compared_groups[0].runs;
+  for (const ComparedGroup& own : std::span(compared_groups).subspan(1)) {
     const Record& last = own.runs.back();
     if ((checks || against_baseline) && std::ranges::any_of(first, [&](const Record& run) {
           return fs::equivalent(run.folder, last.folder);
@@ -84,16 +84,16 @@ std::vector<Contender> ChooseContenders(const CompareOptions& options, Archive& 
       archive.warnings().push_back(ShellWord(own.label) +
                                    " differs from the baseline in its tags, ranks or command.");
   }
-  return contenders;
+  return compared_groups;
 }
 
 // A check must go on working when a run outgrows its trace, and time in MPI holds both of the parts
 // that are then not known.
-Metric KnownMetric(const Metric& asked, const std::vector<Contender>& contenders,
+Metric KnownMetric(const Metric& asked, const std::vector<ComparedGroup>& compared_groups,
                    Warnings& warnings) {
   if (asked.name != "waiting" && asked.name != "transfer") return asked;
   std::string why;
-  for (const Contender& own : contenders) {
+  for (const ComparedGroup& own : compared_groups) {
     const std::optional<Estimate> in_mpi = EstimateOf(own.runs, kInMpi.key);
     if (!in_mpi || in_mpi->max <= 0) return asked;
     if (why.empty()) why = WhyUnknown(own.runs, asked.name);
@@ -106,16 +106,16 @@ Metric KnownMetric(const Metric& asked, const std::vector<Contender>& contenders
 }
 
 int CheckRegressions(const CompareOptions& options, const Metric& metric,
-                     const std::vector<Contender>& contenders) {
+                     const std::vector<ComparedGroup>& compared_groups) {
   int status = 0;
   const double threshold = options.threshold.value_or(0);
-  for (const Contender& own : contenders) {
+  for (const ComparedGroup& own : compared_groups) {
     if (!options.threshold || own.change.Difference() <= threshold * own.change.before.mean)
       continue;
     const bool fails = own.change.IsRegression(threshold);
     PrintMessage(fmt::format(
         "the {} of {} is more than {:g}% above that of {}{}", Printable(metric.Title()),
-        ShellWord(own.label), 100 * threshold, ShellWord(contenders[0].label),
+        ShellWord(own.label), 100 * threshold, ShellWord(compared_groups[0].label),
         fails ? ": the check failed." : ", but within the noise.\nMore repeats would tell."));
     if (fails) status = kExitFound;
   }
@@ -143,14 +143,15 @@ int CompareCommand(const CompareOptions& options) {
             options.json ? JsonTrends(metric, trends, archive.warnings()) : "", options.markdown);
     return 0;
   }
-  std::vector<Contender> contenders = ChooseContenders(options, archive);
-  const Metric metric = KnownMetric(options.metric, contenders, archive.warnings());
-  Compare(metric, contenders);
-  Present(
-      ShowComparison(metric, contenders), options.html,
-      options.json ? JsonComparison(metric, contenders, options.threshold, archive.warnings()) : "",
-      options.markdown);
-  return CheckRegressions(options, metric, contenders);
+  std::vector<ComparedGroup> compared_groups = ChooseGroups(options, archive);
+  const Metric metric = KnownMetric(options.metric, compared_groups, archive.warnings());
+  Compare(metric, compared_groups);
+  Present(ShowComparison(metric, compared_groups), options.html,
+          options.json
+              ? JsonComparison(metric, compared_groups, options.threshold, archive.warnings())
+              : "",
+          options.markdown);
+  return CheckRegressions(options, metric, compared_groups);
 }
 
 }  // namespace libprof

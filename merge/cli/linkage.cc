@@ -14,7 +14,7 @@ namespace {
 
 constexpr uint64_t kMaxConstantsBytes = uint64_t{256} << 20;
 
-struct Signs {
+struct LinkageEvidence {
   bool has_loader = false;
   bool imports_mpi = false;
   bool defines_mpi = false;
@@ -28,7 +28,7 @@ bool StartsMpi(std::string_view symbol) {
          symbol == "MPI_Session_init";
 }
 
-void ReadSymbols(Elf* elf, const GElf_Shdr& table, Elf_Data* symbols, Signs& signs) {
+void ReadSymbols(Elf* elf, const GElf_Shdr& table, Elf_Data* symbols, LinkageEvidence& signs) {
   GElf_Sym symbol;
   for (int at = 0; gelf_getsym(symbols, at, &symbol) != nullptr; ++at) {
     const char* text = elf_strptr(elf, table.sh_link, symbol.st_name);
@@ -44,7 +44,7 @@ void ReadSymbols(Elf* elf, const GElf_Shdr& table, Elf_Data* symbols, Signs& sig
   }
 }
 
-void ReadConstants(std::string_view text, Signs& signs) {
+void ReadConstants(std::string_view text, LinkageEvidence& signs) {
   using std::string_view_literals::operator""sv;
   const auto has = [&](std::string_view part) { return text.find(part) != std::string_view::npos; };
   // A stripped program still has the error messages of Open MPI or of MPICH.
@@ -52,8 +52,8 @@ void ReadConstants(std::string_view text, Signs& signs) {
   if (has("MPI_Init\0"sv) || has("MPI_Init_thread\0"sv)) signs.names_mpi = true;
 }
 
-Signs ReadSigns(const File& file) {
-  Signs signs;
+LinkageEvidence ReadSigns(const File& file) {
+  LinkageEvidence signs;
   elf_version(EV_CURRENT);
   const std::unique_ptr<Elf, int (*)(Elf*)> elf(elf_begin(file.descriptor(), ELF_C_READ, nullptr),
                                                 elf_end);
@@ -79,7 +79,7 @@ Signs ReadSigns(const File& file) {
 
 Linkage LinkageOf(const std::filesystem::path& program) {
   try {
-    const Signs signs = ReadSigns(File::OpenToRead(program));
+    const LinkageEvidence signs = ReadSigns(File::OpenToRead(program));
     if (signs.imports_mpi) return Linkage::kShared;
     if (signs.defines_mpi) return signs.has_loader ? Linkage::kStaticMpi : Linkage::kWhollyStatic;
     return signs.imports_dlopen && signs.names_mpi ? Linkage::kByHandle : Linkage::kUnknown;

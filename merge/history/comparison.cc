@@ -59,9 +59,10 @@ std::optional<MetricChange> ChangeOf(std::string_view key, const Group& before,
 }
 
 // One that a run lacks took no time there.
-Contender::Region RegionChange(const std::string& name, const Group& before, const Group& after) {
+ComparedGroup::Region RegionChange(const std::string& name, const Group& before,
+                                   const Group& after) {
   const Metric metric{.region = name};
-  Contender::Region region{name};
+  ComparedGroup::Region region{name};
   std::array<std::vector<double>, 2> times_s;
   bool in_all = true;
   for (const size_t side : {0, 1}) {
@@ -94,54 +95,57 @@ double CriticalChange(const SitePair& site) {
   return site.after.critical_s - site.before.critical_s;
 }
 
-void Attribute(const Group& before, Contender& contender) {
-  const Group& after = contender.runs;
+void Attribute(const Group& before, ComparedGroup& compared) {
+  const Group& after = compared.runs;
   for (const TimePart& part : kParts) {
     const std::optional<MetricChange> change = ChangeOf(part.key, before, after);
     if (change && change->before.max + change->after.max > 0)
-      contender.parts.push_back({part, *change});
+      compared.parts.push_back({part, *change});
   }
-  contender.in_mpi = ChangeOf(kInMpi.key, before, after);
-  if (contender.in_mpi && contender.in_mpi->before.max + contender.in_mpi->after.max > 0 &&
+  compared.in_mpi = ChangeOf(kInMpi.key, before, after);
+  if (compared.in_mpi && compared.in_mpi->before.max + compared.in_mpi->after.max > 0 &&
       !ChangeOf("waiting", before, after))
-    contender.parts.push_back({kInMpi, *contender.in_mpi});
-  contender.path_unavailable = WhyUnknown(before, after, Record::kCriticalPath);
-  contender.peak_resident = ChangeOf(Record::kPeakResident, before, after);
-  contender.peak_device = ChangeOf(Record::kPeakDevice, before, after);
+    compared.parts.push_back({kInMpi, *compared.in_mpi});
+  compared.path_unavailable = WhyUnknown(before, after, Record::kCriticalPath);
+  compared.peak_resident = ChangeOf(Record::kPeakResident, before, after);
+  compared.peak_device = ChangeOf(Record::kPeakDevice, before, after);
   for (const Group* group : {&before, &after}) {
     for (const Timed& timed : group->back().timings) {
       if (timed.kind == Timed::kRegion && !timed.name.empty() &&
-          std::ranges::count(contender.regions, timed.name, &Contender::Region::name) == 0) {
-        contender.regions.push_back(RegionChange(timed.name, before, after));
+          std::ranges::count(compared.regions, timed.name, &ComparedGroup::Region::name) == 0) {
+        compared.regions.push_back(RegionChange(timed.name, before, after));
       }
     }
   }
-  std::ranges::stable_sort(contender.regions, std::greater(), [&](const Contender::Region& region) {
-    return std::abs(contender.path_unavailable.empty() ? region.critical_s
-                                                       : region.change.Difference());
-  });
-  contender.sites = PairSites(before, after);
-  std::ranges::stable_sort(contender.sites, std::greater(), [](const SitePair& site) {
+  std::ranges::stable_sort(
+      compared.regions, std::greater(), [&](const ComparedGroup::Region& region) {
+        return std::abs(compared.path_unavailable.empty() ? region.critical_s
+                                                          : region.change.Difference());
+      });
+  compared.sites = PairSites(before, after);
+  std::ranges::stable_sort(compared.sites, std::greater(), [](const SitePair& site) {
     return std::max(std::abs(CriticalChange(site)),
                     std::abs(site.after.time_s - site.before.time_s));
   });
 }
 
-void FindCauses(const Group& before, Contender& contender) {
+void FindCauses(const Group& before, ComparedGroup& compared) {
   if (!std::ranges::all_of(before,
                            [](const Record& run) { return Metric().Of(run).has_value(); }) ||
-      !std::ranges::all_of(contender.runs,
+      !std::ranges::all_of(compared.runs,
                            [](const Record& run) { return Metric().Of(run).has_value(); }))
     return;
-  const MetricChange time = ChangeOf(Metric(), before, contender.runs);
+  const MetricChange time = ChangeOf(Metric(), before, compared.runs);
   if (time.IsWithinNoise()) return;
   const double whole = time.Difference();
-  contender.main_part = MainCause(
-      contender.parts, whole, [](const Contender::Part& part) { return part.change.Difference(); });
-  if (!contender.path_unavailable.empty()) return;
-  contender.main_region = MainCause(
-      contender.regions, whole, [](const Contender::Region& region) { return region.critical_s; });
-  contender.main_site = MainCause(contender.sites, whole, CriticalChange);
+  compared.main_part = MainCause(compared.parts, whole, [](const ComparedGroup::Part& part) {
+    return part.change.Difference();
+  });
+  if (!compared.path_unavailable.empty()) return;
+  compared.main_region =
+      MainCause(compared.regions, whole,
+                [](const ComparedGroup::Region& region) { return region.critical_s; });
+  compared.main_site = MainCause(compared.sites, whole, CriticalChange);
 }
 
 }  // namespace
@@ -161,18 +165,18 @@ bool MetricChange::IsWithinNoise() const {
   return std::abs(Difference()) <= noise;
 }
 
-void Compare(const Metric& metric, std::vector<Contender>& contenders) {
-  const Group& first = contenders.front().runs;
-  for (Contender& contender : contenders) {
-    contender.change = ChangeOf(metric, first, contender.runs);
-    if (&contender.runs == &first) continue;
-    Attribute(first, contender);
-    if (!metric.IsBytes()) FindCauses(first, contender);
+void Compare(const Metric& metric, std::vector<ComparedGroup>& compared_groups) {
+  const Group& first = compared_groups.front().runs;
+  for (ComparedGroup& compared : compared_groups) {
+    compared.change = ChangeOf(metric, first, compared.runs);
+    if (&compared.runs == &first) continue;
+    Attribute(first, compared);
+    if (!metric.IsBytes()) FindCauses(first, compared);
   }
-  for (Contender& contender : contenders) {
-    contender.place = 1 + std::ranges::count_if(contenders, [&](const Contender& other) {
-                        return other.change.after.mean < contender.change.after.mean;
-                      });
+  for (ComparedGroup& compared : compared_groups) {
+    compared.place = 1 + std::ranges::count_if(compared_groups, [&](const ComparedGroup& other) {
+                       return other.change.after.mean < compared.change.after.mean;
+                     });
   }
 }
 

@@ -25,7 +25,7 @@ struct MetricChange {
   }
 };
 
-struct Contender {
+struct ComparedGroup {
   struct Part {
     TimePart part;
     MetricChange change;
@@ -57,7 +57,7 @@ struct Contender {
 };
 
 // Fills in all but the labels and the runs. Throws an Error if a run lacks the metric.
-void Compare(const Metric& metric, std::vector<Contender>& contenders);
+void Compare(const Metric& metric, std::vector<ComparedGroup>& compared_groups);
 
 // A metric over commits, for runs that are otherwise alike.
 struct Trend {

@@ -104,32 +104,33 @@ std::vector<std::optional<int64_t>> AddHostParts(const Summary& summary, Record&
   return run_ns;
 }
 
-void Disown(std::initializer_list<std::string_view> keys, std::string_view reason, Record& record) {
+void MarkUnknown(std::initializer_list<std::string_view> keys, std::string_view reason,
+                 Record& record) {
   for (const std::string_view key : keys) {
     record.measures.erase(std::string(key));
     record.unknown.emplace(key, reason);
   }
 }
 
-void DisownKeptPart(Record& record) {
+void MarkUnknownPastLimit(Record& record) {
   constexpr std::string_view kReason =
       "its trace holds only a part of its events (past --limit, or in summary mode)";
-  Disown({"waiting", "transfer", Record::kIdeal, Record::kCriticalPath, Record::kCodeSites},
-         kReason, record);
+  MarkUnknown({"waiting", "transfer", Record::kIdeal, Record::kCriticalPath, Record::kCodeSites},
+              kReason, record);
   // Computing is what the waits for GPUs leave.
-  if (record.gpus != 0) Disown({"compute", "gpu_wait", Record::kMaxCompute}, kReason, record);
+  if (record.gpus != 0) MarkUnknown({"compute", "gpu_wait", Record::kMaxCompute}, kReason, record);
 }
 
-void DisownWaits(const Diagnostic& why, Record& record) {
-  Disown({"waiting", "transfer", Record::kIdeal, Record::kCriticalPath, Record::kMaxCompute},
-         Explain(why), record);
+void MarkWaitsUnknown(const Diagnostic& why, Record& record) {
+  MarkUnknown({"waiting", "transfer", Record::kIdeal, Record::kCriticalPath, Record::kMaxCompute},
+              Explain(why), record);
 }
 
-void DisownUnseen(const Analysis& analysis, Record& record) {
-  if (!analysis.waits_unavailable.empty()) DisownWaits(analysis.waits_unavailable, record);
-  if (analysis.is_kept_part) DisownKeptPart(record);
+void MarkUnseenUnknown(const Analysis& analysis, Record& record) {
+  if (!analysis.waits_unavailable.empty()) MarkWaitsUnknown(analysis.waits_unavailable, record);
+  if (analysis.is_kept_part) MarkUnknownPastLimit(record);
   if (!analysis.efficiency.unavailable.empty())
-    Disown({Record::kIdeal}, Explain(analysis.efficiency.unavailable), record);
+    MarkUnknown({Record::kIdeal}, Explain(analysis.efficiency.unavailable), record);
 }
 
 void AddGpuParts(const GpuSummary& gpu, Record& record) {
@@ -295,10 +296,10 @@ Record RecordOfProcess(const ProcessInfo& process) {
 void UpdateEarlierRecord(Record& record) {
   if (std::ranges::any_of(record.notes,
                           [](const std::string& note) { return note.starts_with(kOnlyAPart); }))
-    DisownKeptPart(record);
+    MarkUnknownPastLimit(record);
   if (record.ranks > 1 && record.mpi_library.empty() && !record.uses_nccl)
-    DisownWaits({Diagnostic::Code::kNoCommunication}, record);
-  Disown({kInMpi.key, Record::kIdeal}, "its summary is from an earlier release", record);
+    MarkWaitsUnknown({Diagnostic::Code::kNoCommunication}, record);
+  MarkUnknown({kInMpi.key, Record::kIdeal}, "its summary is from an earlier release", record);
 }
 
 Record MakeRecord(Session& session) {
@@ -333,7 +334,7 @@ Record MakeRecord(Session& session) {
   AddPeaks(memory, record);
   AddSites(summary.analysis, record);
   AddNotes(run, summary, record);
-  DisownUnseen(summary.analysis, record);
+  MarkUnseenUnknown(summary.analysis, record);
   record.uses_nccl = summary.activities.nccl.has_value();
   record.timings = MeasureTimings(run, results, run_ns, session.executor());
   AddCompilations(run, record);

@@ -218,16 +218,16 @@ void RequireStoredSummary(Record& record, const ReadOptions& options) {
 
 // What is amiss is for the commands that read the run to tell.
 void MarkFailed(const fs::path& run_folder) {
-  std::vector<std::string> unsaid;
-  if (std::optional<Record> record = ReadRecord(run_folder, unsaid))
+  std::vector<std::string> ignored_warnings;
+  if (std::optional<Record> record = ReadRecord(run_folder, ignored_warnings))
     Relabel(*record, {.failed = true});
 }
 
 void KeepSummary(const fs::path& run_folder) {
   constexpr uint64_t kMaxBytes = uint64_t{16} << 20;  // A few seconds' reading.
-  std::vector<std::string> unsaid;
-  std::optional<Record> record = ReadRecord(run_folder, unsaid);
-  if (record && TraceBytes(run_folder) <= kMaxBytes) Summarise(*record, {}, unsaid);
+  std::vector<std::string> ignored_warnings;
+  std::optional<Record> record = ReadRecord(run_folder, ignored_warnings);
+  if (record && TraceBytes(run_folder) <= kMaxBytes) Summarise(*record, {}, ignored_warnings);
 }
 
 void Relabel(Record& record, const Relabelling& change) {

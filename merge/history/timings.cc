@@ -13,16 +13,16 @@ constexpr uint32_t kRunKey = ~uint32_t{0};
 constexpr uint32_t kStepKey = kRunKey - 1;
 constexpr size_t kMaxListed = 32;
 
-Timing TimingOf(const IterationTimes& laps) {
-  const Spread later = laps.Later();
-  return {.count = laps.count(),
-          .first_s = Seconds(laps.first_ns()),
+Timing TimingOf(const IterationTimes& passes) {
+  const Spread later = passes.Later();
+  return {.count = passes.count(),
+          .first_s = Seconds(passes.first_ns()),
           .min_s = Seconds(later.min_ns),
           .max_s = Seconds(later.max_ns),
           .mean_s = Seconds(later.mean_ns),
           .stddev_s = Seconds(later.Deviation()),
-          .last_s = Seconds(laps.last_ns()),
-          .total_s = Seconds(laps.total_ns())};
+          .last_s = Seconds(passes.last_ns()),
+          .total_s = Seconds(passes.total_ns())};
 }
 
 // The work that one rank launched in each of a region's times. Work runs after its launch, so the
@@ -30,7 +30,7 @@ Timing TimingOf(const IterationTimes& laps) {
 class LaunchedTime {
  public:
   explicit LaunchedTime(const std::set<uint32_t>& devices) {
-    for (const uint32_t device : devices) laps_[device];
+    for (const uint32_t device : devices) passes_[device];
   }
 
   // In the order that they began.
@@ -40,32 +40,32 @@ class LaunchedTime {
   }
 
   void Credit(int64_t launch_ns, uint32_t device, int64_t ns) {
-    const auto after = std::ranges::upper_bound(open_, launch_ns, {}, &Lap::begin_ns);
+    const auto after = std::ranges::upper_bound(open_, launch_ns, {}, &TimedPass::begin_ns);
     if (after != open_.begin() && launch_ns <= after[-1].end_ns)
       AddTime(after[-1].by_device[device], ns);
   }
 
   const std::map<uint32_t, IterationTimes>& Finish() {
     while (!open_.empty()) CloseOldest();
-    return laps_;
+    return passes_;
   }
 
  private:
   static constexpr size_t kMaxOpen = 4096;
 
-  struct Lap {
+  struct TimedPass {
     int64_t begin_ns = 0;
     int64_t end_ns = 0;
     std::map<uint32_t, int64_t> by_device;
   };
 
   void CloseOldest() {
-    for (auto& [device, laps] : laps_) laps.Add(open_.front().by_device[device]);
+    for (auto& [device, passes] : passes_) passes.Add(open_.front().by_device[device]);
     open_.pop_front();
   }
 
-  std::deque<Lap> open_;
-  std::map<uint32_t, IterationTimes> laps_;
+  std::deque<TimedPass> open_;
+  std::map<uint32_t, IterationTimes> passes_;
 };
 
 Timing Pooled(const std::vector<RankTiming>& ranks) {
@@ -117,9 +117,9 @@ void SumUp(Timed& timed) {
   timed.omitted = KeepExtremes(timed.ranks) + KeepExtremes(timed.devices);
 }
 
-class Timekeeper {
+class RegionTimer {
  public:
-  Timekeeper(const Run& run, const Results& results, Executor& executor)
+  RegionTimer(const Run& run, const Results& results, Executor& executor)
       : run_(run),
         analysis_(results.summary.analysis),
         steps_(results.sequences.steps),
@@ -149,20 +149,20 @@ class Timekeeper {
   }
 
   void AddRank(uint32_t rank, std::optional<int64_t> run_ns) {
-    std::map<uint32_t, IterationTimes> laps;
-    if (run_ns) laps[kRunKey].Add(*run_ns);
+    std::map<uint32_t, IterationTimes> passes;
+    if (run_ns) passes[kRunKey].Add(*run_ns);
     if (const auto own = analysis_.steps.iterations.find(rank);
         own != analysis_.steps.iterations.end())
-      laps[kStepKey] = own->second;
+      passes[kStepKey] = own->second;
     const Intervals pauses = PausesOf(rank);
     for (const NamedSpan& range : ranges_[rank].Forwards()) {
       if (Find(range.id) == nullptr) continue;
-      laps[range.id].Add(range.end_ns - range.begin_ns -
-                         pauses.Overlap(range.begin_ns, range.end_ns));
+      passes[range.id].Add(range.end_ns - range.begin_ns -
+                           pauses.Overlap(range.begin_ns, range.end_ns));
     }
-    for (const auto& [key, own] : laps)
+    for (const auto& [key, own] : passes)
       Find(key)->ranks.push_back({run_.ranks[rank].process.rank, TimingOf(own)});
-    if (!run_.ranks[rank].activities.devices.empty()) AddDevices(rank, laps);
+    if (!run_.ranks[rank].activities.devices.empty()) AddDevices(rank, passes);
   }
 
   std::vector<Timed> Finish() {
@@ -182,12 +182,12 @@ class Timekeeper {
     return place != places_.end() ? &timings_[place->second] : nullptr;
   }
 
-  void AddDevices(uint32_t rank, const std::map<uint32_t, IterationTimes>& laps) {
+  void AddDevices(uint32_t rank, const std::map<uint32_t, IterationTimes>& passes) {
     const RankTrace& trace = run_.ranks[rank];
     std::set<uint32_t> devices;
     for (const auto& [ordinal, device] : trace.activities.devices) devices.insert(device);
     std::map<uint32_t, LaunchedTime> launched;
-    for (const auto& [key, own] : laps) launched.try_emplace(key, devices);
+    for (const auto& [key, own] : passes) launched.try_emplace(key, devices);
     const auto open = [&](uint32_t key, int64_t begin_ns, int64_t end_ns) {
       if (const auto own = launched.find(key); own != launched.end())
         own->second.Open(begin_ns, end_ns);
@@ -242,7 +242,7 @@ class Timekeeper {
 std::vector<Timed> MeasureTimings(const Run& run, const Results& results,
                                   const std::vector<std::optional<int64_t>>& run_ns,
                                   Executor& executor) {
-  Timekeeper keeper(run, results, executor);
+  RegionTimer keeper(run, results, executor);
   for (uint32_t rank = 0; rank < run.ranks.size(); ++rank) keeper.AddRank(rank, run_ns[rank]);
   return keeper.Finish();
 }

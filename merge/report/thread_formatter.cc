@@ -29,9 +29,9 @@ std::string FunctionList(std::string_view lead, const Finding& finding) {
   std::vector<std::string> parts;
   for (const FunctionTime& function : finding.functions) {
     const Samples::Chain& chain = function.chain;
-    parts.push_back(fmt::format("{}{} ({})", Brief(chain[0]),
-                                chain.size() > 1 ? ", called from " + Brief(chain[1]) : "",
-                                Duration(function.time_ns)));
+    std::string callers = chain.size() > 1 ? ", called from " + Brief(chain[1]) : "";
+    if (function.needs_second_caller) callers += " under " + Brief(chain[2]);
+    parts.push_back(fmt::format("{}{} ({})", Brief(chain[0]), callers, Duration(function.time_ns)));
   }
   return parts.empty() ? "" : fmt::format("{}{}", lead, fmt::join(parts, "; "));
 }

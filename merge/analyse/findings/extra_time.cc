@@ -132,6 +132,18 @@ class Comparison {
     return excess;
   }
 
+  bool DiffersOnlyInSecondCaller(uint32_t chain, const RankGroup& usual) const {
+    const Samples::Chain& own = samples_.chains()[chain];
+    bool shares_caller = false;
+    for (const auto& [entry, ns] : usual.samples) {
+      if (entry->chain == chain) return false;
+      if (entry->chain == Samples::kNoChain || own.size() < 3) continue;
+      const Samples::Chain& theirs = samples_.chains()[entry->chain];
+      shares_caller |= theirs.size() > 1 && theirs[0] == own[0] && theirs[1] == own[1];
+    }
+    return shares_caller;
+  }
+
   // By their names alone, since the ranks may call one function from different places.
   void NameFunctions(const RankGroup& late, const RankGroup& usual, double extra_ns,
                      Finding& finding) const {
@@ -174,7 +186,8 @@ class Comparison {
       finding.functions.push_back(
           {chain != chains.end() ? samples_.chains()[chain->key]
                                  : Samples::Chain{std::string(function.key)},
-           TickScale::Clamp(function.ns * (is_all ? extra_ns / all_ns : 1))});
+           TickScale::Clamp(function.ns * (is_all ? extra_ns / all_ns : 1)),
+           chain != chains.end() && DiffersOnlyInSecondCaller(chain->key, usual)});
     }
     KeepMainFunctions(finding.functions);
   }

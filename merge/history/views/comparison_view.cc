@@ -8,7 +8,7 @@ namespace {
 
 constexpr size_t kMaxChanges = 8;
 
-std::string Headline(const Metric& metric, const Contender& first, const Contender& own) {
+std::string Headline(const Metric& metric, const ComparedGroup& first, const ComparedGroup& own) {
   const MetricChange& change = own.change;
   const std::string relative = RelativeText(change);
   std::string text = fmt::format(
@@ -20,12 +20,12 @@ std::string Headline(const Metric& metric, const Contender& first, const Contend
     text = text.substr(0, text.rfind(", which")) + ", and the two sides' runs lie far apart.";
   std::vector<std::string> causes;
   if (own.main_part) {
-    const Contender::Part& part = own.parts[*own.main_part];
+    const ComparedGroup::Part& part = own.parts[*own.main_part];
     causes.push_back(
         fmt::format("{} ({})", part.part.words, SignedFigure(false, part.change.Difference())));
   }
   if (own.main_region) {
-    const Contender::Region& region = own.regions[*own.main_region];
+    const ComparedGroup::Region& region = own.regions[*own.main_region];
     causes.push_back(fmt::format("the region {} ({})", Shortened(region.name),
                                  SignedFigure(false, region.critical_s)));
   }
@@ -65,9 +65,9 @@ std::set<std::string> AddUnknownParts(const Group& before, const Group& after,
   return reasons;
 }
 
-void AddAttribution(const Group& before, const Contender& own, Document& document) {
+void AddAttribution(const Group& before, const ComparedGroup& own, Document& document) {
   std::vector<Row> rows;
-  for (const Contender::Part& part : own.parts)
+  for (const ComparedGroup::Part& part : own.parts)
     rows.push_back(ChangeRow(std::string(part.part.words), false, part.change));
   const std::set<std::string> reasons = AddUnknownParts(before, own.runs, rows);
   if (own.peak_resident)
@@ -80,7 +80,7 @@ void AddAttribution(const Group& before, const Contender& own, Document& documen
     document.AddParagraph(
         fmt::format("Those parts and the critical path are not known for {}.", why));
 
-  for (const Contender::Region& region : own.regions) {
+  for (const ComparedGroup::Region& region : own.regions) {
     if (rows.size() == kMaxChanges) break;
     Row& row = rows.emplace_back(ChangeRow(Shortened(region.name), false, region.change));
     row.insert(row.end() - 1,
@@ -102,21 +102,21 @@ void AddAttribution(const Group& before, const Contender& own, Document& documen
                     std::move(rows));
 }
 
-std::string PartsChart(const std::vector<Contender>& contenders) {
+std::string PartsChart(const std::vector<ComparedGroup>& compared_groups) {
   double most = 0;
-  for (const Contender& own : contenders)
+  for (const ComparedGroup& own : compared_groups)
     most = std::max(most, Metric().Of(own.runs[0]).value_or(0));
   const Unit unit = Unit::For(false, most);
   Chart chart{.title = "The mean rank's time, " + unit.name};
-  for (size_t at = 0; at < contenders.size(); ++at)
-    chart.ticks.push_back({static_cast<double>(at), contenders[at].label});
+  for (size_t at = 0; at < compared_groups.size(); ++at)
+    chart.ticks.push_back({static_cast<double>(at), compared_groups[at].label});
   std::vector<TimePart> parts(kParts.begin(), kParts.begin() + kHostParts);
   parts.push_back(kInMpi);
   for (const TimePart& part : parts) {
     Chart::Line line{std::string(part.words), {}, Chart::Line::Style::kBars};
-    for (size_t at = 0; at < contenders.size(); ++at) {
-      if (part.key == kInMpi.key && EstimateOf(contenders[at].runs, "waiting")) continue;
-      const std::optional<Estimate> time = EstimateOf(contenders[at].runs, part.key);
+    for (size_t at = 0; at < compared_groups.size(); ++at) {
+      if (part.key == kInMpi.key && EstimateOf(compared_groups[at].runs, "waiting")) continue;
+      const std::optional<Estimate> time = EstimateOf(compared_groups[at].runs, part.key);
       if (time && time->mean > 0)
         line.points.push_back({static_cast<double>(at), time->mean / unit.size});
     }
@@ -133,7 +133,7 @@ Json SitePairEntry(const SitePair& site) {
           {"critical_s", site.after.critical_s - site.before.critical_s}};
 }
 
-void AddAttribution(const Group& before, const Contender& own, Json& entry) {
+void AddAttribution(const Group& before, const ComparedGroup& own, Json& entry) {
   const auto set = [&](Json& object, const std::string& key,
                        const std::optional<MetricChange>& change) {
     object[key] = change ? ChangeEntry(*change) : Json();
@@ -143,15 +143,15 @@ void AddAttribution(const Group& before, const Contender& own, Json& entry) {
         why.empty() ? "one side or both have none" : "not known for " + why;
   };
   for (const TimePart& part : kParts) {
-    const auto found = std::ranges::find(own.parts, part.key,
-                                         [](const Contender::Part& one) { return one.part.key; });
+    const auto found = std::ranges::find(
+        own.parts, part.key, [](const ComparedGroup::Part& one) { return one.part.key; });
     set(entry["parts"], std::string(part.key),
         found != own.parts.end() ? std::optional(found->change) : std::nullopt);
   }
   set(entry, std::string(kInMpi.key), own.in_mpi);
   set(entry, "peak_rss", own.peak_resident);
   set(entry, "peak_device", own.peak_device);
-  entry["regions"] = List(own.regions, [](const Contender::Region& region) {
+  entry["regions"] = List(own.regions, [](const ComparedGroup::Region& region) {
     return Json{{"name", region.name},
                 {"change", ChangeEntry(region.change)},
                 {"critical_s", region.critical_s}};
@@ -171,12 +171,12 @@ void AddAttribution(const Group& before, const Contender& own, Json& entry) {
 
 }  // namespace
 
-Document ShowComparison(const Metric& metric, const std::vector<Contender>& contenders) {
-  const Contender& first = contenders.front();
+Document ShowComparison(const Metric& metric, const std::vector<ComparedGroup>& compared_groups) {
+  const ComparedGroup& first = compared_groups.front();
   Document document(fmt::format("{}, against {}", Capitalised(metric.Title()), first.label));
   std::vector<Row> rows;
   bool guessed = false;
-  for (const Contender& own : contenders) {
+  for (const ComparedGroup& own : compared_groups) {
     const Estimate& value = own.change.after;
     Row& row = rows.emplace_back(Row{Count(own.place), own.label, Count(value.count),
                                      Count(own.runs[0].ranks), Figure(metric.IsBytes(), value.mean),
@@ -191,8 +191,8 @@ Document ShowComparison(const Metric& metric, const std::vector<Contender>& cont
   if (guessed)
     document.AddParagraph(
         "Between single runs the noise is a guess. `prof run --repeat 5` measures it.");
-  document.AddSvg(PartsChart(contenders));
-  for (const Contender& own : contenders) {
+  document.AddSvg(PartsChart(compared_groups));
+  for (const ComparedGroup& own : compared_groups) {
     if (&own == &first) continue;
     document.AddHeading(fmt::format("{} against {}", own.label, first.label));
     document.AddParagraph(Headline(metric, first, own));
@@ -201,23 +201,23 @@ Document ShowComparison(const Metric& metric, const std::vector<Contender>& cont
   return document;
 }
 
-std::string JsonComparison(const Metric& metric, const std::vector<Contender>& contenders,
+std::string JsonComparison(const Metric& metric, const std::vector<ComparedGroup>& compared_groups,
                            std::optional<double> threshold, const Warnings& warnings) {
-  const auto describe = [&](const Contender& own) {
+  const auto describe = [&](const ComparedGroup& own) {
     Json entry{{"label", own.label},
                {"runs", IdsOf(own.runs)},
                {"place", own.place},
                {"value", EstimateEntry(own.change.after)}};
-    if (&own == contenders.data()) return entry;
+    if (&own == compared_groups.data()) return entry;
     entry["change"] = ChangeEntry(own.change);
-    entry["text"] = Headline(metric, contenders.front(), own);
+    entry["text"] = Headline(metric, compared_groups.front(), own);
     if (threshold) entry["regression"] = own.change.IsRegression(*threshold);
-    AddAttribution(contenders.front().runs, own, entry);
+    AddAttribution(compared_groups.front().runs, own, entry);
     return entry;
   };
   return Dump({{"schema", kHistorySchema},
                {"metric", MetricEntry(metric)},
-               {"groups", List(contenders, describe)},
+               {"groups", List(compared_groups, describe)},
                {"warnings", warnings}});
 }
 

@@ -14,9 +14,9 @@ Document ShowTags(const std::vector<Record>& records);
 Document ShowTimings(const std::vector<Record>& records);
 std::string JsonRuns(const std::vector<Record>& records, const Warnings& warnings);
 
-Document ShowComparison(const Metric& metric, const std::vector<Contender>& contenders);
+Document ShowComparison(const Metric& metric, const std::vector<ComparedGroup>& compared_groups);
 // `threshold` is that of a check, if there is one.
-std::string JsonComparison(const Metric& metric, const std::vector<Contender>& contenders,
+std::string JsonComparison(const Metric& metric, const std::vector<ComparedGroup>& compared_groups,
                            std::optional<double> threshold, const Warnings& warnings);
 
 Document ShowTrends(const Metric& metric, const std::vector<Trend>& trends);
