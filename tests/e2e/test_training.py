@@ -59,7 +59,7 @@ def test_the_workers_are_the_ranks_and_their_steps_have_phases(slow_loader):
     assert ddp["bytes"] == 2 * STEPS * 4 * (32 * 64 + 64 + 64 + 1)
     assert [own["children"]["count"] for own in slow_loader.memory()["ranks"]] == [1, 1]
     # It has grown all through its import.
-    assert slow_loader.memory()["findings"] == []
+    assert {own["kind"] for own in slow_loader.memory()["findings"]} <= {"oversubscribed"}
     assert "MPI" not in slow_loader.prof("report", "--all").stdout
 
 

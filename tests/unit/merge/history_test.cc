@@ -56,10 +56,10 @@ TEST(Scaling, KnownSpeedUpsGiveExactEfficienciesAndLosses) {
 }
 
 TEST(Comparison, PairsSitesWhoseLinesHaveMoved) {
-  std::vector<Contender> both{{"old", {RecordOfStaged({100, 100}, 10)}},
-                              {"new", {RecordOfStaged({100, 140}, 10, 7)}}};
+  std::vector<ComparedGroup> both{{"old", {RecordOfStaged({100, 100}, 10)}},
+                                  {"new", {RecordOfStaged({100, 140}, 10, 7)}}};
   Compare({}, both);
-  const Contender& slower = both[1];
+  const ComparedGroup& slower = both[1];
   EXPECT_TRUE(slower.change.IsRegression(0.36));
   EXPECT_FALSE(slower.change.IsRegression(0.37));
   const SitePair& site = slower.sites.at(slower.main_site.value_or(99));
