@@ -165,7 +165,8 @@ void PrunableFiles::ListRun() {
     if (is_ours) in_run_.push_back({name, static_cast<uint64_t>(status.st_size)});
   }
   // The mark of an earlier attempt comes first, as Remove expects.
-  std::ranges::partition(in_run_, [](const Entry& entry) { return entry.name == kPruningFile; });
+  std::ranges::stable_sort(in_run_, {},
+                           [](const Entry& entry) { return entry.name != kPruningFile; });
 }
 
 void PrunableFiles::ListTimelines() {

@@ -35,7 +35,7 @@ Words EnvironmentWith(const Words& preloads) {
     const std::string text = *entry;
     const std::string name = text.substr(0, text.find('='));
     const bool injects = name == kCudaInjection || name == kNvtxInjection || name == kNcclPlugin;
-    if (name != "LD_PRELOAD" && !(injects && NamesLibrary(Environment(name.c_str()))))
+    if (name != "LD_PRELOAD" && !(injects && NamesLibrary(Environment(name))))
       entries.push_back(text);
   }
   std::string list;
