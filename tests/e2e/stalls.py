@@ -84,8 +84,8 @@ def watch(core):
     with contextlib.suppress(PermissionError):
         os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
     parent = os.getppid()
+    woken = time.monotonic()  # Before it says that it is ready, since a stall may follow at once.
     print(flush=True)
-    woken = time.monotonic()
     while os.getppid() == parent:
         due = woken + PERIOD_S
         time.sleep(PERIOD_S)
