@@ -127,6 +127,13 @@ def test_time_in_a_python_library_is_traced_to_the_users_function(any_job):
     report = launch(any_job, True, 2, sys.executable, PROGRAMS / "causes.py", "library")
     function = report["findings"][0]["functions"][0]
     assert (function["name"], function["callers"][0]) == ("deepcopy", "duplicate")
+    assert "called from duplicate (" in report["findings"][0]["text"]
+
+
+@true_times
+def test_a_second_caller_is_named_where_all_ranks_share_the_first(any_job):
+    report = launch(any_job, True, 2, sys.executable, PROGRAMS / "causes.py", "evaluation")
+    assert "größer, called from loss under evaluate (" in report["findings"][0]["text"]
 
 
 @pytest.mark.parametrize("version", [f"3.{minor}" for minor in range(9, 15)])

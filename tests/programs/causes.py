@@ -32,6 +32,19 @@ def duplicate():
         copy.deepcopy([[[at]] for at in range(100)])
 
 
+def loss():
+    größer()
+
+
+def train():
+    loss()
+
+
+def evaluate():
+    loss()
+    loss()
+
+
 def wait():
     threading.Event().wait()  # wait
 
@@ -50,8 +63,11 @@ late = {
     "wait": wait,
     "callback": through_c,
     "library": duplicate,
+    "evaluation": evaluate,
 }[sys.argv[1]]
 for _ in range(20):
+    if late is evaluate:
+        train()
     if os.environ["PMI_RANK"] == "1":
         late()  # late
     mpi.MPI_Barrier(WORLD)
