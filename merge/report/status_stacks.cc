@@ -33,8 +33,8 @@ std::string StateText(const ThreadStack& stack, const Catalog& catalog) {
 
 using FoldKey = std::pair<std::string, std::vector<std::string>>;  // The state, and the functions.
 
-void AddToFold(uint32_t rank, const ThreadStack& stack, bool prefers_script, SourceNames& names,
-               std::map<FoldKey, StackFold>& folds) {
+void AddToFold(const RankStatus& rank, const ThreadStack& stack, bool prefers_script,
+               SourceNames& names, std::map<FoldKey, StackFold>& folds) {
   constexpr size_t kMaxFrames = 8;
   if (ProgramFrames(stack.stack, names, 1).empty()) return;
   std::vector<FrameRef> frames = ShownFrames(stack.stack, names);
@@ -47,10 +47,10 @@ void AddToFold(uint32_t rank, const ThreadStack& stack, bool prefers_script, Sou
     if (frames.empty()) return;
   }
   frames.resize(std::min(frames.size(), kMaxFrames), frames.front());
-  FoldKey key{StateText(stack, names.catalog()), {}};
+  FoldKey key{(rank.liveness.IsAlive() ? "" : "was ") + StateText(stack, names.catalog()), {}};
   for (const Source& frame : frames) key.second.push_back(frame.Function());
   StackFold& fold = folds[key];
-  fold.ranks.insert(rank);
+  fold.ranks.insert(rank.rank);
   ++fold.threads;
   fold.lines.resize(frames.size());
   for (size_t at = 0; at < frames.size(); ++at) {
@@ -106,7 +106,7 @@ std::string StatusFormatter::Stacks() const {
   for (const RankStatus& rank : status_.ranks) {
     for (const ThreadStack& stack : rank.stacks) {
       if (stack.state != ThreadState::kIo && stack.name != 0) denial = catalog_.text(stack.name);
-      AddToFold(rank.rank, stack, prefers_script, names_, folds);
+      AddToFold(rank, stack, prefers_script, names_, folds);
     }
   }
   std::vector<std::pair<FoldKey, StackFold>> sorted(folds.begin(), folds.end());

@@ -179,10 +179,11 @@ def test_status_has_the_line_that_each_rank_is_stuck_on_live_and_after_a_kill(an
     with any_job.running(4, "causes", "stuck"):
         ranks = any_job.status_when(is_stuck)["ranks"]
         assert ranks[2]["stacks"][0]["state"] == "blocked" and ranks[2]["stacks"][0]["age_s"] < 2
+        assert "rank 1: running\n" in any_job.prof("status").stdout
     assert is_stuck(any_job.status())
     text = any_job.prof("status").stdout
     assert f"causes.c:{line_of('causes.c', 'spin')} in Spin" in text
-    assert re.search(r"rank 1: running\n    Spin at .*ranks 2-3: blocked\n", text, re.DOTALL)
+    assert re.search(r"rank 1: was running\n    Spin at .*ranks 2-3: was blocked\n", text, re.S)
 
 
 def test_status_has_a_range_that_began_long_ago(any_job):
