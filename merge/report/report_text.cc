@@ -124,7 +124,8 @@ std::string RanksSection(const Summary& summary) {
                   waiting(own.caused_ns)});
   }
   return title + "\n" + table.Render() +
-         (trains ? "  * of the time after the set-up\n"
+         (trains ? "  * of the time after the set-up. Wall and set-up count from the rank's first "
+                   "call.\n"
                  : "  * of the time between MPI_Init and MPI_Finalize\n");
 }
 
