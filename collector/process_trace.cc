@@ -10,7 +10,7 @@
 #include "collector/log.h"
 #include "collector/provenance.h"
 #include "collector/setting_mistakes.h"
-#include "proto/note_words.h"
+#include "proto/note_text.h"
 #include "proto/settings.h"
 #include "proto/text.h"
 

@@ -286,8 +286,9 @@ void TraceFile::Consolidate(ReadingFiles readings) noexcept {
 }
 
 uint32_t* TraceFile::Beat(const Load& load) noexcept {
-  const auto read_company = read_company_.load();
-  const Company company = read_company != nullptr ? read_company() : Company{};
+  const auto read_progress_sources = read_progress_sources_.load();
+  const ProgressSources progress_sources =
+      read_progress_sources != nullptr ? read_progress_sources() : ProgressSources{};
   const std::lock_guard lock(mutex_);
   if (heartbeat_ == nullptr) return nullptr;
   Heartbeat& heartbeat = HeartbeatIn(*heartbeat_);
@@ -296,7 +297,7 @@ uint32_t* TraceFile::Beat(const Load& load) noexcept {
     heartbeat.unix_ns = Clock::UnixNs();
     heartbeat.cpu_ns_per_s = load.cpu_ns_per_s;
     heartbeat.sleeps_per_s = load.sleeps_per_s;
-    heartbeat_->header.company = company;
+    heartbeat_->header.progress_sources = progress_sources;
     heartbeat_->header.overhead_ticks = overhead_ticks_;
   }
   WriteCopies(/*with_heartbeat=*/false);

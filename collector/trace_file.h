@@ -85,7 +85,7 @@ class TraceFile {
   bool on_network() const noexcept { return on_network_; }
   uint64_t flush_ns() const noexcept { return flush_ns_; }
   // From then on, each Beat calls `read` and stores the result in the heartbeat.
-  void WatchCompany(Company (*read)()) noexcept { read_company_ = read; }
+  void WatchProgressSources(ProgressSources (*read)()) noexcept { read_progress_sources_ = read; }
   Window& window() noexcept { return window_; }
 
   uint32_t NextThread() noexcept { return threads_++; }
@@ -129,7 +129,7 @@ class TraceFile {
 
   const uint64_t flush_ns_;
   Window window_;
-  std::atomic<Company (*)()> read_company_ = nullptr;
+  std::atomic<ProgressSources (*)()> read_progress_sources_ = nullptr;
   std::atomic<uint32_t> threads_ = 0;
   std::atomic<uint32_t> sources_ = 0;
   std::atomic<uint32_t> chunk_stamps_ = 0;

@@ -50,9 +50,9 @@ add_library(libprof SHARED
   sampling/sample_writer.cc sampling/sampler.cc sampling/stacks.cc sampling/task_files.cc
   sampling/timer_probe.cc
   ${generated}/wrappers.cc ${generated}/fortran_entries.cc
-  mpi/channel_cache.cc mpi/company.cc mpi/fortran.cc mpi/hooks.cc mpi/ignored_statuses.cc mpi/intercept.cc
+  mpi/channel_cache.cc mpi/fortran.cc mpi/hooks.cc mpi/ignored_statuses.cc mpi/intercept.cc
   mpi/mpi_thread.cc mpi/mpi_thread_requests.cc mpi/next.cc mpi/other_mpis.cc
-  mpi/python.cc mpi/session.cc mpi/site_finder.cc
+  mpi/progress_sources.cc mpi/python.cc mpi/session.cc mpi/site_finder.cc
   mpi/probes/access.cc mpi/probes/collective.cc mpi/probes/completion.cc mpi/probes/matched.cc
   mpi/probes/object_life.cc mpi/probes/persistent.cc mpi/probes/plain.cc
   mpi/probes/point_to_point.cc)

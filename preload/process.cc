@@ -24,7 +24,7 @@
 #include "preload/sampling/sampler.h"
 #include "preload/torch/allocator.h"
 #include "proto/format.h"
-#include "proto/note_words.h"
+#include "proto/note_text.h"
 #include "proto/settings.h"
 #include "proto/text.h"
 
@@ -273,7 +273,7 @@ void AddNote(const NoteInfo& note) {
   State& own = Current();
   if (!own.notes.insert(note).second) return;
   if (own.file) own.file->AddNote(note);
-  log::WarnInJob("escape", InWords(note));
+  log::WarnInJob("escape", NoteText(note));
 }
 
 Monitor* OwnMonitor() { return monitor; }

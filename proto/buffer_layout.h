@@ -109,7 +109,7 @@ enum class Content : uint64_t {
 };  // NOLINT(*-enum-size)
 
 // What else in a process may help other ranks on while the threads that are known to call MPI wait.
-struct Company {
+struct ProgressSources {
   uint32_t threads;      // The program's, those included. 0 if MPI allows no calls at once.
   uint16_t has_keyvals;  // 1 if it may have given MPI callbacks for attributes.
   uint16_t open_sends;   // Its open requests that are not receives, or 65,535 if they are more.
@@ -124,7 +124,7 @@ struct BufferHeader {
   Content content;
   // 0 in a mapping. In a copy, which may be torn: the XXH3-64 of the Buffer with 0 here, or 1.
   uint64_t checksum;
-  Company company;  // Only with the Heartbeat.
+  ProgressSources progress_sources;  // Only with the Heartbeat.
   OpenCall open_call;
   PollRun polls;  // Follows the last record of the event stream.
   PendingOperations pending;

@@ -9,7 +9,7 @@
 #include "merge/cli/linkage.h"
 #include "merge/read/locate.h"
 #include "merge/read/process_message.h"
-#include "proto/note_words.h"
+#include "proto/note_text.h"
 #include "proto/settings.h"
 
 namespace libprof {

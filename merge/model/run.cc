@@ -29,8 +29,8 @@ LIBPROF_PACK(NoteInfo, kind, module)
 LIBPROF_PACK(RankTrace, path, process, links, notes, cancelled_sends, first_rank, linked_ranks,
              threads, sites, work_names, range_names, clock_points, last_clock, startup_ticks,
              end_ticks, ticks_since_start, scale, activities, child_of, communicators, dropped,
-             heartbeat, company, has_old_copies, finished, exited, failure_status, has_gaps,
-             lost_calls, paused_calls, overhead_ticks, ends_paused, tail_unknown)
+             heartbeat, progress_sources, has_old_copies, finished, exited, failure_status,
+             has_gaps, lost_calls, paused_calls, overhead_ticks, ends_paused, tail_unknown)
 
 LIBPROF_PACK(Device, info, host, ranks)
 LIBPROF_PACK(ClockQuality::Clock, host, ranks, offset_ns, drift, uncertainty_ns)

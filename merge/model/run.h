@@ -133,7 +133,7 @@ struct RankTrace {
   std::map<uint64_t, KnownCommunicator> communicators;
   std::optional<Dropped> dropped;
   std::optional<Heartbeat> heartbeat;  // Until it has finished.
-  Company company{};
+  ProgressSources progress_sources{};
   bool has_old_copies =
       false;  // Of its buffers, as of the heartbeat. The originals are out of reach.
 

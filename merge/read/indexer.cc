@@ -99,7 +99,7 @@ void Indexer::AddLeftovers(Leftovers leftovers) {
       leftovers.heartbeat->process_id == trace_.process.id) {
     trace_.heartbeat = leftovers.heartbeat->heartbeat;
     trace_.overhead_ticks = std::max(trace_.overhead_ticks, leftovers.heartbeat->overhead_ticks);
-    trace_.company = leftovers.heartbeat->company;
+    trace_.progress_sources = leftovers.heartbeat->progress_sources;
     stated_paused_calls_ += leftovers.heartbeat->heartbeat.paused_calls;
   }
   for (Leftover& leftover : leftovers.buffers) {

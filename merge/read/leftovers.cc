@@ -45,7 +45,8 @@ bool TryRead(const File& file, uint64_t offset, Buffer& buffer) {
 }
 
 LeftHeartbeat HeartbeatOf(const Buffer& buffer) {
-  LeftHeartbeat left{.process_id = buffer.header.process_id, .company = buffer.header.company};
+  LeftHeartbeat left{.process_id = buffer.header.process_id,
+                     .progress_sources = buffer.header.progress_sources};
   if (buffer.header.format_version > 3) left.overhead_ticks = buffer.header.overhead_ticks;
   std::memcpy(&left.heartbeat, buffer.Data().data(), sizeof left.heartbeat);
   const std::string_view rest(reinterpret_cast<const char*>(&buffer.Data()[sizeof left.heartbeat]),

@@ -16,7 +16,7 @@ struct Leftover {
 struct LeftHeartbeat {
   uint64_t process_id = 0;
   Heartbeat heartbeat{};
-  Company company{};
+  ProgressSources progress_sources{};
   uint64_t overhead_ticks = 0;
   std::string process;  // Its Process message.
   std::string local_path;

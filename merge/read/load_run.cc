@@ -12,7 +12,7 @@
 #include "merge/read/processes.h"
 #include "merge/read/rank_index.h"
 #include "proto/format.h"
-#include "proto/note_words.h"
+#include "proto/note_text.h"
 #include "proto/values.h"
 
 namespace libprof {
@@ -119,7 +119,7 @@ void NoteEscapes(Run& run) {
     for (const NoteInfo& note : trace.notes) ranks[note].push_back(trace.process.rank);
   }
   for (const auto& [note, those] : ranks)
-    run.warnings.push_back(fmt::format("on {}, {}", Ranks(those), InWords(note)));
+    run.warnings.push_back(fmt::format("on {}, {}", Ranks(those), NoteText(note)));
 }
 
 void NotePauses(Run& run) {

@@ -12,7 +12,7 @@
 #include "merge/read/removed_traces.h"
 #include "proto/format.h"
 #include "proto/framing.h"
-#include "proto/note_words.h"
+#include "proto/note_text.h"
 #include "proto/settings.h"
 
 namespace libprof {

@@ -11,8 +11,8 @@
 #include "collector/log.h"
 #include "preload/imports.h"
 #include "preload/modules.h"
-#include "preload/mpi/company.h"
 #include "preload/mpi/other_mpis.h"
+#include "preload/mpi/progress_sources.h"
 #include "preload/mpi/session.h"
 #include "preload/mpi/symbols.h"
 

@@ -12,11 +12,11 @@
 #include "collector/log.h"
 #include "preload/imports.h"
 #include "preload/modules.h"
-#include "preload/mpi/company.h"
 #include "preload/mpi/hooks.h"
 #include "preload/mpi/ignored_statuses.h"
 #include "preload/mpi/mpi_thread.h"
 #include "preload/mpi/other_mpis.h"
+#include "preload/mpi/progress_sources.h"
 #include "preload/mpi/symbols.h"
 #include "preload/process.h"
 #include "preload/thread_recorder.h"
@@ -102,7 +102,7 @@ State Start(const void* mpi_session) {
   if (parent) started->AddLink(*parent, 0, "MPI_Comm_spawn");
   if (pthread_atfork(nullptr, nullptr, StopInChild) != 0) throw std::bad_alloc();
   session = started.release();
-  WatchCompany(*session, std::move(mpi_threads));
+  WatchProgressSources(*session, std::move(mpi_threads));
   return State::kRecording;
 }
 

@@ -105,7 +105,7 @@ class InFlight {
     }
     const auto seen = std::ranges::count_if(
         sender.requests, [](const auto& open) { return !open.second.IsReceive(); });
-    if (run_.ranks[at].company.open_sends > seen)
+    if (run_.ranks[at].progress_sources.open_sends > seen)
       hidden_senders_.insert(static_cast<int32_t>(status_.ranks[at].rank));
     for (const auto& [channel, count] : sender.sent) {
       const std::optional<uint32_t> to = run_.Find(channel.to);

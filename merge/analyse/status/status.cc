@@ -39,10 +39,10 @@ Status FindStatus(const Run& run, ReadContext& context) {
     if (!trace.finished) FindStacksAndRanges(trace, context, rank);
     if (!rank.is_known) continue;
     rank.threads = LocateThreads(trace, mpi_state, rank.liveness.seen_ns, members, context.catalog);
-    rank.unseen_threads =
-        trace.company.threads -
-        std::min<uint32_t>(static_cast<uint32_t>(rank.threads.size()), trace.company.threads);
-    rank.may_have_callbacks = trace.company.has_keyvals != 0;
+    rank.unseen_threads = trace.progress_sources.threads -
+                          std::min<uint32_t>(static_cast<uint32_t>(rank.threads.size()),
+                                             trace.progress_sources.threads);
+    rank.may_have_callbacks = trace.progress_sources.has_keyvals != 0;
     if (std::ranges::count(rank.threads, Role::kAbort, &ThreadStatus::role) != 0) {
       rank.liveness.state = RankState::kAborted;
     }

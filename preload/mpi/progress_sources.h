@@ -1,5 +1,5 @@
-// Keeps the heartbeat's Company, by which `prof status` tells a deadlock from what only looks like
-// one.
+// Keeps the heartbeat's ProgressSources, by which `prof status` tells a deadlock from what only
+// looks like one.
 #pragma once
 
 #include <sys/types.h>
@@ -11,7 +11,7 @@ namespace libprof::mpi {
 struct Session;
 
 // Once, when MPI has started. `mpi_threads` are those that its start has added.
-void WatchCompany(Session& session, std::vector<pid_t> mpi_threads);
+void WatchProgressSources(Session& session, std::vector<pid_t> mpi_threads);
 
 // Notes that a module of the program can register attribute callbacks with MPI. Any thread may
 // call, at any time.

@@ -1,4 +1,4 @@
-#include "preload/mpi/company.h"
+#include "preload/mpi/progress_sources.h"
 
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -27,7 +27,7 @@ uint32_t CountCallers() {
   return all > others ? static_cast<uint32_t>(all - others) : UINT32_MAX;
 }
 
-Company ReadCompany() {
+ProgressSources ReadProgressSources() {
   const size_t sends = watched->session.requests.CountSends();
   return {.threads = CountCallers(),
           .has_keyvals = has_keyvals ? uint16_t{1} : uint16_t{0},
@@ -36,9 +36,9 @@ Company ReadCompany() {
 
 }  // namespace
 
-void WatchCompany(Session& session, std::vector<pid_t> mpi_threads) {
+void WatchProgressSources(Session& session, std::vector<pid_t> mpi_threads) {
   watched = new Watched{session, std::move(mpi_threads)};
-  session.file->WatchCompany(ReadCompany);
+  session.file->WatchProgressSources(ReadProgressSources);
 }
 
 void NoteKeyvals() noexcept { has_keyvals = true; }

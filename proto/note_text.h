@@ -19,7 +19,7 @@ inline std::string WhyUnwritten(const std::error_code& error) {
          "`df -i` show how much there is), or set LIBPROF_DIR to another disk.";
 }
 
-inline std::string InWords(const NoteInfo& note) {
+inline std::string NoteText(const NoteInfo& note) {
   const std::string module = note.module.empty() ? "the program" : ShellWord(note.module);
   switch (note.kind) {
     case NoteInfo::Kind::kBypass:
