@@ -125,8 +125,10 @@ def test_python(any_job, scenario, function, perf):
 @true_times
 def test_time_in_a_python_library_is_traced_to_the_users_function(any_job):
     report = launch(any_job, True, 2, sys.executable, PROGRAMS / "causes.py", "library")
-    function = report["findings"][0]["functions"][0]
-    assert (function["name"], function["callers"][0]) == ("deepcopy", "duplicate")
+    # Three functions of `copy` take about as long as each other, so any of them may come first.
+    functions = report["findings"][0]["functions"]
+    callers = {own["callers"][0] for own in functions if own["name"] != "duplicate"}
+    assert callers == {"duplicate"}
     assert "called from duplicate (" in report["findings"][0]["text"]
 
 
