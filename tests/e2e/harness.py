@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 import pytest
-from stalls import job_spans
+from stalls import begin_span, job_spans
 from timeline import Timeline
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -103,7 +103,7 @@ class Workspace:
         defaults = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "cwd": self.folder}
         if SANITIZER:
             env = sanitized(command, env or {})
-        began = time.monotonic()
+        end_span = begin_span()
         with subprocess.Popen(
             [str(word) for word in command],
             env=ENVIRONMENT | {name: str(value) for name, value in (env or {}).items()},
@@ -124,7 +124,7 @@ class Workspace:
                         # Open MPI 4.1's launcher can deadlock in PMIx_server_finalize as it ends.
                         os.killpg(process.pid, signal.SIGKILL)
                 if command[0] != PROF or "run" in command[1:2]:
-                    job_spans.append((began, time.monotonic()))
+                    job_spans.append(end_span())
 
     def run(self, *command, status=0, timeout=240, **options):
         with self.start(*command, **options) as process:
