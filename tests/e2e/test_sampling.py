@@ -124,7 +124,9 @@ def test_it_can_be_switched_off(any_job):
 
 
 @true_times
+@pytest.mark.unsanitized
 def test_the_samples_do_not_lock_onto_a_step(any_job):
+    """Samples in step would give 0.5 or 1. The tolerance is over five standard errors."""
     needs_perf()
     any_job.launch(1, "causes", "periodic", env={"LIBPROF_SAMPLE": 1000})
     times = sampled_functions(any_job.report())

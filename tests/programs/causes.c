@@ -109,7 +109,7 @@ static void Smaller(double end) { BURN_UNTIL(CLOCK_MONOTONIC, end); }
 // Its steps last exactly one mean interval of the sampler's, 1 ms at 1,000 Hz, or a multiple.
 static void Periodic(void) {
   const double begin = Seconds(CLOCK_MONOTONIC);
-  for (int step = 0; step < 700; ++step) {
+  for (int step = 0; step < 2500; ++step) {
     Larger(begin + 0.002 * step + 0.0015);
     Smaller(begin + 0.002 * (step + 1));
   }
