@@ -23,6 +23,9 @@ SANITIZER = os.environ.get("LIBPROF_TEST_SANITIZER")
 PRODUCT = ROOT / "build-sanitize" if SANITIZER else BUILD
 LIBRARY = PRODUCT / "lib" / "libprof.so"
 PROF = PRODUCT / "bin" / "prof"
+# For a test that needs as many samples as a user gets by default. A sanitizer makes each one ten
+# times as costly, and the sampler keeps to its budget by taking fewer. A higher rate raises that.
+USUAL_SAMPLES = {"LIBPROF_SAMPLE": 1000} if SANITIZER else {}
 CUDA = ROOT / ".venv" / "cuda"
 DOUBLES = BUILD / "tests" / "gpu"
 DENY = BUILD / "tests" / "deny"

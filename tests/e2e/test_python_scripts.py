@@ -13,6 +13,7 @@ from harness import (
     DOUBLES,
     LIBRARY,
     PROGRAMS,
+    USUAL_SAMPLES,
     by_name,
     counts,
     sampled_functions,
@@ -23,9 +24,6 @@ from timeline import mean_step
 
 MIB = 1 << 20
 TRACED = {"LD_PRELOAD": LIBRARY}
-# For a short part of a run. A sanitizer makes a sample ten times as costly, and at the default rate
-# the sampler would then keep to its budget by taking ten a second.
-DENSELY_SAMPLED = TRACED | {"LIBPROF_SAMPLE": 1000}
 SIZES = ["code_bytes", "argument_bytes", "output_bytes", "temp_bytes"]
 pytestmark = pytest.mark.filterwarnings("ignore::libprof.TraceWarning")
 traced_or_not = pytest.mark.parametrize("env", [{}, TRACED], ids=["bare", "traced"])
@@ -178,12 +176,12 @@ def assert_only_the_middle_is_traced(job, ranks):
 
 def test_a_pause_leaves_out_ranges_and_samples(any_job):
     assert script(any_job, "narrow", env={}) == [None]
-    script(any_job, "narrow", env=DENSELY_SAMPLED)
+    script(any_job, "narrow", env=TRACED | USUAL_SAMPLES)
     assert_only_the_middle_is_traced(any_job, 1)
 
 
 def test_a_pause_leaves_out_mpis_calls_and_each_rank_knows_the_run(job):
-    env = DENSELY_SAMPLED | job.for_mpi4py()
+    env = TRACED | USUAL_SAMPLES | job.for_mpi4py()
     told = script(job, "narrow", "mpi", env=env, launcher=job.mpirun(2))
     (folder,) = job.runs()
     assert sorted((own["rank"], own["run_id"]) for own in told) == [

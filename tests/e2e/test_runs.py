@@ -12,7 +12,7 @@ from textwrap import dedent
 from xml.etree import ElementTree
 
 import pytest
-from harness import LIBRARY, PROF, ROOT, Workspace, line_of, with_doubles
+from harness import LIBRARY, PROF, ROOT, USUAL_SAMPLES, Workspace, line_of, with_doubles
 from stalls import shared_recording, true_times
 
 TOOLS = Path(sys.executable).parent
@@ -317,7 +317,7 @@ def test_sleeps_between_polls_are_waiting(any_job):
             while not request.Test():
                 time.sleep(0.001)
         """
-    python_run(any_job, "polls", any_job.for_mpi4py(), text)
+    python_run(any_job, "polls", any_job.for_mpi4py() | USUAL_SAMPLES, text)
     (run,) = runs(any_job)
     assert run["parts"]["waiting_s"] == pytest.approx(0.3, rel=0.2)
     # Python's own start and end are in it too. With the sleeps it would be over 0.6.

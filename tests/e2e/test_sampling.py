@@ -5,7 +5,16 @@ import re
 import sqlite3
 
 import pytest
-from harness import DENY, LIBRARY, by_name, line_of, needs_perf, sampled_functions, warnings_in
+from harness import (
+    DENY,
+    LIBRARY,
+    USUAL_SAMPLES,
+    by_name,
+    line_of,
+    needs_perf,
+    sampled_functions,
+    warnings_in,
+)
 from stalls import true_times
 
 FAST = {"LIBPROF_SAMPLE": 2000}
@@ -145,7 +154,7 @@ def test_a_worker_counts_while_its_main_thread_is_in_mpi(any_job):
 
 def test_the_timeline_and_the_database_have_functions_and_files(any_job):
     needs_perf()
-    any_job.launch(2, "causes", "writing")
+    any_job.launch(2, "causes", "writing", env=USUAL_SAMPLES)
     events = [event for event in any_job.timeline().sampled if event.rank == 1]
     path = str(any_job.folder / "checkpoint.bin")
     assert {event.name for event in events if " I/O " in event.row} == {path}
