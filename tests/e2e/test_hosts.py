@@ -150,7 +150,8 @@ def test_gloo_s_collectives_align_wrong_clocks(hosts):
     assert_whole(report, matched=0)
     other = report["clocks"]["domains"][1]
     assert other["offset_s"] == pytest.approx(7, abs=0.01) and other["uncertainty_s"] < 0.05
-    first = report["findings"][0]
+    # The tests beside this one may take the ranks' cores.
+    first = next(finding for finding in report["findings"] if finding["kind"] != "binding")
     assert (first["ranks"], first["cause"]) == ([1], "data_loading")
 
 

@@ -164,7 +164,9 @@ def test_hot_lines_in_their_code(browser, any_job):
     with opened(browser, any_job, "--source") as page:
         _, share, number, code = page.locator("tr", has_text="volatile").locator("td").all()
         assert float(share.inner_text().rstrip("%")) > 80 and number.inner_text() == "8"
-        expect(code).to_contain_text("finding 1")
+        # It comes second if the tests beside this one take the ranks' cores.
+        late = [finding["kind"] for finding in any_job.report()["findings"]].index("late_rank")
+        expect(code).to_contain_text(f"finding {late + 1}:")
         assert f"    // caf\ufffd {MARKUP}" in page.locator("#source code").all_text_contents()
         assert "Far from" not in page.content() and page.locator("#source .warning").count() == 0
 
