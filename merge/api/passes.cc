@@ -211,7 +211,7 @@ Results RunAllPasses(const Job& job, const AnalysisOptions& options, SourceNames
   Summary& summary = results.summary;
   Analysis& analysis = summary.analysis;
 
-  summary.sleeping_polls = found.sleeping_polls = FindSleepingPolls(job);
+  summary.sleeping_polls = found.sleeping_polls = FindSleepingPolls(job, names);
   auto [totals, losses] = MatchAll(job, found, also, summary);
   NoteScope(run, found.scope, summary);
   StartAfterSetUp(found);

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import sys
 
 import pytest
@@ -139,6 +140,18 @@ def test_polling_is_waiting(case, mode, mpi):
     assert first["ranks"] == [0]
     assert first["delay_s"] == pytest.approx(0.8, rel=0.1)
     assert first["gain_s"] == pytest.approx(0.4, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("name", "loops", "share"),
+    [("dozing", 5, 1), ("napping", 80, 1), ("napping_denied", 80, 1), ("stirring_denied", 80, 0)],
+)
+def test_short_loops_of_polls_wait_if_they_only_sleep(any_job, name, loops, share):
+    """Stored runs of causes.c, in which the sampler seldom found rank 0 asleep. Perf events were
+    allowed in the kernel, in user mode only, and not at all. A loop lasts 11 ms."""
+    shutil.unpack_archive(ROOT / "tests" / "formats" / "4" / f"{name}.tar.xz", any_job.folder)
+    wait_s = any_job.report(name)["ranks"][0]["wait_s"]
+    assert wait_s / (loops * 0.011) == pytest.approx(share, abs=0.07)
 
 
 @true_times

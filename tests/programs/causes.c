@@ -146,17 +146,50 @@ static void Stuck(void) {
   MPI_Barrier(WORLD);
 }
 
+// Rank 0 polls for 11 ms, with `work_s` of work and a short sleep between two polls. Each use is a
+// call site of its own.
+#define POLL(work_s)                                   \
+  do {                                                 \
+    BURN(rank == 0 ? 0.015 : 0.026);                   \
+    MPI_Request request;                               \
+    MPI_Ibarrier(WORLD, &request);                     \
+    for (int is_done = 0;; usleep(100)) {              \
+      MPI_Test(&request, &is_done, MPI_STATUS_IGNORE); \
+      if (is_done) break;                              \
+      if ((work_s) > 0) BURN(work_s);                  \
+    }                                                  \
+  } while (0)
+#define FOUR_TIMES(statement) \
+  statement;                  \
+  statement;                  \
+  statement;                  \
+  statement
+
+static void Polls(double work_s) {
+  for (int step = 0; step < 5; ++step) {
+    FOUR_TIMES(FOUR_TIMES(POLL(work_s)));
+  }
+}
+
+// These three are stored in tests/formats/4.
+static void Napping(void) { Polls(0); }
+static void Stirring(void) { Polls(0.0003); }
+static void Dozing(void) {
+  for (int step = 0; step < 5; ++step) POLL(0);
+}
+
 static void Idle(void) {
   usleep(100000);
   MPI_Barrier(WORLD);
 }
 
 int main(int argc, char** argv) {
-  const Scenario scenarios[] = {{"computing", Computing}, {"blocked", Blocked},
-                                {"writing", Writing},     {"crowded", Crowded},
-                                {"faulting", Faulting},   {"periodic", Periodic},
-                                {"stuck", Stuck},         {"overlapping", Overlapping},
-                                {"outside", Idle},        {"overloaded", Overloaded}};
+  const Scenario scenarios[] = {
+      {"computing", Computing},   {"blocked", Blocked},         {"writing", Writing},
+      {"crowded", Crowded},       {"faulting", Faulting},       {"periodic", Periodic},
+      {"stuck", Stuck},           {"overlapping", Overlapping}, {"outside", Idle},
+      {"overloaded", Overloaded}, {"dozing", Dozing},           {"napping", Napping},
+      {"stirring", Stirring}};
   const int is_outside = argc > 1 && strcmp(argv[1], "outside") == 0;
   if (is_outside) usleep(700000);
   const int status = RunScenario(argc, argv, MPI_THREAD_FUNNELED, scenarios, COUNT(scenarios));
