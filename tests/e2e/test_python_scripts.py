@@ -206,7 +206,10 @@ def test_steps_waits_and_gains_leave_out_the_pauses_of_any_rank(any_job):
     assert report["steps"]["count"] == 10
     assert report["steps"]["median_s"] == pytest.approx(0.04, rel=0.1)
     assert [rank["wait_s"] for rank in report["ranks"]] == pytest.approx([0.2, 0], abs=0.04)
-    assert report["efficiency"]["run_s"] == pytest.approx(0.4, rel=0.15)
+    # Python's imports and its end are in the run too, and vary. The pauses would add 1 s.
+    calls = run.calls.groupby("name")
+    whole_s = calls.begin_s.max()["MPI_Finalize"] - calls.end_s.min()["MPI_Init_thread"]
+    assert report["efficiency"]["run_s"] == pytest.approx(whole_s - 1, abs=0.04)
     assert report["ranks"][1]["states"]["blocked_s"] == pytest.approx(0.4, rel=0.15)
     assert report["findings"][0]["gain_s"] == pytest.approx(0.1, rel=0.2)
     told = run.whatif(speedup={"solve": 2})
