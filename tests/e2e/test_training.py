@@ -166,10 +166,11 @@ def test_pauses_of_the_collector_that_move_between_the_ranks(any_job):
 def test_the_first_step_compiles(any_job):
     train(any_job, "compiling", 2)
     report = any_job.report()
-    assert (report["findings"][0]["kind"], report["findings"][0]["phase"]) == (
-        "warm_up",
-        "compilation",
-    )
+    first = report["findings"][0]
+    # If one rank compiles for much longer, it explains the warm-up, which is then left out.
+    has_late_rank = any(finding["kind"] == "late_rank" for finding in report["findings"])
+    assert first["kind"] == "warm_up" or (first["kind"] == "compilation" and has_late_rank)
+    assert first["phase"] == "compilation"
     assert report["steps"]["count"] == STEPS and phases(report)["backward"] == 2 * STEPS
 
 
